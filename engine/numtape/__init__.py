@@ -1,0 +1,1 @@
+"""Gradients of ordinary NumPy code, compiled to fused native kernels."""

@@ -1,0 +1,1 @@
+"""The CPU back end: explicit vector code, a pool of threads and one native driver."""
