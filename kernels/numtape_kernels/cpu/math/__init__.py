@@ -5,6 +5,22 @@ A `call` of a function that is not listed here goes to the C library, one lane a
 
 from collections.abc import Callable
 
+from numtape_kernels.cpu.math import error_function, exponential, logarithm, power, trigonometric
 from numtape_kernels.scalar import Expr
 
-VECTORIZED: dict[str, Callable[..., Expr]] = {}
+VECTORIZED: dict[str, Callable[..., Expr]] = {
+    "exp": exponential.exp,
+    "exp2": exponential.exp2,
+    "expm1": exponential.expm1,
+    "tanh": exponential.tanh,
+    "log": logarithm.log,
+    "log1p": logarithm.log1p,
+    "log2": logarithm.log2,
+    "log10": logarithm.log10,
+    "pow": power.power,
+    "sin": trigonometric.sin,
+    "cos": trigonometric.cos,
+    "erf": error_function.erf,
+    "erfc": error_function.erfc,
+    "ndtr": error_function.ndtr,
+}

@@ -1,0 +1,91 @@
+"""Polynomials, and ways to move between floats and integers that AVX2 has at both widths."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from numtape_kernels.scalar import FLOAT32, FLOAT64, DType, Expr, const, fma, select
+
+Table: TypeAlias = Mapping[DType, Sequence[float]]
+
+
+@dataclass(frozen=True)
+class Format:
+    """The layout of an IEEE 754 binary float."""
+
+    unsigned: DType
+    width: int
+    fraction_bits: int
+    bias: int
+
+    @property
+    def shifter(self) -> float:
+        """Adding this rounds a small number to an integer, and leaves that in the sum's low bits."""
+        return 1.5 * 2.0**self.fraction_bits
+
+
+FORMATS = {
+    FLOAT32: Format(np.dtype(np.uint32), 32, 23, 127),
+    FLOAT64: Format(np.dtype(np.uint64), 64, 52, 1023),
+}
+
+
+def by_width(x: Expr, single: float, double: float) -> float:
+    return single if x.dtype == FLOAT32 else double
+
+
+def bits(x: Expr) -> Expr:
+    return x.view(FORMATS[x.dtype].unsigned)
+
+
+def nearest_integer(x: Expr, factor: float, offset: int = 0) -> tuple[Expr, Expr]:
+    """The integer k nearest to `x * factor`, and an unsigned word whose low bits are `k + offset`."""
+    shifter = FORMATS[x.dtype].shifter + offset
+    shifted = fma(x, factor, shifter)
+    return shifted - shifter, bits(shifted)
+
+
+def from_exponent(biased: Expr, dtype: DType) -> Expr:
+    """The power of two whose exponent field is the low bits of `biased`."""
+    return (biased << FORMATS[dtype].fraction_bits).view(dtype)
+
+
+# Unlike scalar.minimum and scalar.maximum, these are one instruction. NaN passes through both.
+def at_most(x: Expr, limit: float) -> Expr:
+    return select(x > limit, limit, x)
+
+
+def at_least(x: Expr, limit: float) -> Expr:
+    return select(x < limit, limit, x)
+
+
+def exact_product(a: Expr, b: Expr | float) -> tuple[Expr, Expr]:
+    """`a * b` and its rounding error."""
+    return a * b, fma(a, b, -(a * b))
+
+
+def exact_sum(larger: Expr, smaller: Expr) -> tuple[Expr, Expr]:
+    """`larger + smaller` and its rounding error."""
+    total = larger + smaller
+    return total, (larger - total) + smaller
+
+
+def horner(x: Expr, coefficients: Sequence[float]) -> Expr:
+    total = const(coefficients[-1], x.dtype)
+    for coefficient in reversed(coefficients[:-1]):
+        total = fma(total, x, coefficient)
+    return total
+
+
+def polynomial(x: Expr, table: Table) -> Expr:
+    """Horner's rule. A long polynomial runs as even and odd halves, to halve the dependency chain."""
+    coefficients = table[x.dtype]
+    if len(coefficients) <= 5:
+        return horner(x, coefficients)
+    return fma(horner(x * x, coefficients[1::2]), x, horner(x * x, coefficients[::2]))
+
+
+def rational(x: Expr, numerator: Table, denominator: Table) -> Expr:
+    return horner(x, numerator[x.dtype]) / horner(x, denominator[x.dtype])
