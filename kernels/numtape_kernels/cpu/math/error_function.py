@@ -12,7 +12,7 @@ from numtape_kernels.cpu.math.coefficients import (
     NDTR_Q,
     TAIL_SLOPES,
 )
-from numtape_kernels.cpu.math.exponential import exp_near_zero, scaled_expm1
+from numtape_kernels.cpu.math.exponential import expm1_near_zero, scaled_expm1
 from numtape_kernels.cpu.math.floats import (
     FORMATS,
     at_most,
@@ -23,7 +23,7 @@ from numtape_kernels.cpu.math.floats import (
 )
 from numtape_kernels.scalar import Expr, copysign, fma, select
 
-_HEADROOM = 64  # keeps a tail normal until the last product, which rounds it to a subnormal
+_HEADROOM = 64  # lifts both sides of a tail's quotient, so that only the division goes subnormal
 
 
 def erf(x: Expr) -> Expr:
@@ -33,27 +33,30 @@ def erf(x: Expr) -> Expr:
     return copysign(scaled_expm1(-fma(a, slope, a), 0), x)
 
 
-def _gaussian_over(a: Expr, rate: float, divisor: Expr) -> Expr:
-    """exp(-rate a^2) / divisor, where `rate` is a power of two."""
+def _gaussian_tail(a: Expr, rate: float, intercept: float, slope: float, sag: Expr) -> Expr:
+    """exp(-rate a^2) / (intercept + slope a - sag a), where `rate` is a power of two.
+
+    The divisor is nearly a straight line, so the rounding errors in `sag` count for little.
+    """
     k, word = nearest_integer(a * a, -rate / math.log(2), FORMATS[a.dtype].bias + _HEADROOM)
     high, low = LN2[a.dtype]
     # Rounding a^2 would cost hundreds of ulp far out. The fused product cancels before it rounds.
     r = fma(k, -low, fma(a, a * -rate, k * -high))
-    return exp_near_zero(r) / divisor * from_exponent(word, a.dtype) * 2.0**-_HEADROOM
+    power, lift = from_exponent(word, a.dtype), 2.0**_HEADROOM
+    divisor = fma(a, slope * lift, fma(a * -lift, sag, intercept * lift))
+    return fma(expm1_near_zero(r), power, power) / divisor
 
 
-# Each divisor is a straight line less a small rational term, whose rounding errors so count for little.
 def erfc(x: Expr) -> Expr:
-    a = at_most(abs(x), by_width(x, 10.1, 27.3))
+    a = at_most(abs(x), by_width(x, 10.1, 27.3))  # where the tail has rounded to zero
     slope, _ = TAIL_SLOPES[x.dtype]
-    divisor = fma(a, slope, fma(-a, rational(a, ERFC_P, ERFC_Q), 1))
-    tail = _gaussian_over(a, 1, divisor)
+    tail = _gaussian_tail(a, rate=1, intercept=1, slope=slope, sag=rational(a, ERFC_P, ERFC_Q))
     return select(x < 0, 2 - tail, tail)
 
 
 def ndtr(x: Expr) -> Expr:
+    # This has its own fit, because the tail would magnify the rounding in erfc(-x / sqrt(2)).
     a = at_most(abs(x), by_width(x, 14.2, 38.6))
     _, slope = TAIL_SLOPES[x.dtype]
-    divisor = fma(a, slope, fma(-a, rational(a, NDTR_P, NDTR_Q), 2))
-    tail = _gaussian_over(a, 0.5, divisor)
+    tail = _gaussian_tail(a, rate=0.5, intercept=2, slope=slope, sag=rational(a, NDTR_P, NDTR_Q))
     return select(x > 0, 1 - tail, tail)

@@ -12,34 +12,35 @@ from numtape_kernels.cpu.math.floats import (
     nearest_integer,
     polynomial,
 )
-from numtape_kernels.scalar import Expr, copysign, fma, select
+from numtape_kernels.scalar import DType, Expr, copysign, fma, select
 
 
-def reduce(x: Expr, offset: int) -> tuple[Expr, Expr]:
+def _reduce(x: Expr, offset: int) -> tuple[Expr, Expr]:
     """The remainder r, and a word whose low bits are `k + offset`."""
     k, word = nearest_integer(x, 1 / math.log(2), offset)
     high, low = LN2[x.dtype]
     return fma(k, -low, fma(k, -high, x)), word
 
 
-def exp_near_zero(r: Expr) -> Expr:
-    return fma(r * r, polynomial(r, EXP), r) + 1
+def expm1_near_zero(r: Expr) -> Expr:
+    return fma(r * r, polynomial(r, EXP), r)
 
 
-def scale(value: Expr, word: Expr) -> Expr:
-    """`value * 2^k`, given `k + 2 * bias` in the low bits of `word`, for any |k| <= 2 * bias.
+def two_factors(word: Expr, dtype: DType) -> tuple[Expr, Expr]:
+    """Floats whose product is 2^k, given `k + 2 * bias` in the low bits of `word`, for |k| <= 2 * bias.
 
-    Two factors cover the whole range, and the last product overflows or underflows as it should.
+    That covers the whole range: multiplying by the second overflows or underflows as it should.
     """
     half = word >> 1
-    return value * from_exponent(half, value.dtype) * from_exponent(word - half, value.dtype)
+    return from_exponent(half, dtype), from_exponent(word - half, dtype)
 
 
 def exp(x: Expr) -> Expr:
     # At the lower limit both factors are zero, so -inf costs no subnormal arithmetic.
     limit = 2 * FORMATS[x.dtype].bias
-    r, word = reduce(at_least(at_most(x, limit * math.log(2)), -limit * math.log(2)), limit)
-    return scale(exp_near_zero(r), word)
+    r, word = _reduce(at_least(at_most(x, limit * math.log(2)), -limit * math.log(2)), limit)
+    first, second = two_factors(word, x.dtype)
+    return fma(expm1_near_zero(r), first, first) * second
 
 
 def exp2(x: Expr) -> Expr:
@@ -47,12 +48,13 @@ def exp2(x: Expr) -> Expr:
     x = at_least(at_most(x, limit), -limit)
     k, word = nearest_integer(x, 1, limit)
     r = x - k
-    return scale(fma(r, polynomial(r, EXP2), 1), word)
+    first, second = two_factors(word, x.dtype)
+    return fma(r, polynomial(r, EXP2), 1) * first * second
 
 
 def scaled_expm1(x: Expr, exponent: int) -> Expr:
     """`expm1(x) * 2^exponent`, for x such that 2^(k + exponent) is a normal number."""
-    r, word = reduce(x, FORMATS[x.dtype].bias + exponent)
+    r, word = _reduce(x, FORMATS[x.dtype].bias + exponent)
     power = from_exponent(word, x.dtype)
     # Where the leading terms cancel, their sum is exact.
     return fma(power * (r * r), polynomial(r, EXP), fma(power, r, power - 2.0**exponent))
@@ -61,7 +63,7 @@ def scaled_expm1(x: Expr, exponent: int) -> Expr:
 def expm1(x: Expr) -> Expr:
     # Just below overflow, 2^k is infinite though the result is not. Hence the half.
     half = scaled_expm1(at_least(at_most(x, by_width(x, 89, 710)), -40), -1)
-    return select(abs(x) < 2.0**-60, x, half + half)
+    return select(abs(x) < 2.0**-60, x, half + half)  # halving would lose -0.0 and a subnormal's last bit
 
 
 def tanh(x: Expr) -> Expr:

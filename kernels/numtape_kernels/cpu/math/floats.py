@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from numtape_kernels.scalar import FLOAT32, FLOAT64, DType, Expr, const, fma, select
+from numtape_kernels.scalar import FLOAT32, FLOAT64, DType, Expr, Operand, fma, select
 
 Table: TypeAlias = Mapping[DType, Sequence[float]]
 
@@ -61,7 +61,7 @@ def at_least(x: Expr, limit: float) -> Expr:
     return select(x < limit, limit, x)
 
 
-def exact_product(a: Expr, b: Expr | float) -> tuple[Expr, Expr]:
+def exact_product(a: Expr, b: Operand) -> tuple[Expr, Expr]:
     """`a * b` and its rounding error."""
     return a * b, fma(a, b, -(a * b))
 
@@ -72,20 +72,19 @@ def exact_sum(larger: Expr, smaller: Expr) -> tuple[Expr, Expr]:
     return total, (larger - total) + smaller
 
 
-def horner(x: Expr, coefficients: Sequence[float]) -> Expr:
-    total = const(coefficients[-1], x.dtype)
-    for coefficient in reversed(coefficients[:-1]):
-        total = fma(total, x, coefficient)
-    return total
+def _estrin(x: Expr, terms: Sequence[Operand]) -> Operand:
+    if len(terms) == 1:
+        return terms[0]
+    if len(terms) <= 3:  # squaring would not shorten the chain
+        return fma(x, _estrin(x, terms[1:]), terms[0])
+    return _estrin(x * x, [_estrin(x, terms[i : i + 2]) for i in range(0, len(terms), 2)])
 
 
 def polynomial(x: Expr, table: Table) -> Expr:
-    """Horner's rule. A long polynomial runs as even and odd halves, to halve the dependency chain."""
-    coefficients = table[x.dtype]
-    if len(coefficients) <= 5:
-        return horner(x, coefficients)
-    return fma(horner(x * x, coefficients[1::2]), x, horner(x * x, coefficients[::2]))
+    """Estrin's scheme for a short dependency chain, then a Horner step so the largest term rounds once."""
+    first, *rest = table[x.dtype]
+    return fma(x, _estrin(x, rest), first)
 
 
 def rational(x: Expr, numerator: Table, denominator: Table) -> Expr:
-    return horner(x, numerator[x.dtype]) / horner(x, denominator[x.dtype])
+    return polynomial(x, numerator) / polynomial(x, denominator)

@@ -43,7 +43,7 @@ def _series(f: Expr) -> tuple[Expr, Expr]:
 
 def _natural(minus_k: Expr, f: Expr) -> Expr:
     s, t = _series(f)
-    return fma(-s, t, fma(minus_k, -math.log(2), f))
+    return fma(minus_k, -math.log(2), fma(-s, t, f))
 
 
 def log(x: Expr) -> Expr:

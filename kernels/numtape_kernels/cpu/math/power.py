@@ -3,7 +3,7 @@
 import math
 
 from numtape_kernels.cpu.math.coefficients import EXP, LN2
-from numtape_kernels.cpu.math.exponential import scale
+from numtape_kernels.cpu.math.exponential import two_factors
 from numtape_kernels.cpu.math.fallback import unless
 from numtape_kernels.cpu.math.floats import FORMATS, exact_product, exact_sum, nearest_integer, polynomial
 from numtape_kernels.cpu.math.logarithm import extended_log, not_positive_normal
@@ -20,6 +20,8 @@ def power(x: Expr, y: Expr) -> Expr:
     r, r_error = exact_sum(fma(k, -high, head), fma(k, -low, fma(y, log_tail, tail)))
     # Only the last addition rounds by much, so a result such as 3^2 comes out exact.
     leading, error = exact_sum(const(1, x.dtype), r)
-    usual = scale(leading + fma(r * r, polynomial(r, EXP), fma(r_error, leading, error)), word)
+    rest = fma(r * r, polynomial(r, EXP), fma(r_error, leading, error))
+    first, second = two_factors(word, x.dtype)
+    usual = fma(rest, first, leading * first) * second
 
     return unless(not_positive_normal(x) | ~(abs(head) < limit * math.log(2)), usual, "pow", x, y)
