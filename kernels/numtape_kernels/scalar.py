@@ -67,7 +67,9 @@ class Expr:
         return _uniform("neg", self) if self.dtype.kind == "f" else 0 - self
 
     def __abs__(self) -> Expr:
-        return _uniform("abs", self) if self.dtype.kind == "f" else select(self < 0, -self, self)
+        if self.dtype.kind != "f":
+            return select(self < 0, -self, self)
+        return _uniform("abs", self.args[0] if self.op == "neg" else self)
 
     def __invert__(self) -> Expr:
         return self ^ const(~self.dtype.type(0), self.dtype)

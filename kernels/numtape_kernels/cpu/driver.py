@@ -1,0 +1,216 @@
+"""The native driver: replays a table, and shares each stage's tasks with the pool's workers.
+
+It is compiled once, as a CPython built-in, so that a call crosses into native code a single time:
+
+    run(table, workspace, *inputs, *outputs, threads) -> whether a kernel reported a failure
+
+The pool runs one stage at a time. Its ticket word holds the number of threads allowed and of tasks
+left, and a thread claims a task by counting the ticket down. A claim holds the stage open, so the
+claimant may then read the stage's description. The caller works too, and never waits for a worker
+to wake. A caller that finds the pool busy runs all its tasks itself, to the same result.
+"""
+
+import platform
+from enum import IntEnum
+
+from numtape_kernels.cpu.llvm import Function, Int, Module, Value, Variable
+from numtape_kernels.cpu.table import ARGUMENT_WORDS, CALL_HEADER_WORDS, Base, Header, StageField
+from numtape_kernels.cpu.table import Variable as TableVariable
+
+#: `PyArrayObject.data` directly follows the object header. NumPy's ABI fixes that.
+_ARRAY_DATA_OFFSET = object.__basicsize__
+
+#: How long an idle worker polls before it sleeps: a few tenths of a millisecond.
+_POLLS = 20_000
+
+
+class Pool(IntEnum):
+    """Positions in the pool's state. Words that different threads write lie a cache line apart."""
+
+    TICKET = 0
+    STAGE = 1
+    BASES = 2
+    UNFINISHED = 8
+    FAILED = 9
+    BUSY = 16
+    WORKERS = 24
+
+
+class Worker(IntEnum):
+    """Positions in a worker's record. Worker `n` has the record at `Pool.WORKERS + n * WORKER_WORDS`."""
+
+    NUMBER = 0
+    LOCK = 1
+    ASLEEP = 2
+
+
+WORKER_WORDS = 8
+
+
+def driver_module() -> Module:
+    module = Module()
+    for write in (_calls, _task, _drain, _stage, _work, _run):
+        write(module)
+    return module
+
+
+def _calls(module: Module) -> None:
+    f = module.define("calls", "i64", "ptr", "i64", "ptr", "ptr")
+    words, length, bases, variables = f.parameters
+    position, failed = Variable(f, f.word(0)), Variable(f, f.word(0))
+    with f.while_(lambda: position.get() < length):
+        call = words.at(position.get())
+        count = call[1]
+        stack = f.call("ptr", "llvm.stacksave.p0")
+        values = f.allocate("i64", count)
+        with f.range(0, count) as i:
+            argument = call.at(i * ARGUMENT_WORDS + CALL_HEADER_WORDS)
+            values[i] = bases[argument[0]] + argument[1] + variables[argument[2]] * argument[3]
+        failed.set(failed.get() | f.call("i64", call.load("ptr"), values))
+        f.call("void", "llvm.stackrestore.p0", stack)
+        position.set(position.get() + count * ARGUMENT_WORDS + CALL_HEADER_WORDS)
+    f.give(failed.get())
+
+
+def _task(module: Module) -> None:
+    f = module.define("task", "i64", "ptr", "ptr", "i64", "i64")
+    stage, bases, task, thread = f.parameters
+    variables = f.allocate("i64", len(TableVariable))
+    variables[TableVariable.FIRST_ROW] = 0
+    variables[TableVariable.TASK] = task
+    variables[TableVariable.THREAD] = thread
+    setup, setup_length = stage.at(len(StageField)), stage[StageField.SETUP_LENGTH]
+    failed = Variable(f, f.call("i64", "calls", setup, setup_length, bases, variables))
+    calls, length = setup.at(setup_length), stage[StageField.LENGTH] - setup_length - len(StageField)
+    per_task, per_tile = stage[StageField.ROWS_PER_TASK], stage[StageField.ROWS_PER_TILE]
+    end = ((task + 1) * per_task).min(stage[StageField.ROWS])
+    with f.range(task * per_task, end, per_tile) as first:
+        variables[TableVariable.FIRST_ROW] = first
+        variables[TableVariable.ROW_COUNT] = (end - first).min(per_tile)
+        failed.set(failed.get() | f.call("i64", "calls", calls, length, bases, variables))
+    f.give(failed.get())
+
+
+def _drain(module: Module) -> None:
+    """Claim and run tasks until none is left for this thread."""
+    f = module.define("drain", "void", "ptr", "i64")
+    pool, thread = f.parameters
+    ticket = Variable(f, f.word(0))
+
+    def open_to_me() -> Value:
+        ticket.set(_read(pool.at(Pool.TICKET)))
+        return _admits(ticket.get(), thread)
+
+    with f.while_(open_to_me), f.when(_swap_if(pool.at(Pool.TICKET), ticket.get(), ticket.get() - 1)):
+        stage, bases = pool.at(Pool.STAGE).load("ptr"), pool.at(Pool.BASES).load("ptr")
+        failed = f.call(
+            "i64", "task", stage, bases, stage[StageField.TASKS] - _tasks_left(ticket.get()), thread
+        )
+        with f.when(failed.ne(0), rare=True):
+            _update("xchg", pool.at(Pool.FAILED), 1)
+        _update("sub", pool.at(Pool.UNFINISHED), 1)
+    f.give()
+
+
+def _stage(module: Module) -> None:
+    f = module.define("stage", "i64", "ptr", "ptr", "ptr", "i64")
+    pool, stage, bases, threads = f.parameters
+    tasks = stage[StageField.TASKS]
+    failed, shared = Variable(f, f.word(0)), Variable(f, f.constant("i1", 0))
+    with f.when((tasks > 1) & (threads > 1)):
+        shared.set(_swap_if(pool.at(Pool.BUSY), f.word(0), f.word(1)))
+    with f.when(shared.get()):
+        pool.at(Pool.STAGE).store(stage)
+        pool.at(Pool.BASES).store(bases)
+        pool[Pool.UNFINISHED] = tasks
+        _update("xchg", pool.at(Pool.TICKET), (threads << 32) | tasks)
+        with f.range(1, threads.min(tasks)) as number:
+            worker = pool.at(number * WORKER_WORDS + Pool.WORKERS)
+            with f.when(_update("xchg", worker.at(Worker.ASLEEP), 0).ne(0)):
+                f.call("void", "PyThread_release_lock", worker.at(Worker.LOCK).load("ptr"))
+        f.call("void", "drain", pool, f.word(0))
+        polls = Variable(f, f.word(0))
+        with f.while_(lambda: _read(pool.at(Pool.UNFINISHED)).ne(0)):
+            _relax(f)
+            polls.set(polls.get() + 1)
+            with f.when(polls.get() > _POLLS):  # the worker may be waiting for this very core
+                f.call("i32", "sched_yield")
+        failed.set(_update("xchg", pool.at(Pool.FAILED), 0))
+        _update("xchg", pool.at(Pool.BUSY), 0)
+    with f.when(shared.get().eq(0)), f.range(0, tasks) as task:
+        failed.set(failed.get() | f.call("i64", "task", stage, bases, task, f.word(0)))
+    f.give(failed.get())
+
+
+def _work(module: Module) -> None:
+    """A worker's whole life."""
+    f = module.define("work", "void", "ptr")
+    (worker,) = f.parameters
+    number = worker[Worker.NUMBER]
+    pool = worker.at(f.word(-Pool.WORKERS) - number * WORKER_WORDS)
+    polls = Variable(f, f.word(0))
+    with f.while_(lambda: f.constant("i1", 1)):
+        with f.when(_admits(_read(pool.at(Pool.TICKET)), number)):
+            f.call("void", "drain", pool, number)
+            polls.set(f.word(0))
+        _relax(f)
+        polls.set(polls.get() + 1)
+        with f.when(polls.get() > _POLLS):
+            # A stage that opens just now misses this worker, and its caller does the work instead.
+            _update("xchg", worker.at(Worker.ASLEEP), 1)
+            f.call("i32", "PyThread_acquire_lock", worker.at(Worker.LOCK).load("ptr"), f.constant("i32", 1))
+            polls.set(f.word(0))
+    f.give()
+
+
+def _run(module: Module) -> None:
+    """A METH_FASTCALL function whose `self` is the array that holds the pool's state."""
+    f = module.define("run", "ptr", "ptr", "ptr", "i64")
+    state, objects, count = f.parameters
+
+    def data(array: Value) -> Value:
+        return array.at(_ARRAY_DATA_OFFSET, "i8").load("ptr")
+
+    table = data(objects.load("ptr"))
+    threads = f.call("i64", "PyLong_AsLongLong", objects.at(count - 1).load("ptr"))
+    bases = f.allocate("i64", count)
+    bases[Base.ZERO] = 0
+    with f.range(Base.WORKSPACE, count - 1) as i:
+        bases.at(i).store(data(objects.at(i).load("ptr")))
+    releases, interpreter = table[Header.RELEASES_GIL].ne(0), Variable(f, f.constant("ptr", "null"))
+    with f.when(releases):
+        interpreter.set(f.call("ptr", "PyEval_SaveThread"))
+    stage, failed = Variable(f, table.at(len(Header))), Variable(f, f.word(0))
+    with f.range(0, table[Header.STAGES]):
+        failed.set(failed.get() | f.call("i64", "stage", data(state), stage.get(), bases, threads))
+        stage.set(stage.get().at(stage.get()[StageField.LENGTH]))
+    with f.when(releases):
+        f.call("void", "PyEval_RestoreThread", interpreter.get())
+    f.give(f.call("ptr", "PyBool_FromLong", failed.get()))
+
+
+def _tasks_left(ticket: Value) -> Value:
+    return ticket & 0xFFFF_FFFF
+
+
+def _admits(ticket: Value, thread: Value) -> Value:
+    return (_tasks_left(ticket) > 0) & (thread < (ticket >> 32))
+
+
+def _read(word: Value) -> Value:
+    return word.function.emit("i64", f"load atomic i64, {word} seq_cst, align 8")
+
+
+def _update(operation: str, word: Value, operand: Int) -> Value:
+    """Change a word atomically, and return what it held."""
+    return word.function.emit("i64", f"atomicrmw {operation} {word}, {word.function.word(operand)} seq_cst")
+
+
+def _swap_if(word: Value, expected: Value, new: Value) -> Value:
+    pair = word.function.emit("{i64, i1}", f"cmpxchg {word}, {expected}, {new} seq_cst seq_cst")
+    return word.function.emit("i1", f"extractvalue {pair}, 1")
+
+
+def _relax(f: Function) -> None:
+    if platform.machine() in ("x86_64", "AMD64"):
+        f.call("void", "llvm.x86.sse2.pause")

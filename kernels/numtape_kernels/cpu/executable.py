@@ -1,0 +1,67 @@
+"""Compiles a program for the CPU, and runs it."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numtape_kernels.cpu import blas, layout, memory, pool, rows, tile
+from numtape_kernels.cpu.table import Table
+from numtape_kernels.fuse import fuse
+from numtape_kernels.nest import Program
+
+#: Below this much work a call is over sooner than another Python thread could use the GIL.
+_GIL_WORK = 10_000
+
+#: A thread keeps a workspace up to this size between calls, which saves faulting its pages in again.
+_KEPT_WORKSPACE_BYTES = 256 * 2**20
+
+
+class _ThreadState(threading.local):
+    workspace: NDArray[np.uint8] = np.empty(0, np.uint8)
+
+
+_thread = _ThreadState()
+
+
+class Executable:
+    """A compiled program. Compiling it settles, and may shrink, the program's temporary buffers.
+
+    With `generic`, kernels take their extents and strides as arguments, so programs that differ
+    only in their shapes share machine code.
+    """
+
+    def __init__(self, program: Program, *, generic: bool = False) -> None:
+        nests = fuse(program).nests
+        external = dict.fromkeys([*program.inputs, *program.outputs, *program.constants])
+        self.stages = tile.stages(layout.settle(nests), external.keys())
+        self.workspace = memory.plan(self.stages, external)
+        releases_gil = sum(map(rows.work, nests)) > _GIL_WORK
+        self.table = Table(program, self.stages, self.workspace, generic=generic, releases_gil=releases_gil)
+        self._uses_blas = any(nest.is_product for nest in nests)
+        self._most_tasks = max((stage.tasks for stage in self.stages), default=1)
+        self._pool = pool.shared_pool()
+
+    def run(self, *arrays: NDArray[Any]) -> bool:
+        """Run on the inputs followed by the outputs, and return whether a requirement failed.
+
+        The arrays must have the dtypes, shapes and strides of their buffers. That is not checked.
+        """
+        threads = 1 if self._most_tasks == 1 else self._pool.staff(min(pool.num_threads(), self._most_tasks))
+        size = self.workspace.shared_bytes + threads * self.workspace.scratch_bytes
+        workspace = _thread.workspace
+        if len(workspace) < size:
+            workspace = _new_workspace(size)
+        if not self._uses_blas:
+            return self._pool.run(self.table.words, workspace, *arrays, threads)
+        with blas.single_threaded:
+            return self._pool.run(self.table.words, workspace, *arrays, threads)
+
+
+def _new_workspace(size: int) -> NDArray[np.uint8]:
+    block = np.empty(size + memory.ALIGNMENT, np.uint8)
+    workspace = block[-block.ctypes.data % memory.ALIGNMENT :]
+    if size <= _KEPT_WORKSPACE_BYTES:
+        _thread.workspace = workspace
+    return workspace

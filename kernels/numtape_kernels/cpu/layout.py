@@ -1,0 +1,149 @@
+"""Chooses each nest's vector axis, and lays temporaries out so that this axis is contiguous.
+
+The costliest nest chooses first. An operand that lies the wrong way, and is used many times over,
+goes through a packed copy.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from numtape_kernels.cpu import blas
+from numtape_kernels.cpu.kernel import lanes_for
+from numtape_kernels.nest import Access, Buffer, Index, Nest, Store, dense_strides, identity
+
+#: How often an element must be used to pay for its packed copy.
+_WORTH_PACKING = 8
+
+
+class Step(NamedTuple):
+    nest: Nest
+    vector_axis: int
+    #: Take extents and strides as arguments: copies and fills gain too little from a kernel of their own.
+    generic: bool = False
+
+
+def settle(nests: Sequence[Nest]) -> list[Step]:
+    """Give every buffer its strides, and return the nests with the packing that they need."""
+    axes: dict[Nest, int] = {}
+    for nest in sorted(nests, key=lambda nest: -nest.points * nest.cost):
+        axes[nest] = blas.choose_axes(nest).n if nest.is_product else vector_axis(nest)
+        for access in nest.accesses:
+            if access.buffer.strides is None and (dim := _dim_along(access, nest, axes[nest])) is not None:
+                access.buffer.strides = _with_innermost(access.buffer.shape, dim)
+    for nest in nests:
+        for access in nest.accesses:
+            if access.buffer.strides is None:
+                access.buffer.strides = dense_strides(access.buffer.shape)
+    packer = _Packer()
+    for nest in nests:
+        packer.add(nest, axes[nest])
+    return packer.steps
+
+
+def chore(nest: Nest) -> Step:
+    """The step for a fill or a copy between buffers that have their strides."""
+    return Step(nest, vector_axis(nest), generic=True)
+
+
+def vector_axis(nest: Nest) -> int:
+    return min(reversed(range(len(nest.extents))), key=lambda axis: _time(nest, axis), default=0)
+
+
+def _time(nest: Nest, axis: int) -> float:
+    """An estimate of the instructions that `nest` takes for each point when vectorized along `axis`."""
+    rank = len(nest.extents)
+    runs_flat = all(len(access.axes) in (0, rank) for access in nest.accesses)
+    extent = nest.points if runs_flat and axis == rank - 1 else nest.extents[axis]
+    lanes = lanes_for(nest, extent)
+    per_vector = nest.cost * (2.0 if lanes == lanes_for(nest, None) else 1.0)
+    per_run = 4.0
+    for access in nest.accesses:
+        if _is_strided(access, axis):
+            per_vector += 2 * lanes / (_reuse(access, nest) if _packable(access, nest) else 1)
+    for store in nest.stores:
+        if axis in store.target.axes:
+            per_run += 10 if extent % lanes else 0  # a masked store
+        elif store.target.axes:
+            per_run += 12  # folding the lanes
+    return (math.ceil(extent / lanes) * per_vector + per_run) / extent
+
+
+def _is_strided(access: Access, axis: int) -> bool:
+    if access.buffer.strides is None:
+        moves = [multiple for i in access.index for moved, multiple in i.steps if moved == axis]
+        return moves not in ([], [1])
+    return dict(access.flat().steps).get(axis, 0) not in (0, 1)
+
+
+def _reuse(access: Access, nest: Nest) -> int:
+    return nest.points // math.prod(nest.extents[axis] for axis in access.axes)
+
+
+def _packable(access: Access, nest: Nest) -> bool:
+    return not access.shifts and _reuse(access, nest) >= _WORTH_PACKING
+
+
+def _dim_along(access: Access, nest: Nest, axis: int) -> int | None:
+    """The dimension of the buffer that should be innermost, if this access cares."""
+    wanted = blas.choose_axes(nest) if nest.is_product else (axis,)
+    dims = [dim for dim, i in enumerate(access.index) if any(moved in wanted for moved, _ in i.steps)]
+    return dims[-1] if dims else None
+
+
+def _with_innermost(shape: tuple[int, ...], dim: int) -> tuple[int, ...]:
+    return dense_strides(shape, [*(d for d in range(len(shape)) if d != dim), dim])
+
+
+class _Packer:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._copies: dict[Buffer, dict[object, Buffer]] = {}
+
+    def add(self, nest: Nest, axis: int) -> None:
+        def misplaced(access: Access) -> bool:
+            if nest.is_product:
+                return not blas.is_matrix(access, nest, blas.choose_axes(nest))
+            return _is_strided(access, axis) and _packable(access, nest)
+
+        loads = {access: self._packed(access, nest, axis) for access in nest.loads if misplaced(access)}
+        stores, unpacking = [], []
+        for store in nest.stores:
+            if store.combine and misplaced(store.target):
+                target, extents, outside, inside = _repacked(store.target, nest, axis)
+                target.buffer.initial = identity(store.combine, target.buffer.dtype)
+                unpacking.append(chore(Nest(extents, (Store(outside, inside.load(), store.combine),))))
+                store = store._replace(target=target)
+            stores.append(store)
+        packed = Nest(nest.extents, tuple(stores), nest.is_product) if unpacking else nest
+        if loads:
+            packed = packed.with_loads(lambda access: loads.get(access, access).load())
+        self.steps += [Step(packed, axis), *unpacking]
+        for buffer in nest.writes:
+            self._copies.pop(buffer, None)
+
+    def _packed(self, access: Access, nest: Nest, axis: int) -> Access:
+        packed, extents, outside, inside = _repacked(access, nest, axis)
+        copies = self._copies.setdefault(access.buffer, {})
+        buffer = copies.setdefault((outside.index, extents, packed.buffer.strides), packed.buffer)
+        if buffer is packed.buffer:
+            self.steps.append(chore(Nest(extents, (Store(inside, outside.load()),))))
+        return Access(buffer, packed.index)
+
+
+def _repacked(access: Access, nest: Nest, axis: int) -> tuple[Access, tuple[int, ...], Access, Access]:
+    """A new buffer for the elements of `access`.
+
+    Returns the access that replaces it in `nest`, then the extents of the copying nest and that
+    nest's accesses to the old buffer and to the new one.
+    """
+    axes = access.axes
+    extents = tuple(nest.extents[a] for a in axes)
+    buffer = Buffer(access.buffer.dtype, extents)
+    packed = Access(buffer, tuple(map(Index.counter, axes)))
+    dim = _dim_along(packed, nest, axis)
+    assert dim is not None
+    buffer.strides = _with_innermost(extents, dim)
+    renumbered = tuple(i._replace(steps=tuple((axes.index(a), n) for a, n in i.steps)) for i in access.index)
+    inside = Access(buffer, tuple(map(Index.counter, range(len(axes)))))
+    return packed, extents, Access(access.buffer, renumbered), inside

@@ -1,0 +1,90 @@
+"""The buffer plan: places temporaries in one workspace, where those not alive together share memory."""
+
+import bisect
+from collections.abc import Container, Iterable
+from typing import NamedTuple
+
+from numtape_kernels.cpu.tile import Stage
+from numtape_kernels.nest import Buffer, Nest
+
+ALIGNMENT = 64
+
+
+class Workspace(NamedTuple):
+    """`shared_bytes` for all threads, followed by `scratch_bytes` for each."""
+
+    offsets: dict[Buffer, int]
+    shared_bytes: int
+    scratch_bytes: int
+
+
+def plan(stages: list[Stage], external: Container[Buffer]) -> Workspace:
+    moments: list[list[Buffer]] = []
+    scratch_offsets: dict[Buffer, int] = {}
+    scratch_bytes = 0
+    for stage in stages:
+        touched = [_buffers(step.nest) for step, _ in stage.setup + stage.calls]
+        shared = [[b for b in buffers if b not in external and b not in stage.scratch] for buffers in touched]
+        # Tiles interleave the calls, so whatever they share lives for the whole stage.
+        moments += [[b for buffers in shared for b in buffers]] if stage.rows > 1 else shared
+        offsets, size = _place([b for b in buffers if b in stage.scratch] for buffers in touched)
+        scratch_offsets |= offsets
+        scratch_bytes = max(scratch_bytes, size)
+    offsets, shared_bytes = _place(moments)
+    offsets |= {buffer: shared_bytes + offset for buffer, offset in scratch_offsets.items()}
+    return Workspace(offsets, shared_bytes, scratch_bytes)
+
+
+def _buffers(nest: Nest) -> list[Buffer]:
+    return [*nest.reads, *nest.writes]
+
+
+def _footprint(buffer: Buffer) -> int:
+    assert buffer.strides is not None
+    elements = 1 + sum(
+        (extent - 1) * stride for extent, stride in zip(buffer.shape, buffer.strides, strict=True)
+    )
+    return -(-elements * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT
+
+
+def _place(timeline: Iterable[list[Buffer]]) -> tuple[dict[Buffer, int], int]:
+    """Offsets for buffers that live from the first moment that names them to the last, and the total size."""
+    moments = [dict.fromkeys(buffers) for buffers in timeline]
+    last = {buffer: moment for moment, buffers in enumerate(moments) for buffer in buffers}
+    offsets: dict[Buffer, int] = {}
+    arena = _Arena()
+    for moment, buffers in enumerate(moments):
+        for buffer in buffers:
+            if buffer not in offsets:
+                offsets[buffer] = arena.take(_footprint(buffer))
+        for buffer in buffers:
+            if last[buffer] == moment:
+                arena.release(offsets[buffer], _footprint(buffer))
+    return offsets, arena.size
+
+
+class _Arena:
+    """First fit, over a sorted list of gaps."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps: list[tuple[int, int]] = []
+
+    def take(self, size: int) -> int:
+        for position, (start, end) in enumerate(self._gaps):
+            if end - start >= size or end == self.size:
+                self._gaps[position : position + 1] = [(start + size, end)] if start + size < end else []
+                self.size = max(self.size, start + size)
+                return start
+        self.size += size
+        return self.size - size
+
+    def release(self, start: int, size: int) -> None:
+        end = start + size
+        position = bisect.bisect(self._gaps, (start, end))
+        if position < len(self._gaps) and self._gaps[position][0] == end:
+            end = self._gaps.pop(position)[1]
+        if position and self._gaps[position - 1][1] == start:
+            position -= 1
+            start = self._gaps.pop(position)[0]
+        self._gaps.insert(position, (start, end))

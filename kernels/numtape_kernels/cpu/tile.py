@@ -1,0 +1,194 @@
+"""Cuts bands into tasks for the threads, and tasks into tiles for the cache.
+
+Every size here comes from the shapes alone. Threads only decide who runs a task, so they cannot
+change a result.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from numtape_kernels import scalar
+from numtape_kernels.cpu import blas
+from numtape_kernels.cpu.accumulator import BLOCK
+from numtape_kernels.cpu.kernel import Rows, lanes_for
+from numtape_kernels.cpu.layout import Step, chore
+from numtape_kernels.cpu.rows import Band, ByRow, bands
+from numtape_kernels.nest import (
+    Access,
+    Buffer,
+    Combine,
+    Index,
+    Nest,
+    Store,
+    dense_strides,
+    identity,
+    whole_space,
+)
+
+#: The least work, in vector instructions, that is worth handing to another thread.
+_TASK_WORK = 40_000
+_MAX_TASKS = 32
+_TILE_BYTES = 96 * 1024
+_CACHE_LINE = 64
+
+Call = tuple[Step, Rows | None]
+
+
+@dataclass
+class Stage:
+    """Tasks that may run at once. Each makes the `setup` calls, then the `calls` for each of its tiles."""
+
+    calls: list[Call] = field(default_factory=list)
+    setup: list[Call] = field(default_factory=list)
+    rows: int = 1
+    rows_per_task: int = 1
+    rows_per_tile: int = 1
+    #: Buffers that hold one tile, of which every thread has its own.
+    scratch: dict[Buffer, None] = field(default_factory=dict)
+    #: Buffers whose first dimension is the task.
+    partials: dict[Buffer, None] = field(default_factory=dict)
+
+    @property
+    def tasks(self) -> int:
+        return _ceil_div(self.rows, self.rows_per_task)
+
+
+def stages(steps: list[Step], external: Iterable[Buffer]) -> list[Stage]:
+    """Schedule `steps`. Buffers that are not `external` may shrink to one tile."""
+    found = bands(steps)
+    users = Counter(buffer for band in found for buffer in band.reads | band.writes)
+    users.update(external)
+    scheduler = _Scheduler(users)
+    for band in found:
+        scheduler.add(band)
+    return scheduler.stages
+
+
+class _Scheduler:
+    def __init__(self, users: Counter[Buffer]) -> None:
+        self.stages: list[Stage] = []
+        self._users = users
+        self._started: dict[Buffer, None] = {}
+
+    def add(self, band: Band) -> None:
+        covered = [
+            buffer
+            for buffer, role in band.roles.items()
+            if buffer in band.writes and isinstance(role, ByRow) and buffer.shape[role.dim] == band.rows
+        ]
+        scratch = [buffer for buffer in covered if self._users[buffer] == 1]
+        per_task, per_tile = _sizes(band, scratch)
+        unfilled = [b for b in band.writes if b.initial is not None and b not in self._started]
+        self._started.update(band.writes)
+        tiled = per_tile < band.rows
+        for buffer in unfilled:
+            if not (tiled and buffer in covered):
+                self._chore(_fill(buffer, buffer.initial))
+        if not tiled:
+            self.stages.append(Stage([(step, None) for step, _ in band.members]))
+            return
+
+        stage = Stage(rows=band.rows, rows_per_task=per_task, rows_per_tile=per_tile)
+        stage.scratch = dict.fromkeys(scratch)
+        reductions = {b: role for b, role in band.roles.items() if isinstance(role, str)}
+        partials = {buffer: _partials(buffer, stage.tasks) for buffer in reductions}
+        stage.partials = dict.fromkeys(partials.values())
+        for buffer, combine in reductions.items():
+            stage.setup.append(
+                (chore(_fill(partials[buffer], identity(combine, buffer.dtype), skip=1)), None)
+            )
+
+        def private(target: Access) -> Access:
+            own = partials.get(target.buffer)
+            return target if own is None else Access(own, (Index(), *target.index))
+
+        def rows_along(axis: int | None) -> Rows:
+            assert axis is not None
+            return Rows(axis, per_tile, ragged=band.rows % per_tile != 0)
+
+        unfilled = [buffer for buffer in unfilled if buffer in covered]
+        for step, axis in band.members:
+            for buffer in [buffer for buffer in unfilled if buffer in step.nest.writes]:
+                unfilled.remove(buffer)
+                fill = _fill(buffer, buffer.initial)
+                ((row_axis, _),) = fill.stores[0].target.index[_row_dim(band, buffer)].steps
+                stage.calls.append((chore(fill), rows_along(row_axis)))
+            stage.calls.append((step._replace(nest=step.nest.with_targets(private)), rows_along(axis)))
+        for buffer in scratch:
+            _shrink(buffer, _row_dim(band, buffer), per_tile)
+        self.stages.append(stage)
+        for buffer, combine in reductions.items():
+            self.stages.append(Stage([(chore(_total(partials[buffer], buffer, combine)), None)]))
+
+    def _chore(self, nest: Nest) -> None:
+        (band,) = bands([chore(nest)])
+        self._users.update(band.writes.keys())
+        self.add(band)
+
+
+def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
+    """The rows in a task, and in a tile."""
+    rows, quantum = band.rows, 1
+    for step, axis in band.members:
+        if step.nest.is_product and axis in blas.choose_axes(step.nest):
+            # BLAS packs the other operand anew for each tile.
+            quantum = max(quantum, 64 if rows < 1024 else 128 if rows < 2048 else 256)
+        elif axis == step.vector_axis:
+            quantum = max(quantum, lanes_for(step.nest, None))
+    partial_work = sum(b.nbytes for b, role in band.roles.items() if isinstance(role, str)) // 8
+    affordable = band.work // max(_TASK_WORK, 16 * partial_work)
+    tasks = 1 << max(min(affordable, _MAX_TASKS).bit_length() - 1, 0)
+    if tasks == 1 and band.work > 2 * _TASK_WORK:
+        tasks = 2
+    per_task = _round_up(_ceil_div(rows, tasks), quantum)
+    if not scratch and len(band.members) == 1:
+        return per_task, per_task
+
+    row_bytes = sum(b.nbytes / b.shape[r.dim] for b, r in band.roles.items() if isinstance(r, ByRow))
+    tiles = _ceil_div(per_task, max(int(_TILE_BYTES / max(row_bytes, 1)), quantum))
+    per_tile = _round_up(_ceil_div(per_task, tiles), quantum)
+    tiles = _ceil_div(per_task, per_tile)
+    if 0 < partial_work < _TASK_WORK // 100:
+        # A task adds its tiles' sums plainly, so a long sum takes more tasks to stay accurate.
+        tiles = min(tiles, BLOCK)
+    return tiles * per_tile, per_tile
+
+
+def _row_dim(band: Band, buffer: Buffer) -> int:
+    role = band.roles[buffer]
+    assert isinstance(role, ByRow)
+    return role.dim
+
+
+def _fill(buffer: Buffer, value: object, skip: int = 0) -> Nest:
+    """Set every element, or with `skip` those at position 0 of that many leading dimensions."""
+    extents, index = whole_space((1,) * skip + buffer.shape[skip:])
+    return Nest(extents, (Store(Access(buffer, index), scalar.const(value, buffer.dtype)),))
+
+
+def _partials(target: Buffer, tasks: int) -> Buffer:
+    assert target.strides is not None
+    apart = _round_up(target.nbytes, _CACHE_LINE) // target.dtype.itemsize
+    return Buffer(target.dtype, (tasks, *target.shape), (apart, *target.strides))
+
+
+def _total(partials: Buffer, target: Buffer, combine: Combine) -> Nest:
+    extents, index = whole_space(partials.shape)
+    return Nest(extents, (Store(Access(target, index[1:]), Access(partials, index).load(), combine),))
+
+
+def _shrink(buffer: Buffer, dim: int, extent: int) -> None:
+    strides = buffer.strides
+    assert strides is not None
+    order = sorted(range(len(strides)), key=lambda d: -strides[d])
+    buffer.shape = (*buffer.shape[:dim], extent, *buffer.shape[dim + 1 :])
+    buffer.strides = dense_strides(buffer.shape, order)
+
+
+def _ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _round_up(a: int, multiple: int) -> int:
+    return _ceil_div(a, multiple) * multiple

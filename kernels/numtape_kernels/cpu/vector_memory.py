@@ -1,0 +1,88 @@
+"""Loads and stores of a vector's worth of elements, however they lie in memory."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from numtape_kernels.cpu import instructions as ins
+from numtape_kernels.cpu.llvm import Int, Value
+from numtape_kernels.scalar import BOOL, DType
+
+
+class Tail(NamedTuple):
+    """The last vector of a loop, of which only the first `count` lanes exist."""
+
+    count: Int
+    mask: Value
+
+
+class Place(NamedTuple):
+    """Lane `i` is the element `i * stride + shifts[i]` past `first`."""
+
+    dtype: DType
+    first: Value
+    stride: Int
+    shifts: Value | None
+
+    @property
+    def is_single(self) -> bool:
+        return self.stride == 0 and self.shifts is None
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.stride == 1 and self.shifts is None
+
+    def of_lane(self, number: Int) -> "Place":
+        distance = self.first.function.word(number) * self.stride
+        if self.shifts is not None:
+            distance += ins.lane(self.shifts, number)
+        return Place(self.dtype, self.first.at(distance, ins.memory_type(self.dtype)), 0, None)
+
+
+def load(place: Place, lanes: int, tail: Tail | None) -> Value:
+    """The elements at `place`: one value if it is a single element, else a vector."""
+    function, element = place.first.function, ins.memory_type(place.dtype)
+    if place.is_single or lanes == 1:
+        return _from_memory(place.first.load(element), place.dtype)
+    type = ins.vector_type(element, lanes)
+    if place.is_contiguous and tail is None:
+        return _from_memory(place.first.load(type), place.dtype)
+    if place.is_contiguous and tail is not None:
+        name = ins.overload("masked.load", element, lanes) + ".p0"
+        zeros = function.constant(type, "zeroinitializer")
+        return _from_memory(function.call(type, name, place.first, tail.mask, zeros), place.dtype)
+    vector = function.constant(type, "poison")
+    for number in range(lanes):
+        # Lanes past the end repeat the last real one, so that they touch no other memory.
+        source = number if tail is None else (function.word(tail.count) - 1).min(number)
+        vector = ins.with_lane(vector, number, place.of_lane(source).first.load(element))
+    return _from_memory(vector, place.dtype)
+
+
+def store(
+    place: Place, value: Value, tail: Tail | None, merge: Callable[[Value, Value], Value] | None
+) -> None:
+    """Write `value`, or `merge(old, value)`. Lanes that meet in one element take their turns in order."""
+    function, lanes = value.function, ins.lanes_of(value)
+    if lanes > 1 and not place.is_contiguous:
+        if tail is None:
+            for constant in range(lanes):
+                store(place.of_lane(constant), ins.lane(value, constant), None, merge)
+        else:
+            with function.range(0, tail.count) as number:
+                store(place.of_lane(number), ins.lane(value, number), None, merge)
+        return
+    if merge is not None:
+        value = merge(load(place, lanes, tail), value)
+    if place.dtype == BOOL:
+        value = value.to(ins.vector_type("i8", lanes), "zext")
+    if tail is None or lanes == 1:
+        place.first.store(value)
+    else:
+        name = ins.overload("masked.store", ins.element_of(value), lanes) + ".p0"
+        function.call("void", name, value, place.first, tail.mask)
+
+
+def _from_memory(value: Value, dtype: DType) -> Value:
+    if dtype != BOOL:
+        return value
+    return ins.apply("ne", BOOL, value, value.function.constant(value.type, "zeroinitializer"))

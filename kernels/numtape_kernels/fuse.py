@@ -1,0 +1,78 @@
+"""Merge nests that cover the same points, and drop the stores that nothing reads afterwards."""
+
+from dataclasses import replace
+
+from numtape_kernels.grouping import cluster, conflict
+from numtape_kernels.nest import Buffer, Index, Nest, Program
+
+# Beyond these a kernel spills registers and compiles slowly, and gains little from growing.
+_MAX_COST = 400
+_MAX_STORES = 48
+
+#: Up to this many points, starting a kernel costs as much as running it.
+_SMALL = 256
+
+
+def fuse(program: Program) -> Program:
+    merged = [group.nest for group in cluster(program.nests, _Merged)]
+    return replace(program, nests=_without_dead_stores(merged, program.outputs))
+
+
+class _Merged:
+    def __init__(self, nest: Nest) -> None:
+        self.nest = nest
+        # These keep the buffers whose loads were forwarded, and so only ever grow.
+        self.reads = dict(nest.reads)
+        self.writes = dict(nest.writes)
+
+    def absorb(self, nest: Nest) -> bool:
+        mine = self.nest
+        if mine.extents != nest.extents or mine.is_product or nest.is_product:
+            return False
+        related = conflict(self, nest) or not self.reads.keys().isdisjoint(nest.reads.keys())
+        if not (related or nest.points <= _SMALL) or not _meet_pointwise(mine, nest):
+            return False
+        stored = {store.target: store.value for store in mine.stores}
+        forwarded = nest.with_loads(lambda access: stored[access] if access in stored else access.load())
+        merged = Nest(mine.extents, mine.stores + forwarded.stores)
+        if merged.cost > _MAX_COST or len(merged.stores) > _MAX_STORES:
+            return False
+        self.nest = merged
+        self.reads.update(nest.reads)
+        self.writes.update(nest.writes)
+        return True
+
+
+def _meet_pointwise(first: Nest, second: Nest) -> bool:
+    """Whether each point of `second` depends on the same point of `first` alone."""
+    rank = len(first.extents)
+    # A computed store may need C order, which the other nest's best order would break.
+    if any(store.target.shifts for store in first.stores + second.stores):
+        return False
+    for store in first.stores:
+        if store.combine and store.target.buffer in second.reads:
+            return False
+    for writer, other in ((first, second), (second, first)):
+        for target, _, _ in writer.stores:
+            for access in other.accesses:
+                if access.buffer is not target.buffer or _disjoint(access.index, target.index):
+                    continue
+                if access != target or not target.is_exclusive(rank):
+                    return False
+    return True
+
+
+def _disjoint(a: tuple[Index, ...], b: tuple[Index, ...]) -> bool:
+    """Whether some coordinate is one constant in `a` and another in `b`."""
+    return any(i != j and i == Index(i.offset) and j == Index(j.offset) for i, j in zip(a, b, strict=True))
+
+
+def _without_dead_stores(nests: list[Nest], outputs: tuple[Buffer, ...]) -> tuple[Nest, ...]:
+    live = dict.fromkeys(outputs)
+    kept = []
+    for nest in reversed(nests):
+        stores = tuple(store for store in nest.stores if store.target.buffer in live)
+        if stores:
+            kept.append(nest if stores == nest.stores else replace(nest, stores=stores))
+            live.update(kept[-1].reads)
+    return tuple(reversed(kept))

@@ -1,0 +1,227 @@
+"""The kernel description: loop nests that read and write buffers. It names no device."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numtape_kernels import scalar
+from numtape_kernels.scalar import INT64, DType, Expr
+
+Combine: TypeAlias = Literal["add", "max", "min"]
+
+
+def identity(combine: Combine, dtype: DType) -> Any:
+    """The value that a reduction starts from."""
+    if combine == "add":
+        return dtype.type(0)
+    if dtype.kind == "b":
+        return np.bool_(combine == "min")
+    low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return dtype.type(low if combine == "max" else high)
+
+
+@dataclass(eq=False)
+class Buffer:
+    """An array in memory."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    #: In elements. None leaves the layout to the back end.
+    strides: tuple[int, ...] | None = None
+    #: What every element holds before the first store. None if the stores define them all.
+    initial: Any = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[int, ...]:
+    """Strides without gaps, for dimensions laid out outermost first as in `order`."""
+    strides, step = [0] * len(shape), 1
+    for dim in reversed(range(len(shape)) if order is None else order):
+        strides[dim] = step
+        step *= max(shape[dim], 1)
+    return tuple(strides)
+
+
+class Index(NamedTuple):
+    """One coordinate: an offset, plus multiples of the nest's counters, plus a computed shift."""
+
+    offset: int = 0
+    steps: tuple[tuple[int, int], ...] = ()  # (axis, multiple), in order of axis
+    shift: Expr | None = None
+
+    @staticmethod
+    def counter(axis: int) -> Index:
+        return Index(0, ((axis, 1),))
+
+    @staticmethod
+    def total(terms: Iterable[tuple[int, Index]], offset: int = 0) -> Index:
+        """`offset` plus the sum of `factor * index` over the terms."""
+        steps: dict[int, int] = {}
+        shift = None
+        for factor, index in terms:
+            offset += factor * index.offset
+            for axis, multiple in index.steps:
+                steps[axis] = steps.get(axis, 0) + factor * multiple
+            if index.shift is not None and factor:
+                scaled = index.shift if factor == 1 else index.shift * factor
+                shift = scaled if shift is None else shift + scaled
+        return Index(offset, tuple(sorted(step for step in steps.items() if step[1])), shift)
+
+    @staticmethod
+    def of(expr: Expr) -> Index:
+        """The coordinate that an int64 expression computes, affine where that can be seen."""
+        if expr.op == "const":
+            return Index(int(expr.literal))
+        index: Index = expr.attr if expr.op == "position" else Index(shift=expr)
+        return index
+
+    def value(self) -> Expr:
+        """This coordinate as an int64 expression."""
+        if self.steps:
+            affine = scalar.make("position", INT64, attr=self._replace(shift=None))
+        else:
+            affine = scalar.const(self.offset, INT64)
+        return affine if self.shift is None else affine + self.shift
+
+
+class Access(NamedTuple):
+    """Which element of a buffer each point of a nest touches."""
+
+    buffer: Buffer
+    index: tuple[Index, ...]
+
+    @property
+    def shifts(self) -> tuple[Expr, ...]:
+        return tuple(i.shift for i in self.index if i.shift is not None)
+
+    @property
+    def axes(self) -> list[int]:
+        """The axes whose counters appear in the affine part."""
+        return sorted({axis for i in self.index for axis, _ in i.steps})
+
+    def with_shifts(self, shifts: Iterable[Expr]) -> Access:
+        new = iter(shifts)
+        index = tuple(i if i.shift is None else i._replace(shift=next(new)) for i in self.index)
+        return Access(self.buffer, index)
+
+    def flat(self) -> Index:
+        """The distance in elements from the start of a buffer whose layout is settled."""
+        assert self.buffer.strides is not None
+        return Index.total(zip(self.buffer.strides, self.index, strict=True))
+
+    def is_exclusive(self, rank: int) -> bool:
+        """Whether no two points of a nest with `rank` axes can touch the same element."""
+        alone = {i.steps[0][0] for i in self.index if len(i.steps) == 1 and i.shift is None}
+        return len(alone) == rank
+
+    def load(self) -> Expr:
+        return scalar.make("load", self.buffer.dtype, self.shifts, self)
+
+
+class Store(NamedTuple):
+    """Write `value` to `target`, or combine it with what is there."""
+
+    target: Access
+    value: Expr
+    combine: Combine | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    """A perfect loop nest. At each point every value is computed, and then the stores happen in order.
+
+    Points may run in any order, except that plain stores through a computed shift keep C order.
+    """
+
+    extents: tuple[int, ...]
+    stores: tuple[Store, ...]
+    #: A matrix product, `target += load * load`, that is large enough for the device's library.
+    is_product: bool = False
+
+    @property
+    def points(self) -> int:
+        return math.prod(self.extents)
+
+    @property
+    def roots(self) -> list[Expr]:
+        return [expr for store in self.stores for expr in (store.value, *store.target.shifts)]
+
+    @cached_property
+    def exprs(self) -> list[Expr]:
+        return scalar.walk(self.roots)
+
+    @cached_property
+    def loads(self) -> list[Access]:
+        return [expr.attr for expr in self.exprs if expr.op == "load"]
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return self.loads + [store.target for store in self.stores]
+
+    @cached_property
+    def reads(self) -> dict[Buffer, None]:
+        return dict.fromkeys(access.buffer for access in self.loads)
+
+    @cached_property
+    def writes(self) -> dict[Buffer, None]:
+        return dict.fromkeys(store.target.buffer for store in self.stores)
+
+    @cached_property
+    def cost(self) -> int:
+        """Simple instructions at each point."""
+        return scalar.cost(self.exprs) + len(self.stores)
+
+    def with_loads(self, rule: Callable[[Access], Expr]) -> Nest:
+        """This nest with each load replaced by what `rule` gives for its access."""
+        new = scalar.rewrite(self.roots, lambda e: rule(e.attr.with_shifts(e.args)) if e.op == "load" else e)
+        stores = tuple(
+            Store(target.with_shifts(new[shift] for shift in target.shifts), new[value], combine)
+            for target, value, combine in self.stores
+        )
+        return replace(self, stores=stores)
+
+    def with_targets(self, rule: Callable[[Access], Access]) -> Nest:
+        return replace(self, stores=tuple(s._replace(target=rule(s.target)) for s in self.stores))
+
+
+def whole_space(shape: Sequence[int]) -> tuple[tuple[int, ...], tuple[Index, ...]]:
+    """The extents of a nest that covers `shape`, and the index of its point. Unit dimensions get no axis."""
+    extents: list[int] = []
+    index = []
+    for extent in shape:
+        index.append(Index() if extent == 1 else Index.counter(len(extents)))
+        if extent != 1:
+            extents.append(extent)
+    return tuple(extents), tuple(index)
+
+
+def copy_nest(source: Buffer, target: Buffer) -> Nest:
+    extents, index = whole_space(target.shape)
+    return Nest(extents, (Store(Access(target, index), Access(source, index).load()),))
+
+
+@dataclass(frozen=True)
+class Program:
+    """Nests to run in order. Any buffer that is not listed here is a temporary.
+
+    Inputs and constants are never written. Outputs are dense, and these three kinds have strides.
+    """
+
+    inputs: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
+    constants: dict[Buffer, NDArray[Any]]
+    nests: tuple[Nest, ...]
