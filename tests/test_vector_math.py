@@ -8,9 +8,9 @@ import mpmath as mp
 import numpy as np
 import pytest
 import scipy.special
-from kernel_harness import run_elementwise
 from numpy.typing import NDArray
 
+from kernel_harness import run_elementwise
 from numtape_kernels import scalar
 from numtape_kernels.cpu.math import VECTORIZED
 
