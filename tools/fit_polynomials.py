@@ -49,9 +49,7 @@ def level(reference: Sequence[tuple[Real, Real, Real]], m: int, n: int) -> tuple
     q = [mp.mpf(1)]
     for _ in range(8 if n else 1):  # the error multiplies Q, so take that Q from the last round
         rows = [
-            [x**j for j in range(m + 1)]
-            + [-y * x**j for j in range(1, n + 1)]
-            + [(-1) ** i * evaluate(q, x) / w]
+            [x**j for j in range(m + 1)] + [-y * x**j for j in range(1, n + 1)] + [(-1) ** i * evaluate(q, x) / w]
             for i, (x, y, w) in enumerate(reference)
         ]
         *solution, _ = mp.lu_solve(rows, [y for _, y, _ in reference])

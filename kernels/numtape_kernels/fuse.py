@@ -55,7 +55,7 @@ def _meet_pointwise(first: Nest, second: Nest) -> bool:
     for writer, other in ((first, second), (second, first)):
         for target, _, _ in writer.stores:
             for access in other.accesses:
-                if access.buffer is not target.buffer or _disjoint(access.index, target.index):
+                if access.buffer is not target.buffer or _disjoint(access.point, target.point):
                     continue
                 if access != target or not target.is_exclusive(rank):
                     return False

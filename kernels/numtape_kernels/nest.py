@@ -102,30 +102,30 @@ class Access(NamedTuple):
     """Which element of a buffer each point of a nest touches."""
 
     buffer: Buffer
-    index: tuple[Index, ...]
+    point: tuple[Index, ...]
 
     @property
     def shifts(self) -> tuple[Expr, ...]:
-        return tuple(i.shift for i in self.index if i.shift is not None)
+        return tuple(i.shift for i in self.point if i.shift is not None)
 
     @property
     def axes(self) -> list[int]:
         """The axes whose counters appear in the affine part."""
-        return sorted({axis for i in self.index for axis, _ in i.steps})
+        return sorted({axis for i in self.point for axis, _ in i.steps})
 
     def with_shifts(self, shifts: Iterable[Expr]) -> Access:
         new = iter(shifts)
-        index = tuple(i if i.shift is None else i._replace(shift=next(new)) for i in self.index)
+        index = tuple(i if i.shift is None else i._replace(shift=next(new)) for i in self.point)
         return Access(self.buffer, index)
 
     def flat(self) -> Index:
         """The distance in elements from the start of a buffer whose layout is settled."""
         assert self.buffer.strides is not None
-        return Index.total(zip(self.buffer.strides, self.index, strict=True))
+        return Index.total(zip(self.buffer.strides, self.point, strict=True))
 
     def is_exclusive(self, rank: int) -> bool:
         """Whether no two points of a nest with `rank` axes can touch the same element."""
-        alone = {i.steps[0][0] for i in self.index if len(i.steps) == 1 and i.shift is None}
+        alone = {i.steps[0][0] for i in self.point if len(i.steps) == 1 and i.shift is None}
         return len(alone) == rank
 
     def load(self) -> Expr:

@@ -103,9 +103,7 @@ def _drain(module: Module) -> None:
 
     with f.while_(open_to_me), f.when(_swap_if(pool.at(Pool.TICKET), ticket.get(), ticket.get() - 1)):
         stage, bases = pool.at(Pool.STAGE).load("ptr"), pool.at(Pool.BASES).load("ptr")
-        failed = f.call(
-            "i64", "task", stage, bases, stage[StageField.TASKS] - _tasks_left(ticket.get()), thread
-        )
+        failed = f.call("i64", "task", stage, bases, stage[StageField.TASKS] - _tasks_left(ticket.get()), thread)
         with f.when(failed.ne(0), rare=True):
             _update("xchg", pool.at(Pool.FAILED), 1)
         _update("sub", pool.at(Pool.UNFINISHED), 1)

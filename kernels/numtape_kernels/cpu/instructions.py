@@ -88,9 +88,7 @@ def lane(value: Value, number: Int) -> Value:
 def with_lane(vector: Value, number: Int, item: Value) -> Value:
     if lanes_of(vector) == 1:
         return item
-    return vector.function.emit(
-        vector.type, f"insertelement {vector}, {item}, {vector.function.word(number)}"
-    )
+    return vector.function.emit(vector.type, f"insertelement {vector}, {item}, {vector.function.word(number)}")
 
 
 def shuffle(vector: Value, picks: Sequence[int]) -> Value:

@@ -71,7 +71,7 @@ def _time(nest: Nest, axis: int) -> float:
 
 def _is_strided(access: Access, axis: int) -> bool:
     if access.buffer.strides is None:
-        moves = [multiple for i in access.index for moved, multiple in i.steps if moved == axis]
+        moves = [multiple for i in access.point for moved, multiple in i.steps if moved == axis]
         return moves not in ([], [1])
     return dict(access.flat().steps).get(axis, 0) not in (0, 1)
 
@@ -87,7 +87,7 @@ def _packable(access: Access, nest: Nest) -> bool:
 def _dim_along(access: Access, nest: Nest, axis: int) -> int | None:
     """The dimension of the buffer that should be innermost, if this access cares."""
     wanted = blas.choose_axes(nest) if nest.is_product else (axis,)
-    dims = [dim for dim, i in enumerate(access.index) if any(moved in wanted for moved, _ in i.steps)]
+    dims = [dim for dim, i in enumerate(access.point) if any(moved in wanted for moved, _ in i.steps)]
     return dims[-1] if dims else None
 
 
@@ -125,10 +125,10 @@ class _Packer:
     def _packed(self, access: Access, nest: Nest, axis: int) -> Access:
         packed, extents, outside, inside = _repacked(access, nest, axis)
         copies = self._copies.setdefault(access.buffer, {})
-        buffer = copies.setdefault((outside.index, extents, packed.buffer.strides), packed.buffer)
+        buffer = copies.setdefault((outside.point, extents, packed.buffer.strides), packed.buffer)
         if buffer is packed.buffer:
             self.steps.append(chore(Nest(extents, (Store(inside, outside.load()),))))
-        return Access(buffer, packed.index)
+        return Access(buffer, packed.point)
 
 
 def _repacked(access: Access, nest: Nest, axis: int) -> tuple[Access, tuple[int, ...], Access, Access]:
@@ -144,6 +144,6 @@ def _repacked(access: Access, nest: Nest, axis: int) -> tuple[Access, tuple[int,
     dim = _dim_along(packed, nest, axis)
     assert dim is not None
     buffer.strides = _with_innermost(extents, dim)
-    renumbered = tuple(i._replace(steps=tuple((axes.index(a), n) for a, n in i.steps)) for i in access.index)
+    renumbered = tuple(i._replace(steps=tuple((axes.index(a), n) for a, n in i.steps)) for i in access.point)
     inside = Access(buffer, tuple(map(Index.counter, range(len(axes)))))
     return packed, extents, Access(access.buffer, renumbered), inside

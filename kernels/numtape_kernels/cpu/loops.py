@@ -135,9 +135,7 @@ class _Writer:
         if step > 1 and count != 0:
             with function.when(function.word(count) > 0):
                 numbers = ins.lane_numbers(function, step)
-                self._tail = Tail(
-                    count, ins.apply("lt", INT64, numbers, ins.spread(function.word(count), step))
-                )
+                self._tail = Tail(count, ins.apply("lt", INT64, numbers, ins.spread(function.word(count), step)))
                 self._iteration(function.word(whole))
                 self._tail = None
         end_block()
@@ -212,9 +210,7 @@ class _Writer:
                 rare, usual, *operands = args
                 result = Variable(function, usual)
                 with function.when(self._in_any_lane(rare), rare=True):
-                    result.set(
-                        function.select(rare, ins.call_library(expr.attr, expr.dtype, operands), usual)
-                    )
+                    result.set(function.select(rare, ins.call_library(expr.attr, expr.dtype, operands), usual))
                 return result.get()
             case "require":
                 holds, value = args

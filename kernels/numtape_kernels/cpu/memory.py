@@ -41,9 +41,7 @@ def _buffers(nest: Nest) -> list[Buffer]:
 
 def _footprint(buffer: Buffer) -> int:
     assert buffer.strides is not None
-    elements = 1 + sum(
-        (extent - 1) * stride for extent, stride in zip(buffer.shape, buffer.strides, strict=True)
-    )
+    elements = 1 + sum((extent - 1) * stride for extent, stride in zip(buffer.shape, buffer.strides, strict=True))
     return -(-elements * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT
 
 

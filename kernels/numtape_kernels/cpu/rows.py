@@ -121,10 +121,10 @@ def _roles(nest: Nest, axis: int) -> dict[Buffer, Role] | None:
 
 
 def _by_row(access: Access, axis: int, rows: int) -> ByRow | None:
-    dims = [dim for dim, i in enumerate(access.index) if any(moved == axis for moved, _ in i.steps)]
+    dims = [dim for dim, i in enumerate(access.point) if any(moved == axis for moved, _ in i.steps)]
     if len(dims) != 1:
         return None
-    offset, steps, shift = access.index[dims[0]]
+    offset, steps, shift = access.point[dims[0]]
     # The index of a reshaped buffer may run on past the end of its dimension.
     inside = 0 <= offset <= access.buffer.shape[dims[0]] - rows
     return ByRow(dims[0], offset) if steps == ((axis, 1),) and shift is None and inside else None

@@ -95,13 +95,11 @@ class _Scheduler:
         partials = {buffer: _partials(buffer, stage.tasks) for buffer in reductions}
         stage.partials = dict.fromkeys(partials.values())
         for buffer, combine in reductions.items():
-            stage.setup.append(
-                (chore(_fill(partials[buffer], identity(combine, buffer.dtype), skip=1)), None)
-            )
+            stage.setup.append((chore(_fill(partials[buffer], identity(combine, buffer.dtype), skip=1)), None))
 
         def private(target: Access) -> Access:
             own = partials.get(target.buffer)
-            return target if own is None else Access(own, (Index(), *target.index))
+            return target if own is None else Access(own, (Index(), *target.point))
 
         def rows_along(axis: int | None) -> Rows:
             assert axis is not None
@@ -112,7 +110,7 @@ class _Scheduler:
             for buffer in [buffer for buffer in unfilled if buffer in step.nest.writes]:
                 unfilled.remove(buffer)
                 fill = _fill(buffer, buffer.initial)
-                ((row_axis, _),) = fill.stores[0].target.index[_row_dim(band, buffer)].steps
+                ((row_axis, _),) = fill.stores[0].target.point[_row_dim(band, buffer)].steps
                 stage.calls.append((chore(fill), rows_along(row_axis)))
             stage.calls.append((step._replace(nest=step.nest.with_targets(private)), rows_along(axis)))
         for buffer in scratch:

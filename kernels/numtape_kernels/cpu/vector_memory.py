@@ -9,9 +9,9 @@ from numtape_kernels.scalar import BOOL, DType
 
 
 class Tail(NamedTuple):
-    """The last vector of a loop, of which only the first `count` lanes exist."""
+    """The last vector of a loop, of which only the first `length` lanes exist."""
 
-    count: Int
+    length: Int
     mask: Value
 
 
@@ -53,14 +53,12 @@ def load(place: Place, lanes: int, tail: Tail | None) -> Value:
     vector = function.constant(type, "poison")
     for number in range(lanes):
         # Lanes past the end repeat the last real one, so that they touch no other memory.
-        source = number if tail is None else (function.word(tail.count) - 1).min(number)
+        source = number if tail is None else (function.word(tail.length) - 1).min(number)
         vector = ins.with_lane(vector, number, place.of_lane(source).first.load(element))
     return _from_memory(vector, place.dtype)
 
 
-def store(
-    place: Place, value: Value, tail: Tail | None, merge: Callable[[Value, Value], Value] | None
-) -> None:
+def store(place: Place, value: Value, tail: Tail | None, merge: Callable[[Value, Value], Value] | None) -> None:
     """Write `value`, or `merge(old, value)`. Lanes that meet in one element take their turns in order."""
     function, lanes = value.function, ins.lanes_of(value)
     if lanes > 1 and not place.is_contiguous:
@@ -68,7 +66,7 @@ def store(
             for constant in range(lanes):
                 store(place.of_lane(constant), ins.lane(value, constant), None, merge)
         else:
-            with function.range(0, tail.count) as number:
+            with function.range(0, tail.length) as number:
                 store(place.of_lane(number), ins.lane(value, number), None, merge)
         return
     if merge is not None:

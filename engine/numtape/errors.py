@@ -1,0 +1,60 @@
+"""numtape's own errors. Each says what happened, where in the user's code, and what to do."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from types import CodeType
+from typing import TypeAlias
+
+import numpy as np
+
+#: A place in the user's code: the function and the offset of an instruction in it. Every recorded
+#: op has one, so finding the line is left until somebody asks.
+Site: TypeAlias = tuple[CodeType, int]
+
+_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+
+
+class Error(Exception):
+    """The base of numtape's own errors."""
+
+
+class TraceEscapeError(Error):
+    """A value that is being differentiated or traced was about to become a plain one."""
+
+
+class UnsupportedError(Error):
+    """numtape cannot do this yet."""
+
+
+class InplaceError(Error):
+    """A write would make a gradient wrong."""
+
+
+def user_site() -> Site:
+    """The innermost running code that belongs to neither numtape nor NumPy."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(_LIBRARIES) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame.f_code, frame.f_lasti
+
+
+def describe(site: Site | None) -> str:
+    """`file:line`, with the source where it can be read."""
+    if site is None:
+        return "an unknown line"
+    code, offset = site
+    line = next((n for start, end, n in code.co_lines() if n and start <= offset < end), code.co_firstlineno)
+    source = linecache.getline(code.co_filename, line).strip()
+    return f"{code.co_filename}:{line}" + (f": {source}" if source else "")
+
+
+def message(what: str, remedy: str = "", site: Site | None = None) -> str:
+    """The text of an error at `site`, by default the user's current line."""
+    return f"{what}\n  at {describe(site or user_site())}" + (f"\n{remedy}" if remedy else "")
+
+
+def unsupported(what: str, remedy: str = "") -> UnsupportedError:
+    return UnsupportedError(message(f"numtape does not support {what}.", remedy))

@@ -1,0 +1,152 @@
+"""Ops, the nodes that apply them, and the builder that collects nodes in order."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from numtape.errors import Site
+from numtape.ir.types import Array, DType, Shape, Type
+
+Operand: TypeAlias = "Node | float"
+
+
+class Op:
+    """A primitive together with its parameters. Equal ops on the same operands give equal results."""
+
+    name: str
+
+    def infer(self, *operands: Type) -> Type:
+        """The type of the result. Raises if the operands do not fit."""
+        raise NotImplementedError
+
+    def evaluate(self, *operands: Array) -> Array:
+        """The result, computed by NumPy."""
+        raise NotImplementedError
+
+    def __call__(self, *operands: Node) -> Node:
+        return emit(self, *operands)
+
+    def __str__(self) -> str:
+        fields = getattr(self, "__dataclass_fields__", ())
+        parameters = ", ".join(str(getattr(self, name)) for name in fields)
+        return f"{self.name}[{parameters}]" if parameters else self.name
+
+
+class _Input(Op):
+    name = "input"
+
+
+#: The op of a node whose value comes from outside its graph.
+INPUT: Op = _Input()
+
+
+class Constant(Op):
+    """Data that nothing changes. Small constants are equal by content, and large ones by identity."""
+
+    name = "constant"
+    _SMALL = 1024
+
+    def __init__(self, data: Array) -> None:
+        self.data = data
+        self._key = (data.dtype, data.shape, data.tobytes()) if data.size <= self._SMALL else id(data)
+
+    def infer(self, *operands: Type) -> Type:
+        return Type(self.data.shape, self.data.dtype)
+
+    def evaluate(self, *operands: Array) -> Array:
+        return self.data
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+def _operator(name: str, *, reflected: bool = False) -> Callable[..., Node]:
+    def method(self: Node, *others: Operand) -> Node:
+        return Node.operators[name](*others, self) if reflected else Node.operators[name](self, *others)
+
+    return method
+
+
+class Node:
+    """One application of an op, which is also its result. `==` is identity."""
+
+    __slots__ = ("inputs", "op", "site", "type")
+    __array_ufunc__ = None  # `np.float32(2) * node` must reach `__rmul__`
+
+    #: The ops behind the operators below, by name. The IR defines none itself.
+    operators: ClassVar[dict[str, Callable[..., Node]]] = {}
+
+    def __init__(self, op: Op, inputs: tuple[Node, ...], type: Type, site: Site | None = None) -> None:
+        self.op = op
+        self.inputs = inputs
+        self.type = type
+        self.site = site
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def size(self) -> int:
+        return self.type.size
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
+    __lt__, __gt__ = _operator("less"), _operator("greater")
+    __and__, __or__ = _operator("bitwise_and"), _operator("bitwise_or")
+    __neg__, __invert__ = _operator("negative"), _operator("invert")
+    eq = _operator("equal")
+
+    def __repr__(self) -> str:
+        return f"<{self.op}: {self.type}>"
+
+
+class _Active(threading.local):
+    builder: Builder | None = None
+
+
+_active = _Active()
+
+
+class Builder:
+    """While entered, receives the nodes that calls of ops emit in this thread."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        #: Given to each new node.
+        self.site: Site | None = None
+
+    def add(self, op: Op, inputs: tuple[Node, ...]) -> Node:
+        node = Node(op, inputs, op.infer(*[operand.type for operand in inputs]), self.site)
+        self.nodes.append(node)
+        return node
+
+    def __enter__(self) -> Self:
+        self._outer, _active.builder = _active.builder, self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _active.builder = self._outer
+
+
+def emit(op: Op, *inputs: Node) -> Node:
+    assert _active.builder is not None, "ops emit nodes only inside a Builder"
+    return _active.builder.add(op, inputs)
+
+
+def constant(value: Any, dtype: DType) -> Node:
+    """Emit a scalar."""
+    return emit(Constant(np.dtype(dtype).type(value)))

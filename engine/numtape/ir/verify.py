@@ -1,0 +1,41 @@
+"""Checks that a graph is well formed. The tests run it after every pass."""
+
+from numtape.ir.graph import Graph
+from numtape.ir.node import INPUT, Node
+
+
+class MalformedGraphError(AssertionError):
+    """A bug in numtape, never in the user's program."""
+
+
+def verify(graph: Graph) -> None:
+    """Each value is defined once, before its uses, and has the type that its op gives."""
+    defined: dict[Node, None] = {}
+
+    def define(node: Node) -> None:
+        if node in defined:
+            raise MalformedGraphError(f"{node!r} is defined twice")
+        defined[node] = None
+
+    def use(node: Node, user: str) -> None:
+        if node not in defined:
+            raise MalformedGraphError(f"{user} uses {node!r}, which is not defined before it")
+
+    for node in graph.inputs:
+        if node.op is not INPUT:
+            raise MalformedGraphError(f"{node!r} is listed as an input")
+        define(node)
+    for node in graph.nodes:
+        if node.op is INPUT:
+            raise MalformedGraphError(f"{node!r} is not listed as an input")
+        for operand in node.inputs:
+            use(operand, repr(node))
+        try:
+            inferred = node.op.infer(*(operand.type for operand in node.inputs))
+        except (TypeError, ValueError) as error:
+            raise MalformedGraphError(f"{node!r} has operands that do not fit: {error}") from error
+        if inferred != node.type:
+            raise MalformedGraphError(f"{node!r} should have the type {inferred}")
+        define(node)
+    for node in graph.outputs:
+        use(node, "the result")

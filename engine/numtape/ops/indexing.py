@@ -1,0 +1,217 @@
+"""Reading, overwriting and adding to the elements of a window. Their adjoints are each other."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from numtape.ir import Array, Node, Shape, Type, constant
+from numtape.ops.elementwise import where
+from numtape.ops.linear import Linear, Reshape, View, zeros
+from numtape.ops.primitive import Contribution, Point, Pointwise, Source
+from numtape.ops.window import Window
+from numtape_kernels import scalar
+from numtape_kernels.nest import Combine, Index
+from numtape_kernels.scalar import INT64, Expr
+
+
+@dataclass(frozen=True)
+class Arange(Pointwise):
+    start: int
+    step: int
+    count: int
+    name = "arange"
+
+    def infer(self, *operands: Type) -> Type:
+        return Type((self.count,), INT64)
+
+    def evaluate(self, *operands: Array) -> Array:
+        return self.start + self.step * np.arange(self.count, dtype=INT64)
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        return Index.total([(self.step, point[0])], self.start).value()
+
+
+@dataclass(frozen=True)
+class WrapIndex(Pointwise):
+    """Counts negative indices from the end, and refuses those out of range. Every shift passes here."""
+
+    axis: int
+    extent: int
+    name = "wrap_index"
+
+    def infer(self, *operands: Type) -> Type:
+        if operands[0].dtype != INT64:
+            raise TypeError(f"an index must be int64, not {operands[0].dtype}")
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        (index,) = operands
+        low, high = (index.min(), index.max()) if index.size else (0, -1)
+        if low < -self.extent or high >= self.extent:
+            culprit = high if high >= self.extent else low
+            raise IndexError(f"index {culprit} is out of bounds for axis {self.axis} with size {self.extent}")
+        return np.where(index < 0, index + self.extent, index) if low < 0 else index.copy()
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        index = operands[0].at(point)
+        wrapped = scalar.select(index < 0, index + self.extent, index)
+        return scalar.require((wrapped >= 0) & (wrapped < self.extent), wrapped)
+
+
+def _check(window: Window, source: Type, shifts: Sequence[Type]) -> None:
+    if not window.fits(source.shape):
+        raise ValueError(f"the window [{window}] of shape {window.shape} leaves shape {source.shape}")
+    if len(shifts) != len(window.shifted):
+        raise TypeError(f"the window [{window}] takes {len(window.shifted)} shifts")
+    for shift in shifts:
+        if shift.dtype != INT64 or not _broadcasts(shift.shape, window.shape):
+            raise TypeError(f"{shift} cannot shift a window of shape {window.shape}")
+
+
+def _broadcasts(shape: Shape, target: Shape) -> bool:
+    return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1], strict=False))
+
+
+@dataclass(frozen=True)
+class Read(Linear, View):
+    """`read(source, *shifts)`. With shifts, NumPy's result is a copy."""
+
+    window: Window
+    name = "read"
+
+    def infer(self, *operands: Type) -> Type:
+        source, *shifts = operands
+        _check(self.window, source, shifts)
+        return Type(self.window.shape, source.dtype)
+
+    def evaluate(self, *operands: Array) -> Array:
+        source, *shifts = operands
+        if not shifts or 0 in self.window.shape:
+            return self.window.view(source)
+        picked = source[self.window.coordinates(shifts)]
+        return picked if picked.shape == self.window.shape else np.broadcast_to(picked, self.window.shape).copy()
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        source, *shifts = operands
+        return source.at(self.window.point_in_source(point, [shift.broadcast(point) for shift in shifts]))
+
+    def transpose(self, cotangent: Node, operands: Sequence[Node], position: int) -> Contribution:
+        source, *shifts = operands
+        return lambda total: AddAt(self.window)(zeros(source.type) if total is None else total, cotangent, *shifts)
+
+
+@dataclass(frozen=True)
+class Write(Linear):
+    """`write(base, value, *shifts)`: a new array that differs from `base` in the window alone.
+
+    Whoever runs the graph reuses the memory of `base` if nothing needs it afterwards.
+    """
+
+    window: Window
+
+    @property
+    def combine(self) -> Combine | None:
+        return None
+
+    def infer(self, *operands: Type) -> Type:
+        base, value, *shifts = operands
+        _check(self.window, base, shifts)
+        if value.dtype != base.dtype or not _broadcasts(value.shape, self.window.shape):
+            raise ValueError(f"cannot write {value} into a window of shape {self.window.shape} in {base}")
+        return base
+
+    def evaluate(self, *operands: Array) -> Array:
+        return self.evaluate_in_place(np.array(operands[0]), *operands[1:])
+
+    def evaluate_in_place(self, base: Array, value: Array, *shifts: Array) -> Array:
+        raise NotImplementedError
+
+    def _in_c_order(self, value: Array, shifts: Sequence[Array]) -> tuple[tuple[Array, ...], Array]:
+        """Flat coordinates and values, since NumPy would visit others in the order of their memory."""
+        coordinates, shape = self.window.coordinates(shifts), self.window.shape
+        if not shape:
+            return coordinates, value
+        return tuple(np.broadcast_to(c, shape).ravel() for c in coordinates), np.broadcast_to(value, shape).flatten()
+
+
+@dataclass(frozen=True)
+class Update(Write):
+    """Where shifts repeat an element, the last write in C order wins."""
+
+    name = "update"
+
+    def evaluate_in_place(self, base: Array, value: Array, *shifts: Array) -> Array:
+        if shifts:
+            coordinates, value = self._in_c_order(value, shifts)
+            base[coordinates] = value
+        else:
+            view = self.window.view(base)
+            view[...] = value.copy() if np.may_share_memory(view, value) else value
+        return base
+
+    def transpose(self, cotangent: Node, operands: Sequence[Node], position: int) -> Node | None:
+        base, _, *shifts = operands
+        if position == 0:
+            overwrites_all = not shifts and math.prod(self.window.shape) == base.size
+            return None if overwrites_all else self(cotangent, constant(0, base.dtype), *shifts)
+        written = Read(self.window)(cotangent, *shifts)
+        if all(shift.size == 1 for shift in shifts):
+            return written
+        turn = Reshape(self.window.shape)(Arange(0, 1, math.prod(self.window.shape))())
+        last_turn = Read(self.window)(self(zeros(Type(base.shape, INT64)), turn, *shifts), *shifts)
+        return where(turn.eq(last_turn), written, 0)
+
+
+@dataclass(frozen=True)
+class AddAt(Write):
+    """Where the window repeats an element, all its terms add up."""
+
+    name = "add_at"
+
+    @property
+    def combine(self) -> Combine:
+        return "add"
+
+    def evaluate_in_place(self, base: Array, value: Array, *shifts: Array) -> Array:
+        if not self.window.shape:
+            base[self.window.coordinates(shifts)] += value
+        elif shifts or self.window.may_repeat:
+            np.add.at(base, *self._in_c_order(value, shifts))
+        else:
+            view = self.window.view(base)
+            view += value
+        return base
+
+    def transpose(self, cotangent: Node, operands: Sequence[Node], position: int) -> Node:
+        return cotangent if position == 0 else Read(self.window)(cotangent, *operands[2:])
+
+
+@dataclass(frozen=True)
+class Concatenate(Linear):
+    axis: int
+    name = "concatenate"
+
+    def infer(self, *operands: Type) -> Type:
+        (first, dtype), axis = operands[0], self.axis
+        for shape, other in operands:
+            if len(shape) != len(first) or shape[:axis] + shape[axis + 1 :] != first[:axis] + first[axis + 1 :]:
+                raise ValueError(f"cannot concatenate shapes {first} and {shape} along axis {axis}")
+            if other != dtype:
+                raise TypeError(f"concatenate needs operands of one dtype, not {dtype} and {other}")
+        return Type((*first[:axis], sum(shape[axis] for shape, _ in operands), *first[axis + 1 :]), dtype)
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.concatenate(operands, self.axis)
+
+    def windows(self, operands: Sequence[Node]) -> list[Window]:
+        """Where each operand lies in the result."""
+        found, start = [], 0
+        for operand in operands:
+            found.append(Window.slab(operand.shape, [start * (d == self.axis) for d in range(len(operand.shape))]))
+            start += operand.shape[self.axis]
+        return found
+
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Contribution]:
+        return [Read(w)(cotangent) if want else None for w, want in zip(self.windows(operands), wanted, strict=True)]

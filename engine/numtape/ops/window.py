@@ -1,0 +1,120 @@
+"""An index map: where each element of a selection lies in the array that it selects from."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from numtape.ir import Array, Shape
+from numtape.ops.primitive import Point
+from numtape_kernels.nest import Index
+from numtape_kernels.scalar import Expr
+
+
+class Window(NamedTuple):
+    """Along source axis `d`, element `i` lies at `starts[d] + sum(i[k] * steps[k][d]) + shift`.
+
+    The `shifted` axes each take their shift from an int64 operand that broadcasts to `shape`. So one
+    form covers slices, diagonals, sliding windows, single elements and integer-array indexing.
+    """
+
+    shape: Shape
+    starts: tuple[int, ...]
+    steps: tuple[tuple[int, ...], ...]
+    shifted: tuple[int, ...] = ()
+
+    @staticmethod
+    def slab(shape: Shape, starts: Sequence[int] | None = None) -> Window:
+        """A block of neighbouring elements, by default at the origin."""
+        rank = len(shape)
+        steps = tuple(tuple(int(k == d) for d in range(rank)) for k in range(rank))
+        return Window(shape, (0,) * rank if starts is None else tuple(starts), steps)
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether, shifts aside, two elements may be one. False if each axis moves a source axis by itself."""
+        moving = [step for step, n in zip(self.steps, self.shape, strict=True) if n > 1]
+        movers = [sum(step[d] != 0 for step in moving) for d in range(len(self.starts))]
+        return not all(any(n and count == 1 for n, count in zip(step, movers, strict=True)) for step in moving)
+
+    def fits(self, source: Shape) -> bool:
+        """Whether the window, before any shift, stays inside an array of this shape."""
+        if len(source) != len(self.starts):
+            return False
+        for d, (start, extent) in enumerate(zip(self.starts, source, strict=True)):
+            moves = [step[d] * (n - 1) for step, n in zip(self.steps, self.shape, strict=True)]
+            if start + sum(m for m in moves if m < 0) < 0 or start + sum(m for m in moves if m > 0) >= extent:
+                return 0 in self.shape
+        return True
+
+    def point_in_source(self, point: Point, shifts: Sequence[Expr]) -> Point:
+        shift_of = dict(zip(self.shifted, map(Index.of, shifts), strict=True))
+        return tuple(
+            Index.total(
+                [*zip((step[d] for step in self.steps), point, strict=True), (1, shift_of.get(d, Index()))],
+                start,
+            )
+            for d, start in enumerate(self.starts)
+        )
+
+    def view(self, source: Array) -> Array:
+        """The NumPy view of `source` for a window without shifts."""
+        key = _basic_index(self)
+        if key is not None:
+            return source[key]
+        if 0 in self.shape:
+            return np.empty(self.shape, source.dtype)
+        corner: Any = (*(slice(start, None) for start in self.starts), ...)
+        strides = [sum(n * stride for n, stride in zip(step, source.strides, strict=True)) for step in self.steps]
+        return as_strided(source[corner], self.shape, strides)
+
+    def coordinates(self, shifts: Sequence[Array]) -> tuple[Array, ...]:
+        """One integer array for each source axis. Together they broadcast to `shape`."""
+        found = list(_unshifted_coordinates(self))
+        for d, shift in zip(self.shifted, shifts, strict=True):
+            found[d] = shift if isinstance(found[d], int) and found[d] == 0 else found[d] + shift
+        return tuple(found)
+
+    def __str__(self) -> str:
+        def coordinate(d: int) -> str:
+            terms = [str(self.starts[d])] if self.starts[d] else []
+            for k, step in enumerate(self.steps):
+                if step[d] and self.shape[k] > 1:
+                    terms.append({1: "", -1: "-"}.get(step[d], f"{step[d]}*") + f"i{k}")
+            terms += [f"s{self.shifted.index(d)}"] if d in self.shifted else []
+            return "+".join(terms).replace("+-", "-") or "0"
+
+        return ", ".join(map(coordinate, range(len(self.starts))))
+
+
+@functools.lru_cache(maxsize=4096)
+def _basic_index(window: Window) -> tuple[Any, ...] | None:
+    """The window as slices, integers and new axes, if it can be written so."""
+    key: list[Any] = []
+    done = 0
+    for step, extent in zip(window.steps, window.shape, strict=True):
+        moved = [d for d, n in enumerate(step) if n]
+        if extent == 1:
+            key.append(None)
+        elif extent == 0 or len(moved) != 1 or moved[0] < done:
+            return None
+        else:
+            (d,) = moved
+            stop = window.starts[d] + extent * step[d]
+            key += [*window.starts[done:d], slice(window.starts[d], stop if stop >= 0 else None, step[d])]
+            done = d + 1
+    return (*key, *window.starts[done:], ...)
+
+
+@functools.lru_cache(maxsize=256)
+def _unshifted_coordinates(window: Window) -> list[Any]:
+    found: list[Any] = list(window.starts)
+    for k, (step, extent) in enumerate(zip(window.steps, window.shape, strict=True)):
+        for d, n in enumerate(step):
+            if n:
+                found[d] = found[d] + n * np.arange(extent).reshape(extent, *[1] * (len(window.shape) - k - 1))
+    return found

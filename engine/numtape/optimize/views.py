@@ -1,0 +1,81 @@
+"""Removes and merges views, and moves broadcasts past the work that they would repeat."""
+
+from numtape.ir import Node, Op, Type
+from numtape.ops.elementwise import AsType, Elementwise
+from numtape.ops.indexing import Read, Write
+from numtape.ops.linear import (
+    BroadcastTo,
+    Copy,
+    Reduction,
+    Reshape,
+    Transpose,
+    View,
+    broadcast,
+    fill_value,
+    full,
+)
+from numtape.ops.window import Window
+from numtape.optimize.rules import rule
+
+
+@rule(Copy)
+def _copy(op: Copy, type: Type, x: Node) -> Node:
+    return x
+
+
+@rule(AsType, BroadcastTo, Reshape)
+def _same_type(op: Op, type: Type, x: Node) -> Node | None:
+    return x if x.type == type else None
+
+
+@rule(Reduction)
+def _no_axes(op: Reduction, type: Type, x: Node) -> Node | None:
+    return None if op.axes else x
+
+
+@rule(BroadcastTo, Reshape)
+def _twice(op: Op, type: Type, x: Node) -> Node | None:
+    return op(*x.inputs) if x.op.__class__ is op.__class__ else None
+
+
+@rule(Transpose)
+def _transpose(op: Transpose, type: Type, x: Node) -> Node | None:
+    if isinstance(x.op, Transpose):
+        return Transpose(tuple(x.op.axes[axis] for axis in op.axes))(*x.inputs)
+    return x if list(op.axes) == sorted(op.axes) else None
+
+
+@rule(Read)
+def _read_all(op: Read, type: Type, x: Node, *shifts: Node) -> Node | None:
+    return x if op.window == Window.slab(x.shape) else None
+
+
+@rule(Write)
+def _write_all(op: Write, type: Type, base: Node, value: Node, *shifts: Node) -> Node | None:
+    if op.window != Window.slab(base.shape):
+        return None
+    return base + value if op.combine else broadcast(value, type.shape)
+
+
+@rule(View)
+def _view_of_fill(op: View, type: Type, x: Node, *shifts: Node) -> Node | None:
+    # A shifted read stays, or its index would go unchecked.
+    value = None if shifts or isinstance(op, BroadcastTo) else fill_value(x)
+    return None if value is None else full(type, value)
+
+
+@rule(Elementwise, AsType)
+def _broadcast_last(op: Op, type: Type, *operands: Node) -> Node | None:
+    if not any(isinstance(x.op, BroadcastTo) for x in operands):
+        return None
+    return broadcast(op(*(x.inputs[0] if isinstance(x.op, BroadcastTo) else x for x in operands)), type.shape)
+
+
+@rule(Reshape)
+def _unit_axes_before_broadcast(op: Reshape, type: Type, x: Node) -> Node | None:
+    if not isinstance(x.op, BroadcastTo) or [n for n in x.shape if n != 1] != [n for n in op.shape if n != 1]:
+        return None
+    (source,) = x.inputs
+    padded = (1,) * (len(x.shape) - len(source.shape)) + source.shape
+    extents = iter(n for n, whole in zip(padded, x.shape, strict=True) if whole != 1)
+    return broadcast(Reshape(tuple(1 if n == 1 else next(extents) for n in op.shape))(source), op.shape)

@@ -1,0 +1,43 @@
+"""Propagates zeros. Only derivatives, integers and bools absorb a product: the user's `0.0 * x` may be NaN."""
+
+from numtape.ir import Node, Op, Type
+from numtape.ops import arithmetic, logic
+from numtape.ops.elementwise import chain, chain_both
+from numtape.ops.indexing import AddAt, Concatenate, Update
+from numtape.ops.linear import Reduction, broadcast, fill_value, zeros
+from numtape.optimize.rules import rule
+
+
+def is_zero(node: Node) -> bool:
+    value = fill_value(node)
+    return value is not None and not any(value.tobytes())  # -0.0 is left alone
+
+
+@rule(chain)
+def _zero_derivative(op: Op, type: Type, derivative: Node, partial: Node) -> Node | None:
+    return zeros(type) if is_zero(derivative) else None
+
+
+@rule(chain_both, arithmetic.multiply, logic.bitwise_and)
+def _zero_factor(op: Op, type: Type, x: Node, y: Node) -> Node | None:
+    absorbs = op is chain_both or not type.is_float
+    return zeros(type) if absorbs and (is_zero(x) or is_zero(y)) else None
+
+
+@rule(arithmetic.add, logic.bitwise_or, logic.bitwise_xor)
+def _zero_term(op: Op, type: Type, x: Node, y: Node) -> Node | None:
+    if type.is_float:
+        return None  # adding 0.0 turns -0.0 into 0.0, which is why people write it
+    return broadcast(y, type.shape) if is_zero(x) else broadcast(x, type.shape) if is_zero(y) else None
+
+
+@rule(Reduction, Concatenate)
+def _only_zeros(op: Op, type: Type, *operands: Node) -> Node | None:
+    return zeros(type) if all(map(is_zero, operands)) else None
+
+
+@rule(AddAt, Update)
+def _write_zero(op: Op, type: Type, base: Node, value: Node, *shifts: Node) -> Node | None:
+    # A shifted write stays, or its index would go unchecked.
+    unchanged = is_zero(value) and not shifts and (isinstance(op, AddAt) or is_zero(base))
+    return base if unchanged else None

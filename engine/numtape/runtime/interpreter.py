@@ -1,0 +1,98 @@
+"""Runs a graph one op at a time. It drops each value after its last use, and writes in place where it can."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from numtape.ir import Array, Constant, Graph, Node
+from numtape.ops.indexing import Read, Write
+from numtape.ops.linear import BroadcastTo, View
+from numtape.runtime.eager import step_for
+
+
+class _Lazily(dict[int, Array]):
+    def __init__(self, load: Callable[[int], Array], known: dict[int, Array]) -> None:
+        super().__init__(known)
+        self._load = load
+
+    def __missing__(self, slot: int) -> Array:
+        self[slot] = self._load(slot)
+        return self[slot]
+
+
+class Interpreter:
+    """The results are new arrays that share no memory."""
+
+    def __init__(self, graph: Graph) -> None:
+        slots = {node: slot for slot, node in enumerate((*graph.inputs, *graph.nodes))}
+        memory = _Memory(graph)
+        self._constants = {slots[node]: node.op.data for node in graph.nodes if isinstance(node.op, Constant)}
+        self._steps = []
+        for position, node in enumerate(graph.nodes):
+            if not isinstance(node.op, Constant):
+                finished = [slots[x] for x in dict.fromkeys(node.inputs) if memory.last_use[x] == position]
+                operands = [slots[operand] for operand in node.inputs]
+                self._steps.append((memory.function(node, position), operands, slots[node], finished))
+        returned: dict[Node, None] = {}
+        self._outputs = []
+        for node in graph.outputs:
+            is_own = memory.owner[node] is node and node in memory.private and node not in returned
+            returned[node] = None
+            self._outputs.append((slots[node], np.asarray if is_own else np.array))
+
+    def __call__(self, load: Callable[[int], Array]) -> list[Array]:
+        """`load(i)` gives input `i`. It is called when that input is first needed."""
+        values: Any = _Lazily(load, self._constants)
+        fetch = values.__getitem__
+        for function, operands, result, finished in self._steps:
+            values[result] = function(*map(fetch, operands))
+            for slot in finished:
+                del values[slot]
+        return [finish(values[slot]) for slot, finish in self._outputs]
+
+
+class _Memory:
+    """Which values share memory, and when each block of it is last read."""
+
+    def __init__(self, graph: Graph) -> None:
+        #: The node whose memory a value lies in.
+        self.owner = {node: node for node in graph.inputs}
+        #: Owners whose memory the interpreter allocated.
+        self.private: dict[Node, None] = {}
+        self._stretched: dict[Node, None] = {}
+        written: dict[Node, None] = {}
+        for node in reversed(graph.nodes):
+            if isinstance(node.op, Write) or (node in written and isinstance(node.op, View)):
+                written[node.inputs[0]] = None
+        for node in graph.nodes:
+            source = node.inputs[0] if isinstance(node.op, View) and len(node.inputs) == 1 else None
+            # A read from memory that is written later makes a copy, so that the write need not.
+            if source is None or (isinstance(node.op, Read) and self.owner[source] in written):
+                self.owner[node] = node
+                if not isinstance(node.op, Constant):
+                    self.private[node] = None
+            else:
+                self.owner[node] = self.owner[source]
+                if source in self._stretched or _repeats_elements(node):
+                    self._stretched[node] = None
+        uses = [(x, position) for position, node in enumerate(graph.nodes) for x in node.inputs]
+        uses += [(node, len(graph.nodes)) for node in graph.outputs]
+        self.last_use = dict(uses)
+        self._last_read = {self.owner[node]: position for node, position in uses}
+
+    def function(self, node: Node, position: int) -> Callable[..., Array]:
+        op = node.op
+        if isinstance(op, Write) and node.shape != ():
+            base = node.inputs[0]
+            owner = self.owner[base]
+            is_writable = owner in self.private and owner.shape != () and base not in self._stretched
+            if is_writable and self._last_read[owner] == position:
+                return op.evaluate_in_place
+        if isinstance(op, Read) and len(node.inputs) == 1 and node in self.private:
+            return lambda source: op.evaluate(source).copy()
+        return step_for(op, tuple([operand.type for operand in node.inputs])).run
+
+
+def _repeats_elements(view: Node) -> bool:
+    return isinstance(view.op, BroadcastTo) or (isinstance(view.op, Read) and view.op.window.may_repeat)

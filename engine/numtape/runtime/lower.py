@@ -1,0 +1,242 @@
+"""Lowers a graph to loop nests: decides which values get a buffer, and which writes happen in place.
+
+Pointwise ops and tiny reductions are inlined into their users. A value is stored when it is costly
+and shared, or when a broadcast would compute it many times. Storing errs on the safe side, since
+fusion drops the buffer again if producer and users end up in one nest.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from numtape.ir import Array, Constant, DType, Graph, Node, Shape
+from numtape.ops.elementwise import Elementwise
+from numtape.ops.indexing import Concatenate, Write
+from numtape.ops.linear import Reshape, View, fill_value, merges_axes
+from numtape.ops.matmul import Matmul
+from numtape.ops.primitive import Point, Pointwise
+from numtape.ops.window import Window
+from numtape.runtime.usage import usage_of
+from numtape.runtime.values import TINY, Inlined, Values, locate
+from numtape_kernels import scalar
+from numtape_kernels.nest import (
+    Access,
+    Buffer,
+    Combine,
+    Nest,
+    Program,
+    Store,
+    dense_strides,
+    identity,
+    whole_space,
+)
+
+#: The most that a shared value may cost to be computed again by each user. A scalar may cost more,
+#: because it is computed outside the user's loops.
+_CHEAP = 3
+_CHEAP_SCALAR = 30
+
+#: The most that any inlined value may cost, and the longest chain of them.
+_MAX_COST = 150
+_MAX_DEPTH = 40
+
+#: The fewest multiplications in one matrix product for BLAS to beat an inlined loop.
+_LIBRARY_PRODUCT = 4096
+
+
+def lower(graph: Graph, input_strides: Sequence[tuple[int, ...]]) -> Program:
+    """`input_strides` are in elements. The program's outputs may have other shapes, of the same size."""
+    return _Lowering(graph, input_strides).program()
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, input_strides: Sequence[tuple[int, ...]]) -> None:
+        self._graph = graph
+        self._usage = usage_of(graph)
+        self._values = Values()
+        self._position = 0
+        self._constants: dict[Buffer, Array] = {}
+        self._inputs: dict[Buffer, None] = {}
+        for node, strides in zip(graph.inputs, input_strides, strict=True):
+            self._values.settle(node, Buffer(node.dtype, node.shape, strides))
+            self._inputs[self._values.homes[node]] = None
+
+    def program(self) -> Program:
+        for node in self._graph.nodes:
+            self._lower(node)
+            self._position += 1
+        outputs: dict[Buffer, None] = {}
+        for node in self._graph.outputs:
+            buffer = self._values.homes.get(node)
+            if buffer is None or buffer in outputs or not self._is_temporary(buffer):
+                buffer = self._values.copy(node)
+            buffer.strides = buffer.strides or self._result_strides(node, buffer)
+            outputs[buffer] = None
+        return Program(tuple(self._inputs), tuple(outputs), self._constants, tuple(self._values.nests))
+
+    def _result_strides(self, node: Node, buffer: Buffer) -> tuple[int, ...]:
+        """C order, unless an input of the same shape is in Fortran order."""
+        backwards = dense_strides(buffer.shape, range(len(buffer.shape))[::-1])
+        model = next((b for b in self._inputs if b.shape == buffer.shape == node.shape), None)
+        return backwards if model is not None and model.strides == backwards else dense_strides(buffer.shape)
+
+    def _is_temporary(self, buffer: Buffer) -> bool:
+        return buffer not in self._inputs and buffer not in self._constants
+
+    def _lower(self, node: Node) -> None:
+        op, values = node.op, self._values
+        if node.size == 0:
+            values.settle(node, Buffer(node.dtype, node.shape))
+        elif isinstance(op, Constant) and node.shape != ():
+            buffer = Buffer(node.dtype, node.shape, dense_strides(node.shape))
+            self._constants[buffer] = np.ascontiguousarray(op.data)
+            values.settle(node, buffer)
+        elif isinstance(op, Write):
+            self._write(node, op)
+        elif isinstance(op, Concatenate):
+            self._concatenate(node, op)
+        elif isinstance(op, Reshape) and (
+            node.inputs[0] in values.homes or merges_axes(op.shape, node.inputs[0].shape)
+        ):
+            self._reshape(node)
+        elif isinstance(op, Pointwise | Constant):
+            self._inline_or_store(node, terms=1)
+        else:
+            self._contract(node)
+
+    def _inline_or_store(self, node: Node, terms: int) -> None:
+        values, use = self._values, self._usage[node]
+        parts = [values.needs(operand) for operand in dict.fromkeys(node.inputs)]
+        how = Inlined(
+            terms * (_cost(node) + sum(part.cost for part in parts)),
+            1 + max((part.depth for part in parts), default=0),
+            {buffer: None for part in parts for buffer in part.buffers},
+        )
+        values.inline(node, how)
+        if node.size == 1:
+            worth_storing = use.users > 1 and how.cost > _CHEAP_SCALAR
+        else:
+            wide_reads = sum(buffer.size >= node.size for buffer in how.buffers)
+            is_cheap = how.cost <= _CHEAP and wide_reads <= 1
+            worth_storing = how.cost > 0 and (use.repeated or (use.users > 1 and not is_cheap))
+        if worth_storing or use.last == math.inf or how.cost > _MAX_COST or how.depth > _MAX_DEPTH:
+            values.settle(node, values.copy(node))
+
+    def _reshape(self, node: Node) -> None:
+        (source,) = node.inputs
+        buffer = self._values.homes.get(source)
+        if buffer is None or merges_axes(node.shape, buffer.shape):
+            if buffer is None or not _may_be_in_c_order(buffer):
+                buffer = self._values.copy(source)
+            buffer.strides = dense_strides(buffer.shape)
+        self._values.settle(node, buffer)
+
+    def _contract(self, node: Node) -> None:
+        terms = self._values.terms(node)
+        if terms.per_element <= TINY:
+            self._inline_or_store(node, terms.per_element)
+            return
+        buffer = Buffer(node.dtype, node.shape, initial=identity(terms.combine, node.dtype))
+
+        def statement(point: Point) -> Store:
+            kept = tuple(index for axis, index in enumerate(point) if axis not in terms.combined)
+            return Store(Access(buffer, kept), terms.at(point), terms.combine)
+
+        if isinstance(node.op, Matmul) and _suits_library(node, node.op):
+            self._library_product(node, node.op, buffer)
+        else:
+            self._values.emit(terms.shape, statement)
+        self._values.settle(node, buffer)
+
+    def _library_product(self, node: Node, op: Matmul, result: Buffer) -> None:
+        letters = op.extents(*(operand.shape for operand in node.inputs))
+        extents, point = whole_space(list(letters.values()))
+        at = dict(zip(letters, point, strict=True))
+        factors = []
+        for operand, term in zip(node.inputs, (op.left, op.right), strict=True):
+            where = tuple(at[letter] for letter in term)
+            factor = self._values.source(operand).at(where)
+            spanned = sum(extent > 1 for extent in operand.shape)
+            if factor.op != "load" or factor.args or len(factor.attr.axes) < spanned:
+                factor = Access(self._values.copy(operand), where).load()
+            factors.append(factor)
+        store = Store(Access(result, point[: len(node.shape)]), factors[0] * factors[1], "add")
+        self._values.nests.append(Nest(extents, (store,), is_product=True))
+
+    def _concatenate(self, node: Node, op: Concatenate) -> None:
+        buffer = Buffer(node.dtype, node.shape)
+        for piece, window in zip(node.inputs, op.windows(node.inputs), strict=True):
+            self._fill_window(buffer, node.shape, window, [piece])
+        self._values.settle(node, buffer)
+
+    def _write(self, node: Node, op: Write) -> None:
+        buffer = self._overwritable(node, op)
+        self._fill_window(buffer, node.shape, op.window, node.inputs[1:], op.combine)
+        self._values.settle(node, buffer)
+
+    def _fill_window(
+        self,
+        buffer: Buffer,
+        shape: Shape,
+        window: Window,
+        operands: Sequence[Node],
+        combine: Combine | None = None,
+    ) -> None:
+        def statement(point: Point) -> Store:
+            value, *shifts = (self._values.source(operand).broadcast(point) for operand in operands)
+            return Store(locate(buffer, shape, window.point_in_source(point, shifts)), value, combine)
+
+        self._values.emit(window.shape, statement)
+
+    def _overwritable(self, node: Node, op: Write) -> Buffer:
+        """A buffer that holds the base of a write, and that nothing else needs as it is."""
+        values, (base, *operands) = self._values, node.inputs
+        if (fill := fill_value(base)) is not None and 0 not in op.window.shape:
+            return Buffer(node.dtype, node.shape, initial=fill)
+        buffer = values.homes.get(base)
+        if buffer is None or not self._is_temporary(buffer):
+            return values.copy(base)
+        needed = [
+            value
+            for value in values.dependents[buffer]
+            if buffer in values.needs(value).buffers and (self._usage[value].last > self._position or value in operands)
+        ]
+        # Saving the few elements that are still needed beats copying the whole array.
+        if any(value in values.homes for value in needed) or sum(v.size for v in needed) > buffer.size:
+            return values.copy(base)
+        for value in needed:
+            values.settle(value, values.copy(value))
+        values.dependents[buffer] = {}
+        return buffer
+
+
+def _may_be_in_c_order(buffer: Buffer) -> bool:
+    wanted = dense_strides(buffer.shape)
+    return all(n == 1 or a == b for n, a, b in zip(buffer.shape, buffer.strides or wanted, wanted, strict=True))
+
+
+def _suits_library(node: Node, op: Matmul) -> bool:
+    extents = op.extents(*(operand.shape for operand in node.inputs))
+    sides = [
+        max((n for letter, n in extents.items() if letter not in term), default=1)
+        for term in (op.left, op.right, op.result)
+    ]
+    fits = max(extents.values()) < 2**31
+    return node.type.is_float and fits and min(sides) > TINY and math.prod(sides) >= _LIBRARY_PRODUCT
+
+
+def _cost(node: Node) -> int:
+    """What the node adds to the cost of each element, or of each term."""
+    if isinstance(node.op, Elementwise):
+        return _body_cost(node.op, tuple(operand.dtype for operand in node.inputs))
+    if isinstance(node.op, View):
+        return _CHEAP * any(shift.size > 1 for shift in node.inputs[1:])
+    return 1 if node.inputs else 0
+
+
+@functools.cache
+def _body_cost(op: Elementwise, dtypes: tuple[DType, ...]) -> int:
+    operands = [scalar.make("operand", dtype, attr=slot) for slot, dtype in enumerate(dtypes)]
+    return scalar.cost(expr for expr in scalar.walk([op.body(*operands)]) if expr.op != "operand")

@@ -1,0 +1,129 @@
+"""Where each value lives while a graph is lowered: in a buffer, or nowhere, to be computed where it is used."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from numtape.ir import Constant, Node, Shape
+from numtape.ops import arithmetic
+from numtape.ops.linear import reshaped_point
+from numtape.ops.primitive import Contraction, Point, Pointwise, Source, Terms
+from numtape_kernels import scalar
+from numtape_kernels.nest import Access, Buffer, Combine, Index, Nest, Store, identity, whole_space
+from numtape_kernels.scalar import Expr
+
+#: An axis this short is written out, element by element, instead of being a loop.
+TINY = 4
+_MAX_UNROLLED_COST = 240
+_MIN_POINTS_TO_UNROLL = 32
+
+#: Gives the store that a nest makes at a point.
+Statement: TypeAlias = Callable[[Point], Store]
+
+_MERGE: dict[Combine, Callable[[Expr, Expr], Expr]] = {
+    "add": arithmetic.add.body,
+    "max": scalar.maximum,
+    "min": scalar.minimum,
+}
+
+
+class Inlined(NamedTuple):
+    """What it takes to compute one element of a value that has no buffer."""
+
+    cost: int
+    depth: int
+    buffers: dict[Buffer, None]
+
+
+class Values:
+    def __init__(self) -> None:
+        self.nests: list[Nest] = []
+        #: A buffer's shape may be another arrangement, in C order, of its value's shape.
+        self.homes: dict[Node, Buffer] = {}
+        self.inlined: dict[Node, Inlined] = {}
+        #: The values that live in each buffer, or are computed from it.
+        self.dependents: dict[Buffer, dict[Node, None]] = {}
+        self._elements: dict[tuple[Node, Point], Expr] = {}
+
+    def settle(self, node: Node, home: Buffer) -> None:
+        self.homes[node] = home
+        self.inlined.pop(node, None)
+        self._elements.clear()  # they may refer to where the value was before
+        self.dependents.setdefault(home, {})[node] = None
+
+    def inline(self, node: Node, how: Inlined) -> None:
+        self.inlined[node] = how
+        for buffer in how.buffers:
+            self.dependents.setdefault(buffer, {})[node] = None
+
+    def needs(self, node: Node) -> Inlined:
+        return Inlined(0, 0, {self.homes[node]: None}) if node in self.homes else self.inlined[node]
+
+    def element(self, node: Node, point: Point) -> Expr:
+        expr = self._elements.get((node, point))
+        if expr is None:
+            expr = self._elements[node, point] = self._element(node, point)
+        return expr
+
+    def _element(self, node: Node, point: Point) -> Expr:
+        if node in self.homes:
+            return locate(self.homes[node], node.shape, point).load()
+        op = node.op
+        if isinstance(op, Constant):
+            return scalar.const(op.data, node.dtype)
+        if isinstance(op, Pointwise):
+            return op.element(point, *map(self.source, node.inputs))
+        terms, kept = self.terms(node), iter(point)
+        if terms.per_element == 0:
+            return scalar.const(identity(terms.combine, node.dtype), node.dtype)
+        choices = [
+            map(Index, range(n)) if axis in terms.combined else [next(kept)] for axis, n in enumerate(terms.shape)
+        ]
+        return functools.reduce(_MERGE[terms.combine], map(terms.at, itertools.product(*choices)))
+
+    def source(self, node: Node) -> Source:
+        return Source(node.shape, functools.partial(self.element, node))
+
+    def terms(self, node: Node) -> Terms:
+        assert isinstance(node.op, Contraction), f"{node.op} has no lowering"
+        return node.op.terms(*map(self.source, node.inputs))
+
+    def copy(self, node: Node) -> Buffer:
+        """Compute `node` into a new buffer."""
+        buffer = Buffer(node.dtype, node.shape)
+        self.emit(node.shape, lambda point: Store(Access(buffer, point), self.element(node, point)))
+        return buffer
+
+    def emit(self, shape: Shape, statement: Statement) -> None:
+        """Add the nest that makes a store at every point of `shape`."""
+        if 0 in shape:
+            return
+        extents, point = whole_space(shape)
+        nest = Nest(extents, (statement(point),))
+        tiny = _axes_to_unroll(shape, nest)
+        if tiny:
+            extents, point = whole_space([1 if axis in tiny else n for axis, n in enumerate(shape)])
+            choices = [map(Index, range(n)) if axis in tiny else [point[axis]] for axis, n in enumerate(shape)]
+            nest = Nest(extents, tuple(map(statement, itertools.product(*choices))))
+        self.nests.append(nest)
+
+
+def locate(buffer: Buffer, shape: Shape, point: Point) -> Access:
+    return Access(buffer, reshaped_point(point, shape, buffer.shape))
+
+
+def _axes_to_unroll(shape: Shape, nest: Nest) -> list[int]:
+    """The tiny axes, such as x, y and z, that would keep a nest from vectorizing or from fusing."""
+    rank, target = len(nest.extents), nest.stores[0].target
+    runs_flat = all(len(access.axes) in (0, rank) for access in nest.accesses)
+    if runs_flat or target.shifts or nest.points < TINY * _MIN_POINTS_TO_UNROLL:
+        return []
+    tiny, copies = [], 1
+    for axis in reversed(range(len(shape))):
+        more = copies * shape[axis]
+        affordable = more * nest.cost <= _MAX_UNROLLED_COST and nest.points // more >= _MIN_POINTS_TO_UNROLL
+        if 1 < shape[axis] <= TINY and more <= TINY**2 and affordable:
+            tiny.append(axis)
+            copies = more
+    return tiny
