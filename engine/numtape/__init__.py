@@ -1,1 +1,36 @@
-"""Gradients of ordinary NumPy code, compiled to fused native kernels."""
+"""Gradients of ordinary NumPy code, compiled to fused native kernels.
+
+The names in `__all__` are the public interface. Every submodule is private.
+"""
+
+from numtape.array import Tensor
+from numtape.array.backward import tensor
+from numtape.errors import Error, InplaceError, TraceEscapeError, UnsupportedError
+from numtape.ir import Graph
+from numtape.tape.scopes import inplace_policy, no_grad
+from numtape.transforms.check import check_grads
+from numtape.transforms.differentiate import grad, jvp, stop_gradient, value_and_grad, vjp
+from numtape.transforms.jit import jit
+from numtape.transforms.tracing import trace
+from numtape_kernels.cpu.pool import set_num_threads
+
+__all__ = [
+    "Error",
+    "Graph",
+    "InplaceError",
+    "Tensor",
+    "TraceEscapeError",
+    "UnsupportedError",
+    "check_grads",
+    "grad",
+    "inplace_policy",
+    "jit",
+    "jvp",
+    "no_grad",
+    "set_num_threads",
+    "stop_gradient",
+    "tensor",
+    "trace",
+    "value_and_grad",
+    "vjp",
+]

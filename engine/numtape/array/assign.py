@@ -1,0 +1,92 @@
+"""Writes into Tensors, with NumPy's rules for casting and broadcasting the value."""
+
+from typing import Any
+
+import numpy as np
+
+from numtape.array.convert import as_tensor, cell_of
+from numtape.array.dispatch import implements
+from numtape.array.escape import plain
+from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import InplaceError, Site, message
+from numtape.ir import Shape
+from numtape.ops.indexing import Update, Write
+from numtape.ops.linear import Reshape
+from numtape.tape.cell import Cell
+from numtape.tape.record import apply
+from numtape.tape.scopes import Differentiation, open_scopes, setting
+from numtape.tape.storage import Selection, write
+
+
+def assign(target: Tensor, selection: Selection | None, value: Any, kind: type[Write] = Update) -> None:
+    """Write `value` into a selection of the target's storage, by default into the target itself."""
+    check_writable(target)
+    selection = selection or target._selection or Selection(target._layout)
+    cell = _fitted(cell_of(value, target.dtype), selection.layout.shape)
+    if not target._detached:
+        write(target._storage, selection, kind, cell)
+        return
+    if any(isinstance(scope, Differentiation) for scope in open_scopes(cell)):
+        raise InplaceError(
+            message(
+                "a value that is being differentiated was written through .detach(), which would hide its gradient.",
+                "Write into x.detach().copy(), or into x itself.",
+            )
+        )
+    with setting("grad_enabled", False):
+        write(target._storage, selection, kind, cell)
+
+
+def check_writable(target: Tensor) -> None:
+    if isinstance(target, Scalar):
+        raise TypeError(message("a scalar cannot be written. Rebind the name instead."))
+    if target._read_only:
+        raise ValueError(message(f"assignment destination is read-only: {target._read_only}.", "Write to a .copy()."))
+
+
+def _fitted(cell: Cell, shape: Shape) -> Cell:
+    given = cell.type.shape
+    trimmed = given[max(len(given) - len(shape), 0) :]
+    fits = all(n in (1, m) for n, m in zip(trimmed[::-1], shape[::-1], strict=False))
+    if not fits or any(n != 1 for n in given[: len(given) - len(trimmed)]):
+        raise ValueError(message(f"could not broadcast input array from shape {given} into shape {shape}"))
+    return cell if trimmed == given else apply(Reshape(trimmed), cell)
+
+
+def check_cast(value: Any, dtype: Any, casting: Any) -> None:
+    source = as_tensor(value)
+    found = np.result_type(source.dtype.type(0).item(), dtype) if source._weak else source.dtype
+    if not np.can_cast(found, dtype, casting):
+        raise TypeError(
+            message(f"Cannot cast array data from {found!r} to {dtype!r} according to the rule {casting!r}")
+        )
+
+
+@implements("deliver")
+def deliver(result: Any, out: Any, casting: str = "same_kind", *, broadcasts: bool = False) -> Any:
+    """Put a result into the `out` argument, which may be a plain array if that loses nothing."""
+    if not isinstance(out, Tensor | np.ndarray):
+        raise TypeError(message("return arrays must be of ArrayType"))
+    shape = np.shape(result)
+    if (np.broadcast_shapes(shape, out.shape) if broadcasts else shape) != out.shape:
+        raise ValueError(message(f"output operand with shape {out.shape} doesn't match the result's shape {shape}"))
+    check_cast(result, out.dtype, casting)
+    if isinstance(out, Tensor):
+        assign(out, None, result)
+    else:
+        out[...] = plain(as_tensor(result), "A write into a plain NumPy array", "implicit")
+    return out
+
+
+def apart_from(target: Any, operands: Any) -> list[Any]:
+    """`operands`, with those in the target's storage copied, so that `y *= x` keeps the `y` that its gradient needs."""
+    if not isinstance(target, Tensor) or not any(isinstance(x, Tensor) and x._storage.node for x in operands):
+        return list(operands)
+    return [x.copy("K") if isinstance(x, Tensor) and x._storage is target._storage else x for x in operands]
+
+
+@implements("bump_version")
+def bump_version(tensor: Tensor, site: Site) -> None:
+    check_writable(tensor)
+    assert tensor._storage.epoch is not None
+    tensor._storage.epoch = tensor._storage.epoch.end(site, lost=True)

@@ -1,0 +1,105 @@
+"""Leaf Tensors, and `Tensor.backward`."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from numtape.array.convert import as_tensor, cell_of, holds_tensor, memory_order, new_array, supported
+from numtape.array.dispatch import implements
+from numtape.array.tensor import Tensor
+from numtape.errors import Error, message, unsupported
+from numtape.tape.derivative import ONE, Tape
+from numtape.tape.record import duplicate, track
+from numtape.tape.scopes import BACKWARD, no_grad, setting
+
+
+def tensor(
+    data: Any,
+    requires_grad: bool = False,
+    dtype: Any = None,
+    device: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A new Tensor with a copy of `data`.
+
+    With `requires_grad`, `backward` fills its `.grad`. The `name` appears in error messages.
+    A Tensor as `data` passes its gradient on, unless `requires_grad` starts a new one here.
+    """
+    if device not in (None, "cpu"):
+        raise unsupported(f"the device {device!r}", 'Use "cpu".')
+    dtype = None if dtype is None else supported(dtype)
+    source = as_tensor(data if dtype is None or holds_tensor(data) else np.asanyarray(data, dtype))
+    if not requires_grad:
+        cell = duplicate(cell_of(source, dtype))
+    elif (dtype or source.dtype).kind != "f":
+        raise TypeError(
+            message(
+                f"only floating-point Tensors can require a gradient, and this one is {dtype or source.dtype}.",
+                "Pass dtype=float.",
+            )
+        )
+    else:
+        with no_grad():
+            cell = track(duplicate(cell_of(source, dtype)), BACKWARD)
+    result = new_array(cell, memory_order(source, "K"))
+    assert cell.epoch is not None
+    cell.epoch.name = name
+    if requires_grad and cell.node is not None:
+        cell.node.leaf = weakref.ref(result)
+    return result
+
+
+@implements("deepcopy")
+def deepcopy(original: Tensor) -> Tensor:
+    node, epoch = original._storage.node, original._storage.epoch
+    if node is None or node.leaf is None or node.leaf() is not original:
+        copy: Tensor = original.copy("K")
+        return copy
+    leaf = tensor(original, requires_grad=True, name=epoch.name if epoch else None)
+    leaf.grad = original.grad
+    return leaf
+
+
+@implements("set_grad")
+def set_grad(leaf: Tensor, value: Any) -> None:
+    if value is not None and np.shape(value) != leaf.shape:
+        raise ValueError(message(f"a gradient of shape {np.shape(value)} does not fit a Tensor of shape {leaf.shape}"))
+    if value is not leaf._grad:
+        with no_grad():
+            leaf._grad = None if value is None else tensor(value, dtype=leaf.dtype)
+
+
+@implements("backward")
+def backward(result: Tensor, gradient: Any, retain_graph: bool) -> None:
+    if not result.requires_grad:
+        raise Error(
+            message(
+                "backward() was called on a Tensor that does not depend on any that requires a gradient.",
+                "Make the inputs with nt.tensor(..., requires_grad=True), and compute outside nt.no_grad().",
+            )
+        )
+    if gradient is None and result.size != 1:
+        raise ValueError(
+            message(
+                f"backward() needs a scalar, but this Tensor has shape {result.shape}.",
+                "Reduce it, as in y.sum().backward(), or pass gradient= with that shape.",
+            )
+        )
+    if gradient is not None and np.shape(gradient) != result.shape:
+        raise ValueError(message(f"gradient= has shape {np.shape(gradient)}, but the Tensor has shape {result.shape}"))
+    with setting("grad_enabled", True):
+        tape = Tape(BACKWARD, [result._cell()])
+    leaves = [node.leaf() if node.leaf else None for node in tape.inputs]
+    with no_grad():
+        adjoints = tape.pull_back([ONE if gradient is None else duplicate(cell_of(gradient, result.dtype))])
+        totals = {}
+        for leaf, adjoint in zip(leaves, adjoints, strict=True):
+            if leaf is not None:
+                total = np.zeros_like(leaf) if adjoint is None else new_array(adjoint)
+                totals[leaf] = total if leaf.grad is None else new_array(cell_of(leaf.grad + total))
+    # Only now, when nothing more can fail.
+    for leaf, total in totals.items():
+        leaf._grad = total
+    if not retain_graph:
+        tape.release()

@@ -1,0 +1,78 @@
+"""What a Tensor is made of: a storage, and a selection of its elements."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from numtape.ir import DType, Shape
+from numtape.ops.linear import StopGradient
+from numtape.tape.cell import Cell
+from numtape.tape.layout import Layout
+from numtape.tape.record import apply
+from numtape.tape.storage import Selection, layout_of, read
+
+
+class TensorBase:
+    """The state of a Tensor. The rest of numtape reads it directly; users may not."""
+
+    __slots__ = ("__weakref__", "_detached", "_grad", "_read_only", "_selection", "_storage", "_weak")
+
+    def __init__(self, storage: Cell, selection: Selection | None = None) -> None:
+        if not isinstance(storage, Cell):
+            raise TypeError("Tensor is not called directly. Make one with numtape.tensor(data).")
+        self._storage = storage
+        #: None is the whole storage.
+        self._selection = selection
+        self._detached = False
+        #: Why writes are refused, if they are.
+        self._read_only: str | None = None
+        #: Stands for a Python number, which takes the dtype of the array beside it.
+        self._weak = False
+        self._grad: object = None
+
+    def _cell(self) -> Cell:
+        """The current value."""
+        cell = self._storage if self._selection is None else read(self._storage, self._selection)
+        if self._detached and cell.node is not None:
+            shared, cell = cell, apply(StopGradient(), cell)
+            cell.epoch, cell.layout = shared.epoch, shared.layout
+        return cell
+
+    @property
+    def _layout(self) -> Layout:
+        return layout_of(self._storage) if self._selection is None else self._selection.layout
+
+    @property
+    def shape(self) -> Shape:
+        return self._storage.type.shape if self._selection is None else self._selection.layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._storage.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes, as NumPy would lay this array out."""
+        return tuple(stride * self.dtype.itemsize for stride in self._layout.strides)
+
+
+#: The dtypes that numtape computes with, by their character codes.
+DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(np.dtype(code).name) for code in "?bhilqBHILQfd"}

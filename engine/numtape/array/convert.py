@@ -1,0 +1,154 @@
+"""Between users' values, Tensors and cells. Functions on Tensors are written with these."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from numtape.array.base import DTYPES
+from numtape.array.dispatch import FUNCTIONS
+from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import message, unsupported
+from numtape.ir import Array, DType, Op, Shape, Type
+from numtape.ops.elementwise import AsType
+from numtape.tape.cell import FOREIGN, Cell
+from numtape.tape.layout import Layout, c_layout, layout_like
+from numtape.tape.record import apply
+from numtape.tape.storage import Selection
+from numtape.tape.versions import Epoch
+from numtape_kernels.nest import dense_strides
+
+
+def supported(dtype: Any) -> DType:
+    """`dtype` in native byte order, if numtape can compute with it."""
+    found = DTYPES.get(dtype) if isinstance(dtype, np.dtype) else None
+    if found is None:
+        dtype = np.dtype(dtype)
+        found = DTYPES.get(dtype.newbyteorder("="))
+        if found is None:
+            raise unsupported(f"the dtype {dtype}", "Use float32, float64, an integer dtype or bool.")
+    return found
+
+
+def plain_array(value: Any) -> Array:
+    """A user's value as an ndarray of a supported dtype. It may share the user's memory."""
+    if type(value) is not np.ndarray:
+        if isinstance(value, np.ma.MaskedArray | np.matrix):
+            raise unsupported(
+                f"{type(value).__name__}, whose arithmetic is not that of a plain array",
+                "Convert it with np.asarray or .filled(), and apply any mask with np.where.",
+            )
+        value = np.asarray(value)
+    dtype = supported(value.dtype)
+    return value if dtype == value.dtype else value.astype(dtype)
+
+
+def as_tensor(value: Any) -> Tensor:
+    """`value` as a Tensor to read from. It shares the memory of a plain array."""
+    if isinstance(value, Tensor):
+        return value
+    if type(value) in (list, tuple) and holds_tensor(value):
+        stacked: Tensor = FUNCTIONS[np.stack](value)
+        return stacked
+    data = plain_array(value)
+    cell = Cell(Type(data.shape, data.dtype), data)
+    if data.ndim == 0:
+        cell.data = data[()]
+        scalar = Scalar(cell)
+        scalar._weak = type(value) in (int, float)
+        return scalar
+    cell.epoch = FOREIGN
+    if not data.flags.c_contiguous:
+        cell.layout = layout_like(data.shape, data.strides, data.itemsize)
+    tensor = Tensor(cell)
+    tensor._read_only = "it is a view of a plain array"
+    return tensor
+
+
+def holds_tensor(value: Any) -> bool:
+    return isinstance(value, Tensor) or (type(value) in (list, tuple) and any(map(holds_tensor, value)))
+
+
+def cell_of(value: Any, dtype: DType | None = None) -> Cell:
+    """The current value of a Tensor or of anything array-like, cast to `dtype` if one is given."""
+    if dtype is not None and type(value) in (float, int, bool):
+        return Cell(Type((), dtype), dtype.type(value))
+    cell = as_tensor(value)._cell()
+    return cell if dtype is None or cell.type.dtype == dtype else apply(AsType(dtype), cell)
+
+
+def new_array(cell: Cell, order: Sequence[int] | None = None) -> Tensor:
+    """A Tensor whose storage is `cell`, which must own its data. `order` lists its axes, outermost first."""
+    cell.epoch = cell.epoch or Epoch()
+    if order is not None and list(order) != sorted(order):
+        cell.layout = Layout(cell.type.shape, dense_strides(cell.type.shape, order))
+    return Tensor(cell)
+
+
+def new_result(cell: Cell, order: Sequence[int] | None = None) -> Tensor:
+    """Like `new_array`, except that without dimensions it is a scalar, as NumPy's results are."""
+    return new_array(cell, order) if cell.type.shape else Scalar(cell)
+
+
+def compute(op: Op, *operands: Any, dtype: DType | None = None) -> Tensor:
+    """Apply an op that is not a view, to operands cast to `dtype` if one is given."""
+    return new_result(apply(op, *[cell_of(operand, dtype) for operand in operands]))
+
+
+def view(tensor: Tensor, layout: Layout, read_only: str | None = None) -> Tensor:
+    """Other elements of the same storage, or the same ones in another arrangement."""
+    if isinstance(tensor, Scalar):
+        tensor = tensor.astype(tensor.dtype)
+        tensor = new_array(tensor._storage)
+    return select(tensor, Selection(layout, tensor._selection.picks if tensor._selection else ()), read_only)
+
+
+def select(tensor: Tensor, selection: Selection, read_only: str | None = None) -> Tensor:
+    result = Tensor(tensor._storage, selection)
+    result._detached, result._read_only = tensor._detached, read_only or tensor._read_only
+    return result
+
+
+def result_type(*values: Any) -> DType:
+    """NumPy's promotion, in which Python numbers and the Tensors that stand for them are weak."""
+
+    def stand_in(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return value.dtype.type(0).item() if value._weak else value.dtype
+        return as_tensor(value).dtype if type(value) in (list, tuple) else value
+
+    return supported(np.result_type(*map(stand_in, values)))
+
+
+def memory_order(tensor: Tensor, order: str | None) -> list[int]:
+    """The axes of a copy made with NumPy's `order` argument, outermost first."""
+    layout, axes = tensor._layout, list(range(tensor.ndim))
+    match (order or "K").upper():
+        case "C":
+            return axes
+        case "F":
+            return axes[::-1]
+        case "A":
+            return axes[::-1] if layout.is_dense(axes[::-1]) and not layout.is_dense(axes) else axes
+        case "K":
+            return axes if layout.is_dense(axes) else axes[::-1] if layout.is_dense(axes[::-1]) else layout.order
+    raise ValueError(message(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})"))
+
+
+def elementwise_order(operands: Sequence[Any], shape: Shape) -> list[int] | None:
+    """The order of axes that NumPy gives the result of a ufunc. None is C order."""
+    if len(shape) < 2:
+        return None
+    layouts = [as_tensor(x)._layout for x in operands if type(x) not in (float, int, bool)]
+    if all(layout is c_layout(layout.shape) for layout in layouts):
+        return None
+    return _iteration_order(tuple([layout._replace(offset=0) for layout in layouts]))
+
+
+@functools.lru_cache(maxsize=1024)
+def _iteration_order(layouts: tuple[Layout, ...]) -> list[int]:
+    # With extents cut to 2, NumPy's iterator allocates next to nothing and decides as it would.
+    phantoms = [x._replace(shape=tuple(min(n, 2) for n in x.shape)).phantom() for x in layouts]
+    result = np.nditer([*phantoms, None], ["zerosize_ok"], order="K").operands[-1]
+    return Layout(result.shape, result.strides).order

@@ -1,0 +1,85 @@
+"""The tables behind NumPy's dispatch, and what happens to a call that is in none of them."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from numtape.array.base import TensorBase
+from numtape.array.escape import exported, plain
+from numtape.errors import UnsupportedError, unsupported
+from numtape.tape.scopes import context, open_scopes
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: numtape's version of each NumPy function. Tensor's own operations are here too, under their names.
+FUNCTIONS: dict[object, Callable[..., Any]] = {}
+
+#: Their results have no derivative, so NumPy may compute them from any Tensor that has data.
+_PIECEWISE_CONSTANT = (
+    *(np.allclose, np.isclose, np.array_equal, np.array_equiv, np.isin, np.isneginf, np.isposinf),
+    *(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.lexsort),
+    *(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.digitize, np.searchsorted),
+    *(np.array2string, np.array_repr, np.array_str),
+)
+
+
+def implements(*keys: object) -> Callable[[F], F]:
+    """Register a function as numtape's version of these. It is given `out=` for free."""
+
+    def register(function: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
+def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run numtape's version of a NumPy function."""
+    ours = FUNCTIONS.get(function)
+    if ours is None:
+        return with_numpy(function, name_of(function), args, kwargs)
+    out = kwargs.get("out")
+    options = {k: v for k, v in kwargs.items() if k != "out" and v is not np._NoValue} if kwargs else kwargs
+    try:
+        result = ours(*args, **options)
+    except TypeError:
+        try:
+            inspect.signature(ours).bind(*args, **options)
+        except TypeError as mismatch:
+            return with_numpy(function, f"this call of {name_of(function)} ({mismatch})", args, kwargs)
+        raise
+    return result if out is None else FUNCTIONS["deliver"](result, out)
+
+
+def name_of(function: Any) -> str:
+    module = getattr(function, "__module__", None)
+    return f"{module}.{function.__name__}" if module else str(function.__name__)
+
+
+def with_numpy(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Hand a call to NumPy itself, which is sound only if it loses no dependence."""
+    is_constant = function in _PIECEWISE_CONSTANT
+
+    def unwrap(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(unwrap, value))
+        if not isinstance(value, TensorBase):
+            return value
+        cell = value._cell() if context.staging is None else context.staging.current(value._cell())
+        if open_scopes(cell) and not (is_constant and cell.data is not None):
+            raise _refusal(name, has_data=cell.data is not None)
+        return plain(value, name, "constant") if is_constant else exported(value, name)
+
+    return function(*map(unwrap, args), **{key: unwrap(value) for key, value in kwargs.items()})
+
+
+def _refusal(name: str, has_data: bool) -> UnsupportedError:
+    remedy = "Write it with the functions that numtape supports"
+    if has_data:
+        return unsupported(
+            f"{name} on a value that is being differentiated",
+            f"{remedy}, or, if no gradient should flow through it, call it on nt.stop_gradient(x).",
+        )
+    return unsupported(f"{name} on a traced value", f"{remedy}, or call it outside jit.")

@@ -1,0 +1,68 @@
+"""The ways out of a Tensor into plain data, and the guards that keep them from cutting a gradient."""
+
+import weakref
+from typing import Literal
+
+import numpy as np
+
+from numtape.array.base import TensorBase
+from numtape.ir import Array
+from numtape.tape.scopes import BACKWARD, Differentiation, context, escape_error, open_scopes
+from numtape.tape.staging import leak_error
+
+#: What the plain data will be used for: a result that is piecewise constant, a value that the user
+#: asked for by name, or one that NumPy or Python is converting unasked.
+Purpose = Literal["constant", "explicit", "implicit"]
+
+
+def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
+    """The tensor's data, which the caller must not write. Raises if taking it would lose a dependence."""
+    cell = tensor._cell()
+    if context.staging is not None:
+        cell = context.staging.current(cell)
+    scopes = open_scopes(cell)
+    if cell.data is None:
+        if context.staging is None:
+            raise leak_error(cell)
+        raise escape_error(
+            scopes,
+            f"{action} needs the data of a {cell.type} value that {context.staging.name} is tracing, which has none.",
+            "Keep it a Tensor: choose with np.where instead of `if`, and make arrays to write into with "
+            "np.zeros_like(x, shape=...). Pass sizes and flags as Python ints and bools, which are not traced.",
+        )
+    cut = [s for s in scopes if isinstance(s, Differentiation) and (s is not BACKWARD or purpose == "implicit")]
+    if cut and purpose != "constant":
+        raise escape_error(
+            tuple(cut),
+            f"{action} would turn a {cell.type} value that is being differentiated into a plain one, "
+            "and silently cut its gradient.",
+            "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, and make "
+            "arrays to write into with np.zeros_like(x, shape=...). To cut the gradient on purpose, call "
+            "nt.stop_gradient(x) or x.detach() first.",
+        )
+    return cell.data
+
+
+class _Export:
+    """Owns the plain views of one storage, so that the storage can tell whether any is still alive."""
+
+    def __init__(self, data: Array, keeper: object) -> None:
+        self._data, self._keeper = data, keeper
+        self.__array_interface__ = {
+            **data.__array_interface__,
+            "data": (data.__array_interface__["data"][0], True),
+        }
+
+
+class _Keeper:
+    pass
+
+
+def exported(tensor: TensorBase, action: str) -> Array:
+    """A read-only view of the tensor's data."""
+    data, storage = np.asarray(plain(tensor, action, "implicit")), tensor._storage
+    keeper = storage.export() if storage.export is not None else None
+    if keeper is None:
+        keeper = _Keeper()
+        storage.export = weakref.ref(keeper)
+    return np.asarray(_Export(data, keeper))

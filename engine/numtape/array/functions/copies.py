@@ -1,0 +1,92 @@
+"""New arrays modelled on old ones, and copies from one array into another."""
+
+from typing import Any
+
+import numpy as np
+
+from numtape.array.assign import check_cast, deliver
+from numtape.array.convert import as_tensor, cell_of, memory_order, new_array, result_type, supported
+from numtape.array.dispatch import implements
+from numtape.array.functions.views import as_shape
+from numtape.array.tensor import Scalar, Tensor
+from numtape.ops.linear import BroadcastTo
+from numtape.tape.record import apply, duplicate
+
+
+@implements("astype")
+def astype(a: Tensor, dtype: Any, order: str = "K", casting: str = "unsafe", copy: bool = True) -> Tensor:
+    dtype, axes = supported(dtype), memory_order(a, order)
+    if dtype == a.dtype and not copy and (order == "K" or a._layout.is_dense(axes)):
+        return a
+    if casting != "unsafe":
+        check_cast(a, dtype, casting)
+    cell = duplicate(a._cell()) if dtype == a.dtype else cell_of(a, dtype)
+    return Scalar(cell) if isinstance(a, Scalar) else new_array(cell, axes)
+
+
+@implements(np.astype)
+def _astype(x: Tensor, dtype: Any, /, *, copy: bool = True) -> Tensor:
+    return astype(x, dtype, copy=copy)
+
+
+@implements(np.copy)
+def copy(a: Tensor, order: str = "K", subok: bool = False) -> Tensor:
+    return new_array(duplicate(a._cell()), memory_order(a, order))
+
+
+@implements(np.full_like)
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> Tensor:
+    a = as_tensor(a)
+    shape = a.shape if shape is None else as_shape(shape)
+    axes = memory_order(a, order)
+    if len(shape) != a.ndim:
+        is_fortran = order.upper() == "F" or (order.upper() == "A" and axes != sorted(axes))
+        axes = list(range(len(shape)))[:: -1 if is_fortran else 1]
+    fill = cell_of(fill_value, a.dtype if dtype is None else supported(dtype))
+    return new_array(duplicate(apply(BroadcastTo(shape), fill)), axes)
+
+
+@implements(np.zeros_like, np.empty_like)
+def zeros_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Tensor:
+    return full_like(a, 0, dtype, order, subok, shape)
+
+
+@implements(np.ones_like)
+def ones_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Tensor:
+    return full_like(a, 1, dtype, order, subok, shape)
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    check_cast(src, dst.dtype, casting)
+    src = as_tensor(src)
+    while src.ndim > dst.ndim and src.shape[0] == 1:
+        src = src[0]
+    src = src.astype(dst.dtype, copy=False)
+    if where is not True:
+        src = np.where(as_tensor(where).astype(bool, casting="safe"), src, dst)
+    deliver(src, dst, "unsafe", broadcasts=True)
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Tensor, val: Any, wrap: bool = False) -> None:
+    # NumPy can tell best which elements these are, and what is wrong with the array.
+    marks = np.zeros(a.shape, bool) if wrap or a.ndim != 2 else None
+    if marks is None:
+        positions: tuple[Any, ...] = (np.arange(min(a.shape)),) * 2
+    else:
+        np.fill_diagonal(marks, True, wrap)
+        positions = np.nonzero(marks)
+    values = as_tensor(val).ravel()
+    if values.size:
+        a[positions] = values[np.arange(len(positions[0])) % values.size]
+
+
+implements(np.result_type)(result_type)
+implements(np.shape)(lambda a: a.shape)
+implements(np.ndim)(lambda a: a.ndim)
+implements(np.size)(lambda a, axis=None: np.size(a._layout.phantom(), axis))
+implements(np.iscomplexobj)(lambda x: False)
+implements(np.isrealobj)(lambda x: True)

@@ -1,0 +1,196 @@
+"""Reads an index expression as NumPy does, into a selection of the storage."""
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numtape.array.convert import as_tensor, cell_of, holds_tensor
+from numtape.array.escape import plain
+from numtape.array.tensor import Tensor
+from numtape.errors import message, unsupported
+from numtape.ops.indexing import WrapIndex
+from numtape.ops.linear import Reshape
+from numtape.tape.cell import Cell
+from numtape.tape.layout import Layout
+from numtape.tape.record import apply
+from numtape.tape.scopes import context
+from numtape.tape.storage import Pick, Selection, index_cell
+from numtape_kernels.scalar import INT64
+
+
+class Key(NamedTuple):
+    selection: Selection
+    #: A view shares memory, an element is a scalar, and otherwise NumPy makes a copy.
+    is_view: bool
+    is_element: bool = False
+    #: The order of a copy's axes in memory.
+    order: list[int] | None = None
+
+
+class _Advanced(NamedTuple):
+    """An integer array, with the axis that it indexes."""
+
+    axis: int
+    extent: int
+    stride: int
+    positions: Tensor
+
+
+def is_traced(value: Any) -> bool:
+    if not isinstance(value, Tensor):
+        return False
+    cell = value._cell()
+    return (cell if context.staging is None else context.staging.current(cell)).data is None
+
+
+def parse(tensor: Tensor, key: Any) -> Key:
+    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    (shape, strides, offset), picks = (
+        tensor._layout,
+        list(tensor._selection.picks if tensor._selection else ()),
+    )
+    spare = len(shape) - sum(map(axes_taken, items))
+    if spare < 0:
+        raise IndexError(
+            message(
+                f"too many indices for array: array is {len(shape)}-dimensional, but {len(shape) - spare} were indexed"
+            )
+        )
+    if sum(item is ... for item in items) > 1:
+        raise IndexError(message("an index can only have a single ellipsis ('...')"))
+    is_element = spare == 0 and all(map(_is_integer, items))
+    has_arrays = any(isinstance(item, Tensor) and not _is_integer(item) for item in items)
+
+    kept: list[tuple[int, int]] = []
+    arrays: list[_Advanced] = []
+    # Beside an array, an integer counts as an array too when NumPy places the result's axes.
+    advanced_items: list[tuple[int, int]] = []
+    axis = 0
+    for number, item in enumerate(items if any(item is ... for item in items) else [*items, ...]):
+        taken = spare if item is ... else axes_taken(item)
+        if item is None:
+            kept.append((1, 0))
+        elif item is ...:
+            kept += zip(shape[axis : axis + taken], strides[axis : axis + taken], strict=True)
+        elif isinstance(item, slice):
+            positions = range(*item.indices(shape[axis]))
+            offset += positions.start * strides[axis] if positions else 0
+            kept.append((len(positions), positions.step * strides[axis]))
+        else:
+            advanced_items.append((number, len(kept)))
+            if isinstance(item, int):
+                position = _in_range(item, axis, shape[axis])
+                # As a pick, every element of an array is read by the same op, so their tapes look alike.
+                if is_element:
+                    picks.append(Pick(shape[axis], strides[axis], index_cell(position)))
+                else:
+                    offset += position * strides[axis]
+            elif item.dtype.kind == "b":
+                arrays += _positions_of(item, tensor._layout, axis)
+            elif _is_integer(item):
+                picks.append(Pick(shape[axis], strides[axis], _wrapped(item, axis, shape[axis])))
+            else:
+                arrays.append(_Advanced(axis, shape[axis], strides[axis], item))
+        axis += taken
+
+    layout = Layout(tuple([n for n, _ in kept]), tuple([stride for _, stride in kept]), offset)
+    if not has_arrays:
+        copies = any(isinstance(x, np.ndarray) for x in (key if isinstance(key, tuple) else (key,)))
+        return Key(Selection(layout, tuple(picks)), not (is_element or copies), is_element)
+    are_adjacent = advanced_items[-1][0] - advanced_items[0][0] == len(advanced_items) - 1
+    return _with_arrays(layout, picks, arrays, advanced_items[0][1] if are_adjacent else 0)
+
+
+def _with_arrays(rest: Layout, picks: list[Pick], arrays: list[_Advanced], place: int) -> Key:
+    shapes = [array.positions.shape for array in arrays]
+    try:
+        block = np.broadcast_shapes(*shapes)
+    except ValueError:
+        shown = " ".join(map(str, shapes))
+        raise IndexError(
+            message(f"shape mismatch: indexing arrays could not be broadcast together with shapes {shown}")
+        ) from None
+    trailing = (1,) * (len(rest.shape) - place)
+    for axis, extent, stride, index in arrays if 0 not in block else ():
+        wrapped = _wrapped(index, axis, extent)
+        picks.append(Pick(extent, stride, apply(Reshape(index.shape + trailing), wrapped) if trailing else wrapped))
+    layout = Layout(
+        rest.shape[:place] + block + rest.shape[place:],
+        rest.strides[:place] + (0,) * len(block) + rest.strides[place:],
+        rest.offset,
+    )
+    order = [*range(place, place + len(block)), *(k if k < place else k + len(block) for k in rest.order)]
+    return Key(Selection(layout, tuple(picks)), is_view=False, is_element=layout.shape == (), order=order)
+
+
+def _item(item: Any) -> Any:
+    """One entry of a key, as an int, a slice, None, an ellipsis, or a Tensor of integers or bools."""
+    if type(item) is int or item is None or item is ... or isinstance(item, slice):
+        return item
+    if not (
+        isinstance(item, Tensor | np.ndarray | np.generic | bool | list | tuple | range) or hasattr(item, "__array__")
+    ):
+        if hasattr(item, "__index__"):
+            return operator.index(item)
+        item = np.float64(0)
+    if type(item) in (list, tuple, range) and not holds_tensor(item) and np.size(item) == 0:
+        item = np.asarray(item, INT64)
+    index = as_tensor(item)
+    if index.dtype.kind == "f":
+        raise IndexError(
+            message(
+                "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
+                "boolean arrays are valid indices"
+            )
+        )
+    return int(index) if _is_integer(index) and not is_traced(index) else index
+
+
+def _is_integer(item: Any) -> bool:
+    return isinstance(item, int) or (isinstance(item, Tensor) and item.shape == () and item.dtype.kind != "b")
+
+
+def axes_taken(item: Any) -> int:
+    if item is None or item is ...:
+        return 0
+    return item.ndim if isinstance(item, Tensor) and item.dtype.kind == "b" else 1
+
+
+def _in_range(index: int, axis: int, extent: int) -> int:
+    if not -extent <= index < extent:
+        raise IndexError(message(f"index {index} is out of bounds for axis {axis} with size {extent}"))
+    return index + extent if index < 0 else index
+
+
+def _wrapped(index: Tensor, axis: int, extent: int) -> Cell:
+    if extent == 0:
+        raise IndexError(message(f"an index is out of bounds for axis {axis} with size 0"))
+    return apply(WrapIndex(axis, extent), cell_of(index, INT64))
+
+
+def check_mask(mask: Tensor, shape: tuple[int, ...], axis: int) -> None:
+    for k, (found, extent) in enumerate(zip(mask.shape, shape[axis:], strict=False)):
+        if found != extent:
+            raise IndexError(
+                message(
+                    f"boolean index did not match indexed array along axis {axis + k}; size of axis is "
+                    f"{extent} but size of corresponding boolean axis is {found}"
+                )
+            )
+
+
+def _positions_of(mask: Tensor, layout: Layout, axis: int) -> list[_Advanced]:
+    check_mask(mask, layout.shape, axis)
+    if is_traced(mask):
+        raise unsupported(
+            "selecting with a mask that depends on a traced value, since the result's shape would depend on it",
+            "Use np.where(mask, a, b). Assigning one value, as in x[mask] = 0, also works.",
+        )
+    data = plain(mask, "A mask", "constant")
+    if mask.ndim == 0:
+        return [_Advanced(axis, 1, 0, as_tensor(np.zeros(int(data), INT64)))]
+    return [
+        _Advanced(k, layout.shape[k], layout.strides[k], as_tensor(positions))
+        for k, positions in enumerate(np.nonzero(data), axis)
+    ]

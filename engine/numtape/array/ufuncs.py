@@ -1,0 +1,149 @@
+"""Ufuncs on Tensors: NumPy's choice of loop, its keyword arguments, and the ufunc methods."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from numtape.array.assign import apart_from, check_cast, deliver
+from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_result, supported
+from numtape.array.dispatch import FUNCTIONS, call, implements, name_of, with_numpy
+from numtape.array.escape import plain
+from numtape.array.indexing import add_at
+from numtape.array.tensor import Tensor
+from numtape.errors import message, unsupported
+from numtape.ir import DType
+from numtape.ops.elementwise import UFUNCS
+from numtape.ops.logic import COMPARISONS
+from numtape.tape.record import apply
+
+_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.maximum: np.max,
+    np.minimum: np.min,
+    np.logical_and: np.all,
+    np.logical_or: np.any,
+}
+
+#: NumPy computes these powers of an array by other ufuncs, whose special cases differ from `pow`'s.
+_POWERS: dict[float, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+
+
+def _kind(value: Any) -> DType | type:
+    """What NumPy's promotion sees of an operand."""
+    if isinstance(value, Tensor):
+        dtype = value._storage.type.dtype
+        return (float if dtype.kind == "f" else int) if value._weak else dtype
+    return type(value) if type(value) in (float, int) else value.dtype
+
+
+@functools.lru_cache(maxsize=4096)
+def _loop(ufunc: np.ufunc, kinds: tuple[DType | type, ...], dtype: DType | None, casting: Any) -> tuple[DType, ...]:
+    """The dtypes that NumPy casts the inputs to."""
+    if all(isinstance(kind, type) for kind in kinds):
+        kinds = tuple(map(np.dtype, kinds)) if dtype is None else kinds
+    signature = (*[None] * ufunc.nin, *[dtype] * ufunc.nout)
+    found = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=signature, casting=casting)
+    return tuple(map(supported, found))[: ufunc.nin]
+
+
+def elementwise(ufunc: np.ufunc, inputs: Any, dtype: DType | None = None, casting: str = "same_kind") -> Any:
+    inputs = [x if type(x) in (float, int) or isinstance(x, Tensor) else as_tensor(x) for x in inputs]
+    dtypes = _loop(ufunc, tuple(map(_kind, inputs)), dtype, casting)
+    if ufunc is np.power and type(inputs[1]) in (int, float) and dtypes[0].kind == "f" and inputs[1] in _POWERS:
+        return elementwise(_POWERS[inputs[1]], inputs[:1], dtypes[0], "unsafe")
+    op = UFUNCS.get(ufunc)
+    if op in COMPARISONS:
+        dtypes = _comparable(inputs, dtypes)
+    if op is None:
+        return FUNCTIONS[ufunc](*[_cast(x, to) for x, to in zip(inputs, dtypes, strict=True)])
+    result = apply(op, *map(cell_of, inputs, dtypes))
+    return new_result(result, elementwise_order(inputs, result.type.shape))
+
+
+def _cast(value: Any, dtype: DType) -> Tensor:
+    if isinstance(value, Tensor) and not value._weak:
+        cast: Tensor = value.astype(dtype, copy=False)
+        return cast
+    return new_result(cell_of(value, dtype))
+
+
+def _comparable(inputs: list[Any], dtypes: tuple[DType, ...]) -> tuple[DType, ...]:
+    """NumPy compares integers exactly, even where their loop's dtypes cannot hold them both."""
+    if dtypes[0].kind in "iu":
+        limits = np.iinfo(dtypes[0])
+        numbers = [x for x in inputs if type(x) is int and not limits.min <= x <= limits.max]
+        if numbers and limits.bits < 64 and abs(numbers[0]) < 2**63:
+            return (np.dtype(np.int64),) * 2
+        if dtypes[0] != dtypes[1]:
+            raise unsupported("comparing int64 with uint64", "Cast one of them first.")
+    return dtypes
+
+
+@implements("operator")
+def operator(ufunc: np.ufunc, *inputs: Any) -> Any:
+    """`a + b` and its kin. Unlike a ufunc, it leaves arithmetic on Python numbers weak."""
+    result = elementwise(ufunc, inputs) if ufunc in UFUNCS else dispatch_ufunc(ufunc, "__call__", inputs, {})
+    if isinstance(result, Tensor) and not result._storage.type.shape and result.dtype.kind != "b":
+        result._weak = all(x._weak if isinstance(x, Tensor) else type(x) in (int, float, bool) for x in inputs)
+    return result
+
+
+@implements("ufunc")
+def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    known = ufunc in UFUNCS or ufunc in FUNCTIONS
+    if method == "__call__" and known and options.keys() <= {"out", "where", "dtype", "casting"}:
+        return _call(ufunc, inputs, **options)
+    if method == "outer" and known and ufunc.signature is None:
+        left, right = map(as_tensor, inputs)
+        return dispatch_ufunc(ufunc, "__call__", (left.reshape(left.shape + (1,) * right.ndim), right), options)
+    if method == "reduce" and ufunc in _REDUCTIONS:
+        options = {
+            "axis": 0,
+            **{key: value for key, value in options.items() if key == "axis" or value is not None},
+        }
+        return call(_REDUCTIONS[ufunc], inputs, {**options, "out": options.get("out", (None,))[0]})
+    if method == "at" and ufunc in (np.add, np.subtract) and isinstance(inputs[0], Tensor):
+        target, key, value = inputs
+        check_cast(value, target.dtype, "same_kind")
+        value = _cast(value, target.dtype)
+        return add_at(target, key, value if ufunc is np.add else -value)
+    name = name_of(ufunc) + ("" if method == "__call__" else f".{method}")
+    if method == "at" and isinstance(inputs[0], Tensor):
+        raise unsupported(f"{name} on a Tensor", "Use np.add.at, or an assignment.")
+    if method == "at" and isinstance(inputs[-1], Tensor):
+        plain(inputs[-1], "A write into a plain NumPy array", "implicit")
+    return with_numpy(
+        getattr(ufunc, method),
+        name + (f" with {sorted(options)}" if known and options else ""),
+        inputs,
+        options,
+    )
+
+
+def _call(
+    ufunc: np.ufunc,
+    inputs: tuple[Any, ...],
+    out: tuple[Any, ...] = (None,),
+    where: Any = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Any:
+    target = out[0]
+    operands = inputs if target is None else apart_from(target, inputs)
+    if where is not True:
+        where = as_tensor(where)
+        if where.dtype.kind != "b":
+            raise TypeError(message(f"where= must be boolean, not {where.dtype}"))
+        (where,) = apart_from(target, [where])
+        # Elements that are not selected must raise no error or warning.
+        operands = [x if as_tensor(x)._weak else np.where(where, x, as_tensor(x).dtype.type(1)) for x in operands]
+    result = elementwise(ufunc, operands, None if dtype is None else supported(dtype), casting)
+    if where is not True:
+        if target is not None:
+            check_cast(result, target.dtype, casting)
+            result = result.astype(target.dtype, copy=False)
+        result = np.where(where, result, result.dtype.type(0) if target is None else target)
+    return result if target is None else deliver(result, target, casting, broadcasts=ufunc.signature is None)

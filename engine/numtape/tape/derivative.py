@@ -1,0 +1,88 @@
+"""Derivatives of what a scope has recorded.
+
+The derivative is built and pruned as a graph before any of it runs. It then runs on plain data,
+unless an outer transform is watching: then it passes through `apply`, and is recorded in its turn.
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from numtape.ir import Constant, Graph, Node, Type
+from numtape.tape.cell import Cell, Recorded
+from numtape.tape.plans import Request, Seed, plan_for
+from numtape.tape.record import apply, duplicate
+from numtape.tape.residuals import Residuals
+from numtape.tape.scopes import Differentiation, context, open_scopes
+
+#: As a seed, stands for the number one, which the optimizer can then fold away.
+ONE = Cell(Type((), np.dtype(float)), np.float64(1))
+
+
+class Tape:
+    """The nodes of `scope` that lead to `outputs`. Without `inputs`, those are the leaves that are found."""
+
+    def __init__(
+        self, scope: Differentiation, outputs: Sequence[Cell], inputs: Sequence[Recorded] | None = None
+    ) -> None:
+        self._results = [Cell(cell.type, cell.data, cell.node) for cell in outputs]
+        self._outputs = [x if (x := cell.node) is not None and scope in x.scopes else None for cell in outputs]
+        seen = dict.fromkeys(inputs or ())
+        pending: list[Node] = [node for node in self._outputs if node is not None]
+        self._nodes: list[Recorded] = []
+        leaves = []
+        while pending:
+            node = pending.pop()
+            if isinstance(node, Recorded) and node not in seen and scope in node.scopes:
+                seen[node] = None
+                if inputs is None and node.leaf is not None:
+                    leaves.append(node)
+                else:
+                    self._nodes.append(node)
+                    pending += node.inputs
+        in_order = operator.attrgetter("sequence")
+        self._nodes.sort(key=in_order)
+        if inputs is None:
+            inputs = sorted((node for node in leaves if node.leaf and node.leaf() is not None), key=in_order)
+        self.inputs = list(inputs)
+
+    def pull_back(self, cotangents: Sequence[Cell | None]) -> list[Cell | None]:
+        """The adjoint of each input, in memory of its own. None is zero, in seeds and results alike."""
+        return self._derive("reverse", cotangents)
+
+    def push_forward(self, tangents: Sequence[Cell | None]) -> list[Cell | None]:
+        """The tangent of each output."""
+        return self._derive("forward", tangents)
+
+    def release(self) -> None:
+        """Free the values that were kept for derivatives."""
+        for node in self._nodes:
+            if node.saved:
+                node.saved = None
+
+    def _derive(self, mode: Literal["forward", "reverse"], seeds: Sequence[Cell | None]) -> list[Cell | None]:
+        kinds: tuple[Seed, ...] = tuple("zero" if s is None else "one" if s is ONE else "given" for s in seeds)
+        plan = plan_for(Request(mode, self.inputs, self._nodes, self._outputs, kinds, context.optimizes))
+        given = [seed for number in plan.given if (seed := seeds[number]) is not None]
+        residuals = Residuals(self._nodes, plan.residuals)
+        if any(cell.data is None or open_scopes(cell) for cell in (*self._results, *given)) or context.staging:
+            results = _replay(plan.graph, given + [residuals.cell(i) for i in range(len(plan.residuals))])
+        else:
+            count = len(given)
+            with np.errstate(all="ignore"):
+                arrays = plan.run(lambda i: given[i].data if i < count else residuals.data(i - count))
+            results = [Cell(node.type, array) for node, array in zip(plan.graph.outputs, arrays, strict=True)]
+        found = iter(results)
+        return [next(found) if is_nonzero else None for is_nonzero in plan.is_nonzero]
+
+
+def _replay(graph: Graph, inputs: list[Cell]) -> list[Cell]:
+    staging = context.staging
+    cells = dict(zip(graph.inputs, inputs, strict=True))
+    with np.errstate(all="ignore"):
+        for node in graph.nodes:
+            cell = apply(node.op, *[cells[operand] for operand in node.inputs])
+            cells[node] = staging.stage(cell) if staging and isinstance(node.op, Constant) else cell
+    return [duplicate(cells[node]) for node in graph.outputs]

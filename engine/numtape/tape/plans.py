@@ -1,0 +1,120 @@
+"""The optimized derivative of a tape, remembered by the tape's structure."""
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from numtape import autodiff
+from numtape.ir import INPUT, Builder, Graph, Node
+from numtape.ops.linear import full
+from numtape.optimize import optimize
+from numtape.optimize.dead_code import remove_dead_code
+from numtape.runtime.interpreter import Interpreter
+
+#: A seed is left out, is the number one, or is given when the derivative runs.
+Seed: TypeAlias = Literal["zero", "one", "given"]
+
+_REMEMBERED_NODES = 400_000
+
+
+class Request(NamedTuple):
+    """A derivative of the `nodes` between `inputs` and `outputs`. An output that is None is constant."""
+
+    mode: Literal["forward", "reverse"]
+    inputs: Sequence[Node]
+    nodes: Sequence[Node]
+    outputs: Sequence[Node | None]
+    seeds: tuple[Seed, ...]
+    optimizes: bool
+
+    def structure(self) -> Hashable:
+        place: dict[Node | None, int] = {node: i for i, node in enumerate((*self.inputs, *self.nodes))}
+        find = place.get
+        ops = tuple([(node.op, *[find(x, x.type) for x in node.inputs]) for node in self.nodes])
+        types = tuple([node.type for node in self.inputs])
+        return self.mode, types, ops, tuple(map(find, self.outputs)), self.seeds, self.optimizes
+
+
+class Plan:
+    """The graph takes the given seeds, then the `residuals`, and gives the results that are not zero."""
+
+    def __init__(self, request: Request) -> None:
+        position = {node: i for i, node in enumerate(request.nodes)}
+        recalled: dict[Node, tuple[int, int]] = {}
+
+        def recall(node: Node, slot: int) -> Node:
+            stand_in = Node(INPUT, (), node.type if slot == autodiff.RESULT else node.inputs[slot].type)
+            recalled[stand_in] = position[node], slot
+            return stand_in
+
+        is_forward = request.mode == "forward"
+        starts, ends = (request.inputs, request.outputs) if is_forward else (request.outputs, request.inputs)
+        #: Which of the seeds the graph takes.
+        self.given = [i for i, node in enumerate(starts) if node is not None and request.seeds[i] == "given"]
+        with Builder() as builder:
+            seeds = [
+                (node, full(node.type, 1) if seed == "one" else Node(INPUT, (), node.type))
+                for node, seed in zip(starts, request.seeds, strict=True)
+                if node is not None and seed != "zero"
+            ]
+            if is_forward:
+                found = autodiff.forward(request.nodes, dict(seeds), recall)
+            else:
+                active = autodiff.depending_on(request.nodes, request.inputs)
+                found = autodiff.reverse(request.nodes, seeds, active, recall)
+        given = [seed for _, seed in seeds if seed.op is INPUT]
+        self.is_nonzero = [node in found for node in ends]
+        graph = Graph([*given, *recalled], builder.nodes, [found[node] for node in ends if node in found])
+        graph = optimize(graph) if request.optimizes else remove_dead_code(graph)
+        read = {operand for node in graph.nodes for operand in node.inputs}.union(graph.outputs)
+        kept = [stand_in for stand_in in recalled if stand_in in read]
+        self.graph = Graph([*given, *kept], graph.nodes, graph.outputs)
+        #: For each, the position of a node on the tape and a slot of that node.
+        self.residuals = [recalled[stand_in] for stand_in in kept]
+        self.size = len(request.nodes) + len(graph.nodes) + 100
+
+    @functools.cached_property
+    def run(self) -> Interpreter:
+        return Interpreter(self.graph)
+
+
+class _Memo:
+    """Keeps the plans used most recently, up to a total size."""
+
+    def __init__(self) -> None:
+        self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def __call__(self, request: Request) -> Plan:
+        key = _Key(request.structure())
+        with self._lock:
+            if (plan := self._plans.get(key)) is not None:
+                self._plans.move_to_end(key)
+                return plan
+        plan = Plan(request)
+        with self._lock:
+            if plan.size <= _REMEMBERED_NODES and self._plans.setdefault(key, plan) is plan:
+                self._size += plan.size
+                while self._size > _REMEMBERED_NODES:
+                    self._size -= self._plans.popitem(last=False)[1].size
+        return plan
+
+
+class _Key:
+    """Hashes a long structure once."""
+
+    def __init__(self, structure: Hashable) -> None:
+        self._structure = structure
+        self._hash = hash(structure)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Key) and self._structure == other._structure
+
+
+plan_for = _Memo()

@@ -1,0 +1,133 @@
+"""`apply`, through which every op on a user's values passes."""
+
+import functools
+
+import numpy as np
+
+from numtape.autodiff import RESULT, residual_slots
+from numtape.errors import message, user_site
+from numtape.ir import INPUT, Node, Op, Type
+from numtape.ops.indexing import Write
+from numtape.ops.linear import Copy, StopGradient
+from numtape.runtime.eager import step_for
+from numtape.tape.cell import FOREIGN, Cell, Recorded, Saved
+from numtape.tape.scopes import BACKWARD, Differentiation, Scope, context
+from numtape.tape.snapshots import snapshot
+from numtape.tape.staging import leak_error
+from numtape.tape.versions import Epoch
+
+_residual_slots = functools.lru_cache(maxsize=8192)(residual_slots)
+
+
+def apply(op: Op, *operands: Cell, in_place: bool = False) -> Cell:
+    """Run `op` if its operands have data, and record it if anything is tracking one of them.
+
+    With `in_place`, the op is a write, and changes its first operand's data.
+    """
+    staging = context.staging
+    if staging is not None:
+        operands = tuple(map(staging.current, operands))
+    types = tuple([cell.type for cell in operands])
+    data = [cell.data for cell in operands]
+    scopes: tuple[Scope, ...] = ()
+    is_staged = False
+    for cell in operands:
+        if cell.node is not None:
+            if cell.data is None:
+                is_staged = True
+                if staging is None:
+                    raise leak_error(cell)
+            if cell.node.scopes is not scopes:
+                scopes = _union(scopes, cell.node.scopes) if scopes else cell.node.scopes
+    try:
+        step = step_for(op, types)
+        run = op.evaluate_in_place if in_place and isinstance(op, Write) else step.run
+        result = Cell(step.type, None if is_staged else run(*data))
+    except (IndexError, ValueError) as error:
+        raise type(error)(message(str(error))) from None
+    if not scopes:
+        return result
+
+    differentiable = step.type.dtype.kind == "f" and op.__class__ is not StopGradient
+    scopes, differentiations = _tracking(scopes, differentiable)
+    if not scopes:
+        return result
+    inputs: tuple[Node, ...]
+    if is_staged:
+        assert staging is not None
+        inputs = tuple(map(staging.node_of, operands))
+    else:
+        inputs = tuple([cell.node or blank for cell, blank in zip(operands, step.placeholders, strict=True)])
+    node = result.node = Recorded(op, inputs, step.type, user_site(), scopes)
+    if is_staged:
+        assert staging is not None
+        staging.nodes.append(node)
+        node.is_staged = True
+    if differentiations:
+        _save(node, operands, result, types, differentiations)
+    return result
+
+
+def _union(first: tuple[Scope, ...], second: tuple[Scope, ...]) -> tuple[Scope, ...]:
+    return first if first == second else tuple(dict.fromkeys(first + second))
+
+
+def _tracking(scopes: tuple[Scope, ...], differentiable: bool) -> tuple[tuple[Scope, ...], tuple[Scope, ...]]:
+    """Those of the operands' scopes that go on to track the result, and the differentiations among them."""
+    if len(scopes) == 1 and differentiable and scopes[0].__class__ is Differentiation:
+        scope = scopes[0]
+        return (scopes, scopes) if scope.is_open and (scope is not BACKWARD or context.grad_enabled) else ((), ())
+    live = [scope for scope in scopes if scope.is_open and (scope is not BACKWARD or context.grad_enabled)]
+    differentiations = tuple(s for s in live if differentiable and isinstance(s, Differentiation))
+    return tuple(s for s in live if s in differentiations or not isinstance(s, Differentiation)), differentiations
+
+
+def _save(
+    node: Recorded,
+    operands: tuple[Cell, ...],
+    result: Cell,
+    types: tuple[Type, ...],
+    differentiations: tuple[Scope, ...],
+) -> None:
+    """Keep the values that this node's derivatives will read, and no others."""
+    active = tuple([x.node is not None and _meet(x.node.scopes, differentiations) for x in operands])
+    slots = _residual_slots(node.op, types, active)
+    if not slots:
+        return
+    policy = context.policy
+    preserves = node.preserves = policy == "preserve" if policy else differentiations != (BACKWARD,)
+    saved: list[Saved] = []
+    for slot in slots:
+        if slot == RESULT:
+            cell = result
+            cell.epoch = Epoch()
+        else:
+            cell = operands[slot]
+        epoch = cell.epoch
+        if epoch is FOREIGN:
+            saved.append((slot, None if node.is_staged else snapshot(cell.data), None, None))
+            continue
+        if preserves and epoch is not None:
+            epoch.preserve(cell.layout)
+        saved.append((slot, cell.data, epoch, cell.layout))
+    node.saved = saved
+
+
+def _meet(first: tuple[Scope, ...], second: tuple[Scope, ...]) -> bool:
+    return first is second or any(scope in second for scope in first)
+
+
+def track(cell: Cell, scope: Differentiation) -> Cell:
+    """The value of `cell` as a new input of `scope`. It shares the data."""
+    tracked = apply(Copy(), cell if context.staging is None else context.staging.stage(cell))
+    if tracked.node is None:
+        tracked.node = Recorded(INPUT, (), cell.type, user_site(), ())
+    tracked.node.scopes += (scope,)
+    return tracked
+
+
+def duplicate(cell: Cell) -> Cell:
+    """The same value, on the same tapes, in memory of its own."""
+    same = apply(Copy(), cell)
+    same.data = None if same.data is None else np.array(same.data)
+    return same

@@ -1,0 +1,78 @@
+"""Fetches the values that a derivative reads, and refuses those that have been overwritten or released."""
+
+from numtape.autodiff import RESULT
+from numtape.errors import Error, InplaceError, describe, message
+from numtape.ir import INPUT, Array, Node
+from numtape.tape.cell import Cell, Recorded, Saved
+from numtape.tape.versions import Ending, Epoch, LostError, Past
+
+
+class Residuals:
+    """Made before a derivative runs. Making it checks every version."""
+
+    def __init__(self, nodes: list[Recorded], wanted: list[tuple[int, int]]) -> None:
+        self._entries: list[tuple[Recorded, Saved]] = []
+        self._past = Past()
+        for position, slot in wanted:
+            node = nodes[position]
+            if node.saved is None:
+                raise _released(node)
+            for saved in node.saved:
+                if saved[0] == slot:
+                    break
+            else:
+                raise AssertionError(f"{node!r} did not save slot {slot}")
+            epoch = saved[2]
+            if epoch is not None and epoch.ending is not None and not node.preserves:
+                raise _overwritten(node, slot, epoch, epoch.ending)
+            self._entries.append((node, saved))
+
+    def data(self, number: int) -> Array:
+        node, (slot, data, epoch, region) = self._entries[number]
+        if epoch is None or epoch.ending is None:
+            return data
+        try:
+            return self._past.read(epoch, region, data)
+        except LostError as lost:
+            raise _overwritten(node, slot, epoch, lost.args[0]) from None
+
+    def cell(self, number: int) -> Cell:
+        """The value with its place on the tape, for a derivative that is itself being recorded."""
+        node, (slot, _, epoch, _) = self._entries[number]
+        value = _value(node, slot)
+        recorded = value if isinstance(value, Recorded) else None
+        if node.is_staged:
+            return Cell(value.type, None, recorded)
+        # The outer tape will keep this without knowing its storage, so it must not change.
+        data = self.data(number)
+        return Cell(value.type, data if epoch is None else data.copy(), recorded)
+
+
+def _value(node: Recorded, slot: int) -> Node:
+    return node if slot == RESULT else node.inputs[slot]
+
+
+def _overwritten(node: Recorded, slot: int, epoch: Epoch, write: Ending) -> InplaceError:
+    value = _value(node, slot)
+    tensor = f"the tensor {epoch.name!r} ({value.type})" if epoch.name else f"a tensor of type {value.type}"
+    if value.op is not INPUT and value.site is not None:
+        tensor += f", the result of {value.op.name},"
+    preserving = "" if write.lost else ', or run the forward code inside `with nt.inplace_policy("preserve"):`'
+    return InplaceError(
+        f"{tensor} was changed in place, but the gradient of {node.op.name} needs it as it was: "
+        f"expected version {epoch.version}, found version {epoch.latest().version}.\n"
+        + (f"  made at {describe(value.site)}\n" if value.site is not None else "")
+        + f"  used at {describe(node.site)}\n"
+        f"  written at {describe(write.site)}\n"
+        f"Make the write after backward(), or write to a .copy(){preserving}."
+    )
+
+
+def _released(node: Recorded) -> Error:
+    return Error(
+        message(
+            f"an earlier backward() released the values that the gradient of {node.op.name} needs "
+            f"(used at {describe(node.site)}).",
+            "Pass retain_graph=True to the earlier call, or run the forward code again.",
+        )
+    )

@@ -1,0 +1,69 @@
+"""The scope of `jit` and `trace`, whose values have types but no data."""
+
+from typing import Self
+
+from numtape.errors import TraceEscapeError, message, user_site
+from numtape.ir import INPUT, Constant, Graph, Node, Type
+from numtape.tape.cell import Cell, Recorded
+from numtape.tape.scopes import Scope, context
+from numtape.tape.snapshots import snapshot
+
+
+class Staging(Scope):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.nodes: list[Node] = []
+        self._inputs: list[Node] = []
+        #: Storages from before the trace that it read. Each is an input, after the arguments.
+        self.captured: dict[Cell, Cell] = {}
+
+    def __enter__(self) -> Self:
+        self._outer, context.staging = context.staging, self
+        return super().__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        context.staging = self._outer
+        super().__exit__(kind, error, traceback)
+
+    def input(self, type: Type) -> Cell:
+        node = Recorded(INPUT, (), type, user_site(), (self,))
+        self._inputs.append(node)
+        return Cell(type, None, node)
+
+    def current(self, cell: Cell) -> Cell:
+        """The cell that stands for `cell` in this trace."""
+        if cell.born > self.born:
+            return cell
+        if cell not in self.captured:
+            if cell.data is None and not (cell.node and all(scope.is_open for scope in cell.node.scopes[:1])):
+                raise leak_error(cell)
+            self.captured[cell] = stand_in = self.input(cell.type)
+            stand_in.layout = cell.layout
+        return self.captured[cell]
+
+    def node_of(self, cell: Cell) -> Recorded:
+        """The node for a current cell, which is a new constant if the cell has data."""
+        if cell.data is None:
+            assert cell.node is not None
+            return cell.node
+        node = Recorded(Constant(snapshot(cell.data)), (), cell.type, user_site(), (self,))
+        self.nodes.append(node)
+        return node
+
+    def stage(self, cell: Cell) -> Cell:
+        """The same value without its data, so that ops on it join the trace instead of running."""
+        return Cell(cell.type, None, self.node_of(self.current(cell)))
+
+    def graph(self, outputs: list[Cell]) -> Graph:
+        results = [self.node_of(self.current(cell)) for cell in outputs]
+        return Graph(self._inputs, self.nodes, results)
+
+
+def leak_error(cell: Cell) -> TraceEscapeError:
+    return TraceEscapeError(
+        message(
+            f"a traced value of type {cell.type} was used after the jit or trace call that made it, "
+            "or in another thread. It has no data.",
+            "Return the value from the traced function instead of storing it elsewhere.",
+        )
+    )

@@ -1,0 +1,150 @@
+"""`grad`, `value_and_grad`, `vjp`, `jvp` and `stop_gradient`."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from numtape.array.convert import as_tensor
+from numtape.array.tensor import Tensor
+from numtape.errors import message
+from numtape.tape.derivative import ONE
+from numtape.transforms.boundary import is_array
+from numtape.transforms.recording import Recording, is_differentiable, seed
+from numtape.transforms.structure import flatten
+
+
+def value_and_grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """A function that gives `f`'s value, which must be a scalar, and its gradient.
+
+    The gradient is for the positional argument `argnums`, and has its structure, shapes and
+    dtypes. A tuple of positions gives a tuple of gradients. With `has_aux`, `f` returns
+    `(scalar, aux)`, and the new function `((scalar, aux), gradient)`.
+    """
+    _check_callable(f)
+    is_single = not isinstance(argnums, Sequence)
+    numbers = tuple(map(operator.index, argnums if isinstance(argnums, Sequence) else [argnums]))
+
+    @functools.wraps(f, updated=())
+    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        positions = [_position(number, args) for number in numbers]
+        recording = Recording("grad", f, args, kwargs, positions)
+        output = _scalar_output(recording.result, has_aux)
+        adjoints = recording.tape([output]).pull_back([ONE])
+        gradients = recording.gradients(adjoints)
+        value = recording.structure.build([recording.value(leaf) for leaf in recording.outputs])
+        return value, gradients[positions[0]] if is_single else tuple(gradients[p] for p in positions)
+
+    return differentiated
+
+
+def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """Like `value_and_grad`, without the value. With `has_aux` the new function gives `(gradient, aux)`."""
+    both = value_and_grad(f, argnums, has_aux)
+
+    @functools.wraps(f, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, gradients = both(*args, **kwargs)
+        return (gradients, value[1]) if has_aux else gradients
+
+    return gradient
+
+
+def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """`f(*args)`, and a function from a cotangent of that result to a tuple of cotangents of the arguments.
+
+    The function may be called any number of times. Leaves that are not floating point get None.
+    """
+    _check_callable(f)
+    recording = Recording("vjp", f, args, {}, range(len(args)))
+    moving = [is_differentiable(leaf) for leaf in recording.outputs]
+    tape = recording.tape([leaf for leaf, moves in zip(recording.outputs, moving, strict=True) if moves])
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        leaves = zip(recording.structure.leaves_of(cotangent, "the cotangent"), recording.outputs, moving, strict=True)
+        seeds = [seed(given, like, "a cotangent") for given, like, moves in leaves if moves]
+        return tuple(recording.gradients(tape.pull_back(seeds)).values())
+
+    return recording.structure.build([recording.value(leaf) for leaf in recording.outputs]), pullback
+
+
+def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*primals)`, and its derivative in the direction `tangents`. A tangent of None is zero."""
+    _check_callable(f)
+    if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
+        raise TypeError(message("jvp takes its primals and its tangents as tuples.", "Write jvp(f, (x,), (v,))."))
+    leaves, structure = flatten(tuple(primals))
+    seeds = []
+    for leaf, tangent in zip(leaves, structure.leaves_of(tuple(tangents), "the tangents"), strict=True):
+        if is_differentiable(leaf):
+            seeds.append(seed(tangent, leaf, "a tangent"))
+        elif tangent is not None and np.any(tangent):
+            raise _not_differentiable(leaf, "jvp was given a tangent for")
+    recording = Recording("jvp", f, primals, {}, range(len(primals)))
+    arrays = [leaf for leaf in recording.outputs if is_array(leaf)]
+    found = iter(recording.tape(arrays).push_forward(seeds))
+    derivatives = [recording.derivative(next(found), leaf) if is_array(leaf) else None for leaf in recording.outputs]
+    values = [recording.value(leaf) for leaf in recording.outputs]
+    return recording.structure.build(values), recording.structure.build(derivatives)
+
+
+def stop_gradient(x: Any) -> Any:
+    """A copy of `x`, or of each Tensor in a container, through which no derivative flows."""
+    leaves, structure = flatten(x)
+    return structure.build([_stopped(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves])
+
+
+def _stopped(tensor: Tensor) -> Tensor:
+    copy: Tensor = tensor.detach().copy("K")
+    copy._weak = tensor._weak
+    return copy
+
+
+def _check_callable(f: Any) -> None:
+    if not callable(f):
+        raise TypeError(
+            message(f"a transform takes a function, not {type(f).__name__}.", "Write grad(f)(x), not grad(f(x)).")
+        )
+
+
+def _position(number: int, args: tuple[Any, ...]) -> int:
+    if not -len(args) <= number < len(args):
+        raise TypeError(
+            message(
+                f"argnums names argument {number}, but the call has {len(args)} positional arguments.",
+                "Pass the differentiated arguments by position.",
+            )
+        )
+    for leaf in flatten(args[number])[0]:
+        if leaf is not None and not is_differentiable(leaf):
+            raise _not_differentiable(leaf, f"argument {number} of grad holds")
+    return number % len(args)
+
+
+def _not_differentiable(leaf: Any, context: str) -> TypeError:
+    kind = f"a value of dtype {as_tensor(leaf).dtype}" if is_array(leaf) else f"a Python {type(leaf).__name__}"
+    return TypeError(
+        message(
+            f"{context} {kind}, and only floating-point values have derivatives.",
+            "Write 3.0 for 3, convert an array with .astype(float), or pass it in an argument outside argnums.",
+        )
+    )
+
+
+def _scalar_output(result: Any, has_aux: bool) -> Any:
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(message("with has_aux=True the function must return a pair, (scalar, aux)."))
+    output = result[0] if has_aux else result
+    if is_differentiable(output) and np.shape(output) == ():
+        return output
+    found = f"{as_tensor(output).dtype} of shape {np.shape(output)}" if is_array(output) else type(output).__name__
+    raise TypeError(
+        message(
+            f"grad needs a function that returns a floating-point scalar, but this one returned {found}.",
+            "Reduce the result, as with np.sum. Use vjp for several outputs, or has_aux=True to return more beside it.",
+        )
+    )

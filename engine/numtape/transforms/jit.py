@@ -1,0 +1,155 @@
+"""`jit`: traces a function once for each signature, compiles the graph, and calls the native code."""
+
+import functools
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from numtape.array.assign import check_writable
+from numtape.array.convert import as_tensor, new_array
+from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import message
+from numtape.ir import Array, Type
+from numtape.optimize import optimize
+from numtape.runtime.compiled import Compiled, native_form
+from numtape.tape.cell import Cell
+from numtape.tape.scopes import context, open_scopes
+from numtape.tape.staging import leak_error
+from numtape.transforms.boundary import is_array, overlaps, refuse_aliasing
+from numtape.transforms.structure import flatten
+from numtape.transforms.tracing import Computed, Trace, static
+
+_SIGNATURES_KEPT = 256
+
+
+def jit(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, traced once for each signature, optimized, fused and run as native code.
+
+    Arrays and floats are inputs. Their shapes, dtypes and strides belong to the signature, as do
+    the values of ints, bools, strings and None. Writes into arguments happen as they do in `f`.
+    Inside another transform, or on Tensors that require a gradient, this simply calls `f`.
+    """
+    if not callable(f):
+        raise TypeError(message(f"jit takes a function, not {type(f).__name__}.", "Write jit(f)(x), not jit(f(x))."))
+    return functools.update_wrapper(_Jitted(f), f, updated=())
+
+
+class _Jitted:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._programs: dict[Hashable, _Program] = {}
+        #: A short cut, for calls whose arguments are all arrays that native code can take as they are.
+        self._direct: dict[Hashable, Callable[..., Any]] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if context.transforms:
+            return self._function(*args, **kwargs)
+        key = tuple([(x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in args])
+        if not kwargs and (direct := self._direct.get(key)) is not None:
+            return direct(*args)
+
+        leaves, structure = flatten((args, kwargs))
+        arrays: list[Array] = []
+        signature: list[Any] = [structure]
+        for leaf in leaves:
+            if not is_array(leaf):
+                signature.append(static(leaf))
+                continue
+            tensor = as_tensor(leaf)
+            if open_scopes(cell := tensor._cell()):
+                return self._function(*args, **kwargs)
+            arrays.append(_data(cell))
+            signature.append((type(leaf), cell.type, arrays[-1].strides, tensor._layout.strides, tensor._weak))
+
+        program = self._programs.get(tuple(signature))
+        if program is None:
+            program = _Program(Trace("jit", self._function, leaves, structure))
+            self._remember(self._programs, tuple(signature), program)
+        if any(map(open_scopes, program.captured)):
+            return self._function(*args, **kwargs)
+        result = program.run(leaves, arrays)
+        if not kwargs and None not in key and program.is_pure and all(map(_is_same_array, args, arrays)):
+            self._remember(self._direct, key, program.direct(arrays))
+        return result
+
+    def _remember(self, table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
+        with self._lock:
+            table[key] = value
+            if len(table) > _SIGNATURES_KEPT:
+                del table[next(iter(table))]
+
+
+def _data(cell: Cell) -> Array:
+    if cell.data is None:
+        raise leak_error(cell)
+    return native_form(cell.data)
+
+
+def _is_same_array(given: Array, native: Array) -> bool:
+    return given is native or (given.ndim == 0 and given.dtype == native.dtype)
+
+
+class _Program:
+    """One trace of a function, and its native code."""
+
+    def __init__(self, trace: Trace) -> None:
+        graph = optimize(trace.graph)
+        self.captured = trace.captured
+        self._written = trace.written
+        self._outputs = trace.outputs
+        self._build = trace.structure.builder()
+        # A captured Tensor may move in memory, so strides can differ within one signature.
+        self._compiled = functools.lru_cache(maxsize=8)(functools.partial(Compiled, graph))
+        self.is_pure = not (self.captured or self._written)
+
+    def run(self, leaves: Sequence[Any], arrays: list[Array]) -> Any:
+        for number in self._written:
+            _check_writable(leaves[number], [*leaves, *map(Tensor, self.captured)])
+        arrays = arrays + [_data(cell) for cell in self.captured]
+        results = iter(self._compiled(tuple([array.strides for array in arrays]))(*arrays))
+        finish = _as_tensor if any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
+        outputs = [finish(next(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]
+        for number, value in zip(self._written, results, strict=True):
+            leaves[number][...] = value
+        return self._build(outputs)
+
+    def direct(self, arrays: list[Array]) -> Callable[..., Any]:
+        """`run` for a pure function on plain arrays like these, with nothing left to decide."""
+        if not all(isinstance(output, Computed) for output in self._outputs):
+            return lambda *arrays: self.run((), list(arrays))
+        compiled, build = self._compiled(tuple([array.strides for array in arrays])), self._build
+        scalars = [number for number, output in enumerate(self._outputs) if output.is_scalar]
+
+        def call(*arrays: Array) -> Any:
+            results = compiled(*arrays)
+            for number in scalars:
+                results[number] = results[number][()]
+            return build(results)
+
+        return call
+
+
+def _check_writable(leaf: Any, leaves: Sequence[Any]) -> None:
+    if isinstance(leaf, Tensor):
+        check_writable(leaf)
+    elif not (isinstance(leaf, np.ndarray) and leaf.flags.writeable):
+        raise ValueError(
+            message(
+                "assignment destination is read-only: the function writes into an argument that cannot be written.",
+                "Pass a .copy().",
+            )
+        )
+    if overlaps(leaf, leaves):
+        raise refuse_aliasing("jit")
+
+
+def _as_plain(result: Array, is_scalar: bool) -> Array:
+    return result[()] if is_scalar else result
+
+
+def _as_tensor(result: Array, is_scalar: bool) -> Tensor:
+    cell = Cell(Type(result.shape, result.dtype), result)
+    return Scalar(cell) if is_scalar else new_array(cell)

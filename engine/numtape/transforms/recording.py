@@ -1,0 +1,137 @@
+"""Runs a function once under a new differentiation. `grad`, `vjp` and `jvp` all start here."""
+
+from collections.abc import Callable, Container, Sequence
+from typing import Any
+
+import numpy as np
+
+from numtape.array.convert import as_tensor, cell_of
+from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import message
+from numtape.ir import Type
+from numtape.tape.cell import Cell, Recorded
+from numtape.tape.derivative import Tape
+from numtape.tape.record import duplicate, track
+from numtape.tape.scopes import Differentiation
+from numtape.transforms.boundary import (
+    as_argument,
+    handed_back,
+    is_array,
+    overlaps,
+    refuse_aliasing,
+    standing_for,
+)
+from numtape.transforms.structure import Structure, flatten
+
+
+def is_differentiable(leaf: Any) -> bool:
+    return is_array(leaf) and as_tensor(leaf).dtype.kind == "f"
+
+
+class Recording:
+    """The function gets copies of its array arguments, so the caller's never change."""
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        wanted: Container[int],
+    ) -> None:
+        self._inputs: list[Recorded] = []
+        self._copies: list[tuple[Any, Any]] = []
+        self._given_tensors = False
+        #: The leaves and the structure of each differentiated argument, by position.
+        self.arguments: dict[int, tuple[list[Any], Structure]] = {}
+        with Differentiation(name) as self._scope:
+            args = [self._enter(arg, position if position in wanted else None) for position, arg in enumerate(args)]
+            self.result = function(*args, **{key: self._enter(value, None) for key, value in kwargs.items()})
+            self._check_aliasing(name)
+            self.outputs, self.structure = flatten(self.result)
+            #: The value of each output that is an array, while it is still tracked.
+            self._cells = {id(x): _frozen(x) for x in self.outputs if is_array(x)}
+
+    def _enter(self, argument: Any, position: int | None) -> Any:
+        leaves, structure = flatten(argument)
+        if position is not None:
+            self.arguments[position] = leaves, structure
+        copies = [self._copy(leaf, position is not None and is_differentiable(leaf)) for leaf in leaves]
+        return argument if all(a is b for a, b in zip(leaves, copies, strict=True)) else structure.build(copies)
+
+    def _copy(self, leaf: Any, differentiate: bool) -> Any:
+        self._given_tensors |= isinstance(leaf, Tensor)
+        if differentiate or (isinstance(leaf, Tensor) and not isinstance(leaf, Scalar)):
+            original = as_argument(leaf)
+            cell = duplicate(original._cell())
+            if differentiate:
+                cell = track(cell, self._scope)
+                assert cell.node is not None
+                self._inputs.append(cell.node)
+            copy: Any = standing_for(original, cell)
+        elif isinstance(leaf, np.ndarray):
+            copy = leaf.copy("K") if leaf.flags.writeable else leaf
+        else:
+            return leaf
+        self._copies.append((leaf, copy))
+        return copy
+
+    def _check_aliasing(self, name: str) -> None:
+        """Copies do not share memory, so a write would not reach the other argument as it does in NumPy."""
+        originals = [original for original, _ in self._copies]
+        for original, copy in self._copies if len(originals) > 1 else ():
+            if isinstance(copy, Tensor):
+                is_refused = copy.version > 0 and not isinstance(copy, Scalar) and overlaps(original, originals)
+            else:
+                is_refused = overlaps(original, originals) and copy.tobytes() != original.tobytes()
+            if is_refused:
+                raise refuse_aliasing(name)
+
+    def tape(self, outputs: Sequence[Any]) -> Tape:
+        """The tape that leads to these leaves of the result."""
+        return Tape(self._scope, [self._cells[id(leaf)] for leaf in outputs], self._inputs)
+
+    def value(self, leaf: Any) -> Any:
+        """A leaf of the result, as the caller gets it."""
+        if not (isinstance(leaf, Tensor) or (self._given_tensors and is_array(leaf))):
+            return leaf
+        return self._hand_back(duplicate(self._cells[id(leaf)]), leaf)
+
+    def derivative(self, cell: Cell | None, like: Any) -> Any:
+        """A derivative for the leaf `like`, as the caller gets it."""
+        if cell is None:
+            model = as_tensor(like)
+            cell = Cell(Type(model.shape, model.dtype), np.zeros(model.shape, model.dtype))
+        return self._hand_back(cell, like)
+
+    def _hand_back(self, cell: Cell, like: Any) -> Any:
+        is_scalar = isinstance(like, Scalar | float | np.generic)
+        return handed_back(cell, is_scalar=is_scalar, as_tensor=self._given_tensors)
+
+    def gradients(self, adjoints: Sequence[Cell | None]) -> dict[int, Any]:
+        """The adjoints of the inputs, in the structures of the arguments. A leaf that is not a float gets None."""
+        found = iter(adjoints)
+        return {
+            position: structure.build(
+                [self.derivative(next(found), x) if is_differentiable(x) else None for x in leaves]
+            )
+            for position, (leaves, structure) in self.arguments.items()
+        }
+
+
+def _frozen(leaf: Any) -> Cell:
+    """The value as it is now, whatever is written to its storage later."""
+    cell = as_tensor(leaf)._cell()
+    return cell if isinstance(leaf, Scalar) else duplicate(cell)
+
+
+def seed(given: Any, like: Any, what: str) -> Cell | None:
+    """A tangent or cotangent that the caller gave for the leaf `like`. None is zero."""
+    if given is None:
+        return None
+    model, tensor = as_tensor(like), as_tensor(given)
+    if tensor.shape != model.shape:
+        raise ValueError(
+            message(f"{what} has shape {tensor.shape}, but the value it belongs to has shape {model.shape}.")
+        )
+    return duplicate(cell_of(tensor, model.dtype))

@@ -1,0 +1,99 @@
+"""Nested tuples, lists, dicts, named tuples and dataclasses, taken apart into leaves and put together again."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import operator
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from numtape.errors import message
+
+
+class Structure(NamedTuple):
+    """A container's class, with its keys and its children. A leaf has no class."""
+
+    kind: type | None = None
+    keys: tuple[Any, ...] = ()
+    children: tuple[Structure, ...] = ()
+
+    def build(self, leaves: Sequence[Any]) -> Any:
+        return self.builder()(leaves)
+
+    def builder(self, numbers: Iterator[int] | None = None) -> Callable[[Sequence[Any]], Any]:
+        """A function from the list of leaves to the whole."""
+        numbers = numbers or itertools.count()
+        if self.kind is None:
+            return operator.itemgetter(next(numbers))
+        parts, assemble = (
+            [child.builder(numbers) for child in self.children],
+            _assembler(self.kind, self.keys),
+        )
+        return lambda leaves: assemble([part(leaves) for part in parts])
+
+    def leaves_of(self, value: Any, what: str) -> list[Any]:
+        """The parts of `value` that stand where this structure has leaves."""
+        if self.kind is None:
+            return [value]
+        keys, children = _split(value) or ((), None)
+        if children is not None and isinstance(value, dict) and set(keys) == set(self.keys):
+            keys, children = self.keys, [value[key] for key in self.keys]
+        if children is None or keys != self.keys or len(children) != len(self.children):
+            raise TypeError(message(f"{what} should have the structure {self}, but has {flatten(value)[1]}."))
+        return [
+            leaf for mine, child in zip(self.children, children, strict=True) for leaf in mine.leaves_of(child, what)
+        ]
+
+    def __str__(self) -> str:
+        if self.kind is None:
+            return "*"
+        labels = [f"{key}=" for key in self.keys] or [""] * len(self.children)
+        return f"{self.kind.__name__}({', '.join(f'{a}{b}' for a, b in zip(labels, self.children, strict=True))})"
+
+
+_LEAF = Structure()
+
+
+def flatten(value: Any) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+    return leaves, _flatten(value, leaves)
+
+
+def _flatten(value: Any, leaves: list[Any]) -> Structure:
+    parts = _split(value)
+    if parts is None:
+        leaves.append(value)
+        return _LEAF
+    return Structure(type(value), parts[0], tuple([_flatten(child, leaves) for child in parts[1]]))
+
+
+def _split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
+    kind = type(value)
+    if kind is tuple or kind is list or (isinstance(value, tuple) and hasattr(kind, "_make")):
+        return (), value
+    if kind is dict or kind is OrderedDict:
+        return tuple(value), list(value.values())
+    if hasattr(kind, "__dataclass_fields__"):
+        # Whatever else `__post_init__` has set belongs to the value too.
+        declared = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
+        names = tuple(dict.fromkeys([*declared, *getattr(value, "__dict__", ())]))
+        return names, [getattr(value, name) for name in names]
+    return None
+
+
+def _assembler(kind: Any, keys: tuple[Any, ...]) -> Callable[[list[Any]], Any]:
+    if issubclass(kind, tuple | list):
+        return getattr(kind, "_make", kind)  # type: ignore[no-any-return]
+    if issubclass(kind, dict):
+        return lambda children: kind(zip(keys, children, strict=True))
+
+    def dataclass(children: list[Any]) -> Any:
+        # `__init__` is bypassed: its checks are meant for parameters, not for tracers or gradients.
+        instance = object.__new__(kind)
+        for name, child in zip(keys, children, strict=True):
+            object.__setattr__(instance, name, child)
+        return instance
+
+    return dataclass
