@@ -1,0 +1,58 @@
+# Every target sets up what it needs. ARGS goes to the tool that it runs: make test ARGS="-k matmul".
+
+PYTHON ?= python3
+ARGS :=
+BIN := .venv/bin
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: help demo test test-slow lint format bench bench-quick compare
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/.has-examples ## Train a digit classifier and save digits.png
+	$(BIN)/python examples/digits.py $(ARGS)
+
+test: .venv/.has-dev ## Run the tests
+	$(BIN)/python -m pytest $(ARGS)
+
+test-slow: .venv/.has-dev ## Run the slow tests, which install numtape into new environments
+	$(BIN)/python -m pytest tests/slow $(ARGS)
+
+lint: .venv/.has-dev ## Check style, formatting, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: .venv/.has-dev ## Sort imports and format the code
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+bench: .venv/.has-dev ## Run the benchmarks on the working tree, and file the results under HEAD in .asv
+	$(BIN)/asv machine --yes > /dev/null
+	$(BIN)/asv run --environment existing --show-stderr --set-commit-hash $$(git rev-parse HEAD) $(ARGS)
+
+bench-quick: .venv/.has-dev ## Run each benchmark once, to see that it works
+	$(BIN)/asv machine --yes > /dev/null
+	$(BIN)/asv run --environment existing --show-stderr --quick --dry-run $(ARGS)
+
+compare: .venv-peers/.has-peers ## Time the workloads beside JAX, PyTorch and autograd (a large download)
+	.venv-peers/bin/python -m tools.compare $(ARGS)
+
+# An environment starts afresh when pyproject.toml changes, so that a dropped dependency is really gone.
+.venv/.made .venv-peers/.made: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null || { \
+		echo "numtape needs Python 3.11 or later, but '$(PYTHON) --version' says: $$($(PYTHON) --version 2>&1)"; \
+		echo "Name another interpreter, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; \
+		exit 1; } >&2
+	$(PYTHON) -m venv --clear $(@D)
+	@touch $@
+
+.venv/.has-%: .venv/.made
+	$(BIN)/python $(PIP_INSTALL) --editable '.[$*]'
+	@touch $@
+
+.venv-peers/.has-peers: .venv-peers/.made
+	$(@D)/bin/python $(PIP_INSTALL) --editable '.[peers]'
+	@touch $@
