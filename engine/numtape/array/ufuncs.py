@@ -11,12 +11,13 @@ from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_res
 from numtape.array.dispatch import FUNCTIONS, call, implements, name_of, with_numpy
 from numtape.array.escape import plain
 from numtape.array.indexing import add_at
-from numtape.array.tensor import Tensor
+from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import DType
 from numtape.ops.elementwise import UFUNCS
 from numtape.ops.logic import COMPARISONS
 from numtape.tape.record import apply
+from numtape_kernels.scalar import FLOAT32
 
 _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.add: np.sum,
@@ -46,7 +47,9 @@ def _loop(ufunc: np.ufunc, kinds: tuple[DType | type, ...], dtype: DType | None,
         kinds = tuple(map(np.dtype, kinds)) if dtype is None else kinds
     signature = (*[None] * ufunc.nin, *[dtype] * ufunc.nout)
     found = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=signature, casting=casting)
-    return tuple(map(supported, found))[: ufunc.nin]
+    supported(found[-1])
+    # Some tests of small integers, such as `signbit`, go through float16 without returning it.
+    return tuple(FLOAT32 if dtype == np.float16 else supported(dtype) for dtype in found[: ufunc.nin])
 
 
 def elementwise(ufunc: np.ufunc, inputs: Any, dtype: DType | None = None, casting: str = "same_kind") -> Any:
@@ -85,6 +88,8 @@ def _comparable(inputs: list[Any], dtypes: tuple[DType, ...]) -> tuple[DType, ..
 @implements("operator")
 def operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     """`a + b` and its kin. Unlike a ufunc, it leaves arithmetic on Python numbers weak."""
+    if ufunc is np.power and type(inputs[1]) is int and inputs[1] == 2 and not isinstance(inputs[0], Scalar):
+        ufunc, inputs = np.square, inputs[:1]  # which for bools has another dtype
     result = elementwise(ufunc, inputs) if ufunc in UFUNCS else dispatch_ufunc(ufunc, "__call__", inputs, {})
     if isinstance(result, Tensor) and not result._storage.type.shape and result.dtype.kind != "b":
         result._weak = all(x._weak if isinstance(x, Tensor) else type(x) in (int, float, bool) for x in inputs)
@@ -94,7 +99,8 @@ def operator(ufunc: np.ufunc, *inputs: Any) -> Any:
 @implements("ufunc")
 def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     known = ufunc in UFUNCS or ufunc in FUNCTIONS
-    if method == "__call__" and known and options.keys() <= {"out", "where", "dtype", "casting"}:
+    keywords = {"dtype", "casting", "out", "where"} if ufunc.nout == 1 else {"dtype", "casting"}
+    if method == "__call__" and known and options.keys() <= keywords:
         return _call(ufunc, inputs, **options)
     if method == "outer" and known and ufunc.signature is None:
         left, right = map(as_tensor, inputs)

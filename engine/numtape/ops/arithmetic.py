@@ -7,7 +7,9 @@ import numpy as np
 
 from numtape.ir import Node
 from numtape.ops.elementwise import Elementwise, chain, ufunc, where
-from numtape.ops.transcendental import log
+from numtape.ops.logic import isnan
+from numtape.ops.powers import raised
+from numtape.ops.transcendental import c_function, log
 from numtape_kernels import scalar
 from numtape_kernels.scalar import BOOL, Expr, select
 
@@ -18,6 +20,7 @@ divide = ufunc(np.divide, operator.truediv, lambda out, x, y: 1 / y, lambda out,
 negative = ufunc(np.negative, operator.neg, lambda *_: -1)
 square = ufunc(np.square, lambda x: x * x, lambda out, x: 2 * x)
 sqrt = ufunc(np.sqrt, scalar.sqrt, lambda out, x: 0.5 / out)
+cbrt = ufunc(np.cbrt, c_function("cbrt"), lambda out, x: (1 / 3) / (out * out))
 
 
 def _sign(x: Expr) -> Expr:
@@ -26,40 +29,17 @@ def _sign(x: Expr) -> Expr:
 
 sign = ufunc(np.sign, _sign)
 absolute = ufunc(np.absolute, lambda x: x if x.dtype.kind in "bu" else abs(x), lambda out, x: sign(x))
-
-
-def _power(x: Expr, y: Expr) -> Expr:
-    if x.dtype.kind != "f":
-        return _integer_power(x, y)
-    # The derivative of a power is the next lower one, so these arise even where the user wrote none.
-    match y.literal:
-        case 0:
-            return scalar.const(1, x.dtype)
-        case 1:
-            return x
-        case 2:
-            return x * x
-        case 3:
-            return x * x * x
-        case 4:
-            return (x * x) * (x * x)
-        case -1:
-            return 1 / x
-    return scalar.call("pow", x, y)
-
-
-def _integer_power(x: Expr, y: Expr) -> Expr:
-    known = y.literal is not None and y.literal >= 0
-    result, y = scalar.const(1, x.dtype), y if known else scalar.require(y >= 0, y)
-    for bit in range(int(y.literal).bit_length() if known else 8 * x.dtype.itemsize):
-        result = select(((y >> bit) & 1).ne(0), result * x, result)
-        x = x * x
-    return result
-
+copysign: Elementwise = ufunc(np.copysign, scalar.copysign, lambda out, x, y: sign(x) * copysign(1, y), None)
+heaviside = ufunc(
+    np.heaviside,
+    lambda x, at_zero: select(x.eq(0), at_zero, select(x < 0, 0, _sign(x))),
+    None,
+    lambda out, x, at_zero: lambda t: where(x.eq(0), t, 0),
+)
 
 # Both partials have a factor whose zero must absorb: x**0 is constant in x, and 0**y in y.
 power: Elementwise = ufunc(
-    np.power, _power, lambda out, x, y: chain(y, power(x, y - 1)), lambda out, x, y: chain(out, log(x))
+    np.power, raised, lambda out, x, y: chain(y, power(x, y - 1)), lambda out, x, y: chain(out, log(x))
 )
 
 
@@ -78,4 +58,16 @@ minimum = ufunc(
     scalar.minimum,
     lambda out, x, y: _unless_beaten(x > y, x.eq(y)),
     lambda out, x, y: _unless_beaten(x < y, x.eq(y)),
+)
+fmax = ufunc(
+    np.fmax,
+    lambda x, y: select(scalar.isnan(y) | (x > y), x, y),
+    lambda out, x, y: _unless_beaten(isnan(x) | (x < y), x.eq(y)),
+    lambda out, x, y: _unless_beaten(isnan(y) | (x > y), x.eq(y)),
+)
+fmin = ufunc(
+    np.fmin,
+    lambda x, y: select(scalar.isnan(y) | (x < y), x, y),
+    lambda out, x, y: _unless_beaten(isnan(x) | (x > y), x.eq(y)),
+    lambda out, x, y: _unless_beaten(isnan(y) | (x < y), x.eq(y)),
 )

@@ -1,14 +1,15 @@
 """SciPy's special functions, and NumPy's that are built on them."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special
 
 from numtape.ir import Node
-from numtape.ops.elementwise import Elementwise, ufunc, where
+from numtape.ops.elementwise import Elementwise, chain, ufunc, where
 from numtape.ops.logic import isnan
-from numtape.ops.transcendental import c_function, exp
+from numtape.ops.transcendental import c_function, exp, log, log1p
 from numtape_kernels import scalar
 from numtape_kernels.scalar import Expr, select
 
@@ -25,10 +26,29 @@ def _expit(x: Expr) -> Expr:
 expit: Elementwise = ufunc(special.expit, _expit, lambda out, x: out * expit(-x))
 
 
-def _logaddexp(x: Expr, y: Expr) -> Expr:
+def _logit(x: Expr) -> Expr:
+    # Near one half the odds are near 1, and their logarithm would lose its digits.
+    near = scalar.call("log1p", (2 * x - 1) / (1 - x))
+    return select(x < 0.25, scalar.call("log", x / (1 - x)), near)
+
+
+logit = ufunc(special.logit, _logit, lambda out, x: 1 / (x * (1 - x)))
+
+
+def _times(logarithm: str) -> Callable[[Expr, Expr], Expr]:
+    return lambda x, y: select(x.eq(0) & ~scalar.isnan(y), 0, x * scalar.call(logarithm, y))
+
+
+# Where x is zero these are constant in y, even at the logarithm's pole.
+xlogy = ufunc(special.xlogy, _times("log"), lambda out, x, y: log(y), lambda out, x, y: chain(x, 1 / y))
+xlog1py = ufunc(special.xlog1py, _times("log1p"), lambda out, x, y: log1p(y), lambda out, x, y: chain(x, 1 / (1 + y)))
+
+
+def _log_of_sum(x: Expr, y: Expr, exponential: str) -> Expr:
+    """The natural logarithm of 1 plus the ratio of the smaller exponential to the larger."""
     # Spelled as `_gap` and `_expit` spell it, so that the value and its adjoint share one `exp`.
     gap = select(scalar.isnan(x - y) & x.eq(y), 0, x - y)
-    return select(x > y, x, y) + scalar.call("log1p", scalar.call("exp", -abs(gap)))
+    return scalar.call("log1p", scalar.call(exponential, -abs(gap)))
 
 
 def _gap(x: Node, y: Node) -> Node:
@@ -36,4 +56,15 @@ def _gap(x: Node, y: Node) -> Node:
     return where(isnan(x - y) & x.eq(y), 0, x - y)
 
 
-logaddexp = ufunc(np.logaddexp, _logaddexp, lambda out, x, y: expit(_gap(x, y)), lambda out, x, y: expit(-_gap(x, y)))
+logaddexp = ufunc(
+    np.logaddexp,
+    lambda x, y: select(x > y, x, y) + _log_of_sum(x, y, "exp"),
+    lambda out, x, y: expit(_gap(x, y)),
+    lambda out, x, y: expit(-_gap(x, y)),
+)
+logaddexp2 = ufunc(
+    np.logaddexp2,
+    lambda x, y: select(x > y, x, y) + _log_of_sum(x, y, "exp2") * math.log2(math.e),
+    lambda out, x, y: expit(math.log(2) * _gap(x, y)),
+    lambda out, x, y: expit(-(math.log(2) * _gap(x, y))),
+)

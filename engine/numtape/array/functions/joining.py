@@ -1,5 +1,6 @@
 """Functions that join arrays."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numtape.array.assign import check_cast
 from numtape.array.convert import as_tensor, cell_of, new_array, result_type, supported
 from numtape.array.dispatch import implements
+from numtape.array.functions.common import along, as_array
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ops.indexing import Concatenate
@@ -16,13 +18,17 @@ from numtape.tape.record import apply
 
 @implements(np.concatenate)
 def concatenate(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
-    pieces = [as_tensor(piece) if axis is not None else as_tensor(piece).ravel() for piece in arrays]
-    if any(piece.ndim == 0 for piece in pieces):
-        raise ValueError(message("zero-dimensional arrays cannot be concatenated"))
+    pieces = [as_tensor(piece) for piece in arrays]
+    if not pieces:
+        raise ValueError(message("need at least one array to concatenate"))
     dtype = result_type(*pieces) if dtype is None else supported(dtype)
     for piece in pieces:
         check_cast(piece, dtype, casting)
-    op = Concatenate(normalize_axis_index(axis or 0, pieces[0].ndim))
+    if axis is None:
+        pieces, axis = [piece.ravel() for piece in pieces], 0
+    if any(piece.ndim == 0 for piece in pieces):
+        raise ValueError(message("zero-dimensional arrays cannot be concatenated"))
+    op = Concatenate(normalize_axis_index(axis, pieces[0].ndim))
     result = apply(op, *[cell_of(piece, dtype) for piece in pieces])
     return new_array(result, _order(pieces))
 
@@ -49,7 +55,57 @@ def _order(pieces: list[Tensor]) -> list[int]:
 @implements(np.stack)
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     pieces = [as_tensor(piece) for piece in arrays]
+    if not pieces:
+        raise ValueError(message("need at least one array to stack"))
     if any(piece.shape != pieces[0].shape for piece in pieces):
         raise ValueError(message("all input arrays must have the same shape"))
     axis = normalize_axis_index(axis, pieces[0].ndim + 1)
-    return concatenate([piece[(slice(None),) * axis + (None,)] for piece in pieces], axis, dtype=dtype, casting=casting)
+    return concatenate([along(piece, axis, None) for piece in pieces], axis, dtype=dtype, casting=casting)
+
+
+def _with_dimensions(least: int, value: Any) -> Tensor:
+    a = as_array(value)
+    if a.ndim >= least:
+        return a
+    padded = (1,) * (min(least, 2) - a.ndim) + a.shape
+    widened: Tensor = a.reshape(padded + (1,) * (least - len(padded)))
+    return widened
+
+
+def _atleast(least: int) -> Callable[..., Any]:
+    def atleast(*arys: Any) -> Any:
+        results = tuple(_with_dimensions(least, value) for value in arys)
+        return results[0] if len(results) == 1 else results
+
+    return atleast
+
+
+implements(np.atleast_1d)(_atleast(1))
+implements(np.atleast_2d)(_atleast(2))
+implements(np.atleast_3d)(_atleast(3))
+
+
+@implements(np.hstack)
+def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
+    pieces = [_with_dimensions(1, piece) for piece in tup]
+    return concatenate(pieces, 0 if pieces[0].ndim == 1 else 1, dtype=dtype, casting=casting)
+
+
+@implements(np.vstack)
+def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
+    return concatenate([_with_dimensions(2, piece) for piece in tup], 0, dtype=dtype, casting=casting)
+
+
+@implements(np.dstack)
+def dstack(tup: Any) -> Tensor:
+    return concatenate([_with_dimensions(3, piece) for piece in tup], 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> Tensor:
+    return concatenate([x if x.ndim > 1 else x.reshape(x.size, 1) for x in map(as_tensor, tup)], 1)
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
+    return concatenate([as_array(arr), as_array(values)], axis)

@@ -1,13 +1,16 @@
 """Products of vectors and matrices."""
 
 import functools
+import operator
 import string
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from numtape.array.convert import as_tensor, compute, result_type
+from numtape.array.convert import compute, result_type
 from numtape.array.dispatch import implements
+from numtape.array.functions.common import as_array
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ir import Shape
@@ -45,11 +48,53 @@ def _matmul_plan(a: Shape, b: Shape) -> tuple[Matmul, Shape, Shape]:
     return Matmul(left_term, right_term, letters + left[:-1] + right[1:]), left_shape, right_shape
 
 
+@implements(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
+    a, b = as_array(a), as_array(b)
+    if not np.iterable(axes):
+        count = operator.index(axes)
+        axes = range(-count, 0), range(count)
+    ours, theirs = (normalize_axis_tuple(which, x.ndim) for which, x in zip(axes, (a, b), strict=True))
+    product = _contract(a, b, ours, theirs)
+    return product if product.ndim else product[...]
+
+
+def _contract(a: Tensor, b: Tensor, ours: tuple[int, ...], theirs: tuple[int, ...]) -> Tensor:
+    """Sum over these pairs of axes. The result has the other axes of `a`, and then those of `b`."""
+    if [a.shape[axis] for axis in ours] != [b.shape[axis] for axis in theirs]:
+        raise ValueError(message(f"shapes {a.shape} and {b.shape} are not aligned along axes {ours} and {theirs}"))
+    left, fresh = string.ascii_letters[: a.ndim], string.ascii_letters[a.ndim :]
+    right = "".join(left[ours[theirs.index(axis)]] if axis in theirs else fresh[axis] for axis in range(b.ndim))
+    result = "".join(letter for letter in left + right if (letter in left) != (letter in right))
+    return compute(Matmul(left, right, result), a, b, dtype=result_type(a, b))
+
+
 @implements(np.dot)
 def dot(a: Any, b: Any) -> Any:
-    a, b = as_tensor(a), as_tensor(b)
-    dtype = result_type(a.dtype, b.dtype)
-    if a.ndim == 0 or b.ndim == 0:
-        return np.multiply(a, b, dtype=dtype)
-    left, others = _BATCH_LETTERS[: a.ndim - 1], _BATCH_LETTERS[a.ndim - 1 : a.ndim + b.ndim - 2]
-    return compute(Matmul(left + "k", others[:-1] + "k" + others[-1:], left + others), a, b, dtype=dtype)
+    a, b = as_array(a), as_array(b)
+    return a * b if 0 in (a.ndim, b.ndim) else _contract(a, b, (a.ndim - 1,), (max(b.ndim - 2, 0),))
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any, /) -> Any:
+    a, b = as_array(a), as_array(b)
+    return a * b if 0 in (a.ndim, b.ndim) else _contract(a, b, (a.ndim - 1,), (b.ndim - 1,))
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any, /) -> Any:
+    return dot(as_array(a).ravel(), as_array(b).ravel())
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any) -> Any:
+    return as_array(a).ravel()[:, None] * as_array(b).ravel()
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    a, b = as_array(a), as_array(b)
+    ndim = max(a.ndim, b.ndim)
+    blocks, block = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
+    product = a.reshape([k for n in blocks for k in (n, 1)]) * b.reshape([k for n in block for k in (1, n)])
+    return product.reshape(list(map(operator.mul, blocks, block)))

@@ -1,0 +1,21 @@
+"""Small steps that several families of functions share."""
+
+from typing import Any
+
+from numtape.array.convert import as_tensor
+from numtape.array.tensor import Tensor
+
+#: The default of an argument for which None is a value.
+MISSING: Any = object()
+
+
+def as_array(value: Any) -> Tensor:
+    """As `np.asarray`: a Python number gets a dtype of its own, and no longer takes that of its neighbour."""
+    tensor = as_tensor(value)
+    return tensor.copy() if tensor._weak else tensor
+
+
+def along(a: Tensor, axis: int, key: Any) -> Tensor:
+    """`a` indexed along one axis, which must not be negative."""
+    selected: Tensor = a[(*[slice(None)] * axis, key)]
+    return selected

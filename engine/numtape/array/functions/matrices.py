@@ -1,0 +1,43 @@
+"""Diagonals and triangles."""
+
+from typing import Any
+
+import numpy as np
+
+from numtape.array.dispatch import implements
+from numtape.array.tensor import Tensor
+from numtape.errors import message
+
+
+@implements(np.diag)
+def diag(v: Tensor, k: int = 0) -> Any:
+    if v.ndim == 2:
+        return np.diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError(message("Input must be 1- or 2-d."))
+    n = len(v) + abs(k)
+    flat = np.zeros_like(v, shape=n * n)
+    flat[k if k >= 0 else -k * n :: n + 1][: len(v)] = v
+    return flat.reshape(n, n)
+
+
+@implements(np.trace)
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return np.sum(np.diagonal(a, offset, axis1, axis2), -1, dtype)
+
+
+@implements(np.tril)
+def tril(m: Tensor, k: int = 0) -> Any:
+    return np.where(_on_or_below(m, k), m, m.dtype.type(0))
+
+
+@implements(np.triu)
+def triu(m: Tensor, k: int = 0) -> Any:
+    return np.where(_on_or_below(m, k - 1), m.dtype.type(0), m)
+
+
+def _on_or_below(m: Tensor, k: int) -> Any:
+    if m.ndim == 0:
+        raise TypeError(message("a 0-d array has no triangles"))
+    # A vector stands for the square matrix that has it in every row.
+    return np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)

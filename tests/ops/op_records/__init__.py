@@ -1,0 +1,5 @@
+"""One record for each ufunc and function, grouped by family. The `test_op_*` suites run them all."""
+
+from op_records import products, reductions, shapes, ufuncs
+
+RECORDS = [*ufuncs.RECORDS, *reductions.RECORDS, *products.RECORDS, *shapes.RECORDS]
