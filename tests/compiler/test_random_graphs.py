@@ -1,0 +1,26 @@
+"""Random programs give the same values and gradients however they are run.
+
+For a longer search, set NUMTAPE_FUZZ_SEEDS to a range such as 1000:5000.
+"""
+
+import os
+
+import pytest
+from differential import check_program
+from random_programs import random_program
+
+SEEDS = range(*map(int, os.environ.get("NUMTAPE_FUZZ_SEEDS", "0:120").split(":")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_way_agrees(seed, request, threads):
+    threads(3)
+    if seed % 2:
+        request.getfixturevalue("small_tiles")
+    program = random_program(seed)
+    print(program)  # shown on failure
+    check_program(program)
+
+
+def test_a_seed_names_one_program():
+    assert str(random_program(7)) == str(random_program(7)) != str(random_program(8))
