@@ -49,8 +49,10 @@ def choose_axes(nest: Nest) -> Axes:
 
 def is_matrix(access: Access, nest: Nest, axes: Axes) -> bool:
     """Whether BLAS can take this operand as it lies in memory."""
-    reach = 1
-    for axis, stride in sorted(access.flat().steps, key=lambda step: step[1]):
+    strides, reach = dict(access.flat().steps), 1
+    if any(axis in axes and axis not in strides for axis in access.axes):
+        return False  # its rows or columns are broadcast
+    for axis, stride in sorted(strides.items(), key=lambda step: step[1]):
         if stride < reach or stride >= 2**31 or (reach == 1 and (stride != 1 or axis not in axes)):
             return False
         reach = stride * nest.extents[axis]
