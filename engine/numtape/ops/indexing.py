@@ -177,6 +177,8 @@ class AddAt(Write):
     def evaluate_in_place(self, base: Array, value: Array, *shifts: Array) -> Array:
         if not self.window.shape:
             base[self.window.coordinates(shifts)] += value
+        elif not base.shape:  # there are no coordinates to tell NumPy how many terms there are
+            base[()] += np.broadcast_to(value, self.window.shape).sum(dtype=base.dtype)
         elif shifts or self.window.may_repeat:
             np.add.at(base, *self._in_c_order(value, shifts))
         else:
