@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from numtape_kernels.grouping import cluster, conflict
-from numtape_kernels.nest import Buffer, Index, Nest, Program
+from numtape_kernels.nest import Access, Buffer, Index, Nest, Program
 
 # Beyond these a kernel spills registers and compiles slowly, and gains little from growing.
 _MAX_COST = 400
@@ -55,16 +55,26 @@ def _meet_pointwise(first: Nest, second: Nest) -> bool:
     for writer, other in ((first, second), (second, first)):
         for target, _, _ in writer.stores:
             for access in other.accesses:
-                if access.buffer is not target.buffer or _disjoint(access.point, target.point):
+                if access.buffer is not target.buffer or _disjoint(access, target, first.extents):
                     continue
                 if access != target or not target.is_exclusive(rank):
                     return False
     return True
 
 
-def _disjoint(a: tuple[Index, ...], b: tuple[Index, ...]) -> bool:
-    """Whether some coordinate is one constant in `a` and another in `b`."""
-    return any(i != j and i == Index(i.offset) and j == Index(j.offset) for i, j in zip(a, b, strict=True))
+def _disjoint(a: Access, b: Access, extents: tuple[int, ...]) -> bool:
+    """Whether some coordinate is one constant in `a` and another in `b`, and no other can make up for that."""
+    pairs = zip(a.point, b.point, strict=True)
+    differ = any(i != j and i == Index(i.offset) and j == Index(j.offset) for i, j in pairs)
+    return differ and not _may_run_on(a, extents) and not _may_run_on(b, extents)
+
+
+def _may_run_on(access: Access, extents: tuple[int, ...]) -> bool:
+    """Whether an index may pass the end of its dimension, as it does where a reshape has merged axes."""
+    return any(
+        shift is not None or offset + sum(max(step, 0) * (extents[axis] - 1) for axis, step in steps) >= extent
+        for (offset, steps, shift), extent in zip(access.point, access.buffer.shape, strict=True)
+    )
 
 
 def _without_dead_stores(nests: list[Nest], outputs: tuple[Buffer, ...]) -> tuple[Nest, ...]:
