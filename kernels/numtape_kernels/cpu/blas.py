@@ -8,6 +8,7 @@ import ctypes
 import functools
 import os
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from numtape_kernels.cpu import instructions as ins
@@ -134,27 +135,40 @@ def _routine(dtype: DType) -> int:
     return address
 
 
+def _thread_setter(library: Any) -> Callable[[int], object]:
+    """What sets the thread count of a library that threadpoolctl found, from any thread.
+
+    threadpoolctl's own setter may serve only the first thread to use it, and silently ignore the rest.
+    """
+    setter: Callable[[int], object] = library.set_num_threads
+    if library.internal_api != "openblas" or library.threading_layer == "openmp":
+        return setter
+    names = [f"{start}openblas_set_num_threads{end}" for start in ("", "scipy_") for end in ("", "64_", "_64")]
+    return next((getattr(library.dynlib, name) for name in names if hasattr(library.dynlib, name)), setter)
+
+
 class _SingleThreaded:
     """A context in which BLAS uses one thread. The setting is process-wide, so users are counted."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._before: list[tuple[Any, int]] = []
+        self._before: list[tuple[Callable[[int], object], int]] = []
 
     @functools.cached_property
-    def _libraries(self) -> list[Any]:
+    def _controls(self) -> list[tuple[Callable[[], int], Callable[[int], object]]]:
         import threadpoolctl
 
-        return list(threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers)
+        libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+        return [(library.get_num_threads, _thread_setter(library)) for library in libraries]
 
     def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:
-                counts = [(library, library.get_num_threads()) for library in self._libraries]
-                self._before = [(library, count) for library, count in counts if count != 1]
-                for library, _ in self._before:
-                    library.set_num_threads(1)
+                counts = [(set_threads, get_threads()) for get_threads, set_threads in self._controls]
+                self._before = [(set_threads, count) for set_threads, count in counts if count != 1]
+                for set_threads, _ in self._before:
+                    set_threads(1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -164,8 +178,8 @@ class _SingleThreaded:
                 self._restore()
 
     def _restore(self) -> None:
-        for library, count in self._before:
-            library.set_num_threads(count)
+        for set_threads, count in self._before:
+            set_threads(count)
 
     def forget_users(self) -> None:
         """For the child of a fork, in which the threads that were inside are gone."""
