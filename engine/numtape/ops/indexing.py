@@ -151,6 +151,11 @@ class Update(Write):
             view[...] = value.copy() if np.may_share_memory(view, value) else value
         return base
 
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Contribution]:
+        # Reading the cotangent first leaves its update as the last use, which can then be in place.
+        value, base = (self.transpose(cotangent, operands, i) if wanted[i] else None for i in (1, 0))
+        return [base, value, *[None] * len(operands[2:])]
+
     def transpose(self, cotangent: Node, operands: Sequence[Node], position: int) -> Node | None:
         base, _, *shifts = operands
         if position == 0:
