@@ -98,10 +98,13 @@ class _Writer:
     def _accumulator(self, write: Write, level: int) -> Accumulator:
         assert write.combine is not None
         dtype, lanes = write.value.dtype, self._kernel.lanes
-        terms = math.prod(self._trips(loop) for loop in range(level, self._depth))
-        if write.combine == "add" and dtype.kind == "f" and terms > BLOCK:
+        if write.combine == "add" and dtype.kind == "f" and self._terms(level) > BLOCK:
             return CompensatedSum(self._function, dtype, lanes)
         return Accumulator(self._function, write.combine, dtype, lanes)
+
+    def _terms(self, level: int) -> float:
+        """How many terms a lane takes in the loops below `level`."""
+        return math.prod(self._trips(loop) for loop in range(level, self._depth))
 
     def _trips(self, loop: int) -> float:
         extent = self._kernel.extents[loop]
@@ -114,8 +117,9 @@ class _Writer:
         function, step = self._function, self._step(loop)
         extent = self._number(self._kernel.extents[loop])
         whole = extent & -step
-        innermost = loop == self._depth - 1
-        sums = [a for a in self._accumulators.values() if innermost and isinstance(a, CompensatedSum)]
+        # Blocks span any short inner loops: with a term or two in each, the error terms would pile up.
+        has_blocks = self._terms(loop + 1) <= BLOCK < self._terms(loop)
+        sums = [a for a in self._accumulators.values() if has_blocks and isinstance(a, CompensatedSum)]
 
         def run(start: Int, stop: Int) -> None:
             with function.range(start, stop, step) as counter:
@@ -125,9 +129,10 @@ class _Writer:
             for accumulator in sums:
                 accumulator.end_block()
 
-        if sums and self._trips(loop) > BLOCK:
-            with function.range(0, whole, BLOCK * step) as start:
-                run(start, (start + BLOCK * step).min(whole))
+        if sums:
+            length = int(BLOCK // self._terms(loop + 1)) * step
+            with function.range(0, whole, length) as start:
+                run(start, (start + length).min(whole))
                 end_block()
         elif whole != 0:
             run(0, whole)
