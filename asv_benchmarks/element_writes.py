@@ -8,7 +8,7 @@ import numpy as np
 
 from .common import MODES, best_seconds, gradient_call
 
-_SIZES = {"eager": 1000, "jit": 100}
+_SIZES = {"eager": 1000, "jit": 300}
 
 
 def _running_product(x):
@@ -28,6 +28,7 @@ def _prepared(mode, times):
 class Fill:
     params = (MODES, (1, 10))
     param_names = ("mode", "times the size")
+    repeat, rounds = 3, 1  # every repeat compiles again
 
     def setup(self, mode, times):
         self.call = _prepared(mode, times)
