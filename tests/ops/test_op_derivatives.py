@@ -99,3 +99,11 @@ def test_compiled(record):
 
     v = directions(point)
     assert_close(nt.jit(derivatives)(point, v), derivatives(point, v), 1e-13)
+
+
+@each([record for record in DIFFERENTIABLE if record.large])
+def test_large(record):
+    """At this size, eager mode computes the derivative's ops with native kernels too."""
+    f, point = differentiable_form(record, record.large)
+    v = directions(point)
+    assert_close(nt.jit(lambda *args: first_derivatives(f, *args))(point, v), first_derivatives(f, point, v), 1e-13)

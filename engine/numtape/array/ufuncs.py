@@ -10,6 +10,7 @@ from numtape.array.assign import apart_from, check_cast, deliver
 from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_result, supported
 from numtape.array.dispatch import FUNCTIONS, call, implements, name_of, with_numpy
 from numtape.array.escape import plain
+from numtape.array.functions.common import as_array
 from numtape.array.indexing import add_at
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
@@ -58,8 +59,8 @@ def elementwise(ufunc: np.ufunc, inputs: Any, dtype: DType | None = None, castin
     if ufunc is np.power and type(inputs[1]) in (int, float) and dtypes[0].kind == "f" and inputs[1] in _POWERS:
         return elementwise(_POWERS[inputs[1]], inputs[:1], dtypes[0], "unsafe")
     op = UFUNCS.get(ufunc)
-    if op in COMPARISONS:
-        dtypes = _comparable(inputs, dtypes)
+    if op in COMPARISONS and dtypes[0].kind in "iu" and (alike := _comparable(inputs, dtypes)):
+        return elementwise(ufunc, alike)
     if op is None:
         return FUNCTIONS[ufunc](*[_cast(x, to) for x, to in zip(inputs, dtypes, strict=True)])
     result = apply(op, *map(cell_of, inputs, dtypes))
@@ -73,16 +74,15 @@ def _cast(value: Any, dtype: DType) -> Tensor:
     return new_result(cell_of(value, dtype))
 
 
-def _comparable(inputs: list[Any], dtypes: tuple[DType, ...]) -> tuple[DType, ...]:
-    """NumPy compares integers exactly, even where their loop's dtypes cannot hold them both."""
-    if dtypes[0].kind in "iu":
-        limits = np.iinfo(dtypes[0])
-        numbers = [x for x in inputs if type(x) is int and not limits.min <= x <= limits.max]
-        if numbers and limits.bits < 64 and abs(numbers[0]) < 2**63:
-            return (np.dtype(np.int64),) * 2
-        if dtypes[0] != dtypes[1]:
-            raise unsupported("comparing int64 with uint64", "Cast one of them first.")
-    return dtypes
+def _comparable(inputs: list[Any], dtypes: tuple[DType, ...]) -> list[Any] | None:
+    """NumPy compares integers exactly. If no dtype holds both of these, two that compare as they do."""
+    limits = np.iinfo(dtypes[0])
+    if any(type(x) is int and not limits.min <= x <= limits.max for x in inputs):
+        return [(1 if x > 0 else -1) if type(x) is int else np.zeros_like(x, np.int8) for x in inputs]
+    if dtypes[0] == dtypes[1]:
+        return None
+    is_negative = next(x for x in inputs if x.dtype.kind == "i") < 0
+    return [np.where(is_negative, int(x.dtype.kind == "u"), x.astype(np.uint64)) for x in inputs]
 
 
 @implements("operator")
@@ -103,7 +103,7 @@ def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], option
     if method == "__call__" and known and options.keys() <= keywords:
         return _call(ufunc, inputs, **options)
     if method == "outer" and known and ufunc.signature is None:
-        left, right = map(as_tensor, inputs)
+        left, right = map(as_array, inputs)
         return dispatch_ufunc(ufunc, "__call__", (left.reshape(left.shape + (1,) * right.ndim), right), options)
     if method == "reduce" and ufunc in _REDUCTIONS:
         options = {

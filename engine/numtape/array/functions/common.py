@@ -3,6 +3,7 @@
 from typing import Any
 
 from numtape.array.convert import as_tensor
+from numtape.array.dispatch import with_numpy
 from numtape.array.tensor import Tensor
 
 #: The default of an argument for which None is a value.
@@ -13,6 +14,11 @@ def as_array(value: Any) -> Tensor:
     """As `np.asarray`: a Python number gets a dtype of its own, and no longer takes that of its neighbour."""
     tensor = as_tensor(value)
     return tensor.copy() if tensor._weak else tensor
+
+
+def known(value: Any, what: str) -> Any:
+    """An argument that decides a shape or a layout, as plain data. Raises if it is traced."""
+    return with_numpy(lambda plain: plain, what, (value,), {})
 
 
 def along(a: Tensor, axis: int, key: Any) -> Tensor:

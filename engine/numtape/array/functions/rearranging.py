@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from numtape.array.convert import as_tensor
-from numtape.array.dispatch import implements, with_numpy
-from numtape.array.functions.common import MISSING, along, as_array
+from numtape.array.dispatch import implements
+from numtape.array.functions.common import MISSING, along, as_array, known
 from numtape.array.functions.views import as_shape
 from numtape.array.tensor import Tensor
 from numtape.errors import message
@@ -55,8 +55,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = as_tensor(a)
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
-    shift = with_numpy(np.asarray, "a shift of numpy.roll", (shift,), {})
-    pairs = np.broadcast(shift, normalize_axis_tuple(axis, a.ndim, allow_duplicate=True))
+    axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    pairs = np.broadcast(known(shift, "the shift of numpy.roll"), axes)
     if pairs.ndim > 1:
         raise ValueError(message("'shift' and 'axis' should be scalars or 1D sequences"))
     rolled = a
@@ -69,7 +69,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     a, axis = _with_axis(a, axis)
-    repeats = with_numpy(lambda counts: counts, "a count of numpy.repeat", (repeats,), {})
+    repeats = known(repeats, "the counts of numpy.repeat")
     if np.ndim(repeats):
         return take(a, np.repeat(np.arange(a.shape[axis]), repeats), axis)
     before, extent, after, count = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :], int(repeats)
@@ -79,7 +79,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
 
 @implements(np.tile)
 def tile(A: Any, reps: Any) -> Any:
-    a, counts = as_tensor(A), as_shape(with_numpy(lambda counts: counts, "a count of numpy.tile", (reps,), {}))
+    a, counts = as_tensor(A), as_shape(known(reps, "the counts of numpy.tile"))
     ndim = max(a.ndim, len(counts))
     counts, shape = ((1,) * (ndim - len(extents)) + extents for extents in (counts, a.shape))
     interleaved = [n for pair in zip(counts, shape, strict=True) for n in pair]

@@ -9,18 +9,18 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import implements
-from numtape.array.functions.common import along
+from numtape.array.functions.common import along, known
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 
 
 @implements(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-    ary = as_tensor(ary)
+    ary, cuts = as_tensor(ary), known(indices_or_sections, "the positions of a split")
     axis = normalize_axis_index(axis, ary.ndim)
-    if np.ndim(indices_or_sections):
-        bounds = [0, *map(operator.index, indices_or_sections), ary.shape[axis]]
-    elif (count := int(indices_or_sections)) > 0:
+    if np.ndim(cuts):
+        bounds = [0, *map(operator.index, cuts), ary.shape[axis]]
+    elif (count := int(cuts)) > 0:
         each, extra = divmod(ary.shape[axis], count)
         bounds = [k * each + min(k, extra) for k in range(count + 1)]
     else:
@@ -30,9 +30,10 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tenso
 
 @implements(np.split)
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-    if not np.ndim(indices_or_sections) and np.shape(ary)[axis] % int(indices_or_sections):
+    cuts = known(indices_or_sections, "the positions of a split")
+    if not np.ndim(cuts) and np.shape(ary)[axis] % int(cuts):
         raise ValueError(message("array split does not result in an equal division"))
-    return array_split(ary, indices_or_sections, axis)
+    return array_split(ary, cuts, axis)
 
 
 def _require_dimensions(ary: Any, least: int, name: str) -> None:

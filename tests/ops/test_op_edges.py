@@ -1,0 +1,131 @@
+"""Ties, poles, zeros and extreme magnitudes, which random samples and finite differences do not reach."""
+
+import mpmath
+import numpy as np
+import pytest
+from op_harness import assert_same, both_modes
+from scipy import special
+
+import numtape as nt
+from numtape.ops.powers import raised
+from numtape_kernels import scalar
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+norm, inf, nan = np.linalg.norm, np.inf, np.nan
+
+#: A function, a point, and the gradient of the function's sum there.
+GRADIENTS = {
+    "abs at 0": (np.abs, [0, -0.0, -2], [0, 0, -1]),
+    "hypot at 0": (lambda x: np.hypot(*x), [0, 0], [0, 0]),
+    "hypot of huge": (lambda x: np.hypot(*x), [3e200, 4e200], [0.6, 0.8]),
+    "hypot of tiny": (lambda x: np.hypot(*x), [3e-200, 4e-200], [0.6, 0.8]),
+    "norm at 0": (lambda x: norm(x, axis=1), [[0, 0], [3, 4]], [[0, 0], [0.6, 0.8]]),
+    "norm of huge": (norm, [3e200, 4e200], [0.6, 0.8]),
+    "norm of tiny": (norm, [3e-300, 4e-300], [0.6, 0.8]),
+    "3-norm at 0": (lambda x: norm(x, 3), [0, 0], [0, 0]),
+    "3-norm of huge": (lambda x: norm(x, 3), [1e200, 0], [1, 0]),
+    "std of a constant": (np.std, [2, 2], [0, 0]),
+    "arctan2 at 0": (lambda x: np.arctan2(*x), [0, 0], [0, 0]),
+    "arctan2 of huge": (lambda x: np.arctan2(*x), [1e200, 1e200], [5e-201, -5e-201]),
+    "arctan2 of tiny": (lambda x: np.arctan2(*x), [1e-200, 1e-200], [5e199, -5e199]),
+    "arcsinh of huge": (np.arcsinh, [1e200, -inf], [1e-200, 0]),
+    "arccosh of huge": (np.arccosh, [1e200], [1e-200]),
+    "arcsin near 1": (np.arcsin, [1 - 2.0**-40], [2**19.5 / np.sqrt(1 - 2.0**-41)]),
+    "divide tiny": (lambda x: x[0] / x[1], [1e-200, 1e-200], [1e200, -1e200]),
+    "logaddexp tie": (lambda x: np.logaddexp(*x), [-inf, -inf], [0.5, 0.5]),
+    "logaddexp2 far apart": (lambda x: np.logaddexp2(*x), [5000, -inf], [1, 0]),
+    "log_expit far out": (special.log_expit, [-1000, 1000], [1, 0]),
+    "xlogy at 0": (lambda y: special.xlogy(np.array([0, 3]), y), [0, 2], [0, 1.5]),
+    "xlog1py at 0": (lambda y: special.xlog1py(0, y), [-1], [0]),
+    "power of 0": (lambda x: x**0 + x**1 + x**1.5 + x**2, [0], [1]),
+    "0 to a power": (lambda y: 0.0**y, [2], [0]),
+    "prod with zeros": (lambda x: np.prod(x, 1), [[2, 0, 3], [0, 5, 0]], [[0, 6, 0], [0, 0, 0]]),
+    "prod underflows": (np.prod, [1e-200, 1e-200, 3], [3e-200, 3e-200, 0]),
+    "prod alternates": (np.prod, [1e200, 1e-200] * 2, [1e-200, 1e200] * 2),
+    "max tie": (np.max, [1, 3, 3], [0, 0.5, 0.5]),
+    "maximum tie": (lambda x: np.maximum(x, 1), [0, 1, 2], [0, 0.5, 1]),
+    "fmax skips NaN": (lambda x: np.fmax(*x), [[nan, 1, 1], [1, nan, 1]], [[0, 1, 0.5], [1, 0, 0.5]]),
+    "fmin skips NaN": (lambda x: np.fmin(*x), [[nan, 1, 1], [1, nan, 1]], [[0, 1, 0.5], [1, 0, 0.5]]),
+    "clip at a bound": (lambda x: np.clip(x, 0, 1), [-1, 0, 0.5, 1, 2], [0, 0.5, 1, 0.5, 0]),
+    "clip discards overflow": (lambda x: np.clip(np.exp(x), 0, 2), [0, 1000], [1, 0]),
+    "tril discards NaN": (lambda x: np.tril(np.sqrt(x)), [[1, -1], [1, 1]], [[0.5, 0], [0.5, 0.5]]),
+    "heaviside at 0": (lambda x: np.heaviside(*x), [[0, 1], [5, 5]], [[0, 0], [1, 0]]),
+    "remainder just below a multiple": (lambda x: x[0] % x[1], [1, 0.1], [1, -9]),
+    "fmod just below a multiple": (lambda x: np.fmod(*x), [1, 0.1], [1, -9]),
+    "modf at a whole number": (lambda x: np.modf(x)[0], [2, -2], [1, 1]),
+}
+
+
+@both_modes
+@pytest.mark.parametrize("name", GRADIENTS)
+def test_gradients(name, mode):
+    f, point, expected = GRADIENTS[name]
+    x = np.array(point, float)
+
+    def total(x):
+        return np.sum(f(x))
+
+    def both_ways(x):
+        return nt.grad(total)(x), [nt.jvp(total, (x,), (unit.reshape(x.shape),))[1] for unit in np.eye(x.size)]
+
+    for found in (nt.jit(both_ways) if mode == "jit" else both_ways)(x):
+        np.testing.assert_allclose(np.reshape(found, x.shape), expected, rtol=1e-15)
+
+
+def magnitudes(dtype, count):
+    """Positive floats from the least to the greatest."""
+    limits = np.finfo(dtype)
+    return np.exp2(np.random.default_rng(0).uniform(limits.minexp - limits.nmant, limits.maxexp - 1, count)).astype(
+        dtype
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [*range(-6, 7), -2.5, -1.5, -0.5, 0.5, 1.5, 2.5])
+def test_small_constant_powers(exponent, dtype):
+    x = np.concatenate([magnitudes(dtype, 5000), [0, inf, nan]], dtype=dtype)
+    x, y = np.concatenate([x, -x]), dtype(exponent)
+    assert_same(
+        nt.jit(lambda x: np.power(x, y))(x), np.sqrt(x) if y == 0.5 else np.power(x, np.full_like(x, y)), ulps=3
+    )
+    body = raised(scalar.make("argument", x.dtype), scalar.const(y, x.dtype))
+    assert all(expr.op != "call" for expr in scalar.walk([body]))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64])
+def test_integer_powers_wrap(dtype):
+    x, y = np.arange(-9, 9).astype(dtype)[:, None], np.array([0, 1, 2, 7, 40, 127], dtype)
+    assert_same(nt.jit(np.power)(x, y), x**y)
+
+
+@both_modes
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_lengths_over_the_whole_range(dtype, mode):
+    x = magnitudes(dtype, 20_000)
+    y = x * np.random.default_rng(1).random(x.size, dtype)
+
+    def lengths(x, y):
+        return np.hypot(x, y), norm(np.stack([x, y]), axis=0)
+
+    found = nt.jit(lengths)(x, y) if mode == "jit" else lengths(nt.tensor(x), nt.tensor(y))
+    assert_same(found, (np.hypot(x, y),) * 2, ulps=2)
+
+
+def test_logit_keeps_its_digits():
+    x = np.concatenate([0.5 + np.geomspace(1e-16, 0.49, 99), 0.5 - np.geomspace(1e-16, 0.49, 99), [1e-300, 1 - 1e-16]])
+    with mpmath.workdps(50):
+        expected = np.array([mpmath.log(p / (1 - p)) for p in map(mpmath.mpf, x)], float)
+    assert_same(nt.jit(special.logit)(x), expected, ulps=3)
+
+
+@pytest.mark.parametrize("function", [np.argmax, np.argmin])
+def test_the_first_of_tied_positions_wins(function):
+    x = np.array([[1, 3, 3, 1], [inf, nan, -inf, nan], [0.0, -0.0, 0.0, -0.0], [-inf] * 4])
+    assert_same(nt.jit(lambda x: function(x, 1))(x), function(x, 1))
+
+
+def test_einsum_chooses_a_cheap_order():
+    matrix, vector = np.ones((9, 9)), np.ones(9)
+    graph = nt.trace(lambda a, b, v: np.einsum("ij,jk,k->i", a, b, v), matrix, matrix, vector)
+    assert [node.shape for node in graph.nodes if node.op.name == "matmul"] == [(9,), (9,)]
