@@ -1,0 +1,24 @@
+"""The records and the manual keep up with what is registered."""
+
+from op_harness import each
+from op_records import RECORDS
+
+from numtape.array.dispatch import FUNCTIONS
+from numtape.ops.elementwise import UFUNCS
+from tools import list_functions
+
+
+def test_every_function_has_one_record():
+    registered = [key for key in [*UFUNCS, *FUNCTIONS] if not isinstance(key, str)]
+    assert sorted(record.name for record in RECORDS) == sorted(key.__name__ for key in registered)
+
+
+@each(RECORDS)
+def test_the_typical_sample_is_valid(record):
+    """The suites accept any error that NumPy also raises, so a mistaken sample would test nothing."""
+    sample = record.samples[0]
+    assert record.bound(sample)(*sample.draw(record.dtype)) is not None
+
+
+def test_the_manual_is_current():
+    assert list_functions.PAGE.read_text() == list_functions.page(), "run python tools/list_functions.py"
