@@ -3,7 +3,8 @@
 import numpy as np
 
 from numtape_kernels.cpu.executable import Executable
-from numtape_kernels.nest import Access, Buffer, Nest, Program, Store, whole_space
+from numtape_kernels.nest import Access, Buffer, Nest, Store, whole_space
+from numtape_kernels.program import Program
 
 
 def compile_elementwise(body, *examples):

@@ -9,6 +9,7 @@ from numtape.errors import Error, InplaceError, TraceEscapeError, UnsupportedErr
 from numtape.ir import Graph
 from numtape.tape.scopes import inplace_policy, no_grad
 from numtape.transforms.check import check_grads
+from numtape.transforms.control import checkpoint, cond, fori_loop, scan, while_loop
 from numtape.transforms.differentiate import grad, jvp, stop_gradient, value_and_grad, vjp
 from numtape.transforms.jit import jit
 from numtape.transforms.tracing import trace
@@ -22,15 +23,20 @@ __all__ = [
     "TraceEscapeError",
     "UnsupportedError",
     "check_grads",
+    "checkpoint",
+    "cond",
+    "fori_loop",
     "grad",
     "inplace_policy",
     "jit",
     "jvp",
     "no_grad",
+    "scan",
     "set_num_threads",
     "stop_gradient",
     "tensor",
     "trace",
     "value_and_grad",
     "vjp",
+    "while_loop",
 ]

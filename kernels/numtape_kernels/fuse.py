@@ -1,9 +1,11 @@
 """Merge nests that cover the same points, and drop the stores that nothing reads afterwards."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from numtape_kernels.grouping import cluster, conflict
-from numtape_kernels.nest import Access, Buffer, Index, Nest, Program
+from numtape_kernels.nest import Access, Buffer, Index, Nest
+from numtape_kernels.program import Program, Repeat, transform_runs
 
 # Beyond these a kernel spills registers and compiles slowly, and gains little from growing.
 _MAX_COST = 400
@@ -14,8 +16,8 @@ _SMALL = 256
 
 
 def fuse(program: Program) -> Program:
-    merged = [group.nest for group in cluster(program.nests, _Merged)]
-    return replace(program, nests=_without_dead_stores(merged, program.outputs))
+    merged = transform_runs(program.nests, lambda nests: [group.nest for group in cluster(nests, _Merged)])
+    return replace(program, nests=_without_dead_stores(merged, dict.fromkeys(program.outputs)))
 
 
 class _Merged:
@@ -77,12 +79,17 @@ def _may_run_on(access: Access, extents: tuple[int, ...]) -> bool:
     )
 
 
-def _without_dead_stores(nests: list[Nest], outputs: tuple[Buffer, ...]) -> tuple[Nest, ...]:
-    live = dict.fromkeys(outputs)
-    kept = []
-    for nest in reversed(nests):
-        stores = tuple(store for store in nest.stores if store.target.buffer in live)
-        if stores:
-            kept.append(nest if stores == nest.stores else replace(nest, stores=stores))
-            live.update(kept[-1].reads)
+def _without_dead_stores(
+    items: Sequence[Nest | Repeat[Nest]], live: dict[Buffer, None]
+) -> tuple[Nest | Repeat[Nest], ...]:
+    """`live` holds the buffers that are read afterwards, and gains those that these items read."""
+    kept: list[Nest | Repeat[Nest]] = []
+    for item in reversed(items):
+        if isinstance(item, Repeat):
+            live.update(dict.fromkeys(item.lasting))
+            kept.append(item.around(_without_dead_stores(item.body, live)))
+        elif stores := tuple(store for store in item.stores if store.target.buffer in live):
+            nest = item if stores == item.stores else replace(item, stores=stores)
+            live.update(nest.reads)
+            kept.append(nest)
     return tuple(reversed(kept))

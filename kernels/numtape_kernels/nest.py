@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from numtape_kernels import scalar
 from numtape_kernels.scalar import INT64, DType, Expr
@@ -212,16 +211,3 @@ def whole_space(shape: Sequence[int]) -> tuple[tuple[int, ...], tuple[Index, ...
 def copy_nest(source: Buffer, target: Buffer) -> Nest:
     extents, index = whole_space(target.shape)
     return Nest(extents, (Store(Access(target, index), Access(source, index).load()),))
-
-
-@dataclass(frozen=True)
-class Program:
-    """Nests to run in order. Any buffer that is not listed here is a temporary.
-
-    Inputs and constants are never written. Outputs are dense, and these three kinds have strides.
-    """
-
-    inputs: tuple[Buffer, ...]
-    outputs: tuple[Buffer, ...]
-    constants: dict[Buffer, NDArray[Any]]
-    nests: tuple[Nest, ...]

@@ -7,6 +7,7 @@ Every operation rounds once, as written. Nothing is reassociated or contracted.
 
 from __future__ import annotations
 
+import enum
 import threading
 import weakref
 from collections.abc import Callable, Iterable
@@ -179,9 +180,17 @@ def call(function: str, *operands: Operand) -> Expr:
     return _uniform("call", *operands, attr=function)
 
 
-def require(condition: Expr, value: Expr) -> Expr:
-    """`value`. Where `condition` is false it is zero, and the kernel reports a failure."""
-    return make("require", value.dtype, (condition, value))
+class Failure(enum.IntFlag):
+    """Why a program stopped early."""
+
+    INVALID = 1
+    #: It needs longer logs.
+    FULL = 2
+
+
+def require(condition: Expr, value: Expr, failure: Failure = Failure.INVALID) -> Expr:
+    """`value`. Where `condition` is false it is zero, and the program stops soon after."""
+    return make("require", value.dtype, (condition, value), failure)
 
 
 def walk(roots: Iterable[Expr]) -> list[Expr]:

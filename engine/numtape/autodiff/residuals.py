@@ -2,21 +2,25 @@
 
 from collections.abc import Sequence
 
-from numtape.autodiff.sweeps import RESULT, forward, reverse
-from numtape.ir import INPUT, Builder, Node, Op, Type
+from numtape.autodiff.loops import LOOPS
+from numtape.autodiff.sweeps import RESULT, forward, itself, reverse
+from numtape.ir import INPUT, Builder, Node, Op, Result, Type
 from numtape.ops.linear import Linear
+from numtape.ops.loop import Loop
 
 
 def residual_slots(op: Op, types: Sequence[Type], active: Sequence[bool]) -> tuple[int, ...]:
     """The slots that either sweep may recall when the `active` operands have derivatives."""
+    if isinstance(op, Loop | Result):
+        return tuple(range(len(types))) if isinstance(op, Loop) else ()
     if isinstance(op, Linear):
         return tuple(slot for slot, type in enumerate(types) if not type.is_float)
     operands = tuple(Node(INPUT, (), type) for type in types)
     node = Node(op, operands, op.infer(*types))
     tangents = {x: Node(INPUT, (), x.type) for x, is_active in zip(operands, active, strict=True) if is_active}
     with Builder() as builder:
-        derivatives = [forward([node], tangents).get(node)]
-        derivatives += reverse([node], [(node, Node(INPUT, (), node.type))], tangents).values()
+        derivatives = [forward([node], tangents, itself, LOOPS).get(node)]
+        derivatives += reverse([node], [(node, Node(INPUT, (), node.type))], {node, *tangents}, itself, LOOPS).values()
     needed = dict.fromkeys(derivatives)
     for emitted in reversed(builder.nodes):
         if emitted in needed:

@@ -1,10 +1,11 @@
 """The two sweeps over a list of nodes. A derivative that is zero is absent, and so costs nothing."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
-from numtape.ir import INPUT, Builder, Node, emit
+from numtape.ir import INPUT, Builder, Node, Result, emit
 from numtape.ops.linear import broadcast, unbroadcast
+from numtape.ops.loop import Loop
 from numtape.ops.primitive import Contribution, Primitive
 
 #: The slot of a node's own result. Its operands have the slots 0, 1, ...
@@ -13,34 +14,57 @@ RESULT = -1
 #: Gives the value in one slot of a node, as a node that the derivative may use.
 Recall: TypeAlias = Callable[[Node, int], Node]
 
+#: Takes away the adjoint that a value has so far, for the caller to go on adding to in place.
+Total: TypeAlias = Callable[[Node], Node | None]
 
-def _itself(node: Node, slot: int) -> Node:
+
+def itself(node: Node, slot: int) -> Node:
+    """Recalls a value in the graph that computed it."""
     return node if slot == RESULT else node.inputs[slot]
 
 
-def forward(nodes: Iterable[Node], seeds: dict[Node, Node], recall: Recall = _itself) -> dict[Node, Node]:
+class LoopRules(Protocol):
+    """The derivatives of a loop, which are sweeps over its body in their turn."""
+
+    def forward(self, node: Node, recall: Recall, tangents: list[Node | None]) -> list[Node | None]:
+        """The tangent of each result, from that of each operand."""
+
+    def reverse(
+        self, node: Node, recall: Recall, cotangents: list[Node | None], wanted: list[bool], total: Total
+    ) -> list[Node | None]:
+        """A term for each operand's adjoint. One that starts from `total(operand)` includes that."""
+
+
+def forward(nodes: Iterable[Node], seeds: dict[Node, Node], recall: Recall, loops: LoopRules) -> dict[Node, Node]:
     """Emit the tangents that follow from `seeds`, and return each node's."""
     tangents = dict(seeds)
+    several: dict[Node, list[Node | None]] = {}
     for node in nodes:
         given = [tangents.get(operand) for operand in node.inputs]
-        if node.type.is_float and any(tangent is not None for tangent in given):
+        tangent = None
+        if isinstance(node.op, Result):
+            tangent = several[node.inputs[0]][node.op.number] if node.inputs[0] in several else None
+        elif not (node.type.is_float and any(given)):
+            continue
+        elif isinstance(node.op, Loop):
+            several[node] = loops.forward(node, recall, given)
+        else:
             op, out, operands = _recalled(node, recall)
-            if (tangent := op.jvp(out, operands, given)) is not None:
-                tangents[node] = broadcast(tangent, node.shape)
+            tangent = op.jvp(out, operands, given)
+        if tangent is not None:
+            tangents[node] = broadcast(tangent, node.shape)
     return tangents
 
 
 def reverse(
-    nodes: Sequence[Node],
-    seeds: Iterable[tuple[Node, Node]],
-    active: Container[Node],
-    recall: Recall = _itself,
+    nodes: Sequence[Node], seeds: Iterable[tuple[Node, Node]], active: Container[Node], recall: Recall, loops: LoopRules
 ) -> dict[Node, Node]:
     """Emit the adjoints that follow from `seeds`, and return those of the nodes' `active` inputs.
 
     Terms add up in the reverse order of the nodes.
     """
     adjoints: dict[Node, Node] = {}
+    several: dict[Node, dict[int, Node]] = {}
 
     def contribute(node: Node, term: Contribution) -> None:
         total = adjoints.get(node)
@@ -53,13 +77,24 @@ def reverse(
     for node, seed in seeds:
         contribute(node, seed)
     for node in reversed(nodes):
-        if (cotangent := adjoints.pop(node, None)) is None:
+        cotangent = adjoints.pop(node, None)
+        if node not in active or (cotangent is None and node not in several):
             continue
-        op, out, operands = _recalled(node, recall)
         wanted = [operand in active for operand in node.inputs]
-        terms = op.vjp(out, operands, cotangent, wanted)
-        if terms is None:
-            terms = _transposed_jvp(op, out, operands, cotangent, wanted)
+        terms: Sequence[Contribution] | None
+        if cotangent is None:
+            assert isinstance(node.op, Loop)
+            given = list(map(several.pop(node).get, range(node.op.carried)))
+            terms = loops.reverse(node, recall, given, wanted, lambda operand: adjoints.pop(operand, None))
+        elif isinstance(node.op, Result):
+            found, number = several.setdefault(node.inputs[0], {}), node.op.number
+            found[number] = found[number] + cotangent if number in found else cotangent
+            continue
+        else:
+            op, out, operands = _recalled(node, recall)
+            terms = op.vjp(out, operands, cotangent, wanted)
+            if terms is None:
+                terms = _transposed_jvp(op, out, operands, cotangent, wanted, loops)
         for operand, term in zip(node.inputs, terms, strict=True):
             contribute(operand, term)
     return adjoints
@@ -80,7 +115,7 @@ def _recalled(node: Node, recall: Recall) -> tuple[Primitive, Node, list[Node]]:
 
 
 def _transposed_jvp(
-    op: Primitive, out: Node, operands: list[Node], cotangent: Node, wanted: list[bool]
+    op: Primitive, out: Node, operands: list[Node], cotangent: Node, wanted: list[bool], loops: LoopRules
 ) -> list[Node | None]:
     """A JVP is linear in its tangents, so its own reverse sweep never needs their values."""
     tangents = [Node(INPUT, (), x.type) if want else None for x, want in zip(operands, wanted, strict=True)]
@@ -96,8 +131,8 @@ def _transposed_jvp(
             emitted[node] = emit(node.op, *(emitted.get(x, x) for x in node.inputs))
 
     def recall(node: Node, slot: int) -> Node:
-        value = _itself(node, slot)
+        value = itself(node, slot)
         return emitted.get(value, value)
 
-    adjoints = reverse(draft.nodes, [(result, cotangent)], linear, recall)
+    adjoints = reverse(draft.nodes, [(result, cotangent)], linear, recall, loops)
     return [None if tangent is None else adjoints.get(tangent) for tangent in tangents]

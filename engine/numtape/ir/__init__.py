@@ -1,19 +1,23 @@
 """The one intermediate representation: ordered, typed SSA. Tapes, traces and adjoints all use it."""
 
 from numtape.ir.graph import Graph
-from numtape.ir.node import INPUT, Builder, Constant, Node, Op, constant, emit
-from numtape.ir.types import Array, DType, Shape, Type
+from numtape.ir.node import INPUT, Builder, Constant, Input, Node, Op, Result, constant, emit
+from numtape.ir.types import SEVERAL, UNBOUNDED, Array, DType, Shape, Type
 from numtape.ir.verify import verify
 
 __all__ = [
     "INPUT",
+    "SEVERAL",
+    "UNBOUNDED",
     "Array",
     "Builder",
     "Constant",
     "DType",
     "Graph",
+    "Input",
     "Node",
     "Op",
+    "Result",
     "Shape",
     "Type",
     "constant",

@@ -1,18 +1,20 @@
-"""A function in the IR, and its text form."""
+"""A function in the IR."""
 
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
 
-import numpy as np
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from numtape.ir.node import Constant, Node
-
-_SHOWN_ELEMENTS = 8
+from numtape.errors import message
+from numtape.ir.node import Node, emit
+from numtape.ir.text import lines
+from numtape.ir.types import Array
 
 
 class Graph:
     """Inputs, then nodes in the order in which they run, then outputs.
 
-    `str(graph)` and `count` are public. The attributes may change between releases.
+    `str(graph)`, `count` and `loops` are public. The rest may change between releases.
     """
 
     def __init__(self, inputs: Iterable[Node], nodes: Iterable[Node], outputs: Iterable[Node]) -> None:
@@ -21,30 +23,40 @@ class Graph:
         self.outputs = tuple(outputs)
 
     def count(self, name: str) -> int:
-        """How many nodes apply the op with this name, such as "cos" or "matmul"."""
-        return sum(node.op.name == name for node in self.nodes)
+        """How many nodes, nested ones included, apply the op with this name, such as "cos" or "matmul"."""
+        return sum(node.op.name == name for node in self.walk())
+
+    def loops(self) -> list[Any]:
+        """The loops in order, each before those inside it. Each has `num_carries`, which omits the counter."""
+        return [node.op for node in self.walk() if node.op.region is not None and node.op.name == "loop"]
+
+    def walk(self) -> Iterator[Node]:
+        for node in self.nodes:
+            yield node
+            if node.op.region is not None:
+                yield from node.op.region.walk()
+
+    def inline(self, arguments: Sequence[Node]) -> list[Node]:
+        """Emit this graph's nodes, applied to `arguments`, and return its outputs."""
+        new = dict(zip(self.inputs, arguments, strict=True))
+        for node in self.nodes:
+            new[node] = emit(node.op, *[new[operand] for operand in node.inputs], site=node.site)
+        return [new[node] for node in self.outputs]
+
+    def evaluate(self, arguments: Sequence[Array]) -> list[Array]:
+        """The outputs, computed by NumPy one node at a time. An error says which line of the user's it is from."""
+        values = dict(zip(self.inputs, arguments, strict=True))
+        for node in self.nodes:
+            try:
+                values[node] = node.op.evaluate(*[values[operand] for operand in node.inputs])
+            except (IndexError, ValueError) as error:
+                if node.op.region is not None:
+                    raise
+                raise type(error)(message(str(error), site=node.site)) from None
+        return [values[node] for node in self.outputs]
 
     def __str__(self) -> str:
-        return "\n".join(self._lines())
+        return "\n".join(lines(self))
 
     def __repr__(self) -> str:
         return f"<Graph: {len(self.inputs)} inputs, {len(self.nodes)} nodes, {len(self.outputs)} outputs>"
-
-    def _lines(self) -> Iterator[str]:
-        names = {node: f"x{number}" for number, node in enumerate(self.inputs)}
-        yield f"graph({', '.join(f'{names[node]}: {node.type}' for node in self.inputs)}):"
-        shown = 0
-        for node in self.nodes:
-            if isinstance(node.op, Constant) and node.shape == ():
-                names[node] = str(node.op.data)
-                continue
-            names[node] = f"v{shown}"
-            shown += 1
-            operands = _contents(node.op) if isinstance(node.op, Constant) else map(names.get, node.inputs)
-            yield f"  {names[node]}: {node.type} = {node.op}({', '.join(map(str, operands))})"
-        yield f"  return {', '.join(names[node] for node in self.outputs)}".rstrip()
-
-
-def _contents(constant: Constant) -> list[object]:
-    elements = list(np.asarray(constant.data).flat[:_SHOWN_ELEMENTS])
-    return elements if constant.data.size <= _SHOWN_ELEMENTS else [*elements, "..."]

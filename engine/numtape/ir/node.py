@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeAlias
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from numtape.errors import Site
-from numtape.ir.types import Array, DType, Shape, Type
+from numtape.ir.types import SEVERAL, Array, DType, Shape, Type
+
+if TYPE_CHECKING:
+    from numtape.ir.graph import Graph
 
 Operand: TypeAlias = "Node | float"
 
@@ -18,6 +22,8 @@ class Op:
     """A primitive together with its parameters. Equal ops on the same operands give equal results."""
 
     name: str
+    #: The graph that this op runs, if it has one. A region reads nothing but its own inputs.
+    region: Graph | None = None
 
     def infer(self, *operands: Type) -> Type:
         """The type of the result. Raises if the operands do not fit."""
@@ -36,12 +42,35 @@ class Op:
         return f"{self.name}[{parameters}]" if parameters else self.name
 
 
-class _Input(Op):
+@dataclass(frozen=True)
+class Input(Op):
+    """The op of a node whose value comes from outside its graph, with what is known about that value."""
+
+    #: An integer never leaves this closed range.
+    bounds: tuple[int, int] | None = None
+    #: It only lists or counts a loop's iterations, and so is no part of the loop's state.
+    is_bookkeeping: bool = False
     name = "input"
 
 
-#: The op of a node whose value comes from outside its graph.
-INPUT: Op = _Input()
+INPUT = Input()
+
+
+@dataclass(frozen=True)
+class Result(Op):
+    """One result of a node that has several."""
+
+    number: int
+    type: Type
+    name = "result"
+
+    def infer(self, *operands: Type) -> Type:
+        if operands != (SEVERAL,):
+            raise TypeError(f"{operands} has no results to pick from")
+        return self.type
+
+    def evaluate(self, *operands: Array) -> Array:
+        return operands[0][self.number]
 
 
 class Constant(Op):
@@ -142,9 +171,12 @@ class Builder:
         _active.builder = self._outer
 
 
-def emit(op: Op, *inputs: Node) -> Node:
-    assert _active.builder is not None, "ops emit nodes only inside a Builder"
-    return _active.builder.add(op, inputs)
+def emit(op: Op, *inputs: Node, site: Site | None = None) -> Node:
+    """Add a node to the current builder. A `site` holds for the nodes that follow too."""
+    builder = _active.builder
+    assert builder is not None, "ops emit nodes only inside a Builder"
+    builder.site = site or builder.site
+    return builder.add(op, inputs)
 
 
 def constant(value: Any, dtype: DType) -> Node:

@@ -1,7 +1,7 @@
 """Checks that a graph is well formed. The tests run it after every pass."""
 
 from numtape.ir.graph import Graph
-from numtape.ir.node import INPUT, Node
+from numtape.ir.node import Input, Node, Result
 
 
 class MalformedGraphError(AssertionError):
@@ -22,11 +22,11 @@ def verify(graph: Graph) -> None:
             raise MalformedGraphError(f"{user} uses {node!r}, which is not defined before it")
 
     for node in graph.inputs:
-        if node.op is not INPUT:
+        if not isinstance(node.op, Input):
             raise MalformedGraphError(f"{node!r} is listed as an input")
         define(node)
     for node in graph.nodes:
-        if node.op is INPUT:
+        if isinstance(node.op, Input):
             raise MalformedGraphError(f"{node!r} is not listed as an input")
         for operand in node.inputs:
             use(operand, repr(node))
@@ -36,6 +36,12 @@ def verify(graph: Graph) -> None:
             raise MalformedGraphError(f"{node!r} has operands that do not fit: {error}") from error
         if inferred != node.type:
             raise MalformedGraphError(f"{node!r} should have the type {inferred}")
+        if node.op.region is not None:
+            verify(node.op.region)
+        if isinstance(node.op, Result):
+            region, number = node.inputs[0].op.region, node.op.number
+            if region is None or [x.type for x in region.outputs[number : number + 1]] != [node.type]:
+                raise MalformedGraphError(f"{node!r} is not a result of {node.inputs[0]!r}")
         define(node)
     for node in graph.outputs:
         use(node, "the result")

@@ -57,6 +57,12 @@ class Elementwise(Pointwise):
     def element(self, point: Point, *operands: Source) -> Expr:
         return self.body(*(operand.broadcast(point) for operand in operands))
 
+    @functools.cache  # noqa: B019 (ops live as long as the process)
+    def cost(self, *dtypes: DType) -> int:
+        """Roughly how many simple instructions one element takes."""
+        operands = [scalar.make("operand", dtype, attr=slot) for slot, dtype in enumerate(dtypes)]
+        return scalar.cost(expr for expr in scalar.walk([self.body(*operands)]) if expr.op != "operand")
+
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
         terms = [self._along(i, out, operands, t) for i, t in enumerate(tangents) if t is not None]
         nonzero = [term for term in terms if term is not None]

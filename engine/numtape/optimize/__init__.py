@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from numtape.ir import Graph
 from numtape.optimize.dead_code import remove_dead_code
+from numtape.optimize.merge_loops import merge_loops
 from numtape.optimize.simplify import simplify
 
-#: The first pass spares the second from folding what nothing uses.
-PASSES: list[Callable[[Graph], Graph]] = [remove_dead_code, simplify, remove_dead_code]
+#: Dead code goes early too, which spares `simplify` from folding what nothing uses.
+PASSES: list[Callable[[Graph], Graph]] = [merge_loops, remove_dead_code, simplify, remove_dead_code]
 
 
 def optimize(graph: Graph) -> Graph:

@@ -1,9 +1,15 @@
-"""Removes the nodes that reach no output."""
+"""Removes the nodes, and the carries of loops, that reach no output."""
 
 from numtape.ir import Graph
+from numtape.ops.pruning import Liveness
 
 
 def remove_dead_code(graph: Graph) -> Graph:
+    return Liveness(graph, graph.outputs).pruned(graph.inputs)
+
+
+def remove_dead_nodes(graph: Graph) -> Graph:
+    """Like `remove_dead_code`, but a loop that is used at all stays whole."""
     live = dict.fromkeys(graph.outputs)
     for node in reversed(graph.nodes):
         if node in live:

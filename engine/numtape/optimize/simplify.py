@@ -1,17 +1,16 @@
 """Rebuilds a graph in order, applying rewrite rules and sharing common subexpressions as it goes."""
 
-from numtape.ir import Builder, Graph, Node, Op
-from numtape.optimize import algebra, constants, views, zeros  # noqa: F401 (they register rules)
+from numtape.ir import Builder, Graph, Node, Op, Result, Type
+from numtape.ops.loop import Loop
+from numtape.optimize import algebra, constants, indices, views, zeros  # noqa: F401 (they register rules)
+from numtape.optimize.loops import simplify_loop
 from numtape.optimize.rules import rules_for
 
 
 def simplify(graph: Graph) -> Graph:
-    new = {node: node for node in graph.inputs}
     with _Simplifier() as builder:
-        for node in graph.nodes:
-            builder.site = node.site
-            new[node] = builder.add(node.op, tuple([new[operand] for operand in node.inputs]))
-    return Graph(graph.inputs, builder.nodes, (new[node] for node in graph.outputs))
+        outputs = graph.inline(graph.inputs)
+    return Graph(graph.inputs, builder.nodes, outputs)
 
 
 class _Simplifier(Builder):
@@ -20,6 +19,8 @@ class _Simplifier(Builder):
     def __init__(self) -> None:
         super().__init__()
         self._known: dict[tuple[Op, tuple[Node, ...]], Node] = {}
+        #: What stands for each result of each loop that came in.
+        self._results: dict[Node, list[Node]] = {}
 
     def add(self, op: Op, inputs: tuple[Node, ...]) -> Node:
         node = self._known.get((op, inputs))
@@ -29,8 +30,17 @@ class _Simplifier(Builder):
 
     def _simplest(self, op: Op, inputs: tuple[Node, ...]) -> Node:
         type = op.infer(*[operand.type for operand in inputs])
+        if isinstance(op, Loop):
+            original = Node(op, inputs, type)
+            self._results[original] = simplify_loop(op, inputs, _Simplifier, self._append)
+            return original
+        if isinstance(op, Result):
+            return self._results[inputs[0]][op.number]
         for rule in rules_for(op):
             if (simpler := rule(op, type, *inputs)) is not None:
                 return simpler
+        return self._append(op, inputs, type)
+
+    def _append(self, op: Op, inputs: tuple[Node, ...], type: Type) -> Node:
         self.nodes.append(Node(op, inputs, type, self.site))
         return self.nodes[-1]

@@ -15,6 +15,7 @@ from numtape.ops.linear import (
     full,
 )
 from numtape.ops.window import Window
+from numtape.optimize.indices import is_checked
 from numtape.optimize.rules import rule
 
 
@@ -59,8 +60,7 @@ def _write_all(op: Write, type: Type, base: Node, value: Node, *shifts: Node) ->
 
 @rule(View)
 def _view_of_fill(op: View, type: Type, x: Node, *shifts: Node) -> Node | None:
-    # A shifted read stays, or its index would go unchecked.
-    value = None if shifts or isinstance(op, BroadcastTo) else fill_value(x)
+    value = None if any(map(is_checked, shifts)) or isinstance(op, BroadcastTo) else fill_value(x)
     return None if value is None else full(type, value)
 
 

@@ -5,6 +5,7 @@ from numtape.ops import arithmetic, logic
 from numtape.ops.elementwise import chain, chain_both
 from numtape.ops.indexing import AddAt, Concatenate, Update
 from numtape.ops.linear import Reduction, broadcast, fill_value, zeros
+from numtape.optimize.indices import is_checked
 from numtape.optimize.rules import rule
 
 
@@ -38,6 +39,5 @@ def _only_zeros(op: Op, type: Type, *operands: Node) -> Node | None:
 
 @rule(AddAt, Update)
 def _write_zero(op: Op, type: Type, base: Node, value: Node, *shifts: Node) -> Node | None:
-    # A shifted write stays, or its index would go unchecked.
-    unchanged = is_zero(value) and not shifts and (isinstance(op, AddAt) or is_zero(base))
-    return base if unchanged else None
+    unchanged = is_zero(value) and (isinstance(op, AddAt) or is_zero(base))
+    return base if unchanged and not any(map(is_checked, shifts)) else None

@@ -1,14 +1,17 @@
 """A graph as native code, for inputs with given strides."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from numtape.errors import message
 from numtape.ir import Array, Graph, Node
+from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
 from numtape.runtime.lower import lower
 from numtape_kernels.cpu.executable import Executable
 from numtape_kernels.nest import Buffer, dense_strides
+from numtape_kernels.scalar import Failure
 
 
 def native_form(array: Array) -> Array:
@@ -21,31 +24,47 @@ class Compiled:
     """Call it on arrays in `native_form`, with the types of the graph's inputs and these `strides` in bytes."""
 
     def __init__(self, graph: Graph, strides: Sequence[tuple[int, ...]], *, generic: bool = False) -> None:
-        self.graph = graph
-        in_elements = [
+        self._graph = graph
+        self._generic = generic
+        self._strides = [
             tuple(stride // node.dtype.itemsize for stride in given)
             for node, given in zip(graph.inputs, strides, strict=True)
         ]
-        program = lower(graph, in_elements)
-        self.executable = Executable(program, generic=generic)
-        self._allocators = list(map(_allocator, graph.outputs, program.outputs))
+        self._entry_bytes = bytes_per_entry(graph)
+        self._version = self._compile(next_capacity(None, self._entry_bytes) if self._entry_bytes else None)
+
+    @property
+    def executable(self) -> Executable:
+        return self._version.executable
+
+    def _compile(self, capacity: int | None) -> "_Version":
+        graph = self._graph if capacity is None else with_capacity(self._graph, capacity)
+        program = lower(graph, self._strides)
+        allocators = list(map(_allocator, graph.outputs, program.outputs))
+        return _Version(Executable(program, generic=self._generic), allocators, graph, capacity)
 
     def __call__(self, *arrays: Array) -> list[Array]:
-        results = [allocate() for allocate in self._allocators]
-        if self.executable.run(*arrays, *results):
-            self._raise_failure(arrays)
-        return results
-
-    def _raise_failure(self, arrays: Sequence[Array]) -> None:
-        """A kernel says only that something failed. NumPy finds out what, and the node knows where."""
-        values = dict(zip(self.graph.inputs, arrays, strict=True))
-        for node in self.graph.nodes:
-            try:
+        while True:
+            executable, allocators, graph, capacity = self._version
+            results = [allocate() for allocate in allocators]
+            failures = executable.run(*arrays, *results)
+            if not failures:
+                return results
+            if not failures & Failure.FULL:
+                # A kernel says only that something failed. NumPy finds out what, and the node knows where.
                 with np.errstate(all="ignore"):
-                    values[node] = node.op.evaluate(*(values[operand] for operand in node.inputs))
-            except (IndexError, ValueError) as error:
-                raise type(error)(message(str(error), site=node.site)) from None
-        raise IndexError(message("an index computed in compiled code is out of bounds"))
+                    graph.evaluate(arrays)
+                raise IndexError(message("an index computed in compiled code is out of bounds"))
+            self._version = self._compile(next_capacity(capacity, self._entry_bytes))
+
+
+class _Version(NamedTuple):
+    """The code for one length of the unbounded logs."""
+
+    executable: Executable
+    allocators: list[Callable[[], Array]]
+    graph: Graph
+    capacity: int | None
 
 
 def _allocator(node: Node, buffer: Buffer) -> Callable[[], Array]:

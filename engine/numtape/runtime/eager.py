@@ -8,10 +8,12 @@ import functools
 import math
 from collections.abc import Callable
 
-from numtape.ir import INPUT, Array, Graph, Node, Op, Type
+from numtape.ir import INPUT, Array, Builder, Constant, Graph, Node, Op, Result, Type, emit
 from numtape.ops.indexing import Concatenate, Write
 from numtape.ops.linear import View
+from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul
+from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, native_form
 
 #: The most elements, and the most multiplications in a product, that NumPy is given.
@@ -26,18 +28,33 @@ class Step:
         self.type = op.infer(*types)
         self.placeholders = tuple(Node(INPUT, (), type) for type in types)
         self.run: Callable[..., Array] = op.evaluate
-        if _is_large(op, types, self.type):
+        if isinstance(op, Loop):
+            self.run = functools.partial(_run_loop, op, self.placeholders)
+        elif _is_large(op, types, self.type):
             node = Node(op, self.placeholders, self.type)
             self.run = _Native(Graph(self.placeholders, [node], [node]))
 
 
-step_for = functools.lru_cache(maxsize=8192)(Step)
+_remembered_step = functools.lru_cache(maxsize=8192)(Step)
+
+
+def step_for(op: Op, types: tuple[Type, ...]) -> Step:
+    # A loop is traced anew each time, so remembering it would only hold on to its memory.
+    return _remembered_step(op, types) if op.region is None else Step(op, types)
+
+
+def _run_loop(op: Loop, inputs: tuple[Node, ...], *operands: Array) -> list[Array]:
+    arrays = [native_form(operand) for operand in operands]
+    with Builder() as builder:
+        # Constants let the optimizer see the number of trips.
+        results = op.results(emit(Constant(operands[0][()])), *inputs[1:])
+    return Compiled(optimize(Graph(inputs, builder.nodes, results)), [array.strides for array in arrays])(*arrays)
 
 
 def _is_large(op: Op, types: tuple[Type, ...], result: Type) -> bool:
     if isinstance(op, Matmul):
         return math.prod(op.extents(*(type.shape for type in types)).values()) > _NUMPY_MULTIPLICATIONS
-    if isinstance(op, View | Write | Concatenate) or not types:
+    if isinstance(op, View | Write | Concatenate | Result) or not types:
         return False
     return max(result.size, types[0].size) > _NUMPY_ELEMENTS
 

@@ -5,33 +5,33 @@ and shared, or when a broadcast would compute it many times. Storing errs on the
 fusion drops the buffer again if producer and users end up in one nest.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from numtape.ir import Array, Constant, DType, Graph, Node, Shape
+from numtape.ir import Array, Constant, Graph, Node, Result, Shape
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Write
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
+from numtape.ops.loop import Blank, Loop
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Point, Pointwise
 from numtape.ops.window import Window
 from numtape.runtime.usage import usage_of
 from numtape.runtime.values import TINY, Inlined, Values, locate
-from numtape_kernels import scalar
 from numtape_kernels.nest import (
     Access,
     Buffer,
     Combine,
     Nest,
-    Program,
     Store,
     dense_strides,
     identity,
     whole_space,
 )
+from numtape_kernels.program import Program, Repeat
+from numtape_kernels.scalar import INT64
 
 #: The most that a shared value may cost to be computed again by each user. A scalar may cost more,
 #: because it is computed outside the user's loops.
@@ -48,46 +48,57 @@ _LIBRARY_PRODUCT = 4096
 
 def lower(graph: Graph, input_strides: Sequence[tuple[int, ...]]) -> Program:
     """`input_strides` are in elements. The program's outputs may have other shapes, of the same size."""
-    return _Lowering(graph, input_strides).program()
+    inputs = [Buffer(x.dtype, x.shape, strides) for x, strides in zip(graph.inputs, input_strides, strict=True)]
+    constants: dict[Buffer, Array] = {}
+    lowering = _Lowering(graph, inputs, inputs, constants)
+    outputs: dict[Buffer, None] = {}
+    for node in graph.outputs:
+        buffer = lowering.values.homes.get(node)
+        if buffer is None or buffer in outputs or not lowering.is_temporary(buffer):
+            buffer = lowering.values.copy(node)
+        buffer.strides = buffer.strides or _result_strides(node, buffer, inputs)
+        outputs[buffer] = None
+    return Program(tuple(inputs), tuple(outputs), constants, tuple(lowering.values.nests))
+
+
+def _result_strides(node: Node, buffer: Buffer, inputs: list[Buffer]) -> tuple[int, ...]:
+    """C order, unless an input of the same shape is in Fortran order."""
+    backwards = dense_strides(buffer.shape, range(len(buffer.shape))[::-1])
+    model = next((b for b in inputs if b.shape == buffer.shape == node.shape), None)
+    return backwards if model is not None and model.strides == backwards else dense_strides(buffer.shape)
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, input_strides: Sequence[tuple[int, ...]]) -> None:
-        self._graph = graph
-        self._usage = usage_of(graph)
-        self._values = Values()
-        self._position = 0
-        self._constants: dict[Buffer, Array] = {}
-        self._inputs: dict[Buffer, None] = {}
-        for node, strides in zip(graph.inputs, input_strides, strict=True):
-            self._values.settle(node, Buffer(node.dtype, node.shape, strides))
-            self._inputs[self._values.homes[node]] = None
+    """Lowers one graph or loop body, whose inputs live in `homes`. It may overwrite those that are not `kept`."""
 
-    def program(self) -> Program:
-        for node in self._graph.nodes:
+    def __init__(
+        self, graph: Graph, homes: Sequence[Buffer], kept: Sequence[Buffer], constants: dict[Buffer, Array]
+    ) -> None:
+        self.values = Values()
+        self._usage = usage_of(graph)
+        self._kept = dict.fromkeys(kept)
+        self._constants = constants
+        self._results: dict[Node, list[Node]] = {}
+        for node in graph.nodes:
+            if isinstance(node.op, Result):
+                self._results.setdefault(node.inputs[0], []).append(node)
+        for node, home in zip(graph.inputs, homes, strict=True):
+            self.values.settle(node, home)
+        self._position = 0
+        for node in graph.nodes:
             self._lower(node)
             self._position += 1
-        outputs: dict[Buffer, None] = {}
-        for node in self._graph.outputs:
-            buffer = self._values.homes.get(node)
-            if buffer is None or buffer in outputs or not self._is_temporary(buffer):
-                buffer = self._values.copy(node)
-            buffer.strides = buffer.strides or self._result_strides(node, buffer)
-            outputs[buffer] = None
-        return Program(tuple(self._inputs), tuple(outputs), self._constants, tuple(self._values.nests))
 
-    def _result_strides(self, node: Node, buffer: Buffer) -> tuple[int, ...]:
-        """C order, unless an input of the same shape is in Fortran order."""
-        backwards = dense_strides(buffer.shape, range(len(buffer.shape))[::-1])
-        model = next((b for b in self._inputs if b.shape == buffer.shape == node.shape), None)
-        return backwards if model is not None and model.strides == backwards else dense_strides(buffer.shape)
-
-    def _is_temporary(self, buffer: Buffer) -> bool:
-        return buffer not in self._inputs and buffer not in self._constants
+    def is_temporary(self, buffer: Buffer) -> bool:
+        return buffer not in self._kept and buffer not in self._constants
 
     def _lower(self, node: Node) -> None:
-        op, values = node.op, self._values
-        if node.size == 0:
+        op, values = node.op, self.values
+        if isinstance(op, Result):
+            return  # its loop has given it a home
+        if isinstance(op, Loop):
+            self._loop(node, op)
+        elif node.size == 0:
             values.settle(node, Buffer(node.dtype, node.shape))
         elif isinstance(op, Constant) and node.shape != ():
             buffer = Buffer(node.dtype, node.shape, dense_strides(node.shape))
@@ -107,7 +118,7 @@ class _Lowering:
             self._contract(node)
 
     def _inline_or_store(self, node: Node, terms: int) -> None:
-        values, use = self._values, self._usage[node]
+        values, use = self.values, self._usage[node]
         parts = [values.needs(operand) for operand in dict.fromkeys(node.inputs)]
         how = Inlined(
             terms * (_cost(node) + sum(part.cost for part in parts)),
@@ -126,15 +137,15 @@ class _Lowering:
 
     def _reshape(self, node: Node) -> None:
         (source,) = node.inputs
-        buffer = self._values.homes.get(source)
+        buffer = self.values.homes.get(source)
         if buffer is None or merges_axes(node.shape, buffer.shape):
             if buffer is None or not _may_be_in_c_order(buffer):
-                buffer = self._values.copy(source)
+                buffer = self.values.copy(source)
             buffer.strides = dense_strides(buffer.shape)
-        self._values.settle(node, buffer)
+        self.values.settle(node, buffer)
 
     def _contract(self, node: Node) -> None:
-        terms = self._values.terms(node)
+        terms = self.values.terms(node)
         if terms.per_element <= TINY:
             self._inline_or_store(node, terms.per_element)
             return
@@ -147,8 +158,8 @@ class _Lowering:
         if isinstance(node.op, Matmul) and _suits_library(node, node.op):
             self._library_product(node, node.op, buffer)
         else:
-            self._values.emit(terms.shape, statement)
-        self._values.settle(node, buffer)
+            self.values.emit(terms.shape, statement)
+        self.values.settle(node, buffer)
 
     def _library_product(self, node: Node, op: Matmul, result: Buffer) -> None:
         letters = op.extents(*(operand.shape for operand in node.inputs))
@@ -157,24 +168,28 @@ class _Lowering:
         factors = []
         for operand, term in zip(node.inputs, (op.left, op.right), strict=True):
             where = tuple(at[letter] for letter in term)
-            factor = self._values.source(operand).at(where)
+            factor = self.values.source(operand).at(where)
             spanned = sum(extent > 1 for extent in operand.shape)
             if factor.op != "load" or factor.args or len(factor.attr.axes) < spanned:
-                factor = Access(self._values.copy(operand), where).load()
+                factor = Access(self.values.copy(operand), where).load()
             factors.append(factor)
         store = Store(Access(result, point[: len(node.shape)]), factors[0] * factors[1], "add")
-        self._values.nests.append(Nest(extents, (store,), is_product=True))
+        self.values.nests.append(Nest(extents, (store,), is_product=True))
 
     def _concatenate(self, node: Node, op: Concatenate) -> None:
         buffer = Buffer(node.dtype, node.shape)
         for piece, window in zip(node.inputs, op.windows(node.inputs), strict=True):
             self._fill_window(buffer, node.shape, window, [piece])
-        self._values.settle(node, buffer)
+        self.values.settle(node, buffer)
 
     def _write(self, node: Node, op: Write) -> None:
-        buffer = self._overwritable(node, op)
+        base, *others = node.inputs
+        if (fill := fill_value(base)) is not None and 0 not in op.window.shape:
+            buffer = Buffer(node.dtype, node.shape, initial=fill)
+        else:
+            buffer = self._overwritable(base, others)
         self._fill_window(buffer, node.shape, op.window, node.inputs[1:], op.combine)
-        self._values.settle(node, buffer)
+        self.values.settle(node, buffer)
 
     def _fill_window(
         self,
@@ -185,18 +200,37 @@ class _Lowering:
         combine: Combine | None = None,
     ) -> None:
         def statement(point: Point) -> Store:
-            value, *shifts = (self._values.source(operand).broadcast(point) for operand in operands)
+            value, *shifts = (self.values.source(operand).broadcast(point) for operand in operands)
             return Store(locate(buffer, shape, window.point_in_source(point, shifts)), value, combine)
 
-        self._values.emit(window.shape, statement)
+        self.values.emit(window.shape, statement)
 
-    def _overwritable(self, node: Node, op: Write) -> Buffer:
-        """A buffer that holds the base of a write, and that nothing else needs as it is."""
-        values, (base, *operands) = self._values, node.inputs
-        if (fill := fill_value(base)) is not None and 0 not in op.window.shape:
-            return Buffer(node.dtype, node.shape, initial=fill)
+    def _loop(self, node: Node, op: Loop) -> None:
+        values, split = self.values, 1 + op.carried
+        trips, counter = values.copy(node.inputs[0]), Buffer(INT64, ())
+        invariants = [values.homes.get(x) or values.copy(x) for x in node.inputs[split:]]
+        state = [self._overwritable(node.inputs[k], node.inputs[1:k] + node.inputs[k + 1 :]) for k in range(1, split)]
+        body = _Lowering(op.region, [counter, *state, *invariants], [counter, *invariants], self._constants).values
+        go_on = body.copy(op.region.outputs[-1]) if op.stops_early else None
+        # All the carries move at once, so one that lies in another's buffer is set aside first.
+        moves = []
+        for output, buffer in zip(op.region.outputs, state, strict=False):
+            if body.homes[output] is not buffer:
+                moves.append((output, body.copy(output) if body.homes[output] in state else body.homes[output], buffer))
+        for output, source, target in moves:
+            body.move(output.shape, source, target)
+        values.nests.append(Repeat(trips, counter, go_on, tuple(state), tuple(invariants), tuple(body.nests)))
+        for result in self._results.get(node, ()):
+            assert isinstance(result.op, Result)
+            values.settle(result, state[result.op.number])
+
+    def _overwritable(self, base: Node, operands: Sequence[Node]) -> Buffer:
+        """A buffer that holds `base`, and that neither the other `operands` nor any later node needs as it is."""
+        values = self.values
+        if isinstance(base.op, Blank):
+            return Buffer(base.dtype, base.shape)
         buffer = values.homes.get(base)
-        if buffer is None or not self._is_temporary(buffer):
+        if buffer is None or not self.is_temporary(buffer):
             return values.copy(base)
         needed = [
             value
@@ -230,13 +264,7 @@ def _suits_library(node: Node, op: Matmul) -> bool:
 def _cost(node: Node) -> int:
     """What the node adds to the cost of each element, or of each term."""
     if isinstance(node.op, Elementwise):
-        return _body_cost(node.op, tuple(operand.dtype for operand in node.inputs))
+        return node.op.cost(*(operand.dtype for operand in node.inputs))
     if isinstance(node.op, View):
         return _CHEAP * any(shift.size > 1 for shift in node.inputs[1:])
     return 1 if node.inputs else 0
-
-
-@functools.cache
-def _body_cost(op: Elementwise, dtypes: tuple[DType, ...]) -> int:
-    operands = [scalar.make("operand", dtype, attr=slot) for slot, dtype in enumerate(dtypes)]
-    return scalar.cost(expr for expr in scalar.walk([op.body(*operands)]) if expr.op != "operand")

@@ -11,6 +11,7 @@ from numtape.ops.linear import reshaped_point
 from numtape.ops.primitive import Contraction, Point, Pointwise, Source, Terms
 from numtape_kernels import scalar
 from numtape_kernels.nest import Access, Buffer, Combine, Index, Nest, Store, identity, whole_space
+from numtape_kernels.program import Repeat
 from numtape_kernels.scalar import Expr
 
 #: An axis this short is written out, element by element, instead of being a loop.
@@ -38,7 +39,7 @@ class Inlined(NamedTuple):
 
 class Values:
     def __init__(self) -> None:
-        self.nests: list[Nest] = []
+        self.nests: list[Nest | Repeat[Nest]] = []
         #: A buffer's shape may be another arrangement, in C order, of its value's shape.
         self.homes: dict[Node, Buffer] = {}
         self.inlined: dict[Node, Inlined] = {}
@@ -94,6 +95,9 @@ class Values:
         buffer = Buffer(node.dtype, node.shape)
         self.emit(node.shape, lambda point: Store(Access(buffer, point), self.element(node, point)))
         return buffer
+
+    def move(self, shape: Shape, source: Buffer, target: Buffer) -> None:
+        self.emit(shape, lambda point: Store(locate(target, shape, point), locate(source, shape, point).load()))
 
     def emit(self, shape: Shape, statement: Statement) -> None:
         """Add the nest that makes a store at every point of `shape`."""

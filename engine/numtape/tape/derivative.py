@@ -10,10 +10,10 @@ from typing import Literal
 
 import numpy as np
 
-from numtape.ir import Constant, Graph, Node, Type
+from numtape.ir import Node, Type
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.plans import Request, Seed, plan_for
-from numtape.tape.record import apply, duplicate
+from numtape.tape.record import replay
 from numtape.tape.residuals import Residuals
 from numtape.tape.scopes import Differentiation, context, open_scopes
 
@@ -64,11 +64,11 @@ class Tape:
 
     def _derive(self, mode: Literal["forward", "reverse"], seeds: Sequence[Cell | None]) -> list[Cell | None]:
         kinds: tuple[Seed, ...] = tuple("zero" if s is None else "one" if s is ONE else "given" for s in seeds)
-        plan = plan_for(Request(mode, self.inputs, self._nodes, self._outputs, kinds, context.optimizes))
+        plan = plan_for(Request(mode, self.inputs, self._nodes, self._outputs, kinds, context.staging is not None))
         given = [seed for number in plan.given if (seed := seeds[number]) is not None]
         residuals = Residuals(self._nodes, plan.residuals)
         if any(cell.data is None or open_scopes(cell) for cell in (*self._results, *given)) or context.staging:
-            results = _replay(plan.graph, given + [residuals.cell(i) for i in range(len(plan.residuals))])
+            results = replay(plan.graph, given + [residuals.cell(i) for i in range(len(plan.residuals))])
         else:
             count = len(given)
             with np.errstate(all="ignore"):
@@ -76,13 +76,3 @@ class Tape:
             results = [Cell(node.type, array) for node, array in zip(plan.graph.outputs, arrays, strict=True)]
         found = iter(results)
         return [next(found) if is_nonzero else None for is_nonzero in plan.is_nonzero]
-
-
-def _replay(graph: Graph, inputs: list[Cell]) -> list[Cell]:
-    staging = context.staging
-    cells = dict(zip(graph.inputs, inputs, strict=True))
-    with np.errstate(all="ignore"):
-        for node in graph.nodes:
-            cell = apply(node.op, *[cells[operand] for operand in node.inputs])
-            cells[node] = staging.stage(cell) if staging and isinstance(node.op, Constant) else cell
-    return [duplicate(cells[node]) for node in graph.outputs]

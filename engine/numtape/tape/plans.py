@@ -7,11 +7,13 @@ from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from numtape import autodiff
-from numtape.ir import INPUT, Builder, Graph, Node
+from numtape.ir import INPUT, Builder, Graph, Node, constant
 from numtape.ops.linear import full
+from numtape.ops.loop import Blank, as_one_op
 from numtape.optimize import optimize
-from numtape.optimize.dead_code import remove_dead_code
+from numtape.optimize.dead_code import remove_dead_nodes
 from numtape.runtime.interpreter import Interpreter
+from numtape_kernels.scalar import INT64
 
 #: A seed is left out, is the number one, or is given when the derivative runs.
 Seed: TypeAlias = Literal["zero", "one", "given"]
@@ -27,14 +29,15 @@ class Request(NamedTuple):
     nodes: Sequence[Node]
     outputs: Sequence[Node | None]
     seeds: tuple[Seed, ...]
-    optimizes: bool
+    #: The derivative will join a trace, which is optimized as a whole.
+    is_staged: bool
 
     def structure(self) -> Hashable:
         place: dict[Node | None, int] = {node: i for i, node in enumerate((*self.inputs, *self.nodes))}
         find = place.get
         ops = tuple([(node.op, *[find(x, x.type) for x in node.inputs]) for node in self.nodes])
         types = tuple([node.type for node in self.inputs])
-        return self.mode, types, ops, tuple(map(find, self.outputs)), self.seeds, self.optimizes
+        return self.mode, types, ops, tuple(map(find, self.outputs)), self.seeds, self.is_staged
 
 
 class Plan:
@@ -60,17 +63,21 @@ class Plan:
                 if node is not None and seed != "zero"
             ]
             if is_forward:
-                found = autodiff.forward(request.nodes, dict(seeds), recall)
+                found = autodiff.forward(request.nodes, dict(seeds), recall, autodiff.LOOPS)
             else:
                 active = autodiff.depending_on(request.nodes, request.inputs)
-                found = autodiff.reverse(request.nodes, seeds, active, recall)
+                found = autodiff.reverse(request.nodes, seeds, active, recall, autodiff.LOOPS)
         given = [seed for _, seed in seeds if seed.op is INPUT]
         self.is_nonzero = [node in found for node in ends]
         graph = Graph([*given, *recalled], builder.nodes, [found[node] for node in ends if node in found])
-        graph = optimize(graph) if request.optimizes else remove_dead_code(graph)
+        # Loops stay as they are for now: `merge_loops` must still recognise them.
+        self.has_loops = any(node.op.region for node in request.nodes)
+        graph = remove_dead_nodes(graph) if request.is_staged or self.has_loops else optimize(graph)
         read = {operand for node in graph.nodes for operand in node.inputs}.union(graph.outputs)
         kept = [stand_in for stand_in in recalled if stand_in in read]
         self.graph = Graph([*given, *kept], graph.nodes, graph.outputs)
+        if self.has_loops and not request.is_staged:
+            self.graph = _compiled_whole(self.graph)
         #: For each, the position of a node on the tape and a slot of that node.
         self.residuals = [recalled[stand_in] for stand_in in kept]
         self.size = len(request.nodes) + len(graph.nodes) + 100
@@ -78,6 +85,14 @@ class Plan:
     @functools.cached_property
     def run(self) -> Interpreter:
         return Interpreter(self.graph)
+
+
+def _compiled_whole(graph: Graph) -> Graph:
+    """`graph` as a single op, so that the logs of its loops never leave native code."""
+    with Builder() as builder:
+        blanks = [Blank(output.type)() for output in graph.outputs]
+        results = as_one_op(graph).results(constant(1, INT64), *blanks, *graph.inputs)
+    return Graph(graph.inputs, builder.nodes, results)
 
 
 class _Memo:
@@ -96,7 +111,7 @@ class _Memo:
                 return plan
         plan = Plan(request)
         with self._lock:
-            if plan.size <= _REMEMBERED_NODES and self._plans.setdefault(key, plan) is plan:
+            if plan.size <= _REMEMBERED_NODES and not plan.has_loops and self._plans.setdefault(key, plan) is plan:
                 self._size += plan.size
                 while self._size > _REMEMBERED_NODES:
                     self._size -= self._plans.popitem(last=False)[1].size

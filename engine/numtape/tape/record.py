@@ -1,12 +1,13 @@
 """`apply`, through which every op on a user's values passes."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from numtape.autodiff import RESULT, residual_slots
 from numtape.errors import message, user_site
-from numtape.ir import INPUT, Node, Op, Type
+from numtape.ir import INPUT, Graph, Node, Op, Type
 from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy, StopGradient
 from numtape.runtime.eager import step_for
@@ -48,7 +49,7 @@ def apply(op: Op, *operands: Cell, in_place: bool = False) -> Cell:
     if not scopes:
         return result
 
-    differentiable = step.type.dtype.kind == "f" and op.__class__ is not StopGradient
+    differentiable = step.type.dtype.kind in "fV" and op.__class__ is not StopGradient
     scopes, differentiations = _tracking(scopes, differentiable)
     if not scopes:
         return result
@@ -91,7 +92,7 @@ def _save(
 ) -> None:
     """Keep the values that this node's derivatives will read, and no others."""
     active = tuple([x.node is not None and _meet(x.node.scopes, differentiations) for x in operands])
-    slots = _residual_slots(node.op, types, active)
+    slots = (_residual_slots if node.op.region is None else residual_slots)(node.op, types, active)
     if not slots:
         return
     policy = context.policy
@@ -131,3 +132,14 @@ def duplicate(cell: Cell) -> Cell:
     same = apply(Copy(), cell)
     same.data = None if same.data is None else np.array(same.data)
     return same
+
+
+def replay(graph: Graph, inputs: Sequence[Cell]) -> list[Cell]:
+    """Apply a graph's ops in turn. Each result has memory of its own."""
+    staging = context.staging
+    cells = dict(zip(graph.inputs, inputs, strict=True))
+    with np.errstate(all="ignore"):
+        for node in graph.nodes:
+            operands = [cells[operand] for operand in node.inputs]
+            cells[node] = staging.nullary(node.op) if staging and not operands else apply(node.op, *operands)
+    return [duplicate(cells[node]) for node in graph.outputs]

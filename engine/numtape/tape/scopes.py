@@ -49,7 +49,6 @@ class _Context(threading.local):
     staging: Staging | None = None
     grad_enabled = True
     policy: str | None = None
-    optimizes = True
 
 
 context = _Context()

@@ -3,7 +3,8 @@
 from typing import Self
 
 from numtape.errors import TraceEscapeError, message, user_site
-from numtape.ir import INPUT, Constant, Graph, Node, Type
+from numtape.ir import INPUT, Constant, Graph, Input, Node, Op, Type
+from numtape.ops.bounds import bounds
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import Scope, context
 from numtape.tape.snapshots import snapshot
@@ -25,19 +26,20 @@ class Staging(Scope):
         context.staging = self._outer
         super().__exit__(kind, error, traceback)
 
-    def input(self, type: Type) -> Cell:
-        node = Recorded(INPUT, (), type, user_site(), (self,))
+    def input(self, type: Type, op: Input = INPUT) -> Cell:
+        node = Recorded(op, (), type, user_site(), (self,))
         self._inputs.append(node)
         return Cell(type, None, node)
 
-    def current(self, cell: Cell) -> Cell:
+    def current(self, cell: Cell, *, is_bookkeeping: bool = False) -> Cell:
         """The cell that stands for `cell` in this trace."""
         if cell.born > self.born:
             return cell
         if cell not in self.captured:
             if cell.data is None and not (cell.node and all(scope.is_open for scope in cell.node.scopes[:1])):
                 raise leak_error(cell)
-            self.captured[cell] = stand_in = self.input(cell.type)
+            limits = bounds(cell.node) if cell.data is None and cell.node else None
+            self.captured[cell] = stand_in = self.input(cell.type, Input(limits, is_bookkeeping))
             stand_in.layout = cell.layout
         return self.captured[cell]
 
@@ -46,9 +48,15 @@ class Staging(Scope):
         if cell.data is None:
             assert cell.node is not None
             return cell.node
-        node = Recorded(Constant(snapshot(cell.data)), (), cell.type, user_site(), (self,))
-        self.nodes.append(node)
+        node = self.nullary(Constant(snapshot(cell.data))).node
+        assert node is not None
         return node
+
+    def nullary(self, op: Op) -> Cell:
+        """Record an op without operands, instead of running it."""
+        node = Recorded(op, (), op.infer(), user_site(), (self,))
+        self.nodes.append(node)
+        return Cell(node.type, None, node)
 
     def stage(self, cell: Cell) -> Cell:
         """The same value without its data, so that ops on it join the trace instead of running."""

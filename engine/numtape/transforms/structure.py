@@ -46,6 +46,15 @@ class Structure(NamedTuple):
             leaf for mine, child in zip(self.children, children, strict=True) for leaf in mine.leaves_of(child, what)
         ]
 
+    def paths(self, root: str) -> list[str]:
+        """How the user would spell each leaf, such as `carry[1]['a']`."""
+        if self.kind is None:
+            return [root]
+        fields = getattr(self.kind, "_fields", self.keys)
+        steps = [f"[{key!r}]" if issubclass(self.kind, dict) else f".{key}" for key in fields]
+        steps = steps or [f"[{number}]" for number in range(len(self.children))]
+        return [path for step, child in zip(steps, self.children, strict=True) for path in child.paths(root + step)]
+
     def __str__(self) -> str:
         if self.kind is None:
             return "*"

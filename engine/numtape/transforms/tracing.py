@@ -12,7 +12,6 @@ from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.ir import Graph, Type
 from numtape.optimize import optimize as optimized
-from numtape.tape.scopes import setting
 from numtape.tape.staging import Staging
 from numtape.transforms.boundary import as_argument, is_array, standing_for
 from numtape.transforms.structure import Structure, flatten
@@ -74,6 +73,5 @@ def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> Graph:
 
     With `optimize=False` it holds every op that `f` ran.
     """
-    with setting("optimizes", optimize):
-        graph = Trace("trace", f, *flatten((args, {}))).graph
+    graph = Trace("trace", f, *flatten((args, {}))).graph
     return optimized(graph) if optimize else graph

@@ -2,7 +2,7 @@
 
 It is compiled once, as a CPython built-in, so that a call crosses into native code a single time:
 
-    run(table, workspace, *inputs, *outputs, threads) -> whether a kernel reported a failure
+    run(table, workspace, *inputs, *outputs, threads) -> the flags of the failures that stopped it
 
 The pool runs one stage at a time. Its ticket word holds the number of threads allowed and of tasks
 left, and a thread claims a task by counting the ticket down. A claim holds the stage open, so the
@@ -14,7 +14,7 @@ import platform
 from enum import IntEnum
 
 from numtape_kernels.cpu.llvm import Function, Int, Module, Value, Variable
-from numtape_kernels.cpu.table import ARGUMENT_WORDS, CALL_HEADER_WORDS, Base, Header, StageField
+from numtape_kernels.cpu.table import ARGUMENT_WORDS, CALL_HEADER_WORDS, Base, Header, LoopField, StageField
 from numtape_kernels.cpu.table import Variable as TableVariable
 
 #: `PyArrayObject.data` directly follows the object header. NumPy's ABI fixes that.
@@ -49,7 +49,7 @@ WORKER_WORDS = 8
 
 def driver_module() -> Module:
     module = Module()
-    for write in (_calls, _task, _drain, _stage, _work, _run):
+    for write in (_calls, _task, _drain, _stage, _sequence, _work, _run):
         write(module)
     return module
 
@@ -105,7 +105,7 @@ def _drain(module: Module) -> None:
         stage, bases = pool.at(Pool.STAGE).load("ptr"), pool.at(Pool.BASES).load("ptr")
         failed = f.call("i64", "task", stage, bases, stage[StageField.TASKS] - _tasks_left(ticket.get()), thread)
         with f.when(failed.ne(0), rare=True):
-            _update("xchg", pool.at(Pool.FAILED), 1)
+            _update("or", pool.at(Pool.FAILED), failed)
         _update("sub", pool.at(Pool.UNFINISHED), 1)
     f.give()
 
@@ -138,6 +138,34 @@ def _stage(module: Module) -> None:
     with f.when(shared.get().eq(0)), f.range(0, tasks) as task:
         failed.set(failed.get() | f.call("i64", "task", stage, bases, task, f.word(0)))
     f.give(failed.get())
+
+
+def _sequence(module: Module) -> None:
+    """Run stages and loops in order, up to the first that fails."""
+    f = module.define("sequence", "i64", "ptr", "ptr", "i64", "ptr", "i64")
+    pool, words, length, bases, threads = f.parameters
+    workspace = bases.at(Base.WORKSPACE).load("ptr")
+
+    def attempt(failed: Value) -> None:
+        with f.when(failed.ne(0), rare=True):
+            f.give(failed)
+
+    position = Variable(f, f.word(0))
+    with f.while_(lambda: position.get() < length):
+        item = words.at(position.get())
+        with f.when(item[StageField.TASKS] > 0):
+            attempt(f.call("i64", "stage", pool, item, bases, threads))
+        with f.when(item[LoopField.TASKS].eq(0)):
+            body, go_on = (item.at(len(LoopField)), item[LoopField.LENGTH] - len(LoopField)), item[LoopField.GO_ON]
+            trips, counter = Variable(f, workspace.at(item[LoopField.TRIPS], "i8").load()), Variable(f, f.word(0))
+            with f.while_(lambda: counter.get() < trips.get()):
+                workspace.at(item[LoopField.COUNTER], "i8").store(counter.get())
+                attempt(f.call("i64", "sequence", pool, *body, bases, threads))
+                with f.when(go_on > -1), f.when(workspace.at(go_on, "i8").load("i8").eq(0)):
+                    trips.set(f.word(0))
+                counter.set(counter.get() + 1)
+        position.set(position.get() + item[StageField.LENGTH])
+    f.give(f.word(0))
 
 
 def _work(module: Module) -> None:
@@ -178,13 +206,10 @@ def _run(module: Module) -> None:
     releases, interpreter = table[Header.RELEASES_GIL].ne(0), Variable(f, f.constant("ptr", "null"))
     with f.when(releases):
         interpreter.set(f.call("ptr", "PyEval_SaveThread"))
-    stage, failed = Variable(f, table.at(len(Header))), Variable(f, f.word(0))
-    with f.range(0, table[Header.STAGES]):
-        failed.set(failed.get() | f.call("i64", "stage", data(state), stage.get(), bases, threads))
-        stage.set(stage.get().at(stage.get()[StageField.LENGTH]))
+    failed = f.call("i64", "sequence", data(state), table.at(len(Header)), table[Header.LENGTH], bases, threads)
     with f.when(releases):
         f.call("void", "PyEval_RestoreThread", interpreter.get())
-    f.give(f.call("ptr", "PyBool_FromLong", failed.get()))
+    f.give(f.call("ptr", "PyLong_FromLongLong", failed))
 
 
 def _tasks_left(ticket: Value) -> Value:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from numtape_kernels.cpu import blas, layout, memory, pool, rows, tile
 from numtape_kernels.cpu.table import Table
 from numtape_kernels.fuse import fuse
-from numtape_kernels.nest import Program
+from numtape_kernels.program import Program, leaves, repeats
 
 #: Below this much work a call is over sooner than another Python thread could use the GIL.
 _GIL_WORK = 10_000
@@ -33,18 +33,19 @@ class Executable:
     """
 
     def __init__(self, program: Program, *, generic: bool = False) -> None:
-        nests = fuse(program).nests
+        fused = fuse(program).nests
+        nests = list(leaves(fused))
         external = dict.fromkeys([*program.inputs, *program.outputs, *program.constants])
-        self.stages = tile.stages(layout.settle(nests), external.keys())
+        self.stages = tile.stages(layout.settle(fused), external.keys())
         self.workspace = memory.plan(self.stages, external)
-        releases_gil = sum(map(rows.work, nests)) > _GIL_WORK
+        releases_gil = sum(map(rows.work, nests)) > _GIL_WORK or any(repeats(fused))
         self.table = Table(program, self.stages, self.workspace, generic=generic, releases_gil=releases_gil)
         self._uses_blas = any(nest.is_product for nest in nests)
-        self._most_tasks = max((stage.tasks for stage in self.stages), default=1)
+        self._most_tasks = max((stage.tasks for stage in leaves(self.stages)), default=1)
         self._pool = pool.shared_pool()
 
-    def run(self, *arrays: NDArray[Any]) -> bool:
-        """Run on the inputs followed by the outputs, and return whether a requirement failed.
+    def run(self, *arrays: NDArray[Any]) -> int:
+        """Run on the inputs followed by the outputs, and return the flags of any `Failure`.
 
         The arrays must have the dtypes, shapes and strides of their buffers. That is not checked.
         """

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from numtape_kernels.cpu import blas
 from numtape_kernels.cpu.kernel import lanes_for
 from numtape_kernels.nest import Access, Buffer, Index, Nest, Store, dense_strides, identity
+from numtape_kernels.program import Repeat, leaves, repeats, transform_runs
 
 #: How often an element must be used to pay for its packed copy.
 _WORTH_PACKING = 8
@@ -23,22 +24,27 @@ class Step(NamedTuple):
     generic: bool = False
 
 
-def settle(nests: Sequence[Nest]) -> list[Step]:
+def settle(items: Sequence[Nest | Repeat[Nest]]) -> list[Step | Repeat[Step]]:
     """Give every buffer its strides, and return the nests with the packing that they need."""
+    nests = list(leaves(items))
     axes: dict[Nest, int] = {}
     for nest in sorted(nests, key=lambda nest: -nest.points * nest.cost):
         axes[nest] = blas.choose_axes(nest).n if nest.is_product else vector_axis(nest)
         for access in nest.accesses:
             if access.buffer.strides is None and (dim := _dim_along(access, nest, axes[nest])) is not None:
                 access.buffer.strides = _with_innermost(access.buffer.shape, dim)
-    for nest in nests:
-        for access in nest.accesses:
-            if access.buffer.strides is None:
-                access.buffer.strides = dense_strides(access.buffer.shape)
-    packer = _Packer()
-    for nest in nests:
-        packer.add(nest, axes[nest])
-    return packer.steps
+    buffers = [access.buffer for nest in nests for access in nest.accesses]
+    for buffer in buffers + [buffer for loop in repeats(items) for buffer in loop.lasting]:
+        if buffer.strides is None:
+            buffer.strides = dense_strides(buffer.shape)
+
+    def packed(run: list[Nest]) -> list[Step]:
+        packer = _Packer()
+        for nest in run:
+            packer.add(nest, axes[nest])
+        return packer.steps
+
+    return transform_runs(items, packed)
 
 
 def chore(nest: Nest) -> Step:

@@ -18,16 +18,16 @@ from numtape_kernels.scalar import BOOL, INT64, DType, Expr
 
 
 def kernel_module(kernel: Kernel) -> Module:
-    """A module with `i64 kernel(i64 *arguments)`, which returns nonzero if a requirement failed."""
+    """A module with `i64 kernel(i64 *arguments)`, which returns the failures that it met."""
     module = Module()
     function = module.define("kernel", "i64", "ptr")
     failed = write_loops(function, kernel, lambda passed: function.parameters[0][passed.number])
-    function.give(failed.to("i64", "zext"))
+    function.give(failed)
     return module
 
 
 def write_loops(function: Function, kernel: Kernel, argument: Callable[[Passed], Value]) -> Value:
-    """Append `kernel` to `function`. The result says whether a requirement failed."""
+    """Append `kernel` to `function`. The result holds the flags of the failures."""
     return _Writer(function, expanded(kernel), argument).write()
 
 
@@ -54,7 +54,7 @@ class _Writer:
         self._counters: list[Value] = []
         self._tail: Tail | None = None
         self._accumulators: dict[Write, Accumulator] = {}
-        self._failed = Variable(function, function.constant("i1", 0))
+        self._failed = Variable(function, function.word(0))
 
     def write(self) -> Value:
         self._body()
@@ -220,7 +220,7 @@ class _Writer:
             case "require":
                 holds, value = args
                 broken = ins.apply("xor", BOOL, holds, ins.spread(function.constant("i1", 1), lanes))
-                self._failed.set(self._failed.get() | self._in_any_lane(broken))
+                self._failed.set(self._failed.get() | self._in_any_lane(broken).to("i64", "zext") * int(expr.attr))
                 return function.select(holds, value, function.constant(value.type, "zeroinitializer"))
         return ins.apply(expr.op, expr.args[0].dtype, *args)
 

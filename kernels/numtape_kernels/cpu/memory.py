@@ -1,11 +1,12 @@
 """The buffer plan: places temporaries in one workspace, where those not alive together share memory."""
 
 import bisect
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from numtape_kernels.cpu.tile import Stage
 from numtape_kernels.nest import Buffer, Nest
+from numtape_kernels.program import Repeat, leaves
 
 ALIGNMENT = 64
 
@@ -18,21 +19,25 @@ class Workspace(NamedTuple):
     scratch_bytes: int
 
 
-def plan(stages: list[Stage], external: Container[Buffer]) -> Workspace:
-    moments: list[list[Buffer]] = []
-    scratch_offsets: dict[Buffer, int] = {}
+def plan(stages: Sequence[Stage | Repeat[Stage]], external: Container[Buffer]) -> Workspace:
+    offsets, shared_bytes = _place([b for b in moment if b not in external] for moment in _timeline(stages))
     scratch_bytes = 0
-    for stage in stages:
-        touched = [_buffers(step.nest) for step, _ in stage.setup + stage.calls]
-        shared = [[b for b in buffers if b not in external and b not in stage.scratch] for buffers in touched]
-        # Tiles interleave the calls, so whatever they share lives for the whole stage.
-        moments += [[b for buffers in shared for b in buffers]] if stage.rows > 1 else shared
-        offsets, size = _place([b for b in buffers if b in stage.scratch] for buffers in touched)
-        scratch_offsets |= offsets
+    for stage in leaves(stages):
+        scratch, size = _place([b for b in _buffers(step.nest) if b in stage.scratch] for step, _ in stage.calls)
+        offsets |= {buffer: shared_bytes + offset for buffer, offset in scratch.items()}
         scratch_bytes = max(scratch_bytes, size)
-    offsets, shared_bytes = _place(moments)
-    offsets |= {buffer: shared_bytes + offset for buffer, offset in scratch_offsets.items()}
     return Workspace(offsets, shared_bytes, scratch_bytes)
+
+
+def _timeline(stages: Iterable[Stage | Repeat[Stage]]) -> Iterator[Sequence[Buffer]]:
+    """The buffers that all threads share, at each moment in turn."""
+    for stage in stages:
+        if isinstance(stage, Repeat):
+            yield from (stage.lasting, *_timeline(stage.body), stage.lasting)
+            continue
+        moments = [[b for b in _buffers(step.nest) if b not in stage.scratch] for step, _ in stage.setup + stage.calls]
+        # Tiles interleave the calls, so whatever they share lives for the whole stage.
+        yield from [[buffer for moment in moments for buffer in moment]] if stage.rows > 1 else moments
 
 
 def _buffers(nest: Nest) -> list[Buffer]:
@@ -42,10 +47,10 @@ def _buffers(nest: Nest) -> list[Buffer]:
 def _footprint(buffer: Buffer) -> int:
     assert buffer.strides is not None
     elements = 1 + sum((extent - 1) * stride for extent, stride in zip(buffer.shape, buffer.strides, strict=True))
-    return -(-elements * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT
+    return -(-max(elements, 1) * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT
 
 
-def _place(timeline: Iterable[list[Buffer]]) -> tuple[dict[Buffer, int], int]:
+def _place(timeline: Iterable[Sequence[Buffer]]) -> tuple[dict[Buffer, int], int]:
     """Offsets for buffers that live from the first moment that names them to the last, and the total size."""
     moments = [dict.fromkeys(buffers) for buffers in timeline]
     last = {buffer: moment for moment, buffers in enumerate(moments) for buffer in buffers}

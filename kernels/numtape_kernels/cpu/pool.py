@@ -38,7 +38,7 @@ class _Pool:
         built_in = _python_api(
             "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
         )
-        self.run: Callable[..., bool] = built_in(ctypes.addressof(self._method), self._state, None)
+        self.run: Callable[..., int] = built_in(ctypes.addressof(self._method), self._state, None)
         self._reset()
         # Workers outlive the interpreter's clean-up, so their code and state must never be freed.
         _python_api("Py_IncRef", None, ctypes.py_object)(self)

@@ -1,6 +1,7 @@
 """A schedule as a table of 64-bit words, which the native driver replays.
 
-    table     releases_gil, stages, stage...
+    table     releases_gil, length, (stage | loop)...
+    loop      length, 0, where in the workspace its trips, counter and go_on are, (stage | loop)...
     stage     length, tasks, rows, rows_per_task, rows_per_tile, setup_length, setup call..., call...
     call      kernel's address, arguments, argument...
     argument  base, constant, variable, factor
@@ -9,23 +10,25 @@ An argument's value is `bases[base] + constant + variables[variable] * factor`.
 """
 
 import functools
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape_kernels.cpu import blas, kernel, loops
+from numtape_kernels.cpu import blas, inline, kernel, loops
 from numtape_kernels.cpu.kernel import Argument, Kernel
 from numtape_kernels.cpu.loader import Code
 from numtape_kernels.cpu.memory import Workspace
 from numtape_kernels.cpu.tile import Call, Stage
-from numtape_kernels.nest import Buffer, Program
+from numtape_kernels.nest import Buffer
+from numtape_kernels.program import Program, Repeat
 
 
 class Header(IntEnum):
     RELEASES_GIL = 0
-    STAGES = 1
+    LENGTH = 1
 
 
 class StageField(IntEnum):
@@ -35,6 +38,16 @@ class StageField(IntEnum):
     ROWS_PER_TASK = 3
     ROWS_PER_TILE = 4
     SETUP_LENGTH = 5
+
+
+class LoopField(IntEnum):
+    LENGTH = 0
+    #: Zero, which tells a loop from a stage.
+    TASKS = 1
+    TRIPS = 2
+    COUNTER = 3
+    #: Negative if the loop never stops early.
+    GO_ON = 4
 
 
 class Base(IntEnum):
@@ -54,18 +67,25 @@ class Variable(IntEnum):
 CALL_HEADER_WORDS = 2
 ARGUMENT_WORDS = 4
 
+Description: TypeAlias = Kernel | blas.Product | inline.Routine
+
 
 @functools.lru_cache(maxsize=2048)
-def _compiled(description: Kernel | blas.Product) -> Code:
-    write = loops.kernel_module if isinstance(description, Kernel) else blas.kernel_module
-    return Code(write(description), "kernel")  # type: ignore[arg-type]
+def _compiled(description: Description) -> Code:
+    match description:
+        case Kernel():
+            return Code(loops.kernel_module(description), "kernel")
+        case blas.Product():
+            return Code(blas.kernel_module(description), "kernel")
+        case inline.Routine():
+            return Code(inline.kernel_module(description), "kernel")
 
 
 class Table:
     def __init__(
         self,
         program: Program,
-        stages: list[Stage],
+        stages: Sequence[Stage | Repeat[Stage]],
         workspace: Workspace,
         *,
         generic: bool,
@@ -77,22 +97,34 @@ class Table:
         self._generic = generic
         self._workspace = workspace
         self._bases = {b: Base.FIRST_ARRAY + i for i, b in enumerate(program.inputs + program.outputs)}
-        words = [int(releases_gil), len(stages)]
-        for stage in stages:
-            setup = [word for call in stage.setup for word in self._call(call, stage)]
-            calls = [word for call in stage.calls for word in self._call(call, stage)]
-            words.append(len(StageField) + len(setup) + len(calls))
-            words += [stage.tasks, stage.rows, stage.rows_per_task, stage.rows_per_tile, len(setup)]
-            words += setup + calls
-        self.words: NDArray[Any] = np.array(words, np.int64)
+        words = self._sequence(stages)
+        self.words: NDArray[Any] = np.array([int(releases_gil), len(words), *words], np.int64)
+
+    def _sequence(self, items: Sequence[Stage | Repeat[Stage]]) -> list[int]:
+        return [
+            word for item in items for word in (self._loop(item) if isinstance(item, Repeat) else self._stage(item))
+        ]
+
+    def _loop(self, loop: Repeat[Stage]) -> list[int]:
+        if inline.is_light(loop):
+            return _stage_words(Stage(), [], self._invocation(*inline.describe(loop), Stage()))
+        body, offsets = self._sequence(loop.body), self._workspace.offsets
+        go_on = -1 if loop.go_on is None else offsets[loop.go_on]
+        return [len(LoopField) + len(body), 0, offsets[loop.trips], offsets[loop.counter], go_on, *body]
+
+    def _stage(self, stage: Stage) -> list[int]:
+        setup, calls = (
+            [word for call in part for word in self._call(call, stage)] for part in (stage.setup, stage.calls)
+        )
+        return _stage_words(stage, setup, calls)
 
     def _call(self, call: Call, stage: Stage) -> list[int]:
         (nest, vector_axis, generic), rows = call
-        description: Kernel | blas.Product
         if nest.is_product:
-            description, arguments = blas.describe(nest, rows)
-        else:
-            description, arguments = kernel.describe(nest, vector_axis, rows, generic or self._generic)
+            return self._invocation(*blas.describe(nest, rows), stage)
+        return self._invocation(*kernel.describe(nest, vector_axis, rows, generic or self._generic), stage)
+
+    def _invocation(self, description: Description, arguments: list[Argument], stage: Stage) -> list[int]:
         code = _compiled(description)
         self.kernels[code] = None
         words = [code.address("kernel"), len(arguments)]
@@ -120,3 +152,8 @@ class Table:
         if argument.per_row_count:
             return Variable.ROW_COUNT, argument.per_row_count
         return Variable.FIRST_ROW, argument.per_first_row
+
+
+def _stage_words(stage: Stage, setup: list[int], calls: list[int]) -> list[int]:
+    sizes = [stage.tasks, stage.rows, stage.rows_per_task, stage.rows_per_tile]
+    return [len(StageField) + len(setup) + len(calls), *sizes, len(setup), *setup, *calls]

@@ -25,6 +25,7 @@ from numtape_kernels.nest import (
     identity,
     whole_space,
 )
+from numtape_kernels.program import Repeat, leaves, repeats, transform_runs
 
 #: The least work, in vector instructions, that is worth handing to another thread.
 _TASK_WORK = 40_000
@@ -54,22 +55,24 @@ class Stage:
         return _ceil_div(self.rows, self.rows_per_task)
 
 
-def stages(steps: list[Step], external: Iterable[Buffer]) -> list[Stage]:
+def stages(steps: list[Step | Repeat[Step]], external: Iterable[Buffer]) -> list[Stage | Repeat[Stage]]:
     """Schedule `steps`. Buffers that are not `external` may shrink to one tile."""
-    found = bands(steps)
-    users = Counter(buffer for band in found for buffer in band.reads | band.writes)
-    users.update(external)
-    scheduler = _Scheduler(users)
-    for band in found:
-        scheduler.add(band)
-    return scheduler.stages
+    found = transform_runs(steps, bands)
+    users = Counter(buffer for band in leaves(found) for buffer in band.reads | band.writes)
+    users.update([*external, *(buffer for loop in repeats(steps) for buffer in loop.lasting)])
+    return transform_runs(found, _Scheduler(users))
 
 
 class _Scheduler:
     def __init__(self, users: Counter[Buffer]) -> None:
-        self.stages: list[Stage] = []
         self._users = users
         self._started: dict[Buffer, None] = {}
+
+    def __call__(self, run: list[Band]) -> list[Stage]:
+        self.stages: list[Stage] = []
+        for band in run:
+            self.add(band)
+        return self.stages
 
     def add(self, band: Band) -> None:
         covered = [

@@ -1,0 +1,211 @@
+"""The reverse of a loop, and the logs that the forward loop must keep for it.
+
+Note: prune first, then keep. The reverse body is written as if every forward value could be had.
+Asking for one makes a log, unless it can be computed again (see `memory.py`). The reverse loop is
+then pruned, and only the logs that it still reads are filled.
+
+The logs of an inner loop run on through all the iterations of the outer ones, at a position that
+the forward loops count up and the reverse loops count down. Logs and positions are the `records`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import compress
+
+from numtape.autodiff.memory import Memory, entry_window
+from numtape.autodiff.sweeps import LoopRules, Recall, Total, depending_on, itself, reverse
+from numtape.ir import UNBOUNDED, Builder, Graph, Node, Result, emit
+from numtape.ops.indexing import Update
+from numtape.ops.linear import zeros
+from numtape.ops.loop import INDEX, Loop, Reserve, bookkeeping_input, counter_input, input_like
+from numtape.ops.pruning import LoopLiveness, fixed_point
+
+
+class Reversal:
+    """`seeded` flags the results with a cotangent, and `wanted` the operands whose adjoints are asked for.
+
+    `entries` is how often the loop itself may run within the outermost one, if it is nested.
+    """
+
+    def __init__(
+        self, loop: Loop, seeded: list[bool], wanted: list[bool], outermost: LoopRules, entries: int | None = None
+    ) -> None:
+        self._original = loop
+        self.loop = loop = loop.with_region(_with_all_results(loop.region))
+        self.outermost = outermost
+        self.is_nested = entries is not None
+        self.capacity = min((1 if entries is None else entries) * (loop.most_trips or UNBOUNDED), UNBOUNDED)
+        self.position = bookkeeping_input(INDEX)
+        self._wanted = wanted
+        outputs, steady = (
+            loop.region.outputs[: loop.carried],
+            list(compress(loop.invariants, wanted[1 + loop.carried :])),
+        )
+
+        def reached(moving: list[bool]) -> list[bool]:
+            self.active = depending_on(loop.region.nodes, [*compress(loop.carries, moving), *steady])
+            return [output in self.active for output in outputs]
+
+        moving = fixed_point(reached, wanted[1 : 1 + loop.carried])
+
+        def fed(nonzero: list[bool]) -> list[bool]:
+            self._body = _ReverseBody(self, nonzero, steady)
+            return self._body.fed
+
+        fixed_point(fed, [a and b for a, b in zip(seeded, moving, strict=True)])
+        self._prune()
+
+    def _prune(self) -> None:
+        body = self._body
+        asked = dict.fromkeys(compress(self.loop.region.inputs, self._wanted))
+        results = [carry for node, carry in body.adjoints.items() if node in asked]
+        liveness = LoopLiveness(body.loop, [carry in results for carry in body.loop.carries])
+        self.reverse_loop = liveness.pruned()
+        live = dict.fromkeys(self.reverse_loop.region.inputs)
+        self.records = [record for record in body.memory.records if record in live]
+
+    def emit(
+        self,
+        operand: Callable[[int], Node],
+        result: Callable[[int], Node],
+        records: dict[Node, Node],
+        cotangents: list[Node | None],
+        total: Callable[[int], Node | None],
+    ) -> tuple[list[Node | None], dict[Node, Node]]:
+        """Emit the reverse loop, given ways to get the forward loop's operands and results.
+
+        Returns a term for the adjoint of each operand, and the positions after the reverse loop.
+        """
+        loop, body = self.loop, self._body
+        slot_of = {node: slot for slot, node in enumerate(loop.region.inputs)}
+        adjoint_of = {carry: node for node, carry in body.adjoints.items()}
+        restored = {carry: node for node, carry in body.memory.restored.items()}
+        trips = result(0) if loop.stops_early else operand(0)
+
+        def source(inner: Node) -> Node:
+            if inner in adjoint_of:
+                slot = slot_of[adjoint_of[inner]]
+                return (cotangents[slot - 1] if slot <= loop.carried else total(slot)) or zeros(inner.type)
+            if inner in restored:
+                return result(slot_of[restored[inner]] - 1)
+            return (
+                trips if inner is body.memory.trips else records[inner] if inner in records else operand(slot_of[inner])
+            )
+
+        backward = self.reverse_loop
+        results = backward.results(trips, *map(source, backward.region.inputs[1:]))
+        final = dict(zip(backward.carries, results, strict=True))
+        terms = [
+            final.get(body.adjoints.get(x, x)) if want else None for x, want in zip(slot_of, self._wanted, strict=True)
+        ]
+        return terms, {record: final[record] for record in self.records if record in final}
+
+    def logging_loop(self, kept: list[Node] | None = None) -> Loop:
+        """The forward loop, with the records that are `kept`, by default all, as further carries."""
+        loop, memory = self.loop, self._body.memory
+        kept = self.records if kept is None else kept
+        state = {record: record for record in kept}
+        new = {node: node for node in loop.region.inputs}
+        with Builder() as builder:
+            position = self.position if self.is_nested else loop.counter
+            slot = Reserve(UNBOUNDED)(position) if self.capacity == UNBOUNDED else position
+
+            def log(value: Node) -> None:
+                if (record := memory.logs.get(value)) in state:
+                    assert record is not None
+                    state[record] = Update(entry_window(value.shape))(state[record], new[value], slot)
+
+            for carry in loop.carries:
+                log(carry)
+            for node in loop.region.nodes:
+                operands = [new[operand] for operand in node.inputs]
+                if (overwritten := memory.overwritten.get(node)) and memory.logs[overwritten] in state:
+                    new[overwritten] = overwritten.op(*[new[operand] for operand in overwritten.inputs])
+                    log(overwritten)
+                if inner := self._body.inner.get(node):
+                    new[node] = inner._emit_logging(operands, state)
+                else:
+                    new[node] = emit(node.op, *operands, site=node.site)
+                log(node)
+            if self.position in state:
+                state[self.position] = position + 1
+        outputs = [new[node] for node in loop.region.outputs]
+        region = Graph(
+            [loop.counter, *loop.carries, *kept, *loop.invariants],
+            builder.nodes,
+            [*outputs[: loop.carried], *state.values(), *outputs[loop.carried :]],
+        )
+        extends = None if loop.recomputes or self.is_nested else self._original
+        return replace(loop, region=region, carried=loop.carried + len(kept), extends=extends)
+
+    def _emit_logging(self, operands: list[Node], state: dict[Node, Node]) -> Node:
+        """Emit this inner loop's logging form, which advances those of the outer `state` that are its records."""
+        kept = [record for record in self.records if record in state]
+        logging, split = self.logging_loop(kept), 1 + self.loop.carried
+        node = logging(*operands[:split], *(state[record] for record in kept), *operands[split:])
+        state.update(zip(kept, logging.pick(node)[self.loop.carried :], strict=True))
+        return node
+
+
+class _ReverseBody:
+    """One attempt at the reverse loop, in which the `nonzero` carries have adjoints. Its sweep's `LoopRules`."""
+
+    def __init__(self, reversal: Reversal, nonzero: list[bool], steady: list[Node]) -> None:
+        self._reversal = reversal
+        loop, counter = reversal.loop, counter_input(reversal.loop.most_trips)
+        #: The reversal of each loop in the body that keeps logs.
+        self.inner: dict[Node, Reversal] = {}
+        #: The carry that holds the adjoint of each forward carry, and the sum so far for each invariant.
+        self.adjoints = {node: input_like(node) for node in (*compress(loop.carries, nonzero), *steady)}
+        pairs = compress(zip(loop.region.outputs, loop.carries, strict=False), nonzero)
+        seeds = [(x, self.adjoints[x]) for x in steady] + [(out, self.adjoints[carry]) for out, carry in pairs]
+        with Builder() as builder:
+            memory = self.memory = Memory(
+                loop, counter, reversal.capacity, reversal.position if reversal.is_nested else None
+            )
+            found = reverse(loop.region.nodes, seeds, reversal.active, lambda x, slot: memory(itself(x, slot)), self)
+            following = {carry: found.get(node) or zeros(node.type) for node, carry in self.adjoints.items()}
+            following |= memory.following()
+        self.fed = [carry in found and carry in reversal.active for carry in loop.carries]
+        logs = [record for record in memory.records if record not in following]
+        inputs = [counter, *following, memory.trips, *logs, *loop.invariants]
+        self.loop = Loop(Graph(inputs, builder.nodes, following.values()), len(following), loop.name)
+
+    def forward(self, node: Node, recall: Recall, tangents: list[Node | None]) -> list[Node | None]:
+        return self._reversal.outermost.forward(node, recall, tangents)
+
+    def reverse(
+        self, node: Node, recall: Recall, cotangents: list[Node | None], wanted: list[bool], total: Total
+    ) -> list[Node | None]:
+        loop, outer, memory = node.op, self._reversal, self.memory
+        assert isinstance(loop, Loop)
+        if loop.recomputes:
+            return outer.outermost.reverse(node, recall, cotangents, wanted, total)
+        inner = self.inner[node] = Reversal(loop, list(map(bool, cotangents)), wanted, outer.outermost, outer.capacity)
+        results = {x.op.number: x for x in outer.loop.region.nodes if isinstance(x.op, Result) and x.inputs[0] is node}
+        terms, positions = inner.emit(
+            lambda slot: recall(node, slot),
+            lambda number: memory(results[number]),
+            memory.adopt(inner.records),
+            cotangents,
+            lambda slot: total(node.inputs[slot]),
+        )
+        memory.advance(positions)
+        return terms
+
+
+def _with_all_results(region: Graph) -> Graph:
+    """A copy in which every result of a loop has one node, used or not, so that any can be logged."""
+    new = {node: node for node in region.inputs}
+    results: dict[Node, list[Node]] = {}
+    with Builder() as builder:
+        for node in region.nodes:
+            if isinstance(node.op, Result):
+                new[node] = results[node.inputs[0]][node.op.number]
+                continue
+            new[node] = emit(node.op, *[new[operand] for operand in node.inputs], site=node.site)
+            if isinstance(node.op, Loop):
+                results[node] = node.op.pick(new[node])
+    return Graph(region.inputs, builder.nodes, [new[node] for node in region.outputs])

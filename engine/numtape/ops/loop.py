@@ -1,0 +1,158 @@
+"""The one op of control flow. Counted loops, while loops, branches and checkpoints are all forms of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from numtape.ir import SEVERAL, Array, Graph, Input, Node, Op, Result, Type, emit
+from numtape.ops.primitive import Point, Pointwise, Source
+from numtape_kernels import scalar
+from numtape_kernels.scalar import BOOL, INT64, Expr
+
+INDEX = Type((), INT64)
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Op):
+    """`loop(trips, *initial, *invariants)` runs its body `trips` times, and its results are the final carries.
+
+    The body takes `(counter, *carries, *invariants)` and gives the next carries. The counter starts
+    at 0. A loop that `stops_early` gives one more output, and ends when that is false. Its first
+    carry counts its trips.
+
+    There is no other state. What `scan` stacks, and what a derivative saves, is an array that is
+    carried and written at the counter. A branch is a loop of at most one trip.
+    """
+
+    region: Graph = field()  # unlike other ops', it has no default
+    carried: int
+    name: Literal["loop", "cond", "checkpoint"] = "loop"
+    stops_early: bool = False
+    #: The derivative runs this loop again, instead of having it keep anything.
+    recomputes: bool = False
+    #: This loop computes all that the other does, on the same operands, and has further carries.
+    extends: Loop | None = None
+
+    @property
+    def num_carries(self) -> int:
+        """How many values of state pass from one iteration to the next."""
+        return sum(not known(carry).is_bookkeeping for carry in self.carries)
+
+    @property
+    def counter(self) -> Node:
+        return self.region.inputs[0]
+
+    @property
+    def carries(self) -> tuple[Node, ...]:
+        return self.region.inputs[1 : 1 + self.carried]
+
+    @property
+    def invariants(self) -> tuple[Node, ...]:
+        return self.region.inputs[1 + self.carried :]
+
+    @property
+    def most_trips(self) -> int | None:
+        bounds = known(self.counter).bounds
+        return None if bounds is None else bounds[1] + 1
+
+    def with_region(self, region: Graph, carried: int | None = None) -> Loop:
+        return replace(self, region=region, carried=self.carried if carried is None else carried, extends=None)
+
+    def results(self, *operands: Node) -> list[Node]:
+        """Emit this loop, and return its results."""
+        return self.pick(emit(self, *operands))
+
+    def pick(self, loop: Node) -> list[Node]:
+        return [Result(number, carry.type)(loop) for number, carry in enumerate(self.carries)]
+
+    def infer(self, *operands: Type) -> Type:
+        gives = [carry.type for carry in self.carries] + [Type((), BOOL)] * self.stops_early
+        if list(operands) != [node.type for node in self.region.inputs] or operands[0] != INDEX:
+            raise TypeError(f"the operands {operands} are not those that the loop's body takes")
+        if [node.type for node in self.region.outputs] != gives:
+            raise TypeError("a loop's body must give back the types of its carries")
+        return SEVERAL
+
+    def evaluate(self, *operands: Array) -> tuple[Array, ...]:
+        trips, state, invariants = operands[0], operands[1 : 1 + self.carried], operands[1 + self.carried :]
+        for counter in range(trips):
+            outputs = self.region.evaluate([np.int64(counter), *state, *invariants])
+            state = tuple(outputs[: self.carried])
+            if self.stops_early and not outputs[-1]:
+                break
+        return state
+
+    def __str__(self) -> str:
+        notes = ["while"] * self.stops_early + ["recomputed"] * (self.recomputes and self.name == "loop")
+        return f"{self.name}[{', '.join([f'{self.carried} carried', *notes])}]"
+
+
+def known(node: Node) -> Input:
+    assert isinstance(node.op, Input)
+    return node.op
+
+
+def counter_input(most_trips: int | None) -> Node:
+    return Node(Input(None if most_trips is None else (0, max(most_trips - 1, 0))), (), INDEX)
+
+
+def input_like(node: Node, type: Type | None = None) -> Node:
+    """A new input for a value, or for the derivative of one, with the same role."""
+    return Node(Input(is_bookkeeping=isinstance(node.op, Input) and node.op.is_bookkeeping), (), type or node.type)
+
+
+def bookkeeping_input(type: Type) -> Node:
+    return Node(Input(is_bookkeeping=True), (), type)
+
+
+@dataclass(frozen=True, eq=False)
+class Blank(Pointwise):
+    """An array that a loop will fill. No element is read before it is written, so it costs no time."""
+
+    type: Type
+    name = "empty"
+
+    def infer(self, *operands: Type) -> Type:
+        return self.type
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.zeros(*self.type)
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        return scalar.const(0, self.type.dtype)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Reserve(Pointwise):
+    """A position in a log of unbounded length. Past the `capacity`, the run is given up and made again."""
+
+    capacity: int
+    name = "reserve"
+
+    def infer(self, *operands: Type) -> Type:
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        if operands[0] >= self.capacity:
+            raise MemoryError("a loop's log is full")
+        return operands[0]
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        position = operands[0].at(point)
+        return scalar.require(position < self.capacity, position, scalar.Failure.FULL)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def as_one_op(graph: Graph) -> Loop:
+    """A loop of one trip that runs `graph`. Its operands are 1, a blank for each output, and the inputs."""
+    results = [input_like(output) for output in graph.outputs]
+    region = Graph([counter_input(1), *results, *graph.inputs], graph.nodes, graph.outputs)
+    return Loop(region, len(results), "checkpoint", recomputes=True)

@@ -1,0 +1,73 @@
+"""Liveness, result by result, through nested loops. The optimizer and autodiff both prune with it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+
+from numtape.ir import Graph, Node, Result
+from numtape.ops.loop import Loop
+
+
+def fixed_point(step: Callable[[list[bool]], Iterable[bool]], start: Iterable[bool]) -> list[bool]:
+    """Raise the flags that `step` asks for, until it asks for no more. So it ends within one round a flag."""
+    flags = list(start)
+    while (raised := [old or new for old, new in zip(flags, step(flags), strict=True)]) != flags:
+        flags = raised
+    return flags
+
+
+class Liveness:
+    """What some outputs of a graph need."""
+
+    def __init__(self, graph: Graph, outputs: Sequence[Node]) -> None:
+        self._graph = graph
+        self._outputs = outputs
+        self.live = dict.fromkeys(outputs)
+        self._loops: dict[Node, LoopLiveness] = {}
+        used: dict[Node, list[int]] = {}
+        for node in reversed(graph.nodes):
+            if node not in self.live:
+                continue
+            needs: Iterable[Node] = node.inputs
+            if isinstance(node.op, Result):
+                used.setdefault(node.inputs[0], []).append(node.op.number)
+            elif isinstance(node.op, Loop):
+                loop = self._loops[node] = LoopLiveness(node.op, [k in used[node] for k in range(node.op.carried)])
+                needs = compress(node.inputs, loop.operands)
+            self.live.update(dict.fromkeys(needs))
+
+    def pruned(self, inputs: Iterable[Node]) -> Graph:
+        """The graph with only the live nodes, carries and invariants."""
+        nodes = [node for node in self._graph.nodes if node in self.live]
+        if not self._loops:
+            return Graph(inputs, nodes, self._outputs)
+        new: dict[Node, Node] = {}
+        for node in nodes:
+            op, operands = node.op, node.inputs
+            if node in self._loops:
+                op, operands = self._loops[node].pruned(), tuple(compress(operands, self._loops[node].operands))
+            elif isinstance(op, Result):
+                op = Result(sum(self._loops[operands[0]].carries[: op.number]), op.type)
+            new[node] = Node(op, tuple([new.get(x, x) for x in operands]), node.type, node.site)
+        return Graph(inputs, new.values(), (new.get(node, node) for node in self._outputs))
+
+
+class LoopLiveness:
+    """A carry is live if its result is used, or if it feeds the condition or a live carry, index or not."""
+
+    def __init__(self, loop: Loop, used: Sequence[bool]) -> None:
+        self._loop = loop
+
+        def read_by(carries: list[bool]) -> list[bool]:
+            outputs = loop.region.outputs
+            self._body = Liveness(loop.region, [*compress(outputs, carries), *outputs[loop.carried :]])
+            return [carry in self._body.live for carry in loop.carries]
+
+        # Whoever reverses a while loop needs its count of trips.
+        self.carries = fixed_point(
+            read_by, [is_used or (loop.stops_early and k == 0) for k, is_used in enumerate(used)]
+        )
+        self.operands = [True, *self.carries, *(node in self._body.live for node in loop.invariants)]
+
+    def pruned(self) -> Loop:
+        region = self._body.pruned(compress(self._loop.region.inputs, self.operands))
+        return self._loop.with_region(region, sum(self.carries))

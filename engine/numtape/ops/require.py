@@ -1,0 +1,44 @@
+"""A check that is made when the graph runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from numtape.ir import Array, Node, Type
+from numtape.ops.primitive import Point, Pointwise, Source
+from numtape_kernels import scalar
+from numtape_kernels.scalar import BOOL, Expr
+
+
+@dataclass(frozen=True)
+class Require(Pointwise):
+    """`require(condition, value)` is `value`, and raises unless the condition, which broadcasts to it, holds.
+
+    Like any op, it runs only for the elements of its result that are needed.
+    """
+
+    error: type[IndexError] | type[ValueError]
+    text: str
+    name = "require"
+
+    def infer(self, *operands: Type) -> Type:
+        condition, value = operands
+        if condition.dtype != BOOL or np.broadcast_shapes(condition.shape, value.shape) != value.shape:
+            raise TypeError(f"{condition} is no condition on {value}")
+        return value
+
+    def evaluate(self, *operands: Array) -> Array:
+        condition, value = operands
+        if not np.all(condition):
+            raise self.error(self.text)
+        return value.copy()
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        return scalar.require(operands[0].broadcast(point), operands[1].at(point))
+
+    def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
+        return None if tangents[1] is None else self(operands[0], tangents[1])
+
+    def __str__(self) -> str:
+        return f"require[{self.error.__name__}]"

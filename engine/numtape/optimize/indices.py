@@ -1,0 +1,19 @@
+"""Removes the checks of indices that cannot be out of range."""
+
+from numtape.ir import Node, Type
+from numtape.ops.bounds import bounds
+from numtape.ops.indexing import WrapIndex
+from numtape.optimize.rules import rule
+
+
+@rule(WrapIndex)
+def _in_range(op: WrapIndex, type: Type, index: Node) -> Node | None:
+    low, high = bounds(index) or (-1, op.extent)
+    if low >= 0 and high < op.extent:
+        return index
+    return index + op.extent if -op.extent <= low and high < 0 else None
+
+
+def is_checked(shift: Node) -> bool:
+    """Whether dropping this shift could hide an index that is out of range."""
+    return isinstance(shift.op, WrapIndex) or (bounds(shift) is None or any(map(is_checked, shift.inputs)))

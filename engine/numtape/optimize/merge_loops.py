@@ -1,0 +1,56 @@
+"""Runs each loop once.
+
+The derivative of a loop starts with a copy of it that also carries tangents, or logs what the
+reverse loop reads. Here that copy takes the place of the original.
+"""
+
+from numtape.ir import Graph, Node
+from numtape.ops.loop import Loop
+
+
+def merge_loops(graph: Graph) -> Graph:
+    loops = [node for node in graph.nodes if isinstance(node.op, Loop)]
+    if not loops:
+        return graph
+    successors = _successors(loops)
+    position = {node: number for number, node in enumerate(graph.nodes)}
+    new = {node: node for node in graph.inputs}
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        last = node
+        while last in successors:
+            last = successors[last]
+        # What the copy needs besides, such as its blank logs, moves up with it.
+        for needed in sorted(_missing(last, new), key=position.__getitem__):
+            op = needed.op.with_region(merge_loops(needed.op.region)) if isinstance(needed.op, Loop) else needed.op
+            new[needed] = Node(op, tuple([new[operand] for operand in needed.inputs]), needed.type, needed.site)
+            nodes.append(new[needed])
+        while node is not last:
+            new[node], node = new[last], successors[node]
+    return Graph(graph.inputs, nodes, (new[node] for node in graph.outputs))
+
+
+def _successors(loops: list[Node]) -> dict[Node, Node]:
+    """For each loop, the first later one that extends it on the same operands."""
+    waiting: dict[tuple[object, tuple[Node, ...]], list[Node]] = {}
+    found = {}
+    for node in loops:
+        op = node.op
+        assert isinstance(op, Loop)
+        if (original := op.extends) is not None:
+            invariants = node.inputs[1 + op.carried :][: len(original.invariants)]
+            if matches := waiting.get((original, node.inputs[: 1 + original.carried] + invariants)):
+                found[matches.pop()] = node
+        waiting.setdefault((op, node.inputs), []).append(node)
+    return found
+
+
+def _missing(node: Node, done: dict[Node, Node]) -> dict[Node, None]:
+    """`node` and its ancestors, without those that are done."""
+    found: dict[Node, None] = {}
+    pending = [node]
+    while pending:
+        if (node := pending.pop()) not in done and node not in found:
+            found[node] = None
+            pending += node.inputs
+    return found

@@ -1,0 +1,105 @@
+"""`scan`, `fori_loop` and `while_loop`."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from numtape.array.convert import as_tensor
+from numtape.array.tensor import Tensor
+from numtape.errors import message
+from numtape.tape.scopes import context
+from numtape.transforms.control.iteration import Iteration, run_in_python
+from numtape.transforms.control.slots import Leaves
+from numtape.transforms.control.staged import run_staged
+
+
+def scan(
+    body: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    checkpoint: bool = False,
+) -> tuple[Any, Any]:
+    """Run `carry, y = body(carry, x)` for each `x` along the first axis of `xs`. Gives `(carry, stacked ys)`.
+
+    All three may be containers, and `xs` may be None if `length` is given. The body may write into
+    its carry; `init` never changes. With `checkpoint`, a gradient keeps about sqrt(length) states
+    instead of all, and runs the body once more.
+    """
+    sources = Leaves(xs, "xs")
+    lengths = [slot.type.shape[0] if slot.type.shape else None for slot in sources.slots]
+    lengths += [] if length is None else [operator.index(length)]
+    if not lengths or lengths[0] is None or lengths[0] < 0 or any(n != lengths[0] for n in lengths):
+        shapes = [slot.type.shape for slot in sources.slots]
+        raise ValueError(
+            message(
+                f"scan cannot tell how many steps to take from xs of shapes {shapes} and length={length}.",
+                "Give arrays whose first axes are equally long, or a length.",
+            )
+        )
+
+    def step(counter: Any, carry: Any, x: Any) -> tuple[Any, Any]:
+        result = body(carry, x)
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError(
+                message("the body of scan must return a pair, (carry, y).", "Return None as y if there is none.")
+            )
+        return result[0], result[1]
+
+    iteration = Iteration("scan", step, Leaves(init, "carry"), lengths[0], sources)
+    # Without a single step to run, only tracing can tell the types of the ys.
+    return _run(iteration, checkpoint, must_trace=lengths[0] == 0)
+
+
+def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any, checkpoint: bool = False) -> Any:
+    """Run `carry = body(i, carry)` for `i` in `range(lower, upper)`, whose ends may be traced.
+
+    The carry and `checkpoint` are as in `scan`.
+    """
+    lower, upper = _integer(lower, "lower"), _integer(upper, "upper")
+
+    def step(counter: Any, carry: Any, x: None) -> tuple[Any, None]:
+        return body(counter + lower, carry), None
+
+    iteration = Iteration("fori_loop", step, Leaves(init, "carry"), upper - lower, Leaves(None, "xs"))
+    return _run(iteration, checkpoint)[0]
+
+
+def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
+    """Run `carry = body(carry)` for as long as `cond(carry)` holds. Its gradient needs no bound on the count."""
+
+    def test(carry: Any) -> Any:
+        return truth(cond(carry), "the condition of while_loop")
+
+    iteration = Iteration(
+        "while_loop", lambda _, carry, x: (body(carry), None), Leaves(init, "carry"), None, Leaves(None, "xs"), test
+    )
+    return _run(iteration)[0]
+
+
+def _run(iteration: Iteration, checkpoint: bool = False, must_trace: bool = False) -> tuple[Any, Any]:
+    if context.staging is not None or checkpoint or must_trace:
+        return run_staged(iteration, checkpoint=checkpoint)
+    return run_in_python(iteration)
+
+
+def _integer(value: Any, name: str) -> Any:
+    tensor = as_tensor(value)
+    if tensor.shape != () or tensor.dtype.kind not in "iu":
+        raise TypeError(message(f"{name} must be an integer, not {tensor.dtype} of shape {tensor.shape}."))
+    if not isinstance(value, Tensor) or context.staging is None:
+        return int(value)
+    # The counter is weak, as `range` would make it.
+    weak = value.astype(np.int64)[()]
+    weak._weak = True
+    return weak
+
+
+def truth(value: Any, what: str) -> Any:
+    if np.size(value) != 1 or value is None:
+        raise TypeError(
+            message(f"{what} must be one truth value, not shape {np.shape(value)}.", "Use np.any or np.all.")
+        )
+    return np.reshape(value, ()) != 0
