@@ -110,7 +110,8 @@ class Reversal:
         new = {node: node for node in loop.region.inputs}
         with Builder() as builder:
             position = self.position if self.is_nested else loop.counter
-            slot = Reserve(UNBOUNDED)(position) if self.capacity == UNBOUNDED else position
+            is_open_ended = self.capacity == UNBOUNDED and any(record in state for record in memory.logs.values())
+            slot = Reserve(UNBOUNDED)(position) if is_open_ended else position
 
             def log(value: Node) -> None:
                 if (record := memory.logs.get(value)) in state:
