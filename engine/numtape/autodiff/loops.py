@@ -50,10 +50,9 @@ class _Rules:
         blanks = [emit(Blank(log.type)) if log.shape else constant(0, INT64) for log in reversal.records]
         results = logging.results(*operands[:split], *blanks, *operands[split:])
         records = dict(zip(reversal.records, results[loop.carried :], strict=True))
-        terms, _ = reversal.emit(
+        return reversal.emit(
             operands.__getitem__, results.__getitem__, records, cotangents, lambda slot: total(node.inputs[slot])
-        )
-        return terms
+        ).terms
 
 
 def _recalled(node: Node, recall: Recall) -> tuple[Loop, list[Node]]:

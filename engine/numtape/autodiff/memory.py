@@ -3,16 +3,17 @@
 In order of preference, a value is:
 - computed again, if it depends only on invariants and the counter;
 - restored, if it is an array that the iteration overwrites in small part: the reverse loop carries
-  it, and only the overwritten elements are logged;
+  it, and only the overwritten elements are logged. The reverse of an inner loop undoes that loop's writes;
 - computed again, if that is cheap and what it is computed from is no larger;
 - logged.
 """
 
 import math
 
-from numtape.ir import Input, Node, Shape, Type, emit
+from numtape.ir import Input, Node, Result, Shape, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Write
+from numtape.ops.linear import Copy
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input, input_like
 from numtape.ops.primitive import Pointwise
 from numtape.ops.window import Window
@@ -46,7 +47,10 @@ class Memory:
         self.restored: dict[Node, Node] = {}
         #: For each write that can be undone, a read of the elements that it overwrites.
         self.overwritten: dict[Node, Node] = {}
+        #: The write or copy that follows each version of a restored array.
         self._undone_by: dict[Node, Node] = {}
+        #: For each inner loop, the numbers of the carries that only its reverse can restore.
+        self.rewound: dict[Node, list[int]] = {}
         self._find_restorable()
         self._sources = self._find_sources()
 
@@ -69,6 +73,11 @@ class Memory:
     def advance(self, positions: dict[Node, Node]) -> None:
         self.records |= positions
 
+    def rewind(self, inner: Node, initial: dict[int, Node]) -> None:
+        """Take in what an inner loop's carries started as. One that was needed sooner has been logged."""
+        for number in self.rewound.get(inner, ()):
+            self._values.setdefault(inner.inputs[1 + number], initial[number])
+
     def following(self) -> dict[Node, Node]:
         """The next value of each carry that this memory needs."""
         restored = {carry: self(node) for node, carry in self.restored.items()}
@@ -81,8 +90,9 @@ class Memory:
 
     def _obtain(self, node: Node) -> Node:
         if write := self._undone_by.get(node):
-            assert isinstance(write.op, Write)
             after, *shifts = map(self._values.__getitem__, self._needs(node))
+            if not isinstance(write.op, Write):
+                return after
             return Update(write.op.window)(after, self._logged(self.overwritten[write]), *shifts)
         if node in self._sources[node]:
             return self._logged(node)
@@ -94,29 +104,47 @@ class Memory:
         return Read(entry_window(node.shape))(log, self._position)
 
     def _find_restorable(self) -> None:
-        for carry, final in zip(self._loop.carries, self._loop.region.outputs, strict=False):
-            writes, node = [], final
-            while isinstance(node.op, Write):
-                writes.append(node)
-                node = node.inputs[0]
-            reads = [Read(x.op.window) for x in writes if isinstance(x.op, Write)]
-            if node is carry and 2 * sum(math.prod(read.window.shape) for read in reads) < carry.size:
-                self._values[final] = self.restored[carry] = input_like(carry)
-                for write, read in zip(writes, reads, strict=True):
-                    base, _, *shifts = write.inputs
-                    self._undone_by[base] = write
-                    self.overwritten[write] = Node(read, (base, *shifts), Type(read.window.shape, carry.dtype))
+        for number, carry in enumerate(self._loop.carries):
+            if (changes := _small_changes(self._loop, number)) is None:
+                continue
+            self._values[self._loop.region.outputs[number]] = self.restored[carry] = input_like(carry)
+            for change in changes:
+                op, (base, *others) = change.op, change.inputs
+                if isinstance(op, Result):
+                    self.rewound.setdefault(base, []).append(op.number)
+                    continue
+                self._undone_by[base] = change
+                if isinstance(op, Write):
+                    type = Type(op.window.shape, carry.dtype)
+                    self.overwritten[change] = Node(Read(op.window), (base, *others[1:]), type)
 
     def _find_sources(self) -> dict[Node, dict[Node, None]]:
         """For each value, those that must be kept in order to have it. It is its own source if it is logged."""
         loop = self._loop
         sources: dict[Node, dict[Node, None]] = {node: {} for node in (loop.counter, *loop.invariants)}
         sources |= {carry: {carry: None} for carry in loop.carries}
+        rewound = {inner.inputs[1 + number]: None for inner, numbers in self.rewound.items() for number in numbers}
         for node in loop.region.nodes:
             merged = {source: None for operand in node.inputs for source in sources[operand]}
             op = node.op
             is_cheap = not isinstance(op, Elementwise) or op.cost(*(x.dtype for x in node.inputs)) <= _CHEAP
             is_smaller = sum(source.size for source in merged) <= node.size
             again = not merged or (isinstance(op, Pointwise | Concatenate) and is_cheap and is_smaller)
-            sources[node] = merged if again else {node: None}
+            sources[node] = merged if again and node not in rewound else {node: None}
         return sources
+
+
+def _small_changes(loop: Loop, number: int) -> list[Node] | None:
+    """The writes, copies and results of inner loops that lead to a carry's next value, if they keep most of it."""
+    changes, written, node = [], 0, loop.region.outputs[number]
+    while isinstance(op := node.op, Write | Copy | Result):
+        changes.append(node)
+        node = node.inputs[0]
+        if isinstance(op, Write):
+            written += math.prod(op.window.shape)
+        elif isinstance(op, Result):
+            assert isinstance(node.op, Loop)
+            if node.op.recomputes or _small_changes(node.op, op.number) is None:
+                return None
+            node = node.inputs[1 + op.number]
+    return changes if node is loop.carries[number] and 2 * written < node.size else None

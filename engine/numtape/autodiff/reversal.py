@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
+from typing import NamedTuple
 
 from numtape.autodiff.memory import Memory, entry_window
 from numtape.autodiff.sweeps import LoopRules, Recall, Total, depending_on, itself, reverse
@@ -21,6 +22,15 @@ from numtape.ops.indexing import Update
 from numtape.ops.linear import zeros
 from numtape.ops.loop import INDEX, Loop, Reserve, bookkeeping_input, counter_input, input_like
 from numtape.ops.pruning import LoopLiveness, fixed_point
+
+
+class _Reversed(NamedTuple):
+    #: A term for the adjoint of each operand.
+    terms: list[Node | None]
+    #: The positions in the logs after the reverse loop.
+    positions: dict[Node, Node]
+    #: What each restored carry started as, by its number.
+    initial: dict[int, Node]
 
 
 class Reversal:
@@ -61,6 +71,8 @@ class Reversal:
         body = self._body
         asked = dict.fromkeys(compress(self.loop.region.inputs, self._wanted))
         results = [carry for node, carry in body.adjoints.items() if node in asked]
+        # An outer loop may need the arrays as they were. If it does not, its own pruning drops them.
+        results += body.memory.restored.values() if self.is_nested else ()
         liveness = LoopLiveness(body.loop, [carry in results for carry in body.loop.carries])
         self.reverse_loop = liveness.pruned()
         live = dict.fromkeys(self.reverse_loop.region.inputs)
@@ -73,11 +85,8 @@ class Reversal:
         records: dict[Node, Node],
         cotangents: list[Node | None],
         total: Callable[[int], Node | None],
-    ) -> tuple[list[Node | None], dict[Node, Node]]:
-        """Emit the reverse loop, given ways to get the forward loop's operands and results.
-
-        Returns a term for the adjoint of each operand, and the positions after the reverse loop.
-        """
+    ) -> _Reversed:
+        """Emit the reverse loop, given ways to get the forward loop's operands and results."""
         loop, body = self.loop, self._body
         slot_of = {node: slot for slot, node in enumerate(loop.region.inputs)}
         adjoint_of = {carry: node for node, carry in body.adjoints.items()}
@@ -100,7 +109,9 @@ class Reversal:
         terms = [
             final.get(body.adjoints.get(x, x)) if want else None for x, want in zip(slot_of, self._wanted, strict=True)
         ]
-        return terms, {record: final[record] for record in self.records if record in final}
+        positions = {record: final[record] for record in self.records if record in final}
+        initial = {slot_of[node] - 1: final[carry] for carry, node in restored.items() if carry in final}
+        return _Reversed(terms, positions, initial)
 
     def logging_loop(self, kept: list[Node] | None = None) -> Loop:
         """The forward loop, with the records that are `kept`, by default all, as further carries."""
@@ -166,13 +177,27 @@ class _ReverseBody:
             memory = self.memory = Memory(
                 loop, counter, reversal.capacity, reversal.position if reversal.is_nested else None
             )
-            found = reverse(loop.region.nodes, seeds, reversal.active, lambda x, slot: memory(itself(x, slot)), self)
+            self._unswept = list(loop.region.nodes)
+            found = reverse(loop.region.nodes, seeds, reversal.active, self._recall, self)
+            self._sweep_to(None)
             following = {carry: found.get(node) or zeros(node.type) for node, carry in self.adjoints.items()}
             following |= memory.following()
         self.fed = [carry in found and carry in reversal.active for carry in loop.carries]
         logs = [record for record in memory.records if record not in following]
         inputs = [counter, *following, memory.trips, *logs, *loop.invariants]
         self.loop = Loop(Graph(inputs, builder.nodes, following.values()), len(following), loop.name)
+
+    def _recall(self, node: Node, slot: int) -> Node:
+        self._sweep_to(node)
+        return self.memory(itself(node, slot))
+
+    def _sweep_to(self, node: Node | None) -> None:
+        """Undo the writes of the later inner loops that the sweep has passed over for want of adjoints."""
+        while self._unswept and (last := self._unswept[-1]) is not node:
+            if last in self.memory.rewound and last not in self.inner:
+                assert isinstance(last.op, Loop)
+                self.reverse(last, self._recall, [None] * last.op.carried, [False] * len(last.inputs), lambda _: None)
+            self._unswept.pop()
 
     def forward(self, node: Node, recall: Recall, tangents: list[Node | None]) -> list[Node | None]:
         return self._reversal.outermost.forward(node, recall, tangents)
@@ -182,11 +207,12 @@ class _ReverseBody:
     ) -> list[Node | None]:
         loop, outer, memory = node.op, self._reversal, self.memory
         assert isinstance(loop, Loop)
+        self._sweep_to(node)
         if loop.recomputes:
             return outer.outermost.reverse(node, recall, cotangents, wanted, total)
         inner = self.inner[node] = Reversal(loop, list(map(bool, cotangents)), wanted, outer.outermost, outer.capacity)
         results = {x.op.number: x for x in outer.loop.region.nodes if isinstance(x.op, Result) and x.inputs[0] is node}
-        terms, positions = inner.emit(
+        terms, positions, initial = inner.emit(
             lambda slot: recall(node, slot),
             lambda number: memory(results[number]),
             memory.adopt(inner.records),
@@ -194,6 +220,7 @@ class _ReverseBody:
             lambda slot: total(node.inputs[slot]),
         )
         memory.advance(positions)
+        memory.rewind(node, initial)
         return terms
 
 
