@@ -60,6 +60,17 @@ class WrapIndex(Pointwise):
         return scalar.require((wrapped >= 0) & (wrapped < self.extent), wrapped)
 
 
+def checking(indices: Sequence[Expr], value: Expr, *others: Expr) -> Expr:
+    """`value`, made to depend on each index that neither it nor the `others` use, which is then still checked.
+
+    An index goes unused along a unit axis, or where every element is the same.
+    """
+    for index in indices:
+        if Index.of(index).shift is not None and index not in scalar.walk([value, *others]):
+            value = scalar.require(index >= 0, value)
+    return value
+
+
 def _check(window: Window, source: Type, shifts: Sequence[Type]) -> None:
     if not window.fits(source.shape):
         raise ValueError(f"the window [{window}] of shape {window.shape} leaves shape {source.shape}")
@@ -95,7 +106,8 @@ class Read(Linear, View):
 
     def element(self, point: Point, *operands: Source) -> Expr:
         source, *shifts = operands
-        return source.at(self.window.point_in_source(point, [shift.broadcast(point) for shift in shifts]))
+        indices = [shift.broadcast(point) for shift in shifts]
+        return checking(indices, source.at(self.window.point_in_source(point, indices)))
 
     def transpose(self, cotangent: Node, operands: Sequence[Node], position: int) -> Contribution:
         source, *shifts = operands

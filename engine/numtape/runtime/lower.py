@@ -13,7 +13,7 @@ import numpy as np
 
 from numtape.ir import Array, Constant, DType, Graph, Node, Shape
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.indexing import Concatenate, Write
+from numtape.ops.indexing import Concatenate, Write, checking
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Point, Pointwise
@@ -186,7 +186,8 @@ class _Lowering:
     ) -> None:
         def statement(point: Point) -> Store:
             value, *shifts = (self._values.source(operand).broadcast(point) for operand in operands)
-            return Store(locate(buffer, shape, window.point_in_source(point, shifts)), value, combine)
+            target = locate(buffer, shape, window.point_in_source(point, shifts))
+            return Store(target, checking(shifts, value, *target.shifts), combine)
 
         self._values.emit(window.shape, statement)
 

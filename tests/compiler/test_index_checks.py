@@ -1,0 +1,41 @@
+"""Compiled code refuses an index that is out of range, and touches no memory through it."""
+
+import numpy as np
+import pytest
+
+import numtape as nt
+
+
+def write_in_place(y, index):
+    y[index] = 1
+    return y
+
+
+def scatter_add(x, index):
+    y = np.zeros_like(x)
+    np.add.at(y, index, 1.0)
+    return y
+
+
+PROGRAMS = {
+    "read": lambda x, index: x[index],
+    "read_of_a_computed_value": lambda x, index: (x + 1)[index],
+    "read_of_a_fill": lambda x, index: np.ones_like(x)[index],
+    "read_of_a_broadcast": lambda x, index: np.broadcast_to(x[0], x.shape)[index],
+    "read_of_a_unit_axis": lambda x, index: x[None][index],
+    "write": lambda x, index: write_in_place(2 * x, index),
+    "write_to_a_unit_axis": lambda x, index: write_in_place((2 * x)[None].copy(), index),
+    "scatter_add": scatter_add,
+    "gradient": nt.grad(lambda x, index: np.sum(x[index])),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("bad", [5, -6, 2**62, -(2**63)])
+def test_an_index_out_of_range(name, bad):
+    f, x, index = PROGRAMS[name], np.arange(5.0), np.array([0, -1] * 5 + [0])
+    compiled = nt.jit(f)
+    np.testing.assert_array_equal(compiled(x, index), f(x, index))
+    index[-1] = bad
+    with pytest.raises(IndexError, match=f"index {bad} is out of bounds"):
+        compiled(x, index)
