@@ -15,7 +15,8 @@ from numtape.ops.linear import Reshape
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply
 from numtape.tape.scopes import Differentiation, open_scopes, setting
-from numtape.tape.storage import Selection, write
+from numtape.tape.selection import Selection
+from numtape.tape.storage import write
 
 
 def assign(target: Tensor, selection: Selection | None, value: Any, kind: type[Write] = Update) -> None:

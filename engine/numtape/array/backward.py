@@ -11,7 +11,7 @@ from numtape.array.tensor import Tensor
 from numtape.errors import Error, message, unsupported
 from numtape.tape.derivative import ONE, Tape
 from numtape.tape.record import duplicate, track
-from numtape.tape.scopes import BACKWARD, no_grad, setting
+from numtape.tape.scopes import BACKWARD, context, no_grad, setting
 
 
 def tensor(
@@ -61,8 +61,25 @@ def deepcopy(original: Tensor) -> Tensor:
     return leaf
 
 
+@implements("get_grad")
+def get_grad(leaf: Tensor) -> object:
+    _refuse_if_traced(leaf, ".grad")
+    return leaf._grad
+
+
+def _refuse_if_traced(leaf: Tensor, what: str) -> None:
+    """Compiled code would go on using the `.grad` that the trace saw."""
+    staging, storage = context.staging, leaf._storage
+    if staging and not (storage.born > staging.born and leaf.requires_grad):
+        raise unsupported(
+            f"{what} inside {staging.name} on a Tensor from outside it",
+            "Differentiate with nt.grad there, or pass the gradient as an argument.",
+        )
+
+
 @implements("set_grad")
 def set_grad(leaf: Tensor, value: Any) -> None:
+    _refuse_if_traced(leaf, ".grad")
     if value is not None and np.shape(value) != leaf.shape:
         raise ValueError(message(f"a gradient of shape {np.shape(value)} does not fit a Tensor of shape {leaf.shape}"))
     if value is not leaf._grad:
@@ -72,6 +89,7 @@ def set_grad(leaf: Tensor, value: Any) -> None:
 
 @implements("backward")
 def backward(result: Tensor, gradient: Any, retain_graph: bool) -> None:
+    _refuse_if_traced(result, "backward()")
     if not result.requires_grad:
         raise Error(
             message(

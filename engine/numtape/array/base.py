@@ -11,7 +11,8 @@ from numtape.ops.linear import StopGradient
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout
 from numtape.tape.record import apply
-from numtape.tape.storage import Selection, layout_of, read
+from numtape.tape.selection import Selection
+from numtape.tape.storage import layout_of, read
 
 
 class TensorBase:

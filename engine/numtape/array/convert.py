@@ -15,7 +15,7 @@ from numtape.ops.elementwise import AsType
 from numtape.tape.cell import FOREIGN, Cell
 from numtape.tape.layout import Layout, c_layout, layout_like
 from numtape.tape.record import apply
-from numtape.tape.storage import Selection
+from numtape.tape.selection import Selection
 from numtape.tape.versions import Epoch
 from numtape_kernels.nest import dense_strides
 

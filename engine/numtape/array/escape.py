@@ -7,8 +7,10 @@ import numpy as np
 
 from numtape.array.base import TensorBase
 from numtape.ir import Array
+from numtape.tape.cell import FOREIGN
 from numtape.tape.scopes import BACKWARD, Differentiation, context, escape_error, open_scopes
 from numtape.tape.staging import leak_error
+from numtape.tape.storage import settle
 
 #: What the plain data will be used for: a result that is piecewise constant, a value that the user
 #: asked for by name, or one that NumPy or Python is converting unasked.
@@ -60,7 +62,10 @@ class _Keeper:
 
 def exported(tensor: TensorBase, action: str) -> Array:
     """A read-only view of the tensor's data."""
-    data, storage = np.asarray(plain(tensor, action, "implicit")), tensor._storage
+    storage = tensor._storage
+    if storage.data is not None and storage.epoch is not None and storage.epoch is not FOREIGN:
+        settle(storage)  # or the first write could move the data away from under the view
+    data = np.asarray(plain(tensor, action, "implicit"))
     keeper = storage.export() if storage.export is not None else None
     if keeper is None:
         keeper = _Keeper()

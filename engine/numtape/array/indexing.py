@@ -5,17 +5,22 @@ from typing import Any
 import numpy as np
 
 from numtape.array.assign import assign
-from numtape.array.convert import as_tensor, new_array, select, view
+from numtape.array.convert import as_tensor, cell_of, new_array, new_result, select, view
 from numtape.array.dispatch import implements
 from numtape.array.keys import axes_taken, check_mask, is_traced, parse
+from numtape.array.masked import Masked
 from numtape.array.tensor import Scalar, Tensor
+from numtape.ir import Node
 from numtape.ops.indexing import AddAt
 from numtape.tape.record import duplicate
-from numtape.tape.storage import Selection
+from numtape.tape.scopes import context
+from numtape.tape.selection import Selection
 
 
 @implements("getitem")
-def getitem(tensor: Tensor, key: Any) -> Tensor:
+def getitem(tensor: Tensor, key: Any) -> Tensor | Masked:
+    if (mask := _whole_traced_mask(tensor, key)) is not None:
+        return Masked(tensor.copy(), mask)
     if isinstance(tensor, Scalar):
         tensor = view(tensor, tensor._layout)
     selection, is_view, is_element, order = parse(tensor, key)
@@ -30,6 +35,9 @@ def getitem(tensor: Tensor, key: Any) -> Tensor:
 
 @implements("setitem")
 def setitem(tensor: Tensor, key: Any, value: Any) -> None:
+    if isinstance(value, Masked) and (mask := _whole_traced_mask(tensor, key)) is not None:
+        assign(tensor, None, np.where(key, value.spread(mask).astype(tensor.dtype), tensor))
+        return
     if _assign_through_traced_mask(tensor, key, value):
         return
     selection, is_view, _, _ = parse(tensor, key)
@@ -48,6 +56,14 @@ def _is_same_view(value: Tensor, tensor: Tensor, selection: Selection) -> bool:
     return is_alike and value._storage is tensor._storage and value._selection == selection
 
 
+def _whole_traced_mask(tensor: Tensor, key: Any) -> Node | None:
+    """The value of `key`, if it is a traced mask with one element for each of the tensor's."""
+    staging = context.staging
+    if staging and isinstance(key, Tensor) and key.dtype.kind == "b" and key.shape == tensor.shape and is_traced(key):
+        return staging.current(key._cell()).node
+    return None
+
+
 def _assign_through_traced_mask(tensor: Tensor, key: Any, value: Any) -> bool:
     """Assign as a `where`, if the key's one array is a traced mask and the value is the same for all it selects."""
     items = list(key) if isinstance(key, tuple) else [key]
@@ -61,7 +77,7 @@ def _assign_through_traced_mask(tensor: Tensor, key: Any, value: Any) -> bool:
     axis = sum(spare if item is ... else item is None or isinstance(item, slice) for item in before)
     check_mask(mask, target.shape, axis)
     trailing = target.ndim - axis - mask.ndim
-    value = as_tensor(value)
+    value = new_result(cell_of(value, tensor.dtype)) if type(value) in (int, float) else as_tensor(value)
     if value.size != 1 and (axis > 0 or value.ndim > trailing):
         return False
     value = value.reshape(()) if value.size == 1 else value

@@ -7,15 +7,16 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, cell_of, holds_tensor
 from numtape.array.escape import plain
-from numtape.array.tensor import Tensor
-from numtape.errors import message, unsupported
+from numtape.array.masked import refusal
+from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import message
 from numtape.ops.indexing import WrapIndex
 from numtape.ops.linear import Reshape
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout
 from numtape.tape.record import apply
 from numtape.tape.scopes import context
-from numtape.tape.storage import Pick, Selection, index_cell
+from numtape.tape.selection import Pick, Selection, index_cell
 from numtape_kernels.scalar import INT64
 
 
@@ -45,11 +46,10 @@ def is_traced(value: Any) -> bool:
 
 
 def parse(tensor: Tensor, key: Any) -> Key:
-    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
-    (shape, strides, offset), picks = (
-        tensor._layout,
-        list(tensor._selection.picks if tensor._selection else ()),
-    )
+    given = key if isinstance(key, tuple) else (key,)
+    items = [_item(item) for item in given]
+    shape, strides, offset = tensor._layout
+    picks = list(tensor._selection.picks if tensor._selection else ())
     spare = len(shape) - sum(map(axes_taken, items))
     if spare < 0:
         raise IndexError(
@@ -96,7 +96,7 @@ def parse(tensor: Tensor, key: Any) -> Key:
 
     layout = Layout(tuple([n for n, _ in kept]), tuple([stride for _, stride in kept]), offset)
     if not has_arrays:
-        copies = any(isinstance(x, np.ndarray) for x in (key if isinstance(key, tuple) else (key,)))
+        copies = any(isinstance(x, np.ndarray | Tensor) and not isinstance(x, Scalar) for x in given)
         return Key(Selection(layout, tuple(picks)), not (is_element or copies), is_element)
     are_adjacent = advanced_items[-1][0] - advanced_items[0][0] == len(advanced_items) - 1
     return _with_arrays(layout, picks, arrays, advanced_items[0][1] if are_adjacent else 0)
@@ -128,22 +128,20 @@ def _item(item: Any) -> Any:
     """One entry of a key, as an int, a slice, None, an ellipsis, or a Tensor of integers or bools."""
     if type(item) is int or item is None or item is ... or isinstance(item, slice):
         return item
-    if not (
-        isinstance(item, Tensor | np.ndarray | np.generic | bool | list | tuple | range) or hasattr(item, "__array__")
-    ):
-        if hasattr(item, "__index__"):
-            return operator.index(item)
-        item = np.float64(0)
-    if type(item) in (list, tuple, range) and not holds_tensor(item) and np.size(item) == 0:
-        item = np.asarray(item, INT64)
-    index = as_tensor(item)
-    if index.dtype.kind == "f":
+    if hasattr(item, "__index__") and not (isinstance(item, bool) or hasattr(item, "__array__")):
+        return operator.index(item)
+    if not (isinstance(item, Tensor | np.ndarray) or holds_tensor(item)):
+        item = np.asarray(item)
+        item = item if item.size else item.astype(INT64)  # `[]` has no dtype of its own
+    index = item if isinstance(item, np.ndarray) else as_tensor(item)
+    if index.dtype.kind not in "biu":
         raise IndexError(
             message(
                 "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
                 "boolean arrays are valid indices"
             )
         )
+    index = as_tensor(index)
     return int(index) if _is_integer(index) and not is_traced(index) else index
 
 
@@ -183,10 +181,7 @@ def check_mask(mask: Tensor, shape: tuple[int, ...], axis: int) -> None:
 def _positions_of(mask: Tensor, layout: Layout, axis: int) -> list[_Advanced]:
     check_mask(mask, layout.shape, axis)
     if is_traced(mask):
-        raise unsupported(
-            "selecting with a mask that depends on a traced value, since the result's shape would depend on it",
-            "Use np.where(mask, a, b). Assigning one value, as in x[mask] = 0, also works.",
-        )
+        raise refusal()
     data = plain(mask, "A mask", "constant")
     if mask.ndim == 0:
         return [_Advanced(axis, 1, 0, as_tensor(np.zeros(int(data), INT64)))]

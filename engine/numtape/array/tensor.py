@@ -13,6 +13,7 @@ from numtape.array import dispatch
 from numtape.array.base import TensorBase
 from numtape.array.dispatch import FUNCTIONS
 from numtape.array.escape import exported, plain
+from numtape.array.masked import Masked
 from numtape.errors import UnsupportedError, message, unsupported, user_site
 from numtape.ir import Array
 from numtape.tape.scopes import BACKWARD, context, setting
@@ -20,7 +21,7 @@ from numtape.tape.scopes import BACKWARD, context, setting
 
 def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]:
     def method(self: Tensor, *others: Any) -> Any:
-        if others and getattr(others[0], "__array_ufunc__", True) is None:
+        if others and (type(others[0]) is Masked or getattr(others[0], "__array_ufunc__", True) is None):
             return NotImplemented
         return FUNCTIONS["operator"](ufunc, *others, self) if reflected else FUNCTIONS["operator"](ufunc, self, *others)
 
@@ -66,7 +67,8 @@ class Tensor(TensorBase):
     @property
     def grad(self) -> Tensor | None:
         """What calls of `backward` have added up, for a Tensor made with `requires_grad=True`."""
-        return self._grad if isinstance(self._grad, Tensor) else None
+        grad: Tensor | None = FUNCTIONS["get_grad"](self)
+        return grad
 
     @grad.setter
     def grad(self, value: Any) -> None:
@@ -161,7 +163,7 @@ class Tensor(TensorBase):
     # NumPy's protocols
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return FUNCTIONS["ufunc"](ufunc, method, inputs, options)
+        return NotImplemented if Masked in map(type, inputs) else FUNCTIONS["ufunc"](ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return dispatch.call(function, args, kwargs)
@@ -173,6 +175,9 @@ class Tensor(TensorBase):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         FUNCTIONS["setitem"](self, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError(message("cannot delete array elements"))
 
     def __len__(self) -> int:
         if self.shape == ():
@@ -202,6 +207,7 @@ class Tensor(TensorBase):
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
     __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
     __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+    __divmod__, __rdivmod__ = _operator(np.divmod), _operator(np.divmod, reflected=True)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
@@ -233,6 +239,8 @@ class Tensor(TensorBase):
 
     def conj(self) -> Tensor:
         return self
+
+    conjugate = conj
 
     def transpose(self, *axes: Any) -> Any:
         return FUNCTIONS[np.transpose](self, _gathered(axes) if axes else None)
@@ -280,6 +288,9 @@ class Scalar(Tensor):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError(message(f"'numpy.{self.dtype}' object does not support item assignment"))
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(plain(self, "round()", "constant")[()]) if ndigits is None else np.round(self, ndigits)
 
 
 numbers.Number.register(Scalar)  # so that `np.isscalar` holds

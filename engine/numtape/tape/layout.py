@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -19,6 +19,8 @@ from numtape.ops.indexing import Read
 from numtape.ops.linear import BroadcastTo, Reshape, Transpose
 from numtape.ops.window import Window
 from numtape_kernels.nest import dense_strides
+
+_OVERLAP_EFFORT: Any = 10_000
 
 
 class Layout(NamedTuple):
@@ -43,10 +45,28 @@ class Layout(NamedTuple):
         """The view that this layout describes, of a flat array."""
         return as_strided(memory[self.offset :], self.shape, [stride * memory.itemsize for stride in self.strides])
 
+    def addresses(self) -> Array:
+        steps = zip(self.strides, np.indices(self.shape, sparse=True), strict=True)
+        return sum((stride * index for stride, index in steps), np.int64(self.offset))
+
     @property
     def span(self) -> int:
         """How many elements of memory a storage with this layout takes."""
-        return 0 if 0 in self.shape else 1 + sum((n - 1) * s for n, s in zip(self.shape, self.strides, strict=True))
+        reaches = ((n - 1) * abs(stride) for n, stride in zip(self.shape, self.strides, strict=True))
+        return 0 if 0 in self.shape else 1 + sum(reaches)
+
+    def overlaps(self, other: Layout) -> bool:
+        """Whether two views of one storage share an element."""
+        origin = np.empty(max(self.offset, other.offset) + 1, np.int8)
+        return share_memory(self.over(origin), other.over(origin))
+
+
+def share_memory(first: Array, second: Array) -> bool:
+    """Deciding this is NP-hard in general. Where it gets hard, the answer is yes."""
+    try:
+        return np.shares_memory(first, second, _OVERLAP_EFFORT)
+    except np.exceptions.TooHardError:
+        return True
 
 
 @functools.lru_cache(maxsize=4096)
@@ -56,15 +76,27 @@ def c_layout(shape: Shape) -> Layout:
 
 @functools.lru_cache(maxsize=1024)
 def layout_like(shape: Shape, byte_strides: tuple[int, ...], itemsize: int) -> Layout:
-    """A storage for a user's array: its axes in the same order, with a gap wherever the array has one."""
-    strides, step, expected = [0] * len(shape), 1, itemsize
-    for axis in reversed(Layout(shape, byte_strides).order):
-        if shape[axis] > 1:
-            step += byte_strides[axis] != expected
-            expected = byte_strides[axis] * shape[axis]
-        strides[axis] = step
-        step *= max(shape[axis], 1)
-    return Layout(shape, tuple(strides))
+    """A storage on which NumPy would make the same views and copies as on a user's array.
+
+    It keeps the array's order, directions and gaps. A gap too wide for any slice to step across
+    evenly is narrowed, so that one column of a huge matrix needs no huge storage.
+    """
+    strides, offset = [0] * len(shape), 0
+    # The strides that would carry on from the inner axes without a gap, here and in the user's array.
+    ours, theirs = 1, itemsize
+    reach = 1
+    for axis in reversed(_moving_order(Layout(shape, byte_strides))):
+        extent, given = shape[axis], abs(byte_strides[axis])
+        strides[axis] = ours
+        if extent > 1:
+            stride, rest = divmod(given * ours, theirs)
+            if rest or not reach <= stride <= 2 * ours:
+                stride = 2 * ours + 1
+            strides[axis] = stride if byte_strides[axis] >= 0 else -stride
+            offset += (extent - 1) * stride * (byte_strides[axis] < 0)
+            reach += (extent - 1) * stride
+            ours, theirs = stride * extent, given * extent or theirs
+    return Layout(shape, tuple(strides), offset)
 
 
 class Access(NamedTuple):
@@ -76,7 +108,8 @@ class Access(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def access(storage: Layout, view: Layout) -> Access:
+def access(storage: Layout, view: Layout) -> Access | None:
+    """None if the view steps evenly across a gap in the storage, which no window can do."""
     window = _window(storage, view)
     if window is not None:
         return Access((), window, ())
@@ -84,7 +117,8 @@ def access(storage: Layout, view: Layout) -> Access:
     order = tuple(storage.order)
     merged = _merged(storage)
     window = _window(merged, view)
-    assert window is not None
+    if window is None:
+        return None
     sorted_shape = tuple(storage.shape[axis] for axis in order)
     transposes = () if list(order) == sorted(order) else (Transpose(order),)
     return Access(
@@ -95,15 +129,16 @@ def access(storage: Layout, view: Layout) -> Access:
 
 
 @functools.lru_cache(maxsize=4096)
-def reading(storage: Layout, view: Layout) -> tuple[Op, ...]:
-    """The ops that turn a storage's value into a view's."""
+def reading(storage: Layout, view: Layout) -> tuple[Op, ...] | None:
+    """The ops that turn a storage's value into a view's, if the view has an `access`."""
     shape = tuple(1 if stride == 0 and n > 1 else n for n, stride in zip(view.shape, view.strides, strict=True))
     if shape != view.shape:
-        return (*reading(storage, view._replace(shape=shape)), BroadcastTo(view.shape))
+        narrow = reading(storage, view._replace(shape=shape))
+        return None if narrow is None else (*narrow, BroadcastTo(view.shape))
     covers = math.prod(shape) == math.prod(storage.shape) > 0 and view.offset == 0
     if not (covers and view.is_dense(view.order) and storage.is_dense(storage.order)):
-        into, window, _ = access(storage, view)
-        return (*into, Read(window))
+        found = access(storage, view)
+        return None if found is None else (*found.into, Read(found.window))
     source, target = _moving_order(storage), _moving_order(view)
     ops: list[Op] = []
     if source != sorted(source):
@@ -117,9 +152,10 @@ def reading(storage: Layout, view: Layout) -> tuple[Op, ...]:
 
 
 def _moving_order(layout: Layout) -> list[int]:
-    """`layout.order`, with the axes of extent 1 left where they are."""
-    moving = (axis for axis in layout.order if layout.shape[axis] != 1)
-    return [axis if extent == 1 else next(moving) for axis, extent in enumerate(layout.shape)]
+    """`layout.order`, with the axes along which the address never changes left where they are."""
+    moves = [extent != 1 and stride != 0 for extent, stride in zip(layout.shape, layout.strides, strict=True)]
+    moving = (axis for axis in layout.order if moves[axis])
+    return [next(moving) if moves[axis] else axis for axis in range(len(moves))]
 
 
 def _merged(storage: Layout) -> Layout:
@@ -133,7 +169,7 @@ def _merged(storage: Layout) -> Layout:
                 strides.pop()
             shape.append(extent)
             strides.append(stride)
-    return Layout(tuple(shape), tuple(strides))
+    return Layout(tuple(shape), tuple(strides), storage.offset)
 
 
 def _window(storage: Layout, view: Layout) -> Window | None:
@@ -146,7 +182,8 @@ def _window(storage: Layout, view: Layout) -> Window | None:
     def position(address: int) -> list[int]:
         found = [0] * rank
         for axis in order:
-            found[axis], address = divmod(address, storage.strides[axis])
+            count, address = divmod(address, abs(storage.strides[axis]))
+            found[axis] = count if storage.strides[axis] > 0 else storage.shape[axis] - 1 - count
         return found
 
     start = position(view.offset)

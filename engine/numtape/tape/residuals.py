@@ -4,6 +4,7 @@ from numtape.autodiff import RESULT
 from numtape.errors import Error, InplaceError, describe, message
 from numtape.ir import INPUT, Array, Node
 from numtape.tape.cell import Cell, Recorded, Saved
+from numtape.tape.scopes import open_scopes
 from numtape.tape.versions import Ending, Epoch, LostError, Past
 
 
@@ -45,7 +46,10 @@ class Residuals:
             return Cell(value.type, None, recorded)
         # The outer tape will keep this without knowing its storage, so it must not change.
         data = self.data(number)
-        return Cell(value.type, data if epoch is None else data.copy(), recorded)
+        cell = Cell(value.type, data if epoch is None else data.copy(), recorded)
+        if open_scopes(cell):
+            cell.born = node.sequence  # a later trace must capture it, since a constant would lose its gradient
+        return cell
 
 
 def _value(node: Recorded, slot: int) -> Node:

@@ -58,6 +58,10 @@ class Staging(Scope):
         results = [self.node_of(self.current(cell)) for cell in outputs]
         return Graph(self._inputs, self.nodes, results)
 
+    def release(self) -> None:
+        """Let go of the nodes. They refer to their scope, so keeping them would make a cycle."""
+        self.nodes, self._inputs, self.captured = [], [], {}
+
 
 def leak_error(cell: Cell) -> TraceEscapeError:
     return TraceEscapeError(

@@ -7,14 +7,9 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, new_array
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import unsupported
-from numtape.ir import Array
 from numtape.tape.cell import Cell
-from numtape.tape.layout import c_layout, layout_like
+from numtape.tape.layout import c_layout, layout_like, share_memory
 from numtape.tape.scopes import open_scopes
-
-#: Deciding whether two strided arrays meet is NP-hard, so NumPy takes a limit.
-_OVERLAP_EFFORT: Any = 10_000
 
 
 def is_array(leaf: Any) -> bool:
@@ -43,36 +38,19 @@ def handed_back(cell: Cell, *, is_scalar: bool, as_tensor: bool) -> Any:
     return cell.data[()] if is_scalar else np.asarray(cell.data)
 
 
-def memory_of(leaf: Any) -> Array | None:
-    """The array that a write into `leaf` would change."""
-    if isinstance(leaf, Tensor):
-        return None if isinstance(leaf, Scalar) else leaf._cell().data
-    return leaf if isinstance(leaf, np.ndarray) else None
-
-
 def overlaps(leaf: Any, others: Sequence[Any]) -> bool:
     """Whether `leaf`, which is one of `others`, shares an element with another of them."""
-    if isinstance(leaf, Tensor) and leaf._storage.data is None:
-        return sum(isinstance(other, Tensor) and other._storage is leaf._storage for other in others) > 1
-    memory = memory_of(leaf)
-    try:
-        return (
-            sum(
-                np.shares_memory(memory, other, _OVERLAP_EFFORT)
-                for other in map(memory_of, others)
-                if other is not None
-            )
-            > 1
-        )
-    except np.exceptions.TooHardError:
-        return True
+    return sum(_share_elements(leaf, other) for other in others) > 1
 
 
-def refuse_aliasing(transform: str) -> Exception:
-    return unsupported(
-        f"a write, inside {transform}, to an argument that shares memory with another",
-        "Pass a .copy() for one of them, or take the second view inside the function.",
-    )
+def _share_elements(first: Any, second: Any) -> bool:
+    if isinstance(first, Tensor) and isinstance(second, Tensor):
+        if first._storage is not second._storage or isinstance(first, Scalar):
+            return False
+        is_picked = any(x._selection is not None and x._selection.picks for x in (first, second))
+        return is_picked or first._layout.overlaps(second._layout)
+    memories = [x._storage.data if isinstance(x, Tensor) else x for x in (first, second)]
+    return all(isinstance(memory, np.ndarray) for memory in memories) and share_memory(*memories)
 
 
 def as_argument(leaf: Any) -> Tensor:

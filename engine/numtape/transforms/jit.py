@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -15,9 +16,9 @@ from numtape.ir import Array, Type
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, native_form
 from numtape.tape.cell import Cell
-from numtape.tape.scopes import context, open_scopes
+from numtape.tape.scopes import BACKWARD, context, open_scopes
 from numtape.tape.staging import leak_error
-from numtape.transforms.boundary import is_array, overlaps, refuse_aliasing
+from numtape.transforms.boundary import is_array, overlaps
 from numtape.transforms.structure import flatten
 from numtape.transforms.tracing import Computed, Trace, static
 
@@ -29,7 +30,8 @@ def jit(f: Callable[..., Any]) -> Callable[..., Any]:
 
     Arrays and floats are inputs. Their shapes, dtypes and strides belong to the signature, as do
     the values of ints, bools, strings and None. Writes into arguments happen as they do in `f`.
-    Inside another transform, or on Tensors that require a gradient, this simply calls `f`.
+    Inside another transform, on Tensors that require a gradient, and when `f` writes into an
+    argument that overlaps another, `f` runs without being compiled.
     """
     if not callable(f):
         raise TypeError(message(f"jit takes a function, not {type(f).__name__}.", "Write jit(f)(x), not jit(f(x))."))
@@ -44,23 +46,27 @@ class _Jitted:
         self._direct: dict[Hashable, Callable[..., Any]] = {}
         self._lock = threading.Lock()
 
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else types.MethodType(self, instance)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.transforms:
-            return self._function(*args, **kwargs)
+            return self._uncompiled(args, kwargs)
         key = tuple([(x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in args])
-        if not kwargs and (direct := self._direct.get(key)) is not None:
+        is_usual = not kwargs and context.policy is None
+        if is_usual and (direct := self._direct.get(key)) is not None:
             return direct(*args)
 
         leaves, structure = flatten((args, kwargs))
         arrays: list[Array] = []
-        signature: list[Any] = [structure]
+        signature: list[Any] = [structure, context.policy]
         for leaf in leaves:
             if not is_array(leaf):
                 signature.append(static(leaf))
                 continue
             tensor = as_tensor(leaf)
             if open_scopes(cell := tensor._cell()):
-                return self._function(*args, **kwargs)
+                return self._uncompiled(args, kwargs)
             arrays.append(_data(cell))
             signature.append((type(leaf), cell.type, arrays[-1].strides, tensor._layout.strides, tensor._weak))
 
@@ -68,18 +74,27 @@ class _Jitted:
         if program is None:
             program = _Program(Trace("jit", self._function, leaves, structure))
             self._remember(self._programs, tuple(signature), program)
-        if any(map(open_scopes, program.captured)):
-            return self._function(*args, **kwargs)
+        if not program.can_run(leaves):
+            return self._uncompiled(args, kwargs)
         result = program.run(leaves, arrays)
-        if not kwargs and None not in key and program.is_pure and all(map(_is_same_array, args, arrays)):
+        if is_usual and None not in key and program.is_pure and all(map(_is_same_array, args, arrays)):
             self._remember(self._direct, key, program.direct(arrays))
         return result
+
+    def _uncompiled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The results are copies here too, so that later writes do the same with or without a transform around."""
+        leaves, structure = flatten(self._function(*args, **kwargs))
+        return structure.build([np.copy(x) if _is_writable(x) else x for x in leaves])
 
     def _remember(self, table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
         with self._lock:
             table[key] = value
             if len(table) > _SIGNATURES_KEPT:
                 del table[next(iter(table))]
+
+
+def _is_writable(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray | Tensor) and not isinstance(leaf, Scalar)
 
 
 def _data(cell: Cell) -> Array:
@@ -105,9 +120,16 @@ class _Program:
         self._compiled = functools.lru_cache(maxsize=8)(functools.partial(Compiled, graph))
         self.is_pure = not (self.captured or self._written)
 
+    def can_run(self, leaves: Sequence[Any]) -> bool:
+        """Native code records nothing, and writes each changed argument back whole, when it has finished."""
+        for leaf in (leaves[number] for number in self._written):
+            if _has_history(leaf) or overlaps(leaf, [*leaves, *map(Tensor, self.captured)]):
+                return False
+        return not any(map(open_scopes, self.captured))
+
     def run(self, leaves: Sequence[Any], arrays: list[Array]) -> Any:
         for number in self._written:
-            _check_writable(leaves[number], [*leaves, *map(Tensor, self.captured)])
+            _check_writable(leaves[number])
         arrays = arrays + [_data(cell) for cell in self.captured]
         results = iter(self._compiled(tuple([array.strides for array in arrays]))(*arrays))
         finish = _as_tensor if any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
@@ -132,7 +154,13 @@ class _Program:
         return call
 
 
-def _check_writable(leaf: Any, leaves: Sequence[Any]) -> None:
+def _has_history(leaf: Any) -> bool:
+    """Even under `no_grad`, the elements that a write leaves alone keep their gradient."""
+    node = leaf._storage.node if isinstance(leaf, Tensor) else None
+    return node is not None and node.leaf is None and BACKWARD in node.scopes
+
+
+def _check_writable(leaf: Any) -> None:
     if isinstance(leaf, Tensor):
         check_writable(leaf)
     elif not (isinstance(leaf, np.ndarray) and leaf.flags.writeable):
@@ -142,8 +170,6 @@ def _check_writable(leaf: Any, leaves: Sequence[Any]) -> None:
                 "Pass a .copy().",
             )
         )
-    if overlaps(leaf, leaves):
-        raise refuse_aliasing("jit")
 
 
 def _as_plain(result: Array, is_scalar: bool) -> Array:

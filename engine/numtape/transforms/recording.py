@@ -7,20 +7,13 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import message
+from numtape.errors import message, unsupported
 from numtape.ir import Type
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.derivative import Tape
 from numtape.tape.record import duplicate, track
 from numtape.tape.scopes import Differentiation
-from numtape.transforms.boundary import (
-    as_argument,
-    handed_back,
-    is_array,
-    overlaps,
-    refuse_aliasing,
-    standing_for,
-)
+from numtape.transforms.boundary import as_argument, handed_back, is_array, overlaps, standing_for
 from numtape.transforms.structure import Structure, flatten
 
 
@@ -81,11 +74,14 @@ class Recording:
         originals = [original for original, _ in self._copies]
         for original, copy in self._copies if len(originals) > 1 else ():
             if isinstance(copy, Tensor):
-                is_refused = copy.version > 0 and not isinstance(copy, Scalar) and overlaps(original, originals)
+                is_refused = copy.version > 0 and overlaps(original, originals)
             else:
                 is_refused = overlaps(original, originals) and copy.tobytes() != original.tobytes()
             if is_refused:
-                raise refuse_aliasing(name)
+                raise unsupported(
+                    f"a write, inside {name}, to an argument that shares memory with another",
+                    "Pass a .copy() for one of them, or take the second view inside the function.",
+                )
 
     def tape(self, outputs: Sequence[Any]) -> Tape:
         """The tape that leads to these leaves of the result."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor
+from numtape.array.masked import Masked
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.ir import Graph, Type
@@ -56,6 +57,7 @@ class Trace:
             results = [leaf for leaf in outputs if _is_computed(leaf)] + [stand_ins[n] for n in self.written]
             self.graph = staging.graph([as_tensor(leaf)._cell() for leaf in results])
         self.captured = list(staging.captured)
+        staging.release()
         #: For each leaf of the result, its type if the graph computes it, and otherwise the leaf itself.
         self.outputs = [Computed(isinstance(x, Scalar | np.generic)) if _is_computed(x) else x for x in outputs]
 
@@ -66,7 +68,7 @@ class Computed:
 
 
 def _is_computed(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor | np.ndarray | np.generic)
+    return isinstance(leaf, Tensor | Masked | np.ndarray | np.generic) and not isinstance(leaf, str)
 
 
 def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> Graph:

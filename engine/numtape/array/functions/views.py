@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from numtape.array.convert import as_tensor, memory_order, view
+from numtape.array.convert import as_tensor, elementwise_order, memory_order, view
 from numtape.array.dispatch import implements
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
@@ -100,5 +100,7 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
 def ravel(a: Any, order: str = "C") -> Tensor:
     a = as_tensor(a)
     axes = memory_order(a, order)
+    if (order or "C").upper() == "K":  # unlike a copy's, this order leaves broadcast axes where they are
+        axes = elementwise_order([a], a.shape) or sorted(axes)
     in_order = a if axes == sorted(axes) else a.transpose(axes)
     return reshape(in_order, -1, copy=None if a._layout.is_dense(axes) else True)
