@@ -7,12 +7,13 @@ import numpy as np
 
 from numtape.array.tensor import Tensor
 from numtape.errors import message
+from numtape.transforms.differences import slope_at_zero
 from numtape.transforms.differentiate import jvp, vjp
 from numtape.transforms.recording import is_differentiable
 from numtape.transforms.structure import flatten
 
-#: For each width in bytes: the step, and the error allowed relative to the size of the derivative.
-_PRECISION = {4: (1e-2, 2e-2), 8: (1e-4, 1e-6)}
+#: For each width in bytes, the error allowed relative to the size of the derivative.
+_TOLERANCE = {4: 1e-3, 8: 1e-6}
 
 
 def check_grads(f: Callable[..., Any], args: Sequence[Any], order: int = 1) -> None:
@@ -49,28 +50,28 @@ def _check(f: Callable[..., list[Any]], point: list[Any], order: int, name: str,
             random.uniform(0.5, 1.5, np.shape(like)) * random.choice([-1, 1], np.shape(like)), _dtype(like)
         )
 
-    direction = [noise(x) for x in point]
+    direction = [np.asarray(noise(x) * np.where(np.isfinite(x), np.maximum(np.abs(x), 1), 1), x.dtype) for x in point]
     values, tangents = jvp(f, point, direction)
+    if not values:
+        raise TypeError(message("check_grads found no floating-point result to differentiate."))
     weights = [noise(value) for value in values]
     adjoints = vjp(f, *point)[1](weights)
-    step, tolerance = _PRECISION[min(_dtype(x).itemsize for x in (*point, *values))]
+    coarsest = np.finfo(min(map(_dtype, (*point, *values)), key=lambda dtype: dtype.itemsize))
+    tolerance, rounding = _TOLERANCE[coarsest.dtype.itemsize], 2 * float(coarsest.eps) * np.abs(_joined(values))
 
-    def at(distance: float) -> list[Any]:
-        moved = [np.array(x + distance * v, x.dtype) for x, v in zip(point, direction, strict=True)]
-        return [_wide(value) for value in f(*moved)]
+    def at(distance: float) -> Any:
+        try:
+            return _joined(f(*[np.array(x + distance * v, x.dtype) for x, v in zip(point, direction, strict=True)]))
+        except (ValueError, ArithmeticError):  # a long step may leave the domain
+            return np.full_like(rounding, np.nan)
 
-    # Fourth-order central differences.
-    samples = zip(at(-2 * step), at(-step), at(step), at(2 * step), strict=True)
-    slopes = [(8 * (c - b) - (d - a)) / (12 * step) for a, b, c, d in samples]
-    # Rounding in the values limits what the differences can show.
-    floors = [8 * np.finfo(_dtype(value)).eps * (np.abs(_wide(value)) + 1e-3) / step for value in values]
-    for tangent, slope, floor in zip(tangents, slopes, floors, strict=True):
-        allowed = tolerance * (np.abs(slope) + np.abs(slope).sum() / max(slope.size, 1)) + floor
-        _compare(f"forward-mode derivative of {name}", _wide(tangent), slope, allowed)
-    terms = [_wide(w) * slope for w, slope in zip(weights, slopes, strict=True)]
-    allowed = sum(tolerance * np.linalg.norm(term) + floor.sum() for term, floor in zip(terms, floors, strict=True))
-    projected = sum(np.sum(_wide(adjoint) * v) for adjoint, v in zip(adjoints, direction, strict=True))
-    _compare(f"reverse-mode derivative of {name}", projected, sum(map(np.sum, terms)), 2 * allowed)
+    slope, error = slope_at_zero(at, rounding, tolerance)
+    # A slope that the differences cannot tell from zero may be what is left of terms that cancel.
+    allowed = tolerance * np.abs(slope) + 10 * error + 100 * float(coarsest.eps) * (np.abs(slope) <= 10 * error)
+    _compare(f"forward-mode derivative of {name}", _joined(tangents), slope, allowed)
+    weight = _joined(weights)
+    projected = _joined(adjoints) @ _joined(direction)
+    _compare(f"reverse-mode derivative of {name}", projected, weight @ slope, 2 * np.linalg.norm(weight * allowed))
 
     if order > 1:
         count = len(point)
@@ -89,19 +90,21 @@ def _dtype(value: Any) -> np.dtype[Any]:
     return np.dtype(getattr(value, "dtype", float))
 
 
-def _wide(value: Any) -> Any:
-    return np.asarray(value.detach().numpy() if isinstance(value, Tensor) else value, np.float64)
+def _joined(values: Sequence[Any]) -> Any:
+    """All their elements in one vector."""
+    arrays = [value.detach().numpy() if isinstance(value, Tensor) else value for value in values]
+    return np.concatenate(arrays, axis=None, dtype=np.float64)
 
 
 def _compare(what: str, found: Any, expected: Any, allowed: Any) -> None:
-    wrong = ~(np.abs(np.asarray(found) - expected) <= allowed)
-    if np.any(wrong):
-        first = np.unravel_index(np.argmax(wrong), np.shape(wrong))
-        place = f" at element {tuple(map(int, first))} of a result" if first else ""
+    found, expected = np.atleast_1d(found, expected)
+    wrong = np.flatnonzero(~(np.abs(found - expected) <= allowed))
+    if wrong.size:
+        place = f" at element {wrong[0]} of the flattened results" if found.size > 1 else ""
         raise AssertionError(
             message(
-                f"the {what} along a random direction is {np.asarray(found)[first]}{place}, "
-                f"but finite differences give {np.asarray(expected)[first]}.",
-                "If the function has a kink, a jump or a fast oscillation near this point, check it elsewhere.",
+                f"the {what} along a random direction is {found[wrong[0]]}{place}, "
+                f"but finite differences give {expected[wrong[0]]}.",
+                "If the function has a kink or a jump at this point, check it elsewhere.",
             )
         )
