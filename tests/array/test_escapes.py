@@ -1,0 +1,125 @@
+"""A tracked value never becomes a plain one silently."""
+
+import contextlib
+import math
+import re
+
+import numpy as np
+import pytest
+
+import numtape as nt
+
+TRANSFORMS = {
+    "grad": lambda f, x: nt.grad(f)(x),
+    "jvp": lambda f, x: nt.jvp(f, (x,), (x,)),
+    "jit": lambda f, x: nt.jit(f)(x),
+}
+
+IMPLICIT = [
+    "np.asarray(t)",
+    "np.array([t[0], t[1]])",
+    "np.float64(t[0])",
+    "float(t[0])",
+    "math.exp(t[0])",
+    "plain[...] = t",
+    "plain[[0, 1]] = t",
+    "plain += t",
+    "np.exp(t, out=plain)",
+    "np.copyto(plain, t)",
+    "np.add.at(plain, [0, 1], t)",
+    "np.asarray(t, np.float32)",
+]
+#: NumPy reports any failure to convert one element as a ValueError.
+INTO_AN_ELEMENT = ["plain[0] = t[0]", "plain[0] += t[0]", "plain.fill(t[0])"]
+EXPLICIT = ["t[0].item()", "t.tolist()", "t.numpy()"]
+
+
+def function_with(statement, folder):
+    """A function whose fifth line is `statement`, and the plain array that it can see."""
+    file = folder / "users_code.py"
+    file.write_text(f"# a user's module\n\n\ndef f(t, plain=plain):\n    {statement}\n    return t.sum()\n")
+    names = {"np": np, "math": math, "plain": np.zeros(2)}
+    exec(compile(file.read_text(), file, "exec"), names)
+    return names["f"], names["plain"]
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.parametrize("statement", IMPLICIT + INTO_AN_ELEMENT + EXPLICIT)
+def test_an_escape_from_a_transform_names_the_line_and_the_remedy(transform, statement, tmp_path):
+    f, plain = function_with(statement, tmp_path)
+    with pytest.raises(nt.TraceEscapeError, match=re.escape(f"users_code.py:5: {statement}\nKeep it a Tensor")):
+        TRANSFORMS[transform](f, np.ones(2))
+    assert not plain.any()
+
+
+@pytest.mark.parametrize("statement", IMPLICIT)
+def test_a_tensor_that_requires_a_gradient_does_not_escape_unasked(statement, tmp_path):
+    f, _ = function_with(statement, tmp_path)
+    t = nt.tensor(np.ones(2), requires_grad=True)
+    with pytest.raises(nt.TraceEscapeError, match=r"users_code.py:5(.|\n)*x.detach\(\)"):
+        f(t)
+    f(t.detach())
+    with nt.no_grad():
+        f(t)
+
+
+@pytest.mark.parametrize("statement", INTO_AN_ELEMENT)
+def test_outside_a_transform_numpy_wraps_the_error_for_an_element(statement, tmp_path):
+    with pytest.raises(ValueError, match="setting an array element") as caught:
+        function_with(statement, tmp_path)[0](nt.tensor(np.ones(2), requires_grad=True))
+    assert isinstance(caught.value.__cause__, nt.TraceEscapeError)
+
+
+def test_outside_a_transform_data_can_be_asked_for_by_name():
+    t = nt.tensor([1.0, 2.0], requires_grad=True)
+    assert (t[0].item(), t.tolist(), t.numpy().tolist(), f"{t[1]:.1f}") == (1, [1, 2], [1, 2], "2.0")
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_an_escape_that_is_caught_is_raised_again(transform):
+    def f(t):
+        with contextlib.suppress(Exception):
+            return float(t[0])
+        return 0.0
+
+    with pytest.raises(nt.TraceEscapeError):
+        TRANSFORMS[transform](f, np.ones(2))
+
+
+def test_what_has_no_derivative_may_leave():
+    def f(t):
+        assert (int(t[1]), bool(t[0] > 0), float(nt.stop_gradient(t[1]))) == (2, True, 2.5)
+        assert str(t) == "[1.  2.5]"
+        return t[np.argmax(t)] * t.detach().numpy()[1]
+
+    assert nt.grad(f)(np.array([1.0, 2.5])).tolist() == [0, 2.5]
+
+
+def test_a_tracked_value_cannot_be_written_under_a_plain_view():
+    def f(t):
+        y = np.zeros_like(t)
+        plain = np.asarray(y)
+        y[:] = t
+        return np.sum(plain)
+
+    with pytest.raises(nt.TraceEscapeError, match=r"np.array\(t\)"):
+        nt.grad(f)(np.ones(2))
+
+
+def test_a_branch_on_a_traced_value_gives_the_remedy():
+    f = eval("lambda t: t if t[0] > 0 else -t")  # without source, nothing can rewrite it
+    with pytest.raises(nt.TraceEscapeError, match=r"np\.where"):
+        nt.jit(f)(np.ones(2))
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.parametrize(
+    ("call", "name"), [("np.i0(t)", "numpy.i0"), ("np.spacing(t)", "spacing"), ("t.ctypes", "ctypes")]
+)
+def test_an_unknown_function_is_named(transform, call, name, tmp_path):
+    with pytest.raises(nt.UnsupportedError, match=rf"{name}.*\n.*users_code.py:5"):
+        TRANSFORMS[transform](function_with(call, tmp_path)[0], np.ones(2))
+
+
+def test_an_unknown_function_works_where_nothing_is_tracked():
+    np.testing.assert_array_equal(np.i0(nt.tensor([1.0, 2.0])), np.i0([1.0, 2.0]))

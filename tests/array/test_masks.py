@@ -1,0 +1,97 @@
+"""Masks that depend on traced values. A use whose shapes do not depend on the mask works, and others say what to do."""
+
+import numpy as np
+import pytest
+
+import numtape as nt
+
+X = np.array([[4.0, -1.0, 0.25], [-9.0, 1.0, 0.0]])
+
+
+def fill(y, x):
+    y[x < 0] = x[0, 0]
+
+
+def fill_rows(y, x):
+    y[x[:, 0] < 0] = x[0] ** 2
+
+
+def fill_columns(y, x):
+    y[:, x[0] < 0] = 7
+
+
+def shift(y, x):
+    y[y > 0.5] += 2.0
+
+
+def scale(y, x):
+    y[x > 0.5] *= x[0, 0]
+
+
+def root_of_the_positive(y, x):
+    y[x > 0.1] = np.sqrt(x[x > 0.1])
+
+
+def several_operands(y, x):
+    mask = (x > 0.1) | (x < -2)
+    y[mask] -= x[0, 2] * np.log(np.abs(y[mask])) / x[mask]
+
+
+def selection_is_a_copy(y, x):
+    mask = y > 0.1
+    kept = y[mask]
+    y *= 3.0
+    kept += 1.0
+    y.T[...] = y.T + 1
+    y[mask] = y[mask] * kept
+
+
+@pytest.mark.parametrize(
+    "update",
+    [fill, fill_rows, fill_columns, shift, scale, root_of_the_positive, several_operands, selection_is_a_copy],
+)
+def test_matches_eager(update):
+    def f(x):
+        y = x.copy()
+        update(y, x)
+        return np.sum(y * y), y
+
+    compiled = nt.jit(nt.grad(f, has_aux=True))
+    for x in (X, -X):
+        gradient, y = compiled(x)
+        np.testing.assert_allclose(y, f(x)[1], rtol=1e-14)
+        np.testing.assert_allclose(gradient, nt.grad(f, has_aux=True)(x)[0], rtol=1e-13, equal_nan=False)
+
+
+def other_mask(y):
+    y[y > 0] = y[y < 0]
+
+
+def mask_changed(y):
+    mask = y > 0
+    selected = y[mask]
+    mask[0] = False
+    y[mask] = selected
+
+
+def array_changed(y):
+    selected = y[y > 0]
+    y -= 1
+    y[y > 0] = selected
+
+
+def one_value_each(y):
+    y[y > 0] = np.arange(3.0)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(other_mask, mask_changed, array_changed, one_value_each),
+        *(lambda y: y[y > 0], lambda y: np.sum(y[y > 0]), lambda y: y[y > 0].mean(), lambda y: len(y[y > 0])),
+        *(lambda y: y[y > 0][0], lambda y: y[0] * y[y > 0], lambda y: y[y > 0] @ y[y > 0], lambda y: y[y[0, :2] > 0]),
+    ],
+)
+def test_the_rest_gives_the_remedy(f):
+    with pytest.raises(nt.UnsupportedError, match=r"test_masks.py(.|\n)*np.where\(mask, a, b\)"):
+        nt.jit(f)(X.copy())

@@ -1,0 +1,242 @@
+"""`jit` and `trace`: signatures, closures, writes into arguments, and values that outlive a trace."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import numtape as nt
+
+
+def counted(f):
+    """`jit(f)`, and a list that grows with each trace."""
+    traces = []
+
+    def noting(*args, **kwargs):
+        traces.append(None)
+        return f(*args, **kwargs)
+
+    return nt.jit(noting), traces
+
+
+def test_each_signature_is_traced_once():
+    def f(x, c=1):
+        return x * (3 if c is None else len(c) if isinstance(c, str) else c)
+
+    compiled, traces = counted(f)
+    square = np.arange(4.0).reshape(2, 2)
+    calls = [(square,), (square.T,), (square[0],), (square.astype(np.float32),), (square.astype(">f8")[:1],)]
+    calls += [(square, c) for c in (1, 2, True, None, "ab", 2.0, np.float32(2), np.int64(2))]
+    for count, (x, *rest) in enumerate(calls, 1):
+        for _ in range(3):
+            x += 1
+            np.testing.assert_array_equal(compiled(x, *rest), f(x, *rest), strict=True)
+        assert len(traces) == count
+
+
+def test_floats_and_numpy_scalars_are_inputs():
+    f, traces = counted(lambda x, *, scale, i: x[i] * scale)
+    x = np.array([1.0, 2.0], np.float32)
+    results = [f(x, scale=scale, i=np.int64(i)) for scale, i in [(2.0, 0), (3.0, 1)]]
+    assert (results, len(traces)) == ([2, 6], 1)
+    assert type(results[0]) is np.float32
+
+
+def test_an_argument_that_could_change_unseen_is_refused():
+    with pytest.raises(TypeError, match="cannot take a set"):
+        nt.jit(len)({1})
+
+
+def test_a_method_of_a_dataclass():
+    @dataclasses.dataclass
+    class Line:
+        slope: float
+
+        @nt.jit
+        def at(self, x):
+            return self.slope * x
+
+    line = Line(2.0)
+    assert line.at(3.0) == 6
+    line.slope = 5.0
+    assert line.at(3.0) == 15
+
+
+def test_results_share_no_memory():
+    f = nt.jit(lambda x: (x, x[::-1], x + 1, x + 1, np.ones(2), np.broadcast_to(x[0], 2)))
+    x = np.ones(2)
+    arrays = [x, *f(x), *f(x), *f(x)]
+    assert sum(np.shares_memory(a, b) for a in arrays for b in arrays) == len(arrays)
+    assert all(array.flags.writeable for array in arrays)
+
+
+def step(x, state):
+    before = x.sum()
+    x[1:] += x[:-1]
+    state["count"] += 1
+    return before, x
+
+
+@pytest.mark.parametrize("kind", [np.array, nt.tensor])
+def test_writes_reach_the_arguments(kind):
+    base, state, f = kind(np.ones(6)), {"count": kind(0)}, nt.jit(step)
+    f(base[::2], state)
+    before, after = f(base[::2], state)
+    assert (before, after.tolist(), base.tolist(), state["count"]) == (5, [1, 3, 4], [1, 1, 3, 1, 4, 1], 2)
+
+
+def test_a_write_into_a_tensor_counts_as_one_and_is_noticed():
+    w = nt.tensor([1.0, 2.0], requires_grad=True)
+    loss = np.sum(w * w)
+
+    @nt.jit
+    def descend(w):
+        w -= 1
+        w *= 2
+
+    with nt.no_grad():
+        descend(w)
+    assert (w.tolist(), w.version) == ([0, 2], 1)
+    with pytest.raises(nt.InplaceError, match=r"descend\(w\)"):
+        loss.backward()
+
+
+def test_what_an_unrecorded_write_leaves_alone_keeps_its_gradient():
+    x = nt.tensor([1.0, 2.0], requires_grad=True)
+    y = 2 * x
+    with nt.no_grad():
+        nt.jit(lambda y: y[:1].fill(0))(y)
+    y.sum().backward()
+    assert x.grad.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("kind", [np.array, nt.tensor])
+@pytest.mark.parametrize("second", [np.s_[:2], np.s_[1:3], np.s_[1::-1], np.s_[2:]], ids=str)
+def test_overlapping_arguments_see_each_others_writes(kind, second):
+    def f(x, y):
+        x *= 2
+        y += 1
+        return x * y
+
+    compiled = nt.jit(f)
+    compiled(kind(np.ones(2)), kind(np.ones(2)))
+    ours, numpys = kind(np.arange(4.0)), np.arange(4.0)
+    assert compiled(ours[:2], ours[second]).tolist() == f(numpys[:2], numpys[second]).tolist()
+    assert ours.tolist() == numpys.tolist()
+
+
+def test_a_failed_call_writes_nothing():
+    def f(x, y, i):
+        x += 1
+        y[i] = 1.0
+
+    x, frozen = np.zeros(2), np.zeros(2)
+    frozen.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        nt.jit(f)(x, frozen, 0)
+    with pytest.raises(IndexError):
+        nt.jit(f)(x, np.zeros(2), np.int64(2))
+    assert not x.any()
+
+
+def test_a_failed_trace_is_not_remembered():
+    failures = [KeyError()]
+
+    def f(x):
+        if failures:
+            raise failures.pop()
+        return x + 1
+
+    compiled = nt.jit(f)
+    with pytest.raises(KeyError):
+        compiled(1.0)
+    assert compiled(1.0) == 2
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("transform", [nt.jit, lambda f: nt.jit(nt.grad(f))], ids=["jit", "grad"])
+def test_a_closed_over_tensor_is_never_stale(transform, requires_grad):
+    w = nt.tensor(np.ones((2, 2)), requires_grad=requires_grad)
+    row, index = w.T[1], nt.tensor(0)
+    f = transform(lambda x: x * (np.exp(0 * w).sum() + row.sum() + w.detach()[index, 0]))
+    with nt.no_grad():
+        assert f(1.0) == 4 + 2 + 1
+        w[1] = 5.0
+        index += 1
+        assert f(1.0) == 4 + 6 + 5
+    assert f(1.0) == 15
+
+
+def test_a_closed_over_tensor_may_come_to_need_a_gradient():
+    w, x = nt.tensor([0.0, 0.0]), nt.tensor(3.0, requires_grad=True)
+    f = nt.jit(lambda c: c * np.sum(w * w))
+    assert f(1.0) == 0
+    w[0] = x
+    f(1.0).backward()
+    assert x.grad.item() == 6
+
+
+def test_a_closed_over_tensor_sees_a_write_into_its_view():
+    w = nt.tensor([1.0, 2.0])
+
+    def f(x):
+        x[0] = 10.0
+        return w.sum()
+
+    assert nt.jit(f)(w[:1]) == 12
+
+
+@pytest.mark.parametrize(
+    "use", [lambda w: w.fill(0), lambda w: w.grad, lambda w: setattr(w, "grad", None), lambda w: w.sum().backward()]
+)
+def test_state_that_compiled_code_could_not_keep_up_is_refused(use):
+    w = nt.tensor([1.0], requires_grad=True)
+    with pytest.raises(nt.UnsupportedError, match=r"inside jit .* from outside it"):
+        nt.jit(lambda: use(w))()
+
+
+def test_backward_on_a_leaf_made_inside_jit():
+    def f(x):
+        leaf = nt.tensor(x, requires_grad=True)
+        np.sum(leaf**3).backward()
+        return leaf.grad
+
+    assert nt.jit(f)(np.array([1.0, 2.0])).tolist() == [3, 12]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda kept: kept + 1,
+        lambda kept: kept[0],
+        lambda kept: kept.numpy(),
+        lambda kept: kept.fill(0),
+        lambda kept: nt.tensor(np.zeros(2)).__setitem__(..., kept),
+        lambda kept: nt.jit(np.sin)(kept),
+        lambda kept: nt.jit(lambda: kept)(),
+        lambda kept: nt.jit(lambda x: x + kept)(1.0),
+        lambda kept: nt.grad(np.sum)(kept),
+    ],
+)
+def test_a_traced_value_cannot_outlive_its_trace(use):
+    kept = []
+    nt.jit(lambda x: kept.append(2 * x))(np.ones(2))
+    with pytest.raises(nt.TraceEscapeError, match="Return the value"):
+        use(kept[0])
+    assert (kept[0].version, "traced" in repr(kept[0])) == (0, True)
+
+
+def test_trace_shows_only_the_adjoints_that_were_asked_for():
+    def f(x, y):
+        return np.sum(np.exp(x)) + np.sum(np.sin(y))
+
+    x = np.ones(3)
+    graph, whole = nt.trace(nt.grad(f), x, x), nt.trace(nt.grad(f), x, x, optimize=False)
+    assert [graph.count(name) for name in ("exp", "sin", "cos")] == [1, 0, 0]
+    assert [whole.count(name) for name in ("exp", "sin", "cos")] == [1, 1, 0]
+
+
+def test_trace_runs_nothing():
+    x = np.ones(3)
+    assert nt.trace(step, x, {"count": np.array(0)}).count("update") == 1
+    assert x.tolist() == [1, 1, 1]
