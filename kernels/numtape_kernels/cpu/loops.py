@@ -67,7 +67,8 @@ class _Writer:
 
     def _home(self, write: Write) -> int:
         """The level at which `write` reaches memory. Deeper loops add to a register."""
-        if write.combine is None:
+        # At a single point, plain and combining stores may meet in one element, and must keep their order.
+        if write.combine is None or self._kernel.extents == (1,):
             return self._depth
         return self._level_of(write.stream, () if write.shift is None else (write.shift,))
 
