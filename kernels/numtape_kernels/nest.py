@@ -148,7 +148,7 @@ class Nest:
 
     extents: tuple[int, ...]
     stores: tuple[Store, ...]
-    #: A matrix product, `target += load * load`, that is large enough for the device's library.
+    #: A matrix product, `target += load * load`, that is large enough for a kernel of its own kind.
     is_product: bool = False
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.assign import apart_from, check_cast, deliver
+from numtape.array.assign import apart_from, assign, check_cast, deliver
 from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_result, supported
 from numtape.array.dispatch import FUNCTIONS, call, implements, name_of, with_numpy
 from numtape.array.escape import plain
@@ -16,8 +16,10 @@ from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import DType
 from numtape.ops.elementwise import UFUNCS
+from numtape.ops.indexing import AddAt
 from numtape.ops.logic import COMPARISONS
 from numtape.tape.record import apply
+from numtape.tape.scopes import context
 from numtape_kernels.scalar import FLOAT32
 
 _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
@@ -129,6 +131,16 @@ def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], option
     )
 
 
+def _is_increment(ufunc: np.ufunc, inputs: tuple[Any, ...], target: Any, casting: str) -> bool:
+    """Whether this is `target += x` or `target -= x` on a view, computed in the target's own dtype."""
+    if ufunc not in (np.add, np.subtract) or target is not inputs[0] or not isinstance(target, Tensor):
+        return False
+    term = as_tensor(inputs[1])
+    is_plain_view = target._selection is not None and not target._detached and context.grad_enabled
+    fits = term.ndim <= target.ndim and target.dtype.kind == "f"
+    return is_plain_view and fits and _loop(ufunc, (target.dtype, _kind(term)), None, casting)[0] == target.dtype
+
+
 def _call(
     ufunc: np.ufunc,
     inputs: tuple[Any, ...],
@@ -138,6 +150,11 @@ def _call(
     casting: str = "same_kind",
 ) -> Any:
     target = out[0]
+    if where is True and dtype is None and _is_increment(ufunc, inputs, target, casting):
+        # Saying so spares the gradient from clearing the elements, only to add to them again.
+        term = _cast(inputs[1], target.dtype)
+        assign(target, None, term if ufunc is np.add else -term, AddAt)
+        return target
     operands = inputs if target is None else apart_from(target, inputs)
     if where is not True:
         where = as_tensor(where)

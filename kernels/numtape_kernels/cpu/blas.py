@@ -9,122 +9,44 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from numtape_kernels.cpu import instructions as ins
-from numtape_kernels.cpu.kernel import Argument, Arguments, Loop, Rows, loops_of
-from numtape_kernels.cpu.llvm import Module, Value
-from numtape_kernels.nest import Access, Nest
+from numtape_kernels.cpu.llvm import Value
+from numtape_kernels.cpu.matrices import Matrix, Sizes
 from numtape_kernels.scalar import DType
 
 
-class Axes(NamedTuple):
-    """The axes that one call covers, for `c[m, n] += a[m, k] * b[k, n]`. The others are looped over."""
+class Call:
+    """Writes a call of gemm."""
 
-    m: int
-    n: int
-    k: int
+    def __init__(self, routine: Value, dtype: DType) -> None:
+        self._routine = routine
+        self._dtype = dtype
 
+    def __call__(self, sizes: Sizes, a: Matrix, b: Matrix, c: Matrix) -> None:
+        f = self._routine.function
 
-class Product(NamedTuple):
-    """All that the code of a product's kernel depends on."""
+        def by_reference(value: Value, type: str = "i32") -> Value:
+            slot = f.allocate(type)
+            slot.store(value if value.type == type else value.to(type, "trunc"))
+            return slot
 
-    dtype: DType
-    outer_loops: int
+        def form(x: Matrix) -> tuple[Value, Value]:
+            is_plain = x.across.eq(1)
+            letter = f.select(is_plain, f.word(ord("N")), f.word(ord("T")))
+            return by_reference(letter, "i8"), by_reference(f.select(is_plain, x.down, x.across))
 
-
-def operands(nest: Nest) -> tuple[Access, Access, Access]:
-    ((c, product, _),) = nest.stores
-    a, b = product.args
-    return a.attr, b.attr, c
-
-
-def choose_axes(nest: Nest) -> Axes:
-    a, b, c = (access.axes for access in operands(nest))
-
-    def longest(present: list[int], absent: list[int]) -> int:
-        return max((axis for axis in reversed(present) if axis not in absent), key=nest.extents.__getitem__)
-
-    return Axes(longest(a, b), longest(b, a), longest(a, c))
-
-
-def is_matrix(access: Access, nest: Nest, axes: Axes) -> bool:
-    """Whether BLAS can take this operand as it lies in memory."""
-    strides, reach = dict(access.flat().steps), 1
-    if any(axis in axes and axis not in strides for axis in access.axes):
-        return False  # its rows or columns are broadcast
-    for axis, stride in sorted(strides.items(), key=lambda step: step[1]):
-        if stride < reach or stride >= 2**31 or (reach == 1 and (stride != 1 or axis not in axes)):
-            return False
-        reach = stride * nest.extents[axis]
-    return True
-
-
-def describe(nest: Nest, rows: Rows | None) -> tuple[Product, list[Argument]]:
-    """The kernel that runs one tile of a product, and its arguments."""
-    accesses = operands(nest)
-    walks = [access.flat() for access in accesses]
-    loops = loops_of(nest, walks, rows)
-    m, n, k = (next(loop for loop in loops if axis in loop.axes) for axis in choose_axes(nest))
-    outer = [loop for loop in loops if loop not in (m, n, k)]
-    # BLAS wants the columns of c contiguous. Otherwise it computes the transpose, b.T @ a.T.
-    first, second = 0, 1
-    if m.strides[2] != 1:
-        first, second, m, n = 1, 0, n, m
-
-    def matrix(operand: int, down: Loop, across: Loop) -> tuple[int, int]:
-        if down.strides[operand] == 1:
-            return ord("N"), across.strides[operand]
-        return ord("T"), down.strides[operand]
-
-    dtype = accesses[2].buffer.dtype
-    arguments = Arguments(rows, generic=True)
-    for loop in (m, n, k):
-        arguments.extent(loop)
-    for number in (*matrix(first, m, k), *matrix(second, k, n), n.strides[2], _routine(dtype)):
-        arguments.add(Argument(number))
-    for operand in (first, second, 2):
-        arguments.start(walks[operand], accesses[operand].buffer)
-    for loop in outer:
-        arguments.extent(loop)
-        for operand in (first, second, 2):
-            arguments.add(Argument(loop.strides[operand]))
-    return Product(dtype, len(outer)), arguments.values
-
-
-def kernel_module(product: Product) -> Module:
-    module = Module()
-    function = module.define("kernel", "i64", "ptr")
-    (arguments,) = function.parameters
-    element = ins.memory_type(product.dtype)
-
-    def by_reference(value: Value) -> Value:
-        slot = function.allocate(value.type)
-        slot.store(value)
-        return slot
-
-    m, n, k, flip_a, lead_a, flip_b, lead_b, lead_c = (
-        by_reference(arguments[i].to("i8" if i in (3, 5) else "i32", "trunc")) for i in range(8)
-    )
-    routine, *starts = (arguments.at(i).load("ptr") for i in range(8, 12))
-    one = by_reference(ins.literal(function, 1, product.dtype))
-
-    def multiply(loop: int, pointers: list[Value]) -> None:
-        if loop == product.outer_loops:
-            a, b, c = pointers
-            function.call("void", routine, flip_a, flip_b, m, n, k, one, a, lead_a, b, lead_b, one, c, lead_c)
-            return
-        extent, *strides = (arguments[12 + 4 * loop + i] for i in range(4))
-        with function.range(0, extent) as counter:
-            multiply(loop + 1, [p.at(counter * s, element) for p, s in zip(pointers, strides, strict=True)])
-
-    multiply(0, starts)
-    function.give(function.word(0))
-    return module
+        # Fortran sees each matrix transposed, so it is asked for b.T @ a.T.
+        (flip_a, lead_a), (flip_b, lead_b) = form(a), form(b)
+        m, n, k = map(by_reference, sizes)
+        one = by_reference(ins.literal(f, 1, self._dtype), c.element)
+        operands = (b.first, lead_b, a.first, lead_a, one, c.first, by_reference(c.down))
+        f.call("void", self._routine, flip_b, flip_a, n, m, k, one, *operands)
 
 
 @functools.cache
-def _routine(dtype: DType) -> int:
+def routine(dtype: DType) -> int:
     """The address of gemm, from the table that SciPy exports for Cython."""
     from scipy.linalg import cython_blas
 

@@ -4,10 +4,12 @@ It is compiled once, as a CPython built-in, so that a call crosses into native c
 
     run(table, workspace, *inputs, *outputs, threads) -> the flags of the failures that stopped it
 
-The pool runs one stage at a time. Its ticket word holds the number of threads allowed and of tasks
-left, and a thread claims a task by counting the ticket down. A claim holds the stage open, so the
-claimant may then read the stage's description. The caller works too, and never waits for a worker
-to wake. A caller that finds the pool busy runs all its tasks itself, to the same result.
+The pool runs one stage at a time. Its ticket word holds the number of threads allowed and the range
+of tasks left, and a thread claims a task by shortening that range. Even threads take from the front
+and odd ones from the back, so that from stage to stage a core tends to meet the rows in its cache.
+A claim holds the stage open, so the claimant may then read the stage's description. The caller
+works too, and never waits for a worker to wake. A caller that finds the pool busy runs all its
+tasks itself, to the same result.
 """
 
 import platform
@@ -22,6 +24,9 @@ _ARRAY_DATA_OFFSET = object.__basicsize__
 
 #: How long an idle worker polls before it sleeps: a few tenths of a millisecond.
 _POLLS = 20_000
+
+#: The ticket is `threads, first task left, end of the tasks left`, from its high bits to its low ones.
+_TASK_BITS = 26
 
 
 class Pool(IntEnum):
@@ -101,9 +106,12 @@ def _drain(module: Module) -> None:
         ticket.set(_read(pool.at(Pool.TICKET)))
         return _admits(ticket.get(), thread)
 
-    with f.while_(open_to_me), f.when(_swap_if(pool.at(Pool.TICKET), ticket.get(), ticket.get() - 1)):
+    from_back = (thread & 1).ne(0)
+    claim = f.select(from_back, f.word(-1), f.word(1 << _TASK_BITS))
+    with f.while_(open_to_me), f.when(_swap_if(pool.at(Pool.TICKET), ticket.get(), ticket.get() + claim)):
+        start, end = _tasks_left(ticket.get())
         stage, bases = pool.at(Pool.STAGE).load("ptr"), pool.at(Pool.BASES).load("ptr")
-        failed = f.call("i64", "task", stage, bases, stage[StageField.TASKS] - _tasks_left(ticket.get()), thread)
+        failed = f.call("i64", "task", stage, bases, f.select(from_back, end - 1, start), thread)
         with f.when(failed.ne(0), rare=True):
             _update("or", pool.at(Pool.FAILED), failed)
         _update("sub", pool.at(Pool.UNFINISHED), 1)
@@ -121,7 +129,7 @@ def _stage(module: Module) -> None:
         pool.at(Pool.STAGE).store(stage)
         pool.at(Pool.BASES).store(bases)
         pool[Pool.UNFINISHED] = tasks
-        _update("xchg", pool.at(Pool.TICKET), (threads << 32) | tasks)
+        _update("xchg", pool.at(Pool.TICKET), (threads << 2 * _TASK_BITS) | tasks)
         with f.range(1, threads.min(tasks)) as number:
             worker = pool.at(number * WORKER_WORDS + Pool.WORKERS)
             with f.when(_update("xchg", worker.at(Worker.ASLEEP), 0).ne(0)):
@@ -212,12 +220,14 @@ def _run(module: Module) -> None:
     f.give(f.call("ptr", "PyLong_FromLongLong", failed))
 
 
-def _tasks_left(ticket: Value) -> Value:
-    return ticket & 0xFFFF_FFFF
+def _tasks_left(ticket: Value) -> tuple[Value, Value]:
+    mask = (1 << _TASK_BITS) - 1
+    return (ticket >> _TASK_BITS) & mask, ticket & mask
 
 
 def _admits(ticket: Value, thread: Value) -> Value:
-    return (_tasks_left(ticket) > 0) & (thread < (ticket >> 32))
+    start, end = _tasks_left(ticket)
+    return (start < end) & (thread < (ticket >> 2 * _TASK_BITS))
 
 
 def _read(word: Value) -> Value:

@@ -40,7 +40,6 @@ class Executable:
         self.workspace = memory.plan(self.stages, external)
         releases_gil = sum(map(rows.work, nests)) > _GIL_WORK or any(repeats(fused))
         self.table = Table(program, self.stages, self.workspace, generic=generic, releases_gil=releases_gil)
-        self._uses_blas = any(nest.is_product for nest in nests)
         self._most_tasks = max((stage.tasks for stage in leaves(self.stages)), default=1)
         self._pool = pool.shared_pool()
 
@@ -54,7 +53,7 @@ class Executable:
         workspace = _thread.workspace
         if len(workspace) < size:
             workspace = _new_workspace(size)
-        if not self._uses_blas:
+        if not self.table.uses_blas:
             return self._pool.run(self.table.words, workspace, *arrays, threads)
         with blas.single_threaded:
             return self._pool.run(self.table.words, workspace, *arrays, threads)

@@ -91,12 +91,29 @@ def with_lane(vector: Value, number: Int, item: Value) -> Value:
     return vector.function.emit(vector.type, f"insertelement {vector}, {item}, {vector.function.word(number)}")
 
 
-def shuffle(vector: Value, picks: Sequence[int]) -> Value:
+def shuffle(vector: Value, picks: Sequence[int], second: Value | None = None) -> Value:
+    """Lanes of `vector`, and past its end lanes of `second`."""
     if len(picks) == 1:
         return lane(vector, picks[0])
     order = f"<{len(picks)} x i32> <{', '.join(f'i32 {i}' for i in picks)}>"
     type = vector_type(element_of(vector), len(picks))
-    return vector.function.emit(type, f"shufflevector {vector}, {vector.type} poison, {order}")
+    return vector.function.emit(type, f"shufflevector {vector}, {second or f'{vector.type} poison'}, {order}")
+
+
+def with_lanes(vector: Value, span: range, piece: Value) -> Value:
+    if len(span) == 1:
+        return with_lane(vector, span.start, piece)
+    lanes = lanes_of(vector)
+    widened = shuffle(piece, [number % len(span) for number in range(lanes)])
+    return shuffle(vector, [lanes + n - span.start if n in span else n for n in range(lanes)], widened)
+
+
+def joined(pieces: Sequence[Value]) -> Value:
+    """One vector from a power of two of equally long ones."""
+    if len(pieces) == 1:
+        return pieces[0]
+    low, high = joined(pieces[: len(pieces) // 2]), joined(pieces[len(pieces) // 2 :])
+    return shuffle(low, range(2 * lanes_of(low)), high)
 
 
 def any_lane(mask: Value) -> Value:

@@ -212,8 +212,10 @@ def _ordered(nest: Nest, loops: list[Loop], vector_axis: int) -> tuple[list[Loop
     def all_reduce(loop: Loop) -> bool:
         return not any(loop.strides[-len(nest.stores) :])
 
-    # A short loop that only adds to the same elements goes innermost, so the sums stay in registers.
-    inner = [loop for loop in outer if loop.extent <= _SHORT_LOOP and all_reduce(loop)][-1:]
+    # A loop that only adds to the same elements goes innermost, so that the sums stay in registers,
+    # provided that the passes which this makes over the data are short or few.
+    is_narrow = vector.extent <= 2 * lanes_for(nest, None)
+    inner = [loop for loop in outer if (is_narrow or loop.extent <= _SHORT_LOOP) and all_reduce(loop)][-1:]
     if all_reduce(vector) or any(store.target.shifts for store in nest.stores):
         inner = []
     outer = [loop for loop in outer if loop not in inner]

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numtape_kernels.cpu import blas
+from numtape_kernels.cpu import product
 from numtape_kernels.cpu.kernel import lanes_for
 from numtape_kernels.nest import Access, Buffer, Index, Nest, Store, dense_strides, identity
 from numtape_kernels.program import Repeat, leaves, repeats, transform_runs
@@ -29,7 +29,7 @@ def settle(items: Sequence[Nest | Repeat[Nest]]) -> list[Step | Repeat[Step]]:
     nests = list(leaves(items))
     axes: dict[Nest, int] = {}
     for nest in sorted(nests, key=lambda nest: -nest.points * nest.cost):
-        axes[nest] = blas.choose_axes(nest).n if nest.is_product else vector_axis(nest)
+        axes[nest] = product.choose_axes(nest).n if nest.is_product else vector_axis(nest)
         for access in nest.accesses:
             if access.buffer.strides is None and (dim := _dim_along(access, nest, axes[nest])) is not None:
                 access.buffer.strides = _with_innermost(access.buffer.shape, dim)
@@ -92,7 +92,7 @@ def _packable(access: Access, nest: Nest) -> bool:
 
 def _dim_along(access: Access, nest: Nest, axis: int) -> int | None:
     """The dimension of the buffer that should be innermost, if this access cares."""
-    wanted = blas.choose_axes(nest) if nest.is_product else (axis,)
+    wanted = product.choose_axes(nest) if nest.is_product else (axis,)
     dims = [dim for dim, i in enumerate(access.point) if any(moved in wanted for moved, _ in i.steps)]
     return dims[-1] if dims else None
 
@@ -109,7 +109,7 @@ class _Packer:
     def add(self, nest: Nest, axis: int) -> None:
         def misplaced(access: Access) -> bool:
             if nest.is_product:
-                return not blas.is_matrix(access, nest, blas.choose_axes(nest))
+                return not product.is_matrix(access, nest, product.choose_axes(nest))
             return _is_strided(access, axis) and _packable(access, nest)
 
         loads = {access: self._packed(access, nest, axis) for access in nest.loads if misplaced(access)}

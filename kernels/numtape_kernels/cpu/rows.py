@@ -6,7 +6,7 @@ of the others. Softmax and its adjoint form one, and so does all the work on a b
 
 from typing import NamedTuple, TypeAlias
 
-from numtape_kernels.cpu import blas
+from numtape_kernels.cpu import product
 from numtape_kernels.cpu.layout import Step
 from numtape_kernels.grouping import cluster, conflict
 from numtape_kernels.nest import Access, Buffer, Combine, Nest
@@ -32,9 +32,9 @@ Role: TypeAlias = ByRow | Combine | None
 
 
 def work(nest: Nest) -> int:
-    """About how many vector instructions a nest takes."""
+    """About how many vector instructions a nest takes, if a trip to the cache counts as three."""
     itemsize = max(access.buffer.dtype.itemsize for access in nest.accesses)
-    return nest.points * (1 if nest.is_product else nest.cost) * max(itemsize, 4) // 32
+    return nest.points * (1 if nest.is_product else nest.cost + 2 * len(nest.accesses)) * max(itemsize, 4) // 32
 
 
 class Band:
@@ -92,7 +92,7 @@ def _row_axes(step: Step) -> dict[int, dict[Buffer, Role]]:
     def drawbacks(axis: int) -> tuple[bool, bool]:
         extent = nest.extents[axis]
         if nest.is_product:
-            matrix = blas.choose_axes(nest)
+            matrix = product.choose_axes(nest)
             return axis == matrix.k, axis in matrix and 8 * extent <= max(nest.extents[a] for a in matrix[:2])
         # Cutting the vector axis shortens the contiguous runs, unless it dwarfs the others.
         return axis == step.vector_axis and extent * extent < 8 * nest.points, False

@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape_kernels.cpu import blas, inline, kernel, loops
+from numtape_kernels.cpu import inline, kernel, loops, product
 from numtape_kernels.cpu.kernel import Argument, Kernel
 from numtape_kernels.cpu.loader import Code
 from numtape_kernels.cpu.memory import Workspace
@@ -67,7 +67,7 @@ class Variable(IntEnum):
 CALL_HEADER_WORDS = 2
 ARGUMENT_WORDS = 4
 
-Description: TypeAlias = Kernel | blas.Product | inline.Routine
+Description: TypeAlias = Kernel | product.Product | inline.Routine
 
 
 @functools.lru_cache(maxsize=2048)
@@ -75,8 +75,8 @@ def _compiled(description: Description) -> Code:
     match description:
         case Kernel():
             return Code(loops.kernel_module(description), "kernel")
-        case blas.Product():
-            return Code(blas.kernel_module(description), "kernel")
+        case product.Product():
+            return Code(product.kernel_module(description), "kernel")
         case inline.Routine():
             return Code(inline.kernel_module(description), "kernel")
 
@@ -93,6 +93,7 @@ class Table:
     ) -> None:
         #: What the words point to must outlive them.
         self.kernels: dict[Code, None] = {}
+        self.uses_blas = False
         self._constants = program.constants
         self._generic = generic
         self._workspace = workspace
@@ -121,12 +122,13 @@ class Table:
     def _call(self, call: Call, stage: Stage) -> list[int]:
         (nest, vector_axis, generic), rows = call
         if nest.is_product:
-            return self._invocation(*blas.describe(nest, rows), stage)
+            return self._invocation(*product.describe(nest, rows), stage)
         return self._invocation(*kernel.describe(nest, vector_axis, rows, generic or self._generic), stage)
 
     def _invocation(self, description: Description, arguments: list[Argument], stage: Stage) -> list[int]:
         code = _compiled(description)
         self.kernels[code] = None
+        self.uses_blas |= isinstance(description, product.Product) and description.uses_blas
         words = [code.address("kernel"), len(arguments)]
         for argument in arguments:
             base, offset = self._locate(argument.buffer)

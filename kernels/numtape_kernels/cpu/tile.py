@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from numtape_kernels import scalar
-from numtape_kernels.cpu import blas
+from numtape_kernels.cpu import product
 from numtape_kernels.cpu.accumulator import BLOCK
 from numtape_kernels.cpu.kernel import Rows, lanes_for
 from numtape_kernels.cpu.layout import Step, chore
@@ -132,8 +132,8 @@ def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
     """The rows in a task, and in a tile."""
     rows, quantum = band.rows, 1
     for step, axis in band.members:
-        if step.nest.is_product and axis in blas.choose_axes(step.nest):
-            # BLAS packs the other operand anew for each tile.
+        if step.nest.is_product and axis in product.choose_axes(step.nest):
+            # The other operand is packed anew for each tile.
             quantum = max(quantum, 64 if rows < 1024 else 128 if rows < 2048 else 256)
         elif axis == step.vector_axis:
             quantum = max(quantum, lanes_for(step.nest, None))
@@ -143,10 +143,11 @@ def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
     if tasks == 1 and band.work > 2 * _TASK_WORK:
         tasks = 2
     per_task = _round_up(_ceil_div(rows, tasks), quantum)
-    if not scratch and len(band.members) == 1:
+    row_bytes = sum(b.nbytes / b.shape[r.dim] for b, r in band.roles.items() if isinstance(r, ByRow))
+    fits_cache = tasks == 1 and rows * row_bytes <= 2 * _TILE_BYTES
+    if fits_cache or (not scratch and len(band.members) == 1):
         return per_task, per_task
 
-    row_bytes = sum(b.nbytes / b.shape[r.dim] for b, r in band.roles.items() if isinstance(r, ByRow))
     tiles = _ceil_div(per_task, max(int(_TILE_BYTES / max(row_bytes, 1)), quantum))
     per_tile = _round_up(_ceil_div(per_task, tiles), quantum)
     tiles = _ceil_div(per_task, per_tile)

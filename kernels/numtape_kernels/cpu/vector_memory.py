@@ -46,6 +46,12 @@ def load(place: Place, lanes: int, tail: Tail | None) -> Value:
     type = ins.vector_type(element, lanes)
     if place.is_contiguous and tail is None:
         return _from_memory(place.first.load(type), place.dtype)
+    if place.is_contiguous and tail is not None and isinstance(tail.length, int):
+        vector = function.constant(type, "zeroinitializer")
+        for span in _pieces(tail.length):
+            piece = place.first.at(span.start, element).load(ins.vector_type(element, len(span)))
+            vector = ins.with_lanes(vector, span, piece)
+        return _from_memory(vector, place.dtype)
     if place.is_contiguous and tail is not None:
         name = ins.overload("masked.load", element, lanes) + ".p0"
         zeros = function.constant(type, "zeroinitializer")
@@ -62,11 +68,12 @@ def store(place: Place, value: Value, tail: Tail | None, merge: Callable[[Value,
     """Write `value`, or `merge(old, value)`. Lanes that meet in one element take their turns in order."""
     function, lanes = value.function, ins.lanes_of(value)
     if lanes > 1 and not place.is_contiguous:
-        if tail is None:
-            for constant in range(lanes):
+        length = lanes if tail is None else tail.length
+        if isinstance(length, int):
+            for constant in range(length):
                 store(place.of_lane(constant), ins.lane(value, constant), None, merge)
         else:
-            with function.range(0, tail.length) as number:
+            with function.range(0, length) as number:
                 store(place.of_lane(number), ins.lane(value, number), None, merge)
         return
     if merge is not None:
@@ -75,9 +82,18 @@ def store(place: Place, value: Value, tail: Tail | None, merge: Callable[[Value,
         value = value.to(ins.vector_type("i8", lanes), "zext")
     if tail is None or lanes == 1:
         place.first.store(value)
+    elif isinstance(tail.length, int):
+        for span in _pieces(tail.length):
+            place.first.at(span.start, ins.element_of(value)).store(ins.shuffle(value, span))
     else:
         name = ins.overload("masked.store", ins.element_of(value), lanes) + ".p0"
         function.call("void", name, value, place.first, tail.mask)
+
+
+def _pieces(length: int) -> list[range]:
+    """Cuts a tail of known length into powers of two. A masked store is slow, and so is a load soon after one."""
+    sizes = [1 << bit for bit in reversed(range(length.bit_length())) if length >> bit & 1]
+    return [range(length & -2 * size, (length & -2 * size) + size) for size in sizes]
 
 
 def _from_memory(value: Value, dtype: DType) -> Value:
