@@ -36,6 +36,9 @@ class _Merged:
             return False
         stored = {store.target: store.value for store in mine.stores}
         forwarded = nest.with_loads(lambda access: stored[access] if access in stored else access.load())
+        # Forwarding can change a computed index, and with it which accesses meet.
+        if any(access.shifts for access in nest.accesses) and not _meet_pointwise(mine, forwarded):
+            return False
         merged = Nest(mine.extents, mine.stores + forwarded.stores)
         if merged.cost > _MAX_COST or len(merged.stores) > _MAX_STORES:
             return False
@@ -48,8 +51,8 @@ class _Merged:
 def _meet_pointwise(first: Nest, second: Nest) -> bool:
     """Whether each point of `second` depends on the same point of `first` alone."""
     rank = len(first.extents)
-    # A computed store may need C order, which the other nest's best order would break.
-    if any(store.target.shifts for store in first.stores + second.stores):
+    # A scattered store may need C order, which the other nest's best order would break.
+    if any(store.target.is_scattered for store in first.stores + second.stores):
         return False
     for store in first.stores:
         if store.combine and store.target.buffer in second.reads:

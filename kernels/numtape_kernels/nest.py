@@ -112,6 +112,12 @@ class Access(NamedTuple):
         """The axes whose counters appear in the affine part."""
         return sorted({axis for i in self.point for axis, _ in i.steps})
 
+    @property
+    def is_scattered(self) -> bool:
+        """Whether a computed shift varies from point to point."""
+        sources = [expr for expr in scalar.walk(self.shifts) if expr.op in ("load", "position")]
+        return any(source.op == "position" or source.attr.axes for source in sources)
+
     def with_shifts(self, shifts: Iterable[Expr]) -> Access:
         new = iter(shifts)
         index = tuple(i if i.shift is None else i._replace(shift=next(new)) for i in self.point)
@@ -143,7 +149,7 @@ class Store(NamedTuple):
 class Nest:
     """A perfect loop nest. At each point every value is computed, and then the stores happen in order.
 
-    Points may run in any order, except that plain stores through a computed shift keep C order.
+    Points may run in any order, except that a plain store that is scattered keeps C order.
     """
 
     extents: tuple[int, ...]

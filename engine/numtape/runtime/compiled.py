@@ -7,6 +7,7 @@ import numpy as np
 
 from numtape.errors import message
 from numtape.ir import Array, Graph, Node
+from numtape.optimize.stencils import merge_stencils
 from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
 from numtape.runtime.lower import lower
 from numtape_kernels.cpu.executable import Executable
@@ -24,7 +25,7 @@ class Compiled:
     """Call it on arrays in `native_form`, with the types of the graph's inputs and these `strides` in bytes."""
 
     def __init__(self, graph: Graph, strides: Sequence[tuple[int, ...]], *, generic: bool = False) -> None:
-        self._graph = graph
+        self._graph = merge_stencils(graph)
         self._generic = generic
         self._strides = [
             tuple(stride // node.dtype.itemsize for stride in given)

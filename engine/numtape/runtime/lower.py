@@ -233,17 +233,7 @@ class _Lowering:
         buffer = values.homes.get(base)
         if buffer is None or not self.is_temporary(buffer):
             return values.copy(base)
-        needed = [
-            value
-            for value in values.dependents[buffer]
-            if buffer in values.needs(value).buffers and (self._usage[value].last > self._position or value in operands)
-        ]
-        # Saving the few elements that are still needed beats copying the whole array.
-        if any(value in values.homes for value in needed) or sum(v.size for v in needed) > buffer.size:
-            return values.copy(base)
-        for value in needed:
-            values.settle(value, values.copy(value))
-        values.dependents[buffer] = {}
+        values.vacate(buffer, values.readers(buffer, lambda x: self._usage[x].last > self._position or x in operands))
         return buffer
 
 

@@ -58,6 +58,32 @@ class Values:
         for buffer in how.buffers:
             self.dependents.setdefault(buffer, {})[node] = None
 
+    def readers(self, buffer: Buffer, is_needed: Callable[[Node], bool]) -> list[Node]:
+        """The needed values that must move for `buffer` to be free. Those computed from them need not."""
+        reading: dict[Node, None] = {}
+        found = []
+        for value in self.dependents[buffer]:
+            if self.homes[value] is buffer if value in self.homes else any(x in reading for x in value.inputs):
+                found.append(value) if is_needed(value) else reading.setdefault(value)
+        return found
+
+    def vacate(self, buffer: Buffer, readers: list[Node]) -> None:
+        """Free `buffer`, by storing its `readers` or, if that is more work, by moving all of it."""
+        dependents = self.dependents.pop(buffer)
+        if any(value in self.homes for value in readers) or sum(value.size for value in readers) > 2 * buffer.size:
+            spare = Buffer(buffer.dtype, buffer.shape, buffer.strides)
+            self.move(buffer.shape, buffer, spare)
+            for value in [value for value in dependents if self.homes.get(value) is buffer]:
+                self.settle(value, spare)
+        else:
+            for value in readers:
+                self.settle(value, self.copy(value))
+        for value in dependents:
+            if value in self.inlined:
+                buffers = {b: None for x in value.inputs for b in self.needs(x).buffers if b is not buffer}
+                self.inline(value, self.inlined[value]._replace(buffers=buffers))
+        self.dependents[buffer] = {}
+
     def needs(self, node: Node) -> Inlined:
         return Inlined(0, 0, {self.homes[node]: None}) if node in self.homes else self.inlined[node]
 
@@ -121,7 +147,7 @@ def _axes_to_unroll(shape: Shape, nest: Nest) -> list[int]:
     """The tiny axes, such as x, y and z, that would keep a nest from vectorizing or from fusing."""
     rank, target = len(nest.extents), nest.stores[0].target
     runs_flat = all(len(access.axes) in (0, rank) for access in nest.accesses)
-    if runs_flat or target.shifts or nest.points < TINY * _MIN_POINTS_TO_UNROLL:
+    if runs_flat or target.is_scattered or nest.points < TINY * _MIN_POINTS_TO_UNROLL:
         return []
     tiny, copies = [], 1
     for axis in reversed(range(len(shape))):

@@ -198,7 +198,7 @@ def roots_of(kernel: Kernel) -> list[Expr]:
 
 
 def _keeps_order(nest: Nest) -> bool:
-    return any(store.target.shifts and not store.combine for store in nest.stores)
+    return any(store.target.is_scattered and not store.combine for store in nest.stores)
 
 
 def _ordered(nest: Nest, loops: list[Loop], vector_axis: int) -> tuple[list[Loop], int]:
@@ -216,7 +216,7 @@ def _ordered(nest: Nest, loops: list[Loop], vector_axis: int) -> tuple[list[Loop
     # provided that the passes which this makes over the data are short or few.
     is_narrow = vector.extent <= 2 * lanes_for(nest, None)
     inner = [loop for loop in outer if (is_narrow or loop.extent <= _SHORT_LOOP) and all_reduce(loop)][-1:]
-    if all_reduce(vector) or any(store.target.shifts for store in nest.stores):
+    if all_reduce(vector) or any(store.target.is_scattered for store in nest.stores):
         inner = []
     outer = [loop for loop in outer if loop not in inner]
     return [*outer, vector, *inner], len(outer)
