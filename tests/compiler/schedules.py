@@ -68,7 +68,7 @@ def run_guarded(compiled, *arrays):
     for guarded, array in zip(inputs, arrays, strict=True):
         guarded.array[...] = array
     before = [guarded.block.tobytes() for guarded in inputs]
-    outputs = [_Guarded(allocate()) for allocate in compiled._allocators]
+    outputs = [_Guarded(allocate()) for allocate in compiled._version.allocators]
     threads = min(pool.num_threads(), max((stage.tasks for stage in compiled.executable.stages), default=1))
     workspace = _Guarded(np.empty(workspace_bytes(compiled, threads), np.uint8))
 

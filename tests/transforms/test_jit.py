@@ -238,5 +238,5 @@ def test_trace_shows_only_the_adjoints_that_were_asked_for():
 
 def test_trace_runs_nothing():
     x = np.ones(3)
-    assert nt.trace(step, x, {"count": np.array(0)}).count("update") == 1
+    assert nt.trace(step, x, {"count": np.array(0)}).count("add_at") == 1
     assert x.tolist() == [1, 1, 1]
