@@ -121,5 +121,10 @@ def test_an_unknown_function_is_named(transform, call, name, tmp_path):
         TRANSFORMS[transform](function_with(call, tmp_path)[0], np.ones(2))
 
 
+def test_an_unknown_function_cannot_write_into_a_tensor():
+    with pytest.raises(nt.UnsupportedError, match=r"numpy\.putmask writing into a Tensor"):
+        np.putmask(nt.tensor([1.0]), [True], 0.0)
+
+
 def test_an_unknown_function_works_where_nothing_is_tracked():
     np.testing.assert_array_equal(np.i0(nt.tensor([1.0, 2.0])), np.i0([1.0, 2.0]))

@@ -63,6 +63,17 @@ def test_matches_eager(update):
         np.testing.assert_allclose(gradient, nt.grad(f, has_aux=True)(x)[0], rtol=1e-13, equal_nan=False)
 
 
+@pytest.mark.parametrize("run", [lambda f: f, nt.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("statement", ["y[mask] = 0", "y[mask] *= 2", "np.copyto(y, 0, where=mask)"])
+def test_a_masked_write_through_detach_cuts_only_what_it_overwrites(run, statement):
+    def f(x):
+        y = 2 * x
+        exec(statement, {"np": np, "y": y.detach(), "mask": x < 0})
+        return y.sum()
+
+    assert run(nt.grad(f))(X).tolist() == [[2, 0, 2], [0, 2, 2]]
+
+
 def other_mask(y):
     y[y > 0] = y[y < 0]
 

@@ -1,6 +1,7 @@
 """`jit` and `trace`: signatures, closures, writes into arguments, and values that outlive a trace."""
 
 import dataclasses
+import types
 
 import numpy as np
 import pytest
@@ -123,6 +124,23 @@ def test_overlapping_arguments_see_each_others_writes(kind, second):
     ours, numpys = kind(np.arange(4.0)), np.arange(4.0)
     assert compiled(ours[:2], ours[second]).tolist() == f(numpys[:2], numpys[second]).tolist()
     assert ours.tolist() == numpys.tolist()
+
+
+def test_an_argument_that_overlaps_itself():
+    windows = np.lib.stride_tricks.sliding_window_view(np.ones(3), 2, writeable=True)
+    nt.jit(lambda x: x[0].fill(0))(windows)
+    assert windows.tolist() == [[0, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("statement", ["state['w'] = state['w'] * 2", "state['time'] += 0.1", "state['new'] = 1"])
+def test_a_change_to_an_arguments_container_is_never_lost(statement):
+    with pytest.raises(nt.UnsupportedError, match="Return the new values"):
+        nt.jit(lambda state: exec(statement, {"state": state}))({"w": np.ones(2), "time": 0.0})
+
+
+def test_a_result_that_could_hide_a_traced_value_is_refused():
+    with pytest.raises(TypeError, match="cannot return a SimpleNamespace"):
+        nt.jit(lambda x: types.SimpleNamespace(y=2 * x))(1.0)
 
 
 def test_a_failed_call_writes_nothing():

@@ -19,13 +19,19 @@ from numtape.tape.selection import Selection
 from numtape.tape.storage import write
 
 
-def assign(target: Tensor, selection: Selection | None, value: Any, kind: type[Write] = Update) -> None:
-    """Write `value` into a selection of the target's storage, by default into the target itself."""
+def assign(
+    target: Tensor, selection: Selection | None, value: Any, kind: type[Write] = Update, *, where: Any = True
+) -> None:
+    """Write `value` into a selection of the target's storage, by default into the target itself.
+
+    The elements that `where` leaves out keep their gradient, even if the write is not recorded.
+    """
     check_writable(target)
     selection = selection or target._selection or Selection(target._layout)
     cell = _fitted(cell_of(value, target.dtype), selection.layout.shape)
+    mask = None if where is True else _fitted(cell_of(where), selection.layout.shape)
     if not target._detached:
-        write(target._storage, selection, kind, cell)
+        write(target._storage, selection, kind, cell, mask)
         return
     if any(isinstance(scope, Differentiation) for scope in open_scopes(cell)):
         raise InplaceError(
@@ -35,7 +41,7 @@ def assign(target: Tensor, selection: Selection | None, value: Any, kind: type[W
             )
         )
     with setting("grad_enabled", False):
-        write(target._storage, selection, kind, cell)
+        write(target._storage, selection, kind, cell, mask)
 
 
 def check_writable(target: Tensor) -> None:
@@ -64,7 +70,7 @@ def check_cast(value: Any, dtype: Any, casting: Any) -> None:
 
 
 @implements("deliver")
-def deliver(result: Any, out: Any, casting: str = "same_kind", *, broadcasts: bool = False) -> Any:
+def deliver(result: Any, out: Any, casting: str = "same_kind", *, broadcasts: bool = False, where: Any = True) -> Any:
     """Put a result into the `out` argument, which may be a plain array if that loses nothing."""
     if not isinstance(out, Tensor | np.ndarray):
         raise TypeError(message("return arrays must be of ArrayType"))
@@ -73,9 +79,10 @@ def deliver(result: Any, out: Any, casting: str = "same_kind", *, broadcasts: bo
         raise ValueError(message(f"output operand with shape {out.shape} doesn't match the result's shape {shape}"))
     check_cast(result, out.dtype, casting)
     if isinstance(out, Tensor):
-        assign(out, None, result)
+        assign(out, None, result, where=where)
     else:
-        out[...] = plain(as_tensor(result), "A write into a plain NumPy array", "implicit")
+        values, mask = (plain(as_tensor(x), "A write into a plain NumPy array", "implicit") for x in (result, where))
+        np.copyto(out, values, "unsafe", mask)
     return out
 
 

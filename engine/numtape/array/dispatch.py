@@ -72,7 +72,13 @@ def with_numpy(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str
             raise _refusal(name, has_data=cell.data is not None)
         return plain(value, name, "constant") if is_constant else exported(value, name)
 
-    return function(*map(unwrap, args), **{key: unwrap(value) for key, value in kwargs.items()})
+    try:
+        return function(*map(unwrap, args), **{key: unwrap(value) for key, value in kwargs.items()})
+    except ValueError as error:
+        if "read-only" not in str(error):
+            raise
+        # NumPy was lent read-only views, since a write by it would go uncounted.
+        raise unsupported(f"{name} writing into a Tensor", "Assign the result instead: t[...] = result.") from error
 
 
 def _refusal(name: str, has_data: bool) -> UnsupportedError:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.assign import assign
-from numtape.array.convert import as_tensor, cell_of, new_array, new_result, select, view
+from numtape.array.convert import as_tensor, new_array, select, view
 from numtape.array.dispatch import implements
 from numtape.array.keys import axes_taken, check_mask, is_traced, parse
 from numtape.array.masked import Masked
@@ -36,7 +36,7 @@ def getitem(tensor: Tensor, key: Any) -> Tensor | Masked:
 @implements("setitem")
 def setitem(tensor: Tensor, key: Any, value: Any) -> None:
     if isinstance(value, Masked) and (mask := _whole_traced_mask(tensor, key)) is not None:
-        assign(tensor, None, np.where(key, value.spread(mask).astype(tensor.dtype), tensor))
+        assign(tensor, None, value.spread(mask), where=key)
         return
     if _assign_through_traced_mask(tensor, key, value):
         return
@@ -76,10 +76,9 @@ def _assign_through_traced_mask(tensor: Tensor, key: Any, value: Any) -> bool:
     spare = tensor.ndim - sum(map(axes_taken, items))
     axis = sum(spare if item is ... else item is None or isinstance(item, slice) for item in before)
     check_mask(mask, target.shape, axis)
+    value = value if type(value) in (int, float) else as_tensor(value)
     trailing = target.ndim - axis - mask.ndim
-    value = new_result(cell_of(value, tensor.dtype)) if type(value) in (int, float) else as_tensor(value)
-    if value.size != 1 and (axis > 0 or value.ndim > trailing):
+    if np.size(value) != 1 and (axis > 0 or np.ndim(value) > trailing):
         return False
-    value = value.reshape(()) if value.size == 1 else value
-    assign(target, None, np.where(mask.reshape(mask.shape + (1,) * trailing), value.astype(tensor.dtype), target))
+    assign(target, None, value, where=mask.reshape(mask.shape + (1,) * trailing))
     return True

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from numtape.errors import InplaceError, message, unsupported, user_site
 from numtape.ir import Op, Shape, Type
+from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import Copy
 from numtape.tape.cell import Cell
@@ -38,26 +39,29 @@ def read(storage: Cell, selection: Selection) -> Cell:
     return cell
 
 
-def write(storage: Cell, selection: Selection, kind: type[Write], value: Cell) -> None:
-    """`value` has the storage's dtype, and broadcasts to the selection."""
+def write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, mask: Cell | None = None) -> None:
+    """`value` has the storage's dtype. It broadcasts to the selection, as does the `mask` of what to overwrite."""
     layout = layout_of(storage)
     (into, window, back), shifts = locate(layout, selection)
     op, epoch = kind(window), storage.epoch
     assert epoch is not None
     op.infer(Type(_shape_after(into, storage.type), storage.type.dtype), value.type, *(s.type for s in shifts))
-    _check_writable(storage, [value, *shifts])
+    operands = [value, *shifts] if mask is None else [value, *shifts, mask]
+    _check_writable(storage, operands)
     staging = context.staging
-    is_staged = any(cell.data is None or (staging and cell.born < staging.born) for cell in (storage, value, *shifts))
+    is_staged = any(cell.data is None or (staging and cell.born < staging.born) for cell in (storage, *operands))
     if not is_staged:
         settle(storage)
     elif staging is None:
-        raise leak_error(next(cell for cell in (storage, value, *shifts) if cell.data is None))
+        raise leak_error(next(cell for cell in (storage, *operands) if cell.data is None))
 
     # What is not overwritten keeps its gradient, even if the write itself is made under no_grad.
     is_leaf = storage.node is not None and storage.node.leaf is not None
     if not context.grad_enabled:
         value = apply(Copy(), value)
     with setting("grad_enabled", not is_leaf):
+        if mask is not None:
+            value = apply(where, mask, value, read(storage, selection))
         base = _through(into, storage)
         target = None if is_staged else Target(storage.memory, layout, selection.addresses)
         storage.epoch = epoch.end(user_site(), target)

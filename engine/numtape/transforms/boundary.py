@@ -39,8 +39,19 @@ def handed_back(cell: Cell, *, is_scalar: bool, as_tensor: bool) -> Any:
 
 
 def overlaps(leaf: Any, others: Sequence[Any]) -> bool:
-    """Whether `leaf`, which is one of `others`, shares an element with another of them."""
-    return sum(_share_elements(leaf, other) for other in others) > 1
+    """Whether `leaf`, which is one of `others`, shares an element with another of them or with itself."""
+    return sum(_share_elements(leaf, other) for other in others) > 1 or _may_repeat(leaf)
+
+
+def _may_repeat(leaf: Any) -> bool:
+    if not isinstance(leaf, np.ndarray) or leaf.size == 0:
+        return False
+    reach = 0
+    for stride, extent in sorted(zip(map(abs, leaf.strides), leaf.shape, strict=True)):
+        if extent > 1 and stride <= reach:
+            return True
+        reach += (extent - 1) * stride
+    return False
 
 
 def _share_elements(first: Any, second: Any) -> bool:

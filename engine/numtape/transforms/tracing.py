@@ -1,6 +1,7 @@
 """Runs a function on values without data, to get its graph."""
 
 import enum
+import operator
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from numtape.array.convert import as_tensor
 from numtape.array.masked import Masked
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import message
+from numtape.errors import message, unsupported
 from numtape.ir import Graph, Type
 from numtape.optimize import optimize as optimized
 from numtape.tape.scopes import setting
@@ -51,15 +52,39 @@ class Trace:
                 if is_array(leaf):
                     original = as_argument(leaf)
                     stand_ins[number] = standing_for(original, staging.input(Type(original.shape, original.dtype)))
-            args, kwargs = structure.build([stand_ins.get(number, leaf) for number, leaf in enumerate(leaves)])
+            given = [stand_ins.get(number, leaf) for number, leaf in enumerate(leaves)]
+            args, kwargs = structure.build(given)
             outputs, self.structure = flatten(function(*args, **kwargs))
+            _check_containers(name, (given, structure), flatten((args, kwargs)))
             self.written = [number for number, tensor in stand_ins.items() if tensor.version > 0]
             results = [leaf for leaf in outputs if _is_computed(leaf)] + [stand_ins[n] for n in self.written]
             self.graph = staging.graph([as_tensor(leaf)._cell() for leaf in results])
         self.captured = list(staging.captured)
         staging.release()
         #: For each leaf of the result, its type if the graph computes it, and otherwise the leaf itself.
-        self.outputs = [Computed(isinstance(x, Scalar | np.generic)) if _is_computed(x) else x for x in outputs]
+        self.outputs = [_output(name, leaf) for leaf in outputs]
+
+
+def _check_containers(name: str, before: tuple[list[Any], Structure], after: tuple[list[Any], Structure]) -> None:
+    """The function has copies of its arguments' containers, so a change to one would be lost."""
+    if before[1] != after[1] or any(map(operator.is_not, before[0], after[0])):
+        raise unsupported(
+            f"a change, inside {name}, to a list, dict or dataclass that is an argument",
+            "Return the new values, or write into the arrays that it holds: state[key][...] = value.",
+        )
+
+
+def _output(name: str, leaf: Any) -> Any:
+    if _is_computed(leaf):
+        return Computed(isinstance(leaf, Scalar | np.generic))
+    if not isinstance(leaf, (*_STATIC, float, complex, slice)):
+        raise TypeError(
+            message(
+                f"{name} cannot return a {type(leaf).__name__}, because it could not make a new one for each call.",
+                "Return arrays, numbers and strings, in tuples, lists, dicts or dataclasses if you like.",
+            )
+        )
+    return leaf
 
 
 class Computed:

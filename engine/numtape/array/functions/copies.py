@@ -66,8 +66,8 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) ->
         src = src[0]
     src = src.astype(dst.dtype, copy=False)
     if where is not True:
-        src = np.where(as_tensor(where).astype(bool, casting="safe"), src, dst)
-    deliver(src, dst, "unsafe", broadcasts=True)
+        where = as_tensor(where).astype(bool, casting="safe")
+    deliver(src, dst, "unsafe", broadcasts=True, where=where)
 
 
 @implements(np.fill_diagonal)
