@@ -1,4 +1,4 @@
-"""Writes to one element keep their order when they are fused into one nest."""
+"""Fusing writes into one nest keeps their order, and the elements that they leave alone."""
 
 import itertools
 
@@ -21,3 +21,13 @@ def test_sets_and_additions(order, shape, rng):
 
     _, compiled = check_all_ways(f, (rng.normal(size=shape), rng.normal(size=shape)))
     assert len(nests_of(compiled)[-1].stores) == 3
+
+
+@pytest.mark.parametrize("shape", [(), (11,)])
+def test_a_filled_array_whose_only_write_is_fused_away_is_still_filled(shape, rng):
+    def f(row):
+        y = np.ones_like(row, shape=(2, *row.shape))
+        y[0] = row
+        return (y[0] * y[1],)
+
+    check_all_ways(f, (rng.normal(size=shape),))

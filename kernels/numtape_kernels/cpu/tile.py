@@ -79,8 +79,9 @@ class _Scheduler:
         ]
         scratch = [buffer for buffer in covered if self._users[buffer] == 1]
         per_task, per_tile = _sizes(band, scratch)
-        unfilled = [b for b in band.writes if b.initial is not None and b not in self._started]
-        self._started.update(band.writes)
+        # A buffer may be read and never written, if fusion has dropped its stores.
+        unfilled = [b for b in band.writes | band.reads if b.initial is not None and b not in self._started]
+        self._started.update(dict.fromkeys(unfilled))
         tiled = per_tile < band.rows
         for buffer in unfilled:
             if not (tiled and buffer in covered):
