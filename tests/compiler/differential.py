@@ -56,6 +56,8 @@ def check_program(program):
     argnums = tuple(number for number, array in enumerate(inputs) if array.dtype.kind == "f")
 
     def loss(*arrays):
+        # A plain array, which is how integers arrive, could not take a differentiated value.
+        arrays = [nt.tensor(array) if isinstance(array, np.ndarray) else array for array in arrays]
         terms = [np.sum(y * weight) for y, weight in zip(f(*arrays), weights, strict=True) if weight.dtype.kind == "f"]
         return sum(terms, 0 * np.sum(arrays[0]))
 

@@ -187,6 +187,8 @@ class _Writer:
 
     def key(self, array, fancy):
         shape = tuple(self.random.choices(self.extents, k=self.pick([0, 1, 1, 1, 2])))
+        if math.prod(shape) > MAX_ELEMENTS:
+            raise ValueError
         chosen = self.axes(array) or (0,) if fancy else ()
         parts = [self.indices(n, shape) if axis in chosen else self.slice(n) for axis, n in enumerate(array.shape)]
         key = ", ".join(parts) or "..."
@@ -317,6 +319,9 @@ class _Writer:
         depth = self.pick([1, array.ndim])
         target, source = (tuple(self.random.randrange(n) for n in array.shape[:depth]) for _ in range(2))
         write = f"v = np.copy({name}); v[{target}] = 2 * v[{source}] + {self.fitting(array.shape[depth:], array.dtype)}"
+        for _ in range(self.pick([0, 0, 1, 2])):
+            again = self.pick(["; v[{0}] = {1}", "; v[{0}] *= {1}", "; np.add.at(v, {0}, {1})"])
+            write += again.format(target, self.fitting((), array.dtype))
         position, count = np.ravel_multi_index(target, array.shape[:depth]), math.prod(array.shape[depth:])
         return write + self.pick(["", "", f"; v = 3 * np.ravel(v)[{position * count}:{(position + 1) * count}]"])
 

@@ -1,6 +1,6 @@
 """Random programs give the same values and gradients however they are run.
 
-For a longer search, set NUMTAPE_FUZZ_SEEDS to a range such as 1000:5000.
+Set NUMTAPE_TEST_SEEDS to run more of them.
 """
 
 import os
@@ -9,7 +9,7 @@ import pytest
 from differential import check_program
 from random_programs import random_program
 
-SEEDS = range(*map(int, os.environ.get("NUMTAPE_FUZZ_SEEDS", "0:120").split(":")))
+SEEDS = range(int(os.environ.get("NUMTAPE_TEST_SEEDS", 150)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
