@@ -12,7 +12,7 @@ import numpy as np
 
 from numtape.ir import Array, Constant, Graph, Node, Result, Shape
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.indexing import Concatenate, Write
+from numtape.ops.indexing import Concatenate, Write, checking
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
 from numtape.ops.loop import Blank, Loop
 from numtape.ops.matmul import Matmul
@@ -201,7 +201,8 @@ class _Lowering:
     ) -> None:
         def statement(point: Point) -> Store:
             value, *shifts = (self.values.source(operand).broadcast(point) for operand in operands)
-            return Store(locate(buffer, shape, window.point_in_source(point, shifts)), value, combine)
+            target = locate(buffer, shape, window.point_in_source(point, shifts))
+            return Store(target, checking(shifts, value, *target.shifts), combine)
 
         self.values.emit(window.shape, statement)
 
@@ -232,17 +233,7 @@ class _Lowering:
         buffer = values.homes.get(base)
         if buffer is None or not self.is_temporary(buffer):
             return values.copy(base)
-        needed = [
-            value
-            for value in values.dependents[buffer]
-            if buffer in values.needs(value).buffers and (self._usage[value].last > self._position or value in operands)
-        ]
-        # Saving the few elements that are still needed beats copying the whole array.
-        if any(value in values.homes for value in needed) or sum(v.size for v in needed) > buffer.size:
-            return values.copy(base)
-        for value in needed:
-            values.settle(value, values.copy(value))
-        values.dependents[buffer] = {}
+        values.vacate(buffer, values.readers(buffer, lambda x: self._usage[x].last > self._position or x in operands))
         return buffer
 
 

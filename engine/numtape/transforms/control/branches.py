@@ -99,6 +99,7 @@ class _Traced:
             values = self.results.accept(result, "if_false")
             self.graph = staging.graph([cell_of(leaf) for leaf in values])
         self.captured = list(staging.captured)
+        staging.release()
 
     def root(self, number: int) -> Cell | None:
         """The storage that this result is, or was made from by writes alone."""
