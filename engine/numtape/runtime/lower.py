@@ -12,7 +12,7 @@ import numpy as np
 
 from numtape.ir import Array, Constant, Graph, Node, Result, Shape
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.indexing import Concatenate, Write
+from numtape.ops.indexing import Concatenate, Write, checking
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
 from numtape.ops.loop import Blank, Loop
 from numtape.ops.matmul import Matmul
@@ -201,7 +201,8 @@ class _Lowering:
     ) -> None:
         def statement(point: Point) -> Store:
             value, *shifts = (self.values.source(operand).broadcast(point) for operand in operands)
-            return Store(locate(buffer, shape, window.point_in_source(point, shifts)), value, combine)
+            target = locate(buffer, shape, window.point_in_source(point, shifts))
+            return Store(target, checking(shifts, value, *target.shifts), combine)
 
         self.values.emit(window.shape, statement)
 
