@@ -16,8 +16,8 @@ from numtape.ops.indexing import Update
 from numtape.ops.loop import INDEX, Blank, Loop, counter_input, input_like, known
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply, duplicate, replay
+from numtape.tape.selection import index_cell
 from numtape.tape.staging import Staging
-from numtape.tape.storage import index_cell
 from numtape.transforms.boundary import handed_back
 from numtape.transforms.control.iteration import Iteration, read_only
 from numtape.transforms.control.slots import Leaves, Slot
