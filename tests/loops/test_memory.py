@@ -122,6 +122,13 @@ def test_an_array_that_is_read_whole_is_restored_through_inner_loops(is_differen
     assert_close(nt.jit(compiled)(*args), unrolled(*args))
 
 
+def test_the_logs_of_a_blocked_loop_are_as_long_as_its_steps():
+    def blocked(u):
+        return np.sum(nt.fori_loop(0, 100, lambda i, u: nt.fori_loop(4 * i + 1, 4 * (i + 1), update, u), u))
+
+    assert logged_elements(nt.trace(nt.grad(blocked), np.ones(500))) <= 4 * 300
+
+
 def test_an_array_that_is_used_after_an_inner_loop_has_overwritten_it():
     def f(control, u):
         def step(i, carry):
