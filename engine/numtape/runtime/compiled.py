@@ -9,6 +9,7 @@ from numtape.errors import message
 from numtape.ir import Array, Graph, Node
 from numtape.optimize.stencils import merge_stencils
 from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
+from numtape.runtime.diagnosis import raise_failure
 from numtape.runtime.lower import lower
 from numtape_kernels.cpu.executable import Executable
 from numtape_kernels.nest import Buffer, dense_strides
@@ -52,9 +53,8 @@ class Compiled:
             if not failures:
                 return results
             if not failures & Failure.FULL:
-                # A kernel says only that something failed. NumPy finds out what, and the node knows where.
                 with np.errstate(all="ignore"):
-                    graph.evaluate(arrays)
+                    raise_failure(graph, arrays, _attempts)
                 raise IndexError(message("an index computed in compiled code is out of bounds"))
             self._version = self._compile(next_capacity(capacity, self._entry_bytes))
 
@@ -66,6 +66,16 @@ class _Version(NamedTuple):
     allocators: list[Callable[[], Array]]
     graph: Graph
     capacity: int | None
+
+
+def _attempts(graph: Graph, examples: Sequence[Array]) -> Callable[..., list[Array] | None]:
+    executable, allocators, *_ = Compiled(graph, [array.strides for array in examples])._version
+
+    def attempt(*arrays: Array) -> list[Array] | None:
+        results = [allocate() for allocate in allocators]
+        return None if executable.run(*arrays, *results) else results
+
+    return attempt
 
 
 def _allocator(node: Node, buffer: Buffer) -> Callable[[], Array]:

@@ -1,0 +1,47 @@
+"""Finds out what failed in compiled code. A kernel says only that something did.
+
+NumPy runs the graph again and raises, and the node knows the user's line. Loops would take it far too
+long, so they stay native: a search over the number of trips finds the one iteration to look into.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from numtape.ir import Array, Builder, Graph, Node
+from numtape.ops.loop import Loop, input_like
+
+#: Compiles a graph for arrays like these. What it returns gives the outputs, or None after a failure.
+Compiler: TypeAlias = Callable[[Graph, Sequence[Array]], Callable[..., list[Array] | None]]
+
+
+def raise_failure(graph: Graph, arguments: Sequence[Array], compiler: Compiler) -> None:
+    """Raise the error of the first node that fails, if NumPy finds one."""
+    values: dict[Node, Array] = dict(zip(graph.inputs, arguments, strict=True))
+    for node in graph.nodes:
+        operands = [values[operand] for operand in node.inputs]
+        if isinstance(node.op, Loop):
+            values[node] = _run_loop(node.op, operands, compiler)
+        else:
+            (values[node],) = Graph(node.inputs, [node], [node]).evaluate(operands)
+
+
+def _run_loop(loop: Loop, operands: list[Array], compiler: Compiler) -> list[Array]:
+    arrays = [np.array(operand) for operand in operands]
+    inputs = list(map(input_like, loop.region.inputs))
+    with Builder() as builder:
+        results = loop.results(*inputs)
+    run = compiler(Graph(inputs, builder.nodes, results), arrays)
+    if (final := run(*arrays)) is not None:
+        return final
+
+    state, good, bad = arrays[1 : 1 + loop.carried], 0, int(arrays[0])
+    while bad - good > 1:
+        trips = min(2 * good + 1, (good + bad) // 2)
+        if (reached := run(np.array(trips), *arrays[1:])) is None:
+            bad = trips
+        else:
+            state, good = reached, trips
+    raise_failure(loop.region, [np.int64(good), *state, *arrays[1 + loop.carried :]], compiler)
+    return state
