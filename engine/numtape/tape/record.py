@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from numtape.autodiff import RESULT, residual_slots
-from numtape.errors import message, user_site
+from numtape.errors import message, unsupported, user_site
 from numtape.ir import INPUT, Graph, Node, Op, Type
 from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy, StopGradient
@@ -27,6 +27,8 @@ def apply(op: Op, *operands: Cell, in_place: bool = False) -> Cell:
     """
     staging = context.staging
     if staging is not None:
+        if staging.meets_backward and not context.grad_enabled:
+            raise unsupported(f"no_grad inside a function that {staging.name} traces", "Use nt.stop_gradient.")
         operands = tuple(map(staging.current, operands))
     types = tuple([cell.type for cell in operands])
     data = [cell.data for cell in operands]

@@ -11,8 +11,12 @@ from numtape.tape.snapshots import snapshot
 
 
 class Staging(Scope):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, is_body: bool = False) -> None:
         super().__init__(name)
+        #: Whether `Tensor.backward` may differentiate the graph, as it may a body that is traced outside `jit`.
+        self.meets_backward: bool = (
+            is_body and context.grad_enabled and (context.staging is None or context.staging.meets_backward)
+        )
         self.nodes: list[Node] = []
         self._inputs: list[Node] = []
         #: Storages from before the trace that it read. Each is an input, after the arguments.

@@ -93,7 +93,7 @@ class _Traced:
         leaves, structure = flatten(operands)
         # Made before the trace starts, these become its inputs instead of its constants.
         leaves = [as_tensor(leaf) if isinstance(leaf, np.ndarray) and leaf.ndim else leaf for leaf in leaves]
-        with Staging(name) as staging:
+        with Staging(name, is_body=True) as staging:
             result = function(*_copies(structure.build(leaves), as_tensors=True))
             self.results = like or Leaves(result, "result")
             values = self.results.accept(result, "if_false")

@@ -80,7 +80,7 @@ class _Body:
     def __init__(self, iteration: Iteration, most_trips: int | None) -> None:
         name, step, carry, trips, xs, test = iteration
         sources = [as_tensor(x) for x in xs.values]
-        with Staging(name) as staging:
+        with Staging(name, is_body=True) as staging:
             counter = staging.input(INDEX, known(counter_input(most_trips)))
             count = [staging.input(INDEX, _BOOKKEEPING)] if test else []
             state = [staging.input(slot.type) for slot in carry.slots]
