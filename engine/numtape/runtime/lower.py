@@ -211,7 +211,9 @@ class _Lowering:
         trips, counter = values.copy(node.inputs[0]), Buffer(INT64, ())
         invariants = [values.homes.get(x) or values.copy(x) for x in node.inputs[split:]]
         state = [self._overwritable(node.inputs[k], node.inputs[1:k] + node.inputs[k + 1 :]) for k in range(1, split)]
+        known = len(self._constants)
         body = _Lowering(op.region, [counter, *state, *invariants], [counter, *invariants], self._constants).values
+        invariants += list(self._constants)[known:]  # the body's constants are filled outside it too
         go_on = body.copy(op.region.outputs[-1]) if op.stops_early else None
         # All the carries move at once, so one that lies in another's buffer is set aside first.
         moves = []
