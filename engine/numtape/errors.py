@@ -53,7 +53,9 @@ def describe(site: Site | None) -> str:
 
 def message(what: str, remedy: str = "", site: Site | None = None) -> str:
     """The text of an error at `site`, by default the user's current line."""
-    return f"{what}\n  at {describe(site or user_site())}" + (f"\n{remedy}" if remedy else "")
+    place = f"\n  at {describe(site or user_site())}"
+    # An eager op that runs as compiled code has named the place already.
+    return what.removesuffix(place) + place + (f"\n{remedy}" if remedy else "")
 
 
 def unsupported(what: str, remedy: str = "") -> UnsupportedError:
