@@ -66,3 +66,11 @@ class Contraction(Primitive):
 
     def terms(self, *operands: Source) -> Terms:
         raise NotImplementedError
+
+
+class Expandable(Primitive):
+    """An op that is differentiated as a whole, and compiled as the ordinary ops that it expands to."""
+
+    def expand(self, *operands: Node) -> Node:
+        """Emit the result. Nothing differentiates these ops, so they may pivot and discard freely."""
+        raise NotImplementedError

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from numtape.ir import Graph
 from numtape.optimize.dead_code import remove_dead_code
+from numtape.optimize.expand import expand
 from numtape.optimize.merge_loops import merge_loops
 from numtape.optimize.simplify import simplify
 
@@ -15,3 +16,10 @@ def optimize(graph: Graph) -> Graph:
     for run in PASSES:
         graph = run(graph)
     return graph
+
+
+def expanded(graph: Graph) -> Graph:
+    """`graph` with only ops that can be lowered. Simplifying lets expansions share a factorization."""
+    result = expand(graph)
+    # Pruning comes second here, since it makes equal loops distinct.
+    return graph if result is graph else remove_dead_code(simplify(result))

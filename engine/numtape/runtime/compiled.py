@@ -7,6 +7,8 @@ import numpy as np
 
 from numtape.errors import message
 from numtape.ir import Array, Graph, Node
+from numtape.ops.require import Require
+from numtape.optimize import expanded
 from numtape.optimize.stencils import merge_stencils
 from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
 from numtape.runtime.lower import lower
@@ -25,7 +27,7 @@ class Compiled:
     """Call it on arrays in `native_form`, with the types of the graph's inputs and these `strides` in bytes."""
 
     def __init__(self, graph: Graph, strides: Sequence[tuple[int, ...]], *, generic: bool = False) -> None:
-        self._graph = merge_stencils(graph)
+        self._graph = merge_stencils(expanded(graph))
         self._generic = generic
         self._strides = [
             tuple(stride // node.dtype.itemsize for stride in given)
@@ -55,8 +57,16 @@ class Compiled:
                 # A kernel says only that something failed. NumPy finds out what, and the node knows where.
                 with np.errstate(all="ignore"):
                     graph.evaluate(arrays)
-                raise IndexError(message("an index computed in compiled code is out of bounds"))
+                raise _likeliest_error(graph)
             self._version = self._compile(next_capacity(capacity, self._entry_bytes))
+
+
+def _likeliest_error(graph: Graph) -> Exception:
+    """For a failure that NumPy does not repeat because it rounds otherwise, as on a nearly singular matrix."""
+    for node in graph.walk():
+        if isinstance(node.op, Require):
+            return node.op.error(message(node.op.text, site=node.site))
+    return IndexError(message("an index computed in compiled code is out of bounds"))
 
 
 class _Version(NamedTuple):
