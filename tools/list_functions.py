@@ -51,6 +51,7 @@ Where NumPy takes `out`, pass it by keyword.
 | `reciprocal` | Integers raise. |
 | `linalg.norm` | It is rescaled, so it stays finite and nonzero where NumPy's squares overflow or underflow. |
 | `linalg.norm` | The matrix orders 2, -2 and `"nuc"` raise. |
+| `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
 | `einsum` | It always multiplies two operands at a time, as with `optimize=True`. |
 | `prod` | It multiplies neighbours in a tree, and not from left to right. |
 | `average` | Traced weights that sum to zero give infinity or NaN, not `ZeroDivisionError`. |

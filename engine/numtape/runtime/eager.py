@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from numtape.ir import INPUT, Array, Builder, Constant, Graph, Node, Op, Result, Type, emit
 from numtape.ops.indexing import Concatenate, Write
+from numtape.ops.linalg import Cholesky, Slogdet, Solve
 from numtape.ops.linear import View
 from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul
@@ -19,6 +20,10 @@ from numtape.runtime.compiled import Compiled, native_form
 #: The most elements, and the most multiplications in a product, that NumPy is given.
 _NUMPY_ELEMENTS = 16_384
 _NUMPY_MULTIPLICATIONS = 8_192
+
+#: The most rows and right-hand sides. OpenBLAS takes threads from 64 rows, or 10,000 elements.
+_NUMPY_ROWS = 32
+_NUMPY_COLUMNS = 256
 
 
 class Step:
@@ -54,6 +59,10 @@ def _run_loop(op: Loop, inputs: tuple[Node, ...], *operands: Array) -> list[Arra
 def _is_large(op: Op, types: tuple[Type, ...], result: Type) -> bool:
     if isinstance(op, Matmul):
         return math.prod(op.extents(*(type.shape for type in types)).values()) > _NUMPY_MULTIPLICATIONS
+    if isinstance(op, Solve | Cholesky | Slogdet):
+        rows, columns = types[-1].shape[-2:]
+        if rows > _NUMPY_ROWS or columns > _NUMPY_COLUMNS:
+            return True
     if isinstance(op, View | Write | Concatenate | Result) or not types:
         return False
     return max(result.size, types[0].size) > _NUMPY_ELEMENTS

@@ -1,0 +1,194 @@
+"""The ops of linear algebra. Their derivatives are these same ops, and never go through a pivot's choice."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from numtape.ir import Array, Node, Shape, Type
+from numtape.ops.arithmetic import absolute
+from numtape.ops.elementwise import AsType, chain, where
+from numtape.ops.extrema import Max
+from numtape.ops.indexing import Concatenate
+from numtape.ops.linalg import looped, unrolled
+from numtape.ops.linalg.matrices import column_numbers, over_rows, product, row_numbers, stacked, transpose
+from numtape.ops.linear import Reshape, Sum, full, zeros
+from numtape.ops.logic import less_equal
+from numtape.ops.primitive import Expandable
+from numtape.ops.require import Require
+from numtape.ops.transcendental import log
+from numtape_kernels.scalar import FLOAT64, INT64
+
+#: The most rows for straight code, which grows with their cube.
+_UNROLLED = 4
+
+
+@dataclass(frozen=True)
+class Solve(Expandable):
+    """`solve(a, b)` is the matrix `x` with `a @ x == b`. The batches of `a` and `b` broadcast."""
+
+    #: It solves with the transpose of `a`, and with the same factorization.
+    transposed: bool = False
+    name = "solve"
+
+    def __str__(self) -> str:
+        return self.name + "[transposed]" * self.transposed
+
+    def infer(self, *operands: Type) -> Type:
+        a, b = operands
+        batch = _batch(a)
+        if b.dtype != a.dtype:
+            raise TypeError(f"solve needs operands of one dtype, not {a.dtype} and {b.dtype}")
+        if b.shape[-2:-1] != a.shape[-1:]:
+            raise ValueError(f"solve: a matrix of shape {a.shape} does not fit a right-hand side of shape {b.shape}")
+        return Type(np.broadcast_shapes(batch, b.shape[:-2]) + b.shape[-2:], a.dtype)
+
+    def evaluate(self, *operands: Array) -> Array:
+        a, b = operands
+        return np.linalg.solve(a.mT if self.transposed else a, b)
+
+    def expand(self, *operands: Node) -> Node:
+        a, b = operands
+        result = self.infer(a.type, b.type)
+        return self._solved(a, stacked(b, result.shape[:-2])) if result.size else zeros(result)
+
+    def _solved(self, a: Node, b: Node) -> Node:
+        lu = _factorize(a)
+        return self._unless(over_rows(Max, lu.pivots.eq(0)), lu.solve(b, self.transposed))
+
+    def _unless(self, is_singular: Node, x: Node) -> Node:
+        return Require(LinAlgError, "Singular matrix")(~is_singular, x)
+
+    def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node:
+        d_a, d_b = tangents
+        if d_a is not None:
+            moved = product(transpose(d_a) if self.transposed else d_a, out)
+            d_b = -moved if d_b is None else d_b - moved
+        assert d_b is not None
+        return self(operands[0], d_b)
+
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+        d_b = replace(self, transposed=not self.transposed)(operands[0], cotangent)
+        left, right = (out, d_b) if self.transposed else (d_b, out)
+        return [-product(left, transpose(right)) if wanted[0] else None, d_b if wanted[1] else None]
+
+
+class _SolveOrNan(Solve):
+    """A singular matrix gives NaN, and spares the rest of its batch."""
+
+    name = "solve_or_nan"
+
+    def evaluate(self, *operands: Array) -> Array:
+        a, b = operands
+        a = a.mT if self.transposed else a
+        is_singular = (np.linalg.slogdet(a).sign == 0)[..., None, None]
+        return np.where(is_singular, np.nan, np.linalg.solve(np.where(is_singular, np.eye(a.shape[-1]), a), b))
+
+    def _unless(self, is_singular: Node, x: Node) -> Node:
+        return where(is_singular, math.nan, x)
+
+
+class _SolveLower(Solve):
+    """The matrix is a Cholesky factor: it has zeros above its diagonal, and none on it."""
+
+    name = "solve_lower"
+
+    def evaluate(self, *operands: Array) -> Array:
+        a, b = operands
+        # On an upper triangle LAPACK finds nothing to eliminate, and only substitutes.
+        if self.transposed:
+            return np.linalg.solve(a.mT, b)
+        return np.flip(np.linalg.solve(np.flip(a, (-2, -1)), np.flip(b, -2)), -2).copy()
+
+    def _solved(self, a: Node, b: Node) -> Node:
+        substitute = unrolled.substitute if _is_tiny(a) else looped.substitute
+        return substitute(transpose(a) if self.transposed else a, b, lower=not self.transposed)
+
+
+@dataclass(frozen=True)
+class Cholesky(Expandable):
+    """The lower factor. Only the lower triangle is read, so only it has a derivative."""
+
+    name = "cholesky"
+
+    def infer(self, *operands: Type) -> Type:
+        _batch(operands[0])
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.linalg.cholesky(operands[0])
+
+    def expand(self, *operands: Node) -> Node:
+        (a,) = operands
+        if a.size == 0:
+            return a
+        factor, pivots = unrolled.cholesky(a) if _is_tiny(a) else looped.cholesky(a)
+        is_indefinite = over_rows(Max, less_equal(pivots, 0))
+        return Require(LinAlgError, "Matrix is not positive definite")(~is_indefinite, factor)
+
+    def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node:
+        (d_a,), n = tangents, out.shape[-1]
+        assert d_a is not None
+        i, j, solve = row_numbers(n), column_numbers(n), _SolveLower()
+        # From dA = dL Lᵀ + L dLᵀ: L⁻¹ dA L⁻ᵀ is the lower triangle L⁻¹ dL plus its own transpose.
+        both = solve(out, transpose(solve(out, where(i < j, transpose(d_a), d_a))))
+        return product(out, where(i < j, 0, where(i.eq(j), 0.5 * both, both)))
+
+
+@dataclass(frozen=True)
+class Slogdet(Expandable):
+    """The signs of the determinants and the logarithms of their sizes, stacked along a new first axis."""
+
+    name = "slogdet"
+
+    def infer(self, *operands: Type) -> Type:
+        return Type((2, *_batch(operands[0])), operands[0].dtype)
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.array(np.linalg.slogdet(operands[0]))
+
+    def expand(self, *operands: Node) -> Node:
+        (a,) = operands
+        each = Type(a.shape[:-2], a.dtype)
+        if a.size == 0:
+            return _pair(full(each, 1), zeros(each), each.shape)
+        lu = _factorize(a)
+        is_singular = over_rows(Max, lu.pivots.eq(0))
+        flips = over_rows(Sum, AsType(INT64)(lu.pivots < 0)) + AsType(INT64)(lu.is_odd)
+        sign = AsType(a.dtype)(1 - 2 * (flips & 1))
+        size = over_rows(Sum, log(absolute(lu.pivots)))
+        return _pair(where(is_singular, 0, sign), where(is_singular, -math.inf, size), each.shape)
+
+    def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node:
+        (a,), (d_a,) = operands, tangents
+        assert d_a is not None
+        n, rank = a.shape[-1], len(a.shape)
+        # A singular matrix has a value here, so asking for the derivative as well must not raise.
+        inverse = _SolveOrNan()(a, AsType(a.dtype)(row_numbers(n).eq(column_numbers(n))))
+        trace = Sum((rank - 2, rank - 1))(chain(d_a, transpose(inverse)))
+        return _pair(zeros(trace.type), trace, trace.shape)
+
+
+def _batch(a: Type) -> Shape:
+    """The shape of a stack of square matrices, without their own two axes."""
+    if a.dtype != FLOAT64:
+        raise TypeError(f"a factorization needs float64, not {a.dtype}")
+    if len(a.shape) < 2:
+        raise LinAlgError(f"{len(a.shape)}-dimensional array given. Array must be at least two-dimensional")
+    if a.shape[-1] != a.shape[-2]:
+        raise LinAlgError(f"Last 2 dimensions of the array must be square, but its shape is {a.shape}")
+    return a.shape[:-2]
+
+
+def _is_tiny(a: Node) -> bool:
+    return a.shape[-1] <= _UNROLLED
+
+
+def _factorize(a: Node) -> unrolled.LU | looped.LU:
+    return unrolled.LU(a) if _is_tiny(a) else looped.LU(a)
+
+
+def _pair(first: Node, second: Node, batch: Shape) -> Node:
+    return Concatenate(0)(*map(Reshape((1, *batch)), (first, second)))
