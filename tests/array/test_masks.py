@@ -1,4 +1,4 @@
-"""Masks that depend on traced values. A use whose shapes do not depend on the mask works, and others say what to do."""
+"""Masks that depend on traced values. test_ragged.py has the selections that are reduced or indexed."""
 
 import numpy as np
 import pytest
@@ -95,13 +95,14 @@ def one_value_each(y):
     y[y > 0] = np.arange(3.0)
 
 
+@pytest.mark.parametrize("f", [other_mask, mask_changed, array_changed])
+def test_masks_that_differ_raise_when_the_code_runs(f):
+    with pytest.raises(ValueError, match=r"masks that differ(.|\n)*test_masks.py"):
+        nt.jit(f)(X.copy())
+
+
 @pytest.mark.parametrize(
-    "f",
-    [
-        *(other_mask, mask_changed, array_changed, one_value_each),
-        *(lambda y: y[y > 0], lambda y: np.sum(y[y > 0]), lambda y: y[y > 0].mean(), lambda y: len(y[y > 0])),
-        *(lambda y: y[y > 0][0], lambda y: y[0] * y[y > 0], lambda y: y[y > 0] @ y[y > 0], lambda y: y[y[0, :2] > 0]),
-    ],
+    "f", [one_value_each, lambda y: y[y > 0], lambda y: y[0] * y[y > 0], lambda y: y[y[0, :2] > 0]]
 )
 def test_the_rest_gives_the_remedy(f):
     with pytest.raises(nt.UnsupportedError, match=r"test_masks.py(.|\n)*np.where\(mask, a, b\)"):

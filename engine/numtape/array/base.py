@@ -75,5 +75,11 @@ class TensorBase:
         return tuple(stride * self.dtype.itemsize for stride in self._layout.strides)
 
 
+class RaggedBase:
+    """An array whose shape is traced. Tensors leave every operation with one to `array.ragged`."""
+
+    __slots__ = ()
+
+
 #: The dtypes that numtape computes with, by their character codes.
 DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(np.dtype(code).name) for code in "?bhilqBHILQfd"}

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from numtape.array.base import TensorBase
+from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.escape import exported, plain
 from numtape.errors import UnsupportedError, unsupported
 from numtape.tape.scopes import context, open_scopes
@@ -37,6 +37,8 @@ def implements(*keys: object) -> Callable[[F], F]:
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run numtape's version of a NumPy function."""
+    if context.staging is not None and any(isinstance(x, RaggedBase) for x in args):
+        return FUNCTIONS["ragged"](function, args, kwargs)
     ours = FUNCTIONS.get(function)
     if ours is None:
         return with_numpy(function, name_of(function), args, kwargs)

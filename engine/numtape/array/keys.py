@@ -7,7 +7,6 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, cell_of, holds_tensor
 from numtape.array.escape import plain
-from numtape.array.masked import refusal
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.ops.indexing import WrapIndex
@@ -47,20 +46,12 @@ def is_traced(value: Any) -> bool:
 
 def parse(tensor: Tensor, key: Any) -> Key:
     given = key if isinstance(key, tuple) else (key,)
-    items = [_item(item) for item in given]
+    items = [read_item(item) for item in given]
     shape, strides, offset = tensor._layout
     picks = list(tensor._selection.picks if tensor._selection else ())
-    spare = len(shape) - sum(map(axes_taken, items))
-    if spare < 0:
-        raise IndexError(
-            message(
-                f"too many indices for array: array is {len(shape)}-dimensional, but {len(shape) - spare} were indexed"
-            )
-        )
-    if sum(item is ... for item in items) > 1:
-        raise IndexError(message("an index can only have a single ellipsis ('...')"))
-    is_element = spare == 0 and all(map(_is_integer, items))
-    has_arrays = any(isinstance(item, Tensor) and not _is_integer(item) for item in items)
+    spare = spare_axes(len(shape), items)
+    is_element = spare == 0 and all(map(is_integer, items))
+    has_arrays = any(isinstance(item, Tensor) and not is_integer(item) for item in items)
 
     kept: list[tuple[int, int]] = []
     arrays: list[_Advanced] = []
@@ -88,7 +79,7 @@ def parse(tensor: Tensor, key: Any) -> Key:
                     offset += position * strides[axis]
             elif item.dtype.kind == "b":
                 arrays += _positions_of(item, tensor._layout, axis)
-            elif _is_integer(item):
+            elif is_integer(item):
                 picks.append(Pick(shape[axis], strides[axis], _wrapped(item, axis, shape[axis])))
             else:
                 arrays.append(_Advanced(axis, shape[axis], strides[axis], item))
@@ -100,6 +91,18 @@ def parse(tensor: Tensor, key: Any) -> Key:
         return Key(Selection(layout, tuple(picks)), not (is_element or copies), is_element)
     are_adjacent = advanced_items[-1][0] - advanced_items[0][0] == len(advanced_items) - 1
     return _with_arrays(layout, picks, arrays, advanced_items[0][1] if are_adjacent else 0)
+
+
+def spare_axes(ndim: int, items: list[Any]) -> int:
+    """How many axes the items leave to an ellipsis."""
+    spare = ndim - sum(map(axes_taken, items))
+    if spare < 0:
+        raise IndexError(
+            message(f"too many indices for array: array is {ndim}-dimensional, but {ndim - spare} were indexed")
+        )
+    if sum(item is ... for item in items) > 1:
+        raise IndexError(message("an index can only have a single ellipsis ('...')"))
+    return spare
 
 
 def _with_arrays(rest: Layout, picks: list[Pick], arrays: list[_Advanced], place: int) -> Key:
@@ -124,7 +127,7 @@ def _with_arrays(rest: Layout, picks: list[Pick], arrays: list[_Advanced], place
     return Key(Selection(layout, tuple(picks)), is_view=False, is_element=layout.shape == (), order=order)
 
 
-def _item(item: Any) -> Any:
+def read_item(item: Any) -> Any:
     """One entry of a key, as an int, a slice, None, an ellipsis, or a Tensor of integers or bools."""
     if type(item) is int or item is None or item is ... or isinstance(item, slice):
         return item
@@ -142,10 +145,10 @@ def _item(item: Any) -> Any:
             )
         )
     index = as_tensor(index)
-    return int(index) if _is_integer(index) and not is_traced(index) else index
+    return int(index) if is_integer(index) and not is_traced(index) else index
 
 
-def _is_integer(item: Any) -> bool:
+def is_integer(item: Any) -> bool:
     return isinstance(item, int) or (isinstance(item, Tensor) and item.shape == () and item.dtype.kind != "b")
 
 
@@ -180,8 +183,6 @@ def check_mask(mask: Tensor, shape: tuple[int, ...], axis: int) -> None:
 
 def _positions_of(mask: Tensor, layout: Layout, axis: int) -> list[_Advanced]:
     check_mask(mask, layout.shape, axis)
-    if is_traced(mask):
-        raise refusal()
     data = plain(mask, "A mask", "constant")
     if mask.ndim == 0:
         return [_Advanced(axis, 1, 0, as_tensor(np.zeros(int(data), INT64)))]

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from numtape.array import dispatch
-from numtape.array.base import TensorBase
+from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.dispatch import FUNCTIONS
 from numtape.array.escape import exported, plain
-from numtape.array.masked import Masked
 from numtape.errors import UnsupportedError, message, unsupported, user_site
 from numtape.ir import Array
 from numtape.tape.scopes import BACKWARD, context, setting
@@ -21,7 +20,7 @@ from numtape.tape.scopes import BACKWARD, context, setting
 
 def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]:
     def method(self: Tensor, *others: Any) -> Any:
-        if others and (type(others[0]) is Masked or getattr(others[0], "__array_ufunc__", True) is None):
+        if others and (isinstance(others[0], RaggedBase) or getattr(others[0], "__array_ufunc__", True) is None):
             return NotImplemented
         return FUNCTIONS["operator"](ufunc, *others, self) if reflected else FUNCTIONS["operator"](ufunc, self, *others)
 
@@ -163,7 +162,9 @@ class Tensor(TensorBase):
     # NumPy's protocols
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return NotImplemented if Masked in map(type, inputs) else FUNCTIONS["ufunc"](ufunc, method, inputs, options)
+        if context.staging is not None and any(isinstance(x, RaggedBase) for x in (*inputs, *options.get("out", ()))):
+            return NotImplemented
+        return FUNCTIONS["ufunc"](ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return dispatch.call(function, args, kwargs)

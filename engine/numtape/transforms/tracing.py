@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor
-from numtape.array.masked import Masked
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Graph, Type
@@ -92,7 +92,7 @@ class Computed:
 
 
 def _is_computed(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor | Masked | np.ndarray | np.generic) and not isinstance(leaf, str)
+    return isinstance(leaf, Tensor | RaggedBase | np.ndarray | np.generic) and not isinstance(leaf, str)
 
 
 def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> Graph:

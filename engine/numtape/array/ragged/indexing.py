@@ -1,0 +1,163 @@
+"""Subscripts in which the array, the key or the assigned value has a traced shape."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from numtape.array.assign import assign, check_cast
+from numtape.array.convert import cell_of, new_result
+from numtape.array.keys import axes_taken, check_mask, is_integer, is_traced, parse, read_item, spare_axes
+from numtape.array.ragged.alignment import broadcast_to, padded_of
+from numtape.array.ragged.array import Ragged, assemble, filled, handles, parts, refusal, valid
+from numtape.array.ragged.axes import Axis, Mask, Span, are_fixed, are_same, extent_of
+from numtape.array.ragged.integers import as_integer, fingerprint, require
+from numtape.array.ragged.slicing import sliced
+from numtape.array.tensor import Tensor
+from numtape.tape.scopes import context
+
+_ALL = slice(None)
+
+
+def is_ragged(key: Any, value: Any = None) -> bool:
+    """Whether a subscript of an ordinary Tensor belongs here."""
+    if context.staging is None:
+        return False
+    return isinstance(value, Ragged) or any(
+        any(map(is_traced, (item.start, item.stop, item.step)))
+        if isinstance(item, slice)
+        else isinstance(item, Ragged) or _is_traced_mask(item)
+        for item in (key if isinstance(key, tuple) else (key,))
+    )
+
+
+def _is_traced_mask(item: Any) -> bool:
+    return isinstance(item, Tensor) and item.dtype.kind == "b" and is_traced(item)
+
+
+class _Place(NamedTuple):
+    """`selected` is `base[key]`, an ordinary subscript. It has the `axes`, once those under a mask are merged."""
+
+    base: Tensor
+    key: tuple[Any, ...]
+    selected: Tensor
+    axes: list[Axis]
+    by: Literal["slices", "mask", "indices"] = "slices"
+
+    @property
+    def extents(self) -> list[int]:
+        return list(map(extent_of, self.axes))
+
+    def spread(self, padded: Any) -> Any:
+        """An array that broadcasts to the axes, made to broadcast to `selected`."""
+        if self.by != "mask" or np.ndim(padded) == 0:
+            return padded
+        return np.broadcast_to(padded, self.extents).reshape(self.selected.shape)
+
+
+@handles("getitem")
+def getitem(array: Any, key: Any) -> Any:
+    place = _locate(array, key)
+    return assemble(place.selected.copy().reshape(place.extents) if place.by == "mask" else place.selected, place.axes)
+
+
+@handles("setitem")
+def setitem(array: Any, key: Any, value: Any) -> None:
+    place = _locate(array, key)
+    if place.by == "indices":
+        raise refusal("use as the indices of an assignment", "Use np.add.at.")
+    if _is_same_view(place, value):
+        return  # `t[key] += v` ends by assigning the view to itself, which is no second write
+    value, axes = broadcast_to(value, place.axes)
+    where = True if are_fixed(axes) else place.spread(valid(axes))
+    assign(place.base, parse(place.base, place.key).selection, place.spread(padded_of(value)), where=where)
+
+
+def add_at(array: Any, key: Any, value: Any, ufunc: np.ufunc = np.add) -> None:
+    place = _locate(array, key)
+    value, axes = broadcast_to(value, place.axes)
+    if not are_fixed(axes):
+        check_cast(padded_of(value), place.base.dtype, "same_kind")
+        value = filled(Ragged(new_result(cell_of(padded_of(value), place.base.dtype)), axes), 0)
+    ufunc.at(place.base, place.key, place.spread(value))  # type: ignore[arg-type]
+
+
+def _locate(array: Any, key: Any) -> _Place:
+    base, items, kept, places = _take_slices(array, key)
+    # As in NumPy, the axes of arrays come first unless all the integers and arrays are neighbours.
+    at = places[min(places)] if places and max(places) - min(places) == len(places) - 1 else 0
+    arrays = [number for number in places if not is_integer(items[number])]
+    if not any(isinstance(item, Ragged) or _is_traced_mask(item) for item in items):
+        selected = base[tuple(items)]
+        block = selected.shape[at : at + selected.ndim - len(kept)]
+        return _Place(base, tuple(items), selected, [*kept[:at], *block, *kept[at:]])
+    if len(arrays) > 1:
+        raise refusal("a second array in the key", "Index one axis at a time, or choose with np.where(mask, a, b).")
+    (number,) = arrays
+    item, before, after = items[number], items[:number], items[number + 1 :]
+    if isinstance(item, Ragged):
+        key = (*before, filled(item, 0), *after)
+        return _Place(base, key, base[key], [*kept[:at], *item.axes, *kept[at:]], "indices")
+    view = base[(*before, *[_ALL] * item.ndim, *after, *([] if any(x is ... for x in items) else [...]))]
+    view = np.moveaxis(view, range(places[number], places[number] + item.ndim), range(at, at + item.ndim))
+    return _Place(view, (...,), view, [*kept[:at], Mask(item.flatten()) if item.size else 0, *kept[at:]], "mask")
+
+
+def _take_slices(array: Any, key: Any) -> tuple[Tensor, list[Any], list[Axis], dict[int, int]]:
+    """A view with the key's slices taken, the rest of the key, and the axes that no integer or array takes.
+
+    Last, for the number in the key of each integer and array, how many of those axes come before it.
+    """
+    base, axes = parts(array)
+    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    spare = spare_axes(len(axes), items)
+    kept: list[Axis] = []
+    places: dict[int, int] = {}
+    k = 0
+    for number, item in enumerate(items):
+        taken = spare if item is ... else axes_taken(item)
+        if item is None or item is ...:
+            kept += [1] if item is None else axes[k : k + taken]
+        elif isinstance(item, slice):
+            base, axis = sliced(base, k, axes[k], item)
+            kept.append(axis)
+            items[number] = _ALL
+        else:
+            places[number] = len(kept)
+            for axis in axes[k : k + taken]:
+                if not isinstance(axis, int):
+                    items[number] = _position(axis, item)
+            if _is_traced_mask(item):
+                check_mask(item, base.shape, k)
+        k += taken
+    return base, items, [*kept, *axes[k:]], places
+
+
+def _item(item: Any) -> Any:
+    if not isinstance(item, Ragged):
+        return read_item(item)
+    if item.dtype.kind == "b":
+        raise refusal("use as a mask")
+    return item
+
+
+def _position(axis: Span | Mask, item: Any) -> Any:
+    if not is_integer(item):
+        raise refusal("indexing with an array or a mask", "Index the whole array, or choose with np.where(mask, a, b).")
+    index, length = as_integer(item), axis.length()
+    index = np.where(index < 0, index + length, index)
+    text = "an index is out of bounds for an axis whose length is traced"
+    return axis.position(require((index >= 0) & (index < length), index, IndexError, text))
+
+
+def _is_same_view(place: _Place, value: Any) -> bool:
+    if not isinstance(value, Tensor | Ragged) or place.by == "mask":
+        return False
+    ours, (theirs, axes) = place.selected, parts(value)
+    if theirs._storage is not ours._storage or theirs._detached != ours._detached or ours._read_only:
+        return False
+    return _address(theirs) == _address(ours) and all(map(are_same, axes, place.axes))
+
+
+def _address(view: Tensor) -> object:
+    picks = view._selection.picks if view._selection else ()
+    return view._layout, [(pick.stride, fingerprint(pick.position)) for pick in picks]
