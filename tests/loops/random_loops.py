@@ -30,6 +30,8 @@ class Program:
 class _Writer:
     def __init__(self, rng):
         self.rng = rng
+        #: Copies of vectors as they were when a construct began. Its body closes over what it starts from.
+        self.earlier = []
         self.lines = []
         self.depth = 0
         self.names = 0
@@ -73,7 +75,7 @@ class _Writer:
 
     def vector(self, depth=2):
         if depth == 0 or self.rng.random() < 0.3:
-            name = self.one_of(*VECTORS, *VECTORS, "x", "y")
+            name = self.one_of(*VECTORS, *VECTORS, *self.earlier * 2, "x", "y")
             others = f"{name}[::-1]", f"{name}[picks]", f"np.roll({name}, 2)", f"np.tanh(m @ {name})"
             return self.one_of(name, name, name, name, f"m[{self.index()}]", *others)
         return self.combined(self.vector(depth - 1), self.rng.choice([self.vector, self.scalar])(depth - 1))
@@ -146,6 +148,10 @@ class _Writer:
     def construct(self, available):
         owned = self.rng.sample(available, self.rng.randint(1, min(5, len(available))))
         state, i = ", ".join(owned) + ",", f"i{self.depth}"
+        outside = self.earlier
+        self.earlier = outside + [f"{name}{self.depth}" for name in owned if name in VECTORS]
+        for name in self.earlier[len(outside) :]:
+            self.say(f"{name} = {name[0]}.copy()")
         unpack, recompute = f"{state} = carry", f"checkpoint={self.rng.random() < 0.2}"
         match self.one_of("fori", "fori", "fori", "scan", "scan", "while", "while", "cond", "cond", "checkpoint"):
             case "fori":
@@ -173,3 +179,4 @@ class _Writer:
                 self.say(f"{state} = nt.cond({self.condition()}, {yes}, {no}, {state})")
             case "checkpoint":
                 self.say(f"{state} = nt.checkpoint({self.function(state, owned)})({state})")
+        self.earlier = outside

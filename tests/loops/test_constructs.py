@@ -190,6 +190,8 @@ def test_a_body_may_write_its_carry_but_init_never_changes(mode):
 @MODES
 def test_one_array_as_two_carries_and_a_closure(mode):
     def f(control, x):
+        x = np.sin(x)  # unlike an argument, a temporary may be overwritten
+
         def step(i, carry):
             p, q = carry
             p[i] = q[i - 1] * x[i - 1]

@@ -209,8 +209,9 @@ class _Lowering:
     def _loop(self, node: Node, op: Loop) -> None:
         values, split = self.values, 1 + op.carried
         trips, counter = values.copy(node.inputs[0]), Buffer(INT64, ())
-        invariants = [values.homes.get(x) or values.copy(x) for x in node.inputs[split:]]
         state = [self._overwritable(node.inputs[k], node.inputs[1:k] + node.inputs[k + 1 :]) for k in range(1, split)]
+        # Only now are their homes settled: a carry may have taken over the buffer that one lived in.
+        invariants = [values.homes.get(x) or values.copy(x) for x in node.inputs[split:]]
         known = len(self._constants)
         body = _Lowering(op.region, [counter, *state, *invariants], [counter, *invariants], self._constants).values
         invariants += list(self._constants)[known:]  # the body's constants are filled outside it too
