@@ -1,7 +1,7 @@
 """How a reverse loop gets the values of the forward iteration that it is undoing.
 
 In order of preference, a value is:
-- computed again, if it depends only on invariants and the counter;
+- computed again, if it depends only on invariants and the counter, and is no inner loop's result;
 - restored, if it is an array that the iteration overwrites in small part: the reverse loop carries
   it, and only the overwritten elements are logged. The reverse of an inner loop undoes that loop's writes;
 - computed again, if that is cheap and what it is computed from is no larger;
@@ -9,8 +9,9 @@ In order of preference, a value is:
 """
 
 import math
+from collections.abc import Collection
 
-from numtape.ir import Input, Node, Result, Shape, Type, emit
+from numtape.ir import UNBOUNDED, Input, Node, Result, Shape, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Write
 from numtape.ops.linear import Copy
@@ -126,12 +127,21 @@ class Memory:
         rewound = {inner.inputs[1 + number]: None for inner, numbers in self.rewound.items() for number in numbers}
         for node in loop.region.nodes:
             merged = {source: None for operand in node.inputs for source in sources[operand]}
-            op = node.op
-            is_cheap = not isinstance(op, Elementwise) or op.cost(*(x.dtype for x in node.inputs)) <= _CHEAP
-            is_smaller = sum(source.size for source in merged) <= node.size
-            again = not merged or (isinstance(op, Pointwise | Concatenate) and is_cheap and is_smaller)
-            sources[node] = merged if again and node not in rewound else {node: None}
+            again = node not in rewound and _is_computed_again(node, merged)
+            sources[node] = merged if again else {node: None}
         return sources
+
+
+def _is_computed_again(node: Node, sources: Collection[Node]) -> bool:
+    op = node.op
+    # No log could hold another of unbounded length. Only for such a result does an inner loop run twice.
+    if isinstance(op, Loop) or UNBOUNDED in node.shape:
+        return True
+    if isinstance(op, Result):
+        return False
+    is_cheap = not isinstance(op, Elementwise) or op.cost(*(x.dtype for x in node.inputs)) <= _CHEAP
+    is_smaller = sum(source.size for source in sources) <= node.size
+    return not sources or (isinstance(op, Pointwise | Concatenate) and is_cheap and is_smaller)
 
 
 def _small_changes(loop: Loop, number: int) -> list[Node] | None:
