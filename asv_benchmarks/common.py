@@ -1,6 +1,8 @@
 """What the benchmarks share."""
 
 import timeit
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -23,6 +25,18 @@ def gradient_call(function, args, mode, argnums=0):
 def workload_call(name, mode):
     function, make_args, argnums = WORKLOADS[name]
     return gradient_call(function, make_args(np.random.default_rng(0)), mode, argnums)
+
+
+def peak_bytes(call):
+    """The most memory that a call holds at once. A new thread has no workspace left from an earlier call."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(int).result()
+        tracemalloc.start()
+        try:
+            thread.submit(call).result()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
 
 
 def best_seconds(statement, names=None):
