@@ -119,7 +119,7 @@ def agree(mode, f, *args):
 @pytest.mark.parametrize("checkpoint", [False, True])
 def test_traced_bounds(mode, checkpoint):
     def f(control, x, lower, upper):
-        return np.sum(control.fori_loop(lower, upper, lambda i, c: np.sin(c * i), x, checkpoint))
+        return np.sum(control.fori_loop(lower, upper, lambda i, c: c + np.sin(c + i) / 4, x, checkpoint))
 
     for bounds in ((2, 13), (-3, 1), (4, 4), (5, 2)):
         agree(mode, f, X, *map(np.array, bounds))

@@ -122,6 +122,20 @@ def test_an_array_that_is_read_whole_is_restored_through_inner_loops(is_differen
     assert_close(nt.jit(compiled)(*args), unrolled(*args))
 
 
+@pytest.mark.parametrize("shape", [(400,), (20, 20)])
+def test_what_is_computed_from_a_whole_restored_array_is_not_kept(shape):
+    def relax(i, u):
+        u.reshape(-1)[i] = np.sin(np.sum(np.tanh(u) * u[::-1]) / 400)
+        return u
+
+    def sweep(control, u):
+        return control.fori_loop(0, STEPS, relax, u)
+
+    u = np.random.default_rng(0).normal(size=shape)
+    assert logged_elements(nt.trace(gradient(sweep), u)) <= 3 * STEPS
+    assert_close(nt.jit(gradient(sweep))(u), gradient(sweep, plain)(u))
+
+
 def test_the_logs_of_a_blocked_loop_are_as_long_as_its_steps():
     def blocked(u):
         return np.sum(nt.fori_loop(0, 100, lambda i, u: nt.fori_loop(4 * i + 1, 4 * (i + 1), update, u), u))

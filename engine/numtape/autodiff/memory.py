@@ -4,17 +4,17 @@ In order of preference, a value is:
 - computed again, if it depends only on invariants and the counter, and is no inner loop's result;
 - restored, if it is an array that the iteration overwrites in small part: the reverse loop carries
   it, and only the overwritten elements are logged. The reverse of an inner loop undoes that loop's writes;
-- computed again, if that is cheap and what it is computed from is no larger;
+- computed again, if what it is computed from is no larger, and either that is restored or the op is cheap;
 - logged.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Container
 
 from numtape.ir import UNBOUNDED, Input, Node, Result, Shape, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Write
-from numtape.ops.linear import Copy
+from numtape.ops.linear import Copy, Reshape
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input, input_like
 from numtape.ops.primitive import Pointwise
 from numtape.ops.window import Window
@@ -48,7 +48,7 @@ class Memory:
         self.restored: dict[Node, Node] = {}
         #: For each write that can be undone, a read of the elements that it overwrites.
         self.overwritten: dict[Node, Node] = {}
-        #: The write or copy that follows each version of a restored array.
+        #: The write, copy or reshape that follows each version of a restored array.
         self._undone_by: dict[Node, Node] = {}
         #: For each inner loop, the numbers of the carries that only its reverse can restore.
         self.rewound: dict[Node, list[int]] = {}
@@ -93,7 +93,7 @@ class Memory:
         if write := self._undone_by.get(node):
             after, *shifts = map(self._values.__getitem__, self._needs(node))
             if not isinstance(write.op, Write):
-                return after
+                return after if after.shape == node.shape else Reshape(node.shape)(after)
             return Update(write.op.window)(after, self._logged(self.overwritten[write]), *shifts)
         if node in self._sources[node]:
             return self._logged(node)
@@ -127,12 +127,12 @@ class Memory:
         rewound = {inner.inputs[1 + number]: None for inner, numbers in self.rewound.items() for number in numbers}
         for node in loop.region.nodes:
             merged = {source: None for operand in node.inputs for source in sources[operand]}
-            again = node not in rewound and _is_computed_again(node, merged)
+            again = node not in rewound and _is_computed_again(node, merged, self.restored)
             sources[node] = merged if again else {node: None}
         return sources
 
 
-def _is_computed_again(node: Node, sources: Collection[Node]) -> bool:
+def _is_computed_again(node: Node, sources: Collection[Node], restored: Container[Node]) -> bool:
     op = node.op
     # No log could hold another of unbounded length. Only for such a result does an inner loop run twice.
     if isinstance(op, Loop) or UNBOUNDED in node.shape:
@@ -140,14 +140,15 @@ def _is_computed_again(node: Node, sources: Collection[Node]) -> bool:
     if isinstance(op, Result):
         return False
     is_cheap = not isinstance(op, Elementwise) or op.cost(*(x.dtype for x in node.inputs)) <= _CHEAP
+    is_cheap |= all(source in restored for source in sources)  # logging it would undo what restoring saves
     is_smaller = sum(source.size for source in sources) <= node.size
     return not sources or (isinstance(op, Pointwise | Concatenate) and is_cheap and is_smaller)
 
 
 def _small_changes(loop: Loop, number: int) -> list[Node] | None:
-    """The writes, copies and results of inner loops that lead to a carry's next value, if they keep most of it."""
+    """The nodes that turn a carry into its next value, inner loops' results included, if they keep most of it."""
     changes, written, node = [], 0, loop.region.outputs[number]
-    while isinstance(op := node.op, Write | Copy | Result):
+    while isinstance(op := node.op, Write | Copy | Reshape | Result):
         changes.append(node)
         node = node.inputs[0]
         if isinstance(op, Write):
