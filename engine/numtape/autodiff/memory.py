@@ -36,7 +36,7 @@ class Memory:
         self._loop = loop
         self._capacity = capacity
         most = loop.most_trips
-        self.trips = Node(Input(None if most is None else (0, most)), (), INDEX)
+        self.trips = Node(Input(None if most is None else (0, most), is_bookkeeping=True), (), INDEX)
         self._values = {node: node for node in loop.invariants}
         self._values[loop.counter] = self.trips - 1 - counter
         #: The log of each logged value.

@@ -68,7 +68,9 @@ class _Body:
         self.region = Graph(inputs, builder.nodes, [*compress(outputs, varying), *outputs[loop.carried :]])
 
     def _steady(self, inner: Node, outer: Node) -> Node:
-        if (value := fill_value(outer)) is not None:
+        # Folding a count of trips into the body would make its kernels differ for every count.
+        is_count = known(inner).is_bookkeeping and inner.shape == ()
+        if not is_count and (value := fill_value(outer)) is not None:
             return full(outer.type, value)
         if outer not in self.invariants:
             self.invariants[outer] = Node(Input(bounds(outer), known(inner).is_bookkeeping), (), outer.type)

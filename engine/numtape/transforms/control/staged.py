@@ -13,7 +13,7 @@ from numtape.ops import arithmetic, rounding
 from numtape.ops.bounds import bounds
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.indexing import Update
-from numtape.ops.loop import INDEX, Blank, Loop, counter_input, input_like, known
+from numtape.ops.loop import INDEX, Blank, Loop, bookkeeping_input, counter_input, known
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply, duplicate, replay
 from numtape.tape.selection import index_cell
@@ -131,7 +131,7 @@ def _in_chunks(loop: Loop, operands: list[Node]) -> list[Node]:
     region = Graph([step, *loop.carries, start, *loop.invariants], builder.nodes, outputs)
     inner = replace(loop, region=region, recomputes=True)
 
-    chunk, total, each = counter_input(chunks), input_like(trips), input_like(length)
+    chunk, total, each = counter_input(chunks), bookkeeping_input(INDEX), bookkeeping_input(INDEX)
     with Builder() as builder:
         outputs = inner.results(
             arithmetic.minimum(each, total - chunk * each), *loop.carries, chunk * each, *loop.invariants
