@@ -39,3 +39,10 @@ def test_an_index_out_of_range(name, bad):
     index[-1] = bad
     with pytest.raises(IndexError, match=f"index {bad} is out of bounds"):
         compiled(x, index)
+
+
+def test_an_ignored_index_into_a_reversed_view():
+    f = nt.jit(lambda x, i: np.ones_like(x)[::-1][i])
+    assert f(np.zeros(7), np.array(2)) == 1
+    with pytest.raises(IndexError, match="index 7 is out of bounds"):
+        f(np.zeros(7), np.array(7))

@@ -67,7 +67,7 @@ def checking(indices: Sequence[Expr], value: Expr, *others: Expr) -> Expr:
     """
     for index in indices:
         if Index.of(index).shift is not None and index not in scalar.walk([value, *others]):
-            value = scalar.require(index >= 0, value)
+            value = scalar.require(index > -(2**62), value)  # always so; a reversed view makes it negative
     return value
 
 
