@@ -4,7 +4,7 @@ In order of preference, a value is:
 - computed again, if it depends only on invariants and the counter;
 - restored, if it is an array that the iteration overwrites in small part: the reverse loop carries
   it, and only the overwritten elements are logged. The reverse of an inner loop undoes that loop's writes;
-- computed again, if that is cheap and what it is computed from is no larger;
+- computed again, if that is cheap and what it is computed from takes no more to keep;
 - logged.
 """
 
@@ -20,6 +20,9 @@ from numtape.ops.window import Window
 
 #: The most that one op may cost, in simple instructions, to be computed again from logged values.
 _CHEAP = 4
+
+#: A read of fewer elements than this is simply logged, which spares the reverse loop from carrying the array.
+_RESTORING = 8
 
 
 def entry_window(shape: Shape) -> Window:
@@ -51,6 +54,8 @@ class Memory:
         self._undone_by: dict[Node, Node] = {}
         #: For each inner loop, the numbers of the carries that only its reverse can restore.
         self.rewound: dict[Node, list[int]] = {}
+        #: What it takes to have each version of a restored array, in logged elements.
+        self._prices: dict[Node, int] = {}
         self._find_restorable()
         self._sources = self._find_sources()
 
@@ -108,6 +113,8 @@ class Memory:
             if (changes := _small_changes(self._loop, number)) is None:
                 continue
             self._values[self._loop.region.outputs[number]] = self.restored[carry] = input_like(carry)
+            written = sum(math.prod(x.op.window.shape) for x in changes if isinstance(x.op, Write))
+            self._prices |= dict.fromkeys([carry, *changes], min(_RESTORING + 2 * written, carry.size))
             for change in changes:
                 op, (base, *others) = change.op, change.inputs
                 if isinstance(op, Result):
@@ -128,7 +135,7 @@ class Memory:
             merged = {source: None for operand in node.inputs for source in sources[operand]}
             op = node.op
             is_cheap = not isinstance(op, Elementwise) or op.cost(*(x.dtype for x in node.inputs)) <= _CHEAP
-            is_smaller = sum(source.size for source in merged) <= node.size
+            is_smaller = sum(self._prices.get(source, source.size) for source in merged) <= node.size
             again = not merged or (isinstance(op, Pointwise | Concatenate) and is_cheap and is_smaller)
             sources[node] = merged if again and node not in rewound else {node: None}
         return sources

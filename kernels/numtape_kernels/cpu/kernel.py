@@ -48,6 +48,8 @@ class Write(NamedTuple):
     shift: Expr | None
     value: Expr
     combine: Combine | None
+    #: The load of the target, if the nest has one.
+    keeps: Expr | None
 
 
 class Kernel(NamedTuple):
@@ -161,7 +163,13 @@ def describe(nest: Nest, vector_axis: int, rows: Rows | None, generic: bool) -> 
 
     flat = scalar.rewrite(nest.roots, flatten)
     writes = tuple(
-        Write(stream, target.with_shifts(flat[s] for s in target.shifts).flat().shift, flat[value], combine)
+        Write(
+            stream,
+            target.with_shifts(flat[s] for s in target.shifts).flat().shift,
+            flat[value],
+            combine,
+            flat.get(target.load()),
+        )
         for stream, (target, value, combine) in zip(streams[len(sources) :], nest.stores, strict=True)
     )
     longest = None if generic and loops[vector_loop].axes else loops[vector_loop].extent
@@ -187,7 +195,11 @@ def expanded(kernel: Kernel) -> Kernel:
 
     new = scalar.rewrite(roots_of(kernel), expand)
     writes = tuple(
-        write._replace(value=new[write.value], shift=None if write.shift is None else new[write.shift])
+        write._replace(
+            value=new[write.value],
+            shift=None if write.shift is None else new[write.shift],
+            keeps=None if write.keeps is None else new[write.keeps],
+        )
         for write in kernel.writes
     )
     return kernel._replace(writes=writes)

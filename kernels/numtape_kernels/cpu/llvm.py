@@ -56,6 +56,9 @@ class Value:
     def min(self, other: Int) -> Value:
         return self.function.select(self < other, self, Value(self.function, self.type, _name(other)))
 
+    def max(self, other: Int) -> Value:
+        return self.function.select(self > other, self, Value(self.function, self.type, _name(other)))
+
     # What follows is for pointers.
 
     def at(self, position: Int, element: str = "i64") -> Value:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from numtape_kernels import scalar
 from numtape_kernels.cpu import instructions as ins
-from numtape_kernels.cpu import vector_memory
+from numtape_kernels.cpu import trim, vector_memory
 from numtape_kernels.cpu.accumulator import BLOCK, Accumulator, CompensatedSum, neutral
 from numtape_kernels.cpu.kernel import Kernel, Passed, Stream, Write, expanded, roots_of
 from numtape_kernels.cpu.llvm import Function, Int, Module, Value, Variable
@@ -35,6 +35,7 @@ class _Writer:
     def __init__(self, function: Function, kernel: Kernel, argument: Callable[[Passed], Value]) -> None:
         self._function = function
         self._kernel = kernel
+        self._limits = trim.limits(kernel)
         self._depth = len(kernel.extents)
         # A level counts the loops that are open: level 0 lies outside them all.
         self._levels: dict[Expr, int] = {}
@@ -130,21 +131,38 @@ class _Writer:
             for accumulator in sums:
                 accumulator.end_block()
 
+        low, high = self._active_range(loop, extent)
+        first, last = low & -step, whole if high is extent else function.word(high).min(whole)
         if sums:
             length = int(BLOCK // self._terms(loop + 1)) * step
-            with function.range(0, whole, length) as start:
-                run(start, (start + length).min(whole))
+            with function.range(first, last, length) as start:
+                run(start, (start + length).min(last))
                 end_block()
         elif whole != 0:
-            run(0, whole)
+            run(first, last)
         count = extent & (step - 1)
         if step > 1 and count != 0:
-            with function.when(function.word(count) > 0):
+            with function.when(function.word(high) > whole):
                 numbers = ins.lane_numbers(function, step)
                 self._tail = Tail(count, ins.apply("lt", INT64, numbers, ins.spread(function.word(count), step)))
                 self._iteration(function.word(whole))
                 self._tail = None
         end_block()
+
+    def _active_range(self, loop: int, extent: Int) -> tuple[Int, Int]:
+        low: Int = 0
+        high = extent
+        for limit in self._limits:
+            if (
+                limit.loop == loop
+                and self._levels[limit.bound] <= loop
+                and ins.lanes_of(self._values[limit.bound]) == 1
+            ):
+                start = self._arguments[limit.position.start]
+                # Clamped before the subtraction, which could otherwise overflow.
+                edge = self._values[limit.bound].max(start).min(start + extent) - start
+                low, high = (edge.max(low), high) if limit.is_lower else (low, edge.min(high))
+        return low, high
 
     def _iteration(self, counter: Value) -> None:
         self._counters.append(counter)

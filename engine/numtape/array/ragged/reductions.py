@@ -46,6 +46,11 @@ def _extremum(a: Ragged, axis: Any, keepdims: bool, *, is_max: bool) -> Any:
     ]
     padding = _ends(a)[0 if is_max else 1]
     result = (np.max if is_max else np.min)(filled(Ragged(a.padded, axes), padding), axis, keepdims=keepdims)
+    if a.dtype.kind == "f":
+        # An infinite or NaN result ties with the padding. Scaling it returns the padding's shares of the gradient.
+        counted = np.sum(np.broadcast_to(valid(a.axes), a.padded.shape), axis, keepdims=keepdims)
+        scale = math.prod(a.padded.shape[k] for k in gone) / np.maximum(counted, 1)
+        result = result * np.where(result > padding if is_max else result < padding, 1, scale).astype(a.dtype)
     return _reduced(a, result, axis, keepdims)
 
 
