@@ -107,3 +107,11 @@ def test_masks_that_differ_raise_when_the_code_runs(f):
 def test_the_rest_gives_the_remedy(f):
     with pytest.raises(nt.UnsupportedError, match=r"test_masks.py(.|\n)*np.where\(mask, a, b\)"):
         nt.jit(f)(X.copy())
+
+
+def test_a_ufunc_through_detach_cuts_only_the_elements_that_it_selects():
+    w = nt.tensor(np.ones(3), requires_grad=True)
+    y = 2 * w
+    np.add(y.detach(), 1, out=y.detach(), where=np.array([True, False, False]))
+    y.sum().backward()
+    assert (y.tolist(), w.grad.tolist()) == ([3, 2, 2], [0, 2, 2])

@@ -164,9 +164,6 @@ def _call(
         # Elements that are not selected must raise no error or warning.
         operands = [x if as_tensor(x)._weak else np.where(where, x, as_tensor(x).dtype.type(1)) for x in operands]
     result = elementwise(ufunc, operands, None if dtype is None else supported(dtype), casting)
-    if where is not True:
-        if target is not None:
-            check_cast(result, target.dtype, casting)
-            result = result.astype(target.dtype, copy=False)
-        result = np.where(where, result, result.dtype.type(0) if target is None else target)
-    return result if target is None else deliver(result, target, casting, broadcasts=ufunc.signature is None)
+    if target is not None:
+        return deliver(result, target, casting, broadcasts=ufunc.signature is None, where=where)
+    return result if where is True else np.where(where, result, result.dtype.type(0))
