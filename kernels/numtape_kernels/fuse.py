@@ -52,7 +52,7 @@ def _meet_pointwise(first: Nest, second: Nest) -> bool:
     """Whether each point of `second` depends on the same point of `first` alone."""
     rank = len(first.extents)
     # A scattered store may need C order, which the other nest's best order would break.
-    if any(store.target.is_scattered for store in first.stores + second.stores):
+    if any(store.target.scattered_axes for store in first.stores + second.stores):
         return False
     for store in first.stores:
         if store.combine and store.target.buffer in second.reads:

@@ -113,10 +113,12 @@ class Access(NamedTuple):
         return sorted({axis for i in self.point for axis, _ in i.steps})
 
     @property
-    def is_scattered(self) -> bool:
-        """Whether a computed shift varies from point to point."""
-        sources = [expr for expr in scalar.walk(self.shifts) if expr.op in ("load", "position")]
-        return any(source.op == "position" or source.attr.axes for source in sources)
+    def scattered_axes(self) -> list[int]:
+        """The axes along which a computed shift varies."""
+        found: list[int] = []
+        for expr in scalar.walk(self.shifts):
+            found += expr.attr.axes if expr.op == "load" else dict(expr.attr.steps) if expr.op == "position" else []
+        return found
 
     def with_shifts(self, shifts: Iterable[Expr]) -> Access:
         new = iter(shifts)

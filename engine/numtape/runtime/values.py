@@ -147,7 +147,7 @@ def _axes_to_unroll(shape: Shape, nest: Nest) -> list[int]:
     """The tiny axes, such as x, y and z, that would keep a nest from vectorizing or from fusing."""
     rank, target = len(nest.extents), nest.stores[0].target
     runs_flat = all(len(access.axes) in (0, rank) for access in nest.accesses)
-    if runs_flat or target.is_scattered or nest.points < TINY * _MIN_POINTS_TO_UNROLL:
+    if runs_flat or target.scattered_axes or nest.points < TINY * _MIN_POINTS_TO_UNROLL:
         return []
     tiny, copies = [], 1
     for axis in reversed(range(len(shape))):

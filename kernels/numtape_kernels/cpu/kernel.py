@@ -17,8 +17,8 @@ from numtape_kernels.scalar import DType, Expr
 #: LLVM simplifies arithmetic on these, so they stay in the code.
 _STRUCTURAL_CONSTANTS = (0.0, 0.5, 1.0, 2.0)
 
-#: A loop this short can move inside the vector loop without leaving the cache.
-_SHORT_LOOP = 64
+#: Two loops with this many points in all can run in either order without leaving the cache.
+_CACHED_POINTS = 4096
 
 
 class Passed(NamedTuple):
@@ -210,7 +210,7 @@ def roots_of(kernel: Kernel) -> list[Expr]:
 
 
 def _keeps_order(nest: Nest) -> bool:
-    return any(store.target.is_scattered and not store.combine for store in nest.stores)
+    return any(store.target.scattered_axes and not store.combine for store in nest.stores)
 
 
 def _ordered(nest: Nest, loops: list[Loop], vector_axis: int) -> tuple[list[Loop], int]:
@@ -225,10 +225,12 @@ def _ordered(nest: Nest, loops: list[Loop], vector_axis: int) -> tuple[list[Loop
         return not any(loop.strides[-len(nest.stores) :])
 
     # A loop that only adds to the same elements goes innermost, so that the sums stay in registers,
-    # provided that the passes which this makes over the data are short or few.
+    # provided that the passes which this makes over the data are few or stay in the cache.
     is_narrow = vector.extent <= 2 * lanes_for(nest, None)
-    inner = [loop for loop in outer if (is_narrow or loop.extent <= _SHORT_LOOP) and all_reduce(loop)][-1:]
-    if all_reduce(vector) or any(store.target.is_scattered for store in nest.stores):
+    inner = [
+        loop for loop in outer if (is_narrow or loop.extent * vector.extent <= _CACHED_POINTS) and all_reduce(loop)
+    ][-1:]
+    if all_reduce(vector) or any(store.target.scattered_axes for store in nest.stores):
         inner = []
     outer = [loop for loop in outer if loop not in inner]
     return [*outer, vector, *inner], len(outer)

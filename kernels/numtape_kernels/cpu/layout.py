@@ -65,11 +65,13 @@ def _time(nest: Nest, axis: int) -> float:
     per_vector = nest.cost * (2.0 if lanes == lanes_for(nest, None) else 1.0)
     per_run = 4.0
     for access in nest.accesses:
-        if _is_strided(access, axis):
+        if axis in access.scattered_axes:
+            per_vector += 3 * lanes
+        elif _is_strided(access, axis):
             per_vector += 2 * lanes / (_reuse(access, nest) if _packable(access, nest) else 1)
     for store in nest.stores:
         if axis in store.target.axes:
-            per_run += 10 if extent % lanes else 0  # a masked store
+            per_run += 3 if extent % lanes else 0  # the tail, in pieces
         elif store.target.axes:
             per_run += 12  # folding the lanes
     return (math.ceil(extent / lanes) * per_vector + per_run) / extent

@@ -19,6 +19,9 @@ _SMALL_TARGET = 256
 _MANY_TERMS = 32
 _MANY_PRODUCT_TERMS = 512
 
+#: A larger product has rows enough of its own to share out.
+_LARGEST_PRODUCT_BYTES = 256 * 1024
+
 
 class ByRow(NamedTuple):
     """Row `r` of the nest touches only position `offset + r` along the buffer's `dim`."""
@@ -115,6 +118,8 @@ def _roles(nest: Nest, axis: int) -> dict[Buffer, Role] | None:
             return None
         terms = nest.points * len(combines) // buffer.size
         if buffer.size > _SMALL_TARGET and terms < (_MANY_PRODUCT_TERMS if nest.is_product else _MANY_TERMS):
+            return None
+        if nest.is_product and buffer.nbytes > _LARGEST_PRODUCT_BYTES:
             return None
         roles[buffer] = combines[0]
     return roles
