@@ -24,7 +24,12 @@ def pairwise(points):
     return np.sum(1 / np.sqrt(np.sum((points[:, None] - points) ** 2, axis=2) + 0.01))
 
 
+def wide(w, x):
+    return np.sum(np.tanh(x @ w))
+
+
 PROGRAMS = {
+    wide: lambda r: (r.normal(size=(600, 600)) / 25, r.normal(size=(512, 600))),
     network: lambda r: (r.normal(size=(50, 30)) / 8, r.normal(size=(2001, 50)), r.integers(30, size=2001)),
     grouped: lambda r: (r.normal(size=20), r.normal(size=200_001), r.integers(20, size=200_001)),
     pairwise: lambda r: (r.normal(size=(301, 3)).astype(np.float32),),
@@ -54,6 +59,10 @@ def moved(array, offset):
 def test_the_programs_have_tasks_to_share(program):
     f, args = program
     assert max(stage.tasks for stage in compile_function(f, *args).executable.stages) >= 8
+
+
+def test_one_of_the_programs_calls_blas(rng):
+    assert compile_function(nt.value_and_grad(wide), *PROGRAMS[wide](rng)).executable.table.uses_blas
 
 
 def test_any_number_of_threads(result_bytes, threads):

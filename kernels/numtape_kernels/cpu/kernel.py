@@ -20,6 +20,9 @@ _STRUCTURAL_CONSTANTS = (0.0, 0.5, 1.0, 2.0)
 #: Two loops with this many points in all can run in either order without leaving the cache.
 _CACHED_POINTS = 4096
 
+#: How many rows of an array the prefetcher can follow at once.
+_STREAMS = 16
+
 
 class Passed(NamedTuple):
     """Stands for the kernel's argument with this number."""
@@ -228,7 +231,9 @@ def _ordered(nest: Nest, loops: list[Loop], vector_axis: int) -> tuple[list[Loop
     # provided that the passes which this makes over the data are few or stay in the cache.
     is_narrow = vector.extent <= 2 * lanes_for(nest, None)
     inner = [
-        loop for loop in outer if (is_narrow or loop.extent * vector.extent <= _CACHED_POINTS) and all_reduce(loop)
+        loop
+        for loop in outer
+        if (is_narrow or loop.extent <= max(_STREAMS, _CACHED_POINTS // vector.extent)) and all_reduce(loop)
     ][-1:]
     if all_reduce(vector) or any(store.target.scattered_axes for store in nest.stores):
         inner = []
