@@ -4,12 +4,12 @@ In order of preference, a value is:
 - computed again, if it depends only on invariants and the counter, and is no inner loop's result;
 - restored, if it is an array that the iteration overwrites in small part: the reverse loop carries
   it, and only the overwritten elements are logged. The reverse of an inner loop undoes that loop's writes;
-- computed again, if what it is computed from is no larger, and either that is restored or the op is cheap;
+- computed again, if what it is computed from takes no more to keep, and is restored or the op is cheap;
 - logged.
 """
 
 import math
-from collections.abc import Collection, Container
+from collections.abc import Collection
 
 from numtape.ir import UNBOUNDED, Input, Node, Result, Shape, Type, emit
 from numtape.ops.elementwise import Elementwise
@@ -21,6 +21,9 @@ from numtape.ops.window import Window
 
 #: The most that one op may cost, in simple instructions, to be computed again from logged values.
 _CHEAP = 4
+
+#: A read of fewer elements than this is simply logged, which spares the reverse loop from carrying the array.
+_RESTORING = 8
 
 
 def entry_window(shape: Shape) -> Window:
@@ -52,6 +55,8 @@ class Memory:
         self._undone_by: dict[Node, Node] = {}
         #: For each inner loop, the numbers of the carries that only its reverse can restore.
         self.rewound: dict[Node, list[int]] = {}
+        #: What it takes to have each version of a restored array, in logged elements.
+        self._prices: dict[Node, int] = {}
         self._find_restorable()
         self._sources = self._find_sources()
 
@@ -109,6 +114,8 @@ class Memory:
             if (changes := _small_changes(self._loop, number)) is None:
                 continue
             self._values[self._loop.region.outputs[number]] = self.restored[carry] = input_like(carry)
+            written = sum(math.prod(x.op.window.shape) for x in changes if isinstance(x.op, Write))
+            self._prices |= dict.fromkeys([carry, *changes], min(_RESTORING + 2 * written, carry.size))
             for change in changes:
                 op, (base, *others) = change.op, change.inputs
                 if isinstance(op, Result):
@@ -127,12 +134,12 @@ class Memory:
         rewound = {inner.inputs[1 + number]: None for inner, numbers in self.rewound.items() for number in numbers}
         for node in loop.region.nodes:
             merged = {source: None for operand in node.inputs for source in sources[operand]}
-            again = node not in rewound and _is_computed_again(node, merged, self.restored)
+            again = node not in rewound and _is_computed_again(node, merged, self._prices)
             sources[node] = merged if again else {node: None}
         return sources
 
 
-def _is_computed_again(node: Node, sources: Collection[Node], restored: Container[Node]) -> bool:
+def _is_computed_again(node: Node, sources: Collection[Node], prices: dict[Node, int]) -> bool:
     op = node.op
     # No log could hold another of unbounded length. Only for such a result does an inner loop run twice.
     if isinstance(op, Loop) or UNBOUNDED in node.shape:
@@ -140,8 +147,8 @@ def _is_computed_again(node: Node, sources: Collection[Node], restored: Containe
     if isinstance(op, Result):
         return False
     is_cheap = not isinstance(op, Elementwise) or op.cost(*(x.dtype for x in node.inputs)) <= _CHEAP
-    is_cheap |= all(source in restored for source in sources)  # logging it would undo what restoring saves
-    is_smaller = sum(source.size for source in sources) <= node.size
+    is_cheap |= all(source in prices for source in sources)  # logging it would undo what restoring saves
+    is_smaller = sum(prices.get(source, source.size) for source in sources) <= node.size
     return not sources or (isinstance(op, Pointwise | Concatenate) and is_cheap and is_smaller)
 
 

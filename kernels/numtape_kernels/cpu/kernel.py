@@ -17,8 +17,11 @@ from numtape_kernels.scalar import DType, Expr
 #: LLVM simplifies arithmetic on these, so they stay in the code.
 _STRUCTURAL_CONSTANTS = (0.0, 0.5, 1.0, 2.0)
 
-#: A loop this short can move inside the vector loop without leaving the cache.
-_SHORT_LOOP = 64
+#: Two loops with this many points in all can run in either order without leaving the cache.
+_CACHED_POINTS = 4096
+
+#: How many rows of an array the prefetcher can follow at once.
+_STREAMS = 16
 
 
 class Passed(NamedTuple):
@@ -48,6 +51,8 @@ class Write(NamedTuple):
     shift: Expr | None
     value: Expr
     combine: Combine | None
+    #: The load of the target, if the nest has one.
+    keeps: Expr | None
 
 
 class Kernel(NamedTuple):
@@ -161,7 +166,13 @@ def describe(nest: Nest, vector_axis: int, rows: Rows | None, generic: bool) -> 
 
     flat = scalar.rewrite(nest.roots, flatten)
     writes = tuple(
-        Write(stream, target.with_shifts(flat[s] for s in target.shifts).flat().shift, flat[value], combine)
+        Write(
+            stream,
+            target.with_shifts(flat[s] for s in target.shifts).flat().shift,
+            flat[value],
+            combine,
+            flat.get(target.load()),
+        )
         for stream, (target, value, combine) in zip(streams[len(sources) :], nest.stores, strict=True)
     )
     longest = None if generic and loops[vector_loop].axes else loops[vector_loop].extent
@@ -187,7 +198,11 @@ def expanded(kernel: Kernel) -> Kernel:
 
     new = scalar.rewrite(roots_of(kernel), expand)
     writes = tuple(
-        write._replace(value=new[write.value], shift=None if write.shift is None else new[write.shift])
+        write._replace(
+            value=new[write.value],
+            shift=None if write.shift is None else new[write.shift],
+            keeps=None if write.keeps is None else new[write.keeps],
+        )
         for write in kernel.writes
     )
     return kernel._replace(writes=writes)
@@ -198,7 +213,7 @@ def roots_of(kernel: Kernel) -> list[Expr]:
 
 
 def _keeps_order(nest: Nest) -> bool:
-    return any(store.target.is_scattered and not store.combine for store in nest.stores)
+    return any(store.target.scattered_axes and not store.combine for store in nest.stores)
 
 
 def _ordered(nest: Nest, loops: list[Loop], vector_axis: int) -> tuple[list[Loop], int]:
@@ -213,10 +228,14 @@ def _ordered(nest: Nest, loops: list[Loop], vector_axis: int) -> tuple[list[Loop
         return not any(loop.strides[-len(nest.stores) :])
 
     # A loop that only adds to the same elements goes innermost, so that the sums stay in registers,
-    # provided that the passes which this makes over the data are short or few.
+    # provided that the passes which this makes over the data are few or stay in the cache.
     is_narrow = vector.extent <= 2 * lanes_for(nest, None)
-    inner = [loop for loop in outer if (is_narrow or loop.extent <= _SHORT_LOOP) and all_reduce(loop)][-1:]
-    if all_reduce(vector) or any(store.target.is_scattered for store in nest.stores):
+    inner = [
+        loop
+        for loop in outer
+        if (is_narrow or loop.extent <= max(_STREAMS, _CACHED_POINTS // vector.extent)) and all_reduce(loop)
+    ][-1:]
+    if all_reduce(vector) or any(store.target.scattered_axes for store in nest.stores):
         inner = []
     outer = [loop for loop in outer if loop not in inner]
     return [*outer, vector, *inner], len(outer)
