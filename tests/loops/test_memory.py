@@ -143,6 +143,21 @@ def test_the_logs_of_a_blocked_loop_are_as_long_as_its_steps():
     assert logged_elements(nt.trace(nt.grad(blocked), np.ones(500))) <= 4 * 300
 
 
+def test_a_part_that_is_read_before_an_inner_loop_and_used_after_it():
+    def sweep(control, u):
+        def step(i, u):
+            part = u[:20].copy()
+            u = control.fori_loop(i, i + 2, update, u)
+            u[i] = np.sin(part @ part)
+            return u
+
+        return control.fori_loop(0, STEPS, step, u)
+
+    u = np.random.default_rng(0).normal(size=5000) / 4
+    assert logged_elements(nt.trace(gradient(sweep), u)) <= 30 * STEPS
+    assert_close(nt.jit(gradient(sweep))(u), gradient(sweep, plain)(u))
+
+
 def test_an_array_that_is_used_after_an_inner_loop_has_overwritten_it():
     def f(control, u):
         def step(i, carry):
@@ -183,6 +198,14 @@ def test_checkpointing_keeps_about_the_root_of_the_steps(root):
     assert logged_elements(nt.trace(swing(root**2, True), x)) == 2 * root * x.size
     assert workspace_bytes(swing(root**2, True), x) < (2 * root + 10) * x.nbytes
     assert_close(nt.jit(swing(root**2, True))(x), nt.jit(swing(root**2, False))(x))
+
+
+def test_a_checkpointed_scan_does_not_keep_its_ys_again():
+    def f(xs):
+        return np.sum(nt.scan(lambda c, x: (np.sin(c * x), c), xs[0], xs, checkpoint=True)[1] ** 2)
+
+    xs = np.ones((400, 10))
+    assert logged_elements(nt.trace(nt.grad(f), xs)) <= xs.size + 2 * 20 * 10
 
 
 def test_checkpointing_costs_one_more_forward_pass():

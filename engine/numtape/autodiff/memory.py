@@ -115,7 +115,11 @@ class Memory:
                 continue
             self._values[self._loop.region.outputs[number]] = self.restored[carry] = input_like(carry)
             written = sum(math.prod(x.op.window.shape) for x in changes if isinstance(x.op, Write))
-            self._prices |= dict.fromkeys([carry, *changes], min(_RESTORING + 2 * written, carry.size))
+            price = min(_RESTORING + 2 * written, carry.size)
+            for version in (*changes, carry):
+                self._prices[version] = price
+                if isinstance(version.op, Result):
+                    price = carry.size  # an earlier one is logged whole if it is needed before that loop's reverse
             for change in changes:
                 op, (base, *others) = change.op, change.inputs
                 if isinstance(op, Result):
