@@ -12,7 +12,7 @@ from loop_tools import assert_close, interpret, run_poisoned
 from random_loops import Program
 
 import numtape as nt
-from numtape_kernels.cpu import inline
+from numtape_kernels.cpu import inline, tile
 
 SEEDS = range(*map(int, os.environ.get("NUMTAPE_LOOP_SEEDS", "0:12").split(":")))
 
@@ -52,6 +52,9 @@ def check(transform, program, compiles=True):
 def test_every_way_agrees(seed, monkeypatch):
     if seed % 4 == 3:
         monkeypatch.setattr(inline, "_MAX_CALLS", 3)  # outer loops are replayed from the table
+    if seed % 4 == 1:
+        monkeypatch.setattr(tile, "_TASK_WORK", 20)  # these small arrays are cut into tasks and tiles
+        monkeypatch.setattr(tile, "_TILE_BYTES", 128)
     program = Program(seed)
     print(program.source)
     f, inputs = program.function(nt), program.inputs
