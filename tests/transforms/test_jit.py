@@ -258,3 +258,15 @@ def test_trace_runs_nothing():
     x = np.ones(3)
     assert nt.trace(step, x, {"count": np.array(0)}).count("add_at") == 1
     assert x.tolist() == [1, 1, 1]
+
+
+def test_repeated_calls_follow_every_leaf_of_the_arguments():
+    def f(params, scale, *, power=1, shift=0.0):
+        return scale * params["w"][0] ** power + shift
+
+    compiled, w = nt.jit(f), np.arange(1, 5, dtype=np.float32)
+    calls = [(2.0, {}), (3.0, {}), (np.float64(3), {}), (3, {}), (True, {}), (2.0, {"power": 2}), (2.0, {"shift": 2.0})]
+    for array in (w, w[::-1], w.astype(">f4"), w, w.astype(">f4")):
+        for scale, options in calls * 2:
+            found, expected = (g({"w": [array]}, scale, **options) for g in (compiled, f))
+            np.testing.assert_array_equal(found, expected, strict=True)

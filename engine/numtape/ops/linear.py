@@ -145,7 +145,14 @@ class BroadcastTo(Linear, View):
         return Type(self.shape, operands[0].dtype)
 
     def evaluate(self, *operands: Array) -> Array:
-        return np.broadcast_to(operands[0], self.shape)
+        source = np.asarray(operands[0])
+        if not (source.flags.c_contiguous and source.size):
+            return np.broadcast_to(source, self.shape)
+        # The same view, without the iterator that makes `np.broadcast_to` slow.
+        strides = [0 if n == 1 else stride for n, stride in zip(source.shape, source.strides, strict=True)]
+        view = np.ndarray(self.shape, source.dtype, source, 0, [0] * (len(self.shape) - source.ndim) + strides)
+        view.flags.writeable = False
+        return view
 
     def element(self, point: Point, *operands: Source) -> Expr:
         return operands[0].broadcast(point)

@@ -35,6 +35,7 @@ class Window(NamedTuple):
         return Window(shape, (0,) * rank if starts is None else tuple(starts), steps)
 
     @property
+    @functools.lru_cache(maxsize=4096)  # noqa: B019 (a window is a few integers)
     def may_repeat(self) -> bool:
         """Whether, shifts aside, two elements may be one. False if each axis moves a source axis by itself."""
         moving = [step for step, n in zip(self.steps, self.shape, strict=True) if n > 1]

@@ -30,11 +30,12 @@ def apply(op: Op, *operands: Cell, in_place: bool = False) -> Cell:
         if staging.meets_backward and not context.grad_enabled:
             raise unsupported(f"no_grad inside a function that {staging.name} traces", "Use nt.stop_gradient.")
         operands = tuple(map(staging.current, operands))
-    types = tuple([cell.type for cell in operands])
-    data = [cell.data for cell in operands]
+    data, kinds = [], []
     scopes: tuple[Scope, ...] = ()
     is_staged = False
     for cell in operands:
+        data.append(cell.data)
+        kinds.append(cell.type)
         if cell.node is not None:
             if cell.data is None:
                 is_staged = True
@@ -42,6 +43,7 @@ def apply(op: Op, *operands: Cell, in_place: bool = False) -> Cell:
                     raise leak_error(cell)
             if cell.node.scopes is not scopes:
                 scopes = _union(scopes, cell.node.scopes) if scopes else cell.node.scopes
+    types = tuple(kinds)
     try:
         step = step_for(op, types)
         run = op.evaluate_in_place if in_place and isinstance(op, Write) else step.run
@@ -117,7 +119,7 @@ def _save(
 
 
 def _meet(first: tuple[Scope, ...], second: tuple[Scope, ...]) -> bool:
-    return first is second or any(scope in second for scope in first)
+    return first is second or first == second or any(scope in second for scope in first)
 
 
 def track(cell: Cell, scope: Differentiation) -> Cell:

@@ -19,10 +19,11 @@ from numtape.tape.cell import Cell
 from numtape.tape.scopes import BACKWARD, context, open_scopes
 from numtape.tape.staging import leak_error
 from numtape.transforms.boundary import is_array, overlaps
-from numtape.transforms.structure import flatten
+from numtape.transforms.structure import Structure, flatten
 from numtape.transforms.tracing import Computed, Trace, static
 
 _SIGNATURES_KEPT = 256
+_PLAIN_INPUTS = (np.ndarray, float, np.float64, np.float32, np.int64)
 
 
 def jit(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,7 +43,7 @@ class _Jitted:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._programs: dict[Hashable, _Program] = {}
-        #: A short cut, for calls whose arguments are all arrays that native code can take as they are.
+        #: A short cut, for calls whose inputs native code can take as they are.
         self._direct: dict[Hashable, Callable[..., Any]] = {}
         self._lock = threading.Lock()
 
@@ -52,12 +53,25 @@ class _Jitted:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.transforms:
             return self._uncompiled(args, kwargs)
-        key = tuple([(x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in args])
-        is_usual = not kwargs and context.policy is None
-        if is_usual and (direct := self._direct.get(key)) is not None:
+        is_usual = context.policy is None
+        key: Any = tuple([(x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in args])
+        if is_usual and not kwargs and (direct := self._direct.get(key)) is not None:
             return direct(*args)
 
         leaves, structure = flatten((args, kwargs))
+        if kwargs or None in key:
+            key = (structure, *map(_plain_key, leaves))
+            if is_usual and (direct := self._direct.get(key)) is not None:
+                return direct(*[np.asarray(leaf) for leaf in leaves if type(leaf) in _PLAIN_INPUTS])
+        result, direct = self._dispatch(args, kwargs, leaves, structure)
+        if direct is not None and is_usual and None not in key:
+            self._remember(self._direct, key, direct)
+        return result
+
+    def _dispatch(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any], structure: Structure
+    ) -> tuple[Any, Callable[..., Any] | None]:
+        """The result for any arguments, and a short cut for others like them if there is one."""
         arrays: list[Array] = []
         signature: list[Any] = [structure, context.policy]
         for leaf in leaves:
@@ -66,7 +80,7 @@ class _Jitted:
                 continue
             tensor = as_tensor(leaf)
             if open_scopes(cell := tensor._cell()):
-                return self._uncompiled(args, kwargs)
+                return self._uncompiled(args, kwargs), None
             arrays.append(_data(cell))
             signature.append((type(leaf), cell.type, arrays[-1].strides, tensor._layout.strides, tensor._weak))
 
@@ -75,11 +89,9 @@ class _Jitted:
             program = _Program(Trace("jit", self._function, leaves, structure))
             self._remember(self._programs, tuple(signature), program)
         if not program.can_run(leaves):
-            return self._uncompiled(args, kwargs)
-        result = program.run(leaves, arrays)
-        if is_usual and None not in key and program.is_pure and all(map(_is_same_array, args, arrays)):
-            self._remember(self._direct, key, program.direct(arrays))
-        return result
+            return self._uncompiled(args, kwargs), None
+        is_direct = program.is_pure and all(map(_is_same_array, filter(is_array, leaves), arrays))
+        return program.run(leaves, arrays), program.direct(arrays) if is_direct else None
 
     def _uncompiled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The results are copies here too, so that later writes do the same with or without a transform around."""
@@ -93,6 +105,14 @@ class _Jitted:
                 del table[next(iter(table))]
 
 
+def _plain_key(leaf: Any) -> Any:
+    """All that a common kind of leaf adds to the signature. None for any other."""
+    kind = type(leaf)
+    if kind is np.ndarray:
+        return leaf.dtype, leaf.shape, leaf.strides
+    return kind if kind in _PLAIN_INPUTS else (kind, leaf) if leaf is None or kind in (int, bool, str) else None
+
+
 def _is_writable(leaf: Any) -> bool:
     return isinstance(leaf, np.ndarray | Tensor) and not isinstance(leaf, Scalar)
 
@@ -104,7 +124,9 @@ def _data(cell: Cell) -> Array:
 
 
 def _is_same_array(given: Array, native: Array) -> bool:
-    return given is native or (given.ndim == 0 and given.dtype == native.dtype)
+    return given is native or (
+        type(given) in _PLAIN_INPUTS and native.ndim == 0 and np.asarray(given).dtype == native.dtype
+    )
 
 
 class _Program:
