@@ -46,24 +46,36 @@ def conflict(a: Touches, b: Touches) -> bool:
     )
 
 
+class _Union:
+    def __init__(self) -> None:
+        self.members: list[Touches] = []
+        self.reads: dict[Buffer, None] = {}
+        self.writes: dict[Buffer, None] = {}
+
+    def add(self, member: Touches) -> None:
+        self.members.append(member)
+        self.reads |= member.reads
+        self.writes |= member.writes
+
+
 def _join(nest: Nest, groups: list[G]) -> list[G] | None:
     """Put `nest` into one of `groups`, and return their new order. None if none takes it."""
     # Walking back, `needed` gathers the groups that must run before the nest does.
-    needed: list[G] = []
+    needed = _Union()
     candidates = []
     for position in reversed(range(len(groups))):
         group = groups[position]
-        if any(conflict(group, later) for later in needed):
-            needed.append(group)  # another group stands between this one and the nest
+        if conflict(group, needed):
+            needed.add(group)  # another group stands between this one and the nest
             continue
         feeds = conflict(group, nest)
         shares = not group.reads.keys().isdisjoint(nest.reads.keys())
         candidates.append((not feeds, not shares, -position))
         if feeds:
-            needed.append(group)
+            needed.add(group)
     for *_, negated in sorted(candidates):
         chosen, later = groups[-negated], groups[-negated + 1 :]
         if chosen.absorb(nest):
-            before = [group for group in later if group in needed]
+            before = [group for group in later if group in needed.members]
             return [*groups[:-negated], *before, chosen, *(g for g in later if g not in before)]
     return None

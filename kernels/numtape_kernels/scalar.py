@@ -186,6 +186,8 @@ class Failure(enum.IntFlag):
     INVALID = 1
     #: It needs longer logs.
     FULL = 2
+    #: A signal handler raised an exception.
+    INTERRUPTED = 4
 
 
 def require(condition: Expr, value: Expr, failure: Failure = Failure.INVALID) -> Expr:

@@ -72,11 +72,11 @@ def run_guarded(compiled, *arrays):
     threads = min(pool.num_threads(), max((stage.tasks for stage in compiled.executable.stages), default=1))
     workspace = _Guarded(np.empty(workspace_bytes(compiled, threads), np.uint8))
 
-    kept, executable._thread.workspace = executable._thread.workspace, workspace.array
+    kept, executable._thread.workspaces = executable._thread.workspaces, [workspace.array]
     try:
         failed = compiled.executable.run(*(guarded.array for guarded in inputs + outputs))
     finally:
-        executable._thread.workspace = kept
+        executable._thread.workspaces = kept
     assert not failed, "a kernel reported a failure"
     assert [guarded.block.tobytes() for guarded in inputs] == before, "an input was written"
     assert all(guarded.is_intact() for guarded in [*outputs, workspace]), "a write left its buffer"

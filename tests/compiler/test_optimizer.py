@@ -8,7 +8,7 @@ from graph_oracle import interpret
 
 import numtape as nt
 from numtape.ops import transcendental
-from numtape.runtime.eager import step_for
+from numtape.runtime.eager import _remembered_step
 
 X, Y = np.array([0.5, 1.0, 2.0]), np.array([3.0, -1.0, 0.25])
 
@@ -29,13 +29,13 @@ def test_an_adjoint_that_reaches_no_gradient_is_not_in_the_graph():
 def test_an_adjoint_that_reaches_no_gradient_is_not_computed_eagerly(monkeypatch):
     calls = []
     monkeypatch.setattr(transcendental.cos, "evaluate", lambda x: calls.append(x) or np.cos(x))
-    step_for.cache_clear()
+    _remembered_step.cache_clear()
     x = y = np.arange(11.0)
     nt.grad(separable)(x, y)
     nt.grad(lambda x, y: (np.sin(y), np.sum(x))[1], (0, 1))(x, y)
     assert len(calls) == 0
     nt.grad(separable, 1)(x, y)
-    step_for.cache_clear()
+    _remembered_step.cache_clear()
     assert len(calls) == 1
 
 

@@ -18,7 +18,7 @@ def test_workers_run_tasks(threads, monkeypatch):
     x = np.ones((4000, 100))
     compiled = compile_function(lambda x: np.exp(x) / np.exp(x).sum(axis=1, keepdims=True), x)
     workspace = np.full(workspace_bytes(compiled, threads=2), POISON, np.uint8)
-    monkeypatch.setattr(executable._thread, "workspace", workspace)
+    monkeypatch.setattr(executable._thread, "workspaces", [workspace])
     workers_scratch = workspace[workspace_bytes(compiled, threads=1) :]
     give_up = time.monotonic() + 60  # the caller never waits for a worker, so one call may not do
     while (workers_scratch == POISON).all() and time.monotonic() < give_up:

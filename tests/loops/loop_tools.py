@@ -34,7 +34,8 @@ def run_poisoned(graph, *arrays):
     """Compile and run, so that reading memory that was never written gives NaN or -1."""
     compiled = compile_graph(graph, *arrays)
     compiled(*arrays)
-    executable._thread.workspace[:] = 0xFF
+    for workspace in executable._thread.workspaces:
+        workspace[:] = 0xFF
     return compiled(*arrays)
 
 

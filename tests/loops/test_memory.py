@@ -216,7 +216,7 @@ def test_checkpointing_costs_one_more_forward_pass():
 def test_eager_checkpointing_keeps_as_little(monkeypatch):
     x, steps = np.linspace(0, 1, 2000), 2500
     swing(steps, True)(x)
-    monkeypatch.setattr(executable._thread, "workspace", np.empty(0, np.uint8))
+    monkeypatch.setattr(executable._thread, "workspaces", [])
     tracemalloc.start()
     try:
         result = swing(steps, True)(x)

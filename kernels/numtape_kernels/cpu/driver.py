@@ -16,8 +16,10 @@ import platform
 from enum import IntEnum
 
 from numtape_kernels.cpu.llvm import Function, Int, Module, Value, Variable
+from numtape_kernels.cpu.signals import Poll
 from numtape_kernels.cpu.table import ARGUMENT_WORDS, CALL_HEADER_WORDS, Base, Header, LoopField, StageField
 from numtape_kernels.cpu.table import Variable as TableVariable
+from numtape_kernels.scalar import Failure
 
 #: `PyArrayObject.data` directly follows the object header. NumPy's ABI fixes that.
 _ARRAY_DATA_OFFSET = object.__basicsize__
@@ -158,7 +160,7 @@ def _sequence(module: Module) -> None:
         with f.when(failed.ne(0), rare=True):
             f.give(failed)
 
-    position = Variable(f, f.word(0))
+    position, poll = Variable(f, f.word(0)), Poll(f)
     with f.while_(lambda: position.get() < length):
         item = words.at(position.get())
         with f.when(item[StageField.TASKS] > 0):
@@ -172,6 +174,7 @@ def _sequence(module: Module) -> None:
                 with f.when(go_on > -1), f.when(workspace.at(go_on, "i8").load("i8").eq(0)):
                     trips.set(f.word(0))
                 counter.set(counter.get() + 1)
+                poll()
         position.set(position.get() + item[StageField.LENGTH])
     f.give(f.word(0))
 
@@ -217,6 +220,8 @@ def _run(module: Module) -> None:
     failed = f.call("i64", "sequence", data(state), table.at(len(Header)), table[Header.LENGTH], bases, threads)
     with f.when(releases):
         f.call("void", "PyEval_RestoreThread", interpreter.get())
+    with f.when((failed & int(Failure.INTERRUPTED)).ne(0)):
+        f.give(f.constant("ptr", "null"))
     f.give(f.call("ptr", "PyLong_FromLongLong", failed))
 
 

@@ -19,7 +19,8 @@ _KEPT_WORKSPACE_BYTES = 256 * 2**20
 
 
 class _ThreadState(threading.local):
-    workspace: NDArray[np.uint8] = np.empty(0, np.uint8)
+    def __init__(self) -> None:
+        self.workspaces: list[NDArray[np.uint8]] = []
 
 
 _thread = _ThreadState()
@@ -50,18 +51,21 @@ class Executable:
         """
         threads = 1 if self._most_tasks == 1 else self._pool.staff(min(pool.num_threads(), self._most_tasks))
         size = self.workspace.shared_bytes + threads * self.workspace.scratch_bytes
-        workspace = _thread.workspace
-        if len(workspace) < size:
+        # The workspace is on loan for the call, since a signal handler may make another from inside a loop.
+        spares = _thread.workspaces
+        workspace = spares.pop() if spares else None
+        if workspace is None or len(workspace) < size:
             workspace = _new_workspace(size)
-        if not self.table.uses_blas:
-            return self._pool.run(self.table.words, workspace, *arrays, threads)
-        with blas.single_threaded:
-            return self._pool.run(self.table.words, workspace, *arrays, threads)
+        if self.table.uses_blas:
+            with blas.single_threaded:
+                failures = self._pool.run(self.table.words, workspace, *arrays, threads)
+        else:
+            failures = self._pool.run(self.table.words, workspace, *arrays, threads)
+        if size <= _KEPT_WORKSPACE_BYTES:
+            spares.append(workspace)
+        return failures
 
 
 def _new_workspace(size: int) -> NDArray[np.uint8]:
     block = np.empty(size + memory.ALIGNMENT, np.uint8)
-    workspace = block[-block.ctypes.data % memory.ALIGNMENT :]
-    if size <= _KEPT_WORKSPACE_BYTES:
-        _thread.workspace = workspace
-    return workspace
+    return block[-block.ctypes.data % memory.ALIGNMENT :]

@@ -5,12 +5,15 @@ Small buffers move to the stack for the duration, where LLVM can keep them in re
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from numtape_kernels import scalar
 from numtape_kernels.cpu import kernel, loops
 from numtape_kernels.cpu.kernel import Argument, Kernel
 from numtape_kernels.cpu.llvm import Function, Module, Value, Variable
+from numtape_kernels.cpu.signals import Poll
 from numtape_kernels.cpu.tile import Stage
 from numtape_kernels.nest import Buffer, dense_strides
 from numtape_kernels.program import Repeat, leaves
@@ -111,21 +114,30 @@ def kernel_module(routine: Routine) -> Module:
                 )
 
     copy(addresses, homes, lambda placement: placement.copied_in)
-    _write_loop(f, routine.loop, addresses)
+    _write_loop(f, routine.loop, addresses, Poll(f))
     copy(homes, addresses, lambda placement: placement.copied_out)
     f.give(f.word(0))
     return module
 
 
-def _write_loop(f: Function, loop: _Loop, addresses: list[Value]) -> None:
+def _write_loop(f: Function, loop: _Loop, addresses: list[Value], poll: Poll) -> None:
     trips, counter = Variable(f, addresses[loop.trips].load()), Variable(f, f.word(0))
     with f.while_(lambda: counter.get() < trips.get()):
         addresses[loop.counter].store(counter.get())
         for item in loop.body:
-            _write_loop(f, item, addresses) if isinstance(item, _Loop) else _write_call(f, item, addresses)
+            if isinstance(item, _Loop):
+                _write_loop(f, item, addresses, poll)
+            else:
+                _write_call(f, item, addresses)
+        poll(1 + sum(_work(item.kernel) for item in loop.body if isinstance(item, _Call)))
         if loop.go_on is not None:
             trips.set(f.select(addresses[loop.go_on].load("i8").ne(0), trips.get(), f.word(0)))
         counter.set(counter.get() + 1)
+
+
+def _work(description: Kernel) -> int:
+    points = math.prod(extent for extent in description.extents if isinstance(extent, int))
+    return points * scalar.cost(scalar.walk(kernel.roots_of(description)))
 
 
 def _write_call(f: Function, call: _Call, addresses: list[Value]) -> None:

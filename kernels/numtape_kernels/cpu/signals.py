@@ -1,0 +1,42 @@
+"""Lets Python handle signals, such as Ctrl-C, while a native loop runs.
+
+Loops run only on the thread that made the call. About eight times a second they take the GIL and
+run any pending handlers. If one raises, the program stops, and the call passes the exception on.
+"""
+
+import time
+
+from numtape_kernels.cpu.llvm import Function, Value, Variable
+from numtape_kernels.scalar import Failure
+
+#: About this many instructions run between two looks at the clock.
+_BUDGET = 2**22
+
+
+class Poll:
+    """Make it at the start of a function that returns failures, and call it once in each iteration."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._budget = Variable(function, function.word(_BUDGET))
+        self._last_tick = Variable(function, function.word(-1))
+
+    def __call__(self, instructions: int = _BUDGET) -> None:
+        f = self._function
+        self._budget.set(self._budget.get() - instructions)
+        with f.when(self._budget.get() < 1, rare=True):
+            self._budget.set(f.word(_BUDGET))
+            tick, last = self._tick(), self._last_tick.get()
+            self._last_tick.set(tick)
+            with f.when(tick.ne(last) & (last > -1)):
+                state = f.call("i32", "PyGILState_Ensure")
+                status = f.call("i32", "PyErr_CheckSignals")
+                f.call("void", "PyGILState_Release", state)
+                with f.when(status.ne(0)):
+                    f.give(f.word(int(Failure.INTERRUPTED)))
+
+    def _tick(self) -> Value:
+        f = self._function
+        timespec = f.allocate("i64", 2)
+        f.call("i32", "clock_gettime", f.constant("i32", time.CLOCK_MONOTONIC), timespec)
+        return (timespec[0] << 3) | (timespec[1] >> 27)
