@@ -7,7 +7,8 @@ import numpy as np
 
 from numtape.ir import Array
 
-_STEPS = 0.05 * 0.25 ** np.arange(18)
+#: With a rational ratio, three steps across a staircase such as `round` could agree exactly, as if on a line.
+_STEPS = 0.05 * 17 ** (-np.arange(18) / 2)
 
 
 class Slope(NamedTuple):
