@@ -65,7 +65,7 @@ Where NumPy takes `out`, pass it by keyword.
 |---|---|
 | `absolute`, `copysign`, `hypot`, `arctan2`, `std`, `linalg.norm` | 0 at 0 |
 | `maximum`, `minimum`, `fmax`, `fmin`, `clip`, `max`, `min` | shared equally among ties |
-| `power` | 0 in the base where the exponent is 0, and in the exponent where the result is 0 |
+| `power` | 0 in the base where the exponent is 0, and in the exponent where the result is 0 and at `0**0` |
 | `xlogy`, `xlog1py` | 0 in `y` where `x` is 0 |
 | rounding, `sign`, `floor_divide`, casts to integers | 0 everywhere |
 """

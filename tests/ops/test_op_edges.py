@@ -40,6 +40,7 @@ GRADIENTS = {
     "xlog1py at 0": (lambda y: special.xlog1py(0, y), [-1], [0]),
     "power of 0": (lambda x: x**0 + x**1 + x**1.5 + x**2, [0], [1]),
     "0 to a power": (lambda y: 0.0**y, [2], [0]),
+    "0 to the power 0": (lambda x: x[0] ** x[1], [0, 0], [0, 0]),
     "prod with zeros": (lambda x: np.prod(x, 1), [[2, 0, 3], [0, 5, 0]], [[0, 6, 0], [0, 0, 0]]),
     "prod underflows": (np.prod, [1e-200, 1e-200, 3], [3e-200, 3e-200, 0]),
     "prod alternates": (np.prod, [1e200, 1e-200] * 2, [1e-200, 1e200] * 2),

@@ -38,8 +38,12 @@ heaviside = ufunc(
 )
 
 # Both partials have a factor whose zero must absorb: x**0 is constant in x, and 0**y in y.
+# At its jump, 0**0, the slope in y is that of the flat side, as in PyTorch and JAX.
 power: Elementwise = ufunc(
-    np.power, raised, lambda out, x, y: chain(y, power(x, y - 1)), lambda out, x, y: chain(out, log(x))
+    np.power,
+    raised,
+    lambda out, x, y: chain(y, power(x, y - 1)),
+    lambda out, x, y: chain(out, log(where(x.eq(0) & y.eq(0), 1, x))),
 )
 
 
