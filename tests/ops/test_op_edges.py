@@ -74,6 +74,16 @@ def test_gradients(name, mode):
         np.testing.assert_allclose(np.reshape(found, x.shape), expected, rtol=1e-15)
 
 
+@both_modes
+@pytest.mark.parametrize("length", [norm, np.std])
+def test_a_length_has_no_curvature_at_0(length, mode):
+    def along(f):
+        return lambda x: nt.jvp(f, (x,), (np.array([1.0, -2.0]),))[1]
+
+    curvature = along(along(length))
+    assert (nt.jit(curvature) if mode == "jit" else curvature)(np.zeros(2)) == 0
+
+
 def magnitudes(dtype, count):
     """Positive floats from the least to the greatest."""
     limits = np.finfo(dtype)

@@ -27,15 +27,18 @@ def _limit_and_factor(dtype: DType) -> tuple[float, float]:
 
 def _safe_scale(largest: Expr) -> Expr:
     limit, factor = _limit_and_factor(largest.dtype)
-    return select(largest > limit, 1 / factor, select(largest < 1 / limit, factor, scalar.const(1, largest.dtype)))
+    is_tiny = (largest > 0) & (largest < 1 / limit)
+    return select(largest > limit, 1 / factor, select(is_tiny, factor, scalar.const(1, largest.dtype)))
 
 
 def _safe_scale_with_numpy(largest: Array) -> Array:
     limit, factor = _limit_and_factor(largest.dtype)
-    return np.where(largest > limit, 1 / factor, np.where(largest < 1 / limit, factor, largest.dtype.type(1)))
+    is_tiny = (largest > 0) & (largest < 1 / limit)
+    return np.where(largest > limit, 1 / factor, np.where(is_tiny, factor, largest.dtype.type(1)))
 
 
 #: A power of two, usually 1, that makes values of up to this magnitude safe to square and add.
+#: Zeros need none, and their tangents, which are not small, would overflow with it.
 safe_scale = Elementwise("safe_scale", _safe_scale_with_numpy, _safe_scale, [])
 
 
