@@ -49,7 +49,7 @@ Where NumPy takes `out`, pass it by keyword.
 |---|---|
 | any | A float16 result raises, as for `np.sin` of int8 or bool. Cast the operand first. |
 | `reciprocal` | Integers raise. |
-| `linalg.norm` | It is rescaled, so it stays finite and nonzero where NumPy's squares overflow or underflow. |
+| `linalg.norm`, `std` | Rescaled, to stay finite and nonzero where NumPy's squares overflow or underflow. |
 | `linalg.norm` | The matrix orders 2, -2 and `"nuc"` raise. |
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
 | `einsum` | It always multiplies two operands at a time, as with `optimize=True`. |

@@ -13,7 +13,7 @@ from numtape.array.functions.reductions import axes_of
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Tensor
 from numtape.errors import message
-from numtape.ops.length import root
+from numtape.ops.length import root, safe_scale
 from numtape_kernels.scalar import FLOAT64
 
 
@@ -31,15 +31,26 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False)
 @implements(np.var)
 def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
     a = as_tensor(a)
-    squares = np.square(a - mean(a, axis, dtype, keepdims=True))
-    total = np.sum(squares, axis, dtype, keepdims=keepdims)
-    return (total / float(np.maximum(_count(a, axis) - ddof, 0))).astype(total.dtype, copy=False)
+    return _mean_square(a - mean(a, axis, dtype, keepdims=True), axis, dtype, ddof, keepdims)
+
+
+def _mean_square(deviations: Tensor, axis: Any, dtype: Any, ddof: float, keepdims: bool) -> Any:
+    total = np.sum(np.square(deviations), axis, dtype, keepdims=keepdims)
+    return (total / float(np.maximum(_count(deviations, axis) - ddof, 0))).astype(total.dtype, copy=False)
 
 
 @implements(np.std)
 def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    variance = var(a, axis, dtype, ddof=ddof, keepdims=keepdims)
-    return compute(root, variance) if variance.dtype.kind == "f" else np.sqrt(variance).astype(variance.dtype)
+    """Rescaled like a norm. Squares that overflow or underflow would give a slope of 0."""
+    a = as_tensor(a)
+    center = mean(a, axis, dtype, keepdims=True)
+    deviations = a - center
+    if a.size == 0 or a.dtype.kind != "f" or deviations.dtype != center.dtype:
+        variance = _mean_square(deviations, axis, dtype, ddof, keepdims)
+        return compute(root, variance) if variance.dtype.kind == "f" else np.sqrt(variance).astype(variance.dtype)
+    scale = compute(safe_scale, np.max(abs(deviations.detach()), axis, keepdims=True))
+    scaled = compute(root, _mean_square(deviations * scale, axis, dtype, ddof, keepdims))
+    return scaled / scale.reshape(scaled.shape)
 
 
 @implements(np.ptp)
