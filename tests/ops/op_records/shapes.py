@@ -87,6 +87,11 @@ COPIES = [
 
 QUERIES = [
     *[Record(function, ANY_SHAPE) for function in (np.shape, np.ndim, np.iscomplexobj, np.isrealobj)],
+    Record(np.diag_indices_from, [call(A(3, 3)), call(A(2, 2, 2))], bad=[call(A(3)), call(A(2, 3))]),
+    *[
+        Record(function, [call(A(3, 4)), call(A(3, 3), k=-1)], bad=[call(A(3))])
+        for function in (np.tril_indices_from, np.triu_indices_from)
+    ],
     Record(np.size, [*ANY_SHAPE, call(A(3, 4), -1)], bad=[call(A(3), 1)]),
     Record(
         np.result_type,

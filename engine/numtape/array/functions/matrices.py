@@ -36,6 +36,12 @@ def triu(m: Tensor, k: int = 0) -> Any:
     return np.where(_on_or_below(m, k - 1), m.dtype.type(0), m)
 
 
+# These read only the shape, as in `K[np.diag_indices_from(K)] += jitter`.
+implements(np.diag_indices_from)(lambda arr: np.diag_indices_from(arr._layout.phantom()))
+implements(np.tril_indices_from)(lambda arr, k=0: np.tril_indices_from(arr._layout.phantom(), k))
+implements(np.triu_indices_from)(lambda arr, k=0: np.triu_indices_from(arr._layout.phantom(), k))
+
+
 def _on_or_below(m: Tensor, k: int) -> Any:
     if m.ndim == 0:
         raise TypeError(message("a 0-d array has no triangles"))
