@@ -106,6 +106,19 @@ def test_a_tracked_value_cannot_be_written_under_a_plain_view():
         nt.grad(f)(np.ones(2))
 
 
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_the_dot_method_of_a_plain_array_gives_the_remedy(transform):
+    with pytest.raises(nt.TraceEscapeError, match="A @ x"):
+        TRANSFORMS[transform](lambda t: np.ones(2).dot(t), np.ones(2))
+
+
+def test_a_traced_index_into_a_plain_array_gives_the_remedy():
+    table, index = np.array([5.0, 7.0]), np.array([1])
+    with pytest.raises(nt.TraceEscapeError, match=re.escape("nt.tensor(A)[i]")):
+        nt.jit(lambda i: table[i])(index)
+    assert nt.jit(lambda i: nt.tensor(table)[i])(index).tolist() == [7]
+
+
 def test_a_branch_on_a_traced_value_gives_the_remedy():
     f = eval("lambda t: t if t[0] > 0 else -t")  # without source, nothing can rewrite it
     with pytest.raises(nt.TraceEscapeError, match=r"np\.where"):

@@ -30,7 +30,8 @@ def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
             scopes,
             f"{action} needs the data of a {cell.type} value that {context.staging.name} is tracing, which has none.",
             "Keep it a Tensor: choose with np.where instead of `if`, and make arrays to write into with "
-            "np.zeros_like(x, shape=...). Pass sizes and flags as Python ints and bools, which are not traced.",
+            "np.zeros_like(x, shape=...). Pass sizes and flags as Python ints and bools, which are not traced. "
+            "For a plain array A, write nt.tensor(A)[i] for A[i], and A @ x for A.dot(x).",
         )
     cut = [s for s in scopes if isinstance(s, Differentiation) and (s is not BACKWARD or purpose == "implicit")]
     if cut and purpose != "constant":
@@ -38,9 +39,9 @@ def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
             tuple(cut),
             f"{action} would turn a {cell.type} value that is being differentiated into a plain one, "
             "and silently cut its gradient.",
-            "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, and make "
-            "arrays to write into with np.zeros_like(x, shape=...). To cut the gradient on purpose, call "
-            "nt.stop_gradient(x) or x.detach() first.",
+            "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, A @ x instead "
+            "of A.dot(x), and make arrays to write into with np.zeros_like(x, shape=...). To cut the gradient "
+            "on purpose, call nt.stop_gradient(x) or x.detach() first.",
         )
     return cell.data
 
