@@ -53,7 +53,7 @@ Where NumPy takes `out`, pass it by keyword.
 | `linalg.norm` | The matrix orders 2, -2 and `"nuc"` raise. |
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
 | `einsum` | It always multiplies two operands at a time, as with `optimize=True`. |
-| `prod` | It multiplies neighbours in a tree, and not from left to right. |
+| `prod` | It multiplies neighbours in a tree, so other partial products overflow than in NumPy. |
 | `average` | Traced weights that sum to zero give infinity or NaN, not `ZeroDivisionError`. |
 | `roll`, `repeat`, `tile`, `split` | Shifts, counts and positions cannot be traced. |
 | `argmax`, `argmin` | Outside `jit` they give plain NumPy integers. |
