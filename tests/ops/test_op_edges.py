@@ -28,6 +28,7 @@ GRADIENTS = {
     "std of a constant": (np.std, [2, 2], [0, 0]),
     "std of huge": (np.std, [1e200, -1e200], [0.5, -0.5]),
     "std of tiny": (lambda x: np.std(x, 1), [[1e-200, -1e-200], [1, 3]], [[0.5, -0.5], [-0.5, 0.5]]),
+    "std of a tiny selection": (lambda x: x[x < 1].std(), [1e-200, 5, -1e-200], [0.5, 0, -0.5]),
     "arctan2 at 0": (lambda x: np.arctan2(*x), [0, 0], [0, 0]),
     "arctan2 of huge": (lambda x: np.arctan2(*x), [1e200, 1e200], [5e-201, -5e-201]),
     "arctan2 of tiny": (lambda x: np.arctan2(*x), [1e-200, 1e-200], [5e199, -5e199]),

@@ -11,7 +11,7 @@ from numtape.array.functions.reductions import axes_of
 from numtape.array.ragged.alignment import padded_of
 from numtape.array.ragged.array import Ragged, assemble, filled, handles, refusal, valid
 from numtape.array.ragged.axes import Span
-from numtape.ops.length import root
+from numtape.ops.length import root, safe_scale
 
 
 def _reduced(a: Ragged, result: Any, axis: Any, keepdims: bool) -> Any:
@@ -91,14 +91,23 @@ def _mean(a: Ragged, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fa
 
 @handles(np.var)
 def _var(a: Ragged, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    total = np.sum(np.square(a - _mean(a, axis, keepdims=True)), axis, keepdims=keepdims)
-    return total / np.maximum(_count(a, axis) - ddof, 0).astype(total.dtype)
+    return _mean_square(a - _mean(a, axis, keepdims=True), axis, ddof, keepdims)
+
+
+def _mean_square(deviations: Any, axis: Any, ddof: float, keepdims: bool) -> Any:
+    total = np.sum(np.square(deviations), axis, keepdims=keepdims)
+    return total / np.maximum(_count(deviations, axis) - ddof, 0).astype(total.dtype)
 
 
 @handles(np.std)
 def _std(a: Ragged, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    variance = _var(a, axis, ddof=ddof, keepdims=keepdims)
-    return _reduced(a, compute(root, padded_of(variance)), axis, keepdims)
+    """Rescaled, as for a Tensor."""
+    deviations = a - _mean(a, axis, keepdims=True)
+    sizes = abs(filled(deviations, 0).detach())
+    scale = compute(safe_scale, (np.max if sizes.size else np.sum)(sizes, axis, keepdims=True))
+    variance = _mean_square(Ragged(deviations.padded * scale, deviations.axes), axis, ddof, keepdims)
+    scaled = compute(root, padded_of(variance))
+    return _reduced(a, scaled / scale.reshape(scaled.shape), axis, keepdims)
 
 
 @handles(np.linalg.norm)
