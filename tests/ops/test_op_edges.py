@@ -26,6 +26,9 @@ GRADIENTS = {
     "3-norm at 0": (lambda x: norm(x, 3), [0, 0], [0, 0]),
     "3-norm of huge": (lambda x: norm(x, 3), [1e200, 0], [1, 0]),
     "std of a constant": (np.std, [2, 2], [0, 0]),
+    "std of huge": (np.std, [1e200, -1e200], [0.5, -0.5]),
+    "std of tiny": (lambda x: np.std(x, 1), [[1e-200, -1e-200], [1, 3]], [[0.5, -0.5], [-0.5, 0.5]]),
+    "std of a tiny selection": (lambda x: x[x < 1].std(), [1e-200, 5, -1e-200], [0.5, 0, -0.5]),
     "arctan2 at 0": (lambda x: np.arctan2(*x), [0, 0], [0, 0]),
     "arctan2 of huge": (lambda x: np.arctan2(*x), [1e200, 1e200], [5e-201, -5e-201]),
     "arctan2 of tiny": (lambda x: np.arctan2(*x), [1e-200, 1e-200], [5e199, -5e199]),
@@ -40,6 +43,7 @@ GRADIENTS = {
     "xlog1py at 0": (lambda y: special.xlog1py(0, y), [-1], [0]),
     "power of 0": (lambda x: x**0 + x**1 + x**1.5 + x**2, [0], [1]),
     "0 to a power": (lambda y: 0.0**y, [2], [0]),
+    "0 to the power 0": (lambda x: x[0] ** x[1], [0, 0], [0, 0]),
     "prod with zeros": (lambda x: np.prod(x, 1), [[2, 0, 3], [0, 5, 0]], [[0, 6, 0], [0, 0, 0]]),
     "prod underflows": (np.prod, [1e-200, 1e-200, 3], [3e-200, 3e-200, 0]),
     "prod alternates": (np.prod, [1e200, 1e-200] * 2, [1e-200, 1e200] * 2),
@@ -71,6 +75,16 @@ def test_gradients(name, mode):
 
     for found in (nt.jit(both_ways) if mode == "jit" else both_ways)(x):
         np.testing.assert_allclose(np.reshape(found, x.shape), expected, rtol=1e-15)
+
+
+@both_modes
+@pytest.mark.parametrize("length", [norm, np.std])
+def test_a_length_has_no_curvature_at_0(length, mode):
+    def along(f):
+        return lambda x: nt.jvp(f, (x,), (np.array([1.0, -2.0]),))[1]
+
+    curvature = along(along(length))
+    assert (nt.jit(curvature) if mode == "jit" else curvature)(np.zeros(2)) == 0
 
 
 def magnitudes(dtype, count):
