@@ -2,7 +2,8 @@
 
 from numtape.autodiff import RESULT
 from numtape.errors import Error, InplaceError, describe, message
-from numtape.ir import INPUT, Array, Node
+from numtape.ir import Array, Node
+from numtape.ops.linear import Copy, View
 from numtape.tape.cell import Cell, Recorded, Saved
 from numtape.tape.scopes import open_scopes
 from numtape.tape.versions import Ending, Epoch, LostError, Past
@@ -58,14 +59,17 @@ def _value(node: Recorded, slot: int) -> Node:
 
 def _overwritten(node: Recorded, slot: int, epoch: Epoch, write: Ending) -> InplaceError:
     value = _value(node, slot)
-    tensor = f"the tensor {epoch.name!r} ({value.type})" if epoch.name else f"a tensor of type {value.type}"
-    if value.op is not INPUT and value.site is not None:
-        tensor += f", the result of {value.op.name},"
+    is_view = isinstance(value.op, View) and not isinstance(value.op, Copy)
+    tensor = f"the tensor {epoch.name!r}" if epoch.name else "a tensor"
+    if is_view:
+        tensor += f", used through a view of type {value.type},"
+    else:
+        tensor += f" of type {value.type}" + (f", the result of {value.op.name}," if value.inputs else "")
     preserving = "" if write.lost else ', or run the forward code inside `with nt.inplace_policy("preserve"):`'
     return InplaceError(
         f"{tensor} was changed in place, but the gradient of {node.op.name} needs it as it was: "
         f"expected version {epoch.version}, found version {epoch.latest().version}.\n"
-        + (f"  made at {describe(value.site)}\n" if value.site is not None else "")
+        + (f"  made at {describe(value.site)}\n" if value.site is not None and not is_view else "")
         + f"  used at {describe(node.site)}\n"
         f"  written at {describe(write.site)}\n"
         f"Make the write after backward(), or write to a .copy(){preserving}."

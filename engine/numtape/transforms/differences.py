@@ -10,6 +10,9 @@ from numtape.ir import Array
 #: With a rational ratio, three steps across a staircase such as `round` could agree exactly, as if on a line.
 _STEPS = 0.05 * 17 ** (-np.arange(18) / 2)
 
+#: How much larger than its last rounding the error of a computed value may plausibly be.
+_NOISE = 1000
+
 
 class Slope(NamedTuple):
     value: Array
@@ -31,8 +34,9 @@ def slope_at_zero(f: Callable[[float], Array], rounding: Array, tolerance: float
             error = np.maximum(np.abs(middle - longer), np.abs(middle - shorter)) + rounding / (4 * step)
             is_better = ~is_settled & (error < best.error)
             best = Slope(np.where(is_better, middle, best.value), np.where(is_better, error, best.error))
-            # Once a step moves nothing, shorter ones would agree on a slope of 0 whatever the truth.
-            is_settled |= (best.error <= 0.1 * tolerance * np.abs(best.value)) | ((middle == 0) & (error < np.inf))
+            # Once rounding swallows a step, shorter ones would agree on a slope of 0 whatever the truth.
+            is_swallowed = (middle == 0) & (error < np.inf) & (np.abs(best.value) * step <= _NOISE * rounding)
+            is_settled |= is_swallowed | (best.error <= 0.1 * tolerance * np.abs(best.value))
             if is_settled.all():
                 break
             longer, middle = middle, shorter
