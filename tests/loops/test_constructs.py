@@ -250,3 +250,19 @@ def test_no_grad_inside_a_body(construct):
     else:
         assert_close(gradient(nt), gradient(plain))
     assert_close(nt.jit(lambda x: construct(nt, step, x))(X), construct(plain, step, X))
+
+
+@MODES
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_loops_over_empty_arrays(mode, checkpoint):
+    def scanned(x, rows):
+        return nt.scan(lambda c, row: (c * row, row[:2]), x, rows, checkpoint=checkpoint)
+
+    def loss(x, rows):
+        x, ys = scanned(x, rows)
+        x = nt.fori_loop(0, len(rows), lambda i, c: c * rows[i] + rows[0], x, checkpoint=checkpoint)
+        return np.sum(x**2) + np.sum(ys)
+
+    rows = np.zeros((0, 3))
+    assert_close(mode(scanned)(X, rows), (X, np.zeros((0, 2))))
+    assert_close(mode(nt.grad(loss, (0, 1)))(X, rows), (2 * X, rows))

@@ -59,11 +59,14 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
     The carry and `checkpoint` are as in `scan`.
     """
     lower, upper = _integer(lower, "lower"), _integer(upper, "upper")
+    trips = upper - lower
+    # A body that never runs may not be traceable, as when it indexes an empty array.
+    is_skipped = isinstance(trips, int) and trips <= 0
 
     def step(counter: Any, carry: Any, x: None) -> tuple[Any, None]:
-        return body(counter + lower, carry), None
+        return carry if is_skipped else body(counter + lower, carry), None
 
-    iteration = Iteration("fori_loop", step, Leaves(init, "carry"), upper - lower, Leaves(None, "xs"))
+    iteration = Iteration("fori_loop", step, Leaves(init, "carry"), trips, Leaves(None, "xs"))
     return _run(iteration, checkpoint)[0]
 
 

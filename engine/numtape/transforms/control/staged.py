@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.tensor import Tensor
 from numtape.autodiff.memory import entry_window
@@ -80,6 +82,8 @@ class _Body:
     def __init__(self, iteration: Iteration, most_trips: int | None) -> None:
         name, step, carry, trips, xs, test = iteration
         sources = [as_tensor(x) for x in xs.values]
+        # With no steps the body is traced only for the types of its ys, and needs some row to be given.
+        sources = [x if len(x) else as_tensor(np.zeros((1, *x.shape[1:]), x.dtype)) for x in sources]
         with Staging(name, is_body=True) as staging:
             counter = staging.input(INDEX, known(counter_input(most_trips)))
             count = [staging.input(INDEX, _BOOKKEEPING)] if test else []
