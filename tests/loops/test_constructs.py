@@ -266,3 +266,13 @@ def test_loops_over_empty_arrays(mode, checkpoint):
     rows = np.zeros((0, 3))
     assert_close(mode(scanned)(X, rows), (X, np.zeros((0, 2))))
     assert_close(mode(nt.grad(loss, (0, 1)))(X, rows), (2 * X, rows))
+
+
+@MODES
+def test_a_python_number_that_becomes_an_array_can_be_stacked(mode):
+    def sums_before(rows):
+        return nt.scan(lambda total, row: (total + row, total), 0, rows)[1]
+
+    rows = np.outer(X, X)
+    assert_close(mode(sums_before)(rows), np.cumsum(rows, axis=0) - rows)
+    assert_close(mode(nt.grad(lambda rows: np.sum(sums_before(rows))))(rows), np.outer([2.0, 1, 0], np.ones(3)))

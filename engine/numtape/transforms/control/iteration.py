@@ -60,8 +60,14 @@ def run_in_python(iteration: Iteration) -> tuple[Any, Any]:
         state = [leaf if isinstance(leaf, Tensor | np.ndarray) else np.asarray(leaf)[()] for leaf in state]
     if ys is None:
         return carry.build(state), None
-    columns = zip(ys.slots, zip(*rows, strict=True), strict=True)
-    return carry.build(state), ys.build([np.stack(column, dtype=slot.type.dtype) for slot, column in columns])
+    return carry.build(state), ys.build(list(map(_stacked, ys.slots, zip(*rows, strict=True))))
+
+
+def _stacked(slot: Slot, rows: tuple[Any, ...]) -> Any:
+    """The first rows may be Python numbers, from before the slot took its shape."""
+    shape = slot.type.shape
+    rows = tuple(row if np.shape(row) == shape else np.broadcast_to(row, shape) for row in rows)
+    return np.stack(rows, dtype=slot.type.dtype)
 
 
 def read_only(array: Any) -> Any:
