@@ -276,3 +276,20 @@ def test_a_python_number_that_becomes_an_array_can_be_stacked(mode):
     rows = np.outer(X, X)
     assert_close(mode(sums_before)(rows), np.cumsum(rows, axis=0) - rows)
     assert_close(mode(nt.grad(lambda rows: np.sum(sums_before(rows))))(rows), np.outer([2.0, 1, 0], np.ones(3)))
+
+
+@pytest.mark.parametrize(
+    "weight",
+    [
+        lambda i, flag: (i > 0) + (i < 2),
+        lambda i, flag: (i > 1) - (i < 1),
+        lambda i, flag: -((i > 0) & (i < 2)) * 0.5,
+        lambda i, flag: flag + flag,
+    ],
+)
+def test_bools_of_python_numbers_count_as_in_python(weight):
+    def f(control, x):
+        return control.fori_loop(0, 3, lambda i, c: (c[0] + weight(i, c[1]) * x, i == 0), (x, True))[0]
+
+    x = X.astype(np.float32)
+    assert_close(nt.jit(lambda x: f(nt, x))(x), f(plain, x))

@@ -34,12 +34,15 @@ _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
 #: NumPy computes these powers of an array by other ufuncs, whose special cases differ from `pow`'s.
 _POWERS: dict[float, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 
+#: The operators that keep Python's bools as bools. Python's own `~True` is -2, which nobody means.
+_LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
+
 
 def _kind(value: Any) -> DType | type:
     """What NumPy's promotion sees of an operand."""
     if isinstance(value, Tensor):
         dtype = value._storage.type.dtype
-        return (float if dtype.kind == "f" else int) if value._weak else dtype
+        return (float if dtype.kind == "f" else int) if value._weak and dtype.kind != "b" else dtype
     return type(value) if type(value) in (float, int) else value.dtype
 
 
@@ -92,10 +95,17 @@ def operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     """`a + b` and its kin. Unlike a ufunc, it leaves arithmetic on Python numbers weak."""
     if ufunc is np.power and type(inputs[1]) is int and inputs[1] == 2 and not isinstance(inputs[0], Scalar):
         ufunc, inputs = np.square, inputs[:1]  # which for bools has another dtype
+    is_weak = _is_python_number(inputs[0]) and _is_python_number(inputs[-1])
+    if is_weak and ufunc not in _LOGICAL:  # to Python, True + True is 2
+        inputs = tuple(x.astype(int) if isinstance(x, Tensor) and x.dtype.kind == "b" else x for x in inputs)
     result = elementwise(ufunc, inputs) if ufunc in UFUNCS else dispatch_ufunc(ufunc, "__call__", inputs, {})
-    if isinstance(result, Tensor) and not result._storage.type.shape and result.dtype.kind != "b":
-        result._weak = all(x._weak if isinstance(x, Tensor) else type(x) in (int, float, bool) for x in inputs)
+    if is_weak and isinstance(result, Tensor):
+        result._weak = True
     return result
+
+
+def _is_python_number(value: Any) -> bool:
+    return value._weak if isinstance(value, Tensor) else type(value) in (int, float, bool)
 
 
 @implements("ufunc")

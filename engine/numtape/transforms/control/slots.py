@@ -26,11 +26,6 @@ class Slot(NamedTuple):
         is_scalar = isinstance(tensor, Scalar) and not isinstance(leaf, np.ndarray)
         return Slot(Type(tensor.shape, tensor.dtype), is_scalar, tensor._weak or type(leaf) is bool)
 
-    @property
-    def stays_weak(self) -> bool:
-        """Whether a Tensor in this slot is weak. No bool is: it would be promoted as a Python int."""
-        return self.is_weak and self.type.dtype.kind != "b"
-
     def joined(self, other: "Slot") -> "Slot | None":
         """The slot that can hold the values of both, if one is weak enough for there to be any."""
         if self.type == other.type:
@@ -46,7 +41,7 @@ class Slot(NamedTuple):
 
     def tensor(self, cell: Cell) -> Tensor:
         tensor = Scalar(cell) if self.is_scalar else new_array(cell)
-        tensor._weak = self.stays_weak
+        tensor._weak = self.is_weak
         return tensor
 
     def __str__(self) -> str:

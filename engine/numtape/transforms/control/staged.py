@@ -65,7 +65,7 @@ def hand_back(slots: Sequence[Slot], cells: Sequence[Cell], as_tensors: bool) ->
     ]
     for slot, result in zip(slots, results, strict=True):
         if isinstance(result, Tensor):
-            result._weak = slot.stays_weak
+            result._weak = slot.is_weak
     return results
 
 
