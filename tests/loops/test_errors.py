@@ -130,3 +130,13 @@ def test_a_traced_body_cannot_write_what_it_closes_over():
 
     with pytest.raises(nt.UnsupportedError, match="a write inside fori_loop to a Tensor from outside it"):
         nt.jit(f)(np.ones(3))
+
+
+@pytest.mark.parametrize("read", [lambda a, i: a[i], lambda a, i: np.sum(a[i : i + 1]), np.take])
+def test_indexing_a_plain_array_by_the_counter_says_to_wrap_it(read):
+    def f(wrap):
+        return nt.jit(lambda x: nt.fori_loop(0, 3, lambda i, c: c + read(wrap(np.arange(3.0)), i), x))(1.0)
+
+    with pytest.raises(nt.TraceEscapeError, match=re.escape("nt.tensor(a)[i]")):
+        f(np.asarray)
+    assert f(nt.tensor) == 4

@@ -16,6 +16,19 @@ from numtape.tape.storage import settle
 #: asked for by name, or one that NumPy or Python is converting unasked.
 Purpose = Literal["constant", "explicit", "implicit"]
 
+#: For a traced value whose data was asked for, by the kind of its dtype.
+_REMEDIES = {
+    "b": "Keep it a Tensor: use np.where, nt.cond or nt.while_loop for `if` and `while`, & and | for `and` and `or`, "
+    "and np.maximum for max. To mask a plain array, wrap it: nt.tensor(a)[mask]. Pass flags as Python bools, "
+    "which are not traced.",
+    "f": "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, np.where instead "
+    "of `if`, and make arrays to write into with np.zeros_like(x, shape=...).",
+}
+_INTEGER_REMEDY = (
+    "To index a plain array with it, wrap the array: nt.tensor(a)[i]. Use nt.fori_loop instead of `range`, and "
+    "np.where instead of `if`. Pass sizes as Python ints, which are not traced."
+)
+
 
 def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     """The tensor's data, which the caller must not write. Raises if taking it would lose a dependence."""
@@ -29,8 +42,7 @@ def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
         raise escape_error(
             scopes,
             f"{action} needs the data of a {cell.type} value that {context.staging.name} is tracing, which has none.",
-            "Keep it a Tensor: choose with np.where instead of `if`, and make arrays to write into with "
-            "np.zeros_like(x, shape=...). Pass sizes and flags as Python ints and bools, which are not traced.",
+            _REMEDIES.get(cell.type.dtype.kind, _INTEGER_REMEDY),
         )
     cut = [s for s in scopes if isinstance(s, Differentiation) and (s is not BACKWARD or purpose == "implicit")]
     if cut and purpose != "constant":
