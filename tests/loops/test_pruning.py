@@ -214,3 +214,16 @@ def step(x):
 def test_a_loop_runs_once_for_its_value_and_its_derivative(loop):
     assert nt.trace(nt.value_and_grad(loop), 0.9).count("tanh") == 1
     assert nt.trace(lambda x: nt.jvp(loop, (x,), (x,)), 0.9).count("tanh") == 1
+
+
+def test_zeros_read_at_an_index_that_wraps_around_leave_unless_it_may_fail():
+    def f(control, bs, back=1):
+        def step(i, y):
+            y[i] = bs[i] & y[i - back]
+            return y
+
+        return control.fori_loop(0, 5, step, np.zeros(5, bool))
+
+    assert carries(checked(f, np.ones(5, bool))) == []
+    with pytest.raises(IndexError):
+        nt.jit(lambda bs: f(nt, bs, back=6))(np.ones(5, bool))

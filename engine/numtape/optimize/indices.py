@@ -16,4 +16,8 @@ def _in_range(op: WrapIndex, type: Type, index: Node) -> Node | None:
 
 def is_checked(shift: Node) -> bool:
     """Whether dropping this shift could hide an index that is out of range."""
-    return isinstance(shift.op, WrapIndex) or (bounds(shift) is None or any(map(is_checked, shift.inputs)))
+    if isinstance(shift.op, WrapIndex):
+        limits = bounds(shift.inputs[0])
+        if limits is None or limits[0] < -shift.op.extent or limits[1] >= shift.op.extent:
+            return True
+    return bounds(shift) is None or any(map(is_checked, shift.inputs))
