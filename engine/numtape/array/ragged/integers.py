@@ -1,7 +1,6 @@
 """What can be proved about traced integers while tracing, and checks at run time for the rest."""
 
 import operator
-from collections import Counter
 from collections.abc import Hashable
 from typing import Any, TypeAlias
 
@@ -11,11 +10,10 @@ from numtape.array.convert import cell_of, compute, new_array
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import TraceEscapeError, message
-from numtape.ir import Constant, Node
-from numtape.ops import arithmetic
+from numtape.ir import Node
+from numtape.ops import affine
 from numtape.ops.bounds import bounds
 from numtape.ops.indexing import Arange
-from numtape.ops.linear import Copy
 from numtape.ops.require import Require
 from numtape.tape.cell import Cell
 from numtape.tape.scopes import context
@@ -25,8 +23,6 @@ from numtape_kernels.scalar import INT64
 #: A Python int, or a traced int64 scalar.
 Integer: TypeAlias = Any
 
-#: How far back `fingerprint` and `difference` look. Stopping early only costs a check at run time.
-_DEPTH = 8
 _UNKNOWN = -(2**63), 2**63 - 1
 
 
@@ -74,49 +70,9 @@ def require(condition: Any, value: Any, error: type[IndexError] | type[ValueErro
 
 def fingerprint(cell: Cell) -> Hashable:
     """Equal for two values only if the same ops made them from the same values."""
-    return _fingerprint(_node(cell), _DEPTH)
-
-
-def _fingerprint(node: Node, depth: int) -> Hashable:
-    while isinstance(node.op, Copy):
-        node = node.inputs[0]
-    if isinstance(node.op, Constant):
-        return node.op
-    if depth == 0 or not 0 < len(node.inputs) <= 3 or node.op.region is not None:
-        return node
-    return node.op, *(_fingerprint(operand, depth - 1) for operand in node.inputs)
+    return affine.fingerprint(_node(cell))
 
 
 def difference(a: Integer, b: Integer) -> int | None:
     """`a - b`, if as affine forms they differ by a constant."""
-    terms: Counter[Hashable] = Counter()
-    constant = sum(
-        sign * x if isinstance(x, int) else _add_terms(_node(x._cell()), sign, terms, _DEPTH)
-        for x, sign in ((a, 1), (b, -1))
-    )
-    return None if any(terms.values()) else constant
-
-
-def _add_terms(node: Node, scale: int, terms: Counter[Hashable], depth: int) -> int:
-    """Add `scale * node` to `terms`, except for its constant part, which is returned."""
-    if isinstance(node.op, Constant):
-        return scale * int(node.op.data)
-    parts = _linear_parts(node) if depth else []
-    if not parts:
-        terms[_fingerprint(node, _DEPTH)] += scale
-    return sum(_add_terms(part, scale * factor, terms, depth - 1) for factor, part in parts)
-
-
-def _linear_parts(node: Node) -> list[tuple[int, Node]]:
-    op, operands = node.op, node.inputs
-    if isinstance(op, Copy) or op is arithmetic.add:
-        return [(1, operand) for operand in operands]
-    if op is arithmetic.subtract:
-        return [(1, operands[0]), (-1, operands[1])]
-    if op is arithmetic.negative:
-        return [(-1, operands[0])]
-    if op is arithmetic.multiply:
-        for factor, other in (operands, operands[::-1]):
-            if isinstance(factor.op, Constant):
-                return [(int(factor.op.data), other)]
-    return []
+    return affine.difference(*(x if isinstance(x, int) else _node(x._cell()) for x in (a, b)))
