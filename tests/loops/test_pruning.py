@@ -227,3 +227,12 @@ def test_zeros_read_at_an_index_that_wraps_around_leave_unless_it_may_fail():
     assert carries(checked(f, np.ones(5, bool))) == []
     with pytest.raises(IndexError):
         nt.jit(lambda bs: f(nt, bs, back=6))(np.ones(5, bool))
+
+
+def test_a_zero_derivative_stays_zero_through_a_change_of_sign():
+    def f(x):
+        return nt.fori_loop(0, 5, lambda _, c: -np.sin(c) - c * x * -2, x)
+
+    x = RNG.normal(size=3)
+    assert carries(nt.trace(lambda x: nt.vjp(f, x)[1](np.zeros(3)), x)) == []
+    assert carries(nt.trace(lambda x: nt.jvp(f, (x,), (np.zeros(3),)), x)) == [1]

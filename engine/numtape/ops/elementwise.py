@@ -81,7 +81,8 @@ class Elementwise(Pointwise):
             return chain(derivative, partial)
         if callable(partial):
             return partial(derivative)
-        return derivative if partial == 1 else -derivative if partial == -1 else derivative * partial
+        # A plain negation would turn a zero derivative into -0.0, which the optimizer leaves alone.
+        return derivative if partial == 1 else chain(derivative, -1) if partial == -1 else derivative * partial
 
 
 def ufunc(

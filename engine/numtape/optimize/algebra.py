@@ -7,6 +7,7 @@ from numtape.ops import arithmetic
 from numtape.ops.elementwise import chain, chain_both, where
 from numtape.ops.linear import broadcast, fill_value
 from numtape.optimize.rules import rule
+from numtape.optimize.zeros import is_zero
 
 
 def _is_ordinary(node: Node) -> bool:
@@ -17,6 +18,10 @@ def _is_ordinary(node: Node) -> bool:
 
 @rule(chain, chain_both)
 def _nothing_to_absorb(op: Op, type: Type, x: Node, y: Node) -> Node | None:
+    if is_zero(x):
+        return None  # `zeros.py` gives 0.0, where the product could be -0.0
+    if fill_value(y) == -1:
+        return broadcast(-x, type.shape)
     return x * y if _is_ordinary(x) or _is_ordinary(y) else None
 
 
