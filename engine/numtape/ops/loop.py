@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from numtape.ir import SEVERAL, Array, Graph, Input, Node, Op, Result, Type, emit
+from numtape.ir import INPUT, SEVERAL, Array, Builder, Graph, Input, Node, Op, Result, Type, constant, emit
 from numtape.ops.primitive import Point, Pointwise, Source
 from numtape_kernels import scalar
 from numtape_kernels.scalar import BOOL, INT64, Expr
@@ -151,8 +151,13 @@ class Reserve(Pointwise):
         return self.name
 
 
-def as_one_op(graph: Graph) -> Loop:
-    """A loop of one trip that runs `graph`. Its operands are 1, a blank for each output, and the inputs."""
-    results = [input_like(output) for output in graph.outputs]
-    region = Graph([counter_input(1), *results, *graph.inputs], graph.nodes, graph.outputs)
-    return Loop(region, len(results), "checkpoint", recomputes=True)
+def as_one_op(graph: Graph) -> Graph:
+    """The same function as a loop of one trip, which a derivative runs again instead of keeping its values."""
+    carries = [input_like(output) for output in graph.outputs]
+    region = Graph([counter_input(1), *carries, *graph.inputs], graph.nodes, graph.outputs)
+    loop = Loop(region, len(carries), "checkpoint", recomputes=True)
+    inputs = [Node(INPUT, (), node.type) for node in graph.inputs]
+    with Builder() as builder:
+        blanks = [Blank(carry.type)() for carry in carries]
+        results = loop.results(constant(1, INT64), *blanks, *inputs)
+    return Graph(inputs, builder.nodes, results)

@@ -7,13 +7,12 @@ from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from numtape import autodiff
-from numtape.ir import INPUT, Builder, Graph, Node, constant
+from numtape.ir import INPUT, Builder, Graph, Node
 from numtape.ops.linear import full
-from numtape.ops.loop import Blank, as_one_op
+from numtape.ops.loop import as_one_op
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_nodes
 from numtape.runtime.interpreter import Interpreter
-from numtape_kernels.scalar import INT64
 
 #: A seed is left out, is the number one, or is given when the derivative runs.
 Seed: TypeAlias = Literal["zero", "one", "given"]
@@ -77,7 +76,7 @@ class Plan:
         kept = [stand_in for stand_in in recalled if stand_in in read]
         self.graph = Graph([*given, *kept], graph.nodes, graph.outputs)
         if self.has_loops and not request.is_staged:
-            self.graph = _compiled_whole(self.graph)
+            self.graph = as_one_op(self.graph)  # so that its logs never leave native code
         #: For each, the position of a node on the tape and a slot of that node.
         self.residuals = [recalled[stand_in] for stand_in in kept]
         self.size = len(request.nodes) + len(graph.nodes) + 100
@@ -85,14 +84,6 @@ class Plan:
     @functools.cached_property
     def run(self) -> Interpreter:
         return Interpreter(self.graph)
-
-
-def _compiled_whole(graph: Graph) -> Graph:
-    """`graph` as a single op, so that the logs of its loops never leave native code."""
-    with Builder() as builder:
-        blanks = [Blank(output.type)() for output in graph.outputs]
-        results = as_one_op(graph).results(constant(1, INT64), *blanks, *graph.inputs)
-    return Graph(graph.inputs, builder.nodes, results)
 
 
 class _Memo:

@@ -9,7 +9,7 @@ import numpy as np
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Tensor
-from numtape.ir import INPUT, Builder, Graph, Node, Result, constant
+from numtape.ir import INPUT, Builder, Graph, Node, Result
 from numtape.ops.elementwise import AsType
 from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy, broadcast
@@ -62,11 +62,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(f, updated=())
     def recomputed(*args: Any, **kwargs: Any) -> Any:
         traced = _Traced("checkpoint", lambda args, kwargs: f(*args, **kwargs), (args, kwargs))
-        inputs = [Node(INPUT, (), cell.type) for cell in traced.captured]
-        with Builder() as builder:
-            blanks = [Blank(output.type)() for output in traced.graph.outputs]
-            results = as_one_op(traced.graph).results(constant(1, INT64), *blanks, *inputs)
-        cells = replay(Graph(inputs, builder.nodes, results), traced.captured)
+        cells = replay(as_one_op(traced.graph), traced.captured)
         return traced.results.build(hand_back(traced.results.slots, cells, _has_tensors((args, kwargs))))
 
     return recomputed
