@@ -11,7 +11,7 @@ In order of preference, a value is:
 import math
 from collections.abc import Collection
 
-from numtape.ir import UNBOUNDED, Input, Node, Result, Shape, Type, emit
+from numtape.ir import UNBOUNDED, Input, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Write
 from numtape.ops.linear import Copy, Reshape
@@ -24,12 +24,6 @@ _CHEAP = 4
 
 #: A read of fewer elements than this is simply logged, which spares the reverse loop from carrying the array.
 _RESTORING = 8
-
-
-def entry_window(shape: Shape) -> Window:
-    """One entry of a log, or one slice of what `scan` takes or stacks. Its shift is the position."""
-    rank = len(shape)
-    return Window(shape, (0,) * (rank + 1), Window.slab((1, *shape)).steps[1:], (0,))
 
 
 class Memory:
@@ -107,7 +101,7 @@ class Memory:
     def _logged(self, node: Node) -> Node:
         log = self.logs[node] = bookkeeping_input(Type((self._capacity, *node.shape), node.dtype))
         self.records[log] = log
-        return Read(entry_window(node.shape))(log, self._position)
+        return Read(Window.entry(node.shape))(log, self._position)
 
     def _find_restorable(self) -> None:
         for number, carry in enumerate(self._loop.carries):

@@ -15,13 +15,14 @@ from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
-from numtape.autodiff.memory import Memory, entry_window
+from numtape.autodiff.memory import Memory
 from numtape.autodiff.sweeps import LoopRules, Recall, Total, depending_on, itself, reverse
 from numtape.ir import UNBOUNDED, Builder, Graph, Node, Result, emit
 from numtape.ops.indexing import Update
 from numtape.ops.linear import zeros
 from numtape.ops.loop import INDEX, Loop, Reserve, bookkeeping_input, counter_input, input_like
 from numtape.ops.pruning import LoopLiveness, fixed_point
+from numtape.ops.window import Window
 
 
 class _Reversed(NamedTuple):
@@ -127,7 +128,7 @@ class Reversal:
             def log(value: Node) -> None:
                 if (record := memory.logs.get(value)) in state:
                     assert record is not None
-                    state[record] = Update(entry_window(value.shape))(state[record], new[value], slot)
+                    state[record] = Update(Window.entry(value.shape))(state[record], new[value], slot)
 
             for carry in loop.carries:
                 log(carry)

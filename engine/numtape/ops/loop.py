@@ -99,9 +99,9 @@ def counter_input(most_trips: int | None) -> Node:
     return Node(Input(None if most_trips is None else (0, max(most_trips - 1, 0))), (), INDEX)
 
 
-def input_like(node: Node, type: Type | None = None) -> Node:
+def input_like(node: Node) -> Node:
     """A new input for a value, or for the derivative of one, with the same role."""
-    return Node(Input(is_bookkeeping=isinstance(node.op, Input) and node.op.is_bookkeeping), (), type or node.type)
+    return Node(Input(is_bookkeeping=isinstance(node.op, Input) and node.op.is_bookkeeping), (), node.type)
 
 
 def bookkeeping_input(type: Type) -> Node:

@@ -34,6 +34,11 @@ class Window(NamedTuple):
         steps = tuple(tuple(int(k == d) for d in range(rank)) for k in range(rank))
         return Window(shape, (0,) * rank if starts is None else tuple(starts), steps)
 
+    @staticmethod
+    def entry(shape: Shape) -> Window:
+        """One entry of a log, or one slice of what `scan` stacks. Its shift is the position."""
+        return Window(shape, (0,) * (len(shape) + 1), Window.slab((1, *shape)).steps[1:], (0,))
+
     @property
     def may_repeat(self) -> bool:
         """Whether, shifts aside, two elements may be one. False if each axis moves a source axis by itself."""

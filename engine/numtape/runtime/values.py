@@ -63,8 +63,11 @@ class Values:
         reading: dict[Node, None] = {}
         found = []
         for value in self.dependents[buffer]:
-            if self.homes[value] is buffer if value in self.homes else any(x in reading for x in value.inputs):
-                found.append(value) if is_needed(value) else reading.setdefault(value)
+            reads = self.homes[value] is buffer if value in self.homes else any(x in reading for x in value.inputs)
+            if reads and is_needed(value):
+                found.append(value)
+            elif reads:
+                reading[value] = None
         return found
 
     def vacate(self, buffer: Buffer, readers: list[Node]) -> None:

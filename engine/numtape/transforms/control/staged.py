@@ -9,13 +9,13 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.tensor import Tensor
-from numtape.autodiff.memory import entry_window
 from numtape.ir import INPUT, Builder, Graph, Input, Node, Type, constant
 from numtape.ops import arithmetic, rounding
 from numtape.ops.bounds import bounds
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.indexing import Update
 from numtape.ops.loop import INDEX, Blank, Loop, bookkeeping_input, counter_input, known
+from numtape.ops.window import Window
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply, duplicate, replay
 from numtape.tape.selection import index_cell
@@ -104,7 +104,7 @@ class _Body:
                 stack = staging.input(type, _BOOKKEEPING)
                 inputs.append(staging.node_of(stack))
                 outputs.append(
-                    apply(Update(entry_window(type.shape[1:])), stack, cell_of(leaf), counter) if trips else stack
+                    apply(Update(Window.entry(type.shape[1:])), stack, cell_of(leaf), counter) if trips else stack
                 )
             carried = len(outputs)
             if test is not None:
