@@ -49,11 +49,11 @@ Where NumPy takes `out`, pass it by keyword.
 |---|---|
 | any | A float16 result raises, as for `np.sin` of int8 or bool. Cast the operand first. |
 | `reciprocal` | Integers raise. |
-| `linalg.norm` | It is rescaled, so it stays finite and nonzero where NumPy's squares overflow or underflow. |
+| `linalg.norm`, `std` | Rescaled, to stay finite and nonzero where NumPy's squares overflow or underflow. |
 | `linalg.norm` | The matrix orders 2, -2 and `"nuc"` raise. |
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
 | `einsum` | It always multiplies two operands at a time, as with `optimize=True`. |
-| `prod` | It multiplies neighbours in a tree, and not from left to right. |
+| `prod` | It multiplies neighbours in a tree, so other partial products overflow than in NumPy. |
 | `average` | Traced weights that sum to zero give infinity or NaN, not `ZeroDivisionError`. |
 | `roll`, `repeat`, `tile`, `split` | Shifts, counts and positions cannot be traced. |
 | `argmax`, `argmin` | Outside `jit` they give plain NumPy integers. |
@@ -65,7 +65,7 @@ Where NumPy takes `out`, pass it by keyword.
 |---|---|
 | `absolute`, `copysign`, `hypot`, `arctan2`, `std`, `linalg.norm` | 0 at 0 |
 | `maximum`, `minimum`, `fmax`, `fmin`, `clip`, `max`, `min` | shared equally among ties |
-| `power` | 0 in the base where the exponent is 0, and in the exponent where the result is 0 |
+| `power` | 0 in the base where the exponent is 0, and in the exponent where the result is 0 and at `0**0` |
 | `xlogy`, `xlog1py` | 0 in `y` where `x` is 0 |
 | rounding, `sign`, `floor_divide`, casts to integers | 0 everywhere |
 """

@@ -137,6 +137,6 @@ def test_indexing_a_plain_array_by_the_counter_says_to_wrap_it(read):
     def f(wrap):
         return nt.jit(lambda x: nt.fori_loop(0, 3, lambda i, c: c + read(wrap(np.arange(3.0)), i), x))(1.0)
 
-    with pytest.raises(nt.TraceEscapeError, match=re.escape("nt.tensor(a)[i]")):
+    with pytest.raises(nt.TraceEscapeError, match=re.escape("nt.tensor(A)[i]")):
         f(np.asarray)
     assert f(nt.tensor) == 4

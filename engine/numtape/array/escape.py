@@ -19,13 +19,14 @@ Purpose = Literal["constant", "explicit", "implicit"]
 #: For a traced value whose data was asked for, by the kind of its dtype.
 _REMEDIES = {
     "b": "Keep it a Tensor: use np.where, nt.cond or nt.while_loop for `if` and `while`, & and | for `and` and `or`, "
-    "and np.maximum for max. To mask a plain array, wrap it: nt.tensor(a)[mask]. Pass flags as Python bools, "
+    "and np.maximum for max. To mask a plain array, wrap it: nt.tensor(A)[mask]. Pass flags as Python bools, "
     "which are not traced.",
     "f": "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, np.where instead "
-    "of `if`, and make arrays to write into with np.zeros_like(x, shape=...).",
+    "of `if`, and make arrays to write into with np.zeros_like(x, shape=...). For a plain array A, write A @ x "
+    "for A.dot(x).",
 }
 _INTEGER_REMEDY = (
-    "To index a plain array with it, wrap the array: nt.tensor(a)[i]. Use nt.fori_loop instead of `range`, and "
+    "For a plain array A, write nt.tensor(A)[i] for A[i]. Use nt.fori_loop instead of `range`, and "
     "np.where instead of `if`. Pass sizes as Python ints, which are not traced."
 )
 
@@ -50,9 +51,9 @@ def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
             tuple(cut),
             f"{action} would turn a {cell.type} value that is being differentiated into a plain one, "
             "and silently cut its gradient.",
-            "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, and make "
-            "arrays to write into with np.zeros_like(x, shape=...). To cut the gradient on purpose, call "
-            "nt.stop_gradient(x) or x.detach() first.",
+            "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, A @ x instead "
+            "of A.dot(x), and make arrays to write into with np.zeros_like(x, shape=...). To cut the gradient "
+            "on purpose, call nt.stop_gradient(x) or x.detach() first.",
         )
     return cell.data
 

@@ -40,6 +40,7 @@ class Window(NamedTuple):
         return Window(shape, (0,) * (len(shape) + 1), Window.slab((1, *shape)).steps[1:], (0,))
 
     @property
+    @functools.lru_cache(maxsize=4096)  # noqa: B019 (a window is a few integers)
     def may_repeat(self) -> bool:
         """Whether, shifts aside, two elements may be one. False if each axis moves a source axis by itself."""
         moving = [step for step, n in zip(self.steps, self.shape, strict=True) if n > 1]
