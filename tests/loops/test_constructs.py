@@ -250,3 +250,46 @@ def test_no_grad_inside_a_body(construct):
     else:
         assert_close(gradient(nt), gradient(plain))
     assert_close(nt.jit(lambda x: construct(nt, step, x))(X), construct(plain, step, X))
+
+
+@MODES
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_loops_over_empty_arrays(mode, checkpoint):
+    def scanned(x, rows):
+        return nt.scan(lambda c, row: (c * row, row[:2]), x, rows, checkpoint=checkpoint)
+
+    def loss(x, rows):
+        x, ys = scanned(x, rows)
+        x = nt.fori_loop(0, len(rows), lambda i, c: c * rows[i] + rows[0], x, checkpoint=checkpoint)
+        return np.sum(x**2) + np.sum(ys)
+
+    rows = np.zeros((0, 3))
+    assert_close(mode(scanned)(X, rows), (X, np.zeros((0, 2))))
+    assert_close(mode(nt.grad(loss, (0, 1)))(X, rows), (2 * X, rows))
+
+
+@MODES
+def test_a_python_number_that_becomes_an_array_can_be_stacked(mode):
+    def sums_before(rows):
+        return nt.scan(lambda total, row: (total + row, total), 0, rows)[1]
+
+    rows = np.outer(X, X)
+    assert_close(mode(sums_before)(rows), np.cumsum(rows, axis=0) - rows)
+    assert_close(mode(nt.grad(lambda rows: np.sum(sums_before(rows))))(rows), np.outer([2.0, 1, 0], np.ones(3)))
+
+
+@pytest.mark.parametrize(
+    "weight",
+    [
+        lambda i, flag: (i > 0) + (i < 2),
+        lambda i, flag: (i > 1) - (i < 1),
+        lambda i, flag: -((i > 0) & (i < 2)) * 0.5,
+        lambda i, flag: flag + flag,
+    ],
+)
+def test_bools_of_python_numbers_count_as_in_python(weight):
+    def f(control, x):
+        return control.fori_loop(0, 3, lambda i, c: (c[0] + weight(i, c[1]) * x, i == 0), (x, True))[0]
+
+    x = X.astype(np.float32)
+    assert_close(nt.jit(lambda x: f(nt, x))(x), f(plain, x))

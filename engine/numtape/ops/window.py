@@ -34,6 +34,11 @@ class Window(NamedTuple):
         steps = tuple(tuple(int(k == d) for d in range(rank)) for k in range(rank))
         return Window(shape, (0,) * rank if starts is None else tuple(starts), steps)
 
+    @staticmethod
+    def entry(shape: Shape) -> Window:
+        """One entry of a log, or one slice of what `scan` stacks. Its shift is the position."""
+        return Window(shape, (0,) * (len(shape) + 1), Window.slab((1, *shape)).steps[1:], (0,))
+
     @property
     @functools.lru_cache(maxsize=4096)  # noqa: B019 (a window is a few integers)
     def may_repeat(self) -> bool:

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.tensor import Tensor
-from numtape.autodiff.memory import entry_window
 from numtape.ir import INPUT, Builder, Graph, Input, Node, Type, constant
 from numtape.ops import arithmetic, rounding
 from numtape.ops.bounds import bounds
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.indexing import Update
 from numtape.ops.loop import INDEX, Blank, Loop, bookkeeping_input, counter_input, known
+from numtape.ops.window import Window
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply, duplicate, replay
 from numtape.tape.selection import index_cell
@@ -63,7 +65,7 @@ def hand_back(slots: Sequence[Slot], cells: Sequence[Cell], as_tensors: bool) ->
     ]
     for slot, result in zip(slots, results, strict=True):
         if isinstance(result, Tensor):
-            result._weak = slot.stays_weak
+            result._weak = slot.is_weak
     return results
 
 
@@ -80,6 +82,8 @@ class _Body:
     def __init__(self, iteration: Iteration, most_trips: int | None) -> None:
         name, step, carry, trips, xs, test = iteration
         sources = [as_tensor(x) for x in xs.values]
+        # With no steps the body is traced only for the types of its ys, and needs some row to be given.
+        sources = [x if len(x) else as_tensor(np.zeros((1, *x.shape[1:]), x.dtype)) for x in sources]
         with Staging(name, is_body=True) as staging:
             counter = staging.input(INDEX, known(counter_input(most_trips)))
             count = [staging.input(INDEX, _BOOKKEEPING)] if test else []
@@ -100,7 +104,7 @@ class _Body:
                 stack = staging.input(type, _BOOKKEEPING)
                 inputs.append(staging.node_of(stack))
                 outputs.append(
-                    apply(Update(entry_window(type.shape[1:])), stack, cell_of(leaf), counter) if trips else stack
+                    apply(Update(Window.entry(type.shape[1:])), stack, cell_of(leaf), counter) if trips else stack
                 )
             carried = len(outputs)
             if test is not None:
