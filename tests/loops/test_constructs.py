@@ -293,3 +293,9 @@ def test_bools_of_python_numbers_count_as_in_python(weight):
 
     x = X.astype(np.float32)
     assert_close(nt.jit(lambda x: f(nt, x))(x), f(plain, x))
+
+
+@pytest.mark.parametrize("use", [np.sum, np.mean, lambda c: np.sum(2 * c), lambda c: np.sum(c * np.ones((2, 1)))])
+def test_a_number_that_becomes_an_array_is_refused_where_its_shape_would_matter(use):
+    with pytest.raises(TypeError, match=r"carry is float64 of shape \(\), but .* shape \(3,\)"):
+        nt.jit(lambda x: nt.fori_loop(0, 2, lambda i, c: x + use(c), 1.0))(np.ones(3))

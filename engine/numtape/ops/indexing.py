@@ -77,11 +77,11 @@ def _check(window: Window, source: Type, shifts: Sequence[Type]) -> None:
     if len(shifts) != len(window.shifted):
         raise TypeError(f"the window [{window}] takes {len(window.shifted)} shifts")
     for shift in shifts:
-        if shift.dtype != INT64 or not _broadcasts(shift.shape, window.shape):
+        if shift.dtype != INT64 or not broadcasts(shift.shape, window.shape):
             raise TypeError(f"{shift} cannot shift a window of shape {window.shape}")
 
 
-def _broadcasts(shape: Shape, target: Shape) -> bool:
+def broadcasts(shape: Shape, target: Shape) -> bool:
     return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1], strict=False))
 
 
@@ -130,7 +130,7 @@ class Write(Linear):
     def infer(self, *operands: Type) -> Type:
         base, value, *shifts = operands
         _check(self.window, base, shifts)
-        if value.dtype != base.dtype or not _broadcasts(value.shape, self.window.shape):
+        if value.dtype != base.dtype or not broadcasts(value.shape, self.window.shape):
             raise ValueError(f"cannot write {value} into a window of shape {self.window.shape} in {base}")
         return base
 

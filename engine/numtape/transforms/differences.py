@@ -10,8 +10,8 @@ from numtape.ir import Array
 #: With a rational ratio, three steps across a staircase such as `round` could agree exactly, as if on a line.
 _STEPS = 0.05 * 17 ** (-np.arange(18) / 2)
 
-#: How much larger than its last rounding the error of a computed value may plausibly be.
-_NOISE = 1000
+#: A relative change below this may be lost to rounding, even in float64, since `f` may use float32 inside.
+_NOISE = 1e-5
 
 
 class Slope(NamedTuple):
@@ -28,6 +28,7 @@ def slope_at_zero(f: Callable[[float], Array], rounding: Array, tolerance: float
     best = Slope(np.full(rounding.shape, np.nan), np.full(rounding.shape, np.inf))
     is_settled = np.zeros(rounding.shape, bool)
     with np.errstate(all="ignore"):
+        size = np.abs(f(0.0))
         longer, middle = _central(f, _STEPS[0]), _central(f, _STEPS[1])
         for step in _STEPS[2:]:
             shorter = _central(f, step)
@@ -35,7 +36,7 @@ def slope_at_zero(f: Callable[[float], Array], rounding: Array, tolerance: float
             is_better = ~is_settled & (error < best.error)
             best = Slope(np.where(is_better, middle, best.value), np.where(is_better, error, best.error))
             # Once rounding swallows a step, shorter ones would agree on a slope of 0 whatever the truth.
-            is_swallowed = (middle == 0) & (error < np.inf) & (np.abs(best.value) * step <= _NOISE * rounding)
+            is_swallowed = (middle == 0) & (error < np.inf) & (np.abs(best.value) * step <= _NOISE * size)
             is_settled |= is_swallowed | (best.error <= 0.1 * tolerance * np.abs(best.value))
             if is_settled.all():
                 break

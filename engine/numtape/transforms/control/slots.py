@@ -72,12 +72,20 @@ class Leaves:
             after = None if leaf is None else Slot.of(leaf)
             joined = before and after and before.joined(after)
             if joined is None:
-                raise TypeError(
-                    message(
-                        f"{self._structure.paths(self._name)[position]} is {before}, but {source} gave {after} for it.",
-                        "It must keep one shape and dtype. Start it with the final ones, or convert it with .astype.",
-                    )
-                )
+                raise self._mismatch(position, before, after, source)
             self.slots[len(accepted)] = joined
             accepted.append(leaf)
         return accepted
+
+    def mismatch(self, number: int, before: Slot, after: Slot, source: str) -> TypeError:
+        """The error for a change to the value with this number."""
+        positions = [position for position, leaf in enumerate(self._all) if leaf is not None]
+        return self._mismatch(positions[number], before, after, source)
+
+    def _mismatch(self, position: int, before: Slot | None, after: Slot | None, source: str) -> TypeError:
+        return TypeError(
+            message(
+                f"{self._structure.paths(self._name)[position]} is {before}, but {source} gave {after} for it.",
+                "It must keep one shape and dtype. Start it with the final ones, or convert it with .astype.",
+            )
+        )

@@ -9,11 +9,12 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.tensor import Tensor
-from numtape.ir import INPUT, Builder, Graph, Input, Node, Type, constant
+from numtape.ir import INPUT, Builder, Graph, Input, Node, Shape, Type, constant
 from numtape.ops import arithmetic, rounding
 from numtape.ops.bounds import bounds
-from numtape.ops.elementwise import AsType, where
-from numtape.ops.indexing import Update
+from numtape.ops.elementwise import AsType, Elementwise, where
+from numtape.ops.indexing import Update, broadcasts
+from numtape.ops.linear import BroadcastTo, Copy
 from numtape.ops.loop import INDEX, Blank, Loop, bookkeeping_input, counter_input, known
 from numtape.ops.window import Window
 from numtape.tape.cell import Cell
@@ -37,6 +38,10 @@ def run_staged(iteration: Iteration, *, checkpoint: bool = False) -> tuple[Any, 
         body = _Body(iteration, most_trips)
         if carry.slots == slots:
             break
+        for number, (before, after) in enumerate(zip(slots, carry.slots, strict=True)):
+            scalar = body.loop.carries[body.loop.stops_early + number]
+            if before.type.shape != after.type.shape and not _only_broadcasts(body.loop, scalar, after.type.shape):
+                raise carry.mismatch(number, before, after, f"the body of {iteration.name}")
 
     initial = [slot.cell(leaf) for slot, leaf in zip(slots, carry.values, strict=True)]
     if test is None:
@@ -53,6 +58,22 @@ def run_staged(iteration: Iteration, *, checkpoint: bool = False) -> tuple[Any, 
     cells = replay(Graph(inputs, builder.nodes, results[body.loop.stops_early :]), [*given, *body.captured])
     finals = hand_back([*slots, *(Slot(type, False, False) for type in body.stacked)], cells, iteration.uses_tensors)
     return carry.build(finals[: len(slots)]), body.ys.build(finals[len(slots) :])
+
+
+def _only_broadcasts(loop: Loop, carry: Node, shape: Shape) -> bool:
+    """Whether a step does to a scalar carry what it would do to an array of this shape, filled with that scalar."""
+    scalars = {carry: None}
+    for node in loop.region.nodes:
+        is_stacked = isinstance(node.op, Update) and node in loop.region.outputs and node.inputs[0].op == _BOOKKEEPING
+        if is_stacked or not any(operand in scalars for operand in node.inputs):
+            continue
+        if not isinstance(node.op, Elementwise | AsType | Copy | BroadcastTo):
+            return False
+        if node.shape == ():
+            scalars[node] = None
+        elif not broadcasts(shape, node.shape):
+            return False
+    return True
 
 
 def as_copy(slot: Slot, cell: Cell) -> Tensor:
