@@ -182,7 +182,8 @@ class _Writer:
                 return self.constant(np.arange(shape[-1]) % max(extent, 1))
             case "computed":
                 name, _ = self.value(lambda array: array.size <= 300, exact=True)
-                return f"np.minimum(np.maximum({name}.astype('int64'), {-extent}), {extent - 1})"
+                # In C order, or NumPy may let another of several writes to one element be the last.
+                return f"np.minimum(np.maximum({name}.astype('int64', order='C'), {-extent}), {extent - 1})"
         return self.constant(np.array(self.numbers.integers(-extent, extent, shape)))
 
     def key(self, array, fancy):

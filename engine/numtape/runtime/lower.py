@@ -20,16 +20,7 @@ from numtape.ops.primitive import Point, Pointwise
 from numtape.ops.window import Window
 from numtape.runtime.usage import usage_of
 from numtape.runtime.values import TINY, Inlined, Values, locate
-from numtape_kernels.nest import (
-    Access,
-    Buffer,
-    Combine,
-    Nest,
-    Store,
-    dense_strides,
-    identity,
-    whole_space,
-)
+from numtape_kernels.nest import Access, Buffer, Combine, Nest, Store, dense_strides, identity, whole_space
 from numtape_kernels.program import Program, Repeat
 from numtape_kernels.scalar import INT64
 
@@ -42,8 +33,8 @@ _CHEAP_SCALAR = 30
 _MAX_COST = 150
 _MAX_DEPTH = 40
 
-#: The fewest multiplications in one matrix product for BLAS to beat an inlined loop.
-_LIBRARY_PRODUCT = 4096
+#: The fewest multiplications in one matrix product for a kernel of its own kind to beat a plain nest.
+_LARGE_PRODUCT = 4096
 
 
 def lower(graph: Graph, input_strides: Sequence[tuple[int, ...]]) -> Program:
@@ -155,13 +146,13 @@ class _Lowering:
             kept = tuple(index for axis, index in enumerate(point) if axis not in terms.combined)
             return Store(Access(buffer, kept), terms.at(point), terms.combine)
 
-        if isinstance(node.op, Matmul) and _suits_library(node, node.op):
-            self._library_product(node, node.op, buffer)
+        if isinstance(node.op, Matmul) and _is_large_product(node, node.op):
+            self._large_product(node, node.op, buffer)
         else:
             self.values.emit(terms.shape, statement)
         self.values.settle(node, buffer)
 
-    def _library_product(self, node: Node, op: Matmul, result: Buffer) -> None:
+    def _large_product(self, node: Node, op: Matmul, result: Buffer) -> None:
         letters = op.extents(*(operand.shape for operand in node.inputs))
         extents, point = whole_space(list(letters.values()))
         at = dict(zip(letters, point, strict=True))
@@ -245,14 +236,14 @@ def _may_be_in_c_order(buffer: Buffer) -> bool:
     return all(n == 1 or a == b for n, a, b in zip(buffer.shape, buffer.strides or wanted, wanted, strict=True))
 
 
-def _suits_library(node: Node, op: Matmul) -> bool:
+def _is_large_product(node: Node, op: Matmul) -> bool:
     extents = op.extents(*(operand.shape for operand in node.inputs))
     sides = [
         max((n for letter, n in extents.items() if letter not in term), default=1)
         for term in (op.left, op.right, op.result)
     ]
     fits = max(extents.values()) < 2**31
-    return node.type.is_float and fits and min(sides) > TINY and math.prod(sides) >= _LIBRARY_PRODUCT
+    return node.type.is_float and fits and min(sides) > TINY and math.prod(sides) >= _LARGE_PRODUCT
 
 
 def _cost(node: Node) -> int:
