@@ -45,6 +45,13 @@ class Buffer:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    @property
+    def order(self) -> list[int]:
+        """The dimensions of a buffer whose layout is settled, from the outermost in memory."""
+        strides = self.strides
+        assert strides is not None
+        return sorted(range(len(strides)), key=lambda dim: -strides[dim])
+
 
 def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[int, ...]:
     """Strides without gaps, for dimensions laid out outermost first as in `order`."""
@@ -53,6 +60,11 @@ def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> t
         strides[dim] = step
         step *= max(shape[dim], 1)
     return tuple(strides)
+
+
+def is_dense(shape: Sequence[int], strides: Sequence[int], order: Sequence[int] | None = None) -> bool:
+    """Whether these are the `dense_strides`, except along dimensions of one element, where a stride means nothing."""
+    return all(n == 1 or a == b for n, a, b in zip(shape, strides, dense_strides(shape, order), strict=True))
 
 
 class Index(NamedTuple):
@@ -214,8 +226,3 @@ def whole_space(shape: Sequence[int]) -> tuple[tuple[int, ...], tuple[Index, ...
         if extent != 1:
             extents.append(extent)
     return tuple(extents), tuple(index)
-
-
-def copy_nest(source: Buffer, target: Buffer) -> Nest:
-    extents, index = whole_space(target.shape)
-    return Nest(extents, (Store(Access(target, index), Access(source, index).load()),))

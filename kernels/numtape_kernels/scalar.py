@@ -19,7 +19,6 @@ DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Expr | float"
 
 BOOL: DType = np.dtype(np.bool_)
-INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)

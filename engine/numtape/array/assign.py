@@ -10,7 +10,7 @@ from numtape.array.escape import plain
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import InplaceError, Site, message
 from numtape.ir import Shape
-from numtape.ops.indexing import Update, Write
+from numtape.ops.indexing import Update, Write, broadcasts
 from numtape.ops.linear import Reshape
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply
@@ -54,8 +54,7 @@ def check_writable(target: Tensor) -> None:
 def _fitted(cell: Cell, shape: Shape) -> Cell:
     given = cell.type.shape
     trimmed = given[max(len(given) - len(shape), 0) :]
-    fits = all(n in (1, m) for n, m in zip(trimmed[::-1], shape[::-1], strict=False))
-    if not fits or any(n != 1 for n in given[: len(given) - len(trimmed)]):
+    if not broadcasts(trimmed, shape) or any(n != 1 for n in given[: len(given) - len(trimmed)]):
         raise ValueError(message(f"could not broadcast input array from shape {given} into shape {shape}"))
     return cell if trimmed == given else apply(Reshape(trimmed), cell)
 
@@ -70,12 +69,12 @@ def check_cast(value: Any, dtype: Any, casting: Any) -> None:
 
 
 @implements("deliver")
-def deliver(result: Any, out: Any, casting: str = "same_kind", *, broadcasts: bool = False, where: Any = True) -> Any:
+def deliver(result: Any, out: Any, casting: str = "same_kind", *, stretches: bool = False, where: Any = True) -> Any:
     """Put a result into the `out` argument, which may be a plain array if that loses nothing."""
     if not isinstance(out, Tensor | np.ndarray):
         raise TypeError(message("return arrays must be of ArrayType"))
     shape = np.shape(result)
-    if (np.broadcast_shapes(shape, out.shape) if broadcasts else shape) != out.shape:
+    if (np.broadcast_shapes(shape, out.shape) if stretches else shape) != out.shape:
         raise ValueError(message(f"output operand with shape {out.shape} doesn't match the result's shape {shape}"))
     check_cast(result, out.dtype, casting)
     if isinstance(out, Tensor):

@@ -175,5 +175,5 @@ def _call(
         operands = [x if as_tensor(x)._weak else np.where(where, x, as_tensor(x).dtype.type(1)) for x in operands]
     result = elementwise(ufunc, operands, None if dtype is None else supported(dtype), casting)
     if target is not None:
-        return deliver(result, target, casting, broadcasts=ufunc.signature is None, where=where)
+        return deliver(result, target, casting, stretches=ufunc.signature is None, where=where)
     return result if where is True else np.where(where, result, result.dtype.type(0))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from numtape.autodiff.loops import LOOPS
 from numtape.autodiff.sweeps import RESULT, forward, itself, reverse
-from numtape.ir import INPUT, Builder, Node, Op, Result, Type
+from numtape.ir import INPUT, Builder, Graph, Node, Op, Result, Type
 from numtape.ops.linear import Linear
 from numtape.ops.loop import Loop
+from numtape.ops.pruning import Liveness
 
 
 def residual_slots(op: Op, types: Sequence[Type], active: Sequence[bool]) -> tuple[int, ...]:
@@ -21,8 +22,6 @@ def residual_slots(op: Op, types: Sequence[Type], active: Sequence[bool]) -> tup
     with Builder() as builder:
         derivatives = [forward([node], tangents, itself, LOOPS).get(node)]
         derivatives += reverse([node], [(node, Node(INPUT, (), node.type))], {node, *tangents}, itself, LOOPS).values()
-    needed = dict.fromkeys(derivatives)
-    for emitted in reversed(builder.nodes):
-        if emitted in needed:
-            needed.update(dict.fromkeys(emitted.inputs))
+    outputs = [derivative for derivative in derivatives if derivative is not None]
+    needed = Liveness(Graph((), builder.nodes, outputs), outputs).live
     return tuple(slot for slot, value in [*enumerate(operands), (RESULT, node)] if value in needed)

@@ -1,4 +1,4 @@
-"""Passes from graph to graph. None reorders nodes, and none changes a value beyond the sign of a zero."""
+"""Passes from graph to graph. None reorders the user's ops, or changes a value beyond the sign of a zero."""
 
 from collections.abc import Callable
 

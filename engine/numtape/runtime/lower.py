@@ -20,7 +20,7 @@ from numtape.ops.primitive import Point, Pointwise
 from numtape.ops.window import Window
 from numtape.runtime.usage import usage_of
 from numtape.runtime.values import TINY, Inlined, Values, locate
-from numtape_kernels.nest import Access, Buffer, Combine, Nest, Store, dense_strides, identity, whole_space
+from numtape_kernels.nest import Access, Buffer, Combine, Nest, Store, dense_strides, identity, is_dense, whole_space
 from numtape_kernels.program import Program, Repeat
 from numtape_kernels.scalar import INT64
 
@@ -232,8 +232,7 @@ class _Lowering:
 
 
 def _may_be_in_c_order(buffer: Buffer) -> bool:
-    wanted = dense_strides(buffer.shape)
-    return all(n == 1 or a == b for n, a, b in zip(buffer.shape, buffer.strides or wanted, wanted, strict=True))
+    return buffer.strides is None or is_dense(buffer.shape, buffer.strides)
 
 
 def _is_large_product(node: Node, op: Matmul) -> bool:

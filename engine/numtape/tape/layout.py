@@ -18,7 +18,7 @@ from numtape.ir import Array, Op, Shape
 from numtape.ops.indexing import Read
 from numtape.ops.linear import BroadcastTo, Reshape, Transpose
 from numtape.ops.window import Window
-from numtape_kernels.nest import dense_strides
+from numtape_kernels.nest import dense_strides, is_dense
 
 _OVERLAP_EFFORT: Any = 10_000
 
@@ -34,8 +34,7 @@ class Layout(NamedTuple):
         return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
 
     def is_dense(self, order: Sequence[int]) -> bool:
-        dense = dense_strides(self.shape, order)
-        return 0 in self.shape or all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense, strict=True))
+        return 0 in self.shape or is_dense(self.shape, self.strides, order)
 
     def phantom(self) -> Array:
         """An array with this shape and these strides, to ask NumPy about. It has no elements to touch."""

@@ -13,6 +13,7 @@ from typing import Any
 
 from numtape_kernels.cpu import instructions as ins
 from numtape_kernels.cpu.llvm import Value
+from numtape_kernels.cpu.loader import python_api
 from numtape_kernels.cpu.matrices import Matrix, Sizes
 from numtape_kernels.scalar import DType
 
@@ -51,9 +52,8 @@ def routine(dtype: DType) -> int:
     from scipy.linalg import cython_blas
 
     capsule = cython_blas.__pyx_capi__["dgemm" if dtype.itemsize == 8 else "sgemm"]
-    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    address: int = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name(capsule))
+    name = python_api("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)(capsule)
+    address: int = python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(capsule, name)
     return address
 
 

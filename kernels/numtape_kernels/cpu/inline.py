@@ -15,7 +15,7 @@ from numtape_kernels.cpu.kernel import Argument, Kernel
 from numtape_kernels.cpu.llvm import Function, Module, Value, Variable
 from numtape_kernels.cpu.signals import Poll
 from numtape_kernels.cpu.tile import Stage
-from numtape_kernels.nest import Buffer, dense_strides
+from numtape_kernels.nest import Buffer, is_dense
 from numtape_kernels.program import Repeat, leaves
 
 #: With more calls than this, replaying a table saves more compiling than it costs in running.
@@ -81,20 +81,14 @@ def describe(outermost: Repeat[Stage]) -> tuple[Routine, list[Argument]]:
         return _Loop(number(loop.trips), number(loop.counter), optional(loop.go_on), tuple(calls(loop.body)))
 
     def placement(buffer: Buffer) -> _Placement:
-        if buffer.nbytes > _STACK_BUFFER_BYTES or not _is_dense(buffer):
+        assert buffer.strides is not None
+        if buffer.nbytes > _STACK_BUFFER_BYTES or not is_dense(buffer.shape, buffer.strides, buffer.order):
             return _Placement(0, False, False)
         is_state = buffer in outermost.state
         return _Placement(buffer.nbytes, is_state or buffer in (outermost.trips, *outermost.invariants), is_state)
 
     loop = described(outermost)
     return Routine(tuple(map(placement, numbers)), loop), [Argument(0, buffer) for buffer in numbers]
-
-
-def _is_dense(buffer: Buffer) -> bool:
-    strides = buffer.strides
-    assert strides is not None
-    dense = dense_strides(buffer.shape, sorted(range(len(strides)), key=lambda dim: -strides[dim]))
-    return all(n == 1 or a == b for n, a, b in zip(buffer.shape, strides, dense, strict=True))
 
 
 def kernel_module(routine: Routine) -> Module:

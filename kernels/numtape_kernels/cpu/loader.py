@@ -13,6 +13,11 @@ from numtape_kernels.cpu.llvm import Module
 _library_numbers = itertools.count()
 
 
+def python_api(name: str, result: Any, *parameters: Any) -> Any:
+    """A function of CPython's C API, with a prototype of its own instead of the one that all of ctypes shares."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
 @functools.cache
 def _processor() -> tuple[str, str]:
     binding.initialize_native_target()
@@ -31,20 +36,18 @@ def vector_bytes() -> int:
     return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
 
 
-def _new_machine() -> Any:
+@functools.cache
+def _machine() -> Any:
     name, features = _processor()
     target = binding.Target.from_triple(binding.get_process_triple())
     return target.create_target_machine(name, features, opt=2, reloc="pic", codemodel="small")
-
-
-_machine = functools.cache(_new_machine)
 
 
 @functools.cache
 def _linker() -> Any:
     _processor()
     linker = binding.create_lljit_compiler(use_jit_link=True)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))  # freeing it at exit would unload running code
+    python_api("Py_IncRef", None, ctypes.py_object)(linker)  # freeing it at exit would unload running code
     return linker
 
 

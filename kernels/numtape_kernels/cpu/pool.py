@@ -6,19 +6,14 @@ import operator
 import os
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from numtape_kernels.cpu.driver import WORKER_WORDS, Pool, Worker, driver_module
-from numtape_kernels.cpu.loader import Code
+from numtape_kernels.cpu.loader import Code, python_api
 
 MAX_THREADS = 256
 _METH_FASTCALL = 0x80
-
-
-def _python_api(name: str, result: Any, *parameters: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -35,13 +30,11 @@ class _Pool:
         self._code = Code(driver_module(), "run", "work")
         self._state = np.zeros(Pool.WORKERS + MAX_THREADS * WORKER_WORDS, np.int64)
         self._method = _MethodDefinition(b"run", self._code.address("run"), _METH_FASTCALL)
-        built_in = _python_api(
-            "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-        )
+        built_in = python_api("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
         self.run: Callable[..., int] = built_in(ctypes.addressof(self._method), self._state, None)
         self._reset()
         # Workers outlive the interpreter's clean-up, so their code and state must never be freed.
-        _python_api("Py_IncRef", None, ctypes.py_object)(self)
+        python_api("Py_IncRef", None, ctypes.py_object)(self)
         self._code.keep_forever()
         os.register_at_fork(after_in_child=self._reset)
 
@@ -59,11 +52,11 @@ class _Pool:
         return min(threads, self._started)
 
     def _start(self, number: int) -> bool:
-        lock = _python_api("PyThread_allocate_lock", ctypes.c_void_p)()
-        _python_api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 1)
+        lock = python_api("PyThread_allocate_lock", ctypes.c_void_p)()
+        python_api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 1)
         record = self._state[Pool.WORKERS + number * WORKER_WORDS :]
         record[Worker.NUMBER], record[Worker.LOCK] = number, lock
-        start = _python_api("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+        start = python_api("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
         return bool(start(self._code.address("work"), record.ctypes.data) != -1)
 
 

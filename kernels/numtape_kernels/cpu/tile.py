@@ -182,11 +182,8 @@ def _total(partials: Buffer, target: Buffer, combine: Combine) -> Nest:
 
 
 def _shrink(buffer: Buffer, dim: int, extent: int) -> None:
-    strides = buffer.strides
-    assert strides is not None
-    order = sorted(range(len(strides)), key=lambda d: -strides[d])
     buffer.shape = (*buffer.shape[:dim], extent, *buffer.shape[dim + 1 :])
-    buffer.strides = dense_strides(buffer.shape, order)
+    buffer.strides = dense_strides(buffer.shape, buffer.order)
 
 
 def _ceil_div(a: int, b: int) -> int:

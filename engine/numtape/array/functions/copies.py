@@ -67,7 +67,7 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) ->
     src = src.astype(dst.dtype, copy=False)
     if where is not True:
         where = as_tensor(where).astype(bool, casting="safe")
-    deliver(src, dst, "unsafe", broadcasts=True, where=where)
+    deliver(src, dst, "unsafe", stretches=True, where=where)
 
 
 @implements(np.fill_diagonal)
