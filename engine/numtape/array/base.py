@@ -11,6 +11,7 @@ from numtape.ops.linear import StopGradient
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout
 from numtape.tape.record import apply
+from numtape.tape.scopes import BACKWARD
 from numtape.tape.selection import Selection
 from numtape.tape.storage import layout_of, read
 
@@ -19,6 +20,7 @@ class TensorBase:
     """The state of a Tensor. The rest of numtape reads it directly; users may not."""
 
     __slots__ = ("__weakref__", "_detached", "_grad", "_read_only", "_selection", "_storage", "_weak")
+    _is_scalar = False
 
     def __init__(self, storage: Cell, selection: Selection | None = None) -> None:
         if not isinstance(storage, Cell):
@@ -44,6 +46,12 @@ class TensorBase:
     @property
     def _layout(self) -> Layout:
         return layout_of(self._storage) if self._selection is None else self._selection.layout
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether `backward` can carry a gradient through this Tensor."""
+        node = self._storage.node
+        return node is not None and BACKWARD in node.scopes and not self._detached
 
     @property
     def shape(self) -> Shape:
