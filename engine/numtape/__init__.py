@@ -1,8 +1,9 @@
 """Gradients of ordinary NumPy code, compiled to fused native kernels.
 
-The names in `__all__` are the public interface. Every submodule is private.
+The names in `__all__` are the public interface. Every other submodule is private.
 """
 
+from numtape import scipy
 from numtape.array import Tensor
 from numtape.array.backward import tensor
 from numtape.errors import Error, InplaceError, TraceEscapeError, UnsupportedError
@@ -32,6 +33,7 @@ __all__ = [
     "jvp",
     "no_grad",
     "scan",
+    "scipy",
     "set_num_threads",
     "stop_gradient",
     "tensor",

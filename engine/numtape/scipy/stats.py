@@ -1,0 +1,3 @@
+"""`scipy.stats` for Tensors."""
+
+__all__: list[str] = []
