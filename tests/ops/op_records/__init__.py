@@ -1,5 +1,12 @@
 """One record for each ufunc and function, grouped by family. The `test_op_*` suites run them all."""
 
-from op_records import factorizations, products, reductions, shapes, ufuncs
+from op_records import factorizations, products, reductions, running, shapes, ufuncs
 
-RECORDS = [*ufuncs.RECORDS, *reductions.RECORDS, *products.RECORDS, *factorizations.RECORDS, *shapes.RECORDS]
+RECORDS = [
+    *ufuncs.RECORDS,
+    *reductions.RECORDS,
+    *running.RECORDS,
+    *products.RECORDS,
+    *factorizations.RECORDS,
+    *shapes.RECORDS,
+]

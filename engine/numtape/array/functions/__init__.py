@@ -3,6 +3,7 @@
 # Importing a family registers it.
 from numtape.array.functions import (
     copies,
+    cumulative,
     einsum,
     elementwise,
     factorizations,
@@ -19,6 +20,7 @@ from numtape.array.functions import (
 
 __all__ = [
     "copies",
+    "cumulative",
     "einsum",
     "elementwise",
     "factorizations",

@@ -42,7 +42,7 @@ def reduce(kind: type[Sum | Max | Min], a: Tensor, axis: Any, keepdims: bool, dt
     return new_result(result if kind is Sum else duplicate(result), order)
 
 
-def _accumulator(a: Tensor, dtype: Any) -> DType:
+def accumulator(a: Tensor, dtype: Any) -> DType:
     """Sums and products of narrow integers are wide, unless the caller says otherwise."""
     if dtype is None:
         dtype = a.dtype if a.dtype.kind == "f" else np.uint64 if a.dtype.kind == "u" else np.int64
@@ -52,14 +52,14 @@ def _accumulator(a: Tensor, dtype: Any) -> DType:
 @implements(np.sum)
 def sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     a = as_tensor(a)
-    return reduce(Sum, a, axis, keepdims, _accumulator(a, dtype))
+    return reduce(Sum, a, axis, keepdims, accumulator(a, dtype))
 
 
 @implements(np.prod)
 def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     """A tree of products of neighbours. Its derivative divides by nothing, so zeros and underflow do no harm."""
     a = as_tensor(a)
-    axes, dtype = axes_of(a, axis), _accumulator(a, dtype)
+    axes, dtype = axes_of(a, axis), accumulator(a, dtype)
     others = [k for k in range(a.ndim) if k not in axes]
     shape = _kept_shape(a, axes) if keepdims else tuple([a.shape[k] for k in others])
     count = math.prod([a.shape[k] for k in axes])
