@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from numtape_kernels.grouping import cluster, conflict
 from numtape_kernels.nest import Access, Buffer, Index, Nest
-from numtape_kernels.program import Program, Repeat, transform_runs
+from numtape_kernels.program import Block, Program, transform_runs
 
 # Beyond these a kernel spills registers and compiles slowly, and gains little from growing.
 _MAX_COST = 400
@@ -83,12 +83,12 @@ def _may_run_on(access: Access, extents: tuple[int, ...]) -> bool:
 
 
 def _without_dead_stores(
-    items: Sequence[Nest | Repeat[Nest]], live: dict[Buffer, None]
-) -> tuple[Nest | Repeat[Nest], ...]:
+    items: Sequence[Nest | Block[Nest]], live: dict[Buffer, None]
+) -> tuple[Nest | Block[Nest], ...]:
     """`live` holds the buffers that are read afterwards, and gains those that these items read."""
-    kept: list[Nest | Repeat[Nest]] = []
+    kept: list[Nest | Block[Nest]] = []
     for item in reversed(items):
-        if isinstance(item, Repeat):
+        if isinstance(item, Block):
             live.update(dict.fromkeys(item.lasting))
             kept.append(item.around(_without_dead_stores(item.body, live)))
         elif stores := tuple(store for store in item.stores if store.target.buffer in live):

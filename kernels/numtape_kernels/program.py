@@ -1,10 +1,10 @@
-"""A whole program: nests in order, and the sequential loops around some of them."""
+"""A whole program: nests in order, the sequential loops around some of them, and calls of the host."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
 from numpy.typing import NDArray
@@ -17,7 +17,27 @@ U = TypeVar("U")
 
 
 @dataclass(frozen=True, eq=False)
-class Repeat(Generic[T]):
+class Block(Generic[T]):
+    """A part of a program that no nest moves into, out of or across."""
+
+    body: tuple[T | Block[T], ...]
+
+    @property
+    def lasting(self) -> tuple[Buffer, ...]:
+        """The buffers that must keep their contents from its start to its end."""
+        raise NotImplementedError
+
+    @property
+    def changed(self) -> tuple[Buffer, ...]:
+        """Those of them that it writes."""
+        raise NotImplementedError
+
+    def around(self, body: Iterable[U | Block[U]]) -> Block[U]:
+        return replace(cast(Block[U], self), body=tuple(body))
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat(Block[T]):
     """Runs `body` as many times as `trips` holds, or until `go_on` is false after a run of it."""
 
     trips: Buffer
@@ -26,40 +46,58 @@ class Repeat(Generic[T]):
     #: The buffers from outside that the body writes, and those that it only reads. Any other is its own.
     state: tuple[Buffer, ...]
     invariants: tuple[Buffer, ...]
-    body: tuple[T | Repeat[T], ...]
+    most_trips: int | None
 
     @property
     def lasting(self) -> tuple[Buffer, ...]:
-        """The buffers that must keep their contents from one run of the body to the next."""
-        return (self.trips, self.counter, *filter(None, [self.go_on]), *self.state, *self.invariants)
+        return (self.trips, *self.changed, *self.invariants)
 
-    def around(self, body: Iterable[U | Repeat[U]]) -> Repeat[U]:
-        return Repeat(self.trips, self.counter, self.go_on, self.state, self.invariants, tuple(body))
+    @property
+    def changed(self) -> tuple[Buffer, ...]:
+        return (self.counter, *filter(None, [self.go_on]), *self.state)
 
 
-def transform_runs(items: Iterable[T | Repeat[T]], change: Callable[[list[T]], Iterable[U]]) -> list[U | Repeat[U]]:
-    """Replace each run of items that no loop interrupts, inside loops too."""
-    found: list[U | Repeat[U]] = []
-    for is_loop, group in itertools.groupby(items, lambda item: isinstance(item, Repeat)):
+@dataclass(frozen=True, eq=False)
+class HostCall(Block[T]):
+    """Fills `result` with what a Python function gives for NumPy arrays of the `operands`. Its body is empty."""
+
+    name: str
+    function: Callable[..., NDArray[Any]]
+    operands: tuple[Buffer, ...]
+    result: Buffer
+
+    @property
+    def lasting(self) -> tuple[Buffer, ...]:
+        return (*self.operands, self.result)
+
+    @property
+    def changed(self) -> tuple[Buffer, ...]:
+        return (self.result,)
+
+
+def transform_runs(items: Iterable[T | Block[T]], change: Callable[[list[T]], Iterable[U]]) -> list[U | Block[U]]:
+    """Replace each run of items that no block interrupts, inside blocks too."""
+    found: list[U | Block[U]] = []
+    for is_block, group in itertools.groupby(items, lambda item: isinstance(item, Block)):
         run: list[Any] = list(group)
-        found += [loop.around(transform_runs(loop.body, change)) for loop in run] if is_loop else change(run)
+        found += [block.around(transform_runs(block.body, change)) for block in run] if is_block else change(run)
     return found
 
 
-def leaves(items: Iterable[T | Repeat[T]]) -> Iterator[T]:
-    """The items in order, with each loop replaced by its body."""
+def leaves(items: Iterable[T | Block[T]]) -> Iterator[T]:
+    """The items in order, with each block replaced by its body."""
     for item in items:
-        if isinstance(item, Repeat):
-            yield from leaves(cast(Repeat[T], item).body)
+        if isinstance(item, Block):
+            yield from leaves(cast(Block[T], item).body)
         else:
             yield item
 
 
-def repeats(items: Iterable[T | Repeat[T]]) -> Iterator[Repeat[T]]:
+def blocks(items: Iterable[T | Block[T]]) -> Iterator[Block[T]]:
     for item in items:
-        if isinstance(item, Repeat):
+        if isinstance(item, Block):
             yield item
-            yield from repeats(cast(Repeat[T], item).body)
+            yield from blocks(cast(Block[T], item).body)
 
 
 @dataclass(frozen=True)
@@ -72,4 +110,4 @@ class Program:
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     constants: dict[Buffer, NDArray[Any]]
-    nests: tuple[Nest | Repeat[Nest], ...]
+    nests: tuple[Nest | Block[Nest], ...]

@@ -185,7 +185,7 @@ class Failure(enum.IntFlag):
     INVALID = 1
     #: It needs longer logs.
     FULL = 2
-    #: A signal handler raised an exception.
+    #: A signal handler or a host call raised an exception.
     INTERRUPTED = 4
 
 

@@ -19,5 +19,5 @@ def threads(monkeypatch):
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Small arrays are cut into tasks and tiles, as only large ones would be."""
-    monkeypatch.setattr(tile, "_TASK_WORK", 100)
+    monkeypatch.setattr(tile, "TASK_WORK", 100)
     monkeypatch.setattr(tile, "_TILE_BYTES", 512)

@@ -10,7 +10,7 @@ from numtape.runtime.lower import lower
 from numtape.transforms.structure import flatten
 from numtape_kernels.cpu import executable
 from numtape_kernels.nest import dense_strides
-from numtape_kernels.program import leaves, repeats
+from numtape_kernels.program import blocks, leaves
 
 
 def assert_close(actual, expected, way=""):
@@ -55,4 +55,4 @@ def carries(graph):
 def widest_step(graph):
     """The most elements that one nest inside a loop touches."""
     program = lower(graph, [dense_strides(x.shape) for x in graph.inputs])
-    return max(nest.points for loop in repeats(program.nests) for nest in leaves(loop.body))
+    return max(nest.points for loop in blocks(program.nests) for nest in leaves(loop.body))

@@ -9,7 +9,7 @@ import numtape as nt
 from asv_benchmarks import loop_programs, programs
 from numtape_kernels.cpu import inline, pool, table
 from numtape_kernels.cpu.kernel import Kernel
-from numtape_kernels.program import leaves, repeats
+from numtape_kernels.program import blocks, leaves
 from tools.compare import check
 
 RNG = np.random.default_rng(0)
@@ -53,7 +53,7 @@ def test_heavy_loops_give_the_same_bits_on_any_number_of_threads(f, monkeypatch)
     args = HEAVY[f]
     graph = nt.trace(nt.value_and_grad(lambda *args: f(nt, *args)), *args)
     compiled = compile_graph(graph, *args)
-    heavy = [loop for loop in repeats(compiled.executable.stages) if not inline.is_light(loop)]
+    heavy = [loop for loop in blocks(compiled.executable.stages) if not inline.is_light(loop)]
     stages = [stage for loop in heavy for stage in leaves(loop.body)]
     assert max(stage.tasks for stage in stages) >= 3
     assert any(step.nest.is_product for stage in stages for step, _ in stage.calls) == (f is recurrent)

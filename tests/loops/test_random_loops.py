@@ -53,7 +53,7 @@ def test_every_way_agrees(seed, monkeypatch):
     if seed % 4 == 3:
         monkeypatch.setattr(inline, "_MAX_CALLS", 3)  # outer loops are replayed from the table
     if seed % 4 == 1:
-        monkeypatch.setattr(tile, "_TASK_WORK", 20)  # these small arrays are cut into tasks and tiles
+        monkeypatch.setattr(tile, "TASK_WORK", 20)  # these small arrays are cut into tasks and tiles
         monkeypatch.setattr(tile, "_TILE_BYTES", 128)
     program = Program(seed)
     print(program.source)

@@ -34,6 +34,17 @@ def test_an_endless_loop_can_be_interrupted(size):
     np.testing.assert_array_equal(turn_until(x, np.int64(2)), before)
 
 
+@pytest.mark.parametrize("endless", [(True, True), (True, False), (False, True)])
+def test_loops_that_run_side_by_side_all_stop(endless, monkeypatch):
+    monkeypatch.setattr("numtape_kernels.cpu.pool._threads", 2)
+    both = nt.jit(lambda x, y, a, b: (turn_until(x, a), turn_until(y, b)))
+    x, y = np.zeros(64), np.ones(64)
+    before = both(x, y, np.int64(2), np.int64(2))
+    with alarm(signal.default_int_handler), pytest.raises(KeyboardInterrupt):
+        both(x, y, *(np.int64(-1 if flag else 100_000) for flag in endless))
+    np.testing.assert_array_equal(both(x, y, np.int64(2), np.int64(2)), before)
+
+
 def test_a_handler_may_make_a_compiled_call_of_its_own():
     @nt.jit
     def count(x, steps):

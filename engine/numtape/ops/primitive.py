@@ -74,3 +74,11 @@ class Expandable(Primitive):
     def expand(self, *operands: Node) -> Node:
         """Emit the result. Nothing differentiates these ops, so they may pivot and discard freely."""
         raise NotImplementedError
+
+
+class Library(Primitive):
+    """An op that NumPy or SciPy computes, in compiled code too, with BLAS held to one thread.
+
+    It acts on the trailing axes. The leading ones are a batch, which every operand and the result have alike.
+    `evaluate` gives a new array, and writes to no operand.
+    """

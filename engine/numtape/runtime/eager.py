@@ -14,8 +14,10 @@ from numtape.ops.linalg import Cholesky, Slogdet, Solve
 from numtape.ops.linear import View
 from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul
+from numtape.ops.primitive import Library
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, native_form
+from numtape_kernels.cpu import blas
 
 #: The most elements, and the most multiplications in a product, that NumPy is given.
 _NUMPY_ELEMENTS = 16_384
@@ -35,6 +37,8 @@ class Step:
         self.run: Callable[..., Array] = op.evaluate
         if isinstance(op, Loop):
             self.run = functools.partial(_run_loop, op, self.placeholders)
+        elif isinstance(op, Library):
+            self.run = functools.partial(_run_library, op)
         elif _is_large(op, types, self.type):
             node = Node(op, self.placeholders, self.type)
             self.run = _Native(Graph(self.placeholders, [node], [node]))
@@ -54,6 +58,11 @@ def _run_loop(op: Loop, inputs: tuple[Node, ...], *operands: Array) -> list[Arra
         # Constants let the optimizer see the number of trips.
         results = op.results(emit(Constant(operands[0][()])), *inputs[1:])
     return Compiled(optimize(Graph(inputs, builder.nodes, results)), [array.strides for array in arrays])(*arrays)
+
+
+def _run_library(op: Library, *operands: Array) -> Array:
+    with blas.single_threaded:
+        return op.evaluate(*operands)
 
 
 def _is_large(op: Op, types: tuple[Type, ...], result: Type) -> bool:

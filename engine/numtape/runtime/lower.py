@@ -16,12 +16,12 @@ from numtape.ops.indexing import Concatenate, Write, checking
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
 from numtape.ops.loop import Blank, Loop
 from numtape.ops.matmul import Matmul
-from numtape.ops.primitive import Point, Pointwise
+from numtape.ops.primitive import Library, Point, Pointwise
 from numtape.ops.window import Window
 from numtape.runtime.usage import usage_of
 from numtape.runtime.values import TINY, Inlined, Values, locate
 from numtape_kernels.nest import Access, Buffer, Combine, Nest, Store, dense_strides, identity, is_dense, whole_space
-from numtape_kernels.program import Program, Repeat
+from numtape_kernels.program import HostCall, Program, Repeat
 from numtape_kernels.scalar import INT64
 
 #: The most that a shared value may cost to be computed again by each user. A scalar may cost more,
@@ -97,6 +97,8 @@ class _Lowering:
             values.settle(node, buffer)
         elif isinstance(op, Write):
             self._write(node, op)
+        elif isinstance(op, Library):
+            self._host_call(node, op)
         elif isinstance(op, Concatenate):
             self._concatenate(node, op)
         elif isinstance(op, Reshape) and (
@@ -167,6 +169,17 @@ class _Lowering:
         store = Store(Access(result, point[: len(node.shape)]), factors[0] * factors[1], "add")
         self.values.nests.append(Nest(extents, (store,), is_product=True))
 
+    def _host_call(self, node: Node, op: Library) -> None:
+        shapes = [operand.shape for operand in node.inputs]
+
+        def function(*arrays: Array) -> Array:
+            return op.evaluate(*[array.reshape(shape) for array, shape in zip(arrays, shapes, strict=True)])
+
+        operands = tuple(self.values.homes.get(x) or self.values.copy(x) for x in node.inputs)
+        result = Buffer(node.dtype, node.shape)
+        self.values.nests.append(HostCall((), op.name, function, operands, result))
+        self.values.settle(node, result)
+
     def _concatenate(self, node: Node, op: Concatenate) -> None:
         buffer = Buffer(node.dtype, node.shape)
         for piece, window in zip(node.inputs, op.windows(node.inputs), strict=True):
@@ -214,7 +227,9 @@ class _Lowering:
                 moves.append((output, body.copy(output) if body.homes[output] in state else body.homes[output], buffer))
         for output, source, target in moves:
             body.move(output.shape, source, target)
-        values.nests.append(Repeat(trips, counter, go_on, tuple(state), tuple(invariants), tuple(body.nests)))
+        values.nests.append(
+            Repeat(tuple(body.nests), trips, counter, go_on, tuple(state), tuple(invariants), op.most_trips)
+        )
         for result in self._results.get(node, ()):
             assert isinstance(result.op, Result)
             values.settle(result, state[result.op.number])

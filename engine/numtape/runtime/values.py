@@ -11,7 +11,7 @@ from numtape.ops.linear import reshaped_point
 from numtape.ops.primitive import Contraction, Point, Pointwise, Source, Terms
 from numtape_kernels import scalar
 from numtape_kernels.nest import Access, Buffer, Combine, Index, Nest, Store, identity, whole_space
-from numtape_kernels.program import Repeat
+from numtape_kernels.program import Block
 from numtape_kernels.scalar import Expr
 
 #: An axis this short is written out, element by element, instead of being a loop.
@@ -39,7 +39,7 @@ class Inlined(NamedTuple):
 
 class Values:
     def __init__(self) -> None:
-        self.nests: list[Nest | Repeat[Nest]] = []
+        self.nests: list[Nest | Block[Nest]] = []
         #: A buffer's shape may be another arrangement, in C order, of its value's shape.
         self.homes: dict[Node, Buffer] = {}
         self.inlined: dict[Node, Inlined] = {}

@@ -15,7 +15,7 @@ from numtape_kernels.cpu import instructions as ins
 from numtape_kernels.cpu.llvm import Value
 from numtape_kernels.cpu.loader import python_api
 from numtape_kernels.cpu.matrices import Matrix, Sizes
-from numtape_kernels.scalar import DType
+from numtape_kernels.scalar import FLOAT64, DType
 
 
 class Call:
@@ -80,6 +80,8 @@ class _SingleThreaded:
     @functools.cached_property
     def _controls(self) -> list[tuple[Callable[[], int], Callable[[int], object]]]:
         import threadpoolctl
+
+        routine(FLOAT64)  # loads SciPy's library, which must be among those found
 
         libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
         return [(library.get_num_threads, _thread_setter(library)) for library in libraries]

@@ -56,7 +56,7 @@ WORKER_WORDS = 8
 
 def driver_module() -> Module:
     module = Module()
-    for write in (_calls, _task, _drain, _stage, _sequence, _work, _run):
+    for write in (_calls, _task, _drain, _stage, _sequence, _start, _work, _run):
         write(module)
     return module
 
@@ -82,6 +82,10 @@ def _calls(module: Module) -> None:
 def _task(module: Module) -> None:
     f = module.define("task", "i64", "ptr", "ptr", "i64", "i64")
     stage, bases, task, thread = f.parameters
+    with f.when(stage[StageField.ROWS].eq(0)):  # a fork, whose thread has no pool to share with
+        start, end = (stage[task + (StageField.ROWS + step)] for step in (1, 2))
+        nobody = f.constant("ptr", "null")
+        f.give(f.call("i64", "sequence", nobody, stage.at(start), end - start, bases, f.word(1), thread))
     variables = f.allocate("i64", len(TableVariable))
     variables[TableVariable.FIRST_ROW] = 0
     variables[TableVariable.TASK] = task
@@ -121,8 +125,8 @@ def _drain(module: Module) -> None:
 
 
 def _stage(module: Module) -> None:
-    f = module.define("stage", "i64", "ptr", "ptr", "ptr", "i64")
-    pool, stage, bases, threads = f.parameters
+    f = module.define("stage", "i64", "ptr", "ptr", "ptr", "i64", "i64")
+    pool, stage, bases, threads, thread = f.parameters
     tasks = stage[StageField.TASKS]
     failed, shared = Variable(f, f.word(0)), Variable(f, f.constant("i1", 0))
     with f.when((tasks > 1) & (threads > 1)):
@@ -137,46 +141,54 @@ def _stage(module: Module) -> None:
             with f.when(_update("xchg", worker.at(Worker.ASLEEP), 0).ne(0)):
                 f.call("void", "PyThread_release_lock", worker.at(Worker.LOCK).load("ptr"))
         f.call("void", "drain", pool, f.word(0))
-        polls = Variable(f, f.word(0))
+        polls, poll = Variable(f, f.word(0)), Poll(f, bases.at(Base.WORKSPACE).load("ptr"))
         with f.while_(lambda: _read(pool.at(Pool.UNFINISHED)).ne(0)):
             _relax(f)
             polls.set(polls.get() + 1)
             with f.when(polls.get() > _POLLS):  # the worker may be waiting for this very core
                 f.call("i32", "sched_yield")
-        failed.set(_update("xchg", pool.at(Pool.FAILED), 0))
+                poll.listen()
+        failed.set(_update("xchg", pool.at(Pool.FAILED), 0) | poll.failures())
         _update("xchg", pool.at(Pool.BUSY), 0)
     with f.when(shared.get().eq(0)), f.range(0, tasks) as task:
-        failed.set(failed.get() | f.call("i64", "task", stage, bases, task, f.word(0)))
+        failed.set(failed.get() | f.call("i64", "task", stage, bases, task, thread))
     f.give(failed.get())
 
 
 def _sequence(module: Module) -> None:
     """Run stages and loops in order, up to the first that fails."""
-    f = module.define("sequence", "i64", "ptr", "ptr", "i64", "ptr", "i64")
-    pool, words, length, bases, threads = f.parameters
+    f = module.define("sequence", "i64", "ptr", "ptr", "i64", "ptr", "i64", "i64")
+    pool, words, length, bases, threads, thread = f.parameters
     workspace = bases.at(Base.WORKSPACE).load("ptr")
 
     def attempt(failed: Value) -> None:
         with f.when(failed.ne(0), rare=True):
             f.give(failed)
 
-    position, poll = Variable(f, f.word(0)), Poll(f)
+    position, poll = Variable(f, f.word(0)), Poll(f, workspace)
     with f.while_(lambda: position.get() < length):
         item = words.at(position.get())
         with f.when(item[StageField.TASKS] > 0):
-            attempt(f.call("i64", "stage", pool, item, bases, threads))
+            attempt(f.call("i64", "stage", pool, item, bases, threads, thread))
         with f.when(item[LoopField.TASKS].eq(0)):
             body, go_on = (item.at(len(LoopField)), item[LoopField.LENGTH] - len(LoopField)), item[LoopField.GO_ON]
             trips, counter = Variable(f, workspace.at(item[LoopField.TRIPS], "i8").load()), Variable(f, f.word(0))
             with f.while_(lambda: counter.get() < trips.get()):
                 workspace.at(item[LoopField.COUNTER], "i8").store(counter.get())
-                attempt(f.call("i64", "sequence", pool, *body, bases, threads))
+                attempt(f.call("i64", "sequence", pool, *body, bases, threads, thread))
                 with f.when(go_on > -1), f.when(workspace.at(go_on, "i8").load("i8").eq(0)):
                     trips.set(f.word(0))
                 counter.set(counter.get() + 1)
                 poll()
         position.set(position.get() + item[StageField.LENGTH])
     f.give(f.word(0))
+
+
+def _start(module: Module) -> None:
+    f = module.define("start", "i64", "ptr", "ptr", "ptr", "i64")
+    pool, table, bases, threads = f.parameters
+    bases.at(Base.WORKSPACE).load("ptr").store(f.word(0))  # the alarm
+    f.give(f.call("i64", "sequence", pool, table.at(len(Header)), table[Header.LENGTH], bases, threads, f.word(0)))
 
 
 def _work(module: Module) -> None:
@@ -217,7 +229,7 @@ def _run(module: Module) -> None:
     releases, interpreter = table[Header.RELEASES_GIL].ne(0), Variable(f, f.constant("ptr", "null"))
     with f.when(releases):
         interpreter.set(f.call("ptr", "PyEval_SaveThread"))
-    failed = f.call("i64", "sequence", data(state), table.at(len(Header)), table[Header.LENGTH], bases, threads)
+    failed = f.call("i64", "start", data(state), table, bases, threads)
     with f.when(releases):
         f.call("void", "PyEval_RestoreThread", interpreter.get())
     with f.when((failed & int(Failure.INTERRUPTED)).ne(0)):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape_kernels.cpu import blas, layout, memory, pool, rows, tile
+from numtape_kernels.cpu import blas, branches, layout, memory, pool, rows, tile
 from numtape_kernels.cpu.table import Table
 from numtape_kernels.fuse import fuse
-from numtape_kernels.program import Program, leaves, repeats
+from numtape_kernels.program import Program, blocks, leaves
 
 #: Below this much work a call is over sooner than another Python thread could use the GIL.
 _GIL_WORK = 10_000
@@ -37,11 +37,11 @@ class Executable:
         fused = fuse(program).nests
         nests = list(leaves(fused))
         external = dict.fromkeys([*program.inputs, *program.outputs, *program.constants])
-        self.stages = tile.stages(layout.settle(fused), external.keys())
+        self.stages = branches.side_by_side(tile.stages(layout.settle(fused), external.keys()))
         self.workspace = memory.plan(self.stages, external)
-        releases_gil = sum(map(rows.work, nests)) > _GIL_WORK or any(repeats(fused))
+        releases_gil = sum(map(rows.work, nests)) > _GIL_WORK or any(blocks(fused))
         self.table = Table(program, self.stages, self.workspace, generic=generic, releases_gil=releases_gil)
-        self._most_tasks = max((stage.tasks for stage in leaves(self.stages)), default=1)
+        self._most_tasks = branches.most_tasks(self.stages)
         self._pool = pool.shared_pool()
 
     def run(self, *arrays: NDArray[Any]) -> int:

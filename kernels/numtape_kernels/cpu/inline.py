@@ -13,10 +13,10 @@ from numtape_kernels import scalar
 from numtape_kernels.cpu import kernel, loops
 from numtape_kernels.cpu.kernel import Argument, Kernel
 from numtape_kernels.cpu.llvm import Function, Module, Value, Variable
-from numtape_kernels.cpu.signals import Poll
+from numtape_kernels.cpu.signals import ALARM, Poll
 from numtape_kernels.cpu.tile import Stage
 from numtape_kernels.nest import Buffer, is_dense
-from numtape_kernels.program import Repeat, leaves
+from numtape_kernels.program import Block, Repeat, blocks, leaves
 
 #: With more calls than this, replaying a table saves more compiling than it costs in running.
 _MAX_CALLS = 400
@@ -46,21 +46,23 @@ class _Placement(NamedTuple):
 
 
 class Routine(NamedTuple):
-    """All that the code depends on. Argument `n` is the address of buffer `n`."""
+    """All that the code depends on. Argument `n` is the address of buffer `n`, and buffer 0 is the alarm."""
 
     buffers: tuple[_Placement, ...]
     loop: _Loop
 
 
 def is_light(loop: Repeat[Stage]) -> bool:
-    """Whether nothing in the loop is large enough for threads, tiles or BLAS."""
+    """Whether nothing in the loop is large enough for threads, tiles or BLAS, and nothing needs Python."""
+    if not all(isinstance(block, Repeat) for block in blocks(loop.body)):
+        return False
     stages = list(leaves(loop.body))
     nests = [step.nest for stage in stages for step, _ in stage.calls]
     return len(nests) <= _MAX_CALLS and all(s.rows == 1 for s in stages) and not any(n.is_product for n in nests)
 
 
 def describe(outermost: Repeat[Stage]) -> tuple[Routine, list[Argument]]:
-    numbers: dict[Buffer, int] = {}
+    numbers = {ALARM: 0}
 
     def number(buffer: Buffer) -> int:
         return numbers.setdefault(buffer, len(numbers))
@@ -68,9 +70,10 @@ def describe(outermost: Repeat[Stage]) -> tuple[Routine, list[Argument]]:
     def optional(buffer: Buffer | None) -> int | None:
         return None if buffer is None else number(buffer)
 
-    def calls(items: Iterable[Stage | Repeat[Stage]]) -> Iterable[_Call | _Loop]:
+    def calls(items: Iterable[Stage | Block[Stage]]) -> Iterable[_Call | _Loop]:
         for item in items:
-            if isinstance(item, Repeat):
+            if isinstance(item, Block):
+                assert isinstance(item, Repeat)
                 yield described(item)
                 continue
             for step, _ in item.calls:
@@ -82,7 +85,8 @@ def describe(outermost: Repeat[Stage]) -> tuple[Routine, list[Argument]]:
 
     def placement(buffer: Buffer) -> _Placement:
         assert buffer.strides is not None
-        if buffer.nbytes > _STACK_BUFFER_BYTES or not is_dense(buffer.shape, buffer.strides, buffer.order):
+        is_small = buffer.nbytes <= _STACK_BUFFER_BYTES and is_dense(buffer.shape, buffer.strides, buffer.order)
+        if buffer is ALARM or not is_small:
             return _Placement(0, False, False)
         is_state = buffer in outermost.state
         return _Placement(buffer.nbytes, is_state or buffer in (outermost.trips, *outermost.invariants), is_state)
@@ -108,7 +112,7 @@ def kernel_module(routine: Routine) -> Module:
                 )
 
     copy(addresses, homes, lambda placement: placement.copied_in)
-    _write_loop(f, routine.loop, addresses, Poll(f))
+    _write_loop(f, routine.loop, addresses, Poll(f, homes[0]))
     copy(homes, addresses, lambda placement: placement.copied_out)
     f.give(f.word(0))
     return module

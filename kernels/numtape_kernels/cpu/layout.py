@@ -11,7 +11,7 @@ from typing import NamedTuple
 from numtape_kernels.cpu import product
 from numtape_kernels.cpu.kernel import lanes_for
 from numtape_kernels.nest import Access, Buffer, Index, Nest, Store, dense_strides, identity
-from numtape_kernels.program import Repeat, leaves, repeats, transform_runs
+from numtape_kernels.program import Block, blocks, leaves, transform_runs
 
 #: How often an element must be used to pay for its packed copy.
 _WORTH_PACKING = 8
@@ -24,7 +24,7 @@ class Step(NamedTuple):
     generic: bool = False
 
 
-def settle(items: Sequence[Nest | Repeat[Nest]]) -> list[Step | Repeat[Step]]:
+def settle(items: Sequence[Nest | Block[Nest]]) -> list[Step | Block[Step]]:
     """Give every buffer its strides, and return the nests with the packing that they need."""
     nests = list(leaves(items))
     axes: dict[Nest, int] = {}
@@ -34,7 +34,7 @@ def settle(items: Sequence[Nest | Repeat[Nest]]) -> list[Step | Repeat[Step]]:
             if access.buffer.strides is None and (dim := _dim_along(access, nest, axes[nest])) is not None:
                 access.buffer.strides = _with_innermost(access.buffer.shape, dim)
     buffers = [access.buffer for nest in nests for access in nest.accesses]
-    for buffer in buffers + [buffer for loop in repeats(items) for buffer in loop.lasting]:
+    for buffer in buffers + [buffer for block in blocks(items) for buffer in block.lasting]:
         if buffer.strides is None:
             buffer.strides = dense_strides(buffer.shape)
 

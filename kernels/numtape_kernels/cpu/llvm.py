@@ -99,6 +99,7 @@ class Module:
         self._declarations: dict[str, str] = {}
 
     def define(self, name: str, result: str, *parameters: str) -> Function:
+        self._declarations.pop(name, None)
         self._functions[name] = Function(self, name, result, parameters)
         return self._functions[name]
 

@@ -4,23 +4,26 @@ import bisect
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from numtape_kernels.cpu.branches import Fork
+from numtape_kernels.cpu.signals import ALARM
 from numtape_kernels.cpu.tile import Stage
 from numtape_kernels.nest import Buffer, Nest
-from numtape_kernels.program import Repeat, leaves
+from numtape_kernels.program import Block, leaves
 
 ALIGNMENT = 64
 
 
 class Workspace(NamedTuple):
-    """`shared_bytes` for all threads, followed by `scratch_bytes` for each."""
+    """`shared_bytes` for all threads, followed by `scratch_bytes` for each. Its first word is the call's alarm."""
 
     offsets: dict[Buffer, int]
     shared_bytes: int
     scratch_bytes: int
 
 
-def plan(stages: Sequence[Stage | Repeat[Stage]], external: Container[Buffer]) -> Workspace:
-    offsets, shared_bytes = _place([b for b in moment if b not in external] for moment in _timeline(stages))
+def plan(stages: Sequence[Stage | Block[Stage]], external: Container[Buffer]) -> Workspace:
+    moments = ([b for b in moment if b not in external] for moment in _timeline(stages))
+    offsets, shared_bytes = _place([[ALARM], *moments, [ALARM]])
     scratch_bytes = 0
     for stage in leaves(stages):
         scratch, size = _place([b for b in _buffers(step.nest) if b in stage.scratch] for step, _ in stage.calls)
@@ -29,10 +32,13 @@ def plan(stages: Sequence[Stage | Repeat[Stage]], external: Container[Buffer]) -
     return Workspace(offsets, shared_bytes, scratch_bytes)
 
 
-def _timeline(stages: Iterable[Stage | Repeat[Stage]]) -> Iterator[Sequence[Buffer]]:
+def _timeline(stages: Iterable[Stage | Block[Stage]]) -> Iterator[Sequence[Buffer]]:
     """The buffers that all threads share, at each moment in turn."""
     for stage in stages:
-        if isinstance(stage, Repeat):
+        if isinstance(stage, Fork):
+            yield [buffer for moment in _timeline(stage.body) for buffer in moment]
+            continue
+        if isinstance(stage, Block):
             yield from (stage.lasting, *_timeline(stage.body), stage.lasting)
             continue
         moments = [[b for b in _buffers(step.nest) if b not in stage.scratch] for step, _ in stage.setup + stage.calls]

@@ -1,8 +1,9 @@
 """A schedule as a table of 64-bit words, which the native driver replays.
 
-    table     releases_gil, length, (stage | loop)...
+    table     releases_gil, length, (stage | loop | fork)...
     loop      length, 0, where in the workspace its trips, counter and go_on are, (stage | loop)...
     stage     length, tasks, rows, rows_per_task, rows_per_tile, setup_length, setup call..., call...
+    fork      length, tasks, 0, where in the fork each task starts and the last ends, (stage | loop)...
     call      kernel's address, arguments, argument...
     argument  base, constant, variable, factor
 
@@ -10,20 +11,22 @@ An argument's value is `bases[base] + constant + variables[variable] * factor`.
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape_kernels.cpu import inline, kernel, loops, product
+from numtape_kernels.cpu import host, inline, kernel, loops, product
+from numtape_kernels.cpu.branches import Fork
 from numtape_kernels.cpu.kernel import Argument, Kernel
 from numtape_kernels.cpu.loader import Code
 from numtape_kernels.cpu.memory import Workspace
 from numtape_kernels.cpu.tile import Call, Stage
 from numtape_kernels.nest import Buffer
-from numtape_kernels.program import Program, Repeat
+from numtape_kernels.program import Block, HostCall, Program, Repeat
 
 
 class Header(IntEnum):
@@ -34,6 +37,7 @@ class Header(IntEnum):
 class StageField(IntEnum):
     LENGTH = 0
     TASKS = 1
+    #: Zero in a fork.
     ROWS = 2
     ROWS_PER_TASK = 3
     ROWS_PER_TILE = 4
@@ -67,7 +71,7 @@ class Variable(IntEnum):
 CALL_HEADER_WORDS = 2
 ARGUMENT_WORDS = 4
 
-Description: TypeAlias = Kernel | product.Product | inline.Routine
+Description: TypeAlias = Kernel | product.Product | inline.Routine | Literal["host"]
 
 
 @functools.lru_cache(maxsize=2048)
@@ -79,13 +83,15 @@ def _compiled(description: Description) -> Code:
             return Code(product.kernel_module(description), "kernel")
         case inline.Routine():
             return Code(inline.kernel_module(description), "kernel")
+        case "host":
+            return Code(host.kernel_module(), "kernel")
 
 
 class Table:
     def __init__(
         self,
         program: Program,
-        stages: Sequence[Stage | Repeat[Stage]],
+        stages: Sequence[Stage | Block[Stage]],
         workspace: Workspace,
         *,
         generic: bool,
@@ -93,6 +99,7 @@ class Table:
     ) -> None:
         #: What the words point to must outlive them.
         self.kernels: dict[Code, None] = {}
+        self._callbacks: list[host.Callback] = []
         self.uses_blas = False
         self._constants = program.constants
         self._generic = generic
@@ -101,10 +108,21 @@ class Table:
         words = self._sequence(stages)
         self.words: NDArray[Any] = np.array([int(releases_gil), len(words), *words], np.int64)
 
-    def _sequence(self, items: Sequence[Stage | Repeat[Stage]]) -> list[int]:
-        return [
-            word for item in items for word in (self._loop(item) if isinstance(item, Repeat) else self._stage(item))
-        ]
+    def _sequence(self, items: Sequence[Stage | Block[Stage]]) -> list[int]:
+        return [word for item in items for word in self._item(item)]
+
+    def _item(self, item: Stage | Block[Stage]) -> list[int]:
+        match item:
+            case Repeat():
+                return self._loop(item)
+            case Fork():
+                return _fork_words(list(map(self._item, item.body)))
+            case HostCall():
+                self._callbacks.append(host.Callback(item))
+                self.uses_blas = True
+                return _stage_words(Stage(), [], self._invocation("host", self._callbacks[-1].arguments, Stage()))
+        assert isinstance(item, Stage)
+        return self._stage(item)
 
     def _loop(self, loop: Repeat[Stage]) -> list[int]:
         if inline.is_light(loop):
@@ -159,3 +177,8 @@ class Table:
 def _stage_words(stage: Stage, setup: list[int], calls: list[int]) -> list[int]:
     sizes = [stage.tasks, stage.rows, stage.rows_per_task, stage.rows_per_tile]
     return [len(StageField) + len(setup) + len(calls), *sizes, len(setup), *setup, *calls]
+
+
+def _fork_words(tasks: list[list[int]]) -> list[int]:
+    starts = list(itertools.accumulate(map(len, tasks), initial=StageField.ROWS + 2 + len(tasks)))
+    return [starts[-1], len(tasks), 0, *starts, *itertools.chain(*tasks)]

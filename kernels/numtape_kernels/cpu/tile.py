@@ -25,10 +25,10 @@ from numtape_kernels.nest import (
     identity,
     whole_space,
 )
-from numtape_kernels.program import Repeat, leaves, repeats, transform_runs
+from numtape_kernels.program import Block, blocks, leaves, transform_runs
 
 #: The least work, in vector instructions, that is worth handing to another thread.
-_TASK_WORK = 40_000
+TASK_WORK = 40_000
 _MAX_TASKS = 32
 _TILE_BYTES = 96 * 1024
 _CACHE_LINE = 64
@@ -54,12 +54,16 @@ class Stage:
     def tasks(self) -> int:
         return _ceil_div(self.rows, self.rows_per_task)
 
+    @property
+    def nests(self) -> list[Nest]:
+        return [step.nest for step, _ in self.setup + self.calls]
 
-def stages(steps: list[Step | Repeat[Step]], external: Iterable[Buffer]) -> list[Stage | Repeat[Stage]]:
+
+def stages(steps: list[Step | Block[Step]], external: Iterable[Buffer]) -> list[Stage | Block[Stage]]:
     """Schedule `steps`. Buffers that are not `external` may shrink to one tile."""
     found = transform_runs(steps, bands)
     users = Counter(buffer for band in leaves(found) for buffer in band.reads | band.writes)
-    users.update([*external, *(buffer for loop in repeats(steps) for buffer in loop.lasting)])
+    users.update([*external, *(buffer for block in blocks(steps) for buffer in block.lasting)])
     return transform_runs(found, _Scheduler(users))
 
 
@@ -139,9 +143,9 @@ def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
         elif axis == step.vector_axis:
             quantum = max(quantum, lanes_for(step.nest, None))
     partial_work = sum(b.nbytes for b, role in band.roles.items() if isinstance(role, str)) // 8
-    affordable = band.work // max(_TASK_WORK, 16 * partial_work)
+    affordable = band.work // max(TASK_WORK, 16 * partial_work)
     tasks = 1 << max(min(affordable, _MAX_TASKS).bit_length() - 1, 0)
-    if tasks == 1 and band.work > 2 * _TASK_WORK:
+    if tasks == 1 and band.work > 2 * TASK_WORK:
         tasks = 2
     per_task = _round_up(_ceil_div(rows, tasks), quantum)
     row_bytes = sum(b.nbytes / b.shape[r.dim] for b, r in band.roles.items() if isinstance(r, ByRow))
@@ -152,7 +156,7 @@ def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
     tiles = _ceil_div(per_task, max(int(_TILE_BYTES / max(row_bytes, 1)), quantum))
     per_tile = _round_up(_ceil_div(per_task, tiles), quantum)
     tiles = _ceil_div(per_task, per_tile)
-    if 0 < partial_work < _TASK_WORK // 100:
+    if 0 < partial_work < TASK_WORK // 100:
         # A task adds its tiles' sums plainly, so a long sum takes more tasks to stay accurate.
         tiles = min(tiles, BLOCK)
     return tiles * per_tile, per_tile
