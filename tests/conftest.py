@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -20,6 +21,7 @@ def verified_passes():
     """Every graph is verified before and after every pass."""
 
     def verified(run):
+        @functools.wraps(run)
         def checked(graph):
             verify(graph)
             result = run(graph)

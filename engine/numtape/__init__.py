@@ -6,17 +6,19 @@ The names in `__all__` are the public interface. Every other submodule is privat
 from numtape import scipy
 from numtape.array import Tensor
 from numtape.array.backward import tensor
-from numtape.errors import Error, InplaceError, TraceEscapeError, UnsupportedError
+from numtape.errors import AnomalyError, Error, InplaceError, TraceEscapeError, UnsupportedError
 from numtape.ir import Graph
-from numtape.tape.scopes import inplace_policy, no_grad
+from numtape.tape.scopes import detect_anomaly, inplace_policy, no_grad
 from numtape.transforms.check import check_grads
 from numtape.transforms.control import checkpoint, cond, fori_loop, scan, while_loop
 from numtape.transforms.differentiate import grad, jvp, stop_gradient, value_and_grad, vjp
+from numtape.transforms.explain import explain
 from numtape.transforms.jit import jit
 from numtape.transforms.tracing import trace
 from numtape_kernels.cpu.pool import set_num_threads
 
 __all__ = [
+    "AnomalyError",
     "Error",
     "Graph",
     "InplaceError",
@@ -26,6 +28,8 @@ __all__ = [
     "check_grads",
     "checkpoint",
     "cond",
+    "detect_anomaly",
+    "explain",
     "fori_loop",
     "grad",
     "inplace_policy",

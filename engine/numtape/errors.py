@@ -5,14 +5,36 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+from dataclasses import dataclass
 from types import CodeType
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 #: A place in the user's code: the function and the offset of an instruction in it. Every recorded
 #: op has one, so finding the line is left until somebody asks.
-Site: TypeAlias = tuple[CodeType, int]
+Place: TypeAlias = tuple[CodeType, int]
+
+
+@dataclass(eq=False)
+class Provenance:
+    """A site that says more about a node than its place. It follows the node through every rewrite."""
+
+    place: Place | None
+
+
+@dataclass(eq=False)
+class Derived(Provenance):
+    """The site of a node that a derivative wrote. Its place is that of the forward op."""
+
+    #: The name of the forward op, which is empty if that is not known, or for a seed its label.
+    name: str
+    order: int = 1
+    #: A "result" is an adjoint or a tangent. A "step" only leads to one, and may be infinite where that is not.
+    role: Literal["seed", "step", "result"] = "step"
+
+
+Site: TypeAlias = Place | Provenance
 
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
 
@@ -33,7 +55,11 @@ class InplaceError(Error):
     """A write would make a gradient wrong."""
 
 
-def user_site() -> Site:
+class AnomalyError(Error, FloatingPointError):
+    """An op gave a NaN or an infinity inside `detect_anomaly`."""
+
+
+def user_site() -> Place:
     """The innermost running code that belongs to neither numtape nor NumPy."""
     frame = sys._getframe(1)
     while frame.f_code.co_filename.startswith(_LIBRARIES) and frame.f_back is not None:
@@ -41,11 +67,15 @@ def user_site() -> Site:
     return frame.f_code, frame.f_lasti
 
 
+def place_of(site: Site | None) -> Place | None:
+    return site.place if isinstance(site, Provenance) else site
+
+
 def describe(site: Site | None) -> str:
     """`file:line`, with the source where it can be read."""
-    if site is None:
+    if (place := place_of(site)) is None:
         return "an unknown line"
-    code, offset = site
+    code, offset = place
     line = next((n for start, end, n in code.co_lines() if n and start <= offset < end), code.co_firstlineno)
     source = linecache.getline(code.co_filename, line).strip()
     return f"{code.co_filename}:{line}" + (f": {source}" if source else "")

@@ -39,7 +39,7 @@ class _Merged:
         # Forwarding can change a computed index, and with it which accesses meet.
         if any(access.shifts for access in nest.accesses) and not _meet_pointwise(mine, forwarded):
             return False
-        merged = Nest(mine.extents, mine.stores + forwarded.stores)
+        merged = Nest(mine.extents, mine.stores + forwarded.stores, origins=mine.origins + nest.origins)
         if merged.cost > _MAX_COST or len(merged.stores) > _MAX_STORES:
             return False
         self.nest = merged

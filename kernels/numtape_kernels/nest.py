@@ -170,6 +170,8 @@ class Nest:
     stores: tuple[Store, ...]
     #: A matrix product, `target += load * load`, that is large enough for a kernel of its own kind.
     is_product: bool = False
+    #: Whatever its maker wants to know it by after fusion. No back end reads them.
+    origins: tuple[Any, ...] = ()
 
     @property
     def points(self) -> int:

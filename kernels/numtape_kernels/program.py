@@ -65,6 +65,8 @@ class HostCall(Block[T]):
     function: Callable[..., NDArray[Any]]
     operands: tuple[Buffer, ...]
     result: Buffer
+    #: As in a `Nest`.
+    origins: tuple[Any, ...] = ()
 
     @property
     def lasting(self) -> tuple[Buffer, ...]:

@@ -10,7 +10,9 @@ from numtape_kernels.cpu.memory import ALIGNMENT as ALARM_LINE
 
 
 def test_an_elementwise_gradient_needs_no_workspace():
-    assert workspace_bytes(compile_function(nt.grad(lambda x: np.sum(np.exp(x) * np.sin(x))), np.ones(5000))) == ALARM_LINE
+    assert (
+        workspace_bytes(compile_function(nt.grad(lambda x: np.sum(np.exp(x) * np.sin(x))), np.ones(5000))) == ALARM_LINE
+    )
 
 
 def test_pairwise_intermediates_are_not_stored():

@@ -8,7 +8,9 @@ import numpy as np
 from numtape.array.convert import as_tensor, cell_of, holds_tensor, memory_order, new_array, supported
 from numtape.array.dispatch import implements
 from numtape.array.tensor import Tensor
-from numtape.errors import Error, message, unsupported
+from numtape.errors import Error, message, unsupported, user_site
+from numtape.ir import INPUT, Input
+from numtape.tape.cell import Recorded
 from numtape.tape.derivative import ONE, Tape
 from numtape.tape.record import duplicate, track
 from numtape.tape.scopes import BACKWARD, context, no_grad, setting
@@ -23,7 +25,7 @@ def tensor(
 ) -> Tensor:
     """A new Tensor with a copy of `data`.
 
-    With `requires_grad`, `backward` fills its `.grad`. The `name` appears in error messages.
+    With `requires_grad`, `backward` fills its `.grad`. The `name` appears in error messages and graphs.
     A Tensor as `data` passes its gradient on, unless `requires_grad` starts a new one here.
     """
     if device not in (None, "cpu"):
@@ -47,6 +49,9 @@ def tensor(
     cell.epoch.name = name
     if requires_grad and cell.node is not None:
         cell.node.leaf = weakref.ref(result)
+    if name is not None and (cell.node is None or cell.node.op is INPUT):
+        cell.node = cell.node or Recorded(INPUT, (), cell.type, user_site(), ())
+        cell.node.op = Input(label=str(name))
     return result
 
 

@@ -16,7 +16,9 @@ from numtape.array.escape import plain
 from numtape.array.methods import Methods
 from numtape.array.operators import Operators
 from numtape.errors import message, unsupported, user_site
-from numtape.tape.scopes import context
+from numtape.ir import Graph
+from numtape.tape.history import history
+from numtape.tape.scopes import context, setting
 
 
 class Tensor(Operators, Methods, Conversions):
@@ -43,6 +45,11 @@ class Tensor(Operators, Methods, Conversions):
         is set, the values kept for this gradient are then freed.
         """
         FUNCTIONS["backward"](self, gradient, retain_graph)
+
+    def graph(self) -> Graph:
+        """The ops that were recorded on the way to this Tensor, in the order in which they ran."""
+        with setting("grad_enabled", True):
+            return history(self._cell())
 
     def detach(self) -> Tensor:
         """A view through which no gradient flows. It shares this Tensor's data and version."""

@@ -5,7 +5,7 @@ from itertools import compress
 
 from numtape.autodiff.reversal import Reversal
 from numtape.autodiff.sweeps import Recall, Total, forward, itself
-from numtape.ir import Builder, Graph, Node, constant, emit
+from numtape.ir import Builder, Graph, Located, Node, constant, emit
 from numtape.ops.linear import zeros
 from numtape.ops.loop import Blank, Loop, input_like
 from numtape.ops.pruning import fixed_point
@@ -47,8 +47,9 @@ class _Rules:
         split = 1 + loop.carried
         reversal = Reversal(loop, list(map(bool, cotangents)), wanted, self)
         logging = reversal.logging_loop()
-        blanks = [emit(Blank(log.type)) if log.shape else constant(0, INT64) for log in reversal.records]
-        results = logging.results(*operands[:split], *blanks, *operands[split:])
+        with Located(node.site):
+            blanks = [emit(Blank(log.type)) if log.shape else constant(0, INT64) for log in reversal.records]
+            results = logging.results(*operands[:split], *blanks, *operands[split:])
         records = dict(zip(reversal.records, results[loop.carried :], strict=True))
         return reversal.emit(
             operands.__getitem__, results.__getitem__, records, cotangents, lambda slot: total(node.inputs[slot])

@@ -11,7 +11,7 @@ In order of preference, a value is:
 import math
 from collections.abc import Collection
 
-from numtape.ir import UNBOUNDED, Input, Node, Result, Type, emit
+from numtape.ir import UNBOUNDED, Input, Located, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Write
 from numtape.ops.linear import Copy, Reshape
@@ -96,7 +96,8 @@ class Memory:
             return Update(write.op.window)(after, self._logged(self.overwritten[write]), *shifts)
         if node in self._sources[node]:
             return self._logged(node)
-        return emit(node.op, *map(self._values.__getitem__, node.inputs), site=node.site)
+        with Located(node.site):
+            return emit(node.op, *map(self._values.__getitem__, node.inputs))
 
     def _logged(self, node: Node) -> Node:
         log = self.logs[node] = bookkeeping_input(Type((self._capacity, *node.shape), node.dtype))

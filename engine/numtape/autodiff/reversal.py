@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from numtape.autodiff.memory import Memory
 from numtape.autodiff.sweeps import LoopRules, Recall, Total, depending_on, itself, reverse
-from numtape.ir import UNBOUNDED, Builder, Graph, Node, Result, emit
+from numtape.ir import UNBOUNDED, Builder, Graph, Located, Node, Result, emit
 from numtape.ops.indexing import Update
 from numtape.ops.linear import zeros
 from numtape.ops.loop import INDEX, Loop, Reserve, bookkeeping_input, counter_input, input_like
@@ -138,7 +138,8 @@ class Reversal:
                     new[overwritten] = overwritten.op(*[new[operand] for operand in overwritten.inputs])
                     log(overwritten)
                 if inner := self._body.inner.get(node):
-                    new[node] = inner._emit_logging(operands, state)
+                    with Located(node.site):
+                        new[node] = inner._emit_logging(operands, state)
                 else:
                     new[node] = emit(node.op, *operands, site=node.site)
                 log(node)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Protocol, TypeAlias
 
-from numtape.ir import INPUT, Builder, Node, Result, emit
+from numtape.errors import Derived, place_of
+from numtape.ir import INPUT, Builder, Located, Node, Result, emit
 from numtape.ops.linear import broadcast, unbroadcast
 from numtape.ops.loop import Loop
 from numtape.ops.primitive import Contribution, Primitive
@@ -41,18 +42,19 @@ def forward(nodes: Iterable[Node], seeds: dict[Node, Node], recall: Recall, loop
     several: dict[Node, list[Node | None]] = {}
     for node in nodes:
         given = [tangents.get(operand) for operand in node.inputs]
-        tangent = None
         if isinstance(node.op, Result):
-            tangent = several[node.inputs[0]][node.op.number] if node.inputs[0] in several else None
+            if node.inputs[0] in several and (tangent := several[node.inputs[0]][node.op.number]):
+                tangents[node] = tangent
         elif not (node.type.is_float and any(given)):
             continue
         elif isinstance(node.op, Loop):
-            several[node] = loops.forward(node, recall, given)
+            with Located(node.site):  # it goes on computing the values too
+                several[node] = loops.forward(node, recall, given)
         else:
-            op, out, operands = _recalled(node, recall)
-            tangent = op.jvp(out, operands, given)
-        if tangent is not None:
-            tangents[node] = broadcast(tangent, node.shape)
+            with Located(site := _derived(node)):
+                op, out, operands = _recalled(node, recall)
+                if tangent := op.jvp(out, operands, given):
+                    tangents[node] = broadcast(_as_result(tangent, site), node.shape)
     return tangents
 
 
@@ -66,13 +68,13 @@ def reverse(
     adjoints: dict[Node, Node] = {}
     several: dict[Node, dict[int, Node]] = {}
 
-    def contribute(node: Node, term: Contribution) -> None:
+    def contribute(node: Node, term: Contribution, site: Derived | None = None) -> None:
         total = adjoints.get(node)
         if isinstance(term, Node):
             term = unbroadcast(term, node.shape)
-            adjoints[node] = term if total is None else total + term
+            adjoints[node] = _as_result(term if total is None else total + term, site)
         elif term is not None:
-            adjoints[node] = term(total)
+            adjoints[node] = _as_result(term(total), site)
 
     for node, seed in seeds:
         contribute(node, seed)
@@ -82,21 +84,22 @@ def reverse(
             continue
         wanted = [operand in active for operand in node.inputs]
         terms: Sequence[Contribution] | None
-        if cotangent is None:
-            assert isinstance(node.op, Loop)
-            given = list(map(several.pop(node).get, range(node.op.carried)))
-            terms = loops.reverse(node, recall, given, wanted, lambda operand: adjoints.pop(operand, None))
-        elif isinstance(node.op, Result):
-            found, number = several.setdefault(node.inputs[0], {}), node.op.number
-            found[number] = found[number] + cotangent if number in found else cotangent
-            continue
-        else:
-            op, out, operands = _recalled(node, recall)
-            terms = op.vjp(out, operands, cotangent, wanted)
-            if terms is None:
-                terms = _transposed_jvp(op, out, operands, cotangent, wanted, loops)
-        for operand, term in zip(node.inputs, terms, strict=True):
-            contribute(operand, term)
+        with Located(site := _derived(node)):
+            if cotangent is None:
+                assert isinstance(node.op, Loop)
+                given = list(map(several.pop(node).get, range(node.op.carried)))
+                terms = loops.reverse(node, recall, given, wanted, lambda operand: adjoints.pop(operand, None))
+            elif isinstance(node.op, Result):
+                found, number = several.setdefault(node.inputs[0], {}), node.op.number
+                found[number] = found[number] + cotangent if number in found else cotangent
+                continue
+            else:
+                op, out, operands = _recalled(node, recall)
+                terms = op.vjp(out, operands, cotangent, wanted)
+                if terms is None:
+                    terms = _transposed_jvp(op, out, operands, cotangent, wanted, loops)
+            for operand, term in zip(node.inputs, terms, strict=True):
+                contribute(operand, term, site)
     return adjoints
 
 
@@ -107,6 +110,21 @@ def depending_on(nodes: Iterable[Node], sources: Iterable[Node]) -> dict[Node, N
         if node.type.is_float and any(operand in active for operand in node.inputs):
             active[node] = None
     return active
+
+
+def _derived(node: Node) -> Derived | None:
+    """The site for what the rule of `node` writes. A node that has none is part of another's rule."""
+    site = node.site
+    if isinstance(site, Derived):
+        return Derived(site.place, site.name, site.order + 1)
+    return None if site is None else Derived(place_of(site), node.op.name)
+
+
+def _as_result(node: Node, site: Derived | None) -> Node:
+    """Mark `node` as what a rule arrived at, unless the rule only handed it on."""
+    if site is not None and node.site is site:
+        node.site = Derived(site.place, site.name, site.order, "result")
+    return node
 
 
 def _recalled(node: Node, recall: Recall) -> tuple[Primitive, Node, list[Node]]:

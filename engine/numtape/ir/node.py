@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -24,6 +24,8 @@ class Op:
     name: str
     #: The graph that this op runs, if it has one. A region reads nothing but its own inputs.
     region: Graph | None = None
+    #: How many of its region's outputs are fed back into the inputs that follow the first.
+    carried: int
 
     def infer(self, *operands: Type) -> Type:
         """The type of the result. Raises if the operands do not fit."""
@@ -50,6 +52,8 @@ class Input(Op):
     bounds: tuple[int, int] | None = None
     #: It only lists or counts a loop's iterations, and so is no part of the loop's state.
     is_bookkeeping: bool = False
+    #: What the user calls it, for pictures.
+    label: str | None = field(default=None, compare=False)
     name = "input"
 
 
@@ -177,6 +181,22 @@ def emit(op: Op, *inputs: Node, site: Site | None = None) -> Node:
     assert builder is not None, "ops emit nodes only inside a Builder"
     builder.site = site or builder.site
     return builder.add(op, inputs)
+
+
+class Located:
+    """While entered, the current builder gives this site to its nodes. None keeps the one that it has."""
+
+    def __init__(self, site: Site | None) -> None:
+        self._site = site
+
+    def __enter__(self) -> None:
+        builder = _active.builder
+        assert builder is not None, "ops emit nodes only inside a Builder"
+        self._builder, self._before = builder, builder.site
+        builder.site = self._site or builder.site
+
+    def __exit__(self, *_: object) -> None:
+        self._builder.site = self._before
 
 
 def constant(value: Any, dtype: DType) -> Node:

@@ -31,7 +31,7 @@ def _lines(graph: Graph, title: str, indent: str, inputs: Iterator[int], values:
             names[node] = f"{names[node.inputs[0]]}.{op.number}"
         else:
             names[node] = f"v{next(values)}"
-            operands = _contents(op) if isinstance(op, Constant) else [names[operand] for operand in node.inputs]
+            operands = contents(op) if isinstance(op, Constant) else [names[operand] for operand in node.inputs]
             typed = names[node] if op.region is not None else f"{names[node]}: {node.type}"
             yield f"{indent}  {typed} = {op}({', '.join(operands)})"
             if op.region is not None:
@@ -39,6 +39,6 @@ def _lines(graph: Graph, title: str, indent: str, inputs: Iterator[int], values:
     yield f"{indent}  return {', '.join(names[node] for node in graph.outputs)}".rstrip()
 
 
-def _contents(constant: Constant) -> list[str]:
+def contents(constant: Constant) -> list[str]:
     elements = list(map(str, np.asarray(constant.data).flat[:_SHOWN_ELEMENTS]))
     return elements if constant.data.size <= _SHOWN_ELEMENTS else [*elements, "..."]

@@ -4,6 +4,7 @@ from numtape.ir import Builder, Graph, Node, Op, Result, Type
 from numtape.ops.loop import Loop
 from numtape.optimize import algebra, constants, indices, views, zeros  # noqa: F401 (they register rules)
 from numtape.optimize.loops import simplify_loop
+from numtape.optimize.probe import Probe
 from numtape.optimize.rules import rules_for
 
 
@@ -26,6 +27,8 @@ class _Simplifier(Builder):
         node = self._known.get((op, inputs))
         if node is None:
             node = self._known[op, inputs] = self._simplest(op, inputs)
+        if isinstance(self.site, Probe):
+            self.site.became = node
         return node
 
     def _simplest(self, op: Op, inputs: tuple[Node, ...]) -> Node:

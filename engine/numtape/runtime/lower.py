@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from numtape.ir import Array, Constant, Graph, Node, Result, Shape
+from numtape.ir import Array, Constant, Graph, Node, Result
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Write, checking
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
@@ -151,7 +151,7 @@ class _Lowering:
         if isinstance(node.op, Matmul) and _is_large_product(node, node.op):
             self._large_product(node, node.op, buffer)
         else:
-            self.values.emit(terms.shape, statement)
+            self.values.emit(terms.shape, statement, node)
         self.values.settle(node, buffer)
 
     def _large_product(self, node: Node, op: Matmul, result: Buffer) -> None:
@@ -167,7 +167,7 @@ class _Lowering:
                 factor = Access(self.values.copy(operand), where).load()
             factors.append(factor)
         store = Store(Access(result, point[: len(node.shape)]), factors[0] * factors[1], "add")
-        self.values.nests.append(Nest(extents, (store,), is_product=True))
+        self.values.nests.append(Nest(extents, (store,), is_product=True, origins=(node,)))
 
     def _host_call(self, node: Node, op: Library) -> None:
         shapes = [operand.shape for operand in node.inputs]
@@ -177,13 +177,13 @@ class _Lowering:
 
         operands = tuple(self.values.homes.get(x) or self.values.copy(x) for x in node.inputs)
         result = Buffer(node.dtype, node.shape)
-        self.values.nests.append(HostCall((), op.name, function, operands, result))
+        self.values.nests.append(HostCall((), op.name, function, operands, result, (node,)))
         self.values.settle(node, result)
 
     def _concatenate(self, node: Node, op: Concatenate) -> None:
         buffer = Buffer(node.dtype, node.shape)
         for piece, window in zip(node.inputs, op.windows(node.inputs), strict=True):
-            self._fill_window(buffer, node.shape, window, [piece])
+            self._fill_window(buffer, node, window, [piece])
         self.values.settle(node, buffer)
 
     def _write(self, node: Node, op: Write) -> None:
@@ -192,23 +192,23 @@ class _Lowering:
             buffer = Buffer(node.dtype, node.shape, initial=fill)
         else:
             buffer = self._overwritable(base, others)
-        self._fill_window(buffer, node.shape, op.window, node.inputs[1:], op.combine)
+        self._fill_window(buffer, node, op.window, node.inputs[1:], op.combine)
         self.values.settle(node, buffer)
 
     def _fill_window(
         self,
         buffer: Buffer,
-        shape: Shape,
+        node: Node,
         window: Window,
         operands: Sequence[Node],
         combine: Combine | None = None,
     ) -> None:
         def statement(point: Point) -> Store:
             value, *shifts = (self.values.source(operand).broadcast(point) for operand in operands)
-            target = locate(buffer, shape, window.point_in_source(point, shifts))
+            target = locate(buffer, node.shape, window.point_in_source(point, shifts))
             return Store(target, checking(shifts, value, *target.shifts), combine)
 
-        self.values.emit(window.shape, statement)
+        self.values.emit(window.shape, statement, node)
 
     def _loop(self, node: Node, op: Loop) -> None:
         values, split = self.values, 1 + op.carried

@@ -121,24 +121,25 @@ class Values:
 
     def copy(self, node: Node) -> Buffer:
         """Compute `node` into a new buffer."""
-        buffer = Buffer(node.dtype, node.shape)
-        self.emit(node.shape, lambda point: Store(Access(buffer, point), self.element(node, point)))
+        buffer, origin = Buffer(node.dtype, node.shape), None if node in self.homes else node
+        self.emit(node.shape, lambda point: Store(Access(buffer, point), self.element(node, point)), origin)
         return buffer
 
     def move(self, shape: Shape, source: Buffer, target: Buffer) -> None:
         self.emit(shape, lambda point: Store(locate(target, shape, point), locate(source, shape, point).load()))
 
-    def emit(self, shape: Shape, statement: Statement) -> None:
-        """Add the nest that makes a store at every point of `shape`."""
+    def emit(self, shape: Shape, statement: Statement, origin: Node | None = None) -> None:
+        """Add the nest that makes a store at every point of `shape`, in order to compute `origin`."""
         if 0 in shape:
             return
         extents, point = whole_space(shape)
-        nest = Nest(extents, (statement(point),))
+        origins = () if origin is None else (origin,)
+        nest = Nest(extents, (statement(point),), origins=origins)
         tiny = _axes_to_unroll(shape, nest)
         if tiny:
             extents, point = whole_space([1 if axis in tiny else n for axis, n in enumerate(shape)])
             choices = [map(Index, range(n)) if axis in tiny else [point[axis]] for axis, n in enumerate(shape)]
-            nest = Nest(extents, tuple(map(statement, itertools.product(*choices))))
+            nest = Nest(extents, tuple(map(statement, itertools.product(*choices))), origins=origins)
         self.nests.append(nest)
 
 

@@ -5,17 +5,21 @@ unless an outer transform is watching: then it passes through `apply`, and is re
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 
+from numtape.errors import Derived, user_site
+from numtape.inspection import dumps
+from numtape.inspection.anomalies import Detector
 from numtape.ir import Node, Type
 from numtape.tape.cell import Cell, Recorded
-from numtape.tape.plans import Request, Seed, plan_for
+from numtape.tape.history import dump
+from numtape.tape.plans import Plan, Request, Seed, plan_for
 from numtape.tape.record import replay
 from numtape.tape.residuals import Residuals
-from numtape.tape.scopes import Differentiation, context, open_scopes
+from numtape.tape.scopes import Differentiation, context, open_scopes, setting
 
 #: As a seed, stands for the number one, which the optimizer can then fold away.
 ONE = Cell(Type((), np.dtype(float)), np.float64(1))
@@ -25,8 +29,14 @@ class Tape:
     """The nodes of `scope` that lead to `outputs`. Without `inputs`, those are the leaves that are found."""
 
     def __init__(
-        self, scope: Differentiation, outputs: Sequence[Cell], inputs: Sequence[Recorded] | None = None
+        self,
+        scope: Differentiation,
+        outputs: Sequence[Cell],
+        inputs: Sequence[Recorded] | None = None,
+        names: Callable[[], list[str]] = list,
     ) -> None:
+        #: Gives the names of the inputs, for a dump.
+        self._names = names
         self._results = [Cell(cell.type, cell.data, cell.node) for cell in outputs]
         self._outputs = [x if (x := cell.node) is not None and scope in x.scopes else None for cell in outputs]
         seen = dict.fromkeys(inputs or ())
@@ -64,11 +74,31 @@ class Tape:
 
     def _derive(self, mode: Literal["forward", "reverse"], seeds: Sequence[Cell | None]) -> list[Cell | None]:
         kinds: tuple[Seed, ...] = tuple("zero" if s is None else "one" if s is ONE else "given" for s in seeds)
-        plan = plan_for(Request(mode, self.inputs, self._nodes, self._outputs, kinds, context.staging is not None))
+        request = Request(mode, self.inputs, self._nodes, self._outputs, kinds, context.staging is not None)
+        if dumps.FOLDER:
+            dump(request, self._names())
+        elif not (request.is_staged or context.detects_anomalies):
+            return self._run(plan_for(request), seeds, is_shared=True)
+        # From here on sites matter, and a remembered plan has those of another tape.
+        if request.is_staged or not context.detects_anomalies:
+            return self._run(Plan(request), seeds)
+        self._look_for_anomalies(Plan(request._replace(is_staged=True)), seeds)
+        with setting("detects_anomalies", False):
+            return self._run(Plan(request), seeds)
+
+    def _look_for_anomalies(self, unoptimized: Plan, seeds: Sequence[Cell | None]) -> None:
+        residuals = Residuals(self._nodes, unoptimized.residuals)
+        arrays = [seed.data for number in unoptimized.given if (seed := seeds[number]) is not None]
+        arrays += map(residuals.data, range(len(unoptimized.residuals)))
+        if all(array is not None for array in arrays):  # the run itself reports a leaked tracer
+            Detector(unoptimized.graph)(*arrays)
+
+    def _run(self, plan: Plan, seeds: Sequence[Cell | None], *, is_shared: bool = False) -> list[Cell | None]:
         given = [seed for number in plan.given if (seed := seeds[number]) is not None]
         residuals = Residuals(self._nodes, plan.residuals)
         if any(cell.data is None or open_scopes(cell) for cell in (*self._results, *given)) or context.staging:
-            results = replay(plan.graph, given + [residuals.cell(i) for i in range(len(plan.residuals))])
+            cells = given + [residuals.cell(i) for i in range(len(plan.residuals))]
+            results = replay(plan.graph, cells, Derived(user_site(), "") if is_shared else None)
         else:
             count = len(given)
             with np.errstate(all="ignore"):

@@ -7,8 +7,10 @@ from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from numtape import autodiff
-from numtape.ir import INPUT, Builder, Graph, Node
-from numtape.ops.linear import full
+from numtape.autodiff.sweeps import Recall
+from numtape.errors import Derived, user_site
+from numtape.ir import INPUT, Builder, Graph, Located, Node
+from numtape.ops.linear import Copy, full
 from numtape.ops.loop import as_one_op
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_nodes
@@ -31,12 +33,28 @@ class Request(NamedTuple):
     #: The derivative will join a trace, which is optimized as a whole.
     is_staged: bool
 
+    def seed_label(self, number: int) -> str:
+        return f"{'tangent' if self.mode == 'forward' else 'head grad'} #{number}"
+
+    def starts(self) -> list[tuple[int, Node]]:
+        """The nodes whose seeds are not zero, each with its number."""
+        nodes = self.inputs if self.mode == "forward" else self.outputs
+        return [(i, node) for i, node in enumerate(nodes) if node is not None and self.seeds[i] != "zero"]
+
+    def sweep(self, seeds: list[tuple[Node, Node]], recall: Recall) -> list[Node | None]:
+        """Emit the derivative, and return the tangents of the outputs or the adjoints of the inputs."""
+        if self.mode == "forward":
+            found = autodiff.forward(self.nodes, dict(seeds), recall, autodiff.LOOPS)
+            return [None if node is None else found.get(node) for node in self.outputs]
+        active = autodiff.depending_on(self.nodes, self.inputs)
+        return list(map(autodiff.reverse(self.nodes, seeds, active, recall, autodiff.LOOPS).get, self.inputs))
+
     def structure(self) -> Hashable:
         place: dict[Node | None, int] = {node: i for i, node in enumerate((*self.inputs, *self.nodes))}
         find = place.get
         ops = tuple([(node.op, *[find(x, x.type) for x in node.inputs]) for node in self.nodes])
         types = tuple([node.type for node in self.inputs])
-        return self.mode, types, ops, tuple(map(find, self.outputs)), self.seeds, self.is_staged
+        return self.mode, types, ops, tuple(map(find, self.outputs)), self.seeds
 
 
 class Plan:
@@ -51,24 +69,20 @@ class Plan:
             recalled[stand_in] = position[node], slot
             return stand_in
 
-        is_forward = request.mode == "forward"
-        starts, ends = (request.inputs, request.outputs) if is_forward else (request.outputs, request.inputs)
-        #: Which of the seeds the graph takes.
-        self.given = [i for i, node in enumerate(starts) if node is not None and request.seeds[i] == "given"]
-        with Builder() as builder:
-            seeds = [
-                (node, full(node.type, 1) if seed == "one" else Node(INPUT, (), node.type))
-                for node, seed in zip(starts, request.seeds, strict=True)
-                if node is not None and seed != "zero"
-            ]
-            if is_forward:
-                found = autodiff.forward(request.nodes, dict(seeds), recall, autodiff.LOOPS)
-            else:
-                active = autodiff.depending_on(request.nodes, request.inputs)
-                found = autodiff.reverse(request.nodes, seeds, active, recall, autodiff.LOOPS)
-        given = [seed for _, seed in seeds if seed.op is INPUT]
-        self.is_nonzero = [node in found for node in ends]
-        graph = Graph([*given, *recalled], builder.nodes, [found[node] for node in ends if node in found])
+        def seed(number: int, node: Node) -> Node:
+            value = self.given.get(number) or full(node.type, 1)
+            # The copy only bears the label, and goes when the graph is optimized.
+            with Located(Derived(user_site(), request.seed_label(number), 0, "seed")):
+                return Copy()(value)
+
+        starts = request.starts()
+        #: The seeds that the graph takes, by number.
+        self.given = {i: Node(INPUT, (), node.type) for i, node in starts if request.seeds[i] == "given"}
+        with Builder() as builder, Located(Derived(user_site(), "seed", 0)):
+            found = request.sweep([(node, seed(number, node)) for number, node in starts], recall)
+        given = self.given.values()
+        self.is_nonzero = [node is not None for node in found]
+        graph = Graph([*given, *recalled], builder.nodes, filter(None, found))
         # Loops stay as they are for now: `merge_loops` must still recognise them.
         self.has_loops = any(node.op.region for node in request.nodes)
         graph = remove_dead_nodes(graph) if request.is_staged or self.has_loops else optimize(graph)
@@ -87,7 +101,7 @@ class Plan:
 
 
 class _Memo:
-    """Keeps the plans used most recently, up to a total size."""
+    """Keeps the plans used most recently, up to a total size. Their sites are those of the first such tape."""
 
     def __init__(self) -> None:
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()

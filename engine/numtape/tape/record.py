@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from numtape.autodiff import RESULT, residual_slots
-from numtape.errors import message, unsupported, user_site
+from numtape.errors import Site, message, unsupported, user_site
+from numtape.inspection.anomalies import watched
 from numtape.ir import INPUT, Graph, Node, Op, Type
 from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy, StopGradient
@@ -20,7 +21,7 @@ from numtape.tape.versions import Epoch
 _residual_slots = functools.lru_cache(maxsize=8192)(residual_slots)
 
 
-def apply(op: Op, *operands: Cell, in_place: bool = False) -> Cell:
+def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = None) -> Cell:
     """Run `op` if its operands have data, and record it if anything is tracking one of them.
 
     With `in_place`, the op is a write, and changes its first operand's data.
@@ -47,6 +48,8 @@ def apply(op: Op, *operands: Cell, in_place: bool = False) -> Cell:
     try:
         step = step_for(op, types)
         run = op.evaluate_in_place if in_place and isinstance(op, Write) else step.run
+        if context.detects_anomalies:
+            run = watched(run, op, types, site or user_site())
         result = Cell(step.type, None if is_staged else run(*data))
     except (IndexError, ValueError) as error:
         raise type(error)(message(str(error))) from None
@@ -63,7 +66,7 @@ def apply(op: Op, *operands: Cell, in_place: bool = False) -> Cell:
         inputs = tuple(map(staging.node_of, operands))
     else:
         inputs = tuple([cell.node or blank for cell, blank in zip(operands, step.placeholders, strict=True)])
-    node = result.node = Recorded(op, inputs, step.type, user_site(), scopes)
+    node = result.node = Recorded(op, inputs, step.type, site or user_site(), scopes)
     if is_staged:
         assert staging is not None
         staging.nodes.append(node)
@@ -138,12 +141,15 @@ def duplicate(cell: Cell) -> Cell:
     return same
 
 
-def replay(graph: Graph, inputs: Sequence[Cell]) -> list[Cell]:
-    """Apply a graph's ops in turn. Each result has memory of its own."""
+def replay(graph: Graph, inputs: Sequence[Cell], site: Site | None = None) -> list[Cell]:
+    """Apply a graph's ops in turn, at their own sites unless one is given. Each result has memory of its own."""
     staging = context.staging
     cells = dict(zip(graph.inputs, inputs, strict=True))
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             operands = [cells[operand] for operand in node.inputs]
-            cells[node] = staging.nullary(node.op) if staging and not operands else apply(node.op, *operands)
+            if staging and not operands:
+                cells[node] = staging.nullary(node.op, site or node.site)
+            else:
+                cells[node] = apply(node.op, *operands, site=site or node.site)
     return [duplicate(cells[node]) for node in graph.outputs]

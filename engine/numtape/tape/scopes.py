@@ -49,6 +49,7 @@ class _Context(threading.local):
     staging: Staging | None = None
     grad_enabled = True
     policy: str | None = None
+    detects_anomalies = False
 
 
 context = _Context()
@@ -85,6 +86,14 @@ def no_grad() -> contextlib.AbstractContextManager[None]:
     Transforms such as `grad` still see everything. To cut their gradients, use `stop_gradient`.
     """
     return setting("grad_enabled", False)
+
+
+def detect_anomaly() -> contextlib.AbstractContextManager[None]:
+    """A context, or a decorator, in which the first NaN or infinity that an op computes raises `AnomalyError`.
+
+    The error names the op and its line. For a derivative these are the forward op and the forward line.
+    """
+    return setting("detects_anomalies", True)
 
 
 def inplace_policy(policy: Literal["error", "preserve"]) -> contextlib.AbstractContextManager[None]:

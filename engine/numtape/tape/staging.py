@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from numtape.errors import TraceEscapeError, message, user_site
+from numtape.errors import Site, TraceEscapeError, message, user_site
 from numtape.ir import INPUT, Constant, Graph, Input, Node, Op, Type
 from numtape.ops.bounds import bounds
 from numtape.tape.cell import Cell, Recorded
@@ -56,9 +56,9 @@ class Staging(Scope):
         assert node is not None
         return node
 
-    def nullary(self, op: Op) -> Cell:
+    def nullary(self, op: Op, site: Site | None = None) -> Cell:
         """Record an op without operands, instead of running it."""
-        node = Recorded(op, (), op.infer(), user_site(), (self,))
+        node = Recorded(op, (), op.infer(), site or user_site(), (self,))
         self.nodes.append(node)
         return Cell(node.type, None, node)
 

@@ -12,6 +12,7 @@ from numtape.array.assign import check_writable
 from numtape.array.convert import as_tensor, new_array
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
+from numtape.inspection.anomalies import Detector
 from numtape.ir import Array, Type
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, native_form
@@ -53,7 +54,7 @@ class _Jitted:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.transforms:
             return self._uncompiled(args, kwargs)
-        is_usual = context.policy is None
+        is_usual = context.policy is None and not context.detects_anomalies
         key: Any = tuple([(x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in args])
         if is_usual and not kwargs and (direct := self._direct.get(key)) is not None:
             return direct(*args)
@@ -73,7 +74,7 @@ class _Jitted:
     ) -> tuple[Any, Callable[..., Any] | None]:
         """The result for any arguments, and a short cut for others like them if there is one."""
         arrays: list[Array] = []
-        signature: list[Any] = [structure, context.policy]
+        signature: list[Any] = [structure, context.policy, context.detects_anomalies]
         for leaf in leaves:
             if not is_array(leaf):
                 signature.append(static(leaf))
@@ -134,6 +135,7 @@ class _Program:
 
     def __init__(self, trace: Trace) -> None:
         graph = optimize(trace.graph)
+        self._detector = Detector(trace.graph) if context.detects_anomalies else None
         self.captured = trace.captured
         self._written = trace.written
         self._outputs = trace.outputs
@@ -153,6 +155,8 @@ class _Program:
         for number in self._written:
             _check_writable(leaves[number])
         arrays = arrays + [_data(cell) for cell in self.captured]
+        if self._detector:
+            self._detector(*arrays)
         results = iter(self._compiled(tuple([array.strides for array in arrays]))(*arrays))
         finish = _as_tensor if any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
         outputs = [finish(next(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]

@@ -14,6 +14,7 @@ from numtape.tape.derivative import Tape
 from numtape.tape.record import duplicate, track
 from numtape.tape.scopes import Differentiation
 from numtape.transforms.boundary import as_argument, handed_back, is_array, overlaps, standing_for
+from numtape.transforms.names import input_names
 from numtape.transforms.structure import Structure, flatten
 
 
@@ -32,6 +33,7 @@ class Recording:
         kwargs: dict[str, Any],
         wanted: Container[int],
     ) -> None:
+        self._function = function
         self._inputs: list[Recorded] = []
         self._copies: list[tuple[Any, Any]] = []
         self._given_tensors = False
@@ -85,7 +87,10 @@ class Recording:
 
     def tape(self, outputs: Sequence[Any]) -> Tape:
         """The tape that leads to these leaves of the result."""
-        return Tape(self._scope, [self._cells[id(leaf)] for leaf in outputs], self._inputs)
+        return Tape(self._scope, [self._cells[id(leaf)] for leaf in outputs], self._inputs, self._names)
+
+    def _names(self) -> list[str]:
+        return input_names(self._function, self.arguments, is_differentiable)
 
     def value(self, leaf: Any) -> Any:
         """A leaf of the result, as the caller gets it."""

@@ -4,6 +4,7 @@ import enum
 import operator
 import types
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from numtape.array.convert import as_tensor
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Graph, Type
+from numtape.ops.loop import known
 from numtape.optimize import optimize as optimized
 from numtape.tape.staging import Staging
 from numtape.transforms.boundary import as_argument, is_array, standing_for
+from numtape.transforms.names import input_names, name_of
 from numtape.transforms.structure import Structure, flatten
 
 #: Values that cannot change, so that a trace made for one stays right.
@@ -100,5 +103,13 @@ def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> Graph:
 
     With `optimize=False` it holds every op that `f` ran.
     """
-    graph = Trace("trace", f, *flatten((args, {}))).graph
-    return optimized(graph) if optimize else graph
+    traced = Trace("trace", f, *flatten((args, {})))
+    graph = traced.graph
+    names = [*input_names(f, dict(enumerate(map(flatten, args))), is_array), *map(name_of, traced.captured)]
+    for node, name in zip(graph.inputs, names, strict=False):
+        node.op = replace(known(node), label=name)
+    if not optimize:
+        return graph
+    result = optimized(graph)
+    result.source = graph
+    return result

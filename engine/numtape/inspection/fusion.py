@@ -1,0 +1,99 @@
+"""Which nodes each fused kernel computes, and which values wait in memory for a derivative. Nothing is compiled."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from numtape.errors import Derived
+from numtape.inspection.fates import Fates, origin, with_sites
+from numtape.ir import Constant, Input, Node, Result
+from numtape.ops.loop import Loop
+from numtape.ops.primitive import Library
+from numtape.optimize import expanded
+from numtape.optimize.stencils import merge_stencils
+from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
+from numtape.runtime.lower import lower
+from numtape_kernels.fuse import fuse
+from numtape_kernels.nest import Buffer, Nest, dense_strides
+from numtape_kernels.program import Block, HostCall, leaves
+
+
+class Kernel(NamedTuple):
+    #: A nest, or a call of NumPy or SciPy.
+    work: Nest | HostCall[Nest]
+    #: How many loops are around it.
+    depth: int
+    #: The nodes of `Fates.graph` that it computes, in order. A cheap node may be in several kernels.
+    nodes: list[Node]
+
+
+class Fusion:
+    """The kernels for inputs in C order."""
+
+    def __init__(self, fates: Fates) -> None:
+        graph = with_sites(merge_stencils(expanded(fates.optimized)))
+        #: What one more iteration adds to the logs of the loops that have no bound.
+        self.entry_bytes = bytes_per_entry(graph)
+        #: How many iterations those logs hold at first.
+        self.capacity = next_capacity(None, self.entry_bytes) if self.entry_bytes else None
+        graph = graph if self.capacity is None else with_capacity(graph, self.capacity)
+        self._program = lower(graph, [dense_strides(node.shape) for node in graph.inputs])
+        self._position = {node: number for number, node in enumerate(fates.graph.walk())}
+        self._stored = {node: None for nest in leaves(self._program.nests) for node in nest.origins}
+        self._is_derivative = dict(_derivatives(fates.graph.nodes, False))
+        self._unfused = list(self._kernels(self._program.nests))
+        self.kernels = list(self._kernels(fuse(self._program).nests))
+
+    def _kernels(self, items: Iterable[Nest | Block[Nest]], depth: int = 0) -> Iterator[Kernel]:
+        for item in items:
+            if isinstance(item, Nest | HostCall):
+                found = dict.fromkeys(filter(None, map(origin, self._with_inlined(item.origins))))
+                nodes = [node for node in found if not isinstance(node.op, Loop | Result | Constant)]
+                yield Kernel(item, depth, sorted(nodes, key=self._position.__getitem__))
+            else:
+                yield from self._kernels(item.body, depth + 1)
+
+    def _with_inlined(self, stored: Iterable[Node]) -> dict[Node, None]:
+        found = dict.fromkeys(stored)
+        pending = [operand for node in found if not isinstance(node.op, Library) for operand in node.inputs]
+        while pending:
+            node = pending.pop()
+            if not (node in found or node in self._stored or isinstance(node.op, Input | Result | Constant | Library)):
+                found[node] = None
+                pending += node.inputs
+        return found
+
+    def homes(self) -> dict[Node, int]:
+        """For each node one kernel: that which stores it, or else the first that computes it."""
+        numbered = list(enumerate(self.kernels))[::-1]
+        homes = {node: number for number, kernel in numbered for node in kernel.nodes}
+        stored = ((origin(node), number) for number, kernel in numbered for node in kernel.work.origins)
+        return homes | {node: number for node, number in stored if node is not None and node in homes}
+
+    def kept(self) -> dict[Buffer, Node]:
+        """The buffers that a forward op fills and a later kernel reads for a derivative, each with that op."""
+        writers: dict[Buffer, Node] = {}
+        kept: dict[Buffer, Node] = {}
+        still_read = {buffer: None for kernel in self.kernels for buffer in _reads(kernel.work)}
+        for work, _, _ in self._unfused:
+            node = next(filter(None, map(origin, work.origins)), None)
+            if node is None or isinstance(node.op, Constant):
+                continue
+            written = work.writes if isinstance(work, Nest) else work.changed
+            if self._is_derivative[node]:
+                kept |= {b: writers[b] for b in _reads(work) if b in writers and b in still_read}
+            else:
+                writers |= dict.fromkeys(written, node)
+        return kept
+
+
+def _reads(work: Nest | HostCall[Nest]) -> Iterable[Buffer]:
+    return work.reads if isinstance(work, Nest) else work.operands
+
+
+def _derivatives(nodes: Iterable[Node], is_inside: bool) -> Iterator[tuple[Node, bool]]:
+    """Each node, and whether it serves a derivative, as a forward op that a reverse loop repeats does."""
+    for node in nodes:
+        is_derivative = is_inside or isinstance(node.site, Derived)
+        yield node, is_derivative
+        if node.op.region is not None:
+            yield from _derivatives(node.op.region.nodes, is_derivative)

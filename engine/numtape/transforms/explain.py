@@ -1,0 +1,136 @@
+"""`explain`: a report on what `jit` does with a function. Each section is a function that gives its lines."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from numtape import optimize
+from numtape.errors import Derived, describe
+from numtape.inspection.fates import Fates, origin
+from numtape.inspection.fusion import Fusion
+from numtape.ir import Graph, Node, Type
+from numtape.ops.indexing import Update
+from numtape.ops.loop import Loop, known
+from numtape.transforms.structure import flatten
+from numtape.transforms.tracing import Trace
+from numtape_kernels.nest import Nest
+
+#: A longer list is cut short, as an unrolled loop's would be.
+_MOST_LINES = 40
+
+
+class Subject:
+    """What the sections report on."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.fates = Fates(trace.graph)
+
+    @functools.cached_property
+    def fusion(self) -> Fusion:
+        return Fusion(self.fates)
+
+
+def _passes(subject: Subject) -> Iterator[str]:
+    fates = subject.fates
+    yield f"{_count(_size(subject.trace.graph), 'node')} traced, {_size(fates.optimized)} left"
+    merged = _loop_count(subject.trace.graph) - _loop_count(fates.graph)
+    for step, run in enumerate(optimize.PASSES):
+        by_reason: dict[str, list[Node]] = {}
+        for node, removal in fates.removals.items():
+            if removal.step == step:
+                by_reason.setdefault(removal.reason, []).append(node)
+        notes = [f"{len(nodes)} {reason} ({_ops(nodes)})" for reason, nodes in by_reason.items()]
+        if merged and run.__name__ == "merge_loops":
+            notes.append(f"{_count(merged, 'loop')} that a derivative repeated")
+        yield f"{run.__name__} removed {'; '.join(notes) or 'nothing'}"
+
+
+def _kernels(subject: Subject) -> Iterator[str]:
+    for number, (work, depth, nodes) in enumerate(subject.fusion.kernels):
+        kind = "library call"
+        if isinstance(work, Nest):
+            kind = f"{'matrix product' if work.is_product else 'fused'} over {' x '.join(map(str, work.extents)) or 1}"
+        where = "" if depth == 0 else ", in a loop" if depth == 1 else f", in {depth} loops"
+        yield f"kernel {number}, {kind}{where}: {_ops(nodes) or 'fill or copy'}"
+
+
+def _loops(subject: Subject) -> Iterator[str]:
+    def within(graph: Graph, indent: str) -> Iterator[str]:
+        for node in graph.nodes:
+            if isinstance(op := node.op, Loop):
+                site = (origin(node) or node).site
+                kind = "while loop" if op.stops_early else "branch" if op.name == "cond" else op.name
+                name = f"derivative of a {kind}" if isinstance(site, Derived) else kind
+                trips = f", at most {_count(op.most_trips, 'iteration')}" if op.most_trips and op.name == "loop" else ""
+                state = ", ".join(str(x.type) for x in op.carries if not known(x).is_bookkeeping)
+                yield f"{indent}{name}{trips}, carries {state or 'nothing'}, at {describe(site)}"
+                yield from within(op.region, indent + "  ")
+
+    return within(subject.fates.optimized, "")
+
+
+def _memory(subject: Subject) -> Iterator[str]:
+    fusion = subject.fusion
+    kept = fusion.kept()
+    yield f"{_bytes(sum(buffer.nbytes for buffer in kept))} in {_count(len(kept), 'array')}, besides the arguments"
+    if fusion.capacity is not None:
+        each = _bytes(fusion.entry_bytes)
+        yield f"logs without a bound take {each} an iteration, and start with room for {fusion.capacity}"
+    for buffer, node in sorted(kept.items(), key=lambda item: -item[0].nbytes):
+        base = node.inputs[0].op if isinstance(node.op, Update) else None
+        what = "a loop's log" if getattr(base, "is_bookkeeping", False) else node.op.name
+        yield f"{_bytes(buffer.nbytes)}: {Type(buffer.shape, buffer.dtype)}, {what}, at {describe(node.site)}"
+
+
+SECTIONS: list[tuple[str, Callable[[Subject], Iterable[str]]]] = [
+    ("Optimizer passes", _passes),
+    ("Kernels", _kernels),
+    ("Loops", _loops),
+    ("Memory kept for backward", _memory),
+]
+
+
+class _Report(str):
+    """Text that the prompt and a notebook show without quotes."""
+
+    __repr__ = str.__str__
+
+
+def explain(f: Callable[..., Any], *args: Any) -> str:
+    """A report on what `jit(f)` would do for these arguments. `f` is traced, and nothing is compiled or run.
+
+    It lists what each pass removes, the kernels, the loops, and the memory that is kept for backward.
+    The wording is for people, and may change between releases.
+    """
+    subject = Subject(Trace("explain", f, *flatten((args, {}))))
+    sections = []
+    for title, section in SECTIONS:
+        lines = list(section(subject)) or ["none"]
+        if len(lines) > _MOST_LINES + 1:
+            lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES} more"]
+        sections.append("\n  ".join([title, *lines]))
+    return _Report("\n\n".join(sections))
+
+
+def _size(graph: Graph) -> int:
+    return sum(node.op.name not in ("constant", "result") for node in graph.walk())
+
+
+def _loop_count(graph: Graph) -> int:
+    return sum(isinstance(node.op, Loop) for node in graph.walk())
+
+
+def _ops(nodes: Iterable[Node]) -> str:
+    counts = Counter(node.op.name for node in nodes)
+    return ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts.items())
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _bytes(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return f"{count / 1024**power:.1f} {' KMGT'[power]}iB" if power else _count(count, "byte")
