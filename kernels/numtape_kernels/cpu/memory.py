@@ -1,9 +1,9 @@
 """The buffer plan: places temporaries in one workspace, where those not alive together share memory."""
 
-import bisect
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from numtape_kernels.arena import place
 from numtape_kernels.cpu.branches import Fork
 from numtape_kernels.cpu.signals import ALARM
 from numtape_kernels.cpu.tile import Stage
@@ -23,10 +23,11 @@ class Workspace(NamedTuple):
 
 def plan(stages: Sequence[Stage | Block[Stage]], external: Container[Buffer]) -> Workspace:
     moments = ([b for b in moment if b not in external] for moment in _timeline(stages))
-    offsets, shared_bytes = _place([[ALARM], *moments, [ALARM]])
+    offsets, shared_bytes = place([[ALARM], *moments, [ALARM]], ALIGNMENT)
     scratch_bytes = 0
     for stage in leaves(stages):
-        scratch, size = _place([b for b in _buffers(step.nest) if b in stage.scratch] for step, _ in stage.calls)
+        moments = ([b for b in _buffers(step.nest) if b in stage.scratch] for step, _ in stage.calls)
+        scratch, size = place(moments, ALIGNMENT)
         offsets |= {buffer: shared_bytes + offset for buffer, offset in scratch.items()}
         scratch_bytes = max(scratch_bytes, size)
     return Workspace(offsets, shared_bytes, scratch_bytes)
@@ -48,52 +49,3 @@ def _timeline(stages: Iterable[Stage | Block[Stage]]) -> Iterator[Sequence[Buffe
 
 def _buffers(nest: Nest) -> list[Buffer]:
     return [*nest.reads, *nest.writes]
-
-
-def _footprint(buffer: Buffer) -> int:
-    assert buffer.strides is not None
-    elements = 1 + sum((extent - 1) * stride for extent, stride in zip(buffer.shape, buffer.strides, strict=True))
-    return -(-max(elements, 1) * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT
-
-
-def _place(timeline: Iterable[Sequence[Buffer]]) -> tuple[dict[Buffer, int], int]:
-    """Offsets for buffers that live from the first moment that names them to the last, and the total size."""
-    moments = [dict.fromkeys(buffers) for buffers in timeline]
-    last = {buffer: moment for moment, buffers in enumerate(moments) for buffer in buffers}
-    offsets: dict[Buffer, int] = {}
-    arena = _Arena()
-    for moment, buffers in enumerate(moments):
-        for buffer in buffers:
-            if buffer not in offsets:
-                offsets[buffer] = arena.take(_footprint(buffer))
-        for buffer in buffers:
-            if last[buffer] == moment:
-                arena.release(offsets[buffer], _footprint(buffer))
-    return offsets, arena.size
-
-
-class _Arena:
-    """First fit, over a sorted list of gaps."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._gaps: list[tuple[int, int]] = []
-
-    def take(self, size: int) -> int:
-        for position, (start, end) in enumerate(self._gaps):
-            if end - start >= size or end == self.size:
-                self._gaps[position : position + 1] = [(start + size, end)] if start + size < end else []
-                self.size = max(self.size, start + size)
-                return start
-        self.size += size
-        return self.size - size
-
-    def release(self, start: int, size: int) -> None:
-        end = start + size
-        position = bisect.bisect(self._gaps, (start, end))
-        if position < len(self._gaps) and self._gaps[position][0] == end:
-            end = self._gaps.pop(position)[1]
-        if position and self._gaps[position - 1][1] == start:
-            position -= 1
-            start = self._gaps.pop(position)[0]
-        self._gaps.insert(position, (start, end))
