@@ -1,11 +1,14 @@
 """Write docs/functions.md from the tables that numtape dispatches on: `python tools/list_functions.py`."""
 
 import inspect
+import pkgutil
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
+import numtape.scipy
 from numtape.array.dispatch import FUNCTIONS
 from numtape.ops.elementwise import UFUNCS
 
@@ -18,12 +21,10 @@ TEMPLATE = """\
 
 Call these by their NumPy or SciPy names. Each works eagerly and under `jit`, on float32, float64,
 integers and bools, with forward and reverse derivatives of any order. On a value that is being
-differentiated or traced, any other function, and any option not listed here, raises `UnsupportedError`.
+differentiated or traced, any other function, and any option that is not supported, raises `UnsupportedError`.
 
 ## Ufuncs
 
-| Library | Ufuncs |
-|---|---|
 {ufuncs}
 
 A ufunc takes `dtype` and `casting`, and if it has one result, `out` and `where`. An elementwise one has
@@ -34,14 +35,26 @@ A ufunc takes `dtype` and `casting`, and if it has one result, `out` and `where`
 library, one element at a time. The rest [vectorize](accuracy.md). A constant exponent that is a whole
 number up to 6, or a half up to 2.5, of either sign, compiles to products, divisions and a square root.
 
-## Functions
-
-The optional parameters are in brackets; a view that lists none takes NumPy's.
-Where NumPy takes `out`, pass it by keyword.
+## NumPy's functions
 
 | Family | Functions |
 |---|---|
 {functions}
+
+They take NumPy's parameters. Pass `out` by keyword. `device` raises, and so do these:
+
+| Parameters | Of |
+|---|---|
+{options}
+
+## SciPy
+
+Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, so import the rest from
+`numtape.scipy`, as in `from numtape.scipy.special import logsumexp`.
+
+| Module | Names |
+|---|---|
+{scipy}
 
 ## Where numtape differs from NumPy
 
@@ -52,10 +65,15 @@ Where NumPy takes `out`, pass it by keyword.
 | `linalg.norm`, `std` | Rescaled, to stay finite and nonzero where NumPy's squares overflow or underflow. |
 | `linalg.norm` | The matrix orders 2, -2 and `"nuc"` raise. |
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
-| `einsum` | It always multiplies two operands at a time, as with `optimize=True`. |
+| `einsum` | It multiplies two operands at a time, in the cheapest order for up to five and a greedy one beyond. `order` raises. |
 | `prod` | It multiplies neighbours in a tree, so other partial products overflow than in NumPy. |
 | `average` | Traced weights that sum to zero give infinity or NaN, not `ZeroDivisionError`. |
-| `roll`, `repeat`, `tile`, `split` | Shifts, counts and positions cannot be traced. |
+| `repeat`, `tile`, `split`, `pad` | What decides the result's shape cannot be traced. |
+| `delete`, `insert` | One position may be traced, but not an array of them. |
+| `compress`, `extract` | A traced condition gives a [traced shape](traced_shapes.md). |
+| `pad` | A function as `mode` raises, and `"empty"` pads with zeros. |
+| `cross` | Vectors with two components raise. |
+| `apply_along_axis` | It is a Python loop, which `jit` unrolls. For many rows, use `vmap`. |
 | `argmax`, `argmin` | Outside `jit` they give plain NumPy integers. |
 | `where` | With one argument, the condition cannot be traced. |
 
@@ -71,30 +89,79 @@ Where NumPy takes `out`, pass it by keyword.
 """
 
 
-def described(function):
-    name = "linalg." * (function.__module__ == "numpy.linalg") + function.__name__
-    parameters = inspect.signature(FUNCTIONS[function]).parameters.values()
-    options = [x.name for x in parameters if x.default is not x.empty]
-    return f"`{name}`" + (f" ({', '.join(options)})" if options else "")
+#: The families of NumPy's functions in the page's order, each with the files that implement it.
+FAMILIES = {
+    "Elementwise": ["elementwise"],
+    "Reductions": ["reductions"],
+    "Cumulative": ["cumulative"],
+    "Statistics": ["statistics"],
+    "Views": ["views"],
+    "Joining and splitting": ["joining", "splitting"],
+    "Rearranging": ["rearranging", "padding"],
+    "Picking": ["picking"],
+    "Writing": ["putting"],
+    "Diagonals and triangles": ["matrices"],
+    "Grids": ["grids"],
+    "Products": ["products", "einsum"],
+    "Applying a function": ["applying"],
+    "Copies and types": ["copies", "convert"],
+}
+
+#: Parameters that the page explains once for all.
+EXPLAINED = {"out", "device", "like"}
+
+
+def module_of(function):
+    """The public module that has a NumPy function, without `numpy`."""
+    return function.__module__.removeprefix("numpy").lstrip(".")
+
+
+def family_of(function):
+    if module_of(function) in ("linalg", "fft"):
+        return f"`np.{module_of(function)}`"
+    file = FUNCTIONS[function].__module__.rpartition(".")[2]
+    return next((title for title, files in FAMILIES.items() if file in files), file.replace("_", " ").capitalize())
+
+
+def lacking(function):
+    """NumPy's parameters that numtape's version does not take."""
+    try:
+        theirs = inspect.signature(function).parameters.values()
+    except ValueError:
+        return []
+    ours = inspect.signature(FUNCTIONS[function]).parameters
+    if any(x.kind is x.VAR_KEYWORD for x in ours.values()):
+        return []
+    return [x.name for x in theirs if x.default is not x.empty and x.name not in ours and x.name not in EXPLAINED]
+
+
+def listed(names):
+    return ", ".join(f"`{name}`" for name in sorted(set(names), key=lambda name: (name.lower(), name)))
 
 
 def rows(groups):
-    return "\n".join(
-        f"| {title} | {', '.join(sorted(names, key=lambda name: name.split('`')[1]))} |"
-        for title, names in sorted(groups.items())
-    )
+    return "\n".join(f"| {title} | {listed(names)} |" for title, names in groups.items() if names)
 
 
 def page():
-    ufuncs, functions = defaultdict(list), defaultdict(list)
-    for key in [*UFUNCS, *FUNCTIONS]:
-        if isinstance(key, np.ufunc):
-            ufuncs["NumPy" if hasattr(np, key.__name__) else "scipy.special"].append(f"`{key.__name__}`")
-        elif not isinstance(key, str):
-            module = FUNCTIONS[key].__module__
-            family = module.rpartition(".")[2] if ".functions." in module else "types"
-            functions[family.capitalize()].append(described(key))
-    return TEMPLATE.format(ufuncs=rows(ufuncs), functions=rows(functions))
+    registered = [key for key in [*UFUNCS, *FUNCTIONS] if not isinstance(key, str)]
+    ufuncs = [key for key in registered if isinstance(key, np.ufunc)]
+    functions = [key for key in registered if key not in ufuncs and key.__module__.startswith("numpy")]
+    families, options = {title: [] for title in FAMILIES}, defaultdict(list)
+    for function in sorted(functions, key=lambda function: (family_of(function).startswith("`"), family_of(function))):
+        families.setdefault(family_of(function), []).append(function.__name__)
+        if missing := lacking(function):
+            options[listed(missing)].append(f"{module_of(function)}.{function.__name__}".lstrip("."))
+    parts = [module.name for module in pkgutil.iter_modules(numtape.scipy.__path__)]
+    scipy = {f"`scipy.{part}`": list(getattr(numtape.scipy, part).__all__) for part in parts if part in numtape.scipy.__all__}
+    scipy["`scipy.special`"] += [ufunc.__name__ for ufunc in ufuncs if not hasattr(np, ufunc.__name__)]
+    scipy["`scipy.sparse`"] = ["A @ x", "x @ A", "A.dot(x)"]
+    return TEMPLATE.format(
+        ufuncs=textwrap.fill(listed(ufunc.__name__ for ufunc in ufuncs if hasattr(np, ufunc.__name__)) + ".", 110),
+        functions=rows(families),
+        options=rows(dict(sorted(options.items()))),
+        scipy=rows(scipy),
+    )
 
 
 if __name__ == "__main__":

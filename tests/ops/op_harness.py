@@ -11,6 +11,9 @@ import numtape as nt
 
 both_modes = pytest.mark.parametrize("mode", ["eager", "jit"])
 
+#: Besides a record's own.
+DTYPES = [np.float32, np.int64, np.int32, np.uint8, np.bool_]
+
 
 def each(records):
     return pytest.mark.parametrize("record", records, ids=lambda record: record.name)

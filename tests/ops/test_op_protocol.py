@@ -94,7 +94,6 @@ def test_keywords_and_methods(use, mode):
         lambda x: np.add(x, x, order="F"),
         lambda x: np.modf(x, out=(x.copy(), x.copy())),
         lambda x: np.nextafter(x, x),
-        lambda x: np.roll(x, np.argmax(x), 0),
         lambda x: np.repeat(x, np.argmax(x)),
         lambda x: np.tile(x, np.argmax(x)),
         lambda x: np.split(x, [np.argmax(x)]),

@@ -10,7 +10,7 @@ from tools import list_functions
 
 def test_every_function_has_one_record():
     registered = [key for key in [*UFUNCS, *FUNCTIONS] if not isinstance(key, str)]
-    assert sorted(record.name for record in RECORDS) == sorted(key.__name__ for key in registered)
+    assert sorted(record.function.__name__ for record in RECORDS) == sorted(key.__name__ for key in registered)
 
 
 @each(RECORDS)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from op_harness import LAYOUTS, both_modes, check, each, run
+from op_harness import DTYPES, LAYOUTS, both_modes, check, each, run
 from op_records import RECORDS
 from op_records.record import A, Given, call
 
@@ -10,13 +10,12 @@ import numtape as nt
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-DTYPES = [np.float32, np.int64, np.int32, np.uint8, np.bool_]
 ELEMENTWISE = [x for x in RECORDS if isinstance(x.function, np.ufunc) and x.function.signature is None]
 
 
-def affordable(record, mode):
-    """Compiling takes too long to try every sample in every variation."""
-    return record.samples[:1] if mode == "jit" else record.samples
+def affordable(variations, mode):
+    """Compiling takes too long to try them all. tests/slow/test_op_variations.py compiles more."""
+    return variations[:1] if mode == "jit" else variations
 
 
 @both_modes
@@ -29,16 +28,16 @@ def test_samples(record, mode):
 @both_modes
 @each(RECORDS)
 def test_dtypes(record, mode):
-    for sample in affordable(record, mode):
-        for dtype in DTYPES:
+    for sample in affordable(record.samples, mode):
+        for dtype in affordable(DTYPES, mode):
             check(record, sample, sample.draw(dtype), mode)
 
 
 @both_modes
 @each(RECORDS)
 def test_layouts(record, mode):
-    for sample in affordable(record, mode):
-        for layout in LAYOUTS.values():
+    for sample in affordable(record.samples, mode):
+        for layout in affordable([*LAYOUTS.values()], mode):
             check(record, sample, sample.draw(record.dtype), mode, layout)
 
 
@@ -89,7 +88,7 @@ def test_special_values_in_kernels(record):
 @both_modes
 @each([record for record in RECORDS if record not in ELEMENTWISE])
 def test_infinities_and_nan(record, mode):
-    for sample in affordable(record, mode):
+    for sample in affordable(record.samples, mode):
         operands = sample.draw()
         if (first := next((x for x in operands if np.size(x) > 4 and x.dtype.kind == "f"), None)) is not None:
             first.flat[[0, 1, 3, -1]] = np.inf, -0.0, np.nan, -np.inf

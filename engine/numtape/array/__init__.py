@@ -1,6 +1,7 @@
 """`Tensor`, and the NumPy and SciPy functions that reach it through NumPy's own dispatch."""
 
-from numtape.array import backward, functions, indexing, ragged, ufuncs  # noqa: F401 (they fill the dispatch tables)
+# These fill the dispatch tables.
+from numtape.array import backward, flat, functions, indexing, pickling, ragged, ufuncs  # noqa: F401
 from numtape.array.tensor import Tensor
 
 __all__ = ["Tensor"]

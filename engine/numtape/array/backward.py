@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, cell_of, holds_tensor, memory_order, new_array, supported
+from numtape.array.convert import array_of, as_tensor, cell_of, holds_tensor, memory_order, new_array, supported
 from numtape.array.dispatch import implements
 from numtape.array.tensor import Tensor
 from numtape.errors import Error, message, unsupported, user_site
@@ -31,7 +31,7 @@ def tensor(
     if device not in (None, "cpu"):
         raise unsupported(f"the device {device!r}", 'Use "cpu".')
     dtype = None if dtype is None else supported(dtype)
-    source = as_tensor(data if dtype is None or holds_tensor(data) else np.asanyarray(data, dtype))
+    source = as_tensor(data if dtype is None or holds_tensor(data) else array_of(data, dtype))
     if not requires_grad:
         cell = duplicate(cell_of(source, dtype))
     elif (dtype or source.dtype).kind != "f":
@@ -55,10 +55,16 @@ def tensor(
     return result
 
 
+def is_leaf(candidate: Tensor) -> bool:
+    """Whether this very Tensor, and not a view of it, was made with `requires_grad=True`."""
+    node = candidate._storage.node
+    return node is not None and node.leaf is not None and node.leaf() is candidate
+
+
 @implements("deepcopy")
 def deepcopy(original: Tensor) -> Tensor:
-    node, epoch = original._storage.node, original._storage.epoch
-    if node is None or node.leaf is None or node.leaf() is not original:
+    epoch = original._storage.epoch
+    if not is_leaf(original):
         copy: Tensor = original.copy("K")
         return copy
     leaf = tensor(original, requires_grad=True, name=epoch.name if epoch else None)

@@ -7,8 +7,13 @@ import numpy as np
 
 from numtape.array.base import TensorBase
 from numtape.array.escape import exported, plain
+from numtape.array.flags import Flags
 from numtape.ir import Array
 from numtape.tape.scopes import context, setting
+
+
+#: NumPy prints a subclass of `ndarray` under its own name, with every print option.
+_Printed = type("tensor", (np.ndarray,), {})
 
 
 class Conversions(TensorBase):
@@ -24,8 +29,22 @@ class Conversions(TensorBase):
     def tolist(self) -> Any:
         return plain(self, ".tolist()", "explicit").tolist()
 
+    def tobytes(self, order: Any = "C") -> bytes:
+        return self.numpy().tobytes("F" if order == "A" and Flags(self).fnc else order)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(exported(self, "Conversion to a NumPy array"), dtype, copy=copy)
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        if copy is None and (max_version is None or max_version[0] < 1):
+            copy = True  # before version 1, DLPack cannot mark memory as read-only
+        data = exported(self, "Export through DLPack")
+        return data.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
 
     def __float__(self) -> float:
         return float(plain(self, "float()", "implicit"))
@@ -56,9 +75,8 @@ class Conversions(TensorBase):
         data = self._shown()
         if data is None:
             return f"tensor(<traced>, shape={self.shape}, dtype={self.dtype})"
-        extras = "" if self.dtype.name in ("float64", "int64", "bool") else f", dtype={self.dtype}"
-        extras += ", requires_grad=True" if self.requires_grad else ""
-        return f"tensor({np.array2string(np.asarray(data), separator=', ', prefix='tensor(')}{extras})"
+        text = np.array_repr(np.asarray(data).view(_Printed))
+        return text[:-1] + ", requires_grad=True)" if self.requires_grad else text
 
     def __str__(self) -> str:
         return repr(self) if (data := self._shown()) is None else str(data)

@@ -26,20 +26,38 @@ def supported(dtype: Any) -> DType:
     if found is None:
         dtype = np.dtype(dtype)
         found = DTYPES.get(dtype.newbyteorder("="))
+        if found is None and dtype.kind == "O":
+            raise unsupported(
+                "the dtype object, whose elements are Python objects",
+                "Convert the data with .astype(float). To join Tensors, use np.stack.",
+            )
         if found is None:
             raise unsupported(f"the dtype {dtype}", "Use float32, float64, an integer dtype or bool.")
     return found
 
 
+def array_of(value: Any, dtype: DType | None = None) -> Array:
+    """As `np.asarray`, which also takes DLPack, and refuses an array that is more than its elements."""
+    kind = type(value)
+    if isinstance(value, np.ma.MaskedArray):
+        raise unsupported(
+            "a masked array (MaskedArray), whose mask would be lost",
+            "Pass its .filled(0) and its .mask as two arrays, and apply the mask with np.where.",
+        )
+    if isinstance(value, np.ndarray):
+        if isinstance(value, np.matrix) or kind.__array_ufunc__ is not np.ndarray.__array_ufunc__:
+            raise unsupported(
+                f"{kind.__name__}, whose arithmetic is not that of a plain array", "Convert it with np.asarray."
+            )
+    elif hasattr(kind, "__dlpack__") and not hasattr(kind, "__array__"):
+        value = np.from_dlpack(value)
+    return np.asarray(value, dtype)
+
+
 def plain_array(value: Any) -> Array:
     """A user's value as an ndarray of a supported dtype. It may share the user's memory."""
     if type(value) is not np.ndarray:
-        if isinstance(value, np.ma.MaskedArray | np.matrix):
-            raise unsupported(
-                f"{type(value).__name__}, whose arithmetic is not that of a plain array",
-                "Convert it with np.asarray or .filled(), and apply any mask with np.where.",
-            )
-        value = np.asarray(value)
+        value = array_of(value)
     dtype = supported(value.dtype)
     return value if dtype == value.dtype else value.astype(dtype)
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from numtape.array import dispatch
 from numtape.array.base import TensorBase
 from numtape.array.dispatch import FUNCTIONS
-from numtape.errors import UnsupportedError, message
+from numtape.array.flags import Flags
+from numtape.errors import UnsupportedError, message, unsupported
+
+
+_OF_PANDAS = ("values", "to_numpy", "iloc", "loc", "index", "columns")
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -35,6 +40,44 @@ class Methods(TensorBase):
     argsort, nonzero, clip, round = map(_method, (np.argsort, np.nonzero, np.clip, np.round))
     ravel, squeeze, swapaxes, repeat = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.repeat))
     diagonal, trace, take, dot = map(_method, (np.diagonal, np.trace, np.take, np.dot))
+    argpartition, searchsorted, choose, put = map(_method, (np.argpartition, np.searchsorted, np.choose, np.put))
+
+    def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
+        return dispatch.call(np.compress, (condition, self, *args), kwargs)
+
+    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        self._rewrite(np.sort, operator.index(axis), *args, **kwargs)
+
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        self._rewrite(np.partition, kth, operator.index(axis), *args, **kwargs)
+
+    def _rewrite(self, function: Any, *args: Any, **kwargs: Any) -> None:
+        # From a copy, so that the write spoils nothing that the function's own gradient reads.
+        FUNCTIONS["setitem"](self, ..., dispatch.call(function, (self.copy(), *args), kwargs))
+
+    if not TYPE_CHECKING:  # a checker cannot follow a setter that is added to an inherited property
+        shape = TensorBase.shape.setter(lambda self, shape: FUNCTIONS["set_shape"](self, shape))
+
+    @property
+    def flat(self) -> Any:
+        return FUNCTIONS["flat"](self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[:] = value
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    def setflags(self, write: bool | None = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
+
+    def view(self, dtype: Any = None) -> Any:
+        if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != self.dtype:
+            raise unsupported("a view with another dtype or class", "To convert the values, use .astype.")
+        return self if self._is_scalar else FUNCTIONS["getitem"](self, ...)
 
     @property
     def T(self) -> Any:
@@ -76,7 +119,8 @@ class Methods(TensorBase):
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(np.ndarray, name):
             raise _MissingAttribute(message(f"numtape does not support ndarray.{name} on a Tensor."))
-        raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+        hint = ". A pandas argument arrives as its plain values." if name in _OF_PANDAS else ""
+        raise AttributeError(f"'Tensor' object has no attribute {name!r}{hint}")
 
 
 class _MissingAttribute(UnsupportedError, AttributeError):

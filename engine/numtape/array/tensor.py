@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Iterator
 from typing import Any
@@ -79,6 +80,9 @@ class Tensor(Operators, Methods, Conversions):
 
     # NumPy's protocols
 
+    # Masked arrays and pandas leave an operator to the operand that outranks them.
+    __array_priority__ = __pandas_priority__ = 5000
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if context.staging is not None and any(isinstance(x, RaggedBase) for x in (*inputs, *options.get("out", ()))):
             return NotImplemented
@@ -120,7 +124,7 @@ class Tensor(Operators, Methods, Conversions):
         return FUNCTIONS["deepcopy"](self)
 
     def __reduce__(self) -> Any:
-        raise unsupported("pickling a Tensor", "Pickle its .numpy() instead.")
+        return FUNCTIONS["reduce"](self)
 
 
 class Scalar(Tensor):
@@ -134,6 +138,15 @@ class Scalar(Tensor):
 
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(plain(self, "round()", "constant")[()]) if ndigits is None else np.round(self, ndigits)
+
+    def __floor__(self) -> int:
+        return math.floor(plain(self, "math.floor()", "constant").item())
+
+    def __ceil__(self) -> int:
+        return math.ceil(plain(self, "math.ceil()", "constant").item())
+
+    def __trunc__(self) -> int:
+        return int(self)
 
 
 numbers.Number.register(Scalar)  # so that `np.isscalar` holds

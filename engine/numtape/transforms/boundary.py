@@ -15,7 +15,7 @@ from numtape.tape.scopes import open_scopes
 def is_array(leaf: Any) -> bool:
     """Whether a leaf is data: a Tensor, a float, or what NumPy would call an array or a scalar."""
     return isinstance(leaf, Tensor | float | complex) or (
-        hasattr(leaf, "__array__") and not isinstance(leaf, type | str)
+        (hasattr(leaf, "__array__") or hasattr(leaf, "__dlpack__")) and not isinstance(leaf, type | str)
     )
 
 

@@ -1,6 +1,6 @@
 """One record for each ufunc and function, grouped by family. The `test_op_*` suites run them all."""
 
-from op_records import factorizations, products, reductions, running, shapes, ufuncs
+from op_records import arrangements, factorizations, products, reductions, running, shapes, ufuncs
 
 RECORDS = [
     *ufuncs.RECORDS,
@@ -9,4 +9,5 @@ RECORDS = [
     *products.RECORDS,
     *factorizations.RECORDS,
     *shapes.RECORDS,
+    *arrangements.RECORDS,
 ]

@@ -97,4 +97,41 @@ RECORDS = [
         unsupported=[call("ij->ji", A(2, 3), order="F")],
         ulps=SUMMED,
     ),
+    Record(
+        np.einsum_path,
+        [call("ij,jk,k", A(2, 3), A(3, 4), A(4)), call("i,i", A(2), A(2), optimize=False)],
+        observe=lambda einsum_path, *args, **kwargs: str(einsum_path(*args, **kwargs)[0]),
+    ),
+    Record(
+        np.cross,
+        [call(A(2, 1, 3), A(4, 3)), call(A(3), [0, 0, 1]), call(A(3, 2), A(2, 3), 0, 1, 0), call(A(3, 2), A(3, 2), axis=0)],
+        call(A(6001, 3), A(3)),
+        bad=pairs(((4,), (4,)), ((), (3,)), ((2, 3), (4, 3))),
+    ),
+    Record(np.vecdot, pairs(((2, 1, 3), (4, 3)), ((3,), (3,))), bad=pairs(((3,), (1,)), ((), (1,))), ulps=SUMMED),
+    Record(np.linalg.vecdot, [call(A(3, 2), A(3, 1), axis=0), call(A(3), A(3))], bad=pairs(((3,), (1,))), ulps=SUMMED),
+    Record(
+        np.linalg.multi_dot,
+        [
+            call([A(2, 5), A(5, 1), A(1, 4), A(4, 3)]),
+            call([A(3), A(3, 2), A(2)]),
+            call([A(2, 3), np.eye(3), A(3)]),
+            call([A(3), A(3)]),
+        ],
+        bad=[call([A(2, 2)]), call([A(2, 2), A(2), A(2, 2)]), call([A(2, 2), A(3, 2), A(2, 2)])],
+        ulps=SUMMED,
+    ),
+    Record(np.linalg.matmul, pairs(((2, 3, 4), (4, 2)), ((3,), (3,))), bad=pairs(((), (3,))), ulps=SUMMED),
+    Record(np.linalg.tensordot, [call(A(2, 3), A(3, 2), axes=1), call(A(2, 3), A(2, 3))], ulps=SUMMED),
+    Record(np.linalg.outer, pairs(((2,), (3,))), bad=pairs(((2, 2), (2,)))),
+    Record(np.linalg.cross, [call(A(3, 2), A(3, 1), axis=0), call(A(3), A(3))], bad=pairs(((2,), (2,)))),
+    Record(np.linalg.trace, [call(A(2, 3, 4), offset=1), call(A(2, 2), dtype=np.float64)], ulps=SUMMED),
+    Record(np.linalg.diagonal, [call(A(2, 3, 4), offset=-1), call(A(2, 2))], bad=[call(A(2))]),
+    Record(np.linalg.matrix_transpose, [call(A(2, 3, 4))], bad=[call(A(2))]),
 ]
+
+if hasattr(np, "matvec"):
+    RECORDS += [
+        Record(np.matvec, pairs(((2, 1, 2, 3), (4, 3)), ((2, 3), (3,))), bad=pairs(((3,), (3,))), ulps=SUMMED),
+        Record(np.vecmat, pairs(((4, 3), (2, 1, 3, 2)), ((3,), (3, 2))), bad=pairs(((3,), (1, 2))), ulps=SUMMED),
+    ]

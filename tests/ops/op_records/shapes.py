@@ -7,7 +7,7 @@ from op_records.record import A, Given, Record, call
 
 
 def written(function, target, *args, **kwargs):
-    target = target.copy()
+    target = target.copy("K")
     function(target, *args, **kwargs)
     return target
 
@@ -159,6 +159,8 @@ PICKS = [
             call(A(3, 4), -5),
             call(A(3, 4), (1, -2, 7), (0, 1, 1)),
             call(A(3, 4), 3, (0, 1)),
+            call(A(3, 4), Given([-4, 6]), (0, 1)),
+            call(A(2, 3), Given(4)),
             call(A(3), 3),
             call(A(), 1),
             call(A(0, 2), 1, 0),

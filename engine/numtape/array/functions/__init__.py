@@ -2,15 +2,20 @@
 
 # Importing a family registers it.
 from numtape.array.functions import (
+    applying,
     copies,
     cumulative,
     einsum,
     elementwise,
     factorizations,
+    grids,
     joining,
     matrices,
     norms,
+    padding,
+    picking,
     products,
+    putting,
     rearranging,
     reductions,
     splitting,
@@ -19,15 +24,20 @@ from numtape.array.functions import (
 )
 
 __all__ = [
+    "applying",
     "copies",
     "cumulative",
     "einsum",
     "elementwise",
     "factorizations",
+    "grids",
     "joining",
     "matrices",
     "norms",
+    "padding",
+    "picking",
     "products",
+    "putting",
     "rearranging",
     "reductions",
     "splitting",

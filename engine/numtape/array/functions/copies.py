@@ -30,7 +30,8 @@ def _astype(x: Tensor, dtype: Any, /, *, copy: bool = True) -> Tensor:
 
 
 @implements(np.copy)
-def copy(a: Tensor, order: str = "K", subok: bool = False) -> Tensor:
+def copy(a: Any, order: str = "K", subok: bool = False) -> Tensor:
+    a = as_tensor(a)
     return new_array(duplicate(a._cell()), memory_order(a, order))
 
 
@@ -70,23 +71,10 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) ->
     deliver(src, dst, "unsafe", stretches=True, where=where)
 
 
-@implements(np.fill_diagonal)
-def fill_diagonal(a: Tensor, val: Any, wrap: bool = False) -> None:
-    # NumPy can tell best which elements these are, and what is wrong with the array.
-    marks = np.zeros(a.shape, bool) if wrap or a.ndim != 2 else None
-    if marks is None:
-        positions: tuple[Any, ...] = (np.arange(min(a.shape)),) * 2
-    else:
-        np.fill_diagonal(marks, True, wrap)
-        positions = np.nonzero(marks)
-    values = as_tensor(val).ravel()
-    if values.size:
-        a[positions] = values[np.arange(len(positions[0])) % values.size]
-
-
 implements(np.result_type)(result_type)
-implements(np.shape)(lambda a: a.shape)
-implements(np.ndim)(lambda a: a.ndim)
-implements(np.size)(lambda a, axis=None: np.size(a._layout.phantom(), axis))
+implements(np.can_cast)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
+implements(np.shape)(lambda a: as_tensor(a).shape)
+implements(np.ndim)(lambda a: as_tensor(a).ndim)
+implements(np.size)(lambda a, axis=None: np.size(as_tensor(a)._layout.phantom(), axis))
 implements(np.iscomplexobj)(lambda x: False)
 implements(np.isrealobj)(lambda x: True)

@@ -21,6 +21,9 @@ from numtape.ops.matmul import Matmul
 #: In the order in which NumPy numbers and sorts them.
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
+#: Every order is tried for this many operands, which have 180. Six have 2,700.
+_MOST_SEARCHED = 5
+
 
 class _Term(NamedTuple):
     """An array with a letter for each axis."""
@@ -107,11 +110,25 @@ def _path(terms: list[_Term], output: str, optimize: Any) -> list[tuple[int, ...
     if len(terms) < 3:
         return [tuple(range(len(terms)))]
     subscripts = ",".join(term.letters for term in terms) + "->" + output
-    # Products take two operands, so there is no path that makes no intermediate.
-    search = ("greedy", sys.maxsize) if isinstance(optimize, bool) else optimize
-    path, _ = np.einsum_path(subscripts, *[np.broadcast_to(0, term.array.shape) for term in terms], optimize=search)
+    shapes = tuple([term.array.shape for term in terms])
+    return _best_path(subscripts, shapes) if isinstance(optimize, bool) else _search(subscripts, shapes, optimize)
+
+
+@functools.lru_cache(maxsize=1024)
+def _best_path(subscripts: str, shapes: tuple[Shape, ...]) -> list[tuple[int, ...]]:
+    # Products take two operands, so there is no path that makes no intermediate, and their size has no limit.
+    return _search(subscripts, shapes, ("optimal" if len(shapes) <= _MOST_SEARCHED else "greedy", sys.maxsize))
+
+
+def _search(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> list[tuple[int, ...]]:
+    path, _ = np.einsum_path(subscripts, *[np.broadcast_to(0, shape) for shape in shapes], optimize=optimize)
     steps: list[tuple[int, ...]] = path[1:]
     return steps
+
+
+@implements(np.einsum_path)
+def einsum_path(*operands: Any, optimize: Any = "greedy") -> Any:
+    return np.einsum_path(*[np.broadcast_to(0, x.shape) if isinstance(x, Tensor) else x for x in operands], optimize=optimize)
 
 
 def _summed(term: _Term, wanted: str) -> _Term:

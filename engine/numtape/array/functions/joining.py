@@ -11,7 +11,7 @@ from numtape.array.convert import as_tensor, cell_of, new_array, result_type, su
 from numtape.array.dispatch import implements
 from numtape.array.functions.common import along, as_array
 from numtape.array.tensor import Tensor
-from numtape.errors import message
+from numtape.errors import message, unsupported
 from numtape.ops.indexing import Concatenate
 from numtape.tape.record import apply
 
@@ -88,7 +88,7 @@ implements(np.atleast_3d)(_atleast(3))
 @implements(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     pieces = [_with_dimensions(1, piece) for piece in tup]
-    return concatenate(pieces, 0 if pieces[0].ndim == 1 else 1, dtype=dtype, casting=casting)
+    return concatenate(pieces, 0 if pieces and pieces[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
 @implements(np.vstack)
@@ -109,3 +109,46 @@ def column_stack(tup: Any) -> Tensor:
 @implements(np.append)
 def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
     return concatenate([as_array(arr), as_array(values)], axis)
+
+
+@implements(np.block)
+def block(arrays: Any) -> Tensor:
+    depth, ndim = _nesting(arrays)
+    ndim = max(depth, ndim)
+
+    def joined(part: Any, axis: int) -> Tensor:
+        if axis < ndim:
+            return concatenate([joined(item, axis + 1) for item in part], axis)
+        piece = as_array(part)
+        widened: Tensor = piece[(*[None] * (ndim - piece.ndim), ...)]
+        return widened
+
+    return joined(arrays, ndim - depth) if depth else np.copy(as_array(arrays))  # type: ignore[return-value]
+
+
+def _nesting(part: Any) -> tuple[int, int]:
+    """How deep the lists go, and the most dimensions that a block has."""
+    if isinstance(part, tuple):
+        raise TypeError(message("Only lists can be used to arrange blocks, and this is a tuple."))
+    if not isinstance(part, list):
+        return 0, np.ndim(part)
+    if not part:
+        raise ValueError(message("a list of blocks cannot be empty"))
+    depths, ndims = zip(*map(_nesting, part), strict=True)
+    if min(depths) != max(depths):
+        raise ValueError(message("List depths are mismatched."))
+    return depths[0] + 1, max(ndims)
+
+
+@implements("r_")
+def concatenate_subscript(maker: Any, key: Any) -> Tensor:
+    """`np.r_[key]` or `np.c_[key]`. NumPy reads the ranges, and says what shape each piece takes."""
+    items = key if isinstance(key, tuple) else (key,)
+    directive = items[:1] if isinstance(items[0], str) else ()
+    if directive in (("r",), ("c",)):
+        raise unsupported("np.matrix as the result of np.r_", "Leave the letter out, and reshape the result.")
+    pieces = [as_tensor(maker[*directive, x] if isinstance(x, slice) else x) for x in items[len(directive) :]]
+    shapes = [maker[*directive, np.broadcast_to(False, piece.shape)].shape for piece in pieces]
+    axis = int(directive[0].split(",")[0]) if directive else maker.axis
+    dtype = result_type(*pieces)
+    return concatenate([x.astype(dtype, copy=False).reshape(n) for x, n in zip(pieces, shapes, strict=True)], axis)

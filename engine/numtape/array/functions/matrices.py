@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.convert import as_tensor
 from numtape.array.dispatch import implements
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 
 
 @implements(np.diag)
-def diag(v: Tensor, k: int = 0) -> Any:
+def diag(v: Any, k: int = 0) -> Any:
+    v = as_tensor(v)
     if v.ndim == 2:
         return np.diagonal(v, k)
     if v.ndim != 1:
@@ -21,18 +23,28 @@ def diag(v: Tensor, k: int = 0) -> Any:
     return flat.reshape(n, n)
 
 
+@implements(np.diagflat)
+def diagflat(v: Any, k: int = 0) -> Any:
+    return diag(as_tensor(v).ravel(), k)
+
+
 @implements(np.trace)
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
-    return np.sum(np.diagonal(a, offset, axis1, axis2), -1, dtype)
+    return np.sum(np.diagonal(as_tensor(a), offset, axis1, axis2), -1, dtype)
+
+
+implements(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
 
 
 @implements(np.tril)
-def tril(m: Tensor, k: int = 0) -> Any:
+def tril(m: Any, k: int = 0) -> Any:
+    m = as_tensor(m)
     return np.where(_on_or_below(m, k), m, m.dtype.type(0))
 
 
 @implements(np.triu)
-def triu(m: Tensor, k: int = 0) -> Any:
+def triu(m: Any, k: int = 0) -> Any:
+    m = as_tensor(m)
     return np.where(_on_or_below(m, k - 1), m.dtype.type(0), m)
 
 

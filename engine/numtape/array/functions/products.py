@@ -1,18 +1,19 @@
 """Products of vectors and matrices."""
 
 import functools
+import itertools
 import operator
 import string
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from numtape.array.convert import compute, result_type
 from numtape.array.dispatch import implements
 from numtape.array.functions.common import as_array
 from numtape.array.tensor import Tensor
-from numtape.errors import message
+from numtape.errors import message, unsupported
 from numtape.ir import Shape
 from numtape.ops.matmul import Matmul
 
@@ -83,7 +84,7 @@ def inner(a: Any, b: Any, /) -> Any:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
-    return dot(as_array(a).ravel(), as_array(b).ravel())
+    return dot(as_array(a).ravel().conj(), as_array(b).ravel())
 
 
 @implements(np.outer)
@@ -98,3 +99,91 @@ def kron(a: Any, b: Any) -> Any:
     blocks, block = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
     product = a.reshape([k for n in blocks for k in (n, 1)]) * b.reshape([k for n in block for k in (1, n)])
     return product.reshape(list(map(operator.mul, blocks, block)))
+
+
+@implements(np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    left, right = (np.moveaxis(as_array(x), axis, -1) for x in (x1, x2))
+    return _batched(left.conj(), "k", right, "k", "")
+
+
+def _batched(a: Any, left: str, b: Any, right: str, result: str) -> Tensor:
+    """A product over the last axes, which have these letters. The axes before them broadcast."""
+    if a.ndim < len(left) or b.ndim < len(right) or a.shape[-1] != b.shape[-len(right)]:
+        raise ValueError(message(f"shapes {a.shape} and {b.shape} do not fit ({left}),({right})->({result})"))
+    product: Tensor = np.einsum(f"...{left},...{right}->...{result}", a, b)
+    return product
+
+
+implements(np.vecdot)(lambda x1, x2: vecdot(x1, x2))
+if hasattr(np, "matvec"):  # from NumPy 2.2 on
+    implements(np.matvec)(lambda x1, x2: _batched(x1, "ik", x2, "k", "i"))
+    implements(np.vecmat)(lambda x1, x2: _batched(x1.conj(), "k", x2, "kj", "j"))
+implements(np.linalg.matmul)(lambda x1, x2, /: np.matmul(as_array(x1), as_array(x2)))
+implements(np.linalg.tensordot)(lambda x1, x2, /, *, axes=2: tensordot(x1, x2, axes))
+
+
+@implements(np.linalg.outer)
+def _outer_of_vectors(x1: Any, x2: Any, /) -> Any:
+    x1, x2 = as_array(x1), as_array(x2)
+    if (x1.ndim, x2.ndim) != (1, 1):
+        raise ValueError(message(f"Input arrays must be one-dimensional, but have shapes {x1.shape} and {x2.shape}"))
+    return outer(x1, x2)
+
+
+@implements(np.cross)
+def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = np.moveaxis(as_array(a), axisa, -1), np.moveaxis(as_array(b), axisb, -1)
+    lengths = a.shape[-1], b.shape[-1]
+    if not all(n in (2, 3) for n in lengths):
+        raise ValueError(message("incompatible dimensions for cross product (dimension must be 2 or 3)"))
+    if 2 in lengths:
+        raise unsupported(
+            "the cross product of vectors with two components, which NumPy has deprecated",
+            "Write a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0].",
+        )
+    product = np.stack([a[..., j] * b[..., k] - a[..., k] * b[..., j] for j, k in ((1, 2), (2, 0), (0, 1))], -1)
+    return np.moveaxis(product, -1, normalize_axis_index(axisc, product.ndim))
+
+
+@implements(np.linalg.cross)
+def _cross_in_space(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    x1, x2 = as_array(x1), as_array(x2)
+    if (x1.shape[axis], x2.shape[axis]) != (3, 3):
+        raise ValueError(message("Both input arrays must be (arrays of) 3-dimensional vectors"))
+    return cross(x1, x2, axis=axis)
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    factors = list(map(as_array, arrays))
+    if len(factors) < 2:
+        raise ValueError(message("Expecting at least two arrays."))
+    if len(factors) == 2:
+        return dot(*factors)
+    first, *middle, last = factors
+    if any(x.ndim != 2 for x in middle) or not all(x.ndim in (1, 2) for x in (first, last)):
+        raise np.linalg.LinAlgError(message("multi_dot takes matrices, of which the first and last may be vectors"))
+    extents = (len(first) if first.ndim == 2 else 1, *map(len, factors[1:]), last.shape[1] if last.ndim == 2 else 1)
+    cuts = _cheapest_cuts(extents)
+
+    def product(start: int, stop: int) -> Any:
+        if stop - start == 1:
+            return factors[start]
+        return dot(product(start, cuts[start, stop]), product(cuts[start, stop], stop))
+
+    return product(0, len(factors))
+
+
+@functools.lru_cache(maxsize=256)
+def _cheapest_cuts(extents: Shape) -> dict[tuple[int, int], int]:
+    """For each stretch of a chain of matrices, where to cut it in two for the fewest multiplications."""
+    costs, cuts = dict.fromkeys(itertools.pairwise(range(len(extents))), 0), {}
+    for length in range(2, len(extents)):
+        for i, k in enumerate(range(length, len(extents))):
+            costs[i, k], cuts[i, k] = min(
+                (costs[i, j] + costs[j, k] + extents[i] * extents[j] * extents[k], j) for j in range(i + 1, k)
+            )
+    return cuts

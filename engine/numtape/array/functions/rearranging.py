@@ -1,53 +1,21 @@
-"""New arrays of elements that are picked, moved or repeated, and differences between neighbours."""
+"""New arrays of elements that are moved, repeated, removed or inserted, and differences between neighbours."""
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from numtape.array.convert import as_tensor
+from numtape.array.convert import as_tensor, compute, holds_tensor
 from numtape.array.dispatch import implements
 from numtape.array.functions.common import MISSING, along, as_array, known
+from numtape.array.functions.picking import picked, take, with_axis
 from numtape.array.functions.views import as_shape
+from numtape.array.keys import is_integer, is_traced
 from numtape.array.tensor import Tensor
 from numtape.errors import message
-
-
-def _with_axis(a: Any, axis: int | None) -> tuple[Tensor, int]:
-    """With no axis, these functions work on the flattened array."""
-    a = as_tensor(a)
-    if axis is None or a.ndim == 0:
-        a = a.ravel()
-    return a, normalize_axis_index(axis or 0, a.ndim)
-
-
-@implements(np.take)
-def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
-    a, axis = _with_axis(a, axis)
-    # NumPy truncates Python floats, and refuses an array of them.
-    casting = "same_kind" if isinstance(indices, Tensor | np.ndarray) else "unsafe"
-    indices = as_tensor(indices).astype(np.int64, casting=casting, copy=False)
-    if mode == "wrap":
-        indices = indices % max(a.shape[axis], 1)
-    elif mode == "clip":
-        indices = np.clip(indices, 0, a.shape[axis] - 1)
-    elif mode != "raise":
-        raise ValueError(message(f"mode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})"))
-    # One index would give a view.
-    return along(a, axis, indices).astype(a.dtype, "C", copy=indices.ndim == 0)
-
-
-@implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
-    (arr, axis), indices = _with_axis(arr, axis), as_tensor(indices)
-    if indices.dtype.kind not in "iu":
-        raise IndexError(message("`indices` must be an integer array"))
-    if indices.ndim != arr.ndim:
-        raise ValueError(message("`indices` and `arr` must have the same number of dimensions"))
-    key: list[Any] = list(np.indices(arr.shape, sparse=True))
-    key[axis] = indices
-    return arr[tuple(key)]
+from numtape.ops.require import Require
 
 
 @implements(np.roll)
@@ -56,19 +24,21 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
     axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
-    pairs = np.broadcast(known(shift, "the shift of numpy.roll"), axes)
-    if pairs.ndim > 1:
+    if np.ndim(shifts := as_tensor(shift) if holds_tensor(shift) else np.asarray(shift)) > 1:
         raise ValueError(message("'shift' and 'axis' should be scalars or 1D sequences"))
     rolled = a
-    for distance, k in pairs:
-        if cut := -int(distance) % max(a.shape[k], 1):
+    for number, k in np.broadcast(np.arange(shifts.size), axes):
+        distance = shifts.ravel()[number]
+        if is_traced(distance):
+            rolled = take(rolled, np.arange(a.shape[k]) - distance.astype(np.int64), k, mode="wrap")
+        elif cut := -int(distance) % max(a.shape[k], 1):
             rolled = np.concatenate([along(rolled, k, slice(cut, None)), along(rolled, k, slice(cut))], k)
     return a.copy("K") if rolled is a else rolled
 
 
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
-    a, axis = _with_axis(a, axis)
+    a, axis = with_axis(a, axis)
     repeats = known(repeats, "the counts of numpy.repeat")
     if np.ndim(repeats):
         return take(a, np.repeat(np.arange(a.shape[axis]), repeats), axis)
@@ -85,6 +55,71 @@ def tile(A: Any, reps: Any) -> Any:
     interleaved = [n for pair in zip(counts, shape, strict=True) for n in pair]
     copies = np.broadcast_to(a.reshape([k for n in shape for k in (1, n)]), interleaved)
     return copies.copy().reshape(list(map(operator.mul, counts, shape)))
+
+
+def cycled(values: Any, count: int) -> Any:
+    """The first `count` elements of `values` repeated for ever, which may be a view of them."""
+    values = as_tensor(values).ravel()
+    if values.size == 1:
+        return np.broadcast_to(values, count)
+    return (values if values.size >= count else tile(values, -(-count // values.size)))[:count]
+
+
+@implements(np.resize)
+def resize(a: Any, new_shape: Any) -> Any:
+    a, shape = as_tensor(a), as_shape(new_shape)
+    if any(n < 0 for n in shape):
+        raise ValueError(message("all elements of `new_shape` must be non-negative"))
+    if a.size == 0:
+        return np.zeros_like(a, shape=shape, order="C")
+    return cycled(a, math.prod(shape)).copy().reshape(shape)
+
+
+def laid_out_like(a: Tensor, result: Any) -> Any:
+    """In Fortran order if only that fits `a`, and otherwise in C order."""
+    return result.astype(result.dtype, "F" if a.flags.fnc else "C", copy=False)
+
+
+def _traced_position(obj: Any, extent: int, last: int) -> Any:
+    """A traced integer, counted from the start of its axis. None for any other kind of index."""
+    if not (is_traced(obj) and is_integer(obj) and obj.dtype.kind in "iu"):
+        return None
+    index = obj.astype(np.int64)
+    index = np.where(index < 0, index + extent, index)
+    text = f"an index is out of bounds for an axis with size {extent}"
+    return compute(Require(IndexError, text), (index >= 0) & (index <= last), index)
+
+
+@implements(np.delete)
+def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+    arr, axis = with_axis(arr, axis)
+    extent = arr.shape[axis]
+    if (index := _traced_position(obj, extent, extent - 1)) is not None:
+        places = np.arange(extent - 1)
+        return laid_out_like(arr, take(arr, places + (places >= index), axis))
+    kept = np.delete(np.arange(extent), known(obj, "an array of positions in numpy.delete"))
+    return laid_out_like(arr, picked(arr, kept, axis))
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+    (arr, axis), values = with_axis(arr, axis), as_tensor(values)
+    extent = arr.shape[axis]
+    index = _traced_position(obj, extent, extent)
+    obj = 0 if index is not None else known(obj, "an array of positions in numpy.insert")
+    count = len(np.insert(np.zeros(extent), obj, 0)) - extent
+    if count == 1:  # one position takes any number of values
+        values = values.reshape((1,) * (arr.ndim - values.ndim) + values.shape)
+        values = values if isinstance(obj, slice) or np.ndim(obj) else np.moveaxis(values, 0, axis)
+        count = values.shape[axis]
+    new = np.empty_like(arr, shape=(*arr.shape[:axis], count, *arr.shape[axis + 1 :]))
+    new[...] = values
+    both = np.concatenate([arr, new], axis)
+    if index is not None:
+        places = np.arange(extent + count)
+        sources = np.where(places < index + count, places - index + extent, places - count)
+        return laid_out_like(arr, take(both, np.where(places < index, places, sources), axis))
+    return laid_out_like(arr, picked(both, np.insert(np.arange(extent), obj, extent + np.arange(count)), axis))
 
 
 @implements(np.diff)

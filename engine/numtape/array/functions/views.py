@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from numtape.array.convert import as_tensor, elementwise_order, memory_order, view
+from numtape.array.convert import as_tensor, elementwise_order, holds_tensor, memory_order, view
 from numtape.array.dispatch import implements
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
-from numtape.ir import Shape
+from numtape.ir import Input, Shape
 from numtape.tape.layout import Layout
+from numtape.tape.scopes import context
 
 
 def as_shape(shape: Any) -> Shape:
@@ -55,7 +56,7 @@ def rearrange(function: Callable[..., Any], a: Any, *args: Any, read_only: str |
 def _register(function: Callable[..., Any], read_only: str | None = None) -> None:
     def implementation(*args: Any, **kwargs: Any) -> Tensor:
         if not args:  # the array itself was passed by keyword
-            args = (kwargs.pop(next(key for key, value in kwargs.items() if isinstance(value, Tensor))),)
+            args = (kwargs.pop(next(key for key, value in kwargs.items() if holds_tensor(value))),)
         if kwargs.get("writeable"):
             raise unsupported("writeable windows, whose elements overlap", "Write to the array itself.")
         return rearrange(function, *args, read_only=read_only, **kwargs)
@@ -74,8 +75,20 @@ _register(sliding_window_view, "it is a sliding window")
 
 
 @implements(np.flip)
-def flip(m: Tensor, axis: Any = None) -> Tensor:
+def flip(m: Any, axis: Any = None) -> Any:
+    m = as_tensor(m)
     return m[()] if m.ndim == 0 else rearrange(np.flip, m, axis)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
+    arrays = [as_tensor(x)[...] for x in args]
+    shape = np.broadcast_shapes(*[x.shape for x in arrays])
+    return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
+
+
+implements(np.linalg.matrix_transpose)(lambda x, /: np.matrix_transpose(as_tensor(x)))
+implements(np.linalg.diagonal)(lambda x, /, *, offset=0: np.diagonal(as_tensor(x), offset, -2, -1))
 
 
 def _reshaped_view(phantom: Any, shape: Shape, order: Any) -> Any:
@@ -94,6 +107,34 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
             if copy is False:
                 raise
     return rearrange(_reshaped_view, a.copy(order), as_shape(shape), order)
+
+
+@implements("set_shape")
+def set_shape(a: Tensor, shape: Any) -> None:
+    if isinstance(a, Scalar):
+        raise AttributeError(message("the shape of a scalar cannot be assigned"))
+    if not _is_local(a):
+        raise unsupported(
+            "assigning .shape outside a transform, or to an array that may come from outside it",
+            "Write x = x.reshape(shape).",
+        )
+    rearrange(np.reshape, np.broadcast_to(False, a.shape), shape)  # a wrong size is another error
+    try:
+        a._selection = reshape(a, shape, copy=False)._selection
+    except ValueError:
+        raise AttributeError(message("Incompatible shape for in-place modification.", "Use .reshape().")) from None
+
+
+def _is_local(a: Tensor) -> bool:
+    """Whether nothing relies on the shape of `a`, as a `.grad`, compiled code or the caller of `jit` would."""
+    storage, staging = a._storage, context.staging
+    if not context.transforms or (storage.node is not None and storage.node.leaf is not None):
+        return False
+    if staging is None:
+        return True
+    # After a write, an argument no longer shows that it is one.
+    may_be_argument = a._selection is None and (a.version > 0 or (storage.node and isinstance(storage.node.op, Input)))
+    return storage.born > staging.born and not may_be_argument
 
 
 @implements(np.ravel)

@@ -1,0 +1,96 @@
+"""`Tensor.flat`: the elements in C order, whatever their layout."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from numtape.array.convert import array_of, as_tensor, holds_tensor
+from numtape.array.dispatch import implements
+from numtape.array.functions.common import known
+from numtape.array.functions.picking import coordinates
+from numtape.array.functions.rearranging import cycled
+from numtape.array.keys import check_mask, is_integer, is_traced, read_item
+from numtape.array.ragged.indexing import is_ragged
+from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import message
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda self, other: compare(self.copy(), other.copy() if isinstance(other, Flat) else other)
+
+
+class Flat:
+    """As `np.flatiter`. Reads give copies, and writes go to the Tensor."""
+
+    __slots__ = ("base", "index")
+
+    def __init__(self, base: Tensor) -> None:
+        self.base, self.index = base, 0
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if self.index == len(self):
+            raise StopIteration
+        self.index += 1
+        return self[self.index - 1]
+
+    def copy(self) -> Any:
+        return self.base.flatten()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.copy(), dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        array, key = self._locate(key)
+        selected = array[key]
+        return selected if isinstance(selected, Scalar) else selected.copy()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        array, key = self._locate(key)
+        value = value.copy() if isinstance(value, Flat) else value
+        if is_ragged(key, value) and np.ndim(value) <= 1:  # its length is not known, so the values cannot be cycled
+            array[key] = value
+            return
+        values = as_tensor(value if holds_tensor(value) else array_of(value, array.dtype))
+        if all(map(is_integer, key)):
+            array[key] = values
+        elif values.size == 1:
+            array[key] = values.reshape(())
+        elif values.size:
+            selected = array.detach()[key]
+            array[key] = cycled(values, selected.size).reshape(selected.shape)
+
+    def _locate(self, key: Any) -> tuple[Any, tuple[Any, ...]]:
+        """A view of the Tensor, and the subscript of it that `key` means."""
+        if isinstance(key, tuple):
+            if len(key) > 1:
+                raise IndexError(message(f"too many indices for flat iterator: it is 1-dimensional, not {len(key)}"))
+            key = key[0] if key else ...
+        if key is None:
+            raise IndexError(message("None is not a valid index of a flat iterator"))
+        item = slice(None) if key is ... else read_item(key)
+        if self.base.ndim == 1:
+            return self.base, (item,)
+        if self.base.flags.c_contiguous:
+            return self.base.reshape(-1), (item,)
+        if isinstance(item, slice):
+            item = as_tensor(np.arange(*item.indices(len(self))))
+        elif isinstance(item, Tensor) and item.dtype.kind == "b":
+            check_mask(item, (len(self),), 0)
+            if is_traced(item):
+                return self.base, (item.reshape(self.base.shape),)
+            item = as_tensor(np.flatnonzero(known(item, "a mask")))
+        return self.base, coordinates(item, self.base.shape)
+
+    __eq__, __ne__, __lt__ = map(_comparison, (operator.eq, operator.ne, operator.lt))
+    __le__, __gt__, __ge__ = map(_comparison, (operator.le, operator.gt, operator.ge))
+
+
+implements("flat")(Flat)

@@ -1,0 +1,94 @@
+"""Evenly spaced points, grids of them, and their powers."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from numtape.array.convert import as_tensor, compute, result_type
+from numtape.array.dispatch import implements
+from numtape.array.functions.common import as_array
+from numtape.errors import message
+from numtape.ops.require import Require
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    num = operator.index(num)
+    if num < 0:
+        raise ValueError(message(f"Number of samples, {num}, must be non-negative."))
+    inexact = result_type(as_tensor(start), as_tensor(stop), 1.0)
+    start, stop = (as_tensor(end).astype(inexact) for end in (start, stop))
+    span, gaps = stop - start, num - 1 if endpoint else num
+    step = span / gaps if gaps > 0 else span
+    counts = _counts(num, span.ndim)
+    points = counts.astype(inexact) * step + start
+    if endpoint and num > 1:
+        points = np.where(counts == gaps, stop, points)
+    if dtype is not None:
+        points = (np.floor(points) if np.issubdtype(dtype, np.integer) else points).astype(dtype, copy=False)
+    points = np.moveaxis(points, 0, axis)
+    return (points, step if gaps > 0 else np.nan) if retstep else points
+
+
+def _counts(num: int, ndim: int) -> Any:
+    """0, 1, 2 and so on, along a new axis before `ndim` others."""
+    return np.arange(num).reshape(num, *[1] * ndim)
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0
+) -> Any:
+    if as_tensor(base).ndim:
+        start, stop, base = np.broadcast_arrays(*map(as_array, (start, stop, base)))
+    points = np.moveaxis(np.power(base, linspace(start, stop, num, endpoint)), 0, axis)
+    return points if dtype is None else points.astype(dtype, copy=False)
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0) -> Any:
+    start, stop = np.broadcast_arrays(as_array(start), as_array(stop))
+    inexact = result_type(start, stop, 1.0, np.dtype(dtype))
+    nonzero = Require(ValueError, "Geometric sequence cannot include zero")
+    start, stop = (np.where(compute(nonzero, end != 0, end != 0), end.astype(inexact), 1) for end in (start, stop))
+    sign = np.sign(start)
+    points = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
+    counts = _counts(num, points.ndim - 1)
+    points = np.where(counts == 0, start, np.where(counts == num - 1, stop, points) if endpoint else points)
+    return np.moveaxis(points, 0, axis).astype(inexact if dtype is None else dtype, copy=False)
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(message("Valid values for `indexing` are 'xy' and 'ij'."))
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    lines = [
+        as_array(x).reshape([-1 if k == axis else 1 for k in range(len(xi))]) for x, axis in zip(xi, axes, strict=True)
+    ]
+    grids = lines if sparse else np.broadcast_arrays(*lines)
+    return tuple(grid.copy() for grid in grids) if copy else grids
+
+
+@implements(np.vander)
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
+    x = as_array(x)
+    if x.ndim != 1:
+        raise ValueError(message("x must be a one-dimensional array or sequence."))
+    count = len(x) if N is None else operator.index(N)
+    if count < 0:
+        raise ValueError(message("negative dimensions are not allowed"))
+    factors = np.where(np.arange(count) == 0, 1, x.astype(np.promote_types(x.dtype, int))[:, None])
+    powers = np.cumprod(factors, axis=1)
+    return powers if increasing else powers[:, ::-1].copy()

@@ -1,0 +1,169 @@
+"""New arrays of elements that are picked by index or by mask, and the conversions between kinds of index."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from numtape.array.convert import as_tensor, compute, result_type
+from numtape.array.dispatch import implements
+from numtape.array.escape import plain
+from numtape.array.functions.common import along, known
+from numtape.array.functions.views import as_shape
+from numtape.array.keys import is_traced
+from numtape.array.tensor import Tensor
+from numtape.errors import message
+from numtape.ir import Array, Shape
+from numtape.ops.require import Require
+
+#: Up to this many slices are joined instead of gathered: they vectorize, and their adjoint needs no scatter.
+_MOST_RUNS = 5
+
+
+def with_axis(a: Any, axis: int | None) -> tuple[Tensor, int]:
+    """With no axis, these functions work on the flattened array."""
+    a = as_tensor(a)
+    if axis is None or a.ndim == 0:
+        a = a.ravel()
+    return a, normalize_axis_index(axis or 0, a.ndim)
+
+
+def as_indices(indices: Any) -> Any:
+    """NumPy truncates Python floats, and refuses an array of them."""
+    casting = "same_kind" if isinstance(indices, Tensor | np.ndarray) else "unsafe"
+    return as_tensor(indices).astype(np.int64, casting=casting, copy=False)
+
+
+def bounded(indices: Any, extent: int, mode: str) -> Any:
+    """The indices under NumPy's `mode`. With "raise" they are left for their user to check."""
+    if mode == "wrap":
+        return indices % max(extent, 1)
+    if mode == "clip":
+        return np.clip(indices, 0, extent - 1)
+    if mode != "raise":
+        raise ValueError(message(f"mode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})"))
+    return indices
+
+
+def _within(indices: Any, extent: int, text: str) -> Any:
+    return compute(Require(ValueError, text), (indices >= 0) & (indices < extent), indices)
+
+
+def picked(a: Tensor, positions: Array, axis: int) -> Any:
+    """`take` for a vector of positions that are known, in range and not negative."""
+    pieces: list[Any] = []
+    while len(positions) and len(pieces) < _MOST_RUNS:
+        first, steps = int(positions[0]), np.diff(positions)
+        step = int(steps[0]) if len(steps) and abs(steps[0]) <= 1 else 1
+        count = 1 + int(np.argmax(np.append(steps != step, True)))
+        run = along(a, axis, slice(first, None, step or 1))
+        run = along(run, axis, slice(count if step else 1))
+        pieces.append(np.broadcast_to(run, (*a.shape[:axis], count, *a.shape[axis + 1 :])))
+        positions = positions[count:]
+    if len(positions) or not pieces:
+        pieces.append(along(a, axis, positions))
+    return np.concatenate(pieces, axis)
+
+
+@implements(np.take)
+def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    a, axis = with_axis(a, axis)
+    indices = bounded(as_indices(indices), a.shape[axis], mode)
+    # One index would give a view.
+    return along(a, axis, indices).astype(a.dtype, "C", copy=indices.ndim == 0)
+
+
+def key_along(shape: Shape, indices: Any, axis: int) -> tuple[Any, ...]:
+    """The subscript that takes `indices` along one axis, and every position along the others."""
+    indices = as_tensor(indices)
+    if indices.dtype.kind not in "iu":
+        raise IndexError(message("`indices` must be an integer array"))
+    if indices.ndim != len(shape):
+        raise ValueError(message("`indices` and `arr` must have the same number of dimensions"))
+    return tuple(indices if k == axis else grid for k, grid in enumerate(np.indices(shape, sparse=True)))
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    arr, axis = with_axis(arr, axis)
+    return arr[key_along(arr.shape, indices, axis)]
+
+
+@implements(np.compress)
+def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+    (a, axis), condition = with_axis(a, axis), as_tensor(condition).astype(bool)
+    if condition.ndim != 1:
+        raise ValueError(message("condition must be a 1-d array"))
+    if is_traced(condition) and len(condition) <= a.shape[axis]:
+        return along(along(a, axis, slice(len(condition))), axis, condition)
+    return take(a, np.flatnonzero(known(condition, "a condition that is longer than its axis")), axis)
+
+
+@implements(np.extract)
+def extract(condition: Any, arr: Any) -> Any:
+    return compress(as_tensor(condition).ravel(), arr)
+
+
+@implements(np.choose)
+def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
+    choices = list(map(as_tensor, choices))
+    if not choices:
+        raise ValueError(message("there must be at least one choice"))
+    index = bounded(as_tensor(a).astype(np.int64, casting="safe"), len(choices), mode)
+    if mode == "raise":
+        index = _within(index, len(choices), "invalid entry in choice array")
+    chosen: Any = result_type(*choices).type(0)
+    for number, choice in enumerate(choices):
+        chosen = np.where(index == number, choice, chosen)
+    return chosen.astype(chosen.dtype, "C", copy=False) if chosen.ndim else chosen[()]
+
+
+def coordinates(positions: Any, shape: Shape) -> tuple[Any, ...]:
+    """Where positions in C order lie. Only the first coordinate can be negative or out of range."""
+    found = []
+    for extent in shape[:0:-1]:
+        positions, coordinate = divmod(positions, max(extent, 1))
+        found.append(coordinate)
+    return positions, *found[::-1]
+
+
+def _is_fortran(order: str) -> bool:
+    if order not in ("C", "F"):
+        raise ValueError(message("only 'C' or 'F' order is permitted"))
+    return order == "F"
+
+
+@implements(np.unravel_index)
+def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
+    indices, shape, step = as_tensor(indices), as_shape(shape), -1 if _is_fortran(order) else 1
+    if not (shape and is_traced(indices)):
+        return np.unravel_index(plain(indices, "numpy.unravel_index", "constant"), shape, order)  # type: ignore[call-overload]
+    size = math.prod(shape)
+    positions = _within(as_indices(indices), size, f"an index is out of bounds for an array of size {size}")
+    return coordinates(positions, shape[::step])[::step]
+
+
+@implements(np.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
+    indices, dims = [as_indices(as_tensor(index)) for index in multi_index], as_shape(dims)
+    modes = [mode] * len(dims) if isinstance(mode, str) else mode
+    if not len(indices) == len(modes) == len(dims):
+        raise ValueError(message(f"multi_index and mode must have one entry for each of {len(dims)} dimensions"))
+    position = 0
+    for index, extent, how in list(zip(indices, dims, modes, strict=True))[:: -1 if _is_fortran(order) else 1]:
+        position = position * extent + _within(bounded(index, extent, how), extent, "invalid entry in coordinates array")
+    return position
+
+
+@implements(np.ix_)
+def ix_(*args: Any) -> tuple[Any, ...]:
+    def positions(sequence: Any) -> Any:
+        index = as_tensor(sequence)
+        if index.ndim != 1:
+            raise ValueError(message("Cross index must be 1 dimensional"))
+        if index.dtype.kind == "b":
+            return np.flatnonzero(known(index, "a mask in numpy.ix_"))
+        return index if index.size or isinstance(sequence, Tensor | np.ndarray) else index.astype(np.int64)
+
+    return tuple(positions(x).reshape([-1 if j == k else 1 for j in range(len(args))]) for k, x in enumerate(args))

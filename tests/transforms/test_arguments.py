@@ -1,0 +1,151 @@
+"""Arguments as users bring them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import numtape as nt
+
+modes = pytest.mark.parametrize("wrap", [lambda f: f, nt.jit], ids=["eager", "jit"])
+
+DATA = np.array([[0.5, -1.0, 2.0], [1.5, 3.0, -2.5]])
+
+
+def read_only(a):
+    a = a.copy()
+    a.flags.writeable = False
+    return a
+
+
+def unaligned(a):
+    records = np.zeros(a.shape, [("tag", "u1"), ("value", "f8")])
+    records["value"] = a
+    return records["value"]
+
+
+def mapped(folder, a, mode):
+    np.save(folder / "data.npy", a)
+    return np.load(folder / "data.npy", mmap_mode=mode)
+
+
+FORMS = {
+    "fortran": np.asfortranarray,
+    "read-only": read_only,
+    "byte-swapped": lambda a: a.astype(a.dtype.newbyteorder()),
+    "reversed": lambda a: a[::-1, ::-1].copy()[::-1, ::-1],
+    "unaligned": unaligned,
+    "memory-mapped": None,
+    "data frame": pd.DataFrame,
+}
+
+
+@pytest.fixture(params=FORMS)
+def form(request, tmp_path):
+    return FORMS[request.param] or (lambda a: mapped(tmp_path, a, "r"))
+
+
+def loss(x, y):
+    return np.sum(y * np.sin(x)) + np.sum(x @ y.T)
+
+
+def assert_gradient(found, x, y):
+    assert type(found) is np.ndarray and found.dtype == np.float64
+    np.testing.assert_allclose(found, y * np.cos(x) + np.sum(y, 0), rtol=1e-14)
+
+
+@modes
+def test_forms_of_array(wrap, form):
+    gradient, given = wrap(nt.grad(loss)), form(DATA)
+    for _ in range(2):  # the second call of compiled code takes a short cut
+        assert_gradient(gradient(given, 2 * DATA), DATA, 2 * DATA)
+        assert_gradient(gradient(2 * DATA, given), 2 * DATA, DATA)
+    assert_gradient(wrap(nt.grad(lambda x: loss(x, given)))(DATA), DATA, DATA)
+    np.testing.assert_array_equal(wrap(nt.jvp)(np.negative, (given,), (given,)), [-DATA, -DATA])
+    np.testing.assert_array_equal(nt.tensor(given).numpy(), DATA, strict=True)
+
+
+def doubled_in_place(x):
+    x[0] *= 2
+    return np.sum(x**2)
+
+
+@modes
+def test_a_gradient_writes_into_a_copy(wrap, form):
+    given = form(DATA)
+    np.testing.assert_array_equal(wrap(nt.grad(doubled_in_place))(given), [[8], [2]] * DATA)
+    np.testing.assert_array_equal(given, DATA)
+
+
+def test_jit_writes_into_what_can_be_written(tmp_path):
+    for given in (mapped(tmp_path, DATA, "r+"), FORMS["byte-swapped"](DATA), unaligned(DATA)):
+        nt.jit(doubled_in_place)(given)
+        np.testing.assert_array_equal(given, [[2], [1]] * DATA)
+    np.testing.assert_array_equal(np.load(tmp_path / "data.npy"), [[2], [1]] * DATA)
+    with pytest.raises(ValueError, match="read-only"):
+        nt.jit(doubled_in_place)(read_only(DATA))
+
+
+@modes
+def test_byte_swapped_indices(wrap):
+    indices = np.array([2, 0, 2], np.dtype(np.int32).newbyteorder())
+    assert wrap(nt.grad(lambda x, i: np.sum(x[i])))(np.ones(3), indices).tolist() == [1, 0, 2]
+
+
+@modes
+def test_python_floats_and_lists(wrap):
+    assert wrap(nt.grad(lambda x: x**3))(2.0) == 12
+    assert wrap(nt.grad(lambda p: p[0] * p[1] ** 2))([2.0, 3.0]) == [9, 12]
+    assert wrap(nt.grad(lambda x, data: np.sum(data * x) + np.dot(x, data)))(np.ones(2), [2.0, 3]).tolist() == [4, 6]
+
+
+@modes
+@pytest.mark.parametrize("dtype", ["float64", "Float64"])
+def test_series(wrap, dtype):
+    series = pd.Series([1.0, 2.0, 4.0], index=pd.date_range("2001-01-01", periods=3), dtype=dtype)
+
+    def f(x, data):
+        return np.sum(data * x + x * data + np.multiply(data, x)) + data @ x + np.dot(data, x)
+
+    assert wrap(nt.grad(f))(np.ones(3), series).tolist() == [5, 10, 20]
+    assert wrap(nt.grad(lambda x: f(x, series)))(np.ones(3)).tolist() == [5, 10, 20]
+    assert wrap(nt.grad(f))(series, np.ones(3)).tolist() == [5, 5, 5]
+    assert wrap(nt.grad(lambda scale, data: np.sum(data / scale)))(2.0, series) == -1.75
+
+
+def test_pandas_attributes_are_explained():
+    with pytest.raises(AttributeError, match="pandas argument"):
+        nt.grad(lambda x: x.values.sum())(pd.Series([1.0]))
+
+
+@modes
+@pytest.mark.parametrize("integers", [np.arange(3), np.ones(3, bool), pd.Series([1, 2])])
+def test_differentiating_by_integers(wrap, integers):
+    with pytest.raises(TypeError, match=rf"dtype {integers.dtype}(.|\n)*astype\(float\)"):
+        wrap(nt.grad(np.sum))(integers)
+
+
+class WithUnits(np.ndarray):
+    def __array_ufunc__(self, *args, **kwargs):
+        return NotImplemented
+
+
+REFUSED = {
+    "masked array": np.ma.masked_less([1.0, -1.0], 0),
+    "dtype object": np.array([1.0, 2.0], object),
+    "WithUnits": np.ones(2).view(WithUnits),
+}
+
+
+@modes
+@pytest.mark.parametrize("cause", REFUSED)
+def test_arrays_that_are_more_than_their_numbers(wrap, cause):
+    given = REFUSED[cause]
+    for refused in (
+        lambda: wrap(nt.grad(np.sum))(given),
+        lambda: wrap(nt.grad(lambda x, y: np.sum(x * y)))(np.ones(2), given),
+        lambda: wrap(nt.grad(lambda x: np.sum(given * x)))(np.ones(2)),
+        lambda: wrap(nt.grad(lambda x: np.dot(given, x)))(np.ones(2)),
+        lambda: nt.tensor(given),
+    ):
+        with pytest.raises(nt.UnsupportedError, match=cause):
+            refused()
