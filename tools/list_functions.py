@@ -65,7 +65,7 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | `linalg.norm`, `std` | Rescaled, to stay finite and nonzero where NumPy's squares overflow or underflow. |
 | `linalg.norm` | The matrix orders 2, -2 and `"nuc"` raise. |
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
-| `einsum` | It multiplies two operands at a time, in the cheapest order for up to five and a greedy one beyond. `order` raises. |
+| `einsum` | It multiplies in pairs, in the best order for up to five operands and then greedily. `order` raises. |
 | `prod` | It multiplies neighbours in a tree, so other partial products overflow than in NumPy. |
 | `average` | Traced weights that sum to zero give infinity or NaN, not `ZeroDivisionError`. |
 | `repeat`, `tile`, `split`, `pad` | What decides the result's shape cannot be traced. |
@@ -107,8 +107,8 @@ FAMILIES = {
     "Copies and types": ["copies", "convert"],
 }
 
-#: Parameters that the page explains once for all.
-EXPLAINED = {"out", "device", "like"}
+#: Parameters that the page explains once for all, or that are for NumPy's own use.
+EXPLAINED = {"out", "device", "like", "einsum_call"}
 
 
 def module_of(function):
@@ -153,7 +153,9 @@ def page():
         if missing := lacking(function):
             options[listed(missing)].append(f"{module_of(function)}.{function.__name__}".lstrip("."))
     parts = [module.name for module in pkgutil.iter_modules(numtape.scipy.__path__)]
-    scipy = {f"`scipy.{part}`": list(getattr(numtape.scipy, part).__all__) for part in parts if part in numtape.scipy.__all__}
+    scipy = {
+        f"`scipy.{part}`": list(getattr(numtape.scipy, part).__all__) for part in parts if part in numtape.scipy.__all__
+    }
     scipy["`scipy.special`"] += [ufunc.__name__ for ufunc in ufuncs if not hasattr(np, ufunc.__name__)]
     scipy["`scipy.sparse`"] = ["A @ x", "x @ A", "A.dot(x)"]
     return TEMPLATE.format(

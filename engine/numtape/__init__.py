@@ -6,8 +6,8 @@ The names in `__all__` are the public interface. Every other submodule is privat
 from numtape import scipy
 from numtape.array import Tensor
 from numtape.array.backward import tensor
-from numtape.errors import AnomalyError, Error, InplaceError, TraceEscapeError, UnsupportedError
 from numtape.array.pickling import _unpickle_tensor  # noqa: F401 (pickles name it)
+from numtape.errors import AnomalyError, Error, InplaceError, TraceEscapeError, UnsupportedError
 from numtape.ir import Graph
 from numtape.tape.scopes import detect_anomaly, inplace_policy, no_grad
 from numtape.transforms.check import check_grads

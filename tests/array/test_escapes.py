@@ -135,8 +135,8 @@ def test_an_unknown_function_is_named(transform, call, name, tmp_path):
 
 
 def test_an_unknown_function_cannot_write_into_a_tensor():
-    with pytest.raises(nt.UnsupportedError, match=r"numpy\.putmask writing into a Tensor"):
-        np.putmask(nt.tensor([1.0]), [True], 0.0)
+    with pytest.raises(nt.UnsupportedError, match=r"numpy\.is_busday writing into a Tensor"):
+        np.is_busday(["2001-01-01"], out=nt.tensor([True]))
 
 
 def test_an_unknown_function_works_where_nothing_is_tracked():

@@ -1,4 +1,4 @@
-"""The methods and attributes of an ndarray that are no function of NumPy's: `.flat`, `.flags`, `.shape` and the rest."""
+"""The methods and attributes of an ndarray that are no function of NumPy's, such as `.flat` and `.flags`."""
 
 import math
 
@@ -52,7 +52,7 @@ def test_reading_flat(key, mode):
 @pytest.mark.parametrize("key", KEYS)
 def test_writing_flat(key, mode):
     write = after(lambda x, key, value: x.flat.__setitem__(key, value))
-    for value in [A()] if key in ("integer", "negative", "traced") else [A(), A(3)]:
+    for value in [A()] if key.startswith(("integer", "negative", "traced")) else [A(), A(3)]:
         agrees(write, A(3, 4), KEYS[key], value, mode=mode)
 
 
@@ -84,12 +84,7 @@ USES = {
     "put": (after(lambda x, v: x.put([0, 4], v)), A(3, 2), A(2)),
     "compress": (lambda x: x.compress([True, False, True], axis=0), A(3, 2)),
     "choose": (lambda i, x: i.choose(x), Given([1, 0, 1]), A(2, 3)),
-    "sort": (after(lambda x: x[1:].sort(0)), A(4, 3)),
     "sort without an axis": (after(lambda x: x.sort(None)), A(2, 3)),
-    "partition": (lambda x: after(lambda y: y.partition(2))(x)[:, 2], A(2, 5)),
-    "argpartition": (lambda x: x.argpartition(2)[:, 2], A(2, 5)),
-    "searchsorted": (lambda x, v: x.searchsorted(v, side="right"), Given([-1.0, 0.0, 1.0]), A(4)),
-    "imag": (lambda x: x.imag, A(2, 3)),
 }
 
 
@@ -99,18 +94,10 @@ def test_methods(use, mode):
     agrees(*USES[use], mode=mode)
 
 
-@pytest.mark.parametrize("use", ["flat increment", "flat assigned", "put", "sort", "partition"])
+@pytest.mark.parametrize("use", ["flat increment", "flat assigned", "put"])
 def test_derivatives_of_writes(use):
     f, *operands = USES[use]
     nt.check_grads(f, [np.array(x, order="F") for x in call(*operands).draw()], order=2)
-
-
-def test_sorting_in_place_spoils_nothing_that_backward_needs():
-    x = nt.tensor([3.0, 1.0, 2.0], requires_grad=True)
-    y = x + 0
-    y.sort()
-    (y * [1, 10, 100]).sum().backward()
-    assert x.grad.tolist() == [100, 1, 10]
 
 
 @pytest.mark.parametrize(

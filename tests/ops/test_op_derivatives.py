@@ -5,7 +5,17 @@ tests/slow/test_op_variations.py has the costlier repeats of these checks.
 
 import numpy as np
 import pytest
-from op_derivatives import (DIFFERENTIABLE, assert_close, check_compiled, check_differences, curvatures, differentiable_form, directions, exactly_zero, first_derivatives)
+from op_derivatives import (
+    DIFFERENTIABLE,
+    assert_close,
+    check_compiled,
+    check_differences,
+    curvatures,
+    differentiable_form,
+    directions,
+    exactly_zero,
+    first_derivatives,
+)
 from op_harness import each
 
 import numtape as nt

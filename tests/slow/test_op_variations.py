@@ -1,7 +1,14 @@
 """The costly repeats of the suites in tests/ops: second derivatives, and compiling for every dtype and layout."""
 
 import pytest
-from op_derivatives import DIFFERENTIABLE, check_compiled, check_differences, curvatures, exactly_zero, first_derivatives
+from op_derivatives import (
+    DIFFERENTIABLE,
+    check_compiled,
+    check_differences,
+    curvatures,
+    exactly_zero,
+    first_derivatives,
+)
 from op_harness import DTYPES, LAYOUTS, check, each
 from op_records import RECORDS
 

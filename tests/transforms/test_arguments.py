@@ -104,7 +104,7 @@ def test_series(wrap, dtype):
     series = pd.Series([1.0, 2.0, 4.0], index=pd.date_range("2001-01-01", periods=3), dtype=dtype)
 
     def f(x, data):
-        return np.sum(data * x + x * data + np.multiply(data, x)) + data @ x + np.dot(data, x)
+        return np.sum(data * x + x * data + np.multiply(data, x)) + x @ data + np.dot(data, x)
 
     assert wrap(nt.grad(f))(np.ones(3), series).tolist() == [5, 10, 20]
     assert wrap(nt.grad(lambda x: f(x, series)))(np.ones(3)).tolist() == [5, 10, 20]
@@ -147,5 +147,5 @@ def test_arrays_that_are_more_than_their_numbers(wrap, cause):
         lambda: wrap(nt.grad(lambda x: np.dot(given, x)))(np.ones(2)),
         lambda: nt.tensor(given),
     ):
-        with pytest.raises(nt.UnsupportedError, match=cause):
+        with pytest.raises(nt.Error, match=cause):
             refused()

@@ -1,6 +1,7 @@
 """A Tensor as plain data: arrays, Python numbers and text."""
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from numtape.array.escape import exported, plain
 from numtape.array.flags import Flags
 from numtape.ir import Array
 from numtape.tape.scopes import context, setting
-
 
 #: NumPy prints a subclass of `ndarray` under its own name, with every print option.
 _Printed = type("tensor", (np.ndarray,), {})
@@ -30,10 +30,13 @@ class Conversions(TensorBase):
         return plain(self, ".tolist()", "explicit").tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
-        return self.numpy().tobytes("F" if order == "A" and Flags(self).fnc else order)
+        return bytes(self.numpy().tobytes("F" if order == "A" and Flags(self).fnc else order))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(exported(self, "Conversion to a NumPy array"), dtype, copy=copy)
+        # A masked array converts the other operand itself, so this is the only place to name it.
+        is_masked = sys._getframe(1).f_globals.get("__name__") == "numpy.ma.core"
+        action = "Arithmetic with a masked array" if is_masked else "Conversion to a NumPy array"
+        return np.array(exported(self, action), dtype, copy=copy)
 
     def __dlpack__(
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None

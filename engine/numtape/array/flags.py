@@ -62,4 +62,6 @@ class Flags:
         self.writeable = value
 
     def __repr__(self) -> str:
-        return "".join(f"  {name.upper()} : {getattr(self, name)}\n" for name in (*_LETTERS.values(), "writebackifcopy"))
+        return "".join(
+            f"  {name.upper()} : {getattr(self, name)}\n" for name in (*_LETTERS.values(), "writebackifcopy")
+        )

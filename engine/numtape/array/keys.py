@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, cell_of, holds_tensor
+from numtape.array.convert import as_tensor, cell_of, elementwise_order, holds_tensor
 from numtape.array.escape import plain
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
@@ -124,6 +124,8 @@ def _with_arrays(rest: Layout, picks: list[Pick], arrays: list[_Advanced], place
         rest.offset,
     )
     order = [*range(place, place + len(block)), *(k if k < place else k + len(block) for k in rest.order)]
+    if not rest.shape:  # NumPy then lays the result out as the indices are
+        order = elementwise_order([array.positions for array in arrays], block) or order
     return Key(Selection(layout, tuple(picks)), is_view=False, is_element=layout.shape == (), order=order)
 
 

@@ -14,7 +14,6 @@ from numtape.array.dispatch import FUNCTIONS
 from numtape.array.flags import Flags
 from numtape.errors import UnsupportedError, message, unsupported
 
-
 _OF_PANDAS = ("values", "to_numpy", "iloc", "loc", "index", "columns")
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from collections.abc import Iterator
 from typing import Any
@@ -80,8 +79,8 @@ class Tensor(Operators, Methods, Conversions):
 
     # NumPy's protocols
 
-    # Masked arrays and pandas leave an operator to the operand that outranks them.
-    __array_priority__ = __pandas_priority__ = 5000
+    #: pandas leaves an operator to an operand that outranks its own classes.
+    __pandas_priority__ = 5000
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if context.staging is not None and any(isinstance(x, RaggedBase) for x in (*inputs, *options.get("out", ()))):
@@ -140,10 +139,10 @@ class Scalar(Tensor):
         return round(plain(self, "round()", "constant")[()]) if ndigits is None else np.round(self, ndigits)
 
     def __floor__(self) -> int:
-        return math.floor(plain(self, "math.floor()", "constant").item())
+        return int(np.floor(plain(self, "math.floor()", "constant")))
 
     def __ceil__(self) -> int:
-        return math.ceil(plain(self, "math.ceil()", "constant").item())
+        return int(np.ceil(plain(self, "math.ceil()", "constant")))
 
     def __trunc__(self) -> int:
         return int(self)

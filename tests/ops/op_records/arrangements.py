@@ -10,7 +10,12 @@ MASK = np.array([[True, False, True], [False, True, True]])
 PICKS = [
     Record(
         np.compress,
-        [call([1, 0, 1], A(2, 3), 1), call([True, False], A(2, 3)), call([0, 1, 0, 0], A(2, 3), axis=0), call([], A(2))],
+        [
+            call([1, 0, 1], A(2, 3), 1),
+            call([True, False], A(2, 3)),
+            call([0, 1, 0, 0], A(2, 3), axis=0),
+            call([], A(2)),
+        ],
         bad=[call([[True]], A(2)), call([0, 0, 1], A(2))],
     ),
     Record(np.extract, [call(MASK, A(2, 3)), call([0.0, 2.0], A(3))], bad=[call([0, 1], A(1))]),
@@ -95,7 +100,11 @@ PUTS = [
     ),
     Record(
         np.put_along_axis,
-        [call(A(2, 4), Given([[3, 1], [0, -1]]), A(2, 1), 1), call(A(2, 3), np.array([[1]]), 7, 0), call(A(3), Given([2, 0]), A(2), None)],
+        [
+            call(A(2, 4), Given([[3, 1], [0, -1]]), A(2, 1), 1),
+            call(A(2, 3), np.array([[1]]), 7, 0),
+            call(A(3), Given([2, 0]), A(2), None),
+        ],
         bad=[call(A(2, 3), Given([0]), 1, 0), call(A(2), Given([2]), 1, 0), call(A(3), Given([0, 1]), A(3), 0)],
         observe=written,
     ),
@@ -158,9 +167,7 @@ BUILDS = [
         ulps=SUMMED,
     ),
     Record(np.diagflat, [call(A(2, 2)), call(A(2), -1), call(A())]),
-    Record(
-        np.broadcast_arrays, [call(A(3, 1), A(4), 1.5), call(A(2)), call(A(), A(0))], bad=[call(A(2), A(3))]
-    ),
+    Record(np.broadcast_arrays, [call(A(3, 1), A(4), 1.5), call(A(2)), call(A(), A(0))], bad=[call(A(2), A(3))]),
     Record(
         np.meshgrid,
         [

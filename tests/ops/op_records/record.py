@@ -92,7 +92,9 @@ class Record:
     @property
     def name(self):
         module = getattr(self.function, "__module__", None)
-        return (module.removeprefix("numpy.") + "." if module in ("numpy.linalg", "numpy.fft") else "") + self.function.__name__
+        return (
+            module.removeprefix("numpy.") + "." if module in ("numpy.linalg", "numpy.fft") else ""
+        ) + self.function.__name__
 
     def bound(self, sample):
         """The call as a function of its operands."""

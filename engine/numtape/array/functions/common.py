@@ -16,6 +16,11 @@ def as_array(value: Any) -> Tensor:
     return tensor.copy() if tensor._weak else tensor
 
 
+def with_ndim(a: Tensor, ndim: int) -> Any:
+    """A view with axes of length 1 in front, so that it has at least `ndim`."""
+    return a[(*[None] * (ndim - a.ndim), ...)]
+
+
 def known(value: Any, what: str) -> Any:
     """An argument that decides a shape or a layout, as plain data. Raises if it is traced."""
     return with_numpy(lambda plain: plain, what, (value,), {})

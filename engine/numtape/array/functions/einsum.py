@@ -128,7 +128,9 @@ def _search(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> list[t
 
 @implements(np.einsum_path)
 def einsum_path(*operands: Any, optimize: Any = "greedy") -> Any:
-    return np.einsum_path(*[np.broadcast_to(0, x.shape) if isinstance(x, Tensor) else x for x in operands], optimize=optimize)
+    return np.einsum_path(
+        *[np.broadcast_to(0, x.shape) if isinstance(x, Tensor) else x for x in operands], optimize=optimize
+    )
 
 
 def _summed(term: _Term, wanted: str) -> _Term:

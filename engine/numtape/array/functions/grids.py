@@ -7,7 +7,7 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, compute, result_type
 from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array
+from numtape.array.functions.common import as_array, with_ndim
 from numtape.errors import message
 from numtape.ops.require import Require
 
@@ -49,8 +49,10 @@ def logspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0
 ) -> Any:
     if as_tensor(base).ndim:
-        start, stop, base = np.broadcast_arrays(*map(as_array, (start, stop, base)))
-    points = np.moveaxis(np.power(base, linspace(start, stop, num, endpoint)), 0, axis)
+        arrays = list(map(as_array, (start, stop, base)))
+        start, stop, base = (with_ndim(x, max(x.ndim for x in arrays)) for x in arrays)
+        base = np.expand_dims(base, axis)
+    points = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
     return points if dtype is None else points.astype(dtype, copy=False)
 
 

@@ -9,7 +9,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from numtape.array.assign import check_cast
 from numtape.array.convert import as_tensor, cell_of, new_array, result_type, supported
 from numtape.array.dispatch import implements
-from numtape.array.functions.common import along, as_array
+from numtape.array.functions.common import along, as_array, with_ndim
+from numtape.array.functions.copies import copy
 from numtape.array.tensor import Tensor
 from numtape.errors import message, unsupported
 from numtape.ops.indexing import Concatenate
@@ -112,18 +113,16 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
 
 
 @implements(np.block)
-def block(arrays: Any) -> Tensor:
+def block(arrays: Any) -> Any:
     depth, ndim = _nesting(arrays)
     ndim = max(depth, ndim)
 
-    def joined(part: Any, axis: int) -> Tensor:
+    def joined(part: Any, axis: int) -> Any:
         if axis < ndim:
             return concatenate([joined(item, axis + 1) for item in part], axis)
-        piece = as_array(part)
-        widened: Tensor = piece[(*[None] * (ndim - piece.ndim), ...)]
-        return widened
+        return with_ndim(as_array(part), ndim)
 
-    return joined(arrays, ndim - depth) if depth else np.copy(as_array(arrays))  # type: ignore[return-value]
+    return joined(arrays, ndim - depth) if depth else copy(arrays, "C")
 
 
 def _nesting(part: Any) -> tuple[int, int]:

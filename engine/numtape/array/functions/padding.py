@@ -13,7 +13,12 @@ from numtape.array.functions.picking import picked
 from numtape.array.functions.rearranging import laid_out_like
 from numtape.errors import message, unsupported
 
-_STATISTICS: dict[str, Callable[..., Any]] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+_STATISTICS: dict[str, Callable[..., Any]] = {
+    "maximum": np.max,
+    "minimum": np.min,
+    "mean": np.mean,
+    "median": np.median,
+}
 
 #: The one option that each mode takes, and its default.
 _OPTIONS: dict[str, dict[str, Any]] = {

@@ -152,7 +152,9 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
         raise ValueError(message(f"multi_index and mode must have one entry for each of {len(dims)} dimensions"))
     position = 0
     for index, extent, how in list(zip(indices, dims, modes, strict=True))[:: -1 if _is_fortran(order) else 1]:
-        position = position * extent + _within(bounded(index, extent, how), extent, "invalid entry in coordinates array")
+        position = position * extent + _within(
+            bounded(index, extent, how), extent, "invalid entry in coordinates array"
+        )
     return position
 
 

@@ -103,8 +103,8 @@ def kron(a: Any, b: Any) -> Any:
 
 @implements(np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
-    left, right = (np.moveaxis(as_array(x), axis, -1) for x in (x1, x2))
-    return _batched(left.conj(), "k", right, "k", "")
+    x1, x2 = as_array(x1), as_array(x2)
+    return _batched(np.moveaxis(x1, axis, -1).conj(), "k", np.moveaxis(x2, axis, -1), "k", "")
 
 
 def _batched(a: Any, left: str, b: Any, right: str, result: str) -> Tensor:
@@ -135,7 +135,8 @@ def _outer_of_vectors(x1: Any, x2: Any, /) -> Any:
 def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = np.moveaxis(as_array(a), axisa, -1), np.moveaxis(as_array(b), axisb, -1)
+    a, b = as_array(a), as_array(b)
+    a, b = np.moveaxis(a, axisa, -1), np.moveaxis(b, axisb, -1)
     lengths = a.shape[-1], b.shape[-1]
     if not all(n in (2, 3) for n in lengths):
         raise ValueError(message("incompatible dimensions for cross product (dimension must be 2 or 3)"))

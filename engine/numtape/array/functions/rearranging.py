@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from numtape.array.convert import as_tensor, compute, holds_tensor
 from numtape.array.dispatch import implements
-from numtape.array.functions.common import MISSING, along, as_array, known
+from numtape.array.functions.common import MISSING, along, as_array, known, with_ndim
 from numtape.array.functions.picking import picked, take, with_axis
 from numtape.array.functions.views import as_shape
 from numtape.array.keys import is_integer, is_traced
@@ -51,6 +51,8 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
 def tile(A: Any, reps: Any) -> Any:
     a, counts = as_tensor(A), as_shape(known(reps, "the counts of numpy.tile"))
     ndim = max(a.ndim, len(counts))
+    if all(count == 1 for count in counts):
+        return with_ndim(a, ndim).copy("K")
     counts, shape = ((1,) * (ndim - len(extents)) + extents for extents in (counts, a.shape))
     interleaved = [n for pair in zip(counts, shape, strict=True) for n in pair]
     copies = np.broadcast_to(a.reshape([k for n in shape for k in (1, n)]), interleaved)
@@ -109,12 +111,12 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     obj = 0 if index is not None else known(obj, "an array of positions in numpy.insert")
     count = len(np.insert(np.zeros(extent), obj, 0)) - extent
     if count == 1:  # one position takes any number of values
-        values = values.reshape((1,) * (arr.ndim - values.ndim) + values.shape)
+        values = with_ndim(values, arr.ndim)
         values = values if isinstance(obj, slice) or np.ndim(obj) else np.moveaxis(values, 0, axis)
         count = values.shape[axis]
     new = np.empty_like(arr, shape=(*arr.shape[:axis], count, *arr.shape[axis + 1 :]))
     new[...] = values
-    both = np.concatenate([arr, new], axis)
+    both: Any = np.concatenate([arr, new], axis)
     if index is not None:
         places = np.arange(extent + count)
         sources = np.where(places < index + count, places - index + extent, places - count)

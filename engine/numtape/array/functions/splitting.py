@@ -62,4 +62,5 @@ def dsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
 @implements(np.unstack)
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     _require_dimensions(x, 1, "unstack")
-    return tuple(np.moveaxis(as_tensor(x), axis, 0))
+    x = as_tensor(x)
+    return tuple(np.moveaxis(x, axis, 0))
