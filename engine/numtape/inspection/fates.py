@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from numtape import optimize
-from numtape.errors import Site, place_of
+from numtape.errors import Derived, Site, place_of
 from numtape.ir import Constant, Graph, Input, Node, Result
-from numtape.ops.linear import fill_value
+from numtape.ops.linear import Copy, fill_value
 from numtape.ops.loop import Loop
 from numtape.optimize.merge_loops import merge_loops
 from numtape.optimize.probe import Probe
@@ -21,7 +21,7 @@ class Removal(NamedTuple):
 
 
 class Fates:
-    """`graph` is a copy in which each loop runs once, and each node has a site. `optimized` leads back to it."""
+    """`graph` is a copy in which each loop runs once and each node has a site. `optimized` leads back to it."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = with_sites(merge_loops(graph))
@@ -96,11 +96,16 @@ def with_sites(graph: Graph) -> Graph:
 
 
 def _copy(graph: Graph, site_of: Callable[[Node, Site | None], Site | None], outer: Site | None = None) -> Graph:
-    """New nodes throughout, since two loops may share a body."""
+    """New nodes throughout, since two loops may share a body, and no plain copies."""
     new = {node: Node(node.op, (), node.type, node.site) for node in graph.inputs}
+    nodes = []
     for node in graph.nodes:
         op, site = node.op, site_of(node, outer)
+        if op == Copy() and not (isinstance(node.site, Derived) and node.site.role == "seed"):
+            new[node] = new[node.inputs[0]]
+            continue
         if isinstance(op, Loop):
             op = op.with_region(_copy(op.region, site_of, site))
         new[node] = Node(op, tuple([new[operand] for operand in node.inputs]), node.type, site)
-    return Graph(*([new[node] for node in part] for part in (graph.inputs, graph.nodes, graph.outputs)))
+        nodes.append(new[node])
+    return Graph([new[node] for node in graph.inputs], nodes, [new[node] for node in graph.outputs])

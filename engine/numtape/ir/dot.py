@@ -115,7 +115,8 @@ class _Drawing:
         for condition in body.outputs[node.op.carried :]:
             self.edge(inner[condition], inner[body.inputs[0]], node, style="dotted", constraint="false", label="while")
         reason = self._marks.removed.get(node)
-        title = _label(" ".join(filter(None, [_derivative(site), str(node.op), reason and f"removed: {reason}"])))
+        order = "∂" * site.order if isinstance(site, Derived) else ""
+        title = _label(" ".join(filter(None, [order, str(node.op), reason and f"removed: {reason}"])))
         colours = _GREYED if reason else {"fillcolor": _fill(site) + "40", "color": "#606060", "fontcolor": "black"}
         style = _statement("graph", label=title, style="rounded,filled", **colours)
         return _block(f"subgraph cluster_{ids[node]}", [style, *statements]), [inner[x] for x in body.outputs]
@@ -133,7 +134,7 @@ class _Drawing:
         if isinstance(op, Result):
             title = f"final carry {op.number}"
         elif isinstance(op, Constant):
-            title = ", ".join(contents(op)) if node.shape == () else f"constant({', '.join(contents(op))})"
+            title = str(op.data) if node.shape == () else f"constant({', '.join(contents(op))})"
         elif any(map(_is_number, node.inputs)):
             operands = [str(x.op.data) if isinstance(x.op, Constant) and x.shape == () else "·" for x in node.inputs]
             title = f"{op}({', '.join(operands)})"

@@ -39,7 +39,7 @@ def _passes(subject: Subject) -> Iterator[str]:
     for step, run in enumerate(optimize.PASSES):
         by_reason: dict[str, list[Node]] = {}
         for node, removal in fates.removals.items():
-            if removal.step == step:
+            if removal.step == step and node.op.name != "copy":
                 by_reason.setdefault(removal.reason, []).append(node)
         notes = [f"{len(nodes)} {reason} ({_ops(nodes)})" for reason, nodes in by_reason.items()]
         if merged and run.__name__ == "merge_loops":
@@ -115,7 +115,7 @@ def explain(f: Callable[..., Any], *args: Any) -> str:
 
 
 def _size(graph: Graph) -> int:
-    return sum(node.op.name not in ("constant", "result") for node in graph.walk())
+    return sum(node.op.name not in ("constant", "result", "copy") for node in graph.walk())
 
 
 def _loop_count(graph: Graph) -> int:
