@@ -34,6 +34,10 @@ class Derived(Provenance):
     role: Literal["seed", "step", "result"] = "step"
 
 
+class Padded(Provenance):
+    """The site of an op whose result has elements that do not count, and that may be anything."""
+
+
 Site: TypeAlias = Place | Provenance
 
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))

@@ -97,6 +97,8 @@ class Tape:
         given = [seed for number in plan.given if (seed := seeds[number]) is not None]
         residuals = Residuals(self._nodes, plan.residuals)
         if any(cell.data is None or open_scopes(cell) for cell in (*self._results, *given)) or context.staging:
+            if staging := context.staging:  # so that a constant seed is in the graph too, under its label
+                given = [cell if cell.node else staging.stage(cell) for cell in given]
             cells = given + [residuals.cell(i) for i in range(len(plan.residuals))]
             results = replay(plan.graph, cells, Derived(user_site(), "") if is_shared else None)
         else:

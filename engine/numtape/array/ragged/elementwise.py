@@ -11,7 +11,8 @@ from numtape.array.ragged.alignment import broadcast, padded_of
 from numtape.array.ragged.array import Ragged, assemble, call, filled, handles, refusal
 from numtape.array.ragged.indexing import add_at, setitem
 from numtape.array.tensor import Tensor
-from numtape.errors import message
+from numtape.errors import Padded, message, place_of
+from numtape.tape.scopes import context
 
 
 def _mapped(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
@@ -20,6 +21,10 @@ def _mapped(function: Callable[..., Any], *operands: Any, **options: Any) -> Any
     # derivative. Sums and choices have no partials for it to get into.
     is_linear = function in (np.add, np.subtract, np.negative, np.where)
     result = function(*(padded_of(x) if is_linear else filled(x, 1) for x in operands_in_frame), **options)
+    if is_linear and context.detects_anomalies and isinstance(result, Tensor) and (node := result._storage.node):
+        # The same op on clean padding is checked in its place. Nothing uses that one, so no result changes.
+        node.site = Padded(place_of(node.site))
+        function(*(filled(x, 1) for x in operands_in_frame), **options)
     return tuple(assemble(x, frame) for x in result) if isinstance(result, tuple) else assemble(result, frame)
 
 
