@@ -6,9 +6,9 @@ import xml.etree.ElementTree as xml
 
 import numpy as np
 import pytest
-from inspection.pictures import AWKWARD_NAMES, half_of_a_gradient, labels, named, nested, with_a_zero_cotangent
 
 import numtape as nt
+from inspection.pictures import AWKWARD_NAMES, half_of_a_gradient, labels, named, nested, with_a_zero_cotangent
 from numtape.inspection import dumps
 
 GRAPHS = {

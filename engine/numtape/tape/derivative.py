@@ -77,16 +77,16 @@ class Tape:
         request = Request(mode, self.inputs, self._nodes, self._outputs, kinds, context.staging is not None)
         if dumps.FOLDER:
             dump(request, self._names())
-        elif not (request.is_staged or context.detects_anomalies):
-            return self._run(plan_for(request), seeds, is_shared=True)
-        # From here on sites matter, and a remembered plan has those of another tape.
-        if request.is_staged or not context.detects_anomalies:
+        if context.detects_anomalies and not request.is_staged:
+            self._look_for_anomalies(request, seeds)
+            with setting("detects_anomalies", False):
+                return self._run(Plan(request), seeds)
+        if request.is_staged or dumps.FOLDER:  # sites matter here, and a remembered plan has another tape's
             return self._run(Plan(request), seeds)
-        self._look_for_anomalies(Plan(request._replace(is_staged=True)), seeds)
-        with setting("detects_anomalies", False):
-            return self._run(Plan(request), seeds)
+        return self._run(plan_for(request), seeds, is_shared=True)
 
-    def _look_for_anomalies(self, unoptimized: Plan, seeds: Sequence[Cell | None]) -> None:
+    def _look_for_anomalies(self, request: Request, seeds: Sequence[Cell | None]) -> None:
+        unoptimized = Plan(request._replace(is_staged=True))
         residuals = Residuals(self._nodes, unoptimized.residuals)
         arrays = [seed.data for number in unoptimized.given if (seed := seeds[number]) is not None]
         arrays += map(residuals.data, range(len(unoptimized.residuals)))
