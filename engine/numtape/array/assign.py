@@ -68,7 +68,6 @@ def check_cast(value: Any, dtype: Any, casting: Any) -> None:
         )
 
 
-@implements("deliver")
 def deliver(result: Any, out: Any, casting: str = "same_kind", *, stretches: bool = False, where: Any = True) -> Any:
     """Put a result into the `out` argument, which may be a plain array if that loses nothing."""
     if not isinstance(out, Tensor | np.ndarray):

@@ -1,12 +1,13 @@
 """Leaf Tensors, and `Tensor.backward`."""
 
 import weakref
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from numtape.array.complexness import holds_complex
 from numtape.array.convert import array_of, as_tensor, cell_of, holds_tensor, memory_order, new_array, supported
-from numtape.array.dispatch import implements
+from numtape.array.dispatch import COMPLEX, implements
 from numtape.array.tensor import Tensor
 from numtape.errors import Error, message, unsupported, user_site
 from numtape.ir import INPUT, Input
@@ -28,6 +29,8 @@ def tensor(
     With `requires_grad`, `backward` fills its `.grad`. The `name` appears in error messages and graphs.
     A Tensor as `data` passes its gradient on, unless `requires_grad` starts a new one here.
     """
+    if holds_complex((data, dtype)):
+        return cast(Tensor, COMPLEX["tensor"](data, requires_grad, dtype, device, name))
     if device not in (None, "cpu"):
         raise unsupported(f"the device {device!r}", 'Use "cpu".')
     dtype = None if dtype is None else supported(dtype)

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from numtape.array.base import DTYPES
-from numtape.array.dispatch import FUNCTIONS
+from numtape.array.complexness import NotReal, WeakPair, holds_complex
+from numtape.array.dispatch import COMPLEX, FUNCTIONS
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Array, DType, Op, Shape, Type
@@ -31,6 +32,8 @@ def supported(dtype: Any) -> DType:
                 "the dtype object, whose elements are Python objects",
                 "Convert the data with .astype(float). To join Tensors, use np.stack.",
             )
+        if dtype.kind == "c":
+            raise NotReal(dtype)
         if found is None:
             raise unsupported(f"the dtype {dtype}", "Use float32, float64, an integer dtype or bool.")
     return found
@@ -67,9 +70,12 @@ def as_tensor(value: Any) -> Tensor:
     if isinstance(value, Tensor):
         return value
     if type(value) in (list, tuple) and holds_tensor(value):
-        stacked: Tensor = FUNCTIONS[np.stack](value)
+        stacked: Tensor = (COMPLEX if holds_complex(value) else FUNCTIONS)[np.stack](value)
         return stacked
-    data = plain_array(value)
+    try:
+        data = plain_array(value)
+    except NotReal:
+        return cast(Tensor, COMPLEX["as_tensor"](value))
     cell = Cell(Type(data.shape, data.dtype), data)
     if data.ndim == 0:
         cell.data = data[()]
@@ -80,7 +86,7 @@ def as_tensor(value: Any) -> Tensor:
     if not data.flags.c_contiguous:
         cell.layout = layout_like(data.shape, data.strides, data.itemsize)
     tensor = Tensor(cell)
-    tensor._read_only = "it is a view of a plain array"
+    tensor._read_only, tensor._weak = "it is a view of a plain array", type(value) is WeakPair
     return tensor
 
 

@@ -7,14 +7,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from numtape.array.base import RaggedBase, TensorBase
+from numtape.array.complexness import ComplexBase, holds_complex
 from numtape.array.escape import exported, plain
 from numtape.errors import UnsupportedError, unsupported
+from numtape.ops.pairs import complex_view
 from numtape.tape.scopes import context, open_scopes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 #: numtape's version of each NumPy function. Tensor's own operations are here too, under their names.
 FUNCTIONS: dict[object, Callable[..., Any]] = {}
+
+#: The versions that are right for complex values. A call that has any goes here, and never to the others.
+COMPLEX: dict[object, Callable[..., Any]] = {}
 
 #: Their results have no derivative, so NumPy may compute them from any Tensor that has data.
 _PIECEWISE_CONSTANT = (
@@ -39,9 +44,10 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run numtape's version of a NumPy function."""
     if context.staging is not None and any(isinstance(x, RaggedBase) for x in args):
         return FUNCTIONS["ragged"](function, args, kwargs)
-    ours = FUNCTIONS.get(function)
+    table = COMPLEX if holds_complex(args) or (kwargs and holds_complex(kwargs.values())) else FUNCTIONS
+    ours = table.get(function)
     if ours is None:
-        return with_numpy(function, name_of(function), args, kwargs)
+        return with_numpy(function, name_of(function) + " of complex values" * (table is COMPLEX), args, kwargs)
     out = kwargs.get("out")
     options = {k: v for k, v in kwargs.items() if k != "out" and v is not np._NoValue} if kwargs else kwargs
     try:
@@ -52,7 +58,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         except TypeError as mismatch:
             return with_numpy(function, f"this call of {name_of(function)} ({mismatch})", args, kwargs)
         raise
-    return result if out is None else FUNCTIONS["deliver"](result, out)
+    return result if out is None else COMPLEX["deliver"](result, out)
 
 
 def name_of(function: Any) -> str:
@@ -69,6 +75,8 @@ def with_numpy(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str
             return type(value)(map(unwrap, value))
         if not isinstance(value, TensorBase):
             return value
+        if isinstance(value, ComplexBase):
+            return complex_view(unwrap(value._pairs))
         cell = value._cell() if context.staging is None else context.staging.current(value._cell())
         if open_scopes(cell) and not (is_constant and cell.data is not None):
             raise _refusal(name, has_data=cell.data is not None)

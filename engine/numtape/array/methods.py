@@ -80,7 +80,7 @@ class Methods(TensorBase):
 
     @property
     def T(self) -> Any:
-        return FUNCTIONS[np.transpose](self)
+        return dispatch.call(np.transpose, (self,), {})
 
     @property
     def mT(self) -> Any:
@@ -90,16 +90,26 @@ class Methods(TensorBase):
     def real(self) -> Self:
         return self
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        FUNCTIONS["setitem"](self, ..., value)
+
+    @property
+    def imag(self) -> Any:
+        zeros = FUNCTIONS[np.imag](self)
+        zeros._read_only = "it is the imaginary part of a real array"
+        return zeros
+
     def conj(self) -> Self:
         return self
 
     conjugate = conj
 
     def transpose(self, *axes: Any) -> Any:
-        return FUNCTIONS[np.transpose](self, _gathered(axes) if axes else None)
+        return dispatch.call(np.transpose, (self, _gathered(axes) if axes else None), {})
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
-        return FUNCTIONS[np.reshape](self, _gathered(shape), order=order, copy=copy)
+        return dispatch.call(np.reshape, (self, _gathered(shape), order), {} if copy is None else {"copy": copy})
 
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()
@@ -113,7 +123,7 @@ class Methods(TensorBase):
     def fill(self, value: Any) -> None:
         if np.size(value) != 1:
             raise ValueError(message("setting an array element with a sequence."))
-        FUNCTIONS["setitem"](self, ..., value)
+        self[...] = value
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(np.ndarray, name):

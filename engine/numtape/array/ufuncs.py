@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from numtape.array.assign import apart_from, assign, check_cast, deliver
+from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_result, supported
-from numtape.array.dispatch import FUNCTIONS, call, implements, name_of, with_numpy
+from numtape.array.dispatch import COMPLEX, FUNCTIONS, call, implements, name_of, with_numpy
 from numtape.array.escape import plain
 from numtape.array.functions.common import as_array
 from numtape.array.indexing import add_at
@@ -93,6 +94,8 @@ def _comparable(inputs: list[Any], dtypes: tuple[DType, ...]) -> list[Any] | Non
 @implements("operator")
 def operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     """`a + b` and its kin. Unlike a ufunc, it leaves arithmetic on Python numbers weak."""
+    if holds_complex(inputs):
+        return COMPLEX["operator"](ufunc, *inputs)
     if ufunc is np.power and type(inputs[1]) is int and inputs[1] == 2 and not isinstance(inputs[0], Scalar):
         ufunc, inputs = np.square, inputs[:1]  # which for bools has another dtype
     is_weak = _is_python_number(inputs[0]) and _is_python_number(inputs[-1])
@@ -110,6 +113,8 @@ def _is_python_number(value: Any) -> bool:
 
 @implements("ufunc")
 def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if holds_complex(inputs) or (options and holds_complex(options.values())):
+        return COMPLEX["ufunc"](ufunc, method, inputs, options)
     known = ufunc in UFUNCS or ufunc in FUNCTIONS
     keywords = {"dtype", "casting", "out", "where"} if ufunc.nout == 1 else {"dtype", "casting"}
     if method == "__call__" and known and options.keys() <= keywords:

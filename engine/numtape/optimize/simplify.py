@@ -2,7 +2,7 @@
 
 from numtape.ir import Builder, Graph, Node, Op, Result, Type
 from numtape.ops.loop import Loop
-from numtape.optimize import algebra, constants, indices, views, zeros  # noqa: F401 (they register rules)
+from numtape.optimize import algebra, constants, indices, pieces, views, zeros  # noqa: F401 (they register rules)
 from numtape.optimize.loops import simplify_loop
 from numtape.optimize.probe import Probe
 from numtape.optimize.rules import rules_for

@@ -28,7 +28,9 @@ def standing_for(original: Tensor, cell: Cell) -> Tensor:
     layout = original._layout
     if layout is not c_layout(layout.shape):
         cell.layout = layout_like(layout.shape, layout.strides, 1)
-    return new_array(cell)
+    array = new_array(cell)
+    array._weak = original._weak
+    return array
 
 
 def handed_back(cell: Cell, *, is_scalar: bool, as_tensor: bool) -> Any:

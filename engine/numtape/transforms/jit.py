@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.assign import check_writable
+from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor, new_array
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
@@ -60,7 +61,7 @@ class _Jitted:
             return direct(*args)
 
         leaves, structure = flatten((args, kwargs))
-        if kwargs or None in key:
+        if kwargs or None in key or holds_complex(args):
             key = (structure, *map(_plain_key, leaves))
             if is_usual and (direct := self._direct.get(key)) is not None:
                 return direct(*[np.asarray(leaf) for leaf in leaves if type(leaf) in _PLAIN_INPUTS])

@@ -1,4 +1,7 @@
-"""Nested tuples, lists, dicts, named tuples and dataclasses, taken apart into leaves and put together again."""
+"""Nested tuples, lists, dicts, named tuples and dataclasses, taken apart into leaves and put together again.
+
+A complex value counts as a container too. See `complex_leaves`.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from numtape.errors import message
+from numtape.transforms import complex_leaves
 
 
 class Structure(NamedTuple):
@@ -37,6 +41,8 @@ class Structure(NamedTuple):
         """The parts of `value` that stand where this structure has leaves."""
         if self.kind is None:
             return [value]
+        if self.kind is complex:
+            return [complex_leaves.leaf_of(value)]
         keys, children = _split(value) or ((), None)
         if children is not None and isinstance(value, dict) and set(keys) == set(self.keys):
             keys, children = self.keys, [value[key] for key in self.keys]
@@ -48,7 +54,7 @@ class Structure(NamedTuple):
 
     def paths(self, root: str) -> list[str]:
         """How the user would spell each leaf, such as `carry[1]['a']`."""
-        if self.kind is None:
+        if self.kind is None or self.kind is complex:
             return [root]
         fields = getattr(self.kind, "_fields", self.keys)
         steps = [f"[{key!r}]" if issubclass(self.kind, dict) else f".{key}" for key in fields]
@@ -58,6 +64,8 @@ class Structure(NamedTuple):
     def __str__(self) -> str:
         if self.kind is None:
             return "*"
+        if self.kind is complex:
+            return "complex"
         labels = [f"{key}=" for key in self.keys] or [""] * len(self.children)
         return f"{self.kind.__name__}({', '.join(f'{a}{b}' for a, b in zip(labels, self.children, strict=True))})"
 
@@ -72,10 +80,13 @@ def flatten(value: Any) -> tuple[list[Any], Structure]:
 
 def _flatten(value: Any, leaves: list[Any]) -> Structure:
     parts = _split(value)
-    if parts is None:
-        leaves.append(value)
-        return _LEAF
-    return Structure(type(value), parts[0], tuple([_flatten(child, leaves) for child in parts[1]]))
+    if parts is not None:
+        return Structure(type(value), parts[0], tuple([_flatten(child, leaves) for child in parts[1]]))
+    if complex_leaves.is_complex_data(value):
+        leaves.append(complex_leaves.leaf_of(value))
+        return Structure(complex, complex_leaves.keys_of(value), (_LEAF,))
+    leaves.append(value)
+    return _LEAF
 
 
 def _split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
@@ -93,6 +104,8 @@ def _split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
 
 
 def _assembler(kind: Any, keys: tuple[Any, ...]) -> Callable[[list[Any]], Any]:
+    if kind is complex:
+        return lambda children: complex_leaves.from_leaf(children[0], keys)
     if issubclass(kind, tuple | list):
         return getattr(kind, "_make", kind)  # type: ignore[no-any-return]
     if issubclass(kind, dict):

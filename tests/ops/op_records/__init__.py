@@ -1,6 +1,6 @@
 """One record for each ufunc and function, grouped by family. The `test_op_*` suites run them all."""
 
-from op_records import arrangements, factorizations, products, reductions, running, shapes, ufuncs
+from op_records import arrangements, factorizations, fourier, products, reductions, running, shapes, ufuncs
 
 RECORDS = [
     *ufuncs.RECORDS,
@@ -8,6 +8,7 @@ RECORDS = [
     *running.RECORDS,
     *products.RECORDS,
     *factorizations.RECORDS,
+    *fourier.RECORDS,
     *shapes.RECORDS,
     *arrangements.RECORDS,
 ]

@@ -1,12 +1,13 @@
 """New arrays modelled on old ones, and copies from one array into another."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from numtape.array.assign import check_cast, deliver
+from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor, cell_of, memory_order, new_array, result_type, supported
-from numtape.array.dispatch import implements
+from numtape.array.dispatch import COMPLEX, implements
 from numtape.array.functions.views import as_shape
 from numtape.array.tensor import Scalar, Tensor
 from numtape.ops.linear import BroadcastTo
@@ -15,6 +16,8 @@ from numtape.tape.record import apply, duplicate
 
 @implements("astype")
 def astype(a: Tensor, dtype: Any, order: str = "K", casting: str = "unsafe", copy: bool = True) -> Tensor:
+    if holds_complex((a, dtype)):
+        return cast(Tensor, COMPLEX["astype"](a, dtype, order, casting, copy))
     dtype, axes = supported(dtype), memory_order(a, order)
     if dtype == a.dtype and not copy and (order == "K" or a._layout.is_dense(axes)):
         return a

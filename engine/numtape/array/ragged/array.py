@@ -14,6 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from numtape.array.base import RaggedBase
+from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import F, implements, name_of
 from numtape.array.ragged.axes import Axis, are_fixed, length_of
@@ -24,6 +25,12 @@ from numtape.ir import DType
 
 #: The functions that know how to keep padding out of their results.
 _FUNCTIONS: dict[object, Callable[..., Any]] = {}
+
+#: Those of them that are right for complex values as they stand.
+_COMPLEX_TOO = (
+    *(np.shape, np.ndim, np.size, np.transpose, np.copy, np.astype, np.zeros_like, np.ones_like, np.empty_like),
+    *(np.real, np.imag, np.where, np.sum, np.prod, np.matmul, np.dot, np.outer),
+)
 
 
 def handles(*keys: object) -> Callable[[F], F]:
@@ -39,6 +46,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     ours = _FUNCTIONS.get(function)
     if ours is None:
         raise refusal(name_of(function))
+    if function not in _COMPLEX_TOO and holds_complex([*args, *kwargs.values()]):
+        raise refusal(f"{name_of(function)} of complex values")
     try:
         inspect.signature(ours).bind(*args, **kwargs)
     except TypeError as mismatch:
@@ -123,6 +132,11 @@ class Ragged(RaggedBase, NDArrayOperatorsMixin):
     def T(self) -> Any:
         return _transpose(self)
 
+    real, imag = property(_method(np.real)), property(_method(np.imag))
+
+    def conj(self) -> Any:
+        return np.conjugate(self)
+
     def fill(self, value: Any) -> None:
         self[...] = np.reshape(value, ())
 
@@ -182,6 +196,8 @@ handles(np.shape)(lambda a: a.shape)
 handles(np.ndim)(lambda a: a.ndim)
 handles(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
 handles(np.copy)(lambda a: Ragged(a.padded.copy(), a.axes))
+handles(np.real)(lambda val: Ragged(val.padded.real, val.axes))
+handles(np.imag)(lambda val: Ragged(val.padded.imag, val.axes))
 handles(np.astype)(lambda x, dtype: Ragged(filled(x, 0).astype(dtype), x.axes))
 handles(np.zeros_like, np.empty_like)(lambda a, dtype=None: Ragged(np.zeros_like(a.padded, dtype), a.axes))
 handles(np.ones_like)(lambda a, dtype=None: Ragged(np.ones_like(a.padded, dtype), a.axes))

@@ -5,7 +5,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from numtape.array.assign import assign, check_cast
+from numtape.array.complexness import is_complex
 from numtape.array.convert import cell_of, new_result
+from numtape.array.dispatch import COMPLEX
 from numtape.array.keys import axes_taken, check_mask, is_integer, is_traced, parse, read_item, spare_axes
 from numtape.array.ragged.alignment import broadcast_to, padded_of
 from numtape.array.ragged.array import Ragged, assemble, filled, handles, parts, refusal, valid
@@ -62,6 +64,9 @@ def getitem(array: Any, key: Any) -> Any:
 
 @handles("setitem")
 def setitem(array: Any, key: Any, value: Any) -> None:
+    if is_complex(array):
+        COMPLEX["setitem"](array, key, value)
+        return
     place = _locate(array, key)
     if place.by == "indices":
         raise refusal("use as the indices of an assignment", "Use np.add.at.")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numtape.array.complexness import WeakPair
 from numtape.array.tensor import Tensor
 from numtape.tape.record import duplicate
 from numtape.tape.scopes import context
@@ -35,6 +36,8 @@ def run_in_python(iteration: Iteration) -> tuple[Any, Any]:
         """A value that the next step may write without changing any other, as it may when traced."""
         if slot.is_weak and type(leaf) in (int, float, bool):
             return slot.type.dtype.type(leaf).item()
+        if slot.is_weak and type(leaf) is WeakPair:
+            return leaf
         if uses_tensors or isinstance(leaf, Tensor):
             return slot.tensor(duplicate(slot.cell(leaf)))
         copy = np.array(np.broadcast_to(leaf, slot.type.shape), slot.type.dtype, order="C")

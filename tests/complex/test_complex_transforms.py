@@ -1,0 +1,108 @@
+"""Complex values through the transforms and the loop constructs."""
+
+import numpy as np
+import pytest
+from complex_tools import X, Z, assert_close, both_modes
+
+import numtape as nt
+
+
+@both_modes
+def test_gradients_have_the_form_of_their_arguments(run):
+    def f(p):
+        return sum(np.sum(np.abs(z) ** 2) for z in p.values())
+
+    p = {"python": 1 + 2j, "scalar": np.complex64(1j), "0-d": np.array(2j), "array": Z(2, 3).T, "real": X(2)}
+    gradient = run(nt.grad(f))(p)
+    assert_close(list(gradient.values()), [2 * z for z in p.values()])
+    assert [type(x) for x in gradient.values()] == [np.complex128, np.complex64, *[np.ndarray] * 3]
+
+
+def test_jit_takes_complex_numbers_as_inputs_and_writes_into_arrays():
+    traces = []
+
+    @nt.jit
+    def turn(z, c):
+        traces.append(None)
+        z *= c
+
+    z, double = Z(3), nt.jit(lambda z: 2 * z)
+    turn(z, 1j)
+    turn(z, 2j)
+    assert len(traces) == 1
+    assert_close(z, -2 * Z(3))
+    assert_close([double(Z(3)), double(z)], [2 * Z(3), 2 * z])
+
+
+def evolve(psi, potential):
+    """The split-step method for Schrödinger's equation."""
+    kinetic = np.exp(-0.1j * np.fft.fftfreq(len(psi)) ** 2)
+    return nt.fori_loop(0, 5, lambda i, psi: np.fft.ifft(kinetic * np.fft.fft(np.exp(-1j * potential) * psi)), psi)
+
+
+def filtered(z, x):
+    return nt.scan(lambda state, sample: (state * z[0] + sample, state), 0j, z * x)
+
+
+def converged(z, x):
+    return nt.while_loop(lambda w: np.abs(w).sum() > 0.5, lambda w: w * (0.5 + 0.1j * np.tanh(x)), z)
+
+
+def chosen(z, x):
+    return [nt.cond(sign * x[0] > 0, lambda z: z[0] * z[1], lambda z: 0.5, z) * 1j for sign in (1, -1)]
+
+
+def substituted(z, x):
+    def row(i, y):
+        y[i] = (x[i] - z[:i] @ y[:i]) / z[i] + np.sum(np.abs(y[:i])) + y[:i].imag.sum()
+        y[:i] *= 0.5j
+        return y
+
+    return nt.fori_loop(0, len(x), row, np.zeros_like(z))
+
+
+def recomputed(z, x):
+    return nt.checkpoint(lambda z, x: np.sin(z) * x)(z, x)
+
+
+@pytest.mark.parametrize("f", [evolve, filtered, converged, chosen, substituted, recomputed])
+def test_control_flow(f):
+    def derivatives(z, x):
+        out, pull = nt.vjp(f, z, x)
+        return *pull(out), *nt.jvp(lambda z: nt.vjp(f, z, x)[1](out), (z,), (z,))[1]
+
+    z, x = Z(4), X(4)
+    assert_close(nt.jit(f)(z, x), f(z, x))
+    assert_close(nt.jit(derivatives)(z, x), derivatives(z, x), roundings=1024)
+    nt.check_grads(f, (z, x))
+
+
+@both_modes
+def test_a_python_carry_takes_the_dtype_of_the_body(run):
+    z = Z(3, dtype=np.complex64)
+    assert_close(run(lambda z: nt.scan(lambda total, x: (total + x, None), 0j, z)[0])(z), z.sum())
+
+
+@both_modes
+def test_a_real_carry_cannot_become_complex(run):
+    for start in (0.0, np.zeros(())):
+        with pytest.raises(TypeError, match="complex128"):
+            run(lambda z, start: nt.fori_loop(0, 3, lambda i, total: total + z[i], start))(nt.tensor(Z(3)), start)
+
+
+def test_a_complex_scalar_has_no_axis():
+    with pytest.raises(ValueError, match="no axis"):
+        nt.scan(lambda carry, x: (carry, x), 0.0, 1j)
+
+
+def test_a_traced_selection_refuses_what_is_written_for_real_values():
+    with pytest.raises(nt.UnsupportedError, match="var of complex values"):
+        nt.jit(lambda x: np.var(1j * x[x > 0]))(X(4))
+
+
+def test_a_chain_of_arithmetic_stores_no_pairs():
+    def loss(x, y):
+        return np.abs(np.exp(1j * x) * (y + 2j) / (x - 1j * y) - 1).sum()
+
+    graph = nt.trace(nt.value_and_grad(loss), X(8), X(8))
+    assert [graph.count(name) for name in ("concatenate", "read", "add_at")] == [0, 0, 0]
