@@ -174,7 +174,7 @@ class Update(Write):
             overwrites_all = not shifts and math.prod(self.window.shape) == base.size
             return None if overwrites_all else self(cotangent, constant(0, base.dtype), *shifts)
         written = Read(self.window)(cotangent, *shifts)
-        if all(shift.size == 1 for shift in shifts):
+        if not self.window.may_collide([shift.shape for shift in shifts]):
             return written
         turn = Reshape(self.window.shape)(Arange(0, 1, math.prod(self.window.shape))())
         last_turn = Read(self.window)(self(zeros(Type(base.shape, INT64)), turn, *shifts), *shifts)

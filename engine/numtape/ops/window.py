@@ -47,6 +47,13 @@ class Window(NamedTuple):
         movers = [sum(step[d] != 0 for step in moving) for d in range(len(self.starts))]
         return not all(any(n and count == 1 for n, count in zip(step, movers, strict=True)) for step in moving)
 
+    def may_collide(self, shifts: Sequence[Shape]) -> bool:
+        """Whether shifts of these shapes may send two elements to one. Not if they vary only from row to row."""
+        rank = len(self.shape)
+        varying = [k for shape in shifts for k, n in enumerate(shape, rank - len(shape)) if n > 1]
+        rows = [d for d in range(len(self.starts)) if d not in self.shifted and sum(s[d] != 0 for s in self.steps) == 1]
+        return any(self.may_repeat or not any(self.steps[k][d] for d in rows) for k in varying)
+
     def fits(self, source: Shape) -> bool:
         """Whether the window, before any shift, stays inside an array of this shape."""
         if len(source) != len(self.starts):
