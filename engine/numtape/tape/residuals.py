@@ -44,7 +44,9 @@ class Residuals:
         value = _value(node, slot)
         recorded = value if isinstance(value, Recorded) else None
         if node.is_staged:
-            return Cell(value.type, None, recorded)
+            cell = Cell(value.type, None, recorded)
+            cell.born = node.sequence  # an inner trace must capture it
+            return cell
         # The outer tape will keep this without knowing its storage, so it must not change.
         data = self.data(number)
         cell = Cell(value.type, data if epoch is None else data.copy(), recorded)
