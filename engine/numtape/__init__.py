@@ -12,10 +12,13 @@ from numtape.ir import Graph
 from numtape.tape.scopes import detect_anomaly, inplace_policy, no_grad
 from numtape.transforms.check import check_grads
 from numtape.transforms.control import checkpoint, cond, fori_loop, scan, while_loop
+from numtape.transforms.custom import custom_jvp, custom_vjp
 from numtape.transforms.differentiate import grad, jvp, stop_gradient, value_and_grad, vjp
 from numtape.transforms.explain import explain
+from numtape.transforms.jacobian import hessian, hvp, jacobian
 from numtape.transforms.jit import jit
 from numtape.transforms.tracing import trace
+from numtape.transforms.vmap import vmap
 from numtape_kernels.cpu.pool import set_num_threads
 
 __all__ = [
@@ -29,11 +32,16 @@ __all__ = [
     "check_grads",
     "checkpoint",
     "cond",
+    "custom_jvp",
+    "custom_vjp",
     "detect_anomaly",
     "explain",
     "fori_loop",
     "grad",
+    "hessian",
+    "hvp",
     "inplace_policy",
+    "jacobian",
     "jit",
     "jvp",
     "no_grad",
@@ -45,5 +53,6 @@ __all__ = [
     "trace",
     "value_and_grad",
     "vjp",
+    "vmap",
     "while_loop",
 ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from numtape.autodiff.loops import LOOPS
 from numtape.autodiff.sweeps import RESULT, forward, itself, reverse
 from numtape.ir import INPUT, Builder, Graph, Node, Op, Result, Type
+from numtape.ops.custom import Ruled
 from numtape.ops.linear import Linear
 from numtape.ops.loop import Loop
 from numtape.ops.pruning import Liveness
@@ -14,6 +15,8 @@ def residual_slots(op: Op, types: Sequence[Type], active: Sequence[bool]) -> tup
     """The slots that either sweep may recall when the `active` operands have derivatives."""
     if isinstance(op, Loop | Result):
         return tuple(range(len(types))) if isinstance(op, Loop) else ()
+    if isinstance(op, Ruled):  # a user's rule is not traced until it is needed
+        return (*range(len(types)), RESULT)
     if isinstance(op, Linear):
         return tuple(slot for slot, type in enumerate(types) if not type.is_float)
     operands = tuple(Node(INPUT, (), type) for type in types)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from numtape.errors import message
 from numtape.ir import UNBOUNDED, Graph, Node, Op, Result, Shape, Type
-from numtape.ops.linear import BroadcastTo
+from numtape.ops.linear import BroadcastTo, Reshape
 from numtape.ops.loop import Blank, Loop, Reserve
 
 _FIRST_BYTES = 2**22
@@ -51,8 +51,8 @@ def with_capacity(graph: Graph, capacity: int) -> Graph:
                 return old.with_region(with_capacity(old.region, capacity))
             case Blank() | Result():
                 return replace(old, type=type(old.type))
-            case BroadcastTo():
-                return BroadcastTo(shape(old.shape))
+            case BroadcastTo() | Reshape():
+                return replace(old, shape=shape(old.shape))
             case Reserve():
                 return Reserve(capacity)
         return old

@@ -48,8 +48,7 @@ _remembered_step = functools.lru_cache(maxsize=8192)(Step)
 
 
 def step_for(op: Op, types: tuple[Type, ...]) -> Step:
-    # A loop is traced anew each time, so remembering it would only hold on to its memory.
-    return _remembered_step(op, types) if op.region is None else Step(op, types)
+    return _remembered_step(op, types) if op.is_reusable else Step(op, types)
 
 
 def _run_loop(op: Loop, inputs: tuple[Node, ...], *operands: Array) -> list[Array]:

@@ -41,7 +41,7 @@ class Tape:
         self._outputs = [x if (x := cell.node) is not None and scope in x.scopes else None for cell in outputs]
         seen = dict.fromkeys(inputs or ())
         pending: list[Node] = [node for node in self._outputs if node is not None]
-        self._nodes: list[Recorded] = []
+        self.nodes: list[Recorded] = []
         leaves = []
         while pending:
             node = pending.pop()
@@ -50,10 +50,10 @@ class Tape:
                 if inputs is None and node.leaf is not None:
                     leaves.append(node)
                 else:
-                    self._nodes.append(node)
+                    self.nodes.append(node)
                     pending += node.inputs
         in_order = operator.attrgetter("sequence")
-        self._nodes.sort(key=in_order)
+        self.nodes.sort(key=in_order)
         if inputs is None:
             inputs = sorted((node for node in leaves if node.leaf and node.leaf() is not None), key=in_order)
         self.inputs = list(inputs)
@@ -68,13 +68,13 @@ class Tape:
 
     def release(self) -> None:
         """Free the values that were kept for derivatives."""
-        for node in self._nodes:
+        for node in self.nodes:
             if node.saved:
                 node.saved = None
 
     def _derive(self, mode: Literal["forward", "reverse"], seeds: Sequence[Cell | None]) -> list[Cell | None]:
         kinds: tuple[Seed, ...] = tuple("zero" if s is None else "one" if s is ONE else "given" for s in seeds)
-        request = Request(mode, self.inputs, self._nodes, self._outputs, kinds, context.staging is not None)
+        request = Request(mode, self.inputs, self.nodes, self._outputs, kinds, context.staging is not None)
         if dumps.FOLDER:
             dump(request, self._names())
         if context.detects_anomalies and not request.is_staged:
@@ -87,7 +87,7 @@ class Tape:
 
     def _look_for_anomalies(self, request: Request, seeds: Sequence[Cell | None]) -> None:
         unoptimized = Plan(request._replace(is_staged=True))
-        residuals = Residuals(self._nodes, unoptimized.residuals)
+        residuals = Residuals(self.nodes, unoptimized.residuals)
         arrays = [seed.data for number in unoptimized.given if (seed := seeds[number]) is not None]
         arrays += map(residuals.data, range(len(unoptimized.residuals)))
         if all(array is not None for array in arrays):  # the run itself reports a leaked tracer
@@ -95,7 +95,7 @@ class Tape:
 
     def _run(self, plan: Plan, seeds: Sequence[Cell | None], *, is_shared: bool = False) -> list[Cell | None]:
         given = [seed for number in plan.given if (seed := seeds[number]) is not None]
-        residuals = Residuals(self._nodes, plan.residuals)
+        residuals = Residuals(self.nodes, plan.residuals)
         if any(cell.data is None or open_scopes(cell) for cell in (*self._results, *given)) or context.staging:
             if staging := context.staging:  # so that a constant seed is in the graph too, under its label
                 given = [cell if cell.node else staging.stage(cell) for cell in given]

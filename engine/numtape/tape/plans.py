@@ -83,13 +83,13 @@ class Plan:
         given = self.given.values()
         self.is_nonzero = [node is not None for node in found]
         graph = Graph([*given, *recalled], builder.nodes, filter(None, found))
-        # Loops stay as they are for now: `merge_loops` must still recognise them.
-        self.has_loops = any(node.op.region for node in request.nodes)
-        graph = remove_dead_nodes(graph) if request.is_staged or self.has_loops else optimize(graph)
+        # `merge_loops` must still recognise the loops, and a higher derivative the `stop_gradient` in a user's rule.
+        self.is_reusable = all(node.op.is_reusable for node in request.nodes)
+        graph = optimize(graph) if self.is_reusable and not request.is_staged else remove_dead_nodes(graph)
         read = {operand for node in graph.nodes for operand in node.inputs}.union(graph.outputs)
         kept = [stand_in for stand_in in recalled if stand_in in read]
         self.graph = Graph([*given, *kept], graph.nodes, graph.outputs)
-        if self.has_loops and not request.is_staged:
+        if not (self.is_reusable or request.is_staged) and any(node.op.region for node in graph.nodes):
             self.graph = as_one_op(self.graph)  # so that its logs never leave native code
         #: For each, the position of a node on the tape and a slot of that node.
         self.residuals = [recalled[stand_in] for stand_in in kept]
@@ -116,7 +116,7 @@ class _Memo:
                 return plan
         plan = Plan(request)
         with self._lock:
-            if plan.size <= _REMEMBERED_NODES and not plan.has_loops and self._plans.setdefault(key, plan) is plan:
+            if plan.size <= _REMEMBERED_NODES and plan.is_reusable and self._plans.setdefault(key, plan) is plan:
                 self._size += plan.size
                 while self._size > _REMEMBERED_NODES:
                     self._size -= self._plans.popitem(last=False)[1].size

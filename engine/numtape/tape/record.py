@@ -99,7 +99,7 @@ def _save(
 ) -> None:
     """Keep the values that this node's derivatives will read, and no others."""
     active = tuple([x.node is not None and _meet(x.node.scopes, differentiations) for x in operands])
-    slots = (_residual_slots if node.op.region is None else residual_slots)(node.op, types, active)
+    slots = (_residual_slots if node.op.is_reusable else residual_slots)(node.op, types, active)
     if not slots:
         return
     policy = context.policy

@@ -40,12 +40,19 @@ class Staging(Scope):
         if cell.born > self.born:
             return cell
         if cell not in self.captured:
-            if cell.data is None and not (cell.node and all(scope.is_open for scope in cell.node.scopes[:1])):
+            is_alive = cell.data is not None or (cell.node and all(scope.is_open for scope in cell.node.scopes[:1]))
+            if not (is_alive or self._has_captured(cell)):
                 raise leak_error(cell)
-            limits = bounds(cell.node) if cell.data is None and cell.node else None
-            self.captured[cell] = stand_in = self.input(cell.type, Input(limits, is_bookkeeping))
-            stand_in.layout = cell.layout
+            self.capture(cell, Input(bounds(cell.node) if cell.data is None and cell.node else None, is_bookkeeping))
         return self.captured[cell]
+
+    def capture(self, cell: Cell, op: Input = INPUT) -> None:
+        """Make a storage from outside an input. A custom rule does so with those of a trace that has ended."""
+        self.captured[cell] = stand_in = self.input(cell.type, op)
+        stand_in.layout = cell.layout
+
+    def _has_captured(self, cell: Cell) -> bool:
+        return cell in self.captured or (self._outer is not None and self._outer._has_captured(cell))
 
     def node_of(self, cell: Cell) -> Recorded:
         """The node for a current cell, which is a new constant if the cell has data."""

@@ -25,13 +25,13 @@ def value_and_grad(
     dtypes. A tuple of positions gives a tuple of gradients. With `has_aux`, `f` returns
     `(scalar, aux)`, and the new function `((scalar, aux), gradient)`.
     """
-    _check_callable(f)
+    check_callable(f)
     is_single = not isinstance(argnums, Sequence)
-    numbers = tuple(map(operator.index, argnums if isinstance(argnums, Sequence) else [argnums]))
+    numbers = positions_in(argnums)
 
     @functools.wraps(f, updated=())
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        positions = [_position(number, args) for number in numbers]
+        positions = [differentiated_position(number, args, "grad") for number in numbers]
         recording = Recording("grad", f, args, kwargs, positions)
         output = _scalar_output(recording.result, has_aux)
         adjoints = recording.tape([output]).pull_back([ONE])
@@ -59,7 +59,7 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
 
     The function may be called any number of times. Leaves that are not floating point get None.
     """
-    _check_callable(f)
+    check_callable(f)
     recording = Recording("vjp", f, args, {}, range(len(args)))
     moving = [is_differentiable(leaf) for leaf in recording.outputs]
     tape = recording.tape([leaf for leaf, moves in zip(recording.outputs, moving, strict=True) if moves])
@@ -74,7 +74,7 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
 
 def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """`f(*primals)`, and its derivative in the direction `tangents`. A tangent of None is zero."""
-    _check_callable(f)
+    check_callable(f)
     if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
         raise TypeError(message("jvp takes its primals and its tangents as tuples.", "Write jvp(f, (x,), (v,))."))
     leaves, structure = flatten(tuple(primals))
@@ -104,14 +104,18 @@ def _stopped(tensor: Tensor) -> Tensor:
     return copy
 
 
-def _check_callable(f: Any) -> None:
+def check_callable(f: Any) -> None:
     if not callable(f):
         raise TypeError(
             message(f"a transform takes a function, not {type(f).__name__}.", "Write grad(f)(x), not grad(f(x)).")
         )
 
 
-def _position(number: int, args: tuple[Any, ...]) -> int:
+def positions_in(argnums: int | Sequence[int]) -> tuple[int, ...]:
+    return tuple(map(operator.index, argnums if isinstance(argnums, Sequence) else [argnums]))
+
+
+def differentiated_position(number: int, args: tuple[Any, ...], name: str) -> int:
     if not -len(args) <= number < len(args):
         raise TypeError(
             message(
@@ -121,7 +125,7 @@ def _position(number: int, args: tuple[Any, ...]) -> int:
         )
     for leaf in flatten(args[number])[0]:
         if leaf is not None and not is_differentiable(leaf):
-            raise _not_differentiable(leaf, f"argument {number} of grad holds")
+            raise _not_differentiable(leaf, f"argument {number} of {name} holds")
     return number % len(args)
 
 

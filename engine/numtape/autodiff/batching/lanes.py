@@ -1,0 +1,123 @@
+"""The sweep that batches a graph, and the steps that its rules share.
+
+Note: idle lanes. Lanes run in step, so in a loop that some have left, or a branch that they did not take,
+those go on computing with whatever they hold. Three things make that harmless. An op that can fail, or
+that spreads a NaN through a zero adjoint, gets safe operands in their place. A write leaves their
+elements as they were. And a loop selects each carry that is not made by writes alone.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from numtape.errors import UnsupportedError, message
+from numtape.ir import UNBOUNDED, Graph, Located, Node, Op, Result, Shape, Type, emit
+from numtape.ops.elementwise import where
+from numtape.ops.extrema import Min
+from numtape.ops.indexing import Arange, Read
+from numtape.ops.linear import Reshape, StopGradient, broadcast
+from numtape.ops.loop import Blank
+from numtape.ops.window import Window
+
+
+def lane_axis(shape: Shape) -> int:
+    """Where the lanes go: in front, except in a log of unbounded length, whose entries must stay there."""
+    return int(shape[:1] == (UNBOUNDED,))
+
+
+def with_axis(items: tuple[int, ...], axis: int, item: int) -> tuple[int, ...]:
+    return (*items[:axis], item, *items[axis:])
+
+
+class Value(NamedTuple):
+    """A node that holds a value for each lane, or else one that all share."""
+
+    node: Node
+    is_batched: bool
+
+    @property
+    def shape(self) -> Shape:
+        """What one lane sees."""
+        shape, axis = self.node.shape, lane_axis(self.node.shape)
+        return shape[:axis] + shape[axis + 1 :] if self.is_batched else shape
+
+    def aligned(self, shape: Shape) -> Node:
+        """If this value broadcasts to `shape` in each lane, a node that broadcasts to all of them."""
+        axis = lane_axis(shape)
+        if lane_axis(self.shape):
+            wanted = self.node.shape if self.is_batched else with_axis(self.shape, 1, 1)
+        elif self.is_batched:
+            wanted = (self.node.shape[0], *[1] * (len(shape) - axis - len(self.shape)), *self.shape)
+        else:
+            wanted = self.shape
+        return self.node if wanted == self.node.shape else Reshape(wanted)(self.node)
+
+
+class Lanes(NamedTuple):
+    size: int
+    #: Which lanes are running, if not all. At least one is.
+    running: Node | None = None
+
+    def sweep(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
+        """Emit the batched graph, and return its outputs."""
+        values = dict(zip(graph.inputs, inputs, strict=True))
+        several: dict[Node, list[Value]] = {}
+        for node in graph.nodes:
+            op = node.op
+            if isinstance(op, Result) and node.inputs[0] in several:
+                values[node] = several[node.inputs[0]][op.number]
+                continue
+            operands = [values[operand] for operand in node.inputs]
+            if not any(operand.is_batched for operand in operands):
+                values[node] = Value(emit(op, *[operand.node for operand in operands], site=node.site), False)
+                continue
+            with Located(node.site):
+                found = batched(op, self, node, *operands)
+            if isinstance(found, Node):
+                values[node] = Value(found, True)
+            else:
+                several[node] = found
+        return [values[node] for node in graph.outputs]
+
+    def shape(self, shape: Shape) -> Shape:
+        return with_axis(shape, lane_axis(shape), self.size)
+
+    def type(self, type: Type) -> Type:
+        return Type(self.shape(type.shape), type.dtype)
+
+    def each(self, value: Value) -> Node:
+        """The value in each lane, even if all share it."""
+        if value.is_batched:
+            return value.node
+        if isinstance(value.node.op, Blank):
+            return Blank(self.type(value.node.type))()
+        return broadcast(value.aligned(value.shape), self.shape(value.shape))
+
+    def mask(self, shape: Shape) -> Node:
+        """The running lanes, to broadcast against a value that has this shape in each."""
+        assert self.running is not None
+        return Value(self.running, True).aligned(shape)
+
+    def zeroed(self, value: Value) -> Value:
+        """The value with zeros in the idle lanes."""
+        if self.running is None or not value.is_batched:
+            return value
+        return Value(where(self.mask(value.shape), value.node, 0), True)
+
+    def mirrored(self, value: Value) -> Node:
+        """The value in each lane, where the idle ones repeat one that runs. So they fail only if that one does."""
+        node = self.each(value)
+        if self.running is None or not (value.is_batched or node.type.is_float):
+            return node
+        first = Min((0,))(where(self.running, Arange(0, 1, self.size)(), self.size - 1))
+        return where(self.mask(value.shape), node, StopGradient()(Read(Window.entry(value.shape))(node, first)))
+
+
+@functools.singledispatch
+def batched(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node | list[Value]:
+    """Emit `node` for all the lanes, at least one of its operands being batched. A loop gives all its results."""
+    raise UnsupportedError(
+        message(f"numtape does not support {op.name} under vmap.", "Use nt.scan over that axis.", node.site)
+    )

@@ -1,0 +1,120 @@
+"""One call of a function that has custom derivatives: its arguments and results as lists of arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import message
+from numtape.tape.record import duplicate
+from numtape.transforms.boundary import is_array
+from numtape.transforms.control.slots import Slot
+from numtape.transforms.custom.packing import Packing
+from numtape.transforms.recording import is_differentiable
+from numtape.transforms.structure import flatten
+
+
+class Arguments:
+    """The Tensors among the leaves are the operands. The other leaves are the same for every rule."""
+
+    def __init__(self, args: tuple[Any, ...], nondiff: Sequence[int]) -> None:
+        leaves, self.structure = flatten(args)
+        self.nondiff = nondiff
+        self.operands: list[Tensor] = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        self.slots = list(map(Slot.of, self.operands))
+        self._is_operand = [isinstance(leaf, Tensor) for leaf in leaves]
+        self.constants = [None if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        #: For each operand, the position of its argument and its number among that argument's leaves.
+        self.places = [
+            (position, number)
+            for position, arg in enumerate(args)
+            for number, leaf in enumerate(flatten(arg)[0])
+            if isinstance(leaf, Tensor)
+        ]
+        #: For each operand, whether its argument is outside `nondiff`.
+        self.counted = [position not in nondiff for position, _ in self.places]
+        # A Python float differs from a NumPy one by leaving float32 alone, and by lacking its methods.
+        self._is_narrow = any(is_array(x) and Slot.of(x).type.dtype.char in "fF" for x in leaves)
+
+    def keep(self) -> None:
+        """Prepare for rules that run after the caller has changed its arrays."""
+        self.constants, self.operands = list(map(_copy, self.constants)), []
+
+    def build(self, operands: Sequence[Any]) -> tuple[Any, ...]:
+        """The arguments with these operands. They are copies, which the function may write."""
+        given = map(self.as_given, self.slots, operands)
+        pairs = zip(self.constants, self._is_operand, strict=True)
+        built: tuple[Any, ...] = self.structure.build([next(given) if flag else _copy(x) for x, flag in pairs])
+        return built
+
+    def as_given(self, slot: Slot, value: Any) -> Any:
+        """A copy of an operand or of its tangent, that is an array, a scalar or a number as the operand was."""
+        if isinstance(value, Tensor):
+            return slot.tensor(duplicate(value._cell()))
+        array = np.array(value)
+        is_number = slot.is_weak and (self._is_narrow or not slot.type.is_float)
+        return array.item() if is_number else array[()] if slot.is_scalar else array
+
+    def split(self, args: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...]]:
+        """The arguments that have no derivatives, and the others."""
+        return [args[p] for p in self.nondiff], tuple(x for p, x in enumerate(args) if p not in self.nondiff)
+
+
+def _copy(leaf: Any) -> Any:
+    return leaf.copy("K") if isinstance(leaf, np.ndarray) and leaf.flags.writeable else leaf
+
+
+class Results:
+    """The structure of the function's result. Its floating-point leaves are packed into one array."""
+
+    def __init__(self, result: Any) -> None:
+        leaves, self.structure = flatten(result)
+        self.moves = list(map(is_differentiable, leaves))
+        self.slots = [Slot.of(leaf) for leaf in leaves if is_differentiable(leaf)]
+        self.packing = Packing([slot.type for slot in self.slots])
+
+    def unpacked(self, packed: Any, others: Sequence[Any] | None = None) -> Any:
+        """The result, or a cotangent of it. Its other leaves come from `others`, or are None."""
+        found = map(_in_form, self.slots, self.packing.unpack(packed))
+        others = others or [None] * len(self.moves)
+        return self.structure.build([next(found) if moves else x for x, moves in zip(others, self.moves, strict=True)])
+
+    def packed(self, value: Any, what: str) -> Any:
+        """What a rule gave for the result or its tangent."""
+        leaves = zip(self.structure.leaves_of(value, what), self.structure.paths(what), self.moves, strict=True)
+        given = [(leaf, path) for leaf, path, moves in leaves if moves]
+        return self.packing.pack([conforming(*pair, slot) for pair, slot in zip(given, self.slots, strict=True)])
+
+
+def _in_form(slot: Slot, value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value if isinstance(value, Scalar) == slot.is_scalar else slot.tensor(value._cell())
+    return np.asarray(value)[()] if slot.is_scalar else np.asarray(value)
+
+
+def conforming(leaf: Any, what: str, slot: Slot) -> Any:
+    """A derivative that a rule gave, which must have the type of its value. None is zero."""
+    shape, dtype = slot.type
+    if leaf is None:
+        return np.zeros(shape, dtype)
+    if not (is_array(leaf) or type(leaf) is int):
+        raise TypeError(message(f"{what} should be {slot}, but is a {type(leaf).__name__}."))
+    found = Slot.of(leaf)
+    if found.type.shape != shape:
+        raise ValueError(
+            message(
+                f"{what} has shape {found.type.shape}, but the value that it belongs to has shape {shape}.",
+                "If the function broadcasts an argument, sum its cotangent over the axes that were added.",
+            )
+        )
+    if found.type.dtype != dtype and not (
+        (found.is_weak or slot.is_weak) and np.can_cast(found.type.dtype, dtype, "same_kind")
+    ):
+        raise TypeError(
+            message(
+                f"{what} has dtype {found.type.dtype}, but the value that it belongs to has dtype {dtype}.",
+                "Convert it with .astype.",
+            )
+        )
+    return leaf.astype(dtype) if isinstance(leaf, Tensor) else np.asarray(leaf, dtype)

@@ -1,0 +1,116 @@
+"""Turns derivatives that are Python functions into the rules of ops, by tracing them or by calling them back."""
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from numtape.array.convert import cell_of, compute, new_result
+from numtape.autodiff import RESULT, residual_slots
+from numtape.errors import message, unsupported
+from numtape.ir import Array, Node, Type
+from numtape.ops.custom import Callback, Mode, Rule, Ruled
+from numtape.tape.cell import Cell
+from numtape.tape.scopes import setting
+from numtape.transforms.control.slots import Slot
+from numtape.transforms.custom.packing import Packing
+from numtape.transforms.differentiate import jvp, vjp
+from numtape.transforms.recording import Recording, seed
+from numtape.transforms.subgraph import Subgraph
+
+#: `derivative(mode, moving, operands, seeds)` does on arrays or Tensors what the graph of a `Rule` does on nodes.
+Derivative: TypeAlias = Callable[[Mode, Sequence[bool], Sequence[Any], Sequence[Any]], list[Any]]
+
+
+def trace_derivative(
+    name: str, derivative: Derivative, result: Type, types: Sequence[Type], closure: Sequence[Cell] = ()
+) -> Callable[[Mode, Sequence[bool]], Subgraph]:
+    """Each graph takes the result, the operands and the seeds, and then what it has captured."""
+
+    def traced(mode: Mode, moving: Sequence[bool]) -> Subgraph:
+        def function(_: Cell, *cells: Cell) -> list[Cell]:
+            values = list(map(new_result, cells))
+            return list(map(cell_of, derivative(mode, moving, values[: len(types)], values[len(types) :])))
+
+        seeds = compress(types, moving) if mode == "forward" else [result]
+        return Subgraph(name, function, [result, *types, *seeds], closure)
+
+    return traced
+
+
+def called_back(derivative: Derivative, result: Type, written: Mode) -> Derivative:
+    """The same derivative as one op, which calls it on plain arrays.
+
+    The derivatives of that op are such ops again. They run the same code, on a tape of its own.
+    """
+
+    def as_op(mode: Mode, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
+        types, count = [Slot.of(x).type for x in (*operands, *seeds)], len(operands)
+        packing = Packing([result] if mode == "forward" else list(compress(types, moving)))
+
+        def packed(*values: Any) -> Any:
+            return packing.pack(derivative(mode, moving, values[:count], values[count:]))
+
+        def on_plain_arrays(*arrays: Array) -> Array:
+            with setting("staging", None), setting("transforms", 0):
+                return np.array(packed(*[np.array(x)[()] for x in arrays]), packing.type.dtype)
+
+        further = trace_derivative(
+            "a rule", called_back(_automatic(packed), packing.type, written), packing.type, types
+        )
+        rule: Rule = lambda mode, moving: further(mode, moving).graph  # noqa: E731
+        return packing.unpack(compute(Callback(rule, written, on_plain_arrays, packing.type), *operands, *seeds))
+
+    return as_op
+
+
+def _automatic(function: Callable[..., Any]) -> Derivative:
+    def derivative(mode: Mode, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
+        def of_moving(*values: Any) -> Any:
+            given = iter(values)
+            return function(*[next(given) if moves else x for x, moves in zip(operands, moving, strict=True)])
+
+        primals = list(compress(operands, moving))
+        return (
+            [jvp(of_moving, primals, list(seeds))[1]]
+            if mode == "forward"
+            else list(vjp(of_moving, *primals)[1](*seeds))
+        )
+
+    return derivative
+
+
+def transposed(name: str, linear: Callable[..., list[Any]], types: Sequence[Type], seeds: Sequence[Any]) -> list[Any]:
+    """The transpose of a linear function of arrays of these types, applied to the seeds."""
+    # Any point would do. At zero, an iteration that stops at a small residual would not start.
+    points = [np.cos(np.arange(type.size)).reshape(type.shape).astype(type.dtype)[()] for type in types]
+    recording = Recording(name, linear, points, {}, range(len(points)))
+    tape = recording.tape(recording.outputs)
+    _check_linear(name, tape.nodes, tape.inputs)
+    adjoints = tape.pull_back([seed(*pair, "a seed") for pair in zip(seeds, recording.outputs, strict=True)])
+    return list(recording.gradients(adjoints).values())
+
+
+def _check_linear(name: str, nodes: Sequence[Node], inputs: Sequence[Node]) -> None:
+    """An op is linear in what its derivative does not read. A loop may carry other values too, and is trusted."""
+    linear = dict.fromkeys(inputs)
+    for node in nodes:
+        flags = [operand in linear for operand in node.inputs]
+        if not any(flags) or node.op.region is not None:
+            continue
+        linear[node] = None
+        slots = () if isinstance(node.op, Ruled) else residual_slots(node.op, [x.type for x in node.inputs], flags)
+        if any(slot == RESULT or flags[slot] for slot in slots):
+            raise TypeError(
+                message(
+                    f"{name} is not linear in the derivatives that it is given: it applies {node.op.name} to them. "
+                    "So the other mode cannot be derived from it.",
+                    "Use only jvp with such a custom_jvp, and only grad and vjp with such a custom_vjp.",
+                    node.site,
+                )
+            )
+
+
+def closed_over(name: str) -> Exception:
+    return unsupported(f"a derivative by a value that {name} closes over", "Pass that value as an argument.")

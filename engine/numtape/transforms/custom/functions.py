@@ -1,0 +1,128 @@
+"""The two decorators, with JAX's interface."""
+
+import functools
+import inspect
+import operator
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from numtape.errors import Error, message
+from numtape.transforms.custom.applying import apply_custom
+from numtape.transforms.custom.call import Arguments
+from numtape.transforms.custom.rules import ForwardRules, ReverseRules, Rules
+from numtape.transforms.differentiate import check_callable
+from numtape.transforms.structure import flatten
+from numtape.transforms.subgraph import call_user
+
+
+class _CustomFunction:
+    def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        check_callable(f)
+        functools.update_wrapper(self, f, updated=())
+        self._function = f
+        self._name: str = getattr(f, "__name__", repr(f))
+        self._nondiff = sorted(map(operator.index, nondiff_argnums))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        args = self._by_position(args, kwargs)
+        if not all(0 <= position < len(args) for position in self._nondiff):
+            what = f"nondiff_argnums is {tuple(self._nondiff)}, but {self._name} has {len(args)} arguments."
+            raise TypeError(message(what))
+        return apply_custom(self._rules(Arguments(args, self._nondiff)))
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature | None:
+        try:
+            return None if isinstance(self._function, np.ufunc) else inspect.signature(self._function)
+        except ValueError:
+            return None
+
+    def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """The rules take every argument by position, those left at their defaults too."""
+        if self._signature is not None:
+            bound = self._signature.bind(*args, **kwargs)
+            kwargs = bound.kwargs
+            bound.apply_defaults()
+            args, kwargs = bound.args, {key: value for key, value in kwargs.items() if key in bound.kwargs}
+        if kwargs:
+            what = f"{self._name} has custom derivatives, so its arguments {list(kwargs)} must have positions."
+            raise TypeError(message(what, "Make them positional, or bind them with functools.partial first."))
+        return args
+
+    def _rules(self, arguments: Arguments) -> Rules:
+        raise NotImplementedError
+
+    def _undefined(self, method: str) -> Error:
+        return Error(message(f"{self._name} has no derivative yet.", f"Call {self._name}.{method} before using it."))
+
+
+class custom_jvp(_CustomFunction):
+    """`f`, with the forward derivative that `defjvp` or `defjvps` gives it. The reverse one is its transpose.
+
+    The arguments at `nondiff_argnums` are constants, and come first in the calls of the rule.
+    """
+
+    _jvp: Callable[..., Any] | None = None
+
+    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+        """`jvp(*nondiff, primals, tangents)` gives `(value, tangent)`, and is linear in the tangents."""
+        check_callable(jvp)
+        self._jvp = lambda nondiff, primals, tangents, still: call_user(jvp, *nondiff, primals, tangents)
+        return jvp
+
+    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
+        """A rule for each argument: `jvp(tangent, value, *primals)` gives its term of the tangent. None is zero."""
+        if self._nondiff:
+            raise TypeError(message("defjvps cannot be used with nondiff_argnums.", "Give None as that rule."))
+
+        def jvp(nondiff: Any, primals: Any, tangents: Any, still: Sequence[bool]) -> tuple[Any, Any]:
+            if len(jvps) != len(primals):
+                raise TypeError(
+                    message(f"defjvps gave {len(jvps)} rules for {len(primals)} arguments of {self._name}.")
+                )
+            value = self(*primals)
+            leaves, structure = flatten(value)
+            totals: list[Any] = [None] * len(leaves)
+            for rule, tangent, is_zero in zip(jvps, tangents, still, strict=True):
+                if rule is not None and not is_zero:
+                    term = call_user(rule, tangent, value, *primals)
+                    totals = list(map(_sum, totals, structure.leaves_of(term, f"a tangent of {self._name}")))
+            return value, structure.build(totals)
+
+        self._jvp = jvp
+
+    def _rules(self, arguments: Arguments) -> Rules:
+        if self._jvp is None:
+            raise self._undefined("defjvp")
+        return ForwardRules(self._name, self._function, arguments, self._jvp)
+
+
+def _sum(first: Any, second: Any) -> Any:
+    return second if first is None else first if second is None else first + second
+
+
+class custom_vjp(_CustomFunction):
+    """`f`, with the reverse derivative that `defvjp` gives it. If that is linear, the forward one is its transpose.
+
+    The arguments at `nondiff_argnums` are constants, and come first in the calls of `bwd`.
+    Outside `jit`, `vmap` and traced loops, a first derivative calls the rules on plain arrays.
+    """
+
+    _pair: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """`fwd(*args)` gives `(value, residuals)`, and `bwd(*nondiff, residuals, cotangent)` a tuple of cotangents."""
+        check_callable(fwd)
+        check_callable(bwd)
+        self._pair = fwd, bwd
+
+    def _rules(self, arguments: Arguments) -> Rules:
+        if self._pair is None:
+            raise self._undefined("defvjp")
+        return ReverseRules(self._name, self._function, arguments, *self._pair)

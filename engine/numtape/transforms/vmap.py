@@ -1,0 +1,157 @@
+"""`vmap`: traces a function on one lane of its arguments, and runs the batched graph on all of them."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numtape.array.convert import as_tensor, cell_of, new_result
+from numtape.array.tensor import Tensor
+from numtape.autodiff.batching import Lanes, Value
+from numtape.errors import message
+from numtape.ir import Node, Type
+from numtape.ops.linear import Transpose
+from numtape.tape.cell import Cell
+from numtape.tape.record import duplicate
+from numtape.transforms.boundary import as_argument, handed_back, is_array, standing_for
+from numtape.transforms.differentiate import check_callable
+from numtape.transforms.structure import Structure, flatten
+from numtape.transforms.subgraph import Subgraph, call_user
+
+
+def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """`f`, applied to each slice of its arguments along an axis, with the results stacked.
+
+    `in_axes` is an int, or a tuple with an entry for each positional argument: an int, None for an
+    argument that all the slices share, or a container of these. Keyword arguments are mapped along
+    axis 0. `out_axes` says likewise where the new axis goes in each result.
+
+    `f` is traced, as by `jit`, and may write into its arguments, which are copies.
+    """
+    check_callable(f)
+    for name, axes in (("in_axes", in_axes), ("out_axes", out_axes)):
+        for axis in flatten(axes)[0]:
+            if not (axis is None or isinstance(axis, int | np.integer)) or isinstance(axis, bool):
+                raise TypeError(message(f"{name} may hold only ints and None, not {axis!r}."))
+
+    @functools.wraps(f, updated=())
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        return _Call(f, args, kwargs, in_axes, out_axes).run()
+
+    return mapped
+
+
+class _Leaf(NamedTuple):
+    value: Any
+    axis: int | None
+    #: How the user would spell it.
+    path: str
+
+
+def _leaves(value: Any, root: str, axes: Any, name: str) -> list[_Leaf]:
+    leaves, structure = flatten(value)
+    try:
+        spread = _spread(axes, structure)
+    except TypeError:
+        raise ValueError(
+            message(
+                f"{name} has the structure {flatten(axes)[1]}, which does not fit that of {root}, {structure}.",
+                "Give one int, or a container with an entry for each item. An entry may stand for all that is inside.",
+            )
+        ) from None
+    return list(map(_Leaf, leaves, spread, structure.paths(root)))
+
+
+def _spread(axes: Any, structure: Structure) -> list[Any]:
+    """The axis of each leaf. One entry of `axes` may stand for a whole container."""
+    if axes is None or isinstance(axes, int | np.integer):
+        return [axes] * len(structure.paths(""))
+    if structure.kind is None:
+        raise TypeError
+    entries = structure._replace(children=(Structure(),) * len(structure.children)).leaves_of(axes, "the axes")
+    return [axis for entry, child in zip(entries, structure.children, strict=True) for axis in _spread(entry, child)]
+
+
+def _normalized(leaf: _Leaf, rank: int, name: str) -> int:
+    assert leaf.axis is not None
+    if not -rank <= leaf.axis < rank:
+        what = f"{name} gives axis {leaf.axis} for {leaf.path}, which has {rank} dimensions."
+        remedy = "Give None for what is not mapped, and pass arrays instead of lists of numbers." * (rank == 0)
+        raise np.exceptions.AxisError(message(what, remedy))
+    return operator.index(leaf.axis) % rank
+
+
+class _Call:
+    def __init__(self, f: Callable[..., Any], args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> None:
+        self._f, self._out_axes = f, out_axes
+        self._structure = flatten((args, kwargs))[1]
+        self._arguments = _leaves(args, "args", in_axes, "in_axes") + _leaves(kwargs, "kwargs", 0, "in_axes")
+        self._mapped = [leaf for leaf in self._arguments if _is_mapped(leaf)]
+
+    def run(self) -> Any:
+        cells = [_lanes_first(leaf) for leaf in self._mapped]
+        size = self._size(cells)
+        traced = Subgraph("vmap", self._one_lane, [Type(cell.type.shape[1:], cell.type.dtype) for cell in cells])
+        found = iter(traced.batched(size, self._placed)(cells))
+        as_tensors = any(isinstance(leaf.value, Tensor) for leaf in self._arguments)
+
+        def result(cell: Cell) -> Any:
+            return handed_back(cell, is_scalar=not cell.type.shape, as_tensor=as_tensors)
+
+        return self._returned.build([result(next(found)) if _is_stacked(x) else x.value for x in self._results])
+
+    def _size(self, cells: list[Cell]) -> int:
+        if not cells:
+            raise ValueError(message("vmap has no array to map over.", "Give an axis for one argument in in_axes."))
+        sizes = [cell.type.shape[0] for cell in cells]
+        if any(size != sizes[0] for size in sizes):
+            found = ", ".join(f"{n} along axis {x.axis} of {x.path}" for n, x in zip(sizes, self._mapped, strict=True))
+            raise ValueError(
+                message(f"the mapped axes differ in length: {found}.", "Give None in in_axes for what is not mapped.")
+            )
+        return sizes[0]
+
+    def _one_lane(self, *cells: Cell) -> list[Cell]:
+        slices = map(new_result, cells)
+        args, kwargs = self._structure.build([next(slices) if _is_mapped(x) else _shared(x) for x in self._arguments])
+        result = call_user(self._f, *args, **kwargs)
+        self._returned = flatten(result)[1]
+        self._results = _leaves(result, "the result", self._out_axes, "out_axes")
+        return [cell_of(leaf.value) for leaf in self._results if _is_stacked(leaf)]
+
+    def _placed(self, lanes: Lanes, values: list[Value]) -> Iterator[Node]:
+        for leaf, value in zip(filter(_is_stacked, self._results), values, strict=True):
+            if leaf.axis is not None:
+                axes = list(range(1, len(value.shape) + 1))
+                axes.insert(_normalized(leaf, len(axes) + 1, "out_axes"), 0)
+                yield lanes.each(value) if axes[0] == 0 else Transpose(tuple(axes))(lanes.each(value))
+            elif value.is_batched:
+                raise ValueError(message(f"out_axes gives None for {leaf.path}, which depends on a mapped argument."))
+            else:
+                yield value.node
+
+
+def _is_mapped(leaf: _Leaf) -> bool:
+    return leaf.axis is not None and leaf.value is not None
+
+
+def _is_stacked(leaf: _Leaf) -> bool:
+    """Whether the graph computes this leaf of the result. None and strings pass as they are."""
+    is_constant = leaf.value is None or isinstance(leaf.value, str)
+    return not (is_constant or (leaf.axis is None and isinstance(leaf.value, int | float)))
+
+
+def _lanes_first(leaf: _Leaf) -> Cell:
+    axis = _normalized(leaf, np.ndim(leaf.value) if is_array(leaf.value) else 0, "in_axes")
+    tensor: Any = as_tensor(leaf.value)
+    return cell_of(np.moveaxis(tensor, axis, 0) if axis else tensor)
+
+
+def _shared(leaf: _Leaf) -> Any:
+    """A copy that a traced index can read. That of a plain array keeps its data, so Python may still branch on it."""
+    if not isinstance(leaf.value, Tensor | np.ndarray):
+        return leaf.value
+    original = as_argument(leaf.value)
+    return standing_for(original, duplicate(original._cell()))
