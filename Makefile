@@ -16,7 +16,7 @@ demo: .venv/.has-examples ## Train a digit classifier and save digits.png
 test: .venv/.has-dev ## Run the tests
 	$(BIN)/python -m pytest $(ARGS)
 
-test-slow: .venv/.has-dev ## Run the slow tests, which install numtape into new environments and need Graphviz
+test-slow: .venv/.has-dev ## Run the slow tests, some of which install numtape into new environments and need Graphviz
 	$(BIN)/python -m pytest tests/slow $(ARGS)
 
 lint: .venv/.has-dev ## Check style, formatting, types and the direction of imports

@@ -35,7 +35,6 @@ FORMS = {
     "reversed": lambda a: a[::-1, ::-1].copy()[::-1, ::-1],
     "unaligned": unaligned,
     "memory-mapped": None,
-    "data frame": pd.DataFrame,
 }
 
 
@@ -112,9 +111,34 @@ def test_series(wrap, dtype):
     assert wrap(nt.grad(lambda scale, data: np.sum(data / scale)))(2.0, series) == -1.75
 
 
-def test_pandas_attributes_are_explained():
-    with pytest.raises(AttributeError, match="pandas argument"):
-        nt.grad(lambda x: x.values.sum())(pd.Series([1.0]))
+SERIES = pd.Series([1.0, 2.0, 7.0])
+PANDAS_PROGRAMS = {
+    "residuals": lambda x, y: (y - x).std() + np.exp(x * y)[1:].copy().var() + (x + y).std(ddof=0),
+    "functions": lambda x, y: np.std(y * x) + np.var(y) + (x * y).values.std() + x.std(),
+    "positions": lambda x, y: y.iloc[-1] * y[0] * y.to_numpy(float) @ x + y.iloc[:2].var() + sum(y),
+}
+
+
+@modes
+@pytest.mark.parametrize("program", PANDAS_PROGRAMS)
+def test_methods_keep_the_defaults_of_pandas(wrap, program):
+    f = PANDAS_PROGRAMS[program]
+    value, _ = wrap(nt.value_and_grad(f))(DATA[0], SERIES)
+    assert value == pytest.approx(f(DATA[0], SERIES), rel=1e-14)
+
+
+def test_labels_are_refused():
+    with pytest.raises(AttributeError, match=r"pandas Series.*\.loc"):
+        nt.grad(lambda x: x.loc[0])(SERIES)
+
+
+def test_a_data_frame_works_only_where_it_means_what_an_array_does():
+    frame = pd.DataFrame(DATA, columns=["a", "b", "c"])
+    gradient = nt.grad(lambda x, data: np.sum(np.dot(data, x)) + np.sum(data["a"] * x[0]))
+    assert gradient(np.ones(3), frame).tolist() == [4, 2, -0.5]
+    for refused in (lambda: nt.jit(np.sum)(frame), lambda: nt.vjp(lambda x: frame * x, 1.0)):
+        with pytest.raises(nt.UnsupportedError, match="DataFrame"):
+            refused()
 
 
 @modes

@@ -1,7 +1,7 @@
 """`Tensor`, and the NumPy and SciPy functions that reach it through NumPy's own dispatch."""
 
 # These fill the dispatch tables.
-from numtape.array import backward, complex, flat, functions, indexing, pickling, ragged, ufuncs  # noqa: F401
+from numtape.array import backward, complex, flat, from_pandas, functions, indexing, pickling, ragged, ufuncs  # noqa: F401
 from numtape.array.tensor import Tensor
 
 __all__ = ["Tensor"]

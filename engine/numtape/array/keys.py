@@ -1,5 +1,6 @@
 """Reads an index expression as NumPy does, into a selection of the storage."""
 
+import math
 import operator
 from typing import Any, NamedTuple
 
@@ -123,9 +124,9 @@ def _with_arrays(rest: Layout, picks: list[Pick], arrays: list[_Advanced], place
         rest.strides[:place] + (0,) * len(block) + rest.strides[place:],
         rest.offset,
     )
-    order = [*range(place, place + len(block)), *(k if k < place else k + len(block) for k in rest.order)]
-    if not rest.shape:  # NumPy then lays the result out as the indices are
-        order = elementwise_order([array.positions for array in arrays], block) or order
+    # Where the indices pick single elements, NumPy lays the result out as they are.
+    theirs = elementwise_order([array.positions for array in arrays], block) if math.prod(rest.shape) == 1 else None
+    order = [place + k for k in theirs or range(len(block))] + [k if k < place else k + len(block) for k in rest.order]
     return Key(Selection(layout, tuple(picks)), is_view=False, is_element=layout.shape == (), order=order)
 
 

@@ -14,8 +14,6 @@ from numtape.array.dispatch import FUNCTIONS
 from numtape.array.flags import Flags
 from numtape.errors import UnsupportedError, message, unsupported
 
-_OF_PANDAS = ("values", "to_numpy", "iloc", "loc", "index", "columns")
-
 
 def _method(function: Any) -> Callable[..., Any]:
     def method(self: Methods, *args: Any, **kwargs: Any) -> Any:
@@ -128,8 +126,7 @@ class Methods(TensorBase):
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(np.ndarray, name):
             raise _MissingAttribute(message(f"numtape does not support ndarray.{name} on a Tensor."))
-        hint = ". A pandas argument arrives as its plain values." if name in _OF_PANDAS else ""
-        raise AttributeError(f"'Tensor' object has no attribute {name!r}{hint}")
+        raise AttributeError(f"'Tensor' object has no attribute {name!r}")
 
 
 class _MissingAttribute(UnsupportedError, AttributeError):

@@ -15,7 +15,8 @@ def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]
     def method(self: Operators, *others: Any) -> Any:
         if others and (isinstance(others[0], RaggedBase) or getattr(others[0], "__array_ufunc__", True) is None):
             return NotImplemented
-        return FUNCTIONS["operator"](ufunc, *others, self) if reflected else FUNCTIONS["operator"](ufunc, self, *others)
+        operands = (*others, self) if reflected else (self, *others)
+        return FUNCTIONS["marked"](FUNCTIONS["operator"](ufunc, *operands), *operands)
 
     return method
 

@@ -85,7 +85,8 @@ class Tensor(Operators, Methods, Conversions):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if context.staging is not None and any(isinstance(x, RaggedBase) for x in (*inputs, *options.get("out", ()))):
             return NotImplemented
-        return FUNCTIONS["ufunc"](ufunc, method, inputs, options)
+        result = FUNCTIONS["ufunc"](ufunc, method, inputs, options)
+        return result if "out" in options else FUNCTIONS["marked"](result, *inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return dispatch.call(function, args, kwargs)

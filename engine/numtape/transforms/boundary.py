@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor, new_array
+from numtape.array.from_pandas import marked
 from numtape.array.tensor import Scalar, Tensor
 from numtape.tape.cell import Cell
 from numtape.tape.layout import c_layout, layout_like, share_memory
@@ -28,7 +29,7 @@ def standing_for(original: Tensor, cell: Cell) -> Tensor:
     layout = original._layout
     if layout is not c_layout(layout.shape):
         cell.layout = layout_like(layout.shape, layout.strides, 1)
-    array = new_array(cell)
+    array: Tensor = marked(new_array(cell), original)
     array._weak = original._weak
     return array
 
@@ -68,5 +69,5 @@ def _share_elements(first: Any, second: Any) -> bool:
 
 def as_argument(leaf: Any) -> Tensor:
     """Like `as_tensor`, but a 0-d array stays an array, which the function may write."""
-    tensor = as_tensor(leaf)
+    tensor: Tensor = marked(as_tensor(leaf), leaf)
     return Tensor(tensor._storage) if isinstance(leaf, np.ndarray) and leaf.ndim == 0 else tensor
