@@ -27,9 +27,8 @@ differentiated or traced, any other function, and any option that is not support
 
 {ufuncs}
 
-A ufunc takes `dtype` and `casting`, and if it has one result, `out` and `where`. An elementwise one has
-`.outer`. `add` and `subtract` have `.at`. `add`, `multiply`, `maximum`, `minimum`, `logical_and` and
-`logical_or` have `.reduce`.
+A ufunc takes `dtype`, `casting`, `out` and `where`. An elementwise one has the
+[methods](reductions.md#methods-of-ufuncs) `.outer`, `.reduce`, `.accumulate`, `.reduceat` and `.at`.
 
 `tan`, `sinh`, `cosh`, `cbrt`, the inverse functions and float remainders compile to calls of the C
 library, one element at a time. The rest [vectorize](accuracy.md). A constant exponent that is a whole
@@ -66,7 +65,6 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | `linalg.norm` | The matrix orders 2, -2 and `"nuc"` raise. |
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
 | `einsum` | It multiplies in pairs, in the best order for up to five operands and then greedily. `order` raises. |
-| `prod` | It multiplies neighbours in a tree, so other partial products overflow than in NumPy. |
 | `average` | Traced weights that sum to zero give infinity or NaN, not `ZeroDivisionError`. |
 | `repeat`, `tile`, `split`, `pad` | What decides the result's shape cannot be traced. |
 | `delete`, `insert` | One position may be traced, but not an array of them. |
@@ -74,15 +72,15 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | `pad` | A function as `mode` raises, and `"empty"` pads with zeros. |
 | `cross` | Vectors with two components raise. |
 | `apply_along_axis` | It is a Python loop, which `jit` unrolls. For many rows, use `vmap`. |
-| `argmax`, `argmin` | Outside `jit` they give plain NumPy integers. |
-| `where` | With one argument, the condition cannot be traced. |
+| `bincount`, `nonzero`, `unique` | [Under `jit`](reductions.md#under-jit), data cannot decide a fixed shape. |
+| `histogram` | The name of a rule as `bins` raises. |
 
 ## Derivatives at kinks
 
 | Function | Derivative |
 |---|---|
 | `absolute`, `copysign`, `hypot`, `arctan2`, `std`, `linalg.norm` | 0 at 0 |
-| `maximum`, `minimum`, `fmax`, `fmin`, `clip`, `max`, `min` | shared equally among ties |
+| `maximum`, `minimum`, `fmax`, `fmin`, `clip`, `max`, `min`, `sort`, `median` | shared equally among ties |
 | `power` | 0 in the base where the exponent is 0, and in the exponent where the result is 0 and at `0**0` |
 | `xlogy`, `xlog1py` | 0 in `y` where `x` is 0 |
 | rounding, `sign`, `floor_divide`, casts to integers | 0 everywhere |
@@ -93,8 +91,12 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 FAMILIES = {
     "Elementwise": ["elementwise"],
     "Reductions": ["reductions"],
+    "Skipping NaN": ["missing"],
+    "Comparisons": ["comparisons"],
     "Cumulative": ["cumulative"],
-    "Statistics": ["statistics"],
+    "Statistics": ["statistics", "quantiles", "covariance", "histograms"],
+    "Sorting and searching": ["sorting", "searching"],
+    "Sampled values": ["signals", "interpolation"],
     "Views": ["views"],
     "Joining and splitting": ["joining", "splitting"],
     "Rearranging": ["rearranging", "padding"],

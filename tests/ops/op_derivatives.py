@@ -27,7 +27,7 @@ def has_derivative(record, sample):
     f, point = differentiable_form(record, sample)
     try:
         results = f(*point)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, IndexError):
         return False
     return bool(point and results) and all(np.isfinite(result).all() for result in results)
 

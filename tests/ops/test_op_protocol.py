@@ -89,11 +89,13 @@ def test_keywords_and_methods(use, mode):
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: np.add.accumulate(x),
-        lambda x: np.logaddexp.reduce(x),
+        lambda x: np.subtract.reduce(x, initial=0, where=x > 0),
+        lambda x: np.bincount(x.astype(int)),
+        lambda x: np.histogram(x, "auto"),
+        lambda x: np.partition(x, np.argmax(x)),
+        lambda x: np.quantile(x, 0.5, method="inverted_cdf", weights=x),
         lambda x: np.add(x, x, order="F"),
-        lambda x: np.modf(x, out=(x.copy(), x.copy())),
-        lambda x: np.nextafter(x, x),
+        lambda x: np.gcd(x.astype(int), 2),
         lambda x: np.repeat(x, np.argmax(x)),
         lambda x: np.tile(x, np.argmax(x)),
         lambda x: np.split(x, [np.argmax(x)]),

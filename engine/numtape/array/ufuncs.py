@@ -1,4 +1,4 @@
-"""Ufuncs on Tensors: NumPy's choice of loop, its keyword arguments, and the ufunc methods."""
+"""Ufuncs on Tensors: NumPy's choice of loop, and its keyword arguments."""
 
 import functools
 from collections.abc import Callable
@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.assign import apart_from, assign, check_cast, deliver
+from numtape.array import ufunc_methods
+from numtape.array.assign import apart_from, assign, deliver
 from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_result, supported
-from numtape.array.dispatch import COMPLEX, FUNCTIONS, call, implements, name_of, with_numpy
+from numtape.array.dispatch import COMPLEX, FUNCTIONS, implements, name_of, with_numpy
 from numtape.array.escape import plain
-from numtape.array.functions.common import as_array
-from numtape.array.indexing import add_at
+from numtape.array.functions.common import as_array, as_dtype
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import DType
@@ -23,13 +23,10 @@ from numtape.tape.record import apply
 from numtape.tape.scopes import context
 from numtape_kernels.scalar import FLOAT32
 
-_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: np.sum,
-    np.multiply: np.prod,
-    np.maximum: np.max,
-    np.minimum: np.min,
-    np.logical_and: np.all,
-    np.logical_or: np.any,
+_METHODS: dict[str, Callable[..., Any]] = {
+    "reduce": ufunc_methods.reduce,
+    "accumulate": ufunc_methods.accumulate,
+    "reduceat": ufunc_methods.reduceat,
 }
 
 #: NumPy computes these powers of an array by other ufuncs, whose special cases differ from `pow`'s.
@@ -54,7 +51,8 @@ def _loop(ufunc: np.ufunc, kinds: tuple[DType | type, ...], dtype: DType | None,
         kinds = tuple(map(np.dtype, kinds)) if dtype is None else kinds
     signature = (*[None] * ufunc.nin, *[dtype] * ufunc.nout)
     found = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=signature, casting=casting)
-    supported(found[-1])
+    for result in found[ufunc.nin :]:
+        supported(result)
     # Some tests of small integers, such as `signbit`, go through float16 without returning it.
     return tuple(FLOAT32 if dtype == np.float16 else supported(dtype) for dtype in found[: ufunc.nin])
 
@@ -68,16 +66,9 @@ def elementwise(ufunc: np.ufunc, inputs: Any, dtype: DType | None = None, castin
     if op in COMPARISONS and dtypes[0].kind in "iu" and (alike := _comparable(inputs, dtypes)):
         return elementwise(ufunc, alike)
     if op is None:
-        return FUNCTIONS[ufunc](*[_cast(x, to) for x, to in zip(inputs, dtypes, strict=True)])
+        return FUNCTIONS[ufunc](*[as_dtype(x, to) for x, to in zip(inputs, dtypes, strict=True)])
     result = apply(op, *map(cell_of, inputs, dtypes))
     return new_result(result, elementwise_order(inputs, result.type.shape))
-
-
-def _cast(value: Any, dtype: DType) -> Tensor:
-    if isinstance(value, Tensor) and not value._weak:
-        cast: Tensor = value.astype(dtype, copy=False)
-        return cast
-    return new_result(cell_of(value, dtype))
 
 
 def _comparable(inputs: list[Any], dtypes: tuple[DType, ...]) -> list[Any] | None:
@@ -116,26 +107,20 @@ def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], option
     if holds_complex(inputs) or (options and holds_complex(options.values())):
         return COMPLEX["ufunc"](ufunc, method, inputs, options)
     known = ufunc in UFUNCS or ufunc in FUNCTIONS
-    keywords = {"dtype", "casting", "out", "where"} if ufunc.nout == 1 else {"dtype", "casting"}
-    if method == "__call__" and known and options.keys() <= keywords:
+    if method == "__call__" and known and options.keys() <= {"dtype", "casting", "out", "where"}:
         return _call(ufunc, inputs, **options)
     if method == "outer" and known and ufunc.signature is None:
         left, right = map(as_array, inputs)
         return dispatch_ufunc(ufunc, "__call__", (left.reshape(left.shape + (1,) * right.ndim), right), options)
-    if method == "reduce" and ufunc in _REDUCTIONS:
-        options = {
-            "axis": 0,
-            **{key: value for key, value in options.items() if key == "axis" or value is not None},
-        }
-        return call(_REDUCTIONS[ufunc], inputs, {**options, "out": options.get("out", (None,))[0]})
-    if method == "at" and ufunc in (np.add, np.subtract) and isinstance(inputs[0], Tensor):
-        target, key, value = inputs
-        check_cast(value, target.dtype, "same_kind")
-        value = _cast(value, target.dtype)
-        return add_at(target, key, value if ufunc is np.add else -value)
+    if method in _METHODS and known:
+        given = {key: value for key, value in options.items() if key != "out" and value is not np._NoValue}
+        result = _METHODS[method](ufunc, *inputs, **given)
+        return deliver(result, options["out"][0]) if "out" in options else result
     name = name_of(ufunc) + ("" if method == "__call__" else f".{method}")
     if method == "at" and isinstance(inputs[0], Tensor):
-        raise unsupported(f"{name} on a Tensor", "Use np.add.at, or an assignment.")
+        if not known:
+            raise unsupported(f"{name} on a Tensor", "Use an assignment.")
+        return ufunc_methods.at(ufunc, *inputs)
     if method == "at" and isinstance(inputs[-1], Tensor):
         plain(inputs[-1], "A write into a plain NumPy array", "implicit")
     return with_numpy(
@@ -159,7 +144,7 @@ def _is_increment(ufunc: np.ufunc, inputs: tuple[Any, ...], target: Any, casting
 def _call(
     ufunc: np.ufunc,
     inputs: tuple[Any, ...],
-    out: tuple[Any, ...] = (None,),
+    out: tuple[Any, ...] = (None, None),
     where: Any = True,
     dtype: Any = None,
     casting: str = "same_kind",
@@ -167,10 +152,12 @@ def _call(
     target = out[0]
     if where is True and dtype is None and _is_increment(ufunc, inputs, target, casting):
         # Saying so spares the gradient from clearing the elements, only to add to them again.
-        term = _cast(inputs[1], target.dtype)
+        term = as_dtype(inputs[1], target.dtype)
         assign(target, None, term if ufunc is np.add else -term, AddAt)
         return target
-    operands = inputs if target is None else apart_from(target, inputs)
+    operands: Any = inputs
+    for written in out:
+        operands = operands if written is None else apart_from(written, operands)
     if where is not True:
         where = as_tensor(where)
         if where.dtype.kind != "b":
@@ -179,6 +166,10 @@ def _call(
         # Elements that are not selected must raise no error or warning.
         operands = [x if as_tensor(x)._weak else np.where(where, x, as_tensor(x).dtype.type(1)) for x in operands]
     result = elementwise(ufunc, operands, None if dtype is None else supported(dtype), casting)
-    if target is not None:
-        return deliver(result, target, casting, stretches=ufunc.signature is None, where=where)
-    return result if where is True else np.where(where, result, result.dtype.type(0))
+
+    def place(result: Any, target: Any) -> Any:
+        if target is not None:
+            return deliver(result, target, casting, stretches=ufunc.signature is None, where=where)
+        return result if where is True else np.where(where, result, result.dtype.type(0))
+
+    return place(result, target) if ufunc.nout == 1 else tuple(map(place, result, out))

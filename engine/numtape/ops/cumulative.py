@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from numtape.ir import INPUT, Array, Builder, Graph, Node, Shape, Type, constant
+from numtape.ir import INPUT, Array, Builder, Graph, Node, Type, constant
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, Elementwise, chain_both, where
-from numtape.ops.indexing import Arange, Concatenate, Read, Update
+from numtape.ops.indexing import Arange, Read, Update
+from numtape.ops.last_axis import picks, shifted
 from numtape.ops.linear import Linear, broadcast, full, zeros
 from numtape.ops.logic import isnan
 from numtape.ops.loop import Blank, Loop, counter_input
 from numtape.ops.primitive import Expandable
-from numtape.ops.window import Window
 from numtape_kernels.scalar import INT64
 
 
@@ -48,7 +48,7 @@ class Sequential(Expandable):
 @functools.lru_cache(maxsize=256)
 def _loop(op: Sequential, types: tuple[Type, ...]) -> Loop:
     shape, dtype = types[0]
-    column = Window.slab((*shape[:-1], 1))._replace(shifted=(len(shape) - 1,))
+    column = picks((*shape[:-1], 1))
     counter = counter_input(shape[-1])
     carry, results, *operands = (Node(INPUT, (), type) for type in (Type(column.shape, dtype), types[0], *types))
     with Builder() as builder:
@@ -56,16 +56,6 @@ def _loop(op: Sequential, types: tuple[Type, ...]) -> Loop:
         carried, result = op.step(counter.eq(0), carry, *(Read(column)(x, position) for x in operands))
         outputs = [carried, Update(column)(results, result, position)]
     return Loop(Graph([counter, carry, results, *operands], builder.nodes, outputs), carried=2)
-
-
-def _columns(shape: Shape, start: int, count: int) -> Read:
-    return Read(Window.slab((*shape[:-1], count), (*[0] * (len(shape) - 1), start)))
-
-
-def shifted(x: Node, filler: float, *, reverse: bool = False) -> Node:
-    """At each position of a last axis that is not empty, the element before it, or in `reverse` the one after."""
-    edge, rest = full(Type((*x.shape[:-1], 1), x.dtype), filler), _columns(x.shape, int(reverse), x.shape[-1] - 1)(x)
-    return Concatenate(len(x.shape) - 1)(*((rest, edge) if reverse else (edge, rest)))
 
 
 @dataclass(frozen=True)
@@ -179,7 +169,7 @@ class Accumulate(Sequential):
         is_start = is_first | starts[0] if starts else is_first
         if self.combine in _SELECTING:
             # All that have tied since the result last changed share equally.
-            wins, stays = are_tied(x, out), AsType(x.dtype)(are_tied(before, out) & ~is_start)
+            wins, stays = _are_tied(x, out), AsType(x.dtype)(_are_tied(before, out) & ~is_start)
             return Recurrence()(where(wins, tangent, 0), stays) / Recurrence()(AsType(x.dtype)(wins), stays)
         term, link = (
             broadcast(self.combine.jvp(out, (before, x), given) or zeros(x.type), x.shape)
@@ -188,5 +178,5 @@ class Accumulate(Sequential):
         return Recurrence()(where(is_start, tangent, term), where(is_start, 0, link))
 
 
-def are_tied(a: Node, b: Node) -> Node:
+def _are_tied(a: Node, b: Node) -> Node:
     return a.eq(b) | (isnan(a) & isnan(b))

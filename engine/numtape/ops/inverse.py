@@ -5,17 +5,10 @@ The partials factor `1 - x**2`, which would cancel near 1, and leave `1 + x**2` 
 
 import numpy as np
 
-from numtape.ir import Node
 from numtape.ops.arithmetic import sqrt, square
 from numtape.ops.elementwise import ufunc
-from numtape.ops.length import hypot, over_length
+from numtape.ops.length import cosine, hypot, sine, turning
 from numtape.ops.transcendental import c_function
-
-
-def _over_squared_length(x: Node, other: Node) -> Node:
-    length = hypot(x, other)
-    return over_length(over_length(x, length), length)
-
 
 arcsin = ufunc(np.arcsin, c_function("asin"), lambda out, x: 1 / sqrt((1 - x) * (1 + x)))
 arccos = ufunc(np.arccos, c_function("acos"), lambda out, x: -1 / sqrt((1 - x) * (1 + x)))
@@ -23,8 +16,8 @@ arctan = ufunc(np.arctan, c_function("atan"), lambda out, x: square(1 / hypot(1,
 arctan2 = ufunc(
     np.arctan2,
     c_function("atan2"),
-    lambda out, y, x: _over_squared_length(x, y),
-    lambda out, y, x: -_over_squared_length(y, x),
+    lambda out, y, x: turning(cosine, x, y),
+    lambda out, y, x: -turning(sine, x, y),
 )
 
 arcsinh = ufunc(np.arcsinh, c_function("asinh"), lambda out, x: 1 / hypot(1, x))

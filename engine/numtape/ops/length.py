@@ -1,5 +1,6 @@
 """Euclidean lengths. They have slope 0 at 0, and square nothing that could overflow or underflow."""
 
+import functools
 import math
 
 import numpy as np
@@ -49,4 +50,41 @@ def _hypot(x: Expr, y: Expr) -> Expr:
     return select(is_infinite, math.inf, scalar.sqrt(scalar.fma(a, a, b * b)) / scale)
 
 
-hypot = ufunc(np.hypot, _hypot, lambda out, x, y: over_length(x, out), lambda out, x, y: over_length(y, out))
+hypot = ufunc(np.hypot, _hypot, lambda out, x, y: cosine(x, y), lambda out, x, y: sine(x, y))
+
+
+def _direction(x: Expr, y: Expr) -> list[Expr]:
+    """The point scaled to length 1, even if its length overflows. Beside an infinity, a finite part is nothing."""
+    largest = scalar.maximum(abs(x), abs(y))
+    scale = select(largest.eq(math.inf), 0, scalar.maximum(_safe_scale(largest), 0.5))
+    parts = [select(abs(part).eq(math.inf), scalar.copysign(1, part), part * scale) for part in (x, y)]
+    length = _hypot(*parts)
+    return [part / select(length.eq(0), math.inf, length) for part in parts]
+
+
+def _direction_with_numpy(x: Array, y: Array, position: int) -> Array:
+    largest = np.maximum(abs(x), abs(y))
+    scale = np.where(np.isinf(largest), 0, np.maximum(_safe_scale_with_numpy(largest), 0.5))
+    parts = [np.where(np.isinf(part), np.sign(part), np.where(np.isinf(part), 0, part) * scale) for part in (x, y)]
+    length = np.hypot(*parts)
+    return parts[position] / np.where(length == 0, np.inf, length)
+
+
+#: `x / hypot(x, y)` and `y / hypot(x, y)`. At the origin they are zero, with all their derivatives.
+cosine: Elementwise = Elementwise(
+    "cosine",
+    functools.partial(_direction_with_numpy, position=0),
+    lambda x, y: _direction(x, y)[0],
+    [lambda out, x, y: sine(x, y) * turning(sine, x, y), lambda out, x, y: -sine(x, y) * turning(cosine, x, y)],
+)
+sine: Elementwise = Elementwise(
+    "sine",
+    functools.partial(_direction_with_numpy, position=1),
+    lambda x, y: _direction(x, y)[1],
+    [lambda out, x, y: -cosine(x, y) * turning(sine, x, y), lambda out, x, y: cosine(x, y) * turning(cosine, x, y)],
+)
+
+
+def turning(part: Elementwise, x: Node, y: Node) -> Node:
+    """With `cosine`, how fast the angle of the point grows with `y`. With `sine`, how fast it falls with `x`."""
+    return over_length(part(x, y), hypot(x, y))

@@ -1,11 +1,12 @@
 """One record for each ufunc and function, grouped by family. The `test_op_*` suites run them all."""
 
-from op_records import arrangements, factorizations, fourier, products, reductions, running, shapes, ufuncs
+from op_records import arrangements, factorizations, fourier, numerical, products, reductions, running, shapes, ufuncs
 
 RECORDS = [
     *ufuncs.RECORDS,
     *reductions.RECORDS,
     *running.RECORDS,
+    *numerical.RECORDS,
     *products.RECORDS,
     *factorizations.RECORDS,
     *fourier.RECORDS,

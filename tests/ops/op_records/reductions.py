@@ -23,25 +23,20 @@ def reduction(function, *more, **details):
 
 AXES = [call(A(3, 5, 2), (2, 0)), call(A(3, 2), ()), call(A(3, 2), (0, 0)), call(A(3, 2), keepdims=True)]
 DTYPES = [call(A(3, 4), 0, np.float64), call(A(3, 4, dtype=np.int32), dtype=np.int8)]
-MASKED = [call(A(3), where=np.array([True, False, True]))]
-SEEDED = [call(A(3), initial=1)]
+MASKED = call(A(2, 3), 1, where=np.array([True, False, True]))
+SEEDED = call(A(2, 3), 0, initial=1, where=np.array([True, False, True]))
 
 RECORDS = [
-    reduction(np.sum, *AXES, *DTYPES, ulps=SUMMED, unsupported=MASKED + SEEDED),
-    reduction(
-        np.prod, *AXES, *DTYPES, ulps=SUMMED, large=call(A(7, 8200, within=(0.5, 1.5)), 0), unsupported=MASKED + SEEDED
-    ),
-    reduction(np.mean, *AXES, *DTYPES, ulps=SUMMED, unsupported=MASKED),
+    reduction(np.sum, *AXES, *DTYPES, SEEDED, ulps=SUMMED),
+    reduction(np.prod, *AXES, *DTYPES, SEEDED, ulps=SUMMED, large=call(A(7, 8200, within=(0.5, 1.5)), 0)),
+    reduction(np.mean, *AXES, *DTYPES, MASKED, ulps=SUMMED),
     *[
-        reduction(function, *AXES, DTYPES[0], call(A(4, 3), 0, ddof=1), ulps=SUMMED, unsupported=MASKED)
+        reduction(function, *AXES, DTYPES[0], call(A(4, 3), 0, ddof=1), MASKED, ulps=SUMMED)
         for function in (np.var, np.std)
     ],
-    *[
-        reduction(function, *AXES, unsupported=SEEDED, signed_zeros=False)
-        for function in (np.max, np.amax, np.min, np.amin)
-    ],
+    *[reduction(function, *AXES, SEEDED, signed_zeros=False) for function in (np.max, np.amax, np.min, np.amin)],
     reduction(np.ptp, *AXES, signed_zeros=False),
-    *[reduction(function, *AXES, unsupported=MASKED) for function in (np.any, np.all)],
+    *[reduction(function, *AXES, MASKED) for function in (np.any, np.all)],
     *[reduction(function, call(A(3, 2), keepdims=True), call(A(3, 2), (0, 1))) for function in (np.argmax, np.argmin)],
     Record(
         np.average,

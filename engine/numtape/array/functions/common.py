@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from numtape.array.convert import as_tensor
+from numtape.array.convert import as_tensor, cell_of, new_result
 from numtape.array.dispatch import with_numpy
 from numtape.array.tensor import Tensor
+from numtape.ir import DType
 
 #: The default of an argument for which None is a value.
 MISSING: Any = object()
@@ -19,6 +20,14 @@ def as_array(value: Any) -> Tensor:
 def with_ndim(a: Tensor, ndim: int) -> Any:
     """A view with axes of length 1 in front, so that it has at least `ndim`."""
     return a[(*[None] * (ndim - a.ndim), ...)]
+
+
+def as_dtype(value: Any, dtype: DType) -> Tensor:
+    """As `np.asarray` with a dtype."""
+    if isinstance(value, Tensor) and not value._weak:
+        cast: Tensor = value.astype(dtype, copy=False)
+        return cast
+    return new_result(cell_of(value, dtype))
 
 
 def known(value: Any, what: str) -> Any:

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import implements
 from numtape.array.functions.lanes import along_lanes
+from numtape.array.functions.missing import without_nan
 from numtape.array.functions.reductions import accumulator
 from numtape.errors import message
 from numtape.ir import Op
@@ -59,8 +60,3 @@ def nancumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
 @implements(np.nancumprod)
 def nancumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
     return cumprod(without_nan(a, 1), axis, dtype)
-
-
-def without_nan(a: Any, filler: float) -> Any:
-    a = as_tensor(a)
-    return np.where(np.isnan(a), filler, a) if a.dtype.kind == "f" else a

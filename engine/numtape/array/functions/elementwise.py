@@ -1,5 +1,6 @@
 """Elementwise functions that are not primitives. A ufunc's operands arrive cast to the dtypes of its loop."""
 
+import functools
 import math
 import operator
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_array, result_type
-from numtape.array.dispatch import implements, with_numpy
-from numtape.array.functions.common import MISSING, as_array
+from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_array, new_result, result_type
+from numtape.array.dispatch import implements
+from numtape.array.functions.common import MISSING, as_array, as_dtype
+from numtape.array.keys import is_traced
 from numtape.array.tensor import Tensor
 from numtape.errors import message, unsupported
-from numtape.ops import elementwise
+from numtape.ops import elementwise, floats
 from numtape.tape.record import apply
 from numtape_kernels.scalar import BOOL
 
@@ -20,7 +22,7 @@ from numtape_kernels.scalar import BOOL
 @implements(np.where)
 def where(condition: Any, x: Any = MISSING, y: Any = MISSING, /) -> Any:
     if x is MISSING:
-        return with_numpy(np.nonzero, "numpy.where with one argument", (condition,), {})
+        return np.nonzero(as_tensor(condition))
     if y is MISSING:
         raise ValueError(message("either both or neither of x and y should be given"))
     dtype = result_type(as_tensor(x), as_tensor(y))
@@ -55,6 +57,67 @@ implements(np.logical_not)(lambda x: ~x.astype(bool, copy=False))
 
 implements(np.real)(lambda val: val)
 implements(np.imag)(lambda val: np.zeros_like(val) if val.ndim else np.zeros_like(val)[()])
+
+
+def _mapped(op: elementwise.Elementwise, x: Tensor, *others: Tensor) -> Tensor:
+    result = apply(op, *[cell_of(operand, x.dtype) for operand in (x, *others)])
+    return new_result(result, elementwise_order((x, *others), result.type.shape))
+
+
+@implements(np.ldexp)
+def ldexp(x: Tensor, n: Tensor) -> Tensor:
+    return _mapped(floats.ldexp, x, n)
+
+
+@implements(np.frexp)
+def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    n = _mapped(floats.exponent, x.detach())
+    return ldexp(x, -n), n.astype(np.int32)
+
+
+#: The series of `sin(y) / y` in `y**2`, highest term first. Up to 1, it is exact to rounding.
+_SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1)]
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    """Near 0 it is a series, since the derivatives of the quotient cancel there."""
+    y = math.pi * as_array(x)
+    is_small = abs(y) < 1
+    near_square, far = np.square(np.where(is_small, y, 0)), np.where(is_small, 1, y)
+    series = functools.reduce(lambda total, term: total * near_square + term, _SINC_SERIES)
+    return np.where(is_small, series, np.sin(far) / far)[()]
+
+
+@implements(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if len(condlist) != len(choicelist):
+        raise ValueError(message("list of cases must be same length as list of conditions"))
+    if len(condlist) == 0:
+        raise ValueError(message("select with an empty condition list is not possible"))
+    result = as_dtype(default, result_type(*map(as_tensor, (*choicelist, default))))
+    for number in reversed(range(len(condlist))):
+        if as_tensor(condlist[number]).dtype != BOOL:
+            raise TypeError(message(f"invalid entry {number} in condlist: should be boolean ndarray"))
+        result = where(condlist[number], choicelist[number], result)
+    return result
+
+
+@implements(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+    x = as_array(x)
+    if np.isscalar(condlist) or (x.ndim != 0 and np.ndim(condlist[0]) == 0):
+        condlist = [condlist]
+    masks = [as_tensor(condition).astype(BOOL, copy=False) for condition in condlist]
+    if len(funclist) == len(masks) + 1:
+        masks.append(~functools.reduce(operator.or_, masks))
+    if len(funclist) != len(masks):
+        raise ValueError(message(f"with {len(masks)} condition(s), {len(masks)} or one more functions are expected"))
+    result = np.zeros_like(x)
+    for mask, piece in zip(masks, funclist, strict=True):
+        if is_traced(mask) or mask.any():
+            result[mask] = piece(x[mask], *args, **kwargs) if callable(piece) else piece
+    return result
 
 
 @implements(np.clip)

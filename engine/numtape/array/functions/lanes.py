@@ -19,7 +19,7 @@ def as_lanes(a: Tensor, axes: Sequence[int]) -> Any:
     return a.transpose([*others, *axes]).reshape(*[a.shape[k] for k in others], math.prod(a.shape[k] for k in axes))
 
 
-def along_lanes(op: Op, a: Tensor, axis: int | None, dtype: DType | None = None) -> Tensor:
+def along_lanes(op: Op, a: Any, axis: int | None, dtype: DType | None = None) -> Any:
     """Apply an op that keeps the shape along one axis, or with None along the flattened array."""
     if axis is None:
         a, axis = a.ravel(), 0

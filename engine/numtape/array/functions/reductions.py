@@ -1,5 +1,6 @@
 """Reductions."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -8,14 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_result, supported
-from numtape.array.dispatch import implements, with_numpy
-from numtape.array.keys import is_traced
+from numtape.array.convert import as_tensor, cell_of, compute, elementwise_order, new_result, supported
+from numtape.array.dispatch import implements
+from numtape.array.functions.common import as_dtype
+from numtape.array.functions.guards import when_traced
+from numtape.array.functions.lanes import as_lanes
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ir import DType, Shape
 from numtape.ops.extrema import Max, Min
 from numtape.ops.linear import Reshape, Sum
+from numtape.ops.prod import Prod
 from numtape.tape.record import apply, duplicate
 from numtape_kernels.scalar import BOOL
 
@@ -49,56 +53,102 @@ def accumulator(a: Tensor, dtype: Any) -> DType:
     return supported(dtype)
 
 
+def as_mask(where: Any, a: Tensor) -> Any:
+    """A reduction's `where`, in the shape of its operand."""
+    mask = as_tensor(where)
+    if mask.dtype != BOOL and isinstance(where, Tensor | np.ndarray):
+        raise TypeError(message(f"where= must be boolean, not {mask.dtype}"))
+    return np.broadcast_to(mask.astype(BOOL, copy=False), a.shape)
+
+
+def masked(a: Tensor, where: Any, filler: Any) -> Any:
+    """`a`, with `filler` for the elements that `where` leaves out."""
+    return a if where is True else np.where(as_mask(where, a), a, a.dtype.type(filler))
+
+
+def as_initial(initial: Any, dtype: DType) -> Tensor:
+    if np.ndim(initial):
+        raise ValueError(message("initial= must be a scalar"))
+    return as_dtype(initial, dtype)
+
+
+def joined(combine: np.ufunc, initial: Any, result: Any) -> Any:
+    return result if initial is None else combine(as_initial(initial, result.dtype), result)
+
+
 @implements(np.sum)
-def sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def sum(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
     a = as_tensor(a)
-    return reduce(Sum, a, axis, keepdims, accumulator(a, dtype))
+    return joined(np.add, initial, reduce(Sum, masked(a, where, 0), axis, keepdims, accumulator(a, dtype)))
 
 
 @implements(np.prod)
-def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    """A tree of products of neighbours. Its derivative divides by nothing, so zeros and underflow do no harm."""
+def prod(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
     a = as_tensor(a)
-    axes, dtype = axes_of(a, axis), accumulator(a, dtype)
-    others = [k for k in range(a.ndim) if k not in axes]
-    shape = _kept_shape(a, axes) if keepdims else tuple([a.shape[k] for k in others])
-    count = math.prod([a.shape[k] for k in axes])
-    factors = a.astype(dtype, copy=False).transpose([*axes, *others]).reshape(count, *shape)
-    if count < 2:
-        result = factors[0, ...].copy() if count else np.ones_like(factors, shape=shape)
-        return result if shape else result[()]
-    left_over = []
-    while len(factors) > 1:
-        if len(factors) % 2:
-            left_over.append(factors[-1])
-        factors = factors[:-1:2] * factors[1::2]
-    return math.prod(reversed(left_over), start=factors[0])
+    axes = axes_of(a, axis)
+    factors = as_lanes(masked(a, where, 1).astype(accumulator(a, dtype), copy=False), axes)
+    if factors.shape[-1] in (2, 3):
+        # These fuse with their neighbours, and each slope is one product, which cannot overflow on its way.
+        result = functools.reduce(operator.mul, np.moveaxis(factors, -1, 0))
+    else:
+        result = compute(Prod(), factors)
+    return joined(np.multiply, initial, with_axes(result, a, axes) if keepdims else result)
 
 
-@implements(np.max, np.amax)
-def max(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-    return reduce(Max, as_tensor(a), axis, keepdims)
+def with_axes(result: Any, a: Tensor, axes: tuple[int, ...]) -> Any:
+    """A reduction of `a`, with the `axes` put back as by `keepdims`."""
+    return result.reshape(_kept_shape(a, axes)).copy() if axes else result
 
 
-@implements(np.min, np.amin)
-def min(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-    return reduce(Min, as_tensor(a), axis, keepdims)
+def extreme_values(dtype: DType) -> tuple[float, float]:
+    """The least and the greatest."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (-math.inf, math.inf) if dtype.kind == "f" else (False, True)
+
+
+def _extremum(kind: type[Max | Min], combine: np.ufunc) -> Callable[..., Any]:
+    def extremum(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Any:
+        a = as_tensor(a)
+        if initial is None:
+            if where is not True:
+                raise ValueError(message(f"{combine.__name__} has no identity, so where= needs initial="))
+            return reduce(kind, a, axis, keepdims)
+        if a.size == 0:
+            return joined(np.add, initial, reduce(Sum, a, axis, keepdims))
+        loser = extreme_values(a.dtype)[kind is Min]
+        return joined(combine, initial, reduce(kind, masked(a, where, loser), axis, keepdims))
+
+    return extremum
+
+
+max = implements(np.max, np.amax)(_extremum(Max, np.maximum))
+min = implements(np.min, np.amin)(_extremum(Min, np.minimum))
 
 
 @implements(np.any)
-def any(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-    return reduce(Sum, as_tensor(a), axis, keepdims, BOOL)
+def any(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
+    return reduce(Sum, masked(as_tensor(a), where, 0), axis, keepdims, BOOL)
 
 
 @implements(np.all)
-def all(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return ~any(np.logical_not(a), axis, keepdims=keepdims)
+def all(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    return ~any(np.logical_not(a), axis, keepdims=keepdims, where=where)
 
 
-def _position(function: Callable[..., Any], extremum: type[Max | Min]) -> Callable[..., Any]:
-    def position(a: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Any:
-        if not is_traced(a):
-            return with_numpy(function, function.__name__, (a, axis), {"keepdims": keepdims})
+@when_traced(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return sum(as_tensor(a) != 0, axis, keepdims=keepdims)
+
+
+def _position(function: Callable[..., Any], extremum: type[Max | Min]) -> None:
+    @when_traced(function)
+    def position(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+        a = as_tensor(a)
         axes = axes_of(a, None if axis is None else operator.index(axis))
         searched = [n if k in axes else 1 for k, n in enumerate(a.shape)]
         if 0 in searched:
@@ -108,8 +158,6 @@ def _position(function: Callable[..., Any], extremum: type[Max | Min]) -> Callab
         count = math.prod(searched)
         return min(np.where(wins, np.arange(count).reshape(searched), count), axes, keepdims=keepdims)
 
-    return position
 
-
-implements(np.argmax)(_position(np.argmax, Max))
-implements(np.argmin)(_position(np.argmin, Min))
+_position(np.argmax, Max)
+_position(np.argmin, Min)

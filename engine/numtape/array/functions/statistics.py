@@ -1,6 +1,7 @@
 """Statistics, made from reductions."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numtape.array.convert import as_tensor, compute, result_type
 from numtape.array.dispatch import implements
 from numtape.array.functions.common import as_array
-from numtape.array.functions.reductions import axes_of
+from numtape.array.functions.missing import not_nan
+from numtape.array.functions.reductions import as_mask, axes_of, masked
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Tensor
 from numtape.errors import message
@@ -17,40 +19,79 @@ from numtape.ops.length import root, safe_scale
 from numtape_kernels.scalar import FLOAT64
 
 
-def _count(a: Tensor, axis: Any) -> int:
-    return math.prod([a.shape[k] for k in axes_of(a, axis)])
+def count(a: Tensor, axis: Any, keepdims: bool = False, where: Any = True) -> Any:
+    """How many elements go into each result. Without a mask it is a Python int."""
+    if where is True:
+        return math.prod([a.shape[k] for k in axes_of(a, axis)])
+    return np.sum(as_mask(where, a), axis, keepdims=keepdims)
+
+
+def divided(total: Any, divisor: Any) -> Any:
+    return (total / divisor).astype(total.dtype, copy=False)
 
 
 @implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
     a = as_tensor(a)
-    total = np.sum(a, axis, float if dtype is None and a.dtype.kind != "f" else dtype, keepdims=keepdims)
-    return (total / _count(a, axis)).astype(total.dtype, copy=False)
+    total = np.sum(
+        masked(a, where, 0), axis, float if dtype is None and a.dtype.kind in "biu" else dtype, keepdims=keepdims
+    )
+    return divided(total, count(a, axis, keepdims, where))
 
 
-@implements(np.var)
-def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    a = as_tensor(a)
-    return _mean_square(a - mean(a, axis, dtype, keepdims=True), axis, dtype, ddof, keepdims)
+def _variance(deviations: Tensor, mean_square: Callable[[Any], Any], axis: Any) -> Any:
+    return mean_square(deviations)
 
 
-def _mean_square(deviations: Tensor, axis: Any, dtype: Any, ddof: float, keepdims: bool) -> Any:
-    total = np.sum(np.square(deviations), axis, dtype, keepdims=keepdims)
-    return (total / float(np.maximum(_count(deviations, axis) - ddof, 0))).astype(total.dtype, copy=False)
-
-
-@implements(np.std)
-def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+def _standard_deviation(deviations: Tensor, mean_square: Callable[[Any], Any], axis: Any) -> Any:
     """Rescaled like a norm. Squares that overflow or underflow would give a slope of 0."""
-    a = as_tensor(a)
-    center = mean(a, axis, dtype, keepdims=True)
-    deviations = a - center
-    if a.size == 0 or a.dtype.kind != "f" or deviations.dtype != center.dtype:
-        variance = _mean_square(deviations, axis, dtype, ddof, keepdims)
-        return compute(root, variance) if variance.dtype.kind == "f" else np.sqrt(variance).astype(variance.dtype)
+    if deviations.size == 0 or deviations.dtype.kind != "f":
+        return _root(mean_square(deviations))
     scale = compute(safe_scale, np.max(abs(deviations.detach()), axis, keepdims=True))
-    scaled = compute(root, _mean_square(deviations * scale, axis, dtype, ddof, keepdims))
-    return scaled / scale.reshape(scaled.shape)
+    scaled = _root(mean_square(deviations * scale))
+    return divided(scaled, scale.reshape(scaled.shape))
+
+
+def _root(x: Any) -> Any:
+    return compute(root, x) if x.dtype.kind == "f" else np.sqrt(x).astype(x.dtype)
+
+
+def _dispersion(measure: Callable[..., Any], *, skips_nan: bool) -> Callable[..., Any]:
+    def dispersion(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        where: Any = True,
+        mean: Any = None,
+        correction: float | None = None,
+    ) -> Any:
+        if correction is not None and ddof != 0:
+            raise ValueError(message("ddof and correction can't be provided simultaneously."))
+        a = as_tensor(a)
+        skips = skips_nan and a.dtype.kind == "f"
+        where = not_nan(a, where) if skips else where
+        freedom = count(a, axis, keepdims, where) - (ddof if correction is None else correction)
+        if skips:
+            freedom = np.where(freedom > 0, freedom, np.nan)
+        else:
+            freedom = np.maximum(freedom, 0) if isinstance(freedom, Tensor) else float(max(freedom, 0))
+
+        def mean_square(deviations: Tensor) -> Any:
+            return divided(np.sum(np.square(deviations), axis, dtype, keepdims=keepdims), freedom)
+
+        center = np.mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean
+        return measure(masked(a - center, where, 0), mean_square, axis)
+
+    return dispersion
+
+
+implements(np.var)(_dispersion(_variance, skips_nan=False))
+implements(np.std)(_dispersion(_standard_deviation, skips_nan=False))
+implements(np.nanvar)(_dispersion(_variance, skips_nan=True))
+implements(np.nanstd)(_dispersion(_standard_deviation, skips_nan=True))
 
 
 @implements(np.ptp)
@@ -63,7 +104,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
     a = as_array(a)
     if weights is None:
         result = mean(a, axis, keepdims=keepdims)
-        total: Any = as_tensor(result.dtype.type(_count(a, axis)))
+        total: Any = as_tensor(result.dtype.type(count(a, axis)))
     else:
         weights = _aligned(as_array(weights), a, axis)
         dtype = result_type(a, weights) if a.dtype.kind == "f" else FLOAT64

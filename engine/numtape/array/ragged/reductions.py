@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import compute
-from numtape.array.functions.reductions import axes_of
+from numtape.array.functions.reductions import axes_of, extreme_values
 from numtape.array.ragged.alignment import padded_of
 from numtape.array.ragged.array import Ragged, assemble, filled, handles, refusal, valid
 from numtape.array.ragged.axes import Span
@@ -44,7 +44,7 @@ def _extremum(a: Ragged, axis: Any, keepdims: bool, *, is_max: bool) -> Any:
     axes = [
         x if k not in gone or isinstance(x, int) else x.requiring(x.length() > 0, text) for k, x in enumerate(a.axes)
     ]
-    padding = _ends(a)[0 if is_max else 1]
+    padding = extreme_values(a.dtype)[0 if is_max else 1]
     result = (np.max if is_max else np.min)(filled(Ragged(a.padded, axes), padding), axis, keepdims=keepdims)
     if a.dtype.kind == "f":
         # An infinite or NaN result ties with the padding. Scaling it returns the padding's shares of the gradient.
@@ -52,13 +52,6 @@ def _extremum(a: Ragged, axis: Any, keepdims: bool, *, is_max: bool) -> Any:
         scale = math.prod(a.padded.shape[k] for k in gone) / np.maximum(counted, 1)
         result = result * np.where(result > padding if is_max else result < padding, 1, scale).astype(a.dtype)
     return _reduced(a, result, axis, keepdims)
-
-
-def _ends(a: Ragged) -> tuple[float, float]:
-    """The least and the greatest value of the dtype."""
-    if a.dtype.kind in "iu":
-        return np.iinfo(a.dtype).min, np.iinfo(a.dtype).max
-    return (-math.inf, math.inf) if a.dtype.kind == "f" else (False, True)
 
 
 @handles(np.max, np.amax)

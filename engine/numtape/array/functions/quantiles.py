@@ -1,0 +1,125 @@
+"""Medians and quantiles, read off the sorted lanes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from numtape.array.convert import as_tensor, result_type
+from numtape.array.dispatch import implements
+from numtape.array.functions.common import as_array
+from numtape.array.functions.guards import checked
+from numtape.array.functions.lanes import as_lanes
+from numtape.array.functions.reductions import axes_of
+from numtape.errors import message
+from numtape_kernels.scalar import FLOAT64
+
+
+class _Ordered:
+    """The lanes of an array, each sorted. Its methods take and give arrays with one last axis for the quantiles."""
+
+    def __init__(self, a: Any, axis: Any, keepdims: bool, skips_nan: bool) -> None:
+        a = as_array(a)
+        axes = axes_of(a, axis)
+        self.values = np.sort(as_lanes(a, axes))
+        self._shape = [1 if k in axes else n for k, n in enumerate(a.shape) if keepdims or k not in axes]
+        self._skips_nan = skips_nan and a.dtype.kind == "f"
+        #: How many of a lane's elements count. NaNs sort last.
+        self.count: Any = self.values.shape[-1]
+        if self._skips_nan:
+            self.count = np.sum(~np.isnan(self.values), -1, keepdims=True)
+
+    def at(self, positions: Any) -> Any:
+        """The elements at whole positions. One that lies outside a lane stands for its nearest end."""
+        positions = np.atleast_1d(np.maximum(np.minimum(positions, self.count - 1), 0)).astype(np.int64)
+        return np.take_along_axis(self.values, positions, -1) if self._skips_nan else self.values[..., positions]
+
+    def result(self, picked: Any, leading: tuple[int, ...] = ()) -> Any:
+        if self.values.dtype.kind == "f" and self.values.size and not self._skips_nan:
+            last = self.values[..., -1:]
+            picked = np.where(np.isnan(last), last, picked)
+        result = np.moveaxis(picked, -1, 0).reshape((*leading, *self._shape))
+        return result.copy() if result.ndim else result[()]
+
+
+def _median(*, skips_nan: bool) -> Callable[..., Any]:
+    def median(a: Any, axis: Any = None, *, overwrite_input: bool = False, keepdims: bool = False) -> Any:
+        ordered = _Ordered(a, axis, keepdims, skips_nan)
+        n, dtype = ordered.count, ordered.values.dtype if ordered.values.dtype.kind == "f" else FLOAT64
+        if ordered.values.shape[-1] == 0:
+            return ordered.result(np.mean(ordered.values, -1, keepdims=True))
+        low, high = (ordered.at(position).astype(dtype, copy=False) for position in ((n - 1) // 2, n // 2))
+        if isinstance(n, int):
+            return ordered.result(low if n % 2 else (low + high) / 2)
+        return ordered.result(np.where(n % 2 == 1, low, (low + high) / 2))
+
+    return median
+
+
+def _plotting_position(alpha: float, beta: float) -> Callable[[Any, Any], Any]:
+    return lambda n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1
+
+
+def _between(low: Any, high: Any) -> Any:
+    return 0.5 * (low + high)
+
+
+#: For each method, where among `n` sorted values the quantile `q` lies. These fall on a value.
+_DISCRETE: dict[str, Callable[[Any, Any], Any]] = {
+    "inverted_cdf": lambda n, q: np.ceil(n * q - 1),
+    "closest_observation": lambda n, q: np.rint(n * q) - 1,
+    "lower": lambda n, q: np.floor((n - 1) * q),
+    "higher": lambda n, q: np.ceil((n - 1) * q),
+    "nearest": lambda n, q: np.rint((n - 1) * q),
+}
+_INTERPOLATING: dict[str, Callable[[Any, Any], Any]] = {
+    "linear": lambda n, q: (n - 1) * q,
+    "midpoint": lambda n, q: _between(np.floor((n - 1) * q), np.ceil((n - 1) * q)),
+    "averaged_inverted_cdf": lambda n, q: _between(np.ceil(n * q - 1), np.floor(n * q - 1) + 1),
+    "interpolated_inverted_cdf": _plotting_position(0, 1),
+    "hazen": _plotting_position(0.5, 0.5),
+    "weibull": _plotting_position(0, 0),
+    "median_unbiased": _plotting_position(1 / 3, 1 / 3),
+    "normal_unbiased": _plotting_position(3 / 8, 3 / 8),
+}
+
+
+def _quantile(whole: int, *, skips_nan: bool) -> Callable[..., Any]:
+    def quantile(
+        a: Any,
+        q: Any,
+        axis: Any = None,
+        *,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+    ) -> Any:
+        if method not in _DISCRETE | _INTERPOLATING:
+            raise ValueError(message(f"{method!r} is not a valid method. Use one of {[*_DISCRETE, *_INTERPOLATING]}."))
+        ordered, q = _Ordered(a, axis, keepdims, skips_nan), as_tensor(q)
+        if skips_nan and ordered.values.size == 0:
+            return np.nanmean(as_tensor(a), axis, keepdims=keepdims)
+        levels = q.ravel() if whole == 1 else q.ravel() / whole
+        levels = checked(levels, (levels >= 0) & (levels <= 1), f"Quantiles must be in the range [0, {whole}]")
+        n = ordered.count if isinstance(ordered.count, int) else ordered.count.astype(result_type(levels, np.int8))
+        position = (_DISCRETE | _INTERPOLATING)[method](n, levels)
+        if method in _DISCRETE or (method == "linear" and levels.dtype.kind != "f"):
+            return ordered.result(ordered.at(position), q.shape)
+        below = np.floor(position)
+        low, high, share = ordered.at(below), ordered.at(below + 1), position - below
+        if q._weak:
+            share = share.astype(result_type(low, 1.0))
+        # Starting from the nearer end makes the result exact at both.
+        return ordered.result(
+            np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share)), q.shape
+        )
+
+    return quantile
+
+
+implements(np.median)(_median(skips_nan=False))
+implements(np.nanmedian)(_median(skips_nan=True))
+implements(np.quantile)(_quantile(1, skips_nan=False))
+implements(np.nanquantile)(_quantile(1, skips_nan=True))
+implements(np.percentile)(_quantile(100, skips_nan=False))
+implements(np.nanpercentile)(_quantile(100, skips_nan=True))

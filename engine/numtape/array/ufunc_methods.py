@@ -1,0 +1,154 @@
+"""`.reduce`, `.accumulate`, `.reduceat` and `.at`. Where no faster function does the job, they are running totals."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from numtape.array.assign import check_cast
+from numtape.array.convert import as_tensor, compute, supported
+from numtape.array.dispatch import name_of
+from numtape.array.functions.common import as_array, as_dtype
+from numtape.array.functions.guards import checked
+from numtape.array.functions.lanes import along_lanes, as_lanes
+from numtape.array.functions.reductions import as_initial, axes_of, masked, with_axes
+from numtape.array.indexing import add_at
+from numtape.array.keys import is_traced, read_item
+from numtape.array.tensor import Tensor
+from numtape.errors import unsupported
+from numtape.ops.cumulative import Accumulate, Cumsum
+from numtape.ops.elementwise import UFUNCS, Elementwise
+from numtape_kernels.scalar import INT64
+
+_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.maximum: np.max,
+    np.minimum: np.min,
+    np.fmax: np.nanmax,
+    np.fmin: np.nanmin,
+}
+
+#: On operands of their result's dtype, these are the same as a primitive.
+_SAME: dict[np.ufunc, np.ufunc] = {
+    np.logical_and: np.minimum,
+    np.logical_or: np.maximum,
+    np.logical_xor: np.bitwise_xor,
+    np.float_power: np.power,
+    np.fabs: np.absolute,
+}
+
+
+def _op(ufunc: np.ufunc, method: str) -> Elementwise:
+    op = UFUNCS.get(_SAME.get(ufunc, ufunc))
+    if op is None:
+        raise unsupported(f"{name_of(ufunc)}.{method}", "Apply the ufunc in a loop.")
+    return op
+
+
+def _as_numpy_would(method: Callable[..., Any], a: Any, *args: Any, **options: Any) -> Any:
+    """`a` in the dtype that NumPy computes in. Trying the call on one element also raises what NumPy would."""
+    a = as_array(a)
+    with np.errstate(all="ignore"):
+        trial = method(np.ones([min(n, 1) for n in a.shape], a.dtype), *args, **options)
+    return a.astype(supported(trial.dtype), copy=False)
+
+
+def reduce(
+    ufunc: np.ufunc,
+    a: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    seeded = {} if initial is None else {"initial": 1}
+    a = _as_numpy_would(ufunc.reduce, a, axis, dtype, where=where is True or np.True_, **seeded)
+    if initial is None and ufunc.identity is not None and ufunc not in _REDUCTIONS:
+        initial = ufunc.reduce(np.empty(0, a.dtype))
+    if (function := _REDUCTIONS.get(_SAME.get(ufunc, ufunc))) is not None:
+        typed = {"dtype": a.dtype} if ufunc in (np.add, np.multiply) else {}
+        return function(a, axis, keepdims=keepdims, initial=initial, where=where, **typed)
+    if where is not True:
+        if ufunc.identity is None:
+            raise unsupported(f"{name_of(ufunc)}.reduce with where=", "Select the elements first.")
+        a = masked(a, where, ufunc.reduce(np.empty(0, a.dtype)))
+    axes = axes_of(a, axis)
+    lanes = as_lanes(a, axes)
+    if initial is not None:
+        lanes = np.concatenate([np.broadcast_to(as_initial(initial, a.dtype), (*lanes.shape[:-1], 1)), lanes], -1)
+    result = np.take(compute(Accumulate(_op(ufunc, "reduce")), lanes), -1, -1)
+    return with_axes(result, a, axes) if keepdims else result
+
+
+def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    a = _as_numpy_would(ufunc.accumulate, a, axis, dtype)
+    (axis,) = axes_of(a, axis)
+    return along_lanes(Cumsum() if ufunc is np.add else Accumulate(_op(ufunc, "accumulate")), a, axis)
+
+
+def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Any:
+    a = _as_numpy_would(ufunc.reduceat, a, np.zeros([0] * np.ndim(indices), int), axis, dtype)
+    axis = normalize_axis_index(axis, a.ndim)
+    lanes, n = np.moveaxis(a, axis, -1), a.shape[axis]
+    starts = as_tensor(indices).astype(INT64, casting="safe" if np.size(indices) else "unsafe")
+    starts = np.where(starts < 0, n, starts)  # so that indexing refuses it too
+    stops = np.maximum(np.append(starts[1:], n), starts + 1)
+    if not is_traced(starts) and np.any(starts[1:] < starts[:-1]):
+        lanes = np.concatenate(
+            [lanes[..., np.arange(i, j)] for i, j in zip(starts.tolist(), stops.tolist(), strict=True)], -1
+        )
+        starts, stops = np.cumsum(stops - starts) - (stops - starts), np.cumsum(stops - starts)
+    starts = checked(starts, starts[1:] >= starts[:-1], "in compiled code, the indices of reduceat must not decrease")
+    is_start = np.zeros_like(starts, bool, shape=lanes.shape[-1])
+    is_start[starts] = True
+    running: Any = compute(Accumulate(_op(ufunc, "reduceat")), lanes, np.broadcast_to(is_start, lanes.shape))
+    return np.take(np.moveaxis(running, -1, axis), stops - 1, axis)
+
+
+def at(ufunc: np.ufunc, target: Tensor, key: Any, *values: Any) -> None:
+    if ufunc not in (np.add, np.subtract) and not _may_repeat(key):
+        target[key] = ufunc(target[key], *values)
+        return
+    for value in values:
+        check_cast(value, target.dtype, "same_kind")
+    operands = [as_dtype(value, target.dtype) for value in values]
+    if ufunc in (np.add, np.subtract):
+        add_at(target, key, operands[0] if ufunc is np.add else -operands[0])
+    else:
+        _in_turn(ufunc, target, key, operands)
+
+
+def _in_turn(ufunc: np.ufunc, target: Tensor, key: Any, operands: list[Tensor]) -> None:
+    old, op = target[key], _op(ufunc, "at")
+    if ufunc(np.ones(0, target.dtype), *[np.ones(0, target.dtype)] * len(operands)).dtype != target.dtype:
+        raise unsupported(f"{name_of(ufunc)}.at on {target.dtype}, which is not its result's dtype", "Cast the array.")
+    # Sorting puts the copies of an element's old value first, and then its operands in their turn.
+    places = _flat_positions(target, key).ravel()
+    order = as_tensor(np.argsort(np.concatenate([places, places]), stable=True))
+    sequence = np.concatenate([old, np.broadcast_to(operands[0], old.shape) if operands else old], None)
+    results = np.empty_like(sequence)
+    results[order] = compute(Accumulate(op if operands else _again(op)), sequence[order], order < old.size)
+    target[key] = results[old.size :].reshape(old.shape)  # of repeated writes, the last counts
+
+
+def _may_repeat(key: Any) -> bool:
+    items = map(read_item, key if isinstance(key, tuple) else (key,))
+    return any(isinstance(item, Tensor) and item.dtype.kind != "b" and item.size > 1 for item in items)
+
+
+def _flat_positions(target: Tensor, key: Any) -> Any:
+    positions: Any = 0
+    for n, coordinate in zip(target.shape, np.indices(target.shape, sparse=True), strict=True):
+        positions = positions * n + np.broadcast_to(as_tensor(coordinate), target.shape)[key]
+    return positions
+
+
+@functools.cache
+def _again(op: Elementwise) -> Elementwise:
+    """An op of one operand, as one that ignores a second."""
+    partials: list[Any] = [lambda out, x, _: lambda t: op.jvp(out, [x], [t]), None]
+    return Elementwise(op.name, lambda x, _: op.evaluate(x), lambda x, _: op.body(x), partials)

@@ -1,0 +1,65 @@
+"""The options of the numerical functions, run eagerly, and what no comparison with NumPy shows."""
+
+import numpy as np
+import pytest
+from numerical_uses import USES, at, check_values, record_of
+from op_derivatives import check_differences
+from op_harness import both_modes
+
+import numtape as nt
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+@pytest.mark.parametrize("use", USES)
+def test_uses(use):
+    check_values(use, "eager")
+    check_values(use, "eager", np.float32)
+    record = record_of(use)
+    check_differences(record, record.samples, order=2)
+
+
+def gradient(f, x, mode):
+    return (nt.jit(nt.grad(f)) if mode == "jit" else nt.grad(f))(np.array(x, float))
+
+
+@both_modes
+def test_a_long_product_that_leaves_the_range_and_returns(mode):
+    x = np.repeat([0.25, 4], 10_000)
+    np.testing.assert_array_equal(gradient(np.prod, x, mode), 1 / x)
+
+
+@both_modes
+def test_the_curvature_of_a_product_with_two_zeros(mode):
+    slope = nt.grad(np.prod)
+    np.testing.assert_array_equal(gradient(lambda x: slope(x)[1], [2, 0, 3, 0], mode), [0, 0, 0, 6])
+
+
+@both_modes
+def test_maximum_at_shares_among_ties(mode):
+    found = gradient(lambda x: at(np.maximum, x[:2], [0, 1, 0], x[2:]).sum(), [4, 0, 4, 1, 4], mode)
+    np.testing.assert_allclose(found, [1 / 3, 0, 1 / 3, 1, 1 / 3])
+
+
+@pytest.mark.parametrize(
+    ("f", "text"),
+    [
+        (lambda i: np.bincount(i, minlength=2), "less than minlength"),
+        (lambda i: np.add.reduceat(i, i), "must not decrease"),
+    ],
+)
+def test_traced_indices_are_checked(f, text):
+    with pytest.raises(ValueError, match=text):
+        nt.jit(f)(np.array([2, 0, 1]))
+
+
+@pytest.mark.parametrize("f", [np.cumsum, np.cumprod, np.prod, np.median, lambda x: np.convolve(x, x)])
+def test_the_graph_does_not_grow_with_the_array(f):
+    small, large = (nt.trace(nt.grad(lambda x: f(x).sum()), np.ones(n)) for n in (10, 10_000))
+    assert len(small.nodes) == len(large.nodes)
+
+
+def test_data_that_nothing_tracks_is_left_to_numpy():
+    labels = nt.tensor([2, 0, 2])
+    assert np.unique(labels, axis=0).tolist() == [0, 2]
+    assert type(np.histogram(labels, "auto")[0]) is np.ndarray
