@@ -126,9 +126,7 @@ def test_a_branch_on_a_traced_value_gives_the_remedy():
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
-@pytest.mark.parametrize(
-    ("call", "name"), [("np.i0(t)", "numpy.i0"), ("np.gcd(t, t)", "gcd"), ("t.ctypes", "ctypes")]
-)
+@pytest.mark.parametrize(("call", "name"), [("np.i0(t)", "numpy.i0"), ("np.gcd(t, t)", "gcd"), ("t.ctypes", "ctypes")])
 def test_an_unknown_function_is_named(transform, call, name, tmp_path):
     with pytest.raises(nt.UnsupportedError, match=rf"{name}.*\n.*users_code.py:5"):
         TRANSFORMS[transform](function_with(call, tmp_path)[0], np.ones(2))
