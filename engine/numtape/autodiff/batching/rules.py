@@ -6,6 +6,7 @@ from dataclasses import replace
 from numtape.autodiff.batching.lanes import Lanes, Value, batched, lane_axis, with_axis
 from numtape.ir import Node, Op
 from numtape.ops.arithmetic import minimum
+from numtape.ops.correlate import Correlate
 from numtape.ops.cumulative import Sequential
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.extrema import Max
@@ -104,7 +105,7 @@ def _shifts(window: Window, lanes: Lanes, shifts: tuple[Value, ...]) -> list[Nod
     return [lanes.zeroed(shift).aligned(window.shape) for shift in shifts]
 
 
-@batched.register(Library | Sequential | Cholesky)
+@batched.register(Library | Sequential | Correlate | Cholesky)
 def _leading_axes(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node:
     return op(*map(lanes.mirrored, operands))
 
