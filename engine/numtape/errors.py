@@ -10,6 +10,7 @@ from types import CodeType
 from typing import Literal, TypeAlias
 
 import numpy as np
+import scipy
 
 #: A place in the user's code: the function and the offset of an instruction in it. Every recorded
 #: op has one, so finding the line is left until somebody asks.
@@ -40,7 +41,7 @@ class Padded(Provenance):
 
 Site: TypeAlias = Place | Provenance
 
-_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__, scipy.__file__))
 
 
 class Error(Exception):
@@ -64,7 +65,7 @@ class AnomalyError(Error, FloatingPointError):
 
 
 def user_site() -> Place:
-    """The innermost running code that belongs to neither numtape nor NumPy."""
+    """The innermost running code that belongs to none of numtape, NumPy and SciPy."""
     frame = sys._getframe(1)
     while frame.f_code.co_filename.startswith(_LIBRARIES) and frame.f_back is not None:
         frame = frame.f_back

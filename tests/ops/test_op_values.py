@@ -82,7 +82,8 @@ def test_special_values_in_kernels(record):
     has_integer_loop = any(types[0] in "lq" for types in record.function.types)
     for dtype in [np.float32, np.float64, *([np.int8, np.int64, np.uint64] if has_integer_loop else [])]:
         operands = np.meshgrid(*[special_values(dtype)] * record.function.nin)
-        check(record, record.samples[0], [operand.ravel() for operand in operands], "jit")
+        trusted = ~record.disputed(*operands) if record.disputed else np.full(operands[0].shape, True)
+        check(record, record.samples[0], [operand[trusted] for operand in operands], "jit")
 
 
 @both_modes

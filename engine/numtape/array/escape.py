@@ -1,6 +1,7 @@
 """The ways out of a Tensor into plain data, and the guards that keep them from cutting a gradient."""
 
 import weakref
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -30,6 +31,13 @@ _INTEGER_REMEDY = (
     "np.where instead of `if`. Pass sizes as Python ints, which are not traced."
 )
 
+#: Each looks at the stack, and gives a remedy if it knows the library that asked for the data.
+ADVISERS: list[Callable[[], str | None]] = []
+
+
+def _advice() -> str | None:
+    return next(filter(None, (advise() for advise in ADVISERS)), None)
+
 
 def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     """The tensor's data, which the caller must not write. Raises if taking it would lose a dependence."""
@@ -43,7 +51,7 @@ def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
         raise escape_error(
             scopes,
             f"{action} needs the data of a {cell.type} value that {context.staging.name} is tracing, which has none.",
-            _REMEDIES.get(cell.type.dtype.kind, _INTEGER_REMEDY),
+            _advice() or _REMEDIES.get(cell.type.dtype.kind, _INTEGER_REMEDY),
         )
     cut = [s for s in scopes if isinstance(s, Differentiation) and (s is not BACKWARD or purpose == "implicit")]
     if cut and purpose != "constant":
@@ -51,7 +59,8 @@ def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
             tuple(cut),
             f"{action} would turn a {cell.type} value that is being differentiated into a plain one, "
             "and silently cut its gradient.",
-            "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, A @ x instead "
+            _advice()
+            or "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, A @ x instead "
             "of A.dot(x), and make arrays to write into with np.zeros_like(x, shape=...). To cut the gradient "
             "on purpose, call nt.stop_gradient(x) or x.detach() first.",
         )

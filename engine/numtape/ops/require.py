@@ -40,5 +40,8 @@ class Require(Pointwise):
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
         return None if tangents[1] is None else self(operands[0], tangents[1])
 
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+        return [None, self(operands[0], cotangent)]
+
     def __str__(self) -> str:
         return f"require[{self.error.__name__}]"

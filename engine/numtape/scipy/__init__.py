@@ -7,6 +7,8 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from numtape.scipy import _advice  # noqa: F401 (it registers itself)
+
 if TYPE_CHECKING:
     from numtape.scipy import sparse, special, stats
 

@@ -54,6 +54,8 @@ def _function(function: FunctionType) -> Callable[..., Any] | None:
 def _method(owner: Any, name: str) -> Callable[..., Any] | None:
     if _is_sparse(owner):
         return functools.partial(ours.sparse.matmul, owner) if name in ("dot", "__matmul__") else None
+    if not _is_from_stats(owner) or (name.startswith("_") and name != "__call__"):
+        return None
     return getattr(_distribution(owner) or _frozen(owner), name, None)
 
 
@@ -70,9 +72,7 @@ def _distribution(theirs: Any) -> Any:
 
 
 def _frozen(theirs: Any) -> Any:
-    if not _is_from_stats(theirs):
-        return None
     if type(theirs).__name__ == "multivariate_normal_frozen":
-        return _distribution(theirs._dist)(theirs.mean, theirs.cov_object)
+        return ours.stats.multivariate_normal(theirs.mean, theirs.cov_object)
     distribution = _distribution(getattr(theirs, "dist", None))
     return None if distribution is None else distribution(*theirs.args, **theirs.kwds)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from numtape.array.convert import as_tensor, result_type
+from numtape.array.convert import as_tensor, holds_tensor
 from numtape.errors import message, unsupported
 
 __all__ = ["matmul"]
@@ -15,6 +15,8 @@ def matmul(a: Any, b: Any) -> Any:
     """`a @ b`, where one side is a sparse matrix or array of any format. The cost is linear in its entries."""
     if sparse.issparse(a) == sparse.issparse(b):
         raise TypeError(message("exactly one side of this product must be sparse", "Write a @ b."))
+    if not holds_tensor([a, b]):
+        return a @ b
     is_on_left = sparse.issparse(a)
     matrix, dense = (a, as_tensor(b)) if is_on_left else (b, as_tensor(a))
     if dense.ndim == 0:
@@ -30,7 +32,7 @@ def matmul(a: Any, b: Any) -> Any:
 def _product(matrix: Any, dense: Any) -> Any:
     entries = matrix.tocoo()
     *rows, columns = entries.coords
-    dtype = result_type(entries.dtype, dense.dtype)
+    dtype = np.result_type(entries.dtype, dense.dtype)
     terms = entries.data.astype(dtype).reshape(-1, *[1] * (dense.ndim - 1)) * dense[columns]
     if not rows:
         return np.sum(terms, axis=0, dtype=dtype)

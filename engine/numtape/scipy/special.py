@@ -1,5 +1,147 @@
 """`scipy.special` for Tensors. Its ufuncs dispatch by themselves, so those are SciPy's own objects."""
 
-from scipy.special import erf, erfc, expit, log_expit, logit, ndtr, xlog1py, xlogy
+from typing import Any
 
-__all__ = ["erf", "erfc", "expit", "log_expit", "logit", "ndtr", "xlog1py", "xlogy"]
+import numpy as np
+from scipy.special import (
+    beta,
+    betaln,
+    digamma,
+    entr,
+    erf,
+    erfc,
+    erfcinv,
+    erfcx,
+    erfinv,
+    expit,
+    gamma,
+    gammaln,
+    gammasgn,
+    i0,
+    i0e,
+    i1,
+    i1e,
+    log_expit,
+    log_ndtr,
+    logit,
+    ndtr,
+    ndtri,
+    psi,
+    rel_entr,
+    xlog1py,
+    xlogy,
+)
+
+from numtape.array.base import RaggedBase
+from numtape.array.functions.common import known
+from numtape.errors import unsupported
+from numtape.ops.elementwise import chain
+from numtape.ops.linear import StopGradient
+from numtape.ops.special.polygamma import polygamma as polygamma_op
+from numtape.scipy._arguments import applied, array_like, floats, quiet, scalar_if_0d
+
+__all__ = [
+    "beta", "betaln", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "expit", "gamma", "gammaln",
+    "gammasgn", "i0", "i0e", "i1", "i1e", "log_expit", "log_ndtr", "log_softmax", "logit", "logsumexp", "ndtr",
+    "ndtri", "polygamma", "psi", "rel_entr", "softmax", "xlog1py", "xlogy",
+]  # fmt: skip
+
+
+def polygamma(n: Any, x: Any) -> Any:
+    """The `n`th derivative of digamma. The orders `n` are whole numbers, and cannot be traced."""
+    orders, x = np.asarray(known(n, "the order of polygamma")), floats(x)
+    if not np.all(np.isfinite(orders) & (orders >= 0) & (orders == np.floor(orders))):
+        raise unsupported("polygamma of an order that is not one of 0, 1, 2 and so on")
+    if orders.ndim == 0:
+        return applied(polygamma_op(int(orders)), x)
+    result = np.zeros(np.broadcast_shapes(orders.shape, x.shape))
+    for order in np.unique(orders):
+        result = np.where(orders == order, applied(polygamma_op(int(order)), x), result)
+    return result
+
+
+@quiet
+def softmax(x: Any, axis: Any = None) -> Any:
+    """`exp(x)`, scaled to sum to 1 along `axis`."""
+    x = _inexact(x)
+    weights = np.exp(x - _constant(np.max(x, axis=axis, keepdims=True)))
+    return weights / np.sum(weights, axis=axis, keepdims=True)
+
+
+@quiet
+def log_softmax(x: Any, axis: Any = None) -> Any:
+    """The logarithm of `softmax`, which stays finite where that underflows."""
+    x = _inexact(x)
+    shifted = x - _shift(np.max(x, axis=axis, keepdims=True))
+    return shifted - _log_of_sum(shifted, axis)
+
+
+@quiet
+def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False) -> Any:
+    """`log(sum(b * exp(a)))` without overflow. With `return_sign`, the logarithm of its magnitude, and its sign."""
+    if b is None:
+        a = _at_least_1d(_inexact(a))
+    else:
+        dtype = _inexact(_stand_in(a) + _stand_in(b)).dtype
+        a, b = np.broadcast_arrays(_at_least_1d(floats(a, dtype)), floats(b, dtype))
+    if not isinstance(a, RaggedBase) and a.size == 0:
+        nothing = np.sum(a, axis=axis, keepdims=True)
+        results = [nothing - np.inf, nothing - 1]  # the sign is SciPy's
+    else:
+        results = _unweighted(a, axis, return_sign) if b is None else _weighted(a, b, axis, return_sign)
+    results = [x if keepdims else scalar_if_0d(np.squeeze(x, axis)) for x in results]
+    return tuple(results) if return_sign else results[0]
+
+
+def _unweighted(a: Any, axis: Any, is_signed: bool) -> list[Any]:
+    largest = np.max(a, axis=axis, keepdims=True)
+    shift = _constant(largest)
+    # An infinite maximum is the result, and has its derivative too, as in `np.logaddexp`.
+    value = np.where(np.isfinite(shift), shift + _log_of_sum(a - shift, axis), largest)
+    return [value, np.where(shift == -np.inf, 0, np.sign(np.abs(shift) + 1))] if is_signed else [value]
+
+
+def _log_of_sum(shifted: Any, axis: Any) -> Any:
+    """Terms of exactly 1 are counted apart from the rest, which would round away beside them."""
+    ones = (shifted == 0).astype(shifted.dtype)
+    rest = np.sum(np.exp(shifted) - ones, axis=axis, keepdims=True)
+    return np.log1p(rest + (np.sum(ones, axis=axis, keepdims=True) - 1))
+
+
+def _weighted(a: Any, b: Any, axis: Any, is_signed: bool) -> list[Any]:
+    shift = _shift(np.max(np.where(b == 0, -np.inf, a), axis=axis, keepdims=True))
+    # A weight of zero cancels even an infinity, and yet has a derivative.
+    terms = applied(chain, b, np.exp(a - shift))
+    # As in `_log_of_sum`, the largest terms are also added up apart from the rest.
+    leading = np.where(a == shift, _constant(b), 0)
+    lead, rest = (np.sum(x, axis=axis, keepdims=True) for x in (leading, terms - leading))
+    total = np.sum(terms, axis=axis, keepdims=True)
+    sign = np.sign(total)
+    flip = sign if is_signed else 1
+    near_one = np.log1p((flip * lead - 1) + flip * rest)
+    return [shift + np.where(np.abs(flip * total - 1) < 0.5, near_one, np.log(flip * total)), sign]
+
+
+def _at_least_1d(a: Any) -> Any:
+    return a if a.ndim else a.reshape(1)
+
+
+def _stand_in(value: Any) -> Any:
+    """What promotion sees of a value."""
+    is_weak = type(value) in (int, float) or getattr(value, "_weak", False)
+    return 0.0 if is_weak else array_like(value).dtype.type(0)
+
+
+def _inexact(value: Any) -> Any:
+    array = array_like(value)
+    return floats(array, array.dtype if array.dtype.kind == "f" else np.float64)
+
+
+def _shift(largest: Any) -> Any:
+    """What to subtract before `exp`. The result does not depend on it, so neither does a derivative."""
+    largest = _constant(largest)
+    return np.where(np.isfinite(largest), largest, 0)
+
+
+def _constant(x: Any) -> Any:
+    return applied(StopGradient(), x)

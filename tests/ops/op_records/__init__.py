@@ -1,6 +1,17 @@
 """One record for each ufunc and function, grouped by family. The `test_op_*` suites run them all."""
 
-from op_records import arrangements, factorizations, fourier, numerical, products, reductions, running, shapes, ufuncs
+from op_records import (
+    arrangements,
+    factorizations,
+    fourier,
+    numerical,
+    products,
+    reductions,
+    running,
+    shapes,
+    special_functions,
+    ufuncs,
+)
 
 RECORDS = [
     *ufuncs.RECORDS,
@@ -11,5 +22,6 @@ RECORDS = [
     *factorizations.RECORDS,
     *fourier.RECORDS,
     *shapes.RECORDS,
+    *special_functions.RECORDS,
     *arrangements.RECORDS,
 ]

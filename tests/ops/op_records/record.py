@@ -86,6 +86,8 @@ class Record:
     refused_kinds: str = ""
     #: Whether the sign of a zero result is specified.
     signed_zeros: bool = True
+    #: Takes arrays of special values, and marks where the reference is itself wrong. A test of its own covers those.
+    disputed: Callable | None = None
     #: For a function that is not judged by its result: takes it, then its arguments, and gives what to judge.
     observe: Callable | None = None
 

@@ -148,3 +148,10 @@ def round(a: Any, decimals: int = 0) -> Any:
     scale = 10.0 ** abs(decimals)
     rounded = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
     return rounded.astype(a.dtype, copy=False)
+
+
+@implements(np.i0)
+def i0(x: Any) -> Any:
+    x = as_array(x)
+    value = special.i0(x if x.dtype.kind == "f" else x.astype(float))
+    return value if value.ndim else value[...].copy()  # NumPy gives an array, not a scalar

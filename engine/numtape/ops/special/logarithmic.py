@@ -1,6 +1,7 @@
-"""SciPy's special functions, and NumPy's that are built on them."""
+"""The logistic function and its inverse, entropies, and sums of exponentials."""
 
 import math
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -9,13 +10,10 @@ from scipy import special
 from numtape.ir import Node
 from numtape.ops.elementwise import Elementwise, chain, ufunc, where
 from numtape.ops.logic import isnan
-from numtape.ops.transcendental import c_function, exp, log, log1p
+from numtape.ops.special.formulas import formula, in_double
+from numtape.ops.transcendental import log, log1p
 from numtape_kernels import scalar
 from numtape_kernels.scalar import Expr, select
-
-erf = ufunc(special.erf, c_function("erf"), lambda out, x: 2 / math.sqrt(math.pi) * exp(-x * x))
-erfc = ufunc(special.erfc, c_function("erfc"), lambda out, x: -2 / math.sqrt(math.pi) * exp(-x * x))
-ndtr = ufunc(special.ndtr, c_function("ndtr"), lambda out, x: 1 / math.sqrt(2 * math.pi) * exp(-0.5 * x * x))
 
 
 def _expit(x: Expr) -> Expr:
@@ -42,6 +40,37 @@ def _times(logarithm: str) -> Callable[[Expr, Expr], Expr]:
 # Where x is zero these are constant in y, even at the logarithm's pole.
 xlogy = ufunc(special.xlogy, _times("log"), lambda out, x, y: log(y), lambda out, x, y: chain(x, 1 / y))
 xlog1py = ufunc(special.xlog1py, _times("log1p"), lambda out, x, y: log1p(y), lambda out, x, y: chain(x, 1 / (1 + y)))
+
+
+def _entr(x: Expr) -> Expr:
+    return select(x < 0, -math.inf, select(x.eq(0), 0, -x * scalar.call("log", x)))
+
+
+entr = ufunc(special.entr, _entr, lambda out, x: -1 - log(x))
+
+
+def _log_ratio(x: Expr, y: Expr) -> Expr:
+    """log(x / y) for positive operands, though the quotient be near 1, or overflow, or underflow."""
+    ratio = x / y
+    is_normal = (ratio > sys.float_info.min) & (ratio < math.inf)
+    apart = scalar.call("log", select(is_normal, ratio, x)) - scalar.call("log", select(is_normal, 1, y))
+    return select((ratio > 0.5) & (ratio < 2), scalar.call("log1p", (x - y) / y), apart)
+
+
+_log_of_ratio = formula("log_ratio", _log_ratio, lambda out, x, y: 1 / x, lambda out, x, y: -1 / y)
+
+
+def _rel_entr(x: Expr, y: Expr) -> Expr:
+    is_outside = ~scalar.isnan(x) & ~scalar.isnan(y) & ((x < 0) | (y <= 0))
+    return select(x.eq(0) & (y >= 0), 0, select(is_outside, math.inf, x * _log_ratio(x, y)))
+
+
+rel_entr = ufunc(
+    special.rel_entr,
+    in_double(_rel_entr),
+    lambda out, x, y: 1 + _log_of_ratio(x, y),
+    lambda out, x, y: chain(-x, 1 / y),
+)
 
 
 def _log_of_sum(x: Expr, y: Expr, exponential: str) -> Expr:

@@ -1,0 +1,83 @@
+"""The gamma function, its logarithm and its sign. A negative argument is reflected."""
+
+import math
+from typing import NamedTuple
+
+from scipy import special
+
+from numtape.ops.elementwise import Elementwise, ufunc
+from numtape.ops.special.coefficients import GAMMA, GAMMALN_P, GAMMALN_Q, STIRLING, STIRLING_FROM
+from numtape.ops.special.formulas import clamp, in_double, is_pole, polynomial, rational, sine_over_pi
+from numtape.ops.special.polygamma import digamma
+from numtape_kernels import scalar
+from numtape_kernels.scalar import Expr, call, fma, select
+
+LOG_ROOT_TAU = math.log(math.tau) / 2
+
+#: Below this, gamma is a product of whole steps, which gives every factorial that a float holds exactly.
+_STEPS_BELOW = 24
+#: Here the gamma function of either sign is far out of range, and its two factors are not.
+_LARGEST = 200
+
+
+def stirling_remainder(x: Expr) -> Expr:
+    """gammaln(x) - (x - 1/2) log(x) + x - log(2 pi) / 2, from `STIRLING_FROM` up."""
+    u = 1 / x
+    return u * polynomial(u * u, STIRLING)
+
+
+def gammaln_of(x: Expr) -> Expr:
+    a = abs(x)
+    t = select(a < 1, a, a - 1)
+    # This is gammaln(1 + a) below 1, and gammaln(a) above. The factors keep the roots exact.
+    near = t * (t - 1) * rational(t, GAMMALN_P, GAMMALN_Q)
+    log_a = call("log", a)
+    far = fma(a - 0.5, log_a - 1, stirling_remainder(a) + (LOG_ROOT_TAU - 0.5))
+    shifted = select(a < STIRLING_FROM, near, far)
+    # Elements that are not reflected get an argument that keeps `log` on its fast path.
+    sine = select(x < 0, abs(sine_over_pi(x - scalar.rint(x))) * select(a < 1, 1, a), 1)
+    value = select(x < 0, -call("log", sine) - shifted, select(a < 1, shifted - log_a, shifted))
+    return select(a.eq(math.inf), x, select(is_pole(x), math.inf, value + 0))  # the sum turns -0.0 into 0.0
+
+
+class _Factors(NamedTuple):
+    """A product that may overflow, though its reciprocal does not."""
+
+    first: Expr
+    second: Expr
+
+
+def _gamma_of_positive(a: Expr) -> _Factors:
+    """gamma(1 + a) below 1, and gamma(a) above."""
+    fraction = a - scalar.floor(a)
+    steps = scalar.const(1, a.dtype)
+    for k in range(1, _STEPS_BELOW - 1):
+        steps = select(a >= k + 1, steps * (a - k), steps)
+    near = steps / fma(fraction, polynomial(fraction, GAMMA), 1)
+
+    large = clamp(a, _STEPS_BELOW, _LARGEST)
+    root = call("pow", large, 0.5 * large - 0.25)
+    far = root * call("exp", -large) * fma(call("expm1", stirling_remainder(large)), *[math.sqrt(math.tau)] * 2)
+    return _Factors(select(a < _STEPS_BELOW, near, far), select(a < _STEPS_BELOW, 1, root))
+
+
+def _is_odd(whole: Expr) -> Expr:
+    return (0.5 * whole).ne(scalar.floor(0.5 * whole))
+
+
+def gamma_of(x: Expr) -> Expr:
+    a, whole = abs(x), scalar.rint(x)
+    first, second = _gamma_of_positive(a)
+    sine = sine_over_pi(x - whole)
+    reflected = select(_is_odd(whole), -1, scalar.const(1, x.dtype)) / (sine * select(a < 1, 1, a) * first) / second
+    return select(x < 0, select(is_pole(x), math.nan, reflected), select(a < 1, first / x, first * second))
+
+
+def gammasgn_of(x: Expr) -> Expr:
+    sign = select((x < 0) & ~_is_odd(scalar.floor(x)), 1, scalar.copysign(1, x))
+    return select(scalar.isnan(x) | (x < 0) & is_pole(x), math.nan, sign)
+
+
+gammaln = ufunc(special.gammaln, in_double(gammaln_of), lambda out, x: digamma(x))
+gamma: Elementwise = ufunc(special.gamma, in_double(gamma_of), lambda out, x: out * digamma(x))
+gammasgn = ufunc(special.gammasgn, gammasgn_of)

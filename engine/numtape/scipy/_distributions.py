@@ -1,0 +1,138 @@
+"""What SciPy's univariate distributions share: parameters, location and scale, support, and freezing."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from numtape.errors import UnsupportedError, message
+from numtape.scipy._arguments import floats, quiet, scalar_if_0d
+
+
+class _MissingMethod(UnsupportedError, AttributeError):
+    """`hasattr` must stay quiet."""
+
+
+class Family:
+    """Calling one fixes its parameters."""
+
+    name: str
+    #: The methods that take a point, and then the parameters.
+    methods: ClassVar[tuple[str, ...]]
+
+    def __getattr__(self, method: str) -> Any:
+        if method.startswith("_"):
+            raise AttributeError(method)
+        what = f"numtape does not support scipy.stats.{self.name}.{method}."
+        raise _MissingMethod(message(what, f"It has {', '.join(self.methods)}."))
+
+    def __repr__(self) -> str:
+        return f"numtape.scipy.stats.{self.name}"
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen:
+    """A distribution whose parameters are fixed. They may be Tensors."""
+
+    dist: Family
+    args: tuple[Any, ...]
+    kwds: dict[str, Any]
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        method = getattr(self.dist, name)
+
+        def frozen_method(*point: Any, **named_point: Any) -> Any:
+            (x,) = (*point, *named_point.values())
+            return method(x, *self.args, **self.kwds)
+
+        return frozen_method
+
+
+def _all_positive(*values: Any) -> Any:
+    return functools.reduce(operator.and_, [value > 0 for value in values], np.True_)
+
+
+class _Univariate(Family):
+    _PLACEMENT: ClassVar[dict[str, int]]
+
+    def __init__(
+        self,
+        name: str,
+        log_density: Callable[..., Any],
+        is_outside: Callable[..., Any] | None = None,
+        is_valid: Callable[..., Any] = _all_positive,
+    ) -> None:
+        """`log_density` and `is_outside` take a standardized point and the shapes, and `is_valid` the shapes.
+
+        By default the support is the whole line, and every shape must be positive.
+        """
+        self.name, self._log_density, self._is_outside, self._is_valid = name, log_density, is_outside, is_valid
+        _, *shapes = inspect.signature(log_density).parameters.values()
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        placement = [inspect.Parameter(key, kind, default=value) for key, value in self._PLACEMENT.items()]
+        self._signature = inspect.Signature([*shapes, *placement])
+
+    def __call__(self, *args: Any, **kwds: Any) -> Frozen:
+        self._parameters(args, kwds)
+        return Frozen(self, args, kwds)
+
+    freeze = __call__
+
+    def _parameters(self, args: tuple[Any, ...], kwds: dict[str, Any]) -> list[Any]:
+        """The shapes, then the location, then any scale."""
+        try:
+            bound = self._signature.bind(*args, **kwds)
+        except TypeError as error:
+            raise TypeError(message(f"{self.name} takes the parameters {self._signature}: {error}")) from None
+        bound.apply_defaults()
+        return [floats(value) for value in bound.args]
+
+    def _standard(self, z: Any, shapes: list[Any], is_valid: Any) -> Any:
+        """The log density before scaling."""
+        value = self._log_density(z, *shapes)
+        if self._is_outside is not None:
+            value = np.where(self._is_outside(z, *shapes) & is_valid, -np.inf, value)
+        return value
+
+
+def nan_unless(is_valid: Any, value: Any) -> Any:
+    """A product, so that the derivative is NaN too. A zero one would look to an optimizer like a minimum."""
+    if isinstance(is_valid, np.bool_) and is_valid:
+        return scalar_if_0d(value)
+    return value * np.where(is_valid, 1.0, np.nan)
+
+
+class Continuous(_Univariate):
+    methods: ClassVar[tuple[str, ...]] = ("logpdf", "pdf")
+    _PLACEMENT: ClassVar = {"loc": 0, "scale": 1}
+
+    @quiet
+    def logpdf(self, x: Any, *args: Any, **kwds: Any) -> Any:
+        *shapes, loc, scale = self._parameters(args, kwds)
+        is_valid = self._is_valid(*shapes) & (scale > 0)
+        return nan_unless(is_valid, self._standard((floats(x) - loc) / scale, shapes, is_valid) - np.log(scale))
+
+    @quiet
+    def pdf(self, x: Any, *args: Any, **kwds: Any) -> Any:
+        return np.exp(self.logpdf(x, *args, **kwds))
+
+
+class Discrete(_Univariate):
+    methods = ("logpmf", "pmf")
+    _PLACEMENT: ClassVar = {"loc": 0}
+
+    @quiet
+    def logpmf(self, k: Any, *args: Any, **kwds: Any) -> Any:
+        *shapes, loc = self._parameters(args, kwds)
+        is_valid = self._is_valid(*shapes)
+        return nan_unless(is_valid, self._standard(floats(k) - loc, shapes, is_valid))
+
+    @quiet
+    def pmf(self, k: Any, *args: Any, **kwds: Any) -> Any:
+        return np.exp(self.logpmf(k, *args, **kwds))
