@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from complex_tools import X, Z, assert_close, listed
-from numpy import fft
+from numpy import fft, linalg
 from numpy.lib.stride_tricks import sliding_window_view
 
 import numtape as nt
@@ -30,6 +30,28 @@ CASES = {
     "windows": lambda z, w, x: (sliding_window_view(z, 2, -1), *np.split(z, 2, -1), *np.unstack(z)),
     "joins": lambda z, w, x: (np.concatenate([z, x], -1), np.stack([x, w], -1), np.vstack([z, w]), np.append(x, 1j)),
     "picks": lambda z, w, x: (np.take(z, [1, 5]), np.roll(z, 1, -1), np.repeat(z, 2), np.tile(z, 2), np.triu(z)),
+    "edits": lambda z, w, x: (
+        np.insert(x.astype(complex), 1, 1j, 0),
+        np.delete(z, 1, 1),
+        np.resize(z, 5),
+        np.diagflat(w[0]),
+    ),
+    "chosen": lambda z, w, x: (
+        np.choose(MASK * 1, [x, w]),
+        z.compress(MASK[0], 1),
+        np.extract(MASK, z),
+        np.block([z, x]),
+    ),
+    "padding": lambda z, w, x: (np.pad(z, 1), np.pad(z, (1, 2), "wrap"), np.pad(z, 1, constant_values=(1j, 2))),
+    "grids": lambda z, w, x: (
+        np.linspace(z[0], 2, 3),
+        *np.meshgrid(z[0], x[1]),
+        np.vander(w[0]),
+        *np.broadcast_arrays(z[0], x),
+    ),
+    "applied": lambda z, w, x: (np.apply_along_axis(np.prod, 1, z), np.apply_over_axes(np.sum, z, 0)),
+    "puts": lambda z, w, x: (y := z.copy(), np.fill_diagonal(y, x[0]), y.put([1, 2], 1j), np.putmask(y, MASK, w))[:1],
+    "vectors": lambda z, w, x: (np.vecdot(z, w), np.cross(z.T, w.T), linalg.multi_dot([z, w.T, x]), linalg.trace(z)),
     "where": lambda z, w, x: (np.where(MASK, z, x), np.where(MASK, x, 1j), np.where(MASK, 0, w), np.diag(z[0])),
     "sums": lambda z, w, x: (z.sum(), z.sum(-1, keepdims=True), z.mean(0), np.trace(z), np.sum(x, 0, complex)),
     "running": lambda z, w, x: (z.cumsum(), np.cumsum(z, -1), z.cumprod(0), z.cumprod(), np.diff(z, prepend=1j)),

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -33,6 +34,27 @@ def test_arrays_as_users_bring_them():
         nt.tensor(np.ma.array(z))
     with pytest.raises(nt.UnsupportedError, match="complex256"):
         nt.tensor(z.astype(np.clongdouble))
+
+
+def test_pickles_and_dlpack():
+    z = nt.tensor(Z(2, 3).T, requires_grad=True)
+    z.grad = Z(3, 2)
+    leaf, scalar = pickle.loads(pickle.dumps([z, z.detach()[0, 0]]))
+    assert_close([leaf, leaf.grad, scalar, np.from_dlpack(z.detach())], [Z(2, 3).T, Z(3, 2), Z(2, 3)[0, 0], Z(2, 3).T])
+    assert leaf.requires_grad and leaf.flags.f_contiguous and np.isscalar(scalar)
+
+
+def test_views_between_real_and_complex():
+    def f(x):
+        z = x.view(complex)
+        z[0] *= 1j
+        return x, (z * z).view(float), z.view().flat[1::2]
+
+    assert_close(nt.jit(f)(X(2, 4)), f(X(2, 4)))
+    nt.check_grads(f, (X(2, 4),))
+    for bad in (X(3), X(4)[::2]):
+        with pytest.raises(ValueError, match="last axis"):
+            nt.jit(lambda x: x.view(complex))(bad)
 
 
 def test_parts_are_views_with_one_version():

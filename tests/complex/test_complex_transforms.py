@@ -106,3 +106,45 @@ def test_a_chain_of_arithmetic_stores_no_pairs():
 
     graph = nt.trace(nt.value_and_grad(loss), X(8), X(8))
     assert [graph.count(name) for name in ("concatenate", "read", "add_at")] == [0, 0, 0]
+
+
+@both_modes
+def test_vmap_counts_axes_as_the_user_does(run):
+    def f(z, c, x):
+        return np.fft.irfft(np.fft.rfft(x) * c) * z, z[0] * c
+
+    z, x = Z(4, 3), X(3, 4)
+    expected = [np.stack(rows, -1) for rows in zip(*[f(z[:, k], 2j, x[k]) for k in range(3)], strict=True)]
+    assert_close(run(nt.vmap(f, in_axes=(-1, None, 0), out_axes=-1))(z, 2j, x), expected)
+    assert_close(run(nt.vmap(nt.grad(abs)))(z[0]), z[0] / abs(z[0]))
+    with pytest.raises(np.exceptions.AxisError):
+        nt.vmap(abs, in_axes=1)(z[0])
+
+
+@both_modes
+def test_jacobian_and_hessian(run):
+    a, x, z = Z(2, 3), X(3), Z(3)
+    by_x, by_s = run(nt.jacobian(lambda x, s: {"y": s * a @ x}, (0, 1)))(x, 2.0)["y"]
+    assert_close([by_x, by_s], [2 * a, a @ x])
+    assert_close(run(nt.jacobian(np.abs))(z), np.diag(z / abs(z)))
+    assert_close(run(nt.jacobian(lambda x: np.exp(x + z)))(np.zeros(3)), np.diag(np.exp(z)))
+    assert_close(run(nt.hessian(lambda x: np.sum(np.abs(np.fft.fft(x)) ** 2)))(x), 6 * np.eye(3))
+    assert_close(run(nt.hvp(lambda z: np.sum(np.abs(a @ z) ** 2)))(z, 1j * z), 2j * a.conj().T @ a @ z)
+    with pytest.raises(nt.UnsupportedError, match="two matrices"):
+        nt.jacobian(np.conj)(z)
+
+
+@both_modes
+def test_custom_rules(run):
+    @nt.custom_vjp
+    def backward(z):
+        return z * z
+
+    @nt.custom_jvp
+    def forward(z):
+        return z * z
+
+    backward.defvjp(lambda z: (z * z, z), lambda z, g: (3 * z.conj() * g,))
+    forward.defjvp(lambda primals, tangents: (primals[0] ** 2, 3 * primals[0] * tangents[0]))
+    for f in (backward, forward):
+        assert_close(run(nt.grad(lambda z, f=f: f(z).real.sum()))(Z(3)), 3 * Z(3).conj())

@@ -7,7 +7,9 @@ from typing import Literal
 import numpy as np
 
 from numtape.array.base import TensorBase
+from numtape.array.complexness import ComplexBase
 from numtape.ir import Array
+from numtape.ops.pairs import complex_view
 from numtape.tape.cell import FOREIGN
 from numtape.tape.scopes import BACKWARD, Differentiation, context, escape_error, open_scopes
 from numtape.tape.staging import leak_error
@@ -41,6 +43,8 @@ def _advice() -> str | None:
 
 def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     """The tensor's data, which the caller must not write. Raises if taking it would lose a dependence."""
+    if isinstance(tensor, ComplexBase):
+        return complex_view(plain(tensor._pairs, action, purpose))
     cell = tensor._cell()
     if context.staging is not None:
         cell = context.staging.current(cell)
@@ -84,6 +88,8 @@ class _Keeper:
 
 def exported(tensor: TensorBase, action: str) -> Array:
     """A read-only view of the tensor's data."""
+    if isinstance(tensor, ComplexBase):
+        return complex_view(exported(tensor._pairs, action))
     storage = tensor._storage
     if storage.data is not None and storage.epoch is not None and storage.epoch is not FOREIGN:
         settle(storage)  # or the first write could move the data away from under the view

@@ -10,9 +10,9 @@ import numpy as np
 
 from numtape.array import dispatch
 from numtape.array.base import TensorBase
-from numtape.array.dispatch import FUNCTIONS
+from numtape.array.dispatch import COMPLEX, FUNCTIONS
 from numtape.array.flags import Flags
-from numtape.errors import UnsupportedError, message, unsupported
+from numtape.errors import UnsupportedError, message
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -73,8 +73,8 @@ class Methods(TensorBase):
 
     def view(self, dtype: Any = None) -> Any:
         if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != self.dtype:
-            raise unsupported("a view with another dtype or class", "To convert the values, use .astype.")
-        return self if self._is_scalar else FUNCTIONS["getitem"](self, ...)
+            return COMPLEX["view"](self, np.dtype(dtype))
+        return self if self._is_scalar else self[...]
 
     @property
     def T(self) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.backward import is_leaf, tensor
+from numtape.array.complexness import ComplexBase
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import implements
 from numtape.array.escape import plain
@@ -18,19 +19,20 @@ _VERSION = 1
 @implements("reduce")
 def reduce(original: Tensor) -> tuple[Any, tuple[int, dict[str, Any]]]:
     """The fields are Python's own types, so that the form does not depend on NumPy's either."""
-    if not is_leaf(original):
+    real = original._pairs if isinstance(original, ComplexBase) else original
+    if not is_leaf(real):
         plain(original, "Pickling", "implicit")
     with no_grad():
         data = plain(original, "Pickling", "implicit")
-    dtype, order, epoch = original.dtype.newbyteorder("<"), "F" if original.flags.fnc else "C", original._storage.epoch
+    dtype, order, epoch = original.dtype.newbyteorder("<"), "F" if original.flags.fnc else "C", real._storage.epoch
     fields = {
         "dtype": dtype.str,
         "shape": original.shape,
         "order": order,
         "data": np.asarray(data, dtype).tobytes(order),  # type: ignore[arg-type]
         "is_scalar": isinstance(original, Scalar),
-        "requires_grad": is_leaf(original),
-        "grad": original._grad,
+        "requires_grad": is_leaf(real),
+        "grad": original.grad,
         "name": epoch.name if epoch else None,
         "device": original.device,
     }

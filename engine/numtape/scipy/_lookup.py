@@ -16,7 +16,7 @@ def equivalent(function: Any) -> Callable[..., Any] | None:
     """numtape's version of a function, a bound method or a distribution of SciPy's, if there is one."""
     if isinstance(function, MethodType):
         return _method(function.__self__, function.__name__)
-    if isinstance(function, FunctionType):
+    if isinstance(function, FunctionType) or type(function).__module__ == "uarray":  # as scipy.fft's are
         return _function(function)
     distribution: Callable[..., Any] | None = _distribution(function)
     return distribution
@@ -41,10 +41,10 @@ def _is_sparse(value: Any) -> bool:
     return sparse is not None and bool(sparse.issparse(value))
 
 
-def _function(function: FunctionType) -> Callable[..., Any] | None:
-    for part in ("special", "linalg"):
+def _function(function: Any) -> Callable[..., Any] | None:
+    for part in ("special", "linalg", "fft"):
         # Looking in `vars` wakes none of the hooks by which SciPy warns of deprecated names.
-        theirs, name = sys.modules.get(f"scipy.{part}"), function.__name__
+        theirs, name = sys.modules.get(f"scipy.{part}"), getattr(function, "__name__", "")
         if theirs is not None and vars(theirs).get(name) is function:
             module = getattr(ours, part)
             return getattr(module, name) if name in module.__all__ else None

@@ -7,7 +7,7 @@ import numpy as np
 from numtape.array.complex.convert import pairs_of
 from numtape.array.complex.tensor import Complex, ComplexScalar
 from numtape.array.complexness import WeakPair
-from numtape.array.convert import holds_tensor
+from numtape.array.convert import array_of, holds_tensor
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.ops.pairs import complex_view, pairs_view
@@ -38,7 +38,7 @@ def leaf_of(value: Any) -> Any:
         return pairs_of(value)
     if type(value) in (complex, float, int):
         return np.array([value.real, value.imag], float).view(WeakPair)
-    data = np.asanyarray(value)
+    data = array_of(value)
     return pairs_view(data if data.dtype.kind == "c" else data + 0j)
 
 

@@ -20,6 +20,7 @@ from numtape.tape.cell import Cell
 from numtape.tape.derivative import Tape
 from numtape.tape.scopes import context
 from numtape.transforms.boundary import is_array
+from numtape.transforms.complex_leaves import from_leaf
 from numtape.transforms.control import scan
 from numtape.transforms.differentiate import check_callable, differentiated_position, grad, positions_in
 from numtape.transforms.recording import Recording, is_differentiable, seed
@@ -41,6 +42,8 @@ def jacobian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callabl
 
     An array of shape `m` and an argument of shape `n` give an array of shape `m + n`, in the argument's dtype.
     Containers nest, with those of the result outside. The mode that needs fewer sweeps is used.
+
+    The results or the arguments may be complex, but not both. By a complex argument, each row is a gradient.
     """
     check_callable(f)
     numbers = positions_in(argnums)
@@ -53,17 +56,25 @@ def jacobian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callabl
         inputs = [leaf for leaves, _ in recording.arguments.values() for leaf in leaves if leaf is not None]
         if not any(map(is_differentiable, outputs)):
             raise TypeError(message("jacobian needs a function that returns floating-point values."))
+        are_pairs = recording.structure.are_pairs()
+        if any(are_pairs) and any(any(structure.are_pairs()) for _, structure in recording.arguments.values()):
+            raise unsupported(
+                "the Jacobian of a complex result by a complex argument, which in general is two matrices",
+                "Differentiate by a real argument: lambda x: f(x + z) at zeros gives a holomorphic f's Jacobian at z.",
+            )
         rows = iter(_blocks(recording.tape(outputs), list(map(_type, outputs)), list(map(_type, inputs))))
 
-        def by_arguments(output: Any) -> Any:
+        def by_arguments(output: Any, is_pairs: bool) -> Any:
             blocks, found = iter(next(rows)), {}
             for position, (leaves, structure) in recording.arguments.items():
                 found[position] = structure.build(
-                    [None if x is None else _block(recording, next(blocks), output, x) for x in leaves]
+                    [None if x is None else _block(recording, next(blocks), output, x, is_pairs) for x in leaves]
                 )
             return tuple(found[p] for p in positions) if isinstance(argnums, Sequence) else found[positions[0]]
 
-        return recording.structure.build([by_arguments(x) if is_array(x) else None for x in recording.outputs])
+        results = zip(recording.outputs, are_pairs, strict=True)
+        build = recording.structure.with_complex_leaves().build
+        return build([by_arguments(x, is_pairs) if is_array(x) else None for x, is_pairs in results])
 
     return derivative
 
@@ -95,11 +106,12 @@ def hvp(f: Callable[..., Any]) -> Callable[..., Any]:
     return product
 
 
-def _block(recording: Recording, matrix: Tensor, output: Any, argument: Any) -> Any:
+def _block(recording: Recording, matrix: Tensor, output: Any, argument: Any, is_pairs: bool) -> Any:
     result, (shape, dtype) = _type(output), _type(argument)
-    dtype = np.result_type(dtype, 1j) if result.dtype.kind == "c" else dtype
-    block = matrix.reshape(result.shape + shape).astype(dtype, order="C")
-    return recording.derivative(block._cell(), matrix if block.shape else argument)
+    block = matrix.reshape(result.shape + shape)
+    block = (np.moveaxis(block, len(result.shape) - 1, -1) if is_pairs else block).astype(dtype, order="C")
+    derivative = recording.derivative(block._cell(), matrix if block.shape else argument)
+    return from_leaf(derivative, ()) if is_pairs else derivative
 
 
 def _type(leaf: Any) -> Type:
@@ -113,11 +125,9 @@ def _written_modes(tape: Tape) -> list[str]:
 
 def _blocks(tape: Tape, outputs: list[Type], inputs: list[Type]) -> list[list[Tensor]]:
     """For each output and each input, the matrix of the derivatives of the one's elements by the other's."""
-    if any(type.dtype.kind == "c" for type in inputs):
-        raise unsupported("the Jacobian by a complex argument", "Pass its real and imaginary parts.")
     modes = _written_modes(tape)
     is_wide = "reverse" in modes or sum(x.size for x in outputs) < max(sum(x.size for x in inputs), 2)
-    if is_wide and not any(type.dtype.kind == "c" for type in outputs):
+    if is_wide:
         try:
             return _matrices(tape.pull_back, outputs, inputs)
         except TraceEscapeError:

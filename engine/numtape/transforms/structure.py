@@ -52,6 +52,17 @@ class Structure(NamedTuple):
             leaf for mine, child in zip(self.children, children, strict=True) for leaf in mine.leaves_of(child, what)
         ]
 
+    def are_pairs(self) -> list[bool]:
+        """Whether each leaf holds the pairs of a complex value, and so has a last axis that the user does not see."""
+        if self.kind is None or self.kind is complex:
+            return [self.kind is complex]
+        return [found for child in self.children for found in child.are_pairs()]
+
+    def with_complex_leaves(self) -> Structure:
+        """The same structure, to be built from complex values instead of their pairs."""
+        children = tuple([child.with_complex_leaves() for child in self.children])
+        return _LEAF if self.kind is complex else self._replace(children=children)
+
     def paths(self, root: str) -> list[str]:
         """How the user would spell each leaf, such as `carry[1]['a']`."""
         if self.kind is None or self.kind is complex:

@@ -48,12 +48,13 @@ class _Leaf(NamedTuple):
     axis: int | None
     #: How the user would spell it.
     path: str
+    is_pairs: bool
 
 
 def _leaves(value: Any, root: str, axes: Any, name: str) -> list[_Leaf]:
     leaves, structure = flatten(value)
     try:
-        spread = _spread(axes, structure)
+        spread = _spread(axes, structure.with_complex_leaves())
     except TypeError:
         raise ValueError(
             message(
@@ -61,7 +62,7 @@ def _leaves(value: Any, root: str, axes: Any, name: str) -> list[_Leaf]:
                 "Give one int, or a container with an entry for each item. An entry may stand for all that is inside.",
             )
         ) from None
-    return list(map(_Leaf, leaves, spread, structure.paths(root)))
+    return list(map(_Leaf, leaves, spread, structure.paths(root), structure.are_pairs()))
 
 
 def _spread(axes: Any, structure: Structure) -> list[Any]:
@@ -76,6 +77,7 @@ def _spread(axes: Any, structure: Structure) -> list[Any]:
 
 def _normalized(leaf: _Leaf, rank: int, name: str) -> int:
     assert leaf.axis is not None
+    rank -= leaf.is_pairs
     if not -rank <= leaf.axis < rank:
         what = f"{name} gives axis {leaf.axis} for {leaf.path}, which has {rank} dimensions."
         remedy = "Give None for what is not mapped, and pass arrays instead of lists of numbers." * (rank == 0)

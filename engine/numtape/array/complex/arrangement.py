@@ -12,15 +12,17 @@ from numtape.array.complex.convert import as_complex, from_parts, handles, part_
 from numtape.array.complex.linear import by_parts
 from numtape.array.complex.tensor import Complex
 from numtape.array.complexness import is_complex
-from numtape.array.convert import as_tensor, cell_of, holds_tensor, memory_order, new_array
-from numtape.array.dispatch import FUNCTIONS, implements
+from numtape.array.convert import array_of, as_tensor, cell_of, holds_tensor, memory_order, new_array
+from numtape.array.dispatch import COMPLEX, FUNCTIONS, implements
 from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import message, unsupported
+from numtape.ir import DType
 from numtape.tape.record import duplicate
 
 
 @handles("tensor")
 def _tensor(data: Any, requires_grad: bool, dtype: Any, device: str | None, name: str | None) -> Tensor:
-    source = as_tensor(data if dtype is None or holds_tensor(data) else np.asanyarray(data, dtype))
+    source = as_tensor(data if dtype is None or holds_tensor(data) else array_of(data, dtype))
     source = source if dtype is None else source.astype(dtype, copy=False)
     if not isinstance(source, Complex):
         return tensor(source, requires_grad, None, device, name)
@@ -46,6 +48,20 @@ def _astype(a: Tensor, dtype: Any, order: str = "K", casting: str = "unsafe", co
 
 handles(np.astype)(lambda x, dtype, /, *, copy=True: _astype(as_tensor(x), dtype, copy=copy))
 handles(np.copy)(lambda a, order="K", subok=False: Complex(as_complex(a).copy(order)._pairs))
+
+
+@handles("view")
+def _view(a: Tensor, dtype: DType) -> Any:
+    """Between complex numbers and twice as many real ones, which is how an optimizer for real vectors gets them."""
+    if a.dtype.char + dtype.char not in ("fF", "Ff", "dD", "Dd") or not dtype.isnative:
+        raise unsupported("a view with another dtype or class", "To convert the values, use .astype.")
+    if not a.ndim or (a.shape[-1] > 1 and a._layout.strides[-1] != 1):
+        raise ValueError(message("To change to a dtype of a different size, the last axis must be contiguous"))
+    if isinstance(a, Complex):
+        return a._pairs.reshape((*a.shape[:-1], 2 * a.shape[-1]), copy=False)
+    if a.shape[-1] % 2:
+        raise ValueError(message(f"the last axis has {a.shape[-1]} elements, which do not make whole complex numbers"))
+    return Complex(a.reshape((*a.shape[:-1], a.shape[-1] // 2, 2), copy=False))
 
 
 @handles(np.full_like)
@@ -100,15 +116,20 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
 
 
 @handles(np.broadcast_arrays)
-def _broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
     arrays = list(map(as_tensor, args))
     shape = np.broadcast_shapes(*[x.shape for x in arrays])
     return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
 
 
-for _query in (np.shape, np.ndim, np.size, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
-    handles(_query)(FUNCTIONS[_query])
+# These read only shapes, or are written with functions that take complex values, in a way that is right for them.
+_AS_THEY_ARE: list[Any] = [
+    *(np.shape, np.ndim, np.size, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from, np.einsum_path),
+    *(np.meshgrid, np.vander, np.apply_along_axis, np.apply_over_axes),
+]
+COMPLEX.update({function: FUNCTIONS[function] for function in _AS_THEY_ARE})
 
+handles(np.can_cast)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
 handles(np.real)(lambda val: as_complex(val).real)
 handles(np.imag)(lambda val: as_complex(val).imag)
 handles(np.iscomplexobj)(lambda x: True)

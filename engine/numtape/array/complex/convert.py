@@ -7,7 +7,7 @@ import numpy as np
 
 from numtape.array.complex.tensor import Complex, ComplexScalar
 from numtape.array.complexness import is_complex
-from numtape.array.convert import as_tensor, cell_of, elementwise_order, holds_tensor, new_array, supported
+from numtape.array.convert import array_of, as_tensor, cell_of, elementwise_order, holds_tensor, new_array, supported
 from numtape.array.dispatch import COMPLEX, F
 from numtape.array.ragged.array import Ragged
 from numtape.array.tensor import Tensor
@@ -61,13 +61,13 @@ def as_complex(value: Any) -> Complex:
     """`value` as a complex Tensor to read from. It shares the memory of a plain complex array."""
     if isinstance(value, Complex):
         return value
-    if not is_complex(value) and (holds_tensor(value) or not np.iscomplexobj(value)):
+    if not (is_complex(value) if holds_tensor(value) else array_of(value).dtype.kind == "c"):
         real = as_tensor(value)
         return from_parts(*parts(real, part_dtype(real.dtype)), is_weak=real._weak)
     if holds_tensor(value):
         stacked: Complex = COMPLEX[np.stack](value)
         return stacked
-    data = np.asanyarray(value)
+    data = array_of(value)
     part_dtype(data.dtype)
     result = from_pairs(as_tensor(pairs_view(data)))
     result._weak = type(value) is complex

@@ -55,23 +55,23 @@ def _multi_dot(arrays: Any) -> Any:
 
 @handles(np.einsum)
 def _einsum(*operands: Any, dtype: Any = None, casting: str = "safe", optimize: Any = True) -> Any:
-    subscripts, *values = operands if isinstance(operands[0], str) else einsum._spelled(operands)
+    subscripts, *values = operands if isinstance(operands[0], str) else einsum.spelled(operands)
     arrays = list(map(as_array, values))
     dtype = result_type(*arrays) if dtype is None else np.dtype(dtype)
     for array in arrays:
         check_cast(array, dtype, casting)
-    inputs, output, _ = einsum._parse(subscripts, tuple([array.shape for array in arrays]))
+    inputs, output, _ = einsum.parse(subscripts, tuple([array.shape for array in arrays]))
     terms = [
-        einsum._Term(letters, x.astype(dtype if isinstance(x, Complex) else part_dtype(dtype), copy=False))
+        einsum.Term(letters, x.astype(dtype if isinstance(x, Complex) else part_dtype(dtype), copy=False))
         for letters, x in zip(inputs, arrays, strict=True)
     ]
-    for group in einsum._path(terms, output, optimize):
+    for group in einsum.path(terms, output, optimize):
         first, *others = [terms.pop(position) for position in sorted(group, reverse=True)][::-1]
         while others:
             second = others.pop(0)
             wanted = output + "".join(term.letters for term in terms + others)
             letters = "".join(x for x in dict.fromkeys(wanted) if x in first.letters + second.letters)
             pairwise = functools.partial(np.einsum, f"{first.letters},{second.letters}->{letters}")
-            first = einsum._Term(letters, product(pairwise, first.array, second.array))
+            first = einsum.Term(letters, product(pairwise, first.array, second.array))
         terms.append(first)
     return by_parts(np.einsum, first=False, operand=1)(f"{terms[0].letters}->{output}", terms[0].array)

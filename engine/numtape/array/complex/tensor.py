@@ -10,7 +10,6 @@ import numpy as np
 from numtape.array.complexness import ComplexBase, NotReal
 from numtape.array.convert import view
 from numtape.array.dispatch import COMPLEX
-from numtape.array.escape import exported, plain
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.ir import Array, DType, Shape
@@ -45,10 +44,11 @@ class Complex(ComplexBase, Tensor):
     def __init__(self, pairs: Tensor) -> None:
         self._pairs = pairs
 
-    # Code for real values starts from these, and so cannot take the pairs for elements.
-    _storage = _selection = _detached = _read_only = cast(Any, property(_refuse))
+    # Code for real values starts from the storage, and so cannot take the pairs for elements.
+    _storage = cast(Any, property(_refuse))
+    _selection, _detached, _read_only, _weak = map(_of_pairs, ("_selection", "_detached", "_read_only", "_weak"))
 
-    requires_grad, version, device, _weak = map(_of_pairs, ("requires_grad", "version", "device", "_weak"))
+    requires_grad, version, device = map(_of_pairs, ("requires_grad", "version", "device"))
     real, imag = map(_part_property, (0, 1))
 
     @property
@@ -104,29 +104,6 @@ class Complex(ComplexBase, Tensor):
 
     def __deepcopy__(self, memo: Any) -> Any:
         return type(self)(copy.deepcopy(self._pairs, memo))
-
-    def __reduce__(self) -> Any:
-        return type(self), (self._pairs,)
-
-    # Plain data
-
-    def numpy(self) -> Array:
-        return complex_view(self._pairs.numpy())
-
-    def item(self, *position: Any) -> Any:
-        return complex_view(plain(self._pairs, ".item()", "explicit")).item(*position)
-
-    def tolist(self) -> Any:
-        return complex_view(plain(self._pairs, ".tolist()", "explicit")).tolist()
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(complex_view(exported(self._pairs, "Conversion to a NumPy array")), dtype, copy=copy)
-
-    def __complex__(self) -> complex:
-        return complex(complex_view(plain(self._pairs, "complex()", "implicit")))
-
-    def __bool__(self) -> bool:
-        return bool(self != 0)
 
     def _shown(self) -> Array | None:
         return None if (data := self._pairs._shown()) is None else complex_view(data)

@@ -25,7 +25,7 @@ _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _MOST_SEARCHED = 5
 
 
-class _Term(NamedTuple):
+class Term(NamedTuple):
     """An array with a letter for each axis."""
 
     letters: str
@@ -34,14 +34,14 @@ class _Term(NamedTuple):
 
 @implements(np.einsum)
 def einsum(*operands: Any, dtype: Any = None, casting: str = "safe", optimize: Any = True) -> Tensor:
-    subscripts, *values = operands if isinstance(operands[0], str) else _spelled(operands)
+    subscripts, *values = operands if isinstance(operands[0], str) else spelled(operands)
     arrays = list(map(as_array, values))
     dtype = result_type(*arrays) if dtype is None else supported(dtype)
     for array in arrays:
         check_cast(array, dtype, casting)
-    inputs, output, extents = _parse(subscripts, tuple([array.shape for array in arrays]))
+    inputs, output, extents = parse(subscripts, tuple([array.shape for array in arrays]))
     terms = [_simplified(x.astype(dtype, copy=False), own, extents) for x, own in zip(arrays, inputs, strict=True)]
-    for group in _path(terms, output, optimize):
+    for group in path(terms, output, optimize):
         first, *others = [terms.pop(position) for position in sorted(group, reverse=True)][::-1]
         while others:
             second = others.pop(0)
@@ -54,7 +54,7 @@ def einsum(*operands: Any, dtype: Any = None, casting: str = "safe", optimize: A
     return result if letters == output else rearrange(_view, result, f"{letters}->{output}")
 
 
-def _spelled(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+def spelled(operands: tuple[Any, ...]) -> tuple[Any, ...]:
     """`a, [0, 1], b, [1], [0]` as `"AB,B->A", a, b`."""
 
     def spell(axes: Any) -> str:
@@ -67,7 +67,7 @@ def _spelled(operands: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, dict[str, int]]:
+def parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, dict[str, int]]:
     """The letters of each operand and of the result, with nothing left implicit, and the extent of each."""
     try:  # NumPy checks the syntax, on operands of one element
         np.einsum(subscripts, *[np.zeros((1,) * len(shape)) for shape in shapes])
@@ -96,16 +96,16 @@ def _view(phantom: Any, subscripts: str) -> Any:
     return np.einsum(subscripts, phantom)
 
 
-def _simplified(array: Tensor, letters: str, extents: dict[str, int]) -> _Term:
+def _simplified(array: Tensor, letters: str, extents: dict[str, int]) -> Term:
     """A view without the axes that broadcast, in which a repeated letter has become a diagonal."""
     if stretched := [axis for axis, letter in enumerate(letters) if array.shape[axis] != extents[letter]]:
         array = array.squeeze(tuple(stretched))
         letters = "".join(letter for axis, letter in enumerate(letters) if axis not in stretched)
     distinct = "".join(dict.fromkeys(letters))
-    return _Term(distinct, array if distinct == letters else rearrange(_view, array, f"{letters}->{distinct}"))
+    return Term(distinct, array if distinct == letters else rearrange(_view, array, f"{letters}->{distinct}"))
 
 
-def _path(terms: list[_Term], output: str, optimize: Any) -> list[tuple[int, ...]]:
+def path(terms: list[Term], output: str, optimize: Any) -> list[tuple[int, ...]]:
     """Which terms to multiply at each step. Their product goes to the end of the list."""
     if len(terms) < 3:
         return [tuple(range(len(terms)))]
@@ -121,8 +121,8 @@ def _best_path(subscripts: str, shapes: tuple[Shape, ...]) -> list[tuple[int, ..
 
 
 def _search(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> list[tuple[int, ...]]:
-    path, _ = np.einsum_path(subscripts, *[np.broadcast_to(0, shape) for shape in shapes], optimize=optimize)
-    steps: list[tuple[int, ...]] = path[1:]
+    found, _ = np.einsum_path(subscripts, *[np.broadcast_to(0, shape) for shape in shapes], optimize=optimize)
+    steps: list[tuple[int, ...]] = found[1:]
     return steps
 
 
@@ -133,14 +133,14 @@ def einsum_path(*operands: Any, optimize: Any = "greedy") -> Any:
     )
 
 
-def _summed(term: _Term, wanted: str) -> _Term:
+def _summed(term: Term, wanted: str) -> Term:
     axes = tuple(axis for axis, letter in enumerate(term.letters) if letter not in wanted)
     if not axes:
         return term
-    return _Term("".join(x for x in term.letters if x in wanted), term.array.sum(axes, term.array.dtype))
+    return Term("".join(x for x in term.letters if x in wanted), term.array.sum(axes, term.array.dtype))
 
 
-def _product(left: _Term, right: _Term, wanted: str) -> _Term:
+def _product(left: Term, right: Term, wanted: str) -> Term:
     left, right = _summed(left, wanted + right.letters), _summed(right, wanted + left.letters)
     letters = "".join(x for x in dict.fromkeys(wanted) if x in left.letters + right.letters)
-    return _Term(letters, compute(Matmul(left.letters, right.letters, letters), left.array, right.array))
+    return Term(letters, compute(Matmul(left.letters, right.letters, letters), left.array, right.array))

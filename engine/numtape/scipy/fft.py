@@ -1,0 +1,70 @@
+"""`scipy.fft` for Tensors. These are `np.fft`'s transforms with SciPy's parameters.
+
+`overwrite_x` and `workers` change no result: the operand is never written, and one thread does the work.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.fft import fftshift, ifftshift
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from numtape.errors import unsupported
+
+__all__ = [
+    *("fft", "fft2", "fftn", "ifft", "ifft2", "ifftn", "rfft", "rfft2", "rfftn", "irfft", "irfft2", "irfftn"),
+    *("hfft", "ihfft", "fftshift", "ifftshift"),
+]
+
+
+def _refuse(plan: Any) -> None:
+    if plan is not None:
+        raise unsupported("a precomputed plan for an FFT", "Leave it out.")
+
+
+def _along_one(transform: Callable[..., Any]) -> Callable[..., Any]:
+    def function(
+        x: Any,
+        n: int | None = None,
+        axis: int = -1,
+        norm: str | None = None,
+        overwrite_x: bool = False,
+        workers: int | None = None,
+        *,
+        plan: None = None,
+    ) -> Any:
+        _refuse(plan)
+        return transform(x, n, axis, norm)
+
+    function.__name__ = function.__qualname__ = transform.__name__
+    return function
+
+
+def _along_several(name: str, transform: Callable[..., Any], default_axes: Any = None) -> Callable[..., Any]:
+    def function(
+        x: Any,
+        s: Any = None,
+        axes: Any = default_axes,
+        norm: str | None = None,
+        overwrite_x: bool = False,
+        workers: int | None = None,
+        *,
+        plan: None = None,
+    ) -> Any:
+        _refuse(plan)
+        s = s if s is None or np.iterable(s) else [s]
+        if axes is None:
+            axes = range(-(np.ndim(x) if s is None else len(s)), 0)
+        return transform(x, s, normalize_axis_tuple(axes, np.ndim(x)), norm)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+fft, ifft, rfft, irfft = map(_along_one, (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft))
+hfft, ihfft = map(_along_one, (np.fft.hfft, np.fft.ihfft))
+fft2, fftn = _along_several("fft2", np.fft.fftn, (-2, -1)), _along_several("fftn", np.fft.fftn)
+ifft2, ifftn = _along_several("ifft2", np.fft.ifftn, (-2, -1)), _along_several("ifftn", np.fft.ifftn)
+rfft2, rfftn = _along_several("rfft2", np.fft.rfftn, (-2, -1)), _along_several("rfftn", np.fft.rfftn)
+irfft2, irfftn = _along_several("irfft2", np.fft.irfftn, (-2, -1)), _along_several("irfftn", np.fft.irfftn)
