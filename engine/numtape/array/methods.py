@@ -10,6 +10,7 @@ import numpy as np
 
 from numtape.array import dispatch
 from numtape.array.base import TensorBase
+from numtape.array.complexness import is_complex
 from numtape.array.dispatch import COMPLEX, FUNCTIONS
 from numtape.array.flags import Flags
 from numtape.errors import UnsupportedError, message
@@ -74,7 +75,7 @@ class Methods(TensorBase):
     def view(self, dtype: Any = None) -> Any:
         if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != self.dtype:
             return COMPLEX["view"](self, np.dtype(dtype))
-        return self if self._is_scalar else self[...]
+        return self if self._is_scalar else (COMPLEX if is_complex(self) else FUNCTIONS)["getitem"](self, ...)
 
     @property
     def T(self) -> Any:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.fft import fftshift, ifftshift
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from numtape.errors import unsupported
@@ -23,7 +22,7 @@ def _refuse(plan: Any) -> None:
         raise unsupported("a precomputed plan for an FFT", "Leave it out.")
 
 
-def _along_one(transform: Callable[..., Any]) -> Callable[..., Any]:
+def _along_one(transform: Any) -> Callable[..., Any]:
     def function(
         x: Any,
         n: int | None = None,
@@ -68,3 +67,4 @@ fft2, fftn = _along_several("fft2", np.fft.fftn, (-2, -1)), _along_several("fftn
 ifft2, ifftn = _along_several("ifft2", np.fft.ifftn, (-2, -1)), _along_several("ifftn", np.fft.ifftn)
 rfft2, rfftn = _along_several("rfft2", np.fft.rfftn, (-2, -1)), _along_several("rfftn", np.fft.rfftn)
 irfft2, irfftn = _along_several("irfft2", np.fft.irfftn, (-2, -1)), _along_several("irfftn", np.fft.irfftn)
+fftshift, ifftshift = np.fft.fftshift, np.fft.ifftshift
