@@ -62,7 +62,8 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | any | A float16 result raises, as for `np.sin` of int8 or bool. Cast the operand first. |
 | `reciprocal` | Integers raise. |
 | `linalg.norm`, `std` | Rescaled, to stay finite and nonzero where NumPy's squares overflow or underflow. |
-| `linalg.norm` | The matrix orders 2, -2 and `"nuc"` raise. |
+| `linalg.qr` | The mode `"raw"` raises. |
+| `linalg.lstsq` | Under `jit`, a tall matrix has `residuals` even if its rank is deficient. |
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
 | `einsum` | It multiplies in pairs, in the best order for up to five operands and then greedily. `order` raises. |
 | `average` | Traced weights that sum to zero give infinity or NaN, not `ZeroDivisionError`. |
@@ -79,8 +80,9 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 
 | Function | Derivative |
 |---|---|
-| `absolute`, `copysign`, `hypot`, `arctan2`, `std`, `linalg.norm` | 0 at 0 |
 | `maximum`, `minimum`, `fmax`, `fmin`, `clip`, `max`, `min`, `sort`, `median` | shared equally among ties |
+| `absolute`, `copysign`, `hypot`, `arctan2`, `std`, `linalg.norm`, singular values | 0 at 0 |
+| `linalg.eigh`, `svd` | [shared among equal values, and NaN through tied vectors](linear_algebra.md#ties) |
 | `power` | 0 in the base where the exponent is 0, and in the exponent where the result is 0 and at `0**0` |
 | `xlogy`, `xlog1py` | 0 in `y` where `x` is 0 |
 | rounding, `sign`, `floor_divide`, casts to integers | 0 everywhere |

@@ -11,8 +11,8 @@ from op_records.record import SUMMED
 import numtape as nt
 from numtape.optimize import expanded
 
-#: One size for the straight code, and one for the loops.
-both_forms = pytest.mark.parametrize("n", [3, 5])
+#: Sizes for the straight code, the loops and LAPACK.
+every_form = pytest.mark.parametrize("n", [3, 5, 33])
 
 
 def normal(*shape):
@@ -82,7 +82,7 @@ def test_an_error_that_only_compiled_rounding_meets():
 
 
 @both_modes
-@both_forms
+@every_form
 def test_a_singular_determinant_spares_its_batch(n, mode):
     a = shuffled(2, n=n)
     a[1, :, 0] = 0
@@ -95,11 +95,11 @@ def test_a_singular_determinant_spares_its_batch(n, mode):
     assert_same((sign, size, gradient), (*slogdet(a), [inv(a[0]).T, np.full((n, n), np.nan)]), SUMMED)
 
 
-@both_forms
+@every_form
 def test_nan_spreads_within_its_matrix_and_raises_nothing(n):
     a, s, b = shuffled(2, n=n), definite(2, n=n), normal(n, 2)
     expected = everything(a[0], s[0], b)
-    a[1, :, 0] = 0
+    a[1, :, 0] *= n > 32  # LAPACK would choose a zero over the NaN, and raise as NumPy does
     a[1, -1, 0] = s[1, -1, 0] = np.nan
     x, _, size, factor = found = nt.jit(everything)(a, s, b)
     assert_same(tuple(result[0] for result in found), expected, SUMMED)
@@ -107,7 +107,7 @@ def test_nan_spreads_within_its_matrix_and_raises_nothing(n):
 
 
 @both_modes
-@both_forms
+@every_form
 def test_cholesky_reads_one_triangle(n, mode):
     s = definite(n=n)
     lower = np.where(np.tri(n), s, np.nan)
@@ -129,8 +129,27 @@ def test_one_factorization_serves_values_and_gradients():
     assert expanded(graph).count("min") == 1  # the search for a pivot
 
 
+def test_a_large_matrix_goes_to_lapack_once():
+    graph = expanded(nt.trace(nt.value_and_grad(cost), shuffled(n=33), normal(33)))
+    assert (graph.count("getrf"), graph.count("getrs"), graph.loops()) == (1, 3, [])
+    graph = expanded(nt.trace(nt.value_and_grad(lambda a: np.sum(cholesky(a))), definite(n=33)))
+    assert (graph.count("potrf"), graph.count("trsm"), graph.loops()) == (1, 2, [])
+
+
+@both_modes
+@pytest.mark.parametrize("shapes", [((33, 33), (2, 3, 33, 2)), ((1, 33, 33), (33, 1)), ((20, 20), (20, 400))])
+def test_one_matrix_with_many_right_hand_sides(shapes, mode):
+    a, b = shuffled(*shapes[0][:-2], n=shapes[0][-1]), normal(*shapes[1])
+    b = b + np.zeros_like(a[..., :1])
+
+    def f(a, b):
+        return solve(a, b), nt.grad(lambda x: np.sum(solve(a, x) * b))(b)
+
+    assert_same(run(f, [a, b], mode), (solve(a, b), solve(a.mT, b)), SUMMED)
+
+
 def test_code_does_not_grow_with_the_matrix():
-    small, medium, large = (expanded(nt.trace(cost, np.eye(n), np.ones(n))) for n in (4, 5, 100))
+    small, medium, large = (expanded(nt.trace(cost, np.eye(n), np.ones(n))) for n in (4, 5, 32))
     assert small.loops() == []
     assert len(list(medium.walk())) == len(list(large.walk()))
 
@@ -150,9 +169,9 @@ def python_scan(step, carry, xs):
     return carry, None
 
 
-@pytest.mark.parametrize("n", [2, 5])
+@pytest.mark.parametrize("n", [2, 5, 33])
 def test_inside_a_loop(n):
-    operands = 0.2 * normal(n, n), normal(6, n)
+    operands = 0.4 * normal(n, n) / n, normal(6, n)
     derivative = nt.value_and_grad(filtered, (1, 2))
     value, gradients = derivative(python_scan, *operands)
     found = nt.jit(lambda *operands: derivative(nt.scan, *operands))(*operands)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from numtape.scipy import _advice  # noqa: F401 (it registers itself)
 
 if TYPE_CHECKING:
-    from numtape.scipy import fft, sparse, special, stats
+    from numtape.scipy import fft, linalg, sparse, special, stats
 
 __all__ = ["fft", "linalg", "sparse", "special", "stats"]
 

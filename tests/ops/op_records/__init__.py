@@ -2,6 +2,7 @@
 
 from op_records import (
     arrangements,
+    decompositions,
     factorizations,
     fourier,
     numerical,
@@ -20,6 +21,7 @@ RECORDS = [
     *numerical.RECORDS,
     *products.RECORDS,
     *factorizations.RECORDS,
+    *decompositions.RECORDS,
     *fourier.RECORDS,
     *shapes.RECORDS,
     *special_functions.RECORDS,

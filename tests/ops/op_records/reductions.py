@@ -73,7 +73,6 @@ RECORDS = [
             call(A(3), axis=1),
             call(A(3, 3), axis=(0, 0)),
         ],
-        unsupported=[call(A(3, 3), 2), call(A(3, 3), "nuc")],
         ulps=SUMMED,
     ),
     Record(

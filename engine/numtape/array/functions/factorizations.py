@@ -1,17 +1,23 @@
-"""Functions that factorize a matrix. As in NumPy, they work in float64 whatever they are given."""
+"""Solves, determinants and the triangular factorizations."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
 from numtape.array.convert import as_tensor, compute
 from numtape.array.dispatch import implements
+from numtape.array.functions.common import known
+from numtape.array.functions.decomposing import Factors, in_float64, matrices, rounded
 from numtape.array.tensor import Tensor
+from numtape.errors import message, unsupported
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
-from numtape_kernels.scalar import FLOAT32, FLOAT64
+from numtape.ops.linalg.determinant import Det
+from numtape.ops.linalg.triangular import Qr
 
-#: NumPy gives its named tuple no public name.
+#: NumPy gives its named tuples no public names.
 _SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
+_QRResult = type(np.linalg.qr(np.empty((0, 0))))
 
 
 @implements(np.linalg.solve)
@@ -19,27 +25,60 @@ def solve(a: Any, b: Any) -> Any:
     a, b = as_tensor(a), as_tensor(b)
     if b.ndim == 1:
         return solve(a, b[:, None])[..., 0]
-    return _rounded(compute(Solve(), a, b, dtype=FLOAT64), a, b)
+    return rounded(compute(Solve(), in_float64(a), in_float64(b)), a, b)
 
 
 @implements(np.linalg.inv)
 def inv(a: Tensor) -> Any:
-    # What is not square gets a small identity, and then `solve`'s error.
-    return solve(a, np.eye(min(a.shape[-2:]) if a.ndim > 1 else 0, dtype=a.dtype))
+    square = matrices(a)
+    return rounded(compute(Solve(), square, np.eye(square.shape[-1])), a)
 
 
 @implements(np.linalg.cholesky)
 def cholesky(a: Tensor, /, *, upper: bool = False) -> Any:
     if upper and a.ndim > 1:
         return cholesky(a.mT).mT.copy()
-    return _rounded(compute(Cholesky(), a, dtype=FLOAT64), a)
+    return rounded(compute(Cholesky(), in_float64(a)), a)
+
+
+@implements(np.linalg.det)
+def det(a: Tensor) -> Any:
+    return rounded(compute(Det(), in_float64(a)), a)
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Tensor) -> Any:
-    both = _rounded(compute(Slogdet(), a, dtype=FLOAT64), a)
+    both = rounded(compute(Slogdet(), in_float64(a)), a)
     return _SlogdetResult(both[0].detach().copy(), both[1].copy())
 
 
-def _rounded(result: Tensor, *operands: Tensor) -> Any:
-    return result.astype(FLOAT32) if all(x.dtype == FLOAT32 for x in operands) else result
+@implements(np.linalg.qr)
+def qr(a: Tensor, mode: str = "reduced") -> Any:
+    if mode in ("raw", "f", "full", "e", "economic"):
+        raise unsupported(f"numpy.linalg.qr in the mode {mode!r}", 'Use "reduced", "complete" or "r".')
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError(message(f"Unrecognized mode {mode!r}"))
+    factors = Factors(Qr(complete=mode == "complete"), matrices(a, square=False))
+    r = rounded(factors[1], a)
+    if mode == "r":
+        return r
+    *batch, rows, columns = a.shape
+    if mode == "complete" and rows > columns:
+        r = np.concatenate([r, np.zeros((*batch, rows - columns, columns), r.dtype)], -2)
+    return _QRResult(rounded(factors[0], a), r)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Any:
+    a = as_tensor(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(message(f"matrix_power needs square matrices, not the shape {a.shape}"))
+    n = operator.index(known(n, "the exponent of numpy.linalg.matrix_power"))
+    if n == 0:
+        power = np.empty_like(a)
+        power[...] = np.eye(a.shape[-1], dtype=a.dtype)
+        return power
+    base = power = inv(a) if n < 0 else a
+    for digit in f"{abs(n):b}"[1:]:
+        power = power @ power @ base if digit == "1" else power @ power
+    return power

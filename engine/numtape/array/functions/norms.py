@@ -1,4 +1,4 @@
-"""Norms. Each has slope 0 at 0, and is scaled so that neither it nor its derivative overflows on the way."""
+"""Norms and condition numbers. A norm has slope 0 at 0, and is scaled so that nothing overflows on the way."""
 
 import math
 from typing import Any
@@ -8,15 +8,17 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from numtape.array.convert import as_tensor, compute
 from numtape.array.dispatch import implements
+from numtape.array.functions.decomposing import matrices, rounded
+from numtape.array.functions.spectra import svdvals
 from numtape.array.tensor import Tensor
-from numtape.errors import message, unsupported
+from numtape.errors import message
 from numtape.ops.length import root, safe_scale
+from numtape.ops.linalg import SolveOrNan
 
 
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = as_tensor(x)
-    x = x if x.dtype.kind == "f" else x.astype(float)
+    x = _inexact(x)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if (ord is None and (axis is None or len(axes) in (1, 2))) or (ord in ("f", "fro") and len(axes) == 2):
         result = _vector_norm(x, 2, axes)
@@ -26,6 +28,44 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         result = _matrix_norm(x, ord, *axes)
     else:
         raise ValueError(message("Improper number of dimensions to norm."))
+    return _finished(result, axes, keepdims)
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    x = _inexact(x)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    return _finished(_vector_norm(x, 2 if ord is None else ord, axes), axes, keepdims)
+
+
+@implements(np.linalg.matrix_norm)
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+@implements(np.linalg.cond)
+def cond(x: Tensor, p: Any = None) -> Any:
+    by_singular_values = p in (None, 2, -2)
+    a = matrices(x, square=not by_singular_values)
+    if 0 in a.shape[-2:]:
+        raise np.linalg.LinAlgError(message("cond is not defined on empty arrays"))
+    with np.errstate(all="ignore"):
+        if by_singular_values:
+            s = svdvals(x)
+            ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+        else:
+            inverse = compute(SolveOrNan(), a, np.eye(a.shape[-1]))
+            ratio = rounded(matrix_norm(a, ord=p) * matrix_norm(inverse, ord=p), x)
+    is_singular = np.isnan(ratio) & ~np.any(np.isnan(a), (-2, -1))
+    return _finished(np.where(is_singular, math.inf, ratio), (), keepdims=True)
+
+
+def _inexact(x: Any) -> Any:
+    x = as_tensor(x)
+    return x if x.dtype.kind in "fc" else x.astype(float)
+
+
+def _finished(result: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     result = result if keepdims else np.squeeze(result, axes)
     return result if result.ndim else result[()]
 
@@ -52,9 +92,11 @@ def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Any:
     return np.where(dominant == 0, 0, unit * np.where(dominant == 0, 1, total) ** (1 / order))
 
 
-def _matrix_norm(x: Tensor, order: Any, rows: int, columns: int) -> Any:
+def _matrix_norm(x: Any, order: Any, rows: int, columns: int) -> Any:
     if order in (2, -2, "nuc"):
-        raise unsupported(f"the matrix norm of order {order!r}, which needs singular values", 'Use "fro", 1 or inf.')
+        s = svdvals(np.moveaxis(x, (rows, columns), (-2, -1)))
+        of_values = _vector_norm(s, 1 if order == "nuc" else order * math.inf, (s.ndim - 1,))
+        return np.expand_dims(of_values[..., 0], (rows, columns))
     if order not in (1, -1, math.inf, -math.inf):
         raise ValueError(message("Invalid norm order for matrices."))
     summed, compared = (rows, columns) if abs(order) == 1 else (columns, rows)

@@ -1,9 +1,10 @@
-"""Linear systems, determinants and Cholesky factors, of stacks of float64 matrices.
+"""Linear algebra on stacks of float64 matrices.
 
-`primitives` has the ops and their derivatives. They expand to the algorithms of `unrolled` for tiny
-matrices, and otherwise to those of `looped`.
+`primitives` and `determinant` have the ops that expand by size: to the algorithms of `unrolled` for tiny
+matrices, to those of `looped` for small ones, and to calls of `lapack` for the rest. The other modules
+leave every size to LAPACK.
 """
 
-from numtape.ops.linalg.primitives import Cholesky, Slogdet, Solve
+from numtape.ops.linalg.primitives import Cholesky, Slogdet, Solve, SolveLower, SolveOrNan
 
-__all__ = ["Cholesky", "Slogdet", "Solve"]
+__all__ = ["Cholesky", "Slogdet", "Solve", "SolveLower", "SolveOrNan"]

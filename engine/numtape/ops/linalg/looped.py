@@ -13,7 +13,16 @@ from numtape.ops.arithmetic import absolute, sqrt
 from numtape.ops.elementwise import where
 from numtape.ops.extrema import Max, Min
 from numtape.ops.indexing import Read, Update
-from numtape.ops.linalg.matrices import column_numbers, diagonal, over_rows, row_numbers, stacked, transpose
+from numtape.ops.linalg import lapack
+from numtape.ops.linalg.matrices import (
+    column_numbers,
+    diagonal,
+    over_rows,
+    row_numbers,
+    rows_window,
+    stacked,
+    transpose,
+)
 from numtape.ops.linear import zeros
 from numtape.ops.logic import bitwise_xor, isnan
 from numtape.ops.loop import Loop, counter_input
@@ -22,6 +31,9 @@ from numtape_kernels.scalar import BOOL, INT64
 
 #: Takes the counter, the carries and the invariants, and gives the next carries.
 Step: TypeAlias = Callable[..., Sequence[Node]]
+
+#: The multiplications in one substitution that pay for a call of BLAS.
+_WORTH_A_CALL = 2**17
 
 
 class LU:
@@ -35,13 +47,18 @@ class LU:
         self.pivots = diagonal(self._lu)
 
     def solve(self, b: Node, transposed: bool) -> Node:
-        reordered = _rows_window(b.shape)
+        reordered = rows_window(b.shape)
         if transposed:
             lu = transpose(self._lu)
             x = substitute(lu, substitute(lu, b, lower=True), lower=False, unit=True)
             return Update(reordered)(zeros(b.type), x, self._order)
         x = substitute(self._lu, Read(reordered)(b, self._order), lower=True, unit=True)
         return substitute(self._lu, x, lower=False)
+
+    def times_adjugate(self, b: Node) -> Node:
+        """`solve(b)` times the product of the pivots, without dividing by any."""
+        x = substitute(self._lu, Read(rows_window(b.shape))(b, self._order), lower=True, unit=True)
+        return _repeat(b.shape[-2], _scale_and_substitute, x, self._lu)[0]
 
 
 def _eliminate(k: Node, a: Node, order: Node, is_odd: Node) -> list[Node]:
@@ -77,6 +94,8 @@ def _reduce(k: Node, a: Node) -> list[Node]:
 
 def substitute(a: Node, b: Node, *, lower: bool, unit: bool = False) -> Node:
     """Solve with one triangle of `a`. A `unit` one has ones on its diagonal, whatever `a` has there."""
+    if a.shape[-1] * b.shape[-2] * b.shape[-1] >= _WORTH_A_CALL:
+        return lapack.substitute(a, b, lower=lower, unit=unit)
     (x,) = _repeat(a.shape[-1], _substitution(lower, unit), b, a)
     return x if unit else x / diagonal(a)
 
@@ -93,6 +112,14 @@ def _substitution(lower: bool, unit: bool) -> Step:
     return step
 
 
+def _scale_and_substitute(counter: Node, b: Node, a: Node) -> list[Node]:
+    """A step of back substitution that multiplies the other rows by the pivot, instead of dividing its own."""
+    n = a.shape[-1]
+    i, k = row_numbers(n), n - 1 - counter
+    column = _column(a, k)
+    return [b * where(i.eq(k), 1, _row(column, k)) - where(i < k, column, 0) * _row(b, k)]
+
+
 def _repeat(trips: int, step: Step, *operands: Node) -> list[Node]:
     return _loop(trips, step, tuple(x.type for x in operands)).results(constant(trips, INT64), *operands)
 
@@ -106,19 +133,12 @@ def _loop(trips: int, step: Step, types: tuple[Type, ...]) -> Loop:
     return Loop(Graph(inputs, builder.nodes, outputs), len(outputs))
 
 
-def _rows_window(shape: Shape) -> Window:
-    """Rows, each at the position that the shift gives it."""
-    window = Window.slab(shape)
-    *batch, _, across = window.steps
-    return window._replace(steps=(*batch, (0,) * len(shape), across), shifted=(len(batch),))
-
-
 def _column_window(shape: Shape) -> Window:
     return Window.slab((*shape[:-1], 1))._replace(shifted=(len(shape) - 1,))
 
 
 def _row(a: Node, i: Node) -> Node:
-    return Read(_rows_window((*a.shape[:-2], 1, a.shape[-1])))(a, i)
+    return Read(rows_window((*a.shape[:-2], 1, a.shape[-1])))(a, i)
 
 
 def _column(a: Node, j: Node) -> Node:
@@ -127,5 +147,5 @@ def _column(a: Node, j: Node) -> Node:
 
 def _swap_rows(a: Node, i: Node, j: Node) -> Node:
     first, second = _row(a, i), _row(a, j)
-    write = Update(_rows_window(first.shape))
+    write = Update(rows_window(first.shape))
     return write(write(a, second, i), first, j)

@@ -3,11 +3,36 @@
 import string
 from collections.abc import Callable
 
-from numtape.ir import Node, Shape
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from numtape.ir import Array, Node, Shape, Type
+from numtape.ops.elementwise import AsType
 from numtape.ops.indexing import Arange, Read
 from numtape.ops.linear import Reduction, Reshape, Transpose, broadcast
 from numtape.ops.matmul import Matmul
 from numtape.ops.window import Window
+from numtape_kernels.scalar import FLOAT64
+
+
+def batch_of(a: Type, *, square: bool = True) -> Shape:
+    """The shape of a stack of matrices, without their own two axes."""
+    if a.dtype != FLOAT64:
+        raise TypeError(f"a factorization needs float64, not {a.dtype}")
+    if len(a.shape) < 2:
+        raise LinAlgError(f"{len(a.shape)}-dimensional array given. Array must be at least two-dimensional")
+    if square and a.shape[-1] != a.shape[-2]:
+        raise LinAlgError(f"Last 2 dimensions of the array must be square, but its shape is {a.shape}")
+    return a.shape[:-2]
+
+
+def each_matrix(function: Callable[..., Array], *stacks: Array) -> Array:
+    """Map a routine for single matrices over stacks that are not empty."""
+    batch = stacks[0].shape[:-2]
+    if not batch:
+        return function(*stacks)
+    results = np.array([function(*[stack[i] for stack in stacks]) for i in np.ndindex(batch)])
+    return results.reshape(batch + results.shape[1:])
 
 
 def row_numbers(n: int) -> Node:
@@ -16,6 +41,22 @@ def row_numbers(n: int) -> Node:
 
 def column_numbers(n: int) -> Node:
     return Arange(0, 1, n)()
+
+
+def identity(n: int) -> Node:
+    return AsType(FLOAT64)(row_numbers(n).eq(column_numbers(n)))
+
+
+def block(a: Node, shape: Shape, corner: tuple[int, int] = (0, 0)) -> Node:
+    batch = a.shape[:-2]
+    return Read(Window.slab(batch + shape, (*[0] * len(batch), *corner)))(a)
+
+
+def rows_window(shape: Shape) -> Window:
+    """Rows, each at the position that the shift gives it."""
+    window = Window.slab(shape)
+    *batch, _, across = window.steps
+    return window._replace(steps=(*batch, (0,) * len(shape), across), shifted=(len(batch),))
 
 
 def transpose(a: Node) -> Node:

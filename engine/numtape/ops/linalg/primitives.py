@@ -1,4 +1,4 @@
-"""The ops of linear algebra. Their derivatives are these same ops, and never go through a pivot's choice."""
+"""Solves, Cholesky factors and `slogdet`. Their derivatives are these same ops, and never choose a pivot."""
 
 import math
 from collections.abc import Sequence
@@ -12,17 +12,29 @@ from numtape.ops.arithmetic import absolute
 from numtape.ops.elementwise import AsType, chain, where
 from numtape.ops.extrema import Max
 from numtape.ops.indexing import Concatenate
-from numtape.ops.linalg import looped, unrolled
-from numtape.ops.linalg.matrices import column_numbers, over_rows, product, row_numbers, stacked, transpose
+from numtape.ops.linalg import lapack, looped, unrolled
+from numtape.ops.linalg.matrices import (
+    batch_of,
+    column_numbers,
+    identity,
+    over_rows,
+    product,
+    row_numbers,
+    stacked,
+    transpose,
+)
 from numtape.ops.linear import Reshape, Sum, full, zeros
 from numtape.ops.logic import less_equal
 from numtape.ops.primitive import Expandable
 from numtape.ops.require import Require
 from numtape.ops.transcendental import log
-from numtape_kernels.scalar import FLOAT64, INT64
+from numtape_kernels.scalar import INT64
 
 #: The most rows for straight code, which grows with their cube.
 _UNROLLED = 4
+
+#: The most rows for loops. LAPACK's blocks are faster from here on, even through a call into Python.
+_INLINED = 32
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,7 @@ class Solve(Expandable):
 
     def infer(self, *operands: Type) -> Type:
         a, b = operands
-        batch = _batch(a)
+        batch = batch_of(a)
         if b.dtype != a.dtype:
             raise TypeError(f"solve needs operands of one dtype, not {a.dtype} and {b.dtype}")
         if b.shape[-2:-1] != a.shape[-1:]:
@@ -55,7 +67,7 @@ class Solve(Expandable):
         return self._solved(a, stacked(b, result.shape[:-2])) if result.size else zeros(result)
 
     def _solved(self, a: Node, b: Node) -> Node:
-        lu = _factorize(a)
+        lu = factorize(a)
         return self._unless(over_rows(Max, lu.pivots.eq(0)), lu.solve(b, self.transposed))
 
     def _unless(self, is_singular: Node, x: Node) -> Node:
@@ -75,7 +87,7 @@ class Solve(Expandable):
         return [-product(left, transpose(right)) if wanted[0] else None, d_b if wanted[1] else None]
 
 
-class _SolveOrNan(Solve):
+class SolveOrNan(Solve):
     """A singular matrix gives NaN, and spares the rest of its batch."""
 
     name = "solve_or_nan"
@@ -83,26 +95,28 @@ class _SolveOrNan(Solve):
     def evaluate(self, *operands: Array) -> Array:
         a, b = operands
         a = a.mT if self.transposed else a
-        is_singular = (np.linalg.slogdet(a).sign == 0)[..., None, None]
-        return np.where(is_singular, np.nan, np.linalg.solve(np.where(is_singular, np.eye(a.shape[-1]), a), b))
+        return _solve_unless(np.linalg.slogdet(a).sign == 0, a, b)
 
     def _unless(self, is_singular: Node, x: Node) -> Node:
         return where(is_singular, math.nan, x)
 
 
-class _SolveLower(Solve):
-    """The matrix is a Cholesky factor: it has zeros above its diagonal, and none on it."""
+class SolveLower(Solve):
+    """The matrix has zeros above its diagonal. A zero on the diagonal gives infinity or NaN."""
 
     name = "solve_lower"
 
     def evaluate(self, *operands: Array) -> Array:
         a, b = operands
+        is_singular = (a.diagonal(0, -2, -1) == 0).any(-1)
         # On an upper triangle LAPACK finds nothing to eliminate, and only substitutes.
         if self.transposed:
-            return np.linalg.solve(a.mT, b)
-        return np.flip(np.linalg.solve(np.flip(a, (-2, -1)), np.flip(b, -2)), -2).copy()
+            return _solve_unless(is_singular, a.mT, b)
+        return np.flip(_solve_unless(is_singular, np.flip(a, (-2, -1)), np.flip(b, -2)), -2).copy()
 
     def _solved(self, a: Node, b: Node) -> Node:
+        if not is_inlined(a):
+            return lapack.substitute(a, b, lower=True, transposed=self.transposed)
         substitute = unrolled.substitute if _is_tiny(a) else looped.substitute
         return substitute(transpose(a) if self.transposed else a, b, lower=not self.transposed)
 
@@ -114,7 +128,7 @@ class Cholesky(Expandable):
     name = "cholesky"
 
     def infer(self, *operands: Type) -> Type:
-        _batch(operands[0])
+        batch_of(operands[0])
         return operands[0]
 
     def evaluate(self, *operands: Array) -> Array:
@@ -124,6 +138,8 @@ class Cholesky(Expandable):
         (a,) = operands
         if a.size == 0:
             return a
+        if not is_inlined(a):
+            return lapack.Potrf()(a)
         factor, pivots = unrolled.cholesky(a) if _is_tiny(a) else looped.cholesky(a)
         is_indefinite = over_rows(Max, less_equal(pivots, 0))
         return Require(LinAlgError, "Matrix is not positive definite")(~is_indefinite, factor)
@@ -131,7 +147,7 @@ class Cholesky(Expandable):
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node:
         (d_a,), n = tangents, out.shape[-1]
         assert d_a is not None
-        i, j, solve = row_numbers(n), column_numbers(n), _SolveLower()
+        i, j, solve = row_numbers(n), column_numbers(n), SolveLower()
         # From dA = dL Lᵀ + L dLᵀ: L⁻¹ dA L⁻ᵀ is the lower triangle L⁻¹ dL plus its own transpose.
         both = solve(out, transpose(solve(out, where(i < j, transpose(d_a), d_a))))
         return product(out, where(i < j, 0, where(i.eq(j), 0.5 * both, both)))
@@ -144,7 +160,7 @@ class Slogdet(Expandable):
     name = "slogdet"
 
     def infer(self, *operands: Type) -> Type:
-        return Type((2, *_batch(operands[0])), operands[0].dtype)
+        return Type((2, *batch_of(operands[0])), operands[0].dtype)
 
     def evaluate(self, *operands: Array) -> Array:
         return np.array(np.linalg.slogdet(operands[0]))
@@ -154,7 +170,7 @@ class Slogdet(Expandable):
         each = Type(a.shape[:-2], a.dtype)
         if a.size == 0:
             return _pair(full(each, 1), zeros(each), each.shape)
-        lu = _factorize(a)
+        lu = factorize(a)
         is_singular = over_rows(Max, lu.pivots.eq(0))
         flips = over_rows(Sum, AsType(INT64)(lu.pivots < 0)) + AsType(INT64)(lu.is_odd)
         sign = AsType(a.dtype)(1 - 2 * (flips & 1))
@@ -164,30 +180,30 @@ class Slogdet(Expandable):
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node:
         (a,), (d_a,) = operands, tangents
         assert d_a is not None
-        n, rank = a.shape[-1], len(a.shape)
+        rank = len(a.shape)
         # A singular matrix has a value here, so asking for the derivative as well must not raise.
-        inverse = _SolveOrNan()(a, AsType(a.dtype)(row_numbers(n).eq(column_numbers(n))))
+        inverse = SolveOrNan()(a, identity(a.shape[-1]))
         trace = Sum((rank - 2, rank - 1))(chain(d_a, transpose(inverse)))
         return _pair(zeros(trace.type), trace, trace.shape)
-
-
-def _batch(a: Type) -> Shape:
-    """The shape of a stack of square matrices, without their own two axes."""
-    if a.dtype != FLOAT64:
-        raise TypeError(f"a factorization needs float64, not {a.dtype}")
-    if len(a.shape) < 2:
-        raise LinAlgError(f"{len(a.shape)}-dimensional array given. Array must be at least two-dimensional")
-    if a.shape[-1] != a.shape[-2]:
-        raise LinAlgError(f"Last 2 dimensions of the array must be square, but its shape is {a.shape}")
-    return a.shape[:-2]
 
 
 def _is_tiny(a: Node) -> bool:
     return a.shape[-1] <= _UNROLLED
 
 
-def _factorize(a: Node) -> unrolled.LU | looped.LU:
-    return unrolled.LU(a) if _is_tiny(a) else looped.LU(a)
+def is_inlined(a: Node) -> bool:
+    return a.shape[-1] <= _INLINED
+
+
+def factorize(a: Node) -> unrolled.LU | looped.LU | lapack.LU:
+    return unrolled.LU(a) if _is_tiny(a) else looped.LU(a) if is_inlined(a) else lapack.LU(a)
+
+
+def _solve_unless(is_singular: Array, a: Array, b: Array) -> Array:
+    if not is_singular.any():
+        return np.linalg.solve(a, b)
+    is_singular = is_singular[..., None, None]
+    return np.where(is_singular, np.nan, np.linalg.solve(np.where(is_singular, np.eye(a.shape[-1]), a), b))
 
 
 def _pair(first: Node, second: Node, batch: Shape) -> Node:

@@ -5,10 +5,10 @@ from typing import TypeAlias
 from numtape.ir import Node, constant
 from numtape.ops.arithmetic import absolute, sqrt
 from numtape.ops.elementwise import where
-from numtape.ops.indexing import Concatenate, Read
-from numtape.ops.linear import zeros
+from numtape.ops.indexing import Concatenate
+from numtape.ops.linalg.matrices import block
+from numtape.ops.linear import full, zeros
 from numtape.ops.logic import bitwise_xor, isnan
-from numtape.ops.window import Window
 from numtape_kernels.scalar import BOOL
 
 Entries: TypeAlias = list[list[Node]]
@@ -47,6 +47,15 @@ class LU:
         x = _substitute(self._lu, _permuted(x, self._swaps), lower=True, unit=True)
         return _from_rows(_substitute(self._lu, x, lower=False))
 
+    def times_adjugate(self, b: Node) -> Node:
+        """`solve(b)` times the product of the pivots, without dividing by any."""
+        lu = self._lu
+        x = _substitute(lu, _permuted(_rows(b), self._swaps), lower=True, unit=True)
+        for k in reversed(range(len(lu))):
+            above = [x[i] * lu[k][k] - lu[i][k] * x[k] for i in range(k)]
+            x = [*above, x[k], *(row * lu[k][k] for row in x[k + 1 :])]
+        return _from_rows(x)
+
 
 def cholesky(a: Node) -> tuple[Node, Node]:
     """The lower factor, and the column of the numbers whose roots are its diagonal."""
@@ -58,8 +67,18 @@ def cholesky(a: Node) -> tuple[Node, Node]:
             factor[i][k] = entries[i][k] / factor[k][k]
             for j in range(k + 1, i + 1):
                 entries[i][j] -= factor[i][k] * factor[j][k]
-    rows = [Concatenate(len(a.shape) - 1)(*row) for row in factor]
-    return _from_rows(rows), _from_rows([entries[k][k] for k in range(n)])
+    return _from_entries(factor), _from_rows([entries[k][k] for k in range(n)])
+
+
+def cofactors(a: Node) -> Node:
+    """For up to three rows, where no minor is more than a difference of two products."""
+    match _entries(a):
+        case [[p, q], [r, s]]:
+            return _from_entries([[s, -r], [-q, p]])
+        case [_, _, _] as e:
+            others = [(1, 2), (2, 0), (0, 1)]
+            return _from_entries([[e[i][j] * e[k][m] - e[i][m] * e[k][j] for j, m in others] for i, k in others])
+    return full(a.type, 1)
 
 
 def substitute(a: Node, b: Node, *, lower: bool) -> Node:
@@ -88,17 +107,16 @@ def _permuted(rows: list[Node], swaps: list[tuple[Node, int, int]]) -> list[Node
     return rows
 
 
-def _block(a: Node, i: int, j: int, width: int) -> Node:
-    batch = a.shape[:-2]
-    return Read(Window.slab((*batch, 1, width), (*[0] * len(batch), i, j)))(a)
-
-
 def _entries(a: Node) -> Entries:
-    return [[_block(a, i, j, 1) for j in range(a.shape[-1])] for i in range(a.shape[-2])]
+    return [[block(a, (1, 1), (i, j)) for j in range(a.shape[-1])] for i in range(a.shape[-2])]
 
 
 def _rows(b: Node) -> list[Node]:
-    return [_block(b, i, 0, b.shape[-1]) for i in range(b.shape[-2])]
+    return [block(b, (1, b.shape[-1]), (i, 0)) for i in range(b.shape[-2])]
+
+
+def _from_entries(entries: Entries) -> Node:
+    return _from_rows([Concatenate(len(row[0].shape) - 1)(*row) for row in entries])
 
 
 def _from_rows(rows: list[Node]) -> Node:

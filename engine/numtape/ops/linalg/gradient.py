@@ -1,0 +1,47 @@
+"""The record of a matrix function whose derivatives of every order are that same op, with more operands."""
+
+import functools
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from numtape.ir import Array, Node, Type
+from numtape.ops.linalg.matrices import batch_of
+from numtape.ops.primitive import Library
+
+
+class Gradient(Library):
+    """`op(a)` is the gradient of a scalar function of a square matrix. `op(a, *directions)` is its derivative.
+
+    The derivatives of a scalar function are symmetric in their directions, so each is its own transpose.
+    """
+
+    def of_finite(self, a: Array, *directions: Array) -> Array:
+        """The result for stacks that have one batch axis, at least one element, and no infinity or NaN."""
+        raise NotImplementedError
+
+    def infer(self, *operands: Type) -> Type:
+        batch_of(operands[0])
+        if any(operand != operands[0] for operand in operands):
+            raise TypeError(f"{self.name} needs directions of the matrix's own type")
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        result = np.full(operands[0].shape, np.nan)
+        is_finite = np.logical_and.reduce([np.isfinite(operand).all((-2, -1)) for operand in operands])
+        if result.size and is_finite.any():
+            with np.errstate(all="ignore"):
+                result[is_finite] = self.of_finite(*[operand[is_finite] for operand in operands])
+        return result
+
+    def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node:
+        terms = [self._along(i, operands, tangent) for i, tangent in enumerate(tangents) if tangent is not None]
+        return functools.reduce(operator.add, terms)
+
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+        return [self._along(i, operands, cotangent) if want else None for i, want in enumerate(wanted)]
+
+    def _along(self, position: int, operands: Sequence[Node], direction: Node) -> Node:
+        a, *directions = operands
+        return self(a, *(x for i, x in enumerate(directions, 1) if i != position), direction)

@@ -1,0 +1,163 @@
+"""Eigenvalues of symmetric matrices, and singular values, with their vectors.
+
+A vector's derivative divides by the gaps between its value and the others. Where a gap is no more than rounding,
+the quotient would be noise, so the derivative of that vector alone is `undefined`.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from numtape.ir import Array, Node, Shape, constant
+from numtape.ops.arithmetic import absolute
+from numtape.ops.elementwise import AsType, where
+from numtape.ops.extrema import Max
+from numtape.ops.indexing import Concatenate
+from numtape.ops.linalg.decomposition import Decomposition
+from numtape.ops.linalg.lapack import scipy_linalg
+from numtape.ops.linalg.matrices import block, each_matrix, over_rows, product, transpose
+from numtape.ops.linalg.undefined import reach, undefined
+from numtape.ops.linear import Sum, broadcast
+from numtape.ops.logic import less_equal
+from numtape_kernels.scalar import BOOL, INT64
+
+#: Values are tied if they differ by no more than this many roundings of the largest.
+_ROUNDINGS = 32
+
+
+@dataclass(frozen=True)
+class Eigh(Decomposition):
+    """The values and the vectors. The matrix and its tangent are symmetric."""
+
+    #: The precision that the results will be used in.
+    epsilon: float
+    #: These two decide the signs of the vectors. The driver is one of SciPy's, or None for NumPy's.
+    lower: bool = True
+    driver: str | None = None
+    name = "eigh"
+    needs_square = True
+
+    def __str__(self) -> str:
+        return self.name
+
+    def shapes(self, rows: int, columns: int) -> list[Shape]:
+        return [(1, rows), (rows, rows)]
+
+    def factorize(self, a: Array) -> Sequence[Array]:
+        if self.driver is None or a.size == 0:
+            return np.linalg.eigh(a, "L" if self.lower else "U")
+        both = each_matrix(self._with_scipy, a)
+        return both[..., :1, :], both[..., 1:, :]
+
+    def _with_scipy(self, a: Array) -> Array:
+        return np.vstack(scipy_linalg().eigh(a, lower=self.lower, driver=self.driver, check_finite=False))
+
+    def tangent(self, number: int, factors: Sequence[Node], d_a: Node) -> Node:
+        w, v = factors
+        if number == 0:
+            return _tangent_of_values(v, w, v, d_a)
+        gaps = _Gaps(w, self.epsilon)
+        turn = gaps.divide(product(transpose(v), product(d_a, v)), w - transpose(w))
+        return undefined(gaps.is_tied, product(v, turn))
+
+    def adjoint(self, number: int, factors: Sequence[Node], cotangent: Node) -> Node | None:
+        w, v = factors
+        return _adjoint_of_values(v, w, v, cotangent) if number == 0 else None
+
+
+@dataclass(frozen=True)
+class Svd(Decomposition):
+    """NumPy's `u`, `s` and `vh`."""
+
+    #: The precision that the results will be used in.
+    epsilon: float
+    full: bool = False
+    hermitian: bool = False
+    name = "svd"
+
+    def __str__(self) -> str:
+        return self.name + "[full]" * self.full
+
+    def shapes(self, rows: int, columns: int) -> list[Shape]:
+        k = min(rows, columns)
+        return [(rows, rows if self.full else k), (1, k), (columns if self.full else k, columns)]
+
+    def factorize(self, a: Array) -> Sequence[Array]:
+        return np.linalg.svd(a, self.full, hermitian=self.hermitian)
+
+    def tangent(self, number: int, factors: Sequence[Node], d_a: Node) -> Node:
+        u, s, v = factors[0], factors[1], transpose(factors[2])
+        if number == 0:
+            return self._tangent_of_vectors(u, s, _paired(v, s), d_a)
+        if number == 2:
+            return transpose(self._tangent_of_vectors(v, s, _paired(u, s), transpose(d_a)))
+        # Like any absolute value, a singular value has slope 0 at 0.
+        return where(s.eq(0), 0, _tangent_of_values(_paired(u, s), s, _paired(v, s), d_a))
+
+    def adjoint(self, number: int, factors: Sequence[Node], cotangent: Node) -> Node | None:
+        u, s, v = factors[0], factors[1], transpose(factors[2])
+        if number != 1:
+            return None
+        return _adjoint_of_values(_paired(u, s), s, _paired(v, s), where(s.eq(0), 0, cotangent))
+
+    def _tangent_of_vectors(self, all_u: Node, s: Node, v: Node, d_a: Node) -> Node:
+        u, gaps, moved = _paired(all_u, s), _Gaps(s, self.epsilon), product(d_a, v)
+        p = product(transpose(u), moved)
+        turn = gaps.divide(p + transpose(p), s - transpose(s)) + gaps.divide(p - transpose(p), s + transpose(s))
+        rows, k = u.shape[-2:]
+        if rows == k:
+            return undefined(gaps.is_tied, product(u, 0.5 * turn))
+
+        # The vectors outside the range of a tall matrix have the singular value 0, and tie with any other such.
+        is_null = less_equal(s, gaps.rounding)
+        divisor = where(is_null, math.inf, s)
+        d_u = undefined(gaps.is_tied | is_null, product(u, 0.5 * turn - p / divisor) + moved / divisor)
+        if not self.full:
+            return d_u
+        if rows - k == 1:
+            d_last = -product(u, product(transpose(moved / divisor), block(all_u, (rows, 1), (0, k))))
+            d_outside = undefined(over_rows(Max, transpose(is_null)), d_last)
+        else:
+            anything = broadcast(block(moved, (rows, 1)), (*u.shape[:-1], rows - k))
+            d_outside = undefined(constant(True, BOOL), anything)
+        return Concatenate(len(u.shape) - 1)(d_u, d_outside)
+
+
+class _Gaps:
+    """Which of a row of values are too close to tell apart."""
+
+    def __init__(self, values: Node, epsilon: float) -> None:
+        self.rounding = _ROUNDINGS * epsilon * over_rows(Max, transpose(absolute(values)))
+        self._are_close = less_equal(absolute(values - transpose(values)), self.rounding)
+        self.is_tied = over_rows(Sum, AsType(INT64)(self._are_close)) > 1
+
+    def divide(self, x: Node, divisor: Node) -> Node:
+        """The quotient for each pair of values, or zero for those that are close, as each is to itself."""
+        return x / where(self._are_close, math.inf, divisor)
+
+
+def _paired(vectors: Node, values: Node) -> Node:
+    """The columns that have a value."""
+    shape = (vectors.shape[-2], values.shape[-1])
+    return vectors if shape == vectors.shape[-2:] else block(vectors, shape)
+
+
+def _shared(values: Node, derivative: Node) -> Node:
+    """Equal values share their derivatives equally, which then do not depend on the vectors that LAPACK chose."""
+    are_equal = values.eq(transpose(values))
+    count = over_rows(Sum, AsType(values.dtype)(are_equal))
+    return over_rows(Sum, where(are_equal, transpose(derivative), 0)) / count
+
+
+def _tangent_of_values(u: Node, values: Node, v: Node, d_a: Node) -> Node:
+    return _shared(values, over_rows(Sum, u * product(d_a, v)))
+
+
+def _adjoint_of_values(u: Node, values: Node, v: Node, cotangent: Node) -> Node:
+    if (counts := reach(cotangent)) is not None:
+        # A second derivative differentiates these vectors, and must not meet a tie among the unused ones.
+        is_unused = _shared(values, counts).eq(0)
+        u, v = where(is_unused, 0, u), where(is_unused, 0, v)
+    return product(u * _shared(values, cotangent), transpose(v))
