@@ -229,3 +229,12 @@ def test_one_decomposition_serves_every_order():
 
     assert nt.trace(along(nt.grad(f), WEIGHTS), WEIGHTS).count("eigh") == 1
     assert nt.trace(nt.grad(lambda a: np.sum(eigh(a).eigenvalues ** 2)), WEIGHTS).count("matmul") == 1
+
+
+@pytest.mark.parametrize("name", [*SMOOTH_AT_TIES])
+def test_under_vmap(name):
+    stack, gradient = np.array([*TIED, with_eigenvalues([1, 1.5, 3, 4])]), nt.grad(SMOOTH_AT_TIES[name])
+    expected = list(map(gradient, stack))
+    np.testing.assert_allclose(nt.vmap(gradient)(stack), expected, atol=1e-12, equal_nan=False)
+    found = nt.grad(lambda stack: np.sum(nt.vmap(SMOOTH_AT_TIES[name])(stack)))(stack)
+    np.testing.assert_allclose(found, expected, atol=1e-12, equal_nan=False)

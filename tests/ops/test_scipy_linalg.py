@@ -210,3 +210,10 @@ def test_expm_along_a_huge_direction():
         return nt.jvp(lambda a: nt.jvp(linalg.expm, (a,), (size * direction,))[1], (a,), (size * direction,))[1]
 
     np.testing.assert_allclose(curvature(1e100) / 1e200, curvature(1), rtol=0, atol=1e-13)
+
+
+def test_complex_matrices_are_refused():
+    a = nt.tensor(np.eye(2) * 1j)
+    for function in (linalg.expm, linalg.cholesky, linalg.eigh, linalg.inv, lambda b: linalg.solve(np.eye(2), b)):
+        with pytest.raises(nt.UnsupportedError, match="complex"):
+            function(a)

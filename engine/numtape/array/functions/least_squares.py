@@ -9,6 +9,7 @@ from numtape.array.dispatch import implements
 from numtape.array.functions.common import MISSING
 from numtape.array.functions.decomposing import Factors, epsilon, in_float64, rounded
 from numtape.array.functions.spectra import as_read
+from numtape.array.keys import is_traced
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ops.linalg.least_squares import LeastSquares
@@ -46,7 +47,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     x, rank = truncated.solve(target), np.sum(truncated.is_kept, dtype=np.int32)
     residuals = np.sum(np.square(target - matrix @ x), 0)
     # A traced rank cannot decide a shape. The sums are right at any rank, so they stay.
-    if rows <= columns or (as_tensor(rank)._cell().data is not None and rank < columns):
+    if rows <= columns or (not is_traced(rank) and rank < columns):
         residuals = residuals[:0]
     s = truncated.factors[1][0]
     return rounded(x if b.ndim == 2 else x[:, 0], a, b), rounded(residuals, a, b), rank, rounded(s, a, b)

@@ -62,7 +62,7 @@ def cond(x: Tensor, p: Any = None) -> Any:
 
 def _inexact(x: Any) -> Any:
     x = as_tensor(x)
-    return x if x.dtype.kind in "fc" else x.astype(float)
+    return x if x.dtype.kind == "f" else x.astype(float)
 
 
 def _finished(result: Any, axes: tuple[int, ...], keepdims: bool) -> Any:

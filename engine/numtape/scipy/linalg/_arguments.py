@@ -6,13 +6,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, compute, holds_tensor
+from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array.functions import guards
 from numtape.array.functions.decomposing import in_float64
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ir import DType
 from numtape.ops.linalg.lapack import scipy_linalg
-from numtape.ops.require import Require
 from numtape_kernels.scalar import FLOAT32, FLOAT64
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,7 +33,7 @@ def checked(value: Any, check_finite: bool) -> Any:
     tensor = as_tensor(value)
     if not (check_finite and tensor.dtype.kind == "f"):
         return tensor
-    return compute(Require(ValueError, "array must not contain infs or NaNs"), np.all(np.isfinite(tensor)), tensor)
+    return guards.checked(tensor, np.isfinite(tensor), "array must not contain infs or NaNs")
 
 
 def square(value: Any, check_finite: bool) -> Any:
