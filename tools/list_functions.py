@@ -94,6 +94,7 @@ FAMILIES = {
     "Elementwise": ["elementwise"],
     "Reductions": ["reductions"],
     "Skipping NaN": ["missing"],
+    "Complex numbers": ["complex"],
     "Comparisons": ["comparisons"],
     "Cumulative": ["cumulative"],
     "Statistics": ["statistics", "quantiles", "covariance", "histograms"],
@@ -123,7 +124,7 @@ def module_of(function):
 def family_of(function):
     if module_of(function) in ("linalg", "fft"):
         return f"`np.{module_of(function)}`"
-    file = FUNCTIONS[function].__module__.rpartition(".")[2]
+    file = FUNCTIONS[function].__module__.removeprefix("numtape.array.").removeprefix("functions.").partition(".")[0]
     return next((title for title, files in FAMILIES.items() if file in files), file.replace("_", " ").capitalize())
 
 

@@ -84,7 +84,12 @@ USES = {
     "put": (after(lambda x, v: x.put([0, 4], v)), A(3, 2), A(2)),
     "compress": (lambda x: x.compress([True, False, True], axis=0), A(3, 2)),
     "choose": (lambda i, x: i.choose(x), Given([1, 0, 1]), A(2, 3)),
+    "sort": (after(lambda x: x[1:].sort(0)), A(4, 3)),
     "sort without an axis": (after(lambda x: x.sort(None)), A(2, 3)),
+    "partition": (lambda x: after(lambda y: y.partition(2))(x)[:, 2], A(2, 5)),
+    "argpartition": (lambda x: x.argpartition(2)[:, 2], A(2, 5)),
+    "searchsorted": (lambda x, v: x.searchsorted(v, side="right"), Given([-1.0, 0.0, 1.0]), A(4)),
+    "imag": (lambda x: x.imag, A(2, 3)),
 }
 
 
@@ -94,10 +99,18 @@ def test_methods(use, mode):
     agrees(*USES[use], mode=mode)
 
 
-@pytest.mark.parametrize("use", ["flat increment", "flat assigned", "put"])
+@pytest.mark.parametrize("use", ["flat increment", "flat assigned", "put", "sort", "partition"])
 def test_derivatives_of_writes(use):
     f, *operands = USES[use]
     nt.check_grads(f, [np.array(x, order="F") for x in call(*operands).draw()], order=2)
+
+
+def test_sorting_in_place_spoils_nothing_that_backward_needs():
+    x = nt.tensor([3.0, 1.0, 2.0], requires_grad=True)
+    y = x + 0
+    y.sort()
+    (y * [1, 10, 100]).sum().backward()
+    assert x.grad.tolist() == [100, 1, 10]
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,7 @@ BUILDS = [
             call(A(3, 2), (2, 3), "linear_ramp", end_values=(1, 5)),
             call(A(4, 3), 1, "mean", stat_length=(2, 9)),
             call(A(4, 3), (1, 0), "maximum"),
+            call(A(4, 3), (2, 1), "median"),
             call(A(4), 2, "minimum", stat_length=3),
         ],
         call(A(131, 127), 1, "wrap"),

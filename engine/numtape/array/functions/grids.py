@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, compute, result_type
+from numtape.array.convert import as_tensor, result_type
 from numtape.array.dispatch import implements
 from numtape.array.functions.common import as_array, with_ndim
+from numtape.array.functions.guards import checked
 from numtape.errors import message
-from numtape.ops.require import Require
 
 
 @implements(np.linspace)
@@ -58,10 +58,9 @@ def logspace(
 
 @implements(np.geomspace)
 def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0) -> Any:
-    start, stop = np.broadcast_arrays(as_array(start), as_array(stop))
+    start, stop = as_array(start), as_array(stop)
     inexact = result_type(start, stop, 1.0, np.dtype(dtype))
-    nonzero = Require(ValueError, "Geometric sequence cannot include zero")
-    start, stop = (np.where(compute(nonzero, end != 0, end != 0), end.astype(inexact), 1) for end in (start, stop))
+    start, stop = (checked(x.astype(inexact), x != 0, "Geometric sequence cannot include zero") for x in (start, stop))
     sign = np.sign(start)
     points = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
     counts = _counts(num, points.ndim - 1)

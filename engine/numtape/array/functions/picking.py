@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from numtape.array.convert import as_tensor, compute, result_type
+from numtape.array.convert import as_tensor, result_type
 from numtape.array.dispatch import implements
 from numtape.array.escape import plain
 from numtape.array.functions.common import along, known
+from numtape.array.functions.guards import checked
 from numtape.array.functions.views import as_shape
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ir import Array, Shape
-from numtape.ops.require import Require
 
 #: Up to this many slices are joined instead of gathered: they vectorize, and their adjoint needs no scatter.
 _MOST_RUNS = 5
@@ -47,7 +47,7 @@ def bounded(indices: Any, extent: int, mode: str) -> Any:
 
 
 def _within(indices: Any, extent: int, text: str) -> Any:
-    return compute(Require(ValueError, text), (indices >= 0) & (indices < extent), indices)
+    return checked(indices, (indices >= 0) & (indices < extent), text)
 
 
 def picked(a: Tensor, positions: Array, axis: int) -> Any:
