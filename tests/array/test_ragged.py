@@ -225,8 +225,8 @@ def test_bounds_that_a_loop_limits():
     [
         *("x[:a]", "{'part': x[x > 0]}", "nt.fori_loop(0, 2, lambda i, c: c, x[:a])"),
         *("nt.fori_loop(0, 2, lambda i, c: c[:i], x)", "nt.scan(lambda c, _: (c, x[:c]), a, length=2)"),
-        *("len(x[:a])", "list(x[:a])", "bool(x[:a])", "np.asarray(x[:a])", "x[:a].reshape(-1)", "x[:a].cumsum()"),
-        *("np.sort(x[:a])", "np.concatenate([x, x[:a]])", "np.cumsum(x[:a])", "np.add.accumulate(x[:a])"),
+        *("len(x[:a])", "list(x[:a])", "bool(x[:a])", "np.asarray(x[:a])", "x[:a].reshape(-1)", "x[:a].argsort()"),
+        *("np.argsort(x[:a])", "np.concatenate([x, x[:a]])", "np.sort(x[:a], 0)", "np.add.accumulate(x[:a])"),
         *("np.sum(x[:a], initial=1)", "np.sum(x, where=x[:a] > 0)", "np.exp(x[:a], where=True)", "x.take(x[:a])"),
         *("x[a::2].sum()", "x[::a]", "x[x > 0][1:].sum()", "x[:a][x[:a] > 0].sum()", "x[:a][[0, 1]]"),
         *("np.sum(x[x > 0] * x[:a])", "x[x > 0] = A[0, :4]; 0", "x[x.astype(int)[:a]] = 0; 0", "A[A[:, 0] > 0, [1]]"),

@@ -33,6 +33,17 @@ def every_method(quantile, x, q):
     return [quantile(x, q, -1, method=method) for method in METHODS]
 
 
+def weighted(quantile, x, weights):
+    return quantile(x, [0, 0.25, 0.6, 1], 1, method="inverted_cdf", weights=weights)
+
+
+ORDERED = [
+    np.median,
+    lambda x: np.percentile(x, [10, 75]),
+    lambda x: np.sort(x)[1],
+    lambda x: np.sum(x.cumsum() * np.cumprod(x)),
+]
+
 USES = {
     # Ufuncs
     "two outputs": (lambda x: np.modf(x, out=(x.copy(), x.copy()), where=x > 0), A(4)),
@@ -81,6 +92,14 @@ USES = {
     "quantile at a bad level": (np.quantile, A(5), Given(1.5)),
     "quantile of integers": (lambda x: (np.quantile(x, 1), np.percentile(x, [25, 50]), np.median(x)), TIES),
     "quantile of NaN": (lambda x: every_method(np.nanpercentile, x, [0, 30, 50, 100]), HOLES),
+    "weighted quantile": (
+        lambda x, holes, w: [weighted(np.quantile, x, w), weighted(np.nanquantile, holes[::2], np.stack([w, w]))],
+        *(A(2, 4), HOLES, Given([1, 0, 2, 1])),
+    ),
+    "quantile with bad weights": (lambda x, w: weighted(np.quantile, x, -w), A(2, 5), POSITIVE),
+    "order of a selection": (lambda x: [f(x[x < 1]) for f in ORDERED], A(9)),
+    "order of a selection with NaN": (lambda x: [np.median(x[x != 7]), np.median(x[x < 7])], HOLES),
+    "order of a slice": (lambda x, i: [f(x[i:]) for f in ORDERED], A(6), Given(2)),
     # Positions
     "search": (
         lambda a, v: [np.searchsorted(a[:n], v, side) for n in (0, 1, 4, 7) for side in ("left", "right")],

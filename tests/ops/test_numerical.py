@@ -41,6 +41,17 @@ def test_maximum_at_shares_among_ties(mode):
     np.testing.assert_allclose(found, [1 / 3, 0, 1 / 3, 1, 1 / 3])
 
 
+def test_a_perfect_correlation_has_its_curvature():
+    for x in np.random.default_rng(0).normal(size=(8, 4)):  # some of these round to more than 1
+        nt.check_grads(lambda y, x=x: np.corrcoef(x, y)[0, 1], (3 * x,), order=2)
+
+
+def test_at_keeps_what_backward_needs():
+    x = nt.tensor([2.0, 3.0], requires_grad=True)
+    at(np.multiply, x, slice(1), x[1]).sum().backward()
+    assert x.grad.tolist() == [3, 3]
+
+
 @pytest.mark.parametrize(
     ("f", "text"),
     [

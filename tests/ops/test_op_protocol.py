@@ -93,7 +93,6 @@ def test_keywords_and_methods(use, mode):
         lambda x: np.bincount(x.astype(int)),
         lambda x: np.histogram(x, "auto"),
         lambda x: np.partition(x, np.argmax(x)),
-        lambda x: np.quantile(x, 0.5, method="inverted_cdf", weights=x),
         lambda x: np.add(x, x, order="F"),
         lambda x: np.gcd(x.astype(int), 2),
         lambda x: np.repeat(x, np.argmax(x)),

@@ -111,7 +111,7 @@ def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: int = 0, dtype: Any = 
 
 def at(ufunc: np.ufunc, target: Tensor, key: Any, *values: Any) -> None:
     if ufunc not in (np.add, np.subtract) and not _may_repeat(key):
-        target[key] = ufunc(target[key], *values)
+        target[key] = ufunc(target[key].copy(), *values)  # the gradient may need what is overwritten
         return
     for value in values:
         check_cast(value, target.dtype, "same_kind")

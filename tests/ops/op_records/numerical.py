@@ -26,6 +26,7 @@ def one(function, *args, bad=(), ulps=0, observe=None, **options):
 RECORDS = [
     *map(ufunc, (np.frexp, np.nextafter, np.spacing)),
     Record(np.ldexp, [call(A(3, 4), A(4, dtype=np.int32)), call(A(), 3)], bad=[call(A(3), A(3))]),
+    one(np.fix, A(6)),
     one(np.sinc, A(6), ulps=SUMMED),
     one(np.select, [A(5, dtype=bool), A(5, dtype=bool)], [A(5), 2.0], bad=[call([A(2)], [A(2)]), call([], [A(2)])]),
     one(np.piecewise, A(6), observe=piecewise),

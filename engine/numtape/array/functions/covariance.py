@@ -74,5 +74,5 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
         return c / c
     deviations = np.sqrt(np.diagonal(c))
     r = c / deviations[:, None] / deviations
-    # Only rounding takes a correlation past 1, and there its slope is 0.
-    return np.where(abs(r) > 1, np.sign(r), r)
+    # Only rounding takes a correlation past 1, so taking that back must leave its derivatives alone.
+    return r - (r - np.clip(r, -1, 1)).detach()

@@ -55,6 +55,7 @@ implements(np.logical_or)(lambda x, y: x.astype(bool, copy=False) | y.astype(boo
 implements(np.logical_xor)(lambda x, y: x.astype(bool, copy=False) ^ y.astype(bool, copy=False))
 implements(np.logical_not)(lambda x: ~x.astype(bool, copy=False))
 
+implements(np.fix)(lambda x: np.trunc(x))
 implements(np.real)(lambda val: val)
 implements(np.imag)(lambda val: np.zeros_like(val) if val.ndim else np.zeros_like(val)[()])
 

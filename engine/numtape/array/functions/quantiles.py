@@ -11,6 +11,7 @@ from numtape.array.functions.common import as_array
 from numtape.array.functions.guards import checked
 from numtape.array.functions.lanes import as_lanes
 from numtape.array.functions.reductions import axes_of
+from numtape.array.functions.statistics import aligned
 from numtape.errors import message
 from numtape_kernels.scalar import FLOAT64
 
@@ -21,6 +22,7 @@ class _Ordered:
     def __init__(self, a: Any, axis: Any, keepdims: bool, skips_nan: bool) -> None:
         a = as_array(a)
         axes = axes_of(a, axis)
+        self._a, self._axis = a, axis
         self.values = np.sort(as_lanes(a, axes))
         self._shape = [1 if k in axes else n for k, n in enumerate(a.shape) if keepdims or k not in axes]
         self._skips_nan = skips_nan and a.dtype.kind == "f"
@@ -32,7 +34,19 @@ class _Ordered:
     def at(self, positions: Any) -> Any:
         """The elements at whole positions. One that lies outside a lane stands for its nearest end."""
         positions = np.atleast_1d(np.maximum(np.minimum(positions, self.count - 1), 0)).astype(np.int64)
-        return np.take_along_axis(self.values, positions, -1) if self._skips_nan else self.values[..., positions]
+        return np.take_along_axis(self.values, positions, -1) if positions.ndim > 1 else self.values[..., positions]
+
+    def reaching(self, levels: Any, weights: Any) -> Any:
+        """The first positions at which the weights add up to these shares of their total."""
+        a, axes = self._a, axes_of(self._a, self._axis)
+        weights = np.broadcast_to(aligned(as_array(weights).detach(), a, self._axis), a.shape)
+        weights = np.take_along_axis(as_lanes(weights, axes), np.argsort(as_lanes(a, axes)), -1)
+        running = np.cumsum(np.where(np.isnan(self.values) & self._skips_nan, 0, weights), -1, FLOAT64)
+        total = running[..., -1:]
+        is_valid = np.all(weights >= 0) & np.all(np.isfinite(total) & ((total > 0) | (self.count == 0)))
+        total = checked(total, is_valid, "weights must be finite, not negative and not all zero")
+        shares = (running / total).astype(levels.dtype if levels.dtype.kind == "f" else FLOAT64)[..., None]
+        return np.sum((shares < levels) | (shares == 0), -2)
 
     def result(self, picked: Any, leading: tuple[int, ...] = ()) -> Any:
         if self.values.dtype.kind == "f" and self.values.size and not self._skips_nan:
@@ -93,7 +107,10 @@ def _quantile(whole: int, *, skips_nan: bool) -> Callable[..., Any]:
         overwrite_input: bool = False,
         method: str = "linear",
         keepdims: bool = False,
+        weights: Any = None,
     ) -> Any:
+        if weights is not None and method != "inverted_cdf":
+            raise ValueError(message(f"Only method 'inverted_cdf' supports weights. Got: {method}."))
         if method not in _DISCRETE | _INTERPOLATING:
             raise ValueError(message(f"{method!r} is not a valid method. Use one of {[*_DISCRETE, *_INTERPOLATING]}."))
         ordered, q = _Ordered(a, axis, keepdims, skips_nan), as_tensor(q)
@@ -101,6 +118,8 @@ def _quantile(whole: int, *, skips_nan: bool) -> Callable[..., Any]:
             return np.nanmean(as_tensor(a), axis, keepdims=keepdims)
         levels = q.ravel() if whole == 1 else q.ravel() / whole
         levels = checked(levels, (levels >= 0) & (levels <= 1), f"Quantiles must be in the range [0, {whole}]")
+        if weights is not None:
+            return ordered.result(ordered.at(ordered.reaching(levels, weights)), q.shape)
         n = ordered.count if isinstance(ordered.count, int) else ordered.count.astype(result_type(levels, np.int8))
         position = (_DISCRETE | _INTERPOLATING)[method](n, levels)
         if method in _DISCRETE or (method == "linear" and levels.dtype.kind != "f"):

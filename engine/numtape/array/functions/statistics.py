@@ -106,7 +106,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
         result = mean(a, axis, keepdims=keepdims)
         total: Any = as_tensor(result.dtype.type(count(a, axis)))
     else:
-        weights = _aligned(as_array(weights), a, axis)
+        weights = aligned(as_array(weights), a, axis)
         dtype = result_type(a, weights) if a.dtype.kind == "f" else FLOAT64
         total = np.sum(weights, axis, dtype, keepdims=keepdims)
         if not is_traced(total) and np.any(total == 0):
@@ -117,7 +117,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
     return result, total if total.shape == result.shape else np.broadcast_to(total, result.shape).copy()
 
 
-def _aligned(weights: Tensor, a: Tensor, axis: Any) -> Any:
+def aligned(weights: Tensor, a: Tensor, axis: Any) -> Any:
     """Weights that have only the averaged axes, in the order given, arranged to broadcast against `a`."""
     if weights.shape == a.shape:
         return weights

@@ -126,6 +126,7 @@ class Ragged(RaggedBase, NDArrayOperatorsMixin):
 
     all, any, sum, prod, max, min = map(_method, (np.all, np.any, np.sum, np.prod, np.max, np.min))
     mean, var, std, argmax, argmin = map(_method, (np.mean, np.var, np.std, np.argmax, np.argmin))
+    cumsum, cumprod = map(_method, (np.cumsum, np.cumprod))
     dot, clip, copy, astype = map(_method, (np.dot, np.clip, np.copy, np.astype))
 
     @property
