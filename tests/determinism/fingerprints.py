@@ -24,8 +24,9 @@ class Circumstances(NamedTuple):
     is_control: bool = False
 
 
+# Every op depends on the first argument. Eagerly, NumPy itself would compute one that does not.
 def reductions(x, weights):
-    return np.sum(np.tanh(x) * weights) + np.sum(np.mean(x.reshape(-1, 100), axis=0) ** 3) + np.sum(weights) * x[0]
+    return np.sum(np.tanh(x) * weights) + np.sum(np.mean(x.reshape(-1, 100), axis=0) ** 3) + x @ weights
 
 
 def scatter(effects, y, group):
@@ -35,7 +36,7 @@ def scatter(effects, y, group):
 
 
 def products(w, x, v):
-    return np.sum(np.tanh(x @ w) @ v) + (x @ v) @ (x @ w[0])
+    return np.sum(np.tanh(x @ w) @ v) + (w @ v) @ (w[0] @ x.T @ x)
 
 
 def factorizations(a, b):
