@@ -49,9 +49,9 @@ def differences(found, reference):
 @pytest.mark.parametrize(
     "circumstances",
     [
-        dict(seed=1, threads=2, blas_threads=2, offset=8),
-        dict(seed=2, threads=3, blas_threads=1, offset=1),
-        dict(seed=3, threads=8, blas_threads=2, offset=24, is_crowded=True),
+        {"seed": 1, "threads": 2, "blas_threads": 2, "offset": 8},
+        {"seed": 2, "threads": 3, "blas_threads": 1, "offset": 1},
+        {"seed": 3, "threads": 8, "blas_threads": 2, "offset": 24, "is_crowded": True},
     ],
     ids=["2 threads", "3 threads, misaligned", "8 threads, crowded"],
 )

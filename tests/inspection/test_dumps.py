@@ -62,6 +62,17 @@ def test_backward_vjp_and_jvp(dumped):
     assert titles(files["0003-tangent"])[1] == "tangent #0"
 
 
+def test_scalars_are_shown_in_dumps_alone(request):
+    def tape():
+        return np.sum(nt.tensor([1.0], requires_grad=True) * 3 + np.ones(1))
+
+    usual = tape().graph().to_dot()
+    dumped = request.getfixturevalue("dumped")
+    nt.grad(lambda x: x / 4)(1.0)
+    assert titles(dumped()["0001-forward"]) == ["x", "divide(·, 4.0)", "output #0"]
+    assert tape().graph().to_dot() == usual
+
+
 def test_a_constant_function_and_a_repeated_call(dumped):
     assert nt.grad(lambda x: 1.0)(1.0) == 0
     nt.grad(np.sin)(1.0), nt.grad(np.sin)(2.0)

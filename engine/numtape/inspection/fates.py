@@ -91,7 +91,7 @@ def _spread_through(loop: Loop, used: dict[int, None], reasons: dict[Node, str])
 
 
 def with_sites(graph: Graph) -> Graph:
-    """A copy in which a node without a site has that of the loop around it."""
+    """`graph` without its plain copies, and with the site of its loop for each node that has none."""
     return _copy(graph, lambda node, outer: node.site or outer)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from numtape.autodiff.sweeps import itself
 from numtape.errors import Derived, user_site
 from numtape.inspection import dumps
+from numtape.inspection.fates import with_sites
 from numtape.ir import INPUT, Builder, Constant, Graph, Input, Located, Node
 from numtape.optimize import optimize
 from numtape.tape.cell import Cell, Recorded
@@ -26,15 +27,16 @@ def history(cell: Cell) -> Graph:
         if any(scope.is_open for scope in node.scopes):
             nodes[node] = None
             pending += node.inputs
-    return _closed({}, sorted(nodes, key=_in_order), [output])[0]
+    return _closed({}, sorted(nodes, key=_in_order), [output], with_numbers=False)[0]
 
 
 def _closed(
-    names: Mapping[Node, str | None], nodes: Sequence[Node], outputs: Sequence[Node]
+    names: Mapping[Node, str | None], nodes: Sequence[Node], outputs: Sequence[Node], *, with_numbers: bool
 ) -> tuple[Graph, dict[Node, Node]]:
     """A copy of `nodes` that holds no data, and the copy of each node.
 
     Its inputs are those with `names`, then the other recorded values that it reads, then the plain ones.
+    Plain scalars become constants instead `with_numbers`, if the tape has them.
     """
     new = {node: _input(node, name) for node, name in names.items()}
     inside = dict.fromkeys([*names, *nodes])
@@ -46,7 +48,7 @@ def _closed(
     def operand(node: Node) -> Node:
         if node in new:
             return new[node]
-        if isinstance(node.op, Constant):
+        if isinstance(node.op, Constant) and (with_numbers or isinstance(node, Recorded)):
             copies.append(Node(node.op, (), node.type, node.site))
             return new.setdefault(node, copies[-1])
         # One placeholder stands for all plain operands of its kind, so each use is an input of its own.
@@ -67,7 +69,7 @@ def _input(node: Node, name: str | None = None) -> Node:
 def dump(request: Request, names: Sequence[str]) -> None:
     """Write the tape, the tape with its derivative, and what the optimizer leaves of the two."""
     named = dict.fromkeys(request.inputs) | dict(zip(request.inputs, names, strict=False))
-    forward, new = _closed(named, request.nodes, list(filter(None, request.outputs)))
+    forward, new = _closed(named, request.nodes, list(filter(None, request.outputs)), with_numbers=True)
     request = request._replace(
         inputs=[new[node] for node in request.inputs],
         nodes=forward.nodes,
@@ -82,4 +84,4 @@ def dump(request: Request, names: Sequence[str]) -> None:
     inputs = [*forward.inputs, *(seed for _, seed in seeds)]
     both = Graph(inputs, [*forward.nodes, *builder.nodes], filter(None, found))
     name = "backward" if request.mode == "reverse" else "tangent"
-    dumps.write({"forward": forward, name: both, "optimized": optimize(both)})
+    dumps.write({"forward": with_sites(forward), name: with_sites(both), "optimized": optimize(both)})

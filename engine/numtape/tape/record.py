@@ -7,8 +7,9 @@ import numpy as np
 
 from numtape.autodiff import RESULT, residual_slots
 from numtape.errors import Site, message, unsupported, user_site
+from numtape.inspection import dumps
 from numtape.inspection.anomalies import watched
-from numtape.ir import INPUT, Graph, Node, Op, Type
+from numtape.ir import INPUT, Constant, Graph, Node, Op, Type
 from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy, StopGradient
 from numtape.runtime.eager import step_for
@@ -66,6 +67,8 @@ def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = N
         inputs = tuple(map(staging.node_of, operands))
     else:
         inputs = tuple([cell.node or blank for cell, blank in zip(operands, step.placeholders, strict=True)])
+        if dumps.FOLDER:
+            inputs = tuple(map(_with_number, inputs, operands))
     node = result.node = Recorded(op, inputs, step.type, site or user_site(), scopes)
     if is_staged:
         assert staging is not None
@@ -74,6 +77,11 @@ def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = N
     if differentiations:
         _save(node, operands, result, types, differentiations)
     return result
+
+
+def _with_number(node: Node, cell: Cell) -> Node:
+    """A dump shows the value of a plain scalar, which the tape would not keep. No derivative looks at it."""
+    return Node(Constant(cell.data[()]), (), cell.type) if cell.node is None and cell.type.shape == () else node
 
 
 def _union(first: tuple[Scope, ...], second: tuple[Scope, ...]) -> tuple[Scope, ...]:
