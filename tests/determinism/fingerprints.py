@@ -56,6 +56,18 @@ def branches(x, y):
     return np.sum(np.cumsum(np.sin(x)) ** 2) + np.sum(np.cumsum(np.cos(y)) * x)
 
 
+def orderings(x, weights):
+    return np.sort(np.round(x, 2) + x) @ weights + np.median(x) + np.sum(np.cumprod(1 + x / 1000))
+
+
+def spectrum(x, weights):
+    return np.sum(np.abs(np.fft.fft2(x) * weights) ** 2) + np.sum(np.fft.irfft(np.fft.rfft(x) ** 2) * weights)
+
+
+def per_sample(w, x):
+    return np.sum(nt.vmap(nt.grad(lambda w, row: np.sum(np.tanh(row @ w))), (None, 0))(w, x) ** 2)
+
+
 def programs():
     """Sizes on both sides of where NumPy hands over to kernels, and above NumPy's own buffer of 8,192."""
     random = np.random.default_rng(0)
@@ -74,6 +86,9 @@ def programs():
         "large factorizations": (factorizations, normal((150, 150), (150, 70))),
         "recurrence": (recurrence, normal(40_000, (6, 40_000))),
         "branches": (branches, normal(100_000, 100_000)),
+        "orderings": (orderings, normal(50_001, 50_001)),
+        "spectrum": (spectrum, normal((150, 130), (150, 130))),
+        "per sample": (per_sample, normal((30, 20), (300, 30))),
     }
 
 

@@ -117,6 +117,24 @@ def test_a_derivative_under_a_checkpoint(mode):
     assert found == ("the derivative of sqrt gave an infinity.", "root = np.sqrt(shifted)")
 
 
+def test_a_derivative_under_vmap(mode):
+    what, line = failure(mode(nt.vmap(nt.grad(roots))), np.array([[2.0], [1.0]]))
+    assert what.startswith("the derivative of sqrt gave an infinity") and line == "root = np.sqrt(shifted)"
+
+
+def test_a_custom_rule_names_the_call(mode):
+    doubled = nt.custom_vjp(lambda x: 2 * x)
+    doubled.defvjp(lambda x: (2 * x, x), lambda x, cotangent: (cotangent / (x - x),))
+
+    def f(x):
+        return np.sin(doubled(x))
+
+    assert failure(mode(nt.grad(f)), 1.0) == (
+        "the derivative of custom_vjp gave an infinity.",
+        "return np.sin(doubled(x))",
+    )
+
+
 def test_a_while_loop_that_a_nan_would_keep_going(mode):
     def f(x):
         return nt.while_loop(lambda x: x != 5, np.log, x)

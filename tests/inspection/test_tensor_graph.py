@@ -63,6 +63,11 @@ def test_inside_transforms():
     assert counts == [1, 1]
 
 
+def test_a_complex_tensor_shows_its_pairs():
+    z = nt.tensor(np.ones(3, complex), requires_grad=True, name="z")
+    assert 'label="z\\nf64[3,2]"' in np.exp(z).graph().to_dot()
+
+
 def test_a_long_tape():
     y = nt.tensor(1.0, requires_grad=True)
     for _ in range(3000):

@@ -57,11 +57,13 @@ class Graph:
             if node.op.region is not None:
                 yield from node.op.region.walk()
 
-    def inline(self, arguments: Sequence[Node]) -> list[Node]:
-        """Emit this graph's nodes, applied to `arguments`, and return its outputs."""
+    def inline(self, arguments: Sequence[Node], *, keeps_sites: bool = True) -> list[Node]:
+        """Emit this graph's nodes, applied to `arguments`, and return its outputs. They may take the builder's site."""
         new = dict(zip(self.inputs, arguments, strict=True))
         for node in self.nodes:
-            new[node] = emit(node.op, *[new[operand] for operand in node.inputs], site=node.site)
+            new[node] = emit(
+                node.op, *[new[operand] for operand in node.inputs], site=node.site if keeps_sites else None
+            )
         return [new[node] for node in self.outputs]
 
     def evaluate(self, arguments: Sequence[Array]) -> list[Array]:

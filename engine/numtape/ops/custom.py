@@ -35,12 +35,16 @@ class Ruled(Primitive):
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
         moving = self.moving([tangent is not None for tangent in tangents])
         seeds = list(filter(None, compress(tangents, moving)))
-        return self.rule("forward", moving).inline([out, *operands, *seeds])[0] if seeds else None
+        return self._emit("forward", moving, [out, *operands, *seeds])[0] if seeds else None
 
     def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
         moving = self.moving(wanted)
-        terms = iter(self.rule("reverse", moving).inline([out, *operands, cotangent]) if any(moving) else ())
+        terms = iter(self._emit("reverse", moving, [out, *operands, cotangent]) if any(moving) else ())
         return [next(terms) if moves else None for moves in moving]
+
+    def _emit(self, mode: Mode, moving: list[bool], arguments: list[Node]) -> list[Node]:
+        """As with any other rule, the nodes have the site that names the forward op."""
+        return self.rule(mode, moving).inline(arguments, keeps_sites=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from numtape.array.convert import view
 from numtape.array.dispatch import COMPLEX
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
-from numtape.ir import Array, DType, Shape
+from numtape.ir import Array, DType, Graph, Shape
 from numtape.ops.pairs import complex_view
 from numtape.tape.layout import Layout
 from numtape.tape.record import duplicate
@@ -92,6 +92,9 @@ class Complex(ComplexBase, Tensor):
         if np.shape(value) != self.shape:
             raise ValueError(message(f"{what} has shape {np.shape(value)}, but the Tensor has shape {self.shape}"))
         return COMPLEX["pairs"](value)
+
+    def graph(self) -> Graph:
+        return self._pairs.graph()
 
     def detach(self) -> Tensor:
         return type(self)(self._pairs.detach())
