@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from numtape.array.base import DTYPES
 from numtape.array.complexness import NotReal, WeakPair, holds_complex
@@ -64,7 +65,20 @@ def plain_array(value: Any) -> Array:
     if type(value) is not np.ndarray:
         value = array_of(value)
     dtype = supported(value.dtype)
-    return value if dtype == value.dtype else value.astype(dtype)
+    if dtype != value.dtype:
+        return value.astype(dtype)
+    return value if value.flags.aligned else _aligned(value)
+
+
+def _aligned(array: Array) -> Array:
+    """A copy with the same strides if possible. NumPy sums and multiplies a misaligned array in another order."""
+    if any(stride % array.itemsize for stride in array.strides):
+        return array.copy("K")
+    start, end = byte_bounds(array)
+    memory = np.empty((end - start) // array.itemsize, array.dtype)
+    copy = np.ndarray(array.shape, array.dtype, memory, array.ctypes.data - start, array.strides)
+    copy[...] = array
+    return copy
 
 
 def as_tensor(value: Any) -> Tensor:
