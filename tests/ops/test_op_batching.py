@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from lanes import looped
 from op_derivatives import DIFFERENTIABLE, assert_close, differentiable_form, directions, first_derivatives
 from op_harness import assert_same, each, leaves
 from op_records import RECORDS
 from op_records.record import SUMMED
 
 import numtape as nt
+from lanes import looped
 
 
 def in_lanes(operands, in_axes):

@@ -178,6 +178,36 @@ def test_containers_keywords_and_nondiff_arguments(wrap):
 
 
 @both_modes
+def test_complex_values(wrap):
+    first = wrapped(lambda z, c: c * z**2, lambda args, g: (g * np.conj(2 * args[0] * args[1]), None))
+    second = nt.custom_jvp(lambda z, c: c * z**2)
+    second.defjvp(lambda p, t: (second(*p), 2 * p[0] * p[1] * t[0] + p[0] ** 2 * t[1]))
+
+    def derivatives(f):
+        return lambda z: [mode(lambda z: np.real(f(z, 2j) * z))(z) for mode in (forward, reverse)]
+
+    for f in (first, second):
+        assert_allclose(wrap(derivatives(f))(X + 1j), derivatives(lambda z, c: c * z**2)(X + 1j))
+
+
+@both_modes
+def test_bwd_may_write_its_residuals(wrap):
+    f = wrapped(np.square, lambda args, g: (np.multiply(args[0], 2 * g, out=args[0]),))
+    assert_array_equal(wrap(nt.jacobian(f))(X), np.diag(2 * X))
+
+
+@both_modes
+def test_a_rule_may_solve_loop_and_differentiate(wrap):
+    def g(x):
+        x = nt.fori_loop(0, 3, lambda _, x: np.sin(x) * np.max(x), x)
+        return np.cumsum(np.linalg.solve(np.diag(x) + 3, x)[[0, 0, 2]])
+
+    f = nt.custom_jvp(g)
+    f.defjvp(partial(nt.jvp, g))
+    assert_allclose(wrap(reverse(f))(X), reverse(g)(X))
+
+
+@both_modes
 def test_defjvps(wrap):
     f = nt.custom_jvp(lambda x, y, z: x * y * z)
     f.defjvps(lambda t, out, x, y, z: t * out, None, lambda t, out, x, y, z: t / np.zeros(()))
@@ -266,7 +296,9 @@ def test_a_wrong_bwd_rule(wrap, bwd, error, text):
         (lambda p, t: t[0], TypeError, "must return a pair"),
         (lambda p, t: (p[0], np.sum(t[0])), ValueError, r"tangent from the jvp rule of sin has shape \(\)"),
         (lambda p, t: (p[0][1:], t[0]), ValueError, r"value from the jvp rule of sin has shape \(2,\)"),
-        (lambda p, t: (p[0], t[0] * t[0]), TypeError, "not linear"),
+        (lambda p, t: (p[0], t[0] * t[0]), TypeError, "not linear .* at multiply"),
+        (lambda p, t: (p[0], np.where(t[0] > 0, t[0], 0)), TypeError, "not linear .* at where"),
+        (lambda p, t: (p[0], np.sign(t[0])), TypeError, "not linear .* at sign"),
     ],
 )
 def test_a_wrong_jvp_rule(wrap, rule, error, text):

@@ -19,7 +19,7 @@ from numtape.tape.record import apply, replay
 from numtape.tape.scopes import context, open_scopes, setting
 from numtape.transforms.control.slots import Slot
 from numtape.transforms.custom.call import Results
-from numtape.transforms.custom.derivatives import Derivative, called_back, closed_over, trace_derivative
+from numtape.transforms.custom.derivatives import Derivative, called_back, trace_derivative
 from numtape.transforms.custom.rules import Rules
 from numtape.transforms.structure import flatten
 from numtape.transforms.subgraph import Subgraph
@@ -42,6 +42,10 @@ def _as_tensors(result: Any) -> Any:
     return structure.build([Slot.of(x).tensor(cell_of(tensor(x))) if _is_plain(x) else x for x in leaves])
 
 
+def _closed_over(name: str) -> Exception:
+    return unsupported(f"a derivative by a value that {name} closes over", "Pass that value as an argument.")
+
+
 def _is_plain(leaf: Any) -> bool:
     return isinstance(leaf, np.ndarray | np.number | np.bool_)
 
@@ -50,7 +54,7 @@ def _eagerly(rules: Rules, cells: list[Cell]) -> Any:
     with setting("transforms", 0):
         result = rules.record([cell.data for cell in cells])
     if any(isinstance(leaf, Tensor) and open_scopes(leaf._cell()) for leaf in flatten(result)[0]):
-        raise closed_over(rules.name)
+        raise _closed_over(rules.name)
     results = rules.results = Results(result)
     if not results.slots:
         return _as_tensors(result)
@@ -114,7 +118,7 @@ def _op(rules: Rules, derivative: Derivative, closure: list[Cell]) -> Custom:
 
     def rule(mode: Mode, moving: Sequence[bool]) -> Graph:
         if any(moving[split:]):
-            raise closed_over(rules.name)
+            raise _closed_over(rules.name)
         traced = trace(mode, moving[1:split])
         if len(traced.captured) > len(closure):
             raise unsupported(f"a Tensor that a rule of {rules.name} closes over", "Pass it as an argument.")

@@ -35,17 +35,17 @@ class Arguments:
         #: For each operand, whether its argument is outside `nondiff`.
         self.counted = [position not in nondiff for position, _ in self.places]
         # A Python float differs from a NumPy one by leaving float32 alone, and by lacking its methods.
-        self._is_narrow = any(is_array(x) and Slot.of(x).type.dtype.char in "fF" for x in leaves)
+        self._is_narrow = any(is_array(x) and Slot.of(x).type.dtype == np.float32 for x in leaves)
 
     def keep(self) -> None:
         """Prepare for rules that run after the caller has changed its arrays."""
-        self.constants, self.operands = list(map(_copy, self.constants)), []
+        self.constants, self.operands = list(map(copy_of, self.constants)), []
 
     def build(self, operands: Sequence[Any]) -> tuple[Any, ...]:
         """The arguments with these operands. They are copies, which the function may write."""
         given = map(self.as_given, self.slots, operands)
         pairs = zip(self.constants, self._is_operand, strict=True)
-        built: tuple[Any, ...] = self.structure.build([next(given) if flag else _copy(x) for x, flag in pairs])
+        built: tuple[Any, ...] = self.structure.build([next(given) if flag else copy_of(x) for x, flag in pairs])
         return built
 
     def as_given(self, slot: Slot, value: Any) -> Any:
@@ -53,7 +53,7 @@ class Arguments:
         if isinstance(value, Tensor):
             return slot.tensor(duplicate(value._cell()))
         array = np.array(value)
-        is_number = slot.is_weak and (self._is_narrow or not slot.type.is_float)
+        is_number = slot.is_weak and slot.is_scalar and (self._is_narrow or not slot.type.is_float)
         return array.item() if is_number else array[()] if slot.is_scalar else array
 
     def split(self, args: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...]]:
@@ -61,7 +61,7 @@ class Arguments:
         return [args[p] for p in self.nondiff], tuple(x for p, x in enumerate(args) if p not in self.nondiff)
 
 
-def _copy(leaf: Any) -> Any:
+def copy_of(leaf: Any) -> Any:
     return leaf.copy("K") if isinstance(leaf, np.ndarray) and leaf.flags.writeable else leaf
 
 

@@ -7,16 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from numtape.array.convert import cell_of, compute, new_result
-from numtape.autodiff import RESULT, residual_slots
-from numtape.errors import message, unsupported
-from numtape.ir import Array, Node, Type
-from numtape.ops.custom import Callback, Mode, Rule, Ruled
+from numtape.ir import Array, Type
+from numtape.ops.custom import Callback, Mode, Rule
 from numtape.tape.cell import Cell
 from numtape.tape.scopes import setting
 from numtape.transforms.control.slots import Slot
 from numtape.transforms.custom.packing import Packing
 from numtape.transforms.differentiate import jvp, vjp
-from numtape.transforms.recording import Recording, seed
 from numtape.transforms.subgraph import Subgraph
 
 #: `derivative(mode, moving, operands, seeds)` does on arrays or Tensors what the graph of a `Rule` does on nodes.
@@ -79,38 +76,3 @@ def _automatic(function: Callable[..., Any]) -> Derivative:
         )
 
     return derivative
-
-
-def transposed(name: str, linear: Callable[..., list[Any]], types: Sequence[Type], seeds: Sequence[Any]) -> list[Any]:
-    """The transpose of a linear function of arrays of these types, applied to the seeds."""
-    # Any point would do. At zero, an iteration that stops at a small residual would not start.
-    points = [np.cos(np.arange(type.size)).reshape(type.shape).astype(type.dtype)[()] for type in types]
-    recording = Recording(name, linear, points, {}, range(len(points)))
-    tape = recording.tape(recording.outputs)
-    _check_linear(name, tape.nodes, tape.inputs)
-    adjoints = tape.pull_back([seed(*pair, "a seed") for pair in zip(seeds, recording.outputs, strict=True)])
-    return list(recording.gradients(adjoints).values())
-
-
-def _check_linear(name: str, nodes: Sequence[Node], inputs: Sequence[Node]) -> None:
-    """An op is linear in what its derivative does not read. A loop may carry other values too, and is trusted."""
-    linear = dict.fromkeys(inputs)
-    for node in nodes:
-        flags = [operand in linear for operand in node.inputs]
-        if not any(flags) or node.op.region is not None:
-            continue
-        linear[node] = None
-        slots = () if isinstance(node.op, Ruled) else residual_slots(node.op, [x.type for x in node.inputs], flags)
-        if any(slot == RESULT or flags[slot] for slot in slots):
-            raise TypeError(
-                message(
-                    f"{name} is not linear in the derivatives that it is given: it applies {node.op.name} to them. "
-                    "So the other mode cannot be derived from it.",
-                    "Use only jvp with such a custom_jvp, and only grad and vjp with such a custom_vjp.",
-                    node.site,
-                )
-            )
-
-
-def closed_over(name: str) -> Exception:
-    return unsupported(f"a derivative by a value that {name} closes over", "Pass that value as an argument.")

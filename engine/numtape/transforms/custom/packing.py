@@ -31,7 +31,5 @@ class Packing(NamedTuple):
 
 
 def _cast(flat: Any, type: Type) -> Any:
-    if flat.dtype.kind == "c" and type.dtype.kind != "c":
-        flat = flat.real
     array = flat.reshape(type.shape).astype(type.dtype)
     return array if type.shape else array[()]

@@ -10,8 +10,8 @@ from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ops.custom import Mode
 from numtape.transforms.control.slots import Slot
-from numtape.transforms.custom.call import Arguments, Results, conforming
-from numtape.transforms.custom.derivatives import transposed
+from numtape.transforms.custom.call import Arguments, Results, conforming, copy_of
+from numtape.transforms.custom.transposition import transposed
 from numtape.transforms.recording import is_differentiable
 from numtape.transforms.structure import flatten
 from numtape.transforms.subgraph import call_user
@@ -80,7 +80,7 @@ def _zero(leaf: Any) -> Any:
         return None
     slot = Slot.of(leaf)
     zero = np.zeros(*slot.type)
-    return zero.item() if slot.is_weak else zero[()] if slot.is_scalar else zero
+    return zero if not slot.is_scalar else zero.item() if slot.is_weak else zero[()]
 
 
 class ReverseRules(Rules):
@@ -108,7 +108,8 @@ class ReverseRules(Rules):
 
     def written(self, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
         if self._recorded and not any(isinstance(operand, Tensor) for operand in operands):
-            (residuals,) = self._recorded
+            leaves, structure = flatten(self._recorded[0])
+            residuals = structure.build(list(map(copy_of, leaves)))  # `bwd` may write them, and run again
         else:  # the residuals must be seen to depend on the operands
             value, residuals = self._forward(operands)
             self.results.packed(value, f"the value from the fwd rule of {self.name}")
