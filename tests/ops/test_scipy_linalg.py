@@ -12,6 +12,7 @@ from op_records.record import SUMMED, A, Given, Record, call
 
 import numtape as nt
 from numtape.scipy import linalg
+from numtape.scipy._lookup import equivalent
 
 STRUCTURES = ["gen", "sym", "pos", "diagonal", "tridiagonal", "banded", "upper triangular", "lower triangular"]
 NOT_FINITE = Given([[1, np.inf], [0, 1]])
@@ -23,6 +24,11 @@ def cho_round_trip(module, a, b, lower=False):
 
 def lu_round_trip(module, a, b, trans=0):
     return module.lu_solve(module.lu_factor(a), b, trans)
+
+
+def residual_fit(module, *args):
+    x, residues, rank, s = module.lstsq(*args)
+    return x, residues, rank + np.int64(0), s
 
 
 def squared_eigh(module, *args, **kwargs):
@@ -73,6 +79,11 @@ CALLS = {
         *[call(Spaced(3, 3), Definite(3, 3), lower=False, type=kind) for kind in (1, 2, 3)],
     ],
     "eigvalsh": [call(Spaced(3, 3), Definite(3, 3), subset_by_index=[0, 1])],
+    "svd": [call(Spaced(3, 2)), call(Spaced(2, 4), False), call(Spaced(2, 2), compute_uv=False)],
+    "svdvals": [call(Spaced(2, 3, 2))],
+    "qr": [call(Spaced(3, 2), mode="economic"), call(Spaced(3, 2)), call(Spaced(3, 2), mode="r")],
+    "pinv": [call(Spaced(3, 2)), call(Spaced(3, 3), atol=10.0, rtol=0.1, return_rank=True)],
+    residual_fit: [call(Spaced(4, 2), A(4)), call(Spaced(4, 2), A(4, 2)), call(Spaced(2, 3), A(2), 0.7)],
     "block_diag": [call(A(2, 3), [1, 2], A(), A(2, 1, 2))],
     "toeplitz": [call(A(3), A(4)), call(A(3)), call([1, 2], A(2, 3)), call(A())],
 }
@@ -97,6 +108,8 @@ BAD_CALLS = {
     ],
     "expm": [call(A(2, 3)), call(A(3))],
     "eigh": [call(A(2, 2), SINGULAR), call(A(2, 2), subset_by_index=[0, 2]), call(A(2, 2), driver="gvd")],
+    "qr": [call(A(3)), call(A(2, 2), mode="reduced")],
+    "pinv": [call(A(2, 2), atol=-1)],
     "norm": [call(NOT_FINITE)],
 }
 
@@ -122,6 +135,7 @@ def test_signatures(name):
         return [(x.name, x.kind, x.default) for x in inspect.signature(getattr(module, name)).parameters.values()]
 
     assert parameters(linalg) == parameters(scipy.linalg)
+    assert equivalent(getattr(scipy.linalg, name)) is getattr(linalg, name)
 
 
 @each_function(CALLS)
@@ -175,6 +189,10 @@ def test_errors(key, mode):
 def test_unsupported_options():
     with pytest.raises(nt.UnsupportedError, match="subset_by_value"):
         linalg.eigh(nt.tensor(np.eye(2)), subset_by_value=(0, 2))
+    with pytest.raises(nt.UnsupportedError, match="pivoting"):
+        linalg.qr(nt.tensor(np.eye(2)), pivoting=True)
+    with pytest.raises(nt.UnsupportedError, match="gesvd"):
+        linalg.svd(nt.tensor(np.eye(2)), lapack_driver="gesvd")
     with pytest.raises(nt.UnsupportedError, match="not square"):
         linalg.lu_factor(nt.tensor(np.ones((2, 3))))
 
@@ -214,6 +232,6 @@ def test_expm_along_a_huge_direction():
 
 def test_complex_matrices_are_refused():
     a = nt.tensor(np.eye(2) * 1j)
-    for function in (linalg.expm, linalg.cholesky, linalg.eigh, linalg.inv, lambda b: linalg.solve(np.eye(2), b)):
+    for function in (linalg.expm, linalg.cholesky, linalg.eigh, linalg.svd, lambda b: linalg.solve(np.eye(2), b)):
         with pytest.raises(nt.UnsupportedError, match="complex"):
             function(a)

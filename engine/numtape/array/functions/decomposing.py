@@ -13,10 +13,15 @@ from numtape.ops.linalg.matrices import batch_of
 from numtape_kernels.scalar import FLOAT32, FLOAT64
 
 
-def in_float64(value: Any) -> Any:
+def real(value: Any) -> Tensor:
     tensor = as_tensor(value)
     if tensor.dtype.kind == "c":
         raise unsupported("factorizing a complex matrix", "Factorize the real matrix [[re, -im], [im, re]].")
+    return tensor
+
+
+def in_float64(value: Any) -> Any:
+    tensor = real(value)
     return tensor if tensor.dtype == FLOAT64 else tensor.astype(FLOAT64)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.functions import guards
-from numtape.array.functions.decomposing import in_float64
+from numtape.array.functions.decomposing import in_float64, real
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ir import DType
@@ -54,7 +54,7 @@ def solved(solver: Callable[[Tensor], Any], a: Tensor, b: Any, check_finite: boo
 
 def lapack_dtype(*values: Any) -> DType:
     """Most of SciPy's functions answer in float32 if that holds every operand, as it does small integers."""
-    return FLOAT32 if all(np.can_cast(as_tensor(value).dtype, FLOAT32) for value in values) else FLOAT64
+    return FLOAT32 if all(np.can_cast(real(value).dtype, FLOAT32) for value in values) else FLOAT64
 
 
 def in_dtype(result: Tensor, dtype: DType) -> Any:
