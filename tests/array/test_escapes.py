@@ -126,7 +126,9 @@ def test_a_branch_on_a_traced_value_gives_the_remedy():
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
-@pytest.mark.parametrize(("call", "name"), [("np.i0(t)", "numpy.i0"), ("np.gcd(t, t)", "gcd"), ("t.ctypes", "ctypes")])
+@pytest.mark.parametrize(
+    ("call", "name"), [("np.roots(t)", "numpy.roots"), ("np.gcd(t, t)", "gcd"), ("t.ctypes", "ctypes")]
+)
 def test_an_unknown_function_is_named(transform, call, name, tmp_path):
     with pytest.raises(nt.UnsupportedError, match=rf"{name}.*\n.*users_code.py:5"):
         TRANSFORMS[transform](function_with(call, tmp_path)[0], np.ones(2))
@@ -138,4 +140,4 @@ def test_an_unknown_function_cannot_write_into_a_tensor():
 
 
 def test_an_unknown_function_works_where_nothing_is_tracked():
-    np.testing.assert_array_equal(np.i0(nt.tensor([1.0, 2.0])), np.i0([1.0, 2.0]))
+    np.testing.assert_array_equal(np.roots(nt.tensor([1.0, 2.0])), np.roots([1.0, 2.0]))

@@ -86,6 +86,18 @@ def test_the_gradient_is_zero_outside_the_support_and_nan_for_invalid_parameters
     np.testing.assert_array_equal(found, [0, nan, nan])
 
 
+def test_a_mass_keeps_its_slope_where_it_vanishes():
+    def masses(p):
+        k = np.arange(3)
+        return np.stack(
+            [ours.bernoulli.pmf(k, p), ours.binom.pmf(k, 2000, p), ours.binom.pmf(k, 2, 1 - p), ours.poisson.pmf(k, p)]
+        )
+
+    slopes = nt.jit(lambda p: nt.jvp(masses, (p,), (1.0,))[1])(0.0)
+    np.testing.assert_allclose(slopes, [[-1, 1, 0], [-2000, 2000, 0], [0, 2, -2], [-1, 1, 0]], rtol=1e-11)
+    assert ours.binom.pmf(1000, 2000, nt.tensor(0.0)) == 0
+
+
 def test_censoring_far_in_the_tail_and_at_infinity():
     gradient = nt.jit(nt.grad(lambda loc, x: np.sum(ours.norm.logsf(x, loc))))
     np.testing.assert_allclose(gradient(np.zeros(2), np.array([1e8, -inf])), [1e8, 0], rtol=1e-15)
@@ -109,6 +121,8 @@ def test_mistakes():
         ours.t.logpdf(nt.tensor(1.0))
     with pytest.raises(TypeError, match="scale"):
         ours.poisson(1, scale=2)
+    with pytest.raises(TypeError, match="frozen"):
+        ours.norm().logpdf(scale=2)
     with pytest.raises(nt.UnsupportedError, match=r"gamma\.rvs"):
         ours.gamma(nt.tensor(1.0)).rvs()
 

@@ -32,13 +32,13 @@ def _identify(frame: FrameType) -> tuple[str, list[str]]:
     held = [frame.f_locals.get(variable) for variable in frame.f_code.co_freevars]
     if wrapped := next((x for x in held if isinstance(x, FunctionType)), None):
         module, name = wrapped.__module__, wrapped.__name__
-    part, owner = [*module.split("."), ""][1], frame.f_locals.get("self")
+    part, owner = module.partition("._")[0].removeprefix("scipy."), frame.f_locals.get("self")
     if part == "sparse" and name in ("dot", "__matmul__", "__rmatmul__", "__mul__", "__rmul__"):
         return part, ["matmul"]
     if part == "stats" and owner is not None:
         family = type(getattr(owner, "dist", owner)).__name__.rpartition("_")[0]
         return part, [family] if name == "__call__" else [family, name]
-    return part, [name]
+    return part, [name if owner is None else type(owner).__name__]
 
 
 def _advise() -> str | None:

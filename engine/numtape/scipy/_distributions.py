@@ -48,10 +48,16 @@ class Frozen:
         method = getattr(self.dist, name)
 
         def frozen_method(*point: Any, **named_point: Any) -> Any:
-            (x,) = (*point, *named_point.values())
-            return method(x, *self.args, **self.kwds)
+            key = next(iter(inspect.signature(method).parameters)) if named_point else None
+            if len(point) + len(named_point) != 1 or named_point.keys() - {key}:
+                raise TypeError(message(f"{name} of a frozen distribution takes a point, and nothing else"))
+            return method(*point, *named_point.values(), *self.args, **self.kwds)
 
         return frozen_method
+
+
+def _nowhere(z: Any, *shapes: Any) -> Any:
+    return np.False_
 
 
 def _all_positive(*values: Any) -> Any:
@@ -65,7 +71,7 @@ class _Univariate(Family):
         self,
         name: str,
         log_density: Callable[..., Any],
-        is_outside: Callable[..., Any] | None = None,
+        is_outside: Callable[..., Any] = _nowhere,
         is_valid: Callable[..., Any] = _all_positive,
     ) -> None:
         """`log_density` and `is_outside` take a standardized point and the shapes, and `is_valid` the shapes.
@@ -96,7 +102,7 @@ class _Univariate(Family):
     def _standard(self, z: Any, shapes: list[Any], is_valid: Any) -> Any:
         """The log density before scaling."""
         value = self._log_density(z, *shapes)
-        if self._is_outside is not None:
+        if self._is_outside is not _nowhere:
             value = np.where(self._is_outside(z, *shapes) & is_valid, -np.inf, value)
         return value
 
@@ -127,6 +133,13 @@ class Discrete(_Univariate):
     methods = ("logpmf", "pmf")
     _PLACEMENT: ClassVar = {"loc": 0}
 
+    def __init__(self, *args: Any, at_edge: Callable[..., tuple[Any, Any]]) -> None:
+        """`at_edge` takes a count and the shapes. It marks where the shapes make some counts impossible, and gives
+        the mass there directly, since its logarithm is infinite and has lost the derivative.
+        """
+        super().__init__(*args)
+        self._at_edge = at_edge
+
     @quiet
     def logpmf(self, k: Any, *args: Any, **kwds: Any) -> Any:
         *shapes, loc = self._parameters(args, kwds)
@@ -135,4 +148,8 @@ class Discrete(_Univariate):
 
     @quiet
     def pmf(self, k: Any, *args: Any, **kwds: Any) -> Any:
-        return np.exp(self.logpmf(k, *args, **kwds))
+        *shapes, loc = self._parameters(args, kwds)
+        k, is_valid = floats(k) - loc, self._is_valid(*shapes)
+        is_edge, edge_mass = self._at_edge(k, *shapes)
+        mass = np.where(is_edge & ~np.isnan(k), edge_mass, np.exp(self._log_density(k, *shapes)))
+        return nan_unless(is_valid, np.where(self._is_outside(k, *shapes) & is_valid, 0, mass))

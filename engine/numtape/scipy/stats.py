@@ -55,13 +55,18 @@ def _t(z: Any, df: Any) -> Any:
 
 def _cauchy(z: Any) -> Any:
     is_near = np.abs(z) < 1  # beyond, the square may overflow
-    small = np.where(is_near, z, 1 / z)
-    return -math.log(math.pi) - np.log1p(small * small) - 2 * np.log(np.where(is_near, 1, np.abs(z)))
+    large = np.where(is_near, 1, np.abs(z))
+    small = np.where(is_near, z, 1 / large)
+    return -math.log(math.pi) - np.log1p(small * small) - 2 * np.log(large)
 
 
-def _binom(k: Any, n: Any, p: Any) -> Any:
-    ways = special.gammaln(n + 1) - (special.gammaln(k + 1) + special.gammaln(n - k + 1))
-    return ways + special.xlogy(k, p) + special.xlog1py(n - k, -p)
+def _log_choose(n: Any, k: Any) -> Any:
+    return special.gammaln(n + 1) - (special.gammaln(k + 1) + special.gammaln(n - k + 1))
+
+
+def _binom_at_edge(k: Any, n: Any, p: Any) -> tuple[Any, Any]:
+    ways = np.exp(np.minimum(_log_choose(n, k), 700))  # any more would only turn a product of 0 into NaN
+    return (p == 0) | (p == 1), ways * p**k * (1 - p) ** (n - k)
 
 
 def _is_negative(z: Any, *shapes: Any) -> Any:
@@ -99,18 +104,21 @@ poisson = Discrete(
     lambda k, mu: special.xlogy(k, mu) - special.gammaln(k + 1) - mu,
     lambda k, mu: _is_no_count(k),
     lambda mu: mu >= 0,
+    at_edge=lambda k, mu: (mu == 0, mu**k * np.exp(-mu - special.gammaln(k + 1))),
 )
 binom = Discrete(
     "binom",
-    _binom,
+    lambda k, n, p: _log_choose(n, k) + special.xlogy(k, p) + special.xlog1py(n - k, -p),
     lambda k, n, p: _is_no_count(k, n),
     lambda n, p: (n >= 0) & (n == np.floor(n)) & _is_probability(p),
+    at_edge=_binom_at_edge,
 )
 bernoulli = Discrete(
     "bernoulli",
     lambda k, p: special.xlogy(k, p) + special.xlog1py(1 - k, -p),
     lambda k, p: _is_no_count(k, 1),
     _is_probability,
+    at_edge=lambda k, p: ((p == 0) | (p == 1), np.where(k == 1, p, 1 - p)),
 )
 
 multivariate_normal = MultivariateNormal()
