@@ -1,5 +1,7 @@
 """numtape.scipy.stats against scipy.stats."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -114,6 +116,10 @@ def test_a_selection_of_traced_length():
     x = np.array([-1.0, 2, 3])
     found = nt.jit(lambda x: np.sum(ours.t.logpdf(x[x > 0], x[x > 0]) + ours.gamma.logpdf(x[x > 0], 2)))(x)
     assert found == pytest.approx(np.sum(stats.t.logpdf(x[1:], x[1:]) + stats.gamma.logpdf(x[1:], 2)), rel=1e-14)
+
+
+def test_a_frozen_distribution_pickles():
+    assert pickle.loads(pickle.dumps(ours.gamma(2, scale=3))).pdf(1) == pytest.approx(stats.gamma.pdf(1, 2, scale=3))
 
 
 def test_mistakes():

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse, special, stats
+from scipy import linalg, optimize, sparse, special, stats
 
 import numtape as nt
 from numtape.scipy._lookup import equivalent
@@ -36,6 +36,11 @@ def test_the_equivalent_computes_the_same(function, name):
 def test_a_bare_tensor_is_told_the_name(function, name):
     with pytest.raises(nt.TraceEscapeError, match=rf"(?s)test_scipy_names\.py.*Call numtape\.scipy\.{name} instead"):
         function(nt.tensor(X, requires_grad=True))
+
+
+def test_the_advice_sees_through_decorators():
+    with pytest.raises(nt.TraceEscapeError, match=r"Call numtape\.scipy\.linalg\.cholesky instead"):
+        linalg.cholesky(nt.tensor(np.eye(2), requires_grad=True))
 
 
 def test_sparse_operators_are_told_the_name():

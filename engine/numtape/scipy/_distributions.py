@@ -3,6 +3,7 @@
 import functools
 import inspect
 import operator
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -32,6 +33,9 @@ class Family:
 
     def __repr__(self) -> str:
         return f"numtape.scipy.stats.{self.name}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (f"numtape.scipy.stats:{self.name}",)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from numtape.errors import message, unsupported
 from numtape.ops.require import Require
 from numtape.scipy._arguments import floats, quiet, scalar_if_0d
 from numtape.scipy._distributions import Family, Frozen
+from numtape.scipy.linalg import solve_triangular
 
 _POSITIVE = Require(np.linalg.LinAlgError, "Matrix is not positive definite")
 
@@ -47,7 +48,7 @@ def _measure(offsets: Any, cov: Any) -> tuple[Any, Any]:
         variances = np.broadcast_to(compute(_POSITIVE, cov > 0, cov), offsets.shape[1:])
         return np.sum(offsets * (offsets / variances), axis=1), np.sum(np.log(variances))
     factor = np.linalg.cholesky(cov)
-    white = np.linalg.solve(factor, offsets.T)
+    white = solve_triangular(factor, offsets.T, lower=True, check_finite=False)
     return np.sum(white * white, axis=0), 2 * np.sum(np.log(np.diagonal(factor)))
 
 
