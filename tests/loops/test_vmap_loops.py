@@ -92,6 +92,11 @@ def test_a_branch_not_taken_factorizes_no_singular_matrix():
     check(f, (random.normal(size=2), np.array([np.zeros((2, 2)), [[2, 1], [1, 3]], -np.eye(2)])), (None, 0))
 
 
+def test_a_branch_not_taken_raises_no_integer_to_a_negative_power():
+    found = nt.vmap(lambda n: nt.cond(n < 0, lambda: n, lambda: 2**n))(np.array([-1, 3]))
+    np.testing.assert_array_equal(found, [-1, 8])
+
+
 def test_a_branch_not_taken_does_not_loop_for_ever():
     def f(a):
         return nt.cond(a > 0, newton, lambda a: a * a, a)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from numtape.autodiff.batching.lanes import Lanes, Value, batched, lane_axis, with_axis
 from numtape.ir import Node, Op
-from numtape.ops.arithmetic import minimum
+from numtape.ops.arithmetic import minimum, power
 from numtape.ops.correlate import Correlate
 from numtape.ops.cumulative import Sequential
 from numtape.ops.elementwise import AsType, Elementwise, where
@@ -22,6 +22,8 @@ from numtape.ops.window import Window
 
 @batched.register(Elementwise | AsType | Copy)
 def _elementwise(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node:
+    if op is power and not node.type.is_float:  # it refuses a negative exponent
+        operands = tuple(map(lanes.zeroed, operands))
     return op(*(operand.aligned(node.shape) for operand in operands))
 
 

@@ -1,6 +1,5 @@
 """Computes a function's value, and marks it on the tape or in the trace as having custom derivatives."""
 
-import contextlib
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -101,13 +100,14 @@ def _closure(rules: Rules, known: list[Cell]) -> list[Cell]:
     arguments = rules.arguments
     types = [slot.type for slot in arguments.slots]
     moving = [type.is_float and counts for type, counts in zip(types, arguments.counted, strict=True)]
+    trace = trace_derivative(rules.name, rules, rules.results.packing.type, types, known)
     _survey.is_open = True
-    with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
-        stack.callback(setattr, _survey, "is_open", False)
-        return trace_derivative(rules.name, rules, rules.results.packing.type, types, known)(
-            rules.mode, moving
-        ).captured
-    return known
+    try:
+        return trace(rules.mode, moving).captured
+    except Exception:
+        return known
+    finally:
+        _survey.is_open = False
 
 
 def _op(rules: Rules, derivative: Derivative, closure: list[Cell]) -> Custom:
