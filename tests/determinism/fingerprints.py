@@ -44,6 +44,12 @@ def factorizations(a, b):
     return np.sum(np.linalg.solve(spd, b) ** 2) + np.sum(np.linalg.cholesky(spd)) + np.linalg.slogdet(spd)[1]
 
 
+def decompositions(a, weights):
+    values, vectors = np.linalg.eigh(a + a.T)
+    left, singular, right = np.linalg.svd(a)
+    return np.sum((vectors * np.tanh(values) @ vectors.T + left * singular**2 @ right + np.linalg.qr(a).R) * weights)
+
+
 def recurrence(state, inputs):
     def step(state, x):
         state = np.tanh(state * 0.9 + x * np.mean(state))
@@ -84,6 +90,7 @@ def programs():
         "large products": (products, normal((600, 600), (512, 600), 600)),
         "small factorizations": (factorizations, normal((9, 9), 9)),
         "large factorizations": (factorizations, normal((150, 150), (150, 70))),
+        "decompositions": (decompositions, normal((150, 150), (150, 150))),
         "recurrence": (recurrence, normal(40_000, (6, 40_000))),
         "branches": (branches, normal(100_000, 100_000)),
         "orderings": (orderings, normal(50_001, 50_001)),
