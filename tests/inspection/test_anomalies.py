@@ -167,7 +167,7 @@ def test_an_overflow_in_a_scatter(mode):
     "f",
     [
         lambda x: np.sum(np.where(np.isnan(x), 0, x) ** 2),
-        lambda x: np.sum(x[~np.isnan(x)] - 1),
+        lambda x: np.std(x[~np.isnan(x)] - 1),
         lambda x: np.sum(np.sqrt(x[:2])[1:]),
         lambda x: np.linalg.norm(x[:1]),
     ],

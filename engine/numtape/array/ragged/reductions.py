@@ -96,9 +96,10 @@ def _mean_square(deviations: Any, axis: Any, ddof: float, keepdims: bool) -> Any
 def _std(a: Ragged, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
     """Rescaled, as for a Tensor."""
     deviations = a - _mean(a, axis, keepdims=True)
-    sizes = abs(filled(deviations, 0).detach())
+    padded = filled(deviations, 0)
+    sizes = abs(padded.detach())
     scale = compute(safe_scale, (np.max if sizes.size else np.sum)(sizes, axis, keepdims=True))
-    variance = _mean_square(Ragged(deviations.padded * scale, deviations.axes), axis, ddof, keepdims)
+    variance = _mean_square(Ragged(padded * scale, deviations.axes), axis, ddof, keepdims)
     scaled = compute(root, padded_of(variance))
     return _reduced(a, scaled / scale.reshape(scaled.shape), axis, keepdims)
 
