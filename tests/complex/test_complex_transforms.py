@@ -96,6 +96,11 @@ def test_a_complex_scalar_has_no_axis():
 
 
 def test_a_traced_selection_refuses_what_is_written_for_real_values():
+    def f(z):
+        part = z[z.real > 0]
+        return part.sum(), part.prod(), part.mean(), np.dot(part, part.conj()), np.where(part.imag > 0, part, 1j).sum()
+
+    assert_close(nt.jit(f)(Z(9)), f(Z(9)))
     with pytest.raises(nt.UnsupportedError, match="var of complex values"):
         nt.jit(lambda x: np.var(1j * x[x > 0]))(X(4))
 

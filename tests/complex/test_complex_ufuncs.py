@@ -161,3 +161,10 @@ def test_what_numpy_rejects():
     for f in [lambda: np.floor(z), lambda: z % 2, lambda: np.hypot(x, 1j), lambda: x.__iadd__(z), lambda: float(z[0])]:
         with pytest.raises(TypeError):
             f()
+
+
+def test_discarded_branches_hold_no_anomaly():
+    z = np.append(Z(3), [2, 0.5j])
+    with nt.detect_anomaly():
+        for f in [*SLOPES, np.sign, lambda z: z**z]:
+            nt.grad(lambda z, f=f: abs(f(z)).sum())(z)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numtape.array.complexness import ComplexBase
 from numtape.array.convert import as_tensor, cell_of, elementwise_order, holds_tensor
 from numtape.array.escape import plain
 from numtape.array.tensor import Scalar, Tensor
@@ -41,7 +42,7 @@ class _Advanced(NamedTuple):
 def is_traced(value: Any) -> bool:
     if not isinstance(value, Tensor):
         return False
-    cell = value._cell()
+    cell = (value._pairs if isinstance(value, ComplexBase) else value)._cell()
     return (cell if context.staging is None else context.staging.current(cell)).data is None
 
 

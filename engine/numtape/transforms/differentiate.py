@@ -148,7 +148,7 @@ def _scalar_output(result: Any, has_aux: bool) -> Any:
     found = f"{as_tensor(output).dtype} of shape {np.shape(output)}" if is_array(output) else type(output).__name__
     raise TypeError(
         message(
-            f"grad needs a function that returns a floating-point scalar, but this one returned {found}.",
+            f"grad needs a function that returns a real floating-point scalar, but this one returned {found}.",
             "Reduce the result, as with np.sum. Use vjp for several outputs, or has_aux=True to return more beside it.",
         )
     )

@@ -126,6 +126,8 @@ def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
 _AS_THEY_ARE: list[Any] = [
     *(np.shape, np.ndim, np.size, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from, np.einsum_path),
     *(np.meshgrid, np.vander, np.apply_along_axis, np.apply_over_axes),
+    *(np.polyval, np.sinc, np.trapezoid, np.count_nonzero, np.linalg.multi_dot),
+    *(np.array_equal, np.isclose, np.allclose),
 ]
 COMPLEX.update({function: FUNCTIONS[function] for function in _AS_THEY_ARE})
 

@@ -59,16 +59,21 @@ def logarithm(base: float) -> Callable[[Parts], Parts]:
 
 
 def power(z: Parts, w: Parts) -> Parts:
-    vanishes, is_real = is_zero(z), w.im == 0
+    vanishes = is_zero(z)
     general = exp(multiply(w, log(choose(vanishes, constant(1, z), z))))
-    # At zero the logarithm is of no use. These have the value, and the first two derivatives where they are finite.
-    origin = choose(vanishes, z, constant(0, z))
-    at_zero = choose(w.re > 0, constant(0, z), constant(complex(math.nan, math.nan), z))
-    steep = np.sqrt(np.where(w.re <= 1, origin.re + origin.im, 0))
-    at_zero = Parts(at_zero.re + steep, at_zero.im + steep)
-    for exponent, value in enumerate([constant(1, z), origin, square(origin)]):
-        at_zero = choose(is_real & (w.re == exponent), value, at_zero)
-    return choose(vanishes, at_zero, general)
+    return choose(
+        vanishes, _power_of_zero(choose(vanishes, z, constant(0, z)), choose(vanishes, w, constant(2, w))), general
+    )
+
+
+def _power_of_zero(zero: Parts, w: Parts) -> Parts:
+    """No logarithm helps here. This has the value and two derivatives, and an infinite slope where that is true."""
+    is_steep = w.re <= 1
+    steep = np.where(is_steep, np.sqrt(np.where(is_steep, zero.re + zero.im, 1)), 0)
+    result = Parts(steep, steep)
+    for exponent, value in enumerate([constant(1, zero), zero, square(zero)]):
+        result = choose((w.re == exponent) & (w.im == 0), value, result)
+    return choose((w.re > 0) | is_zero(w), result, constant(complex(math.nan, math.nan), zero))
 
 
 def sinh(z: Parts) -> Parts:

@@ -101,7 +101,7 @@ _lift(np.mean, np.cumsum, dtype=2)
 _lift(np.trace, dtype=4)
 _lift(np.diff, prepend=3, append=4)
 _lift(np.ediff1d, to_end=1, to_begin=2)
-_lift(np.gradient, np.trapezoid, np.cumulative_sum)
+_lift(np.gradient, np.cumulative_sum, np.nan_to_num)
 _lift(np.var, combine=operator.add, dtype=2, mean=None)
 
 

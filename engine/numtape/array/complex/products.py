@@ -48,11 +48,6 @@ if hasattr(np, "matvec"):  # from NumPy 2.2 on
     _lift(np.vecmat, conjugated=0)
 
 
-@handles(np.linalg.multi_dot)
-def _multi_dot(arrays: Any) -> Any:
-    return functools.reduce(np.dot, map(as_tensor, arrays))
-
-
 @handles(np.einsum)
 def _einsum(*operands: Any, dtype: Any = None, casting: str = "safe", optimize: Any = True) -> Any:
     subscripts, *values = operands if isinstance(operands[0], str) else einsum.spelled(operands)

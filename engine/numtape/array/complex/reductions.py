@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from numtape.array.complex.convert import as_complex, handles
+from numtape.array.complex.convert import as_complex, from_parts, handles
+from numtape.array.complex.linear import split
+from numtape.array.complexness import is_complex
 from numtape.array.convert import as_tensor, compute
+from numtape.array.dispatch import FUNCTIONS
 from numtape.array.functions.common import along
 from numtape.array.functions.reductions import axes_of
 from numtape.array.tensor import Tensor
+from numtape.errors import unsupported
 from numtape.ops.length import root
 
 
@@ -19,9 +23,9 @@ def _cast(a: Any, dtype: Any) -> Any:
 
 
 @handles(np.prod)
-def _prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def _prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
     """A tree of products, whose derivative divides by nothing."""
-    a = _cast(a, dtype)
+    a = _cast(a if where is True else np.where(where, a, 1), dtype)
     axes = axes_of(a, axis)
     shape = [1 if k in axes else n for k, n in enumerate(a.shape) if keepdims or k not in axes]
     factors = np.moveaxis(a, axes, range(len(axes))).reshape(math.prod(a.shape[k] for k in axes), *shape)
@@ -59,10 +63,20 @@ def _all(a: Any, *args: Any, **kwargs: Any) -> Any:
     return np.all(as_tensor(a) != 0, *args, **kwargs)
 
 
-@handles(np.polyval)
-def _polyval(p: Any, x: Any) -> Any:
-    x = as_tensor(x)
-    total = np.zeros_like(x)
-    for coefficient in as_tensor(p):
-        total = total * x + coefficient
-    return total
+@handles(np.nansum)
+def _nansum(a: Any, *args: Any, **kwargs: Any) -> Any:
+    return np.sum(np.where(np.isnan(a), 0, a), *args, **kwargs)
+
+
+@handles(np.nanmean)
+def _nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    return np.mean(a, axis, dtype, keepdims=keepdims, where=~np.isnan(a) & where)
+
+
+@handles(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False) -> Any:
+    if is_complex(weights):
+        raise unsupported("complex weights in np.average", "Divide the sum of the products by that of the weights.")
+    (re, total), (im, _) = (FUNCTIONS[np.average](part, axis, weights, True, keepdims=keepdims) for part in split(a))
+    result = from_parts(re, im)
+    return (result, total.astype(result.dtype)) if returned else result

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, result_type
+from numtape.array.convert import as_tensor
 from numtape.array.functions.common import as_array
 from numtape.array.functions.guards import when_traced
 
@@ -13,7 +13,7 @@ from numtape.array.functions.guards import when_traced
 @when_traced(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     x, y = as_tensor(a), as_tensor(b)
-    y = y * 1.0 if y._weak else y.astype(result_type(y, 1.0), copy=False)
+    y = y * 1.0 if y._weak else y.astype(np.result_type(y, 1.0), copy=False)
     close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
     return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
 

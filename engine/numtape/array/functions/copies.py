@@ -5,7 +5,7 @@ from typing import Any, cast
 import numpy as np
 
 from numtape.array.assign import check_cast, deliver
-from numtape.array.complexness import holds_complex
+from numtape.array.complexness import ComplexBase
 from numtape.array.convert import as_tensor, cell_of, memory_order, new_array, result_type, supported
 from numtape.array.dispatch import COMPLEX, implements
 from numtape.array.functions.views import as_shape
@@ -16,7 +16,7 @@ from numtape.tape.record import apply, duplicate
 
 @implements("astype")
 def astype(a: Tensor, dtype: Any, order: str = "K", casting: str = "unsafe", copy: bool = True) -> Tensor:
-    if holds_complex((a, dtype)):
+    if isinstance(a, ComplexBase) or np.dtype(dtype).kind == "c":
         return cast(Tensor, COMPLEX["astype"](a, dtype, order, casting, copy))
     dtype, axes = supported(dtype), memory_order(a, order)
     if dtype == a.dtype and not copy and (order == "K" or a._layout.is_dense(axes)):

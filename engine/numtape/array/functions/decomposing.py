@@ -16,7 +16,7 @@ from numtape_kernels.scalar import FLOAT32, FLOAT64
 def real(value: Any) -> Tensor:
     tensor = as_tensor(value)
     if tensor.dtype.kind == "c":
-        raise unsupported("factorizing a complex matrix", "Factorize the real matrix [[re, -im], [im, re]].")
+        raise unsupported("this function of a complex matrix", "Use numpy.linalg, such as its solve or eigh.")
     return tensor
 
 

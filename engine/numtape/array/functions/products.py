@@ -163,7 +163,7 @@ def multi_dot(arrays: Any) -> Any:
     if len(factors) < 2:
         raise ValueError(message("Expecting at least two arrays."))
     if len(factors) == 2:
-        return dot(*factors)
+        return np.dot(factors[0], factors[1])
     first, *middle, last = factors
     if any(x.ndim != 2 for x in middle) or not all(x.ndim in (1, 2) for x in (first, last)):
         raise np.linalg.LinAlgError(message("multi_dot takes matrices, of which the first and last may be vectors"))
@@ -173,7 +173,7 @@ def multi_dot(arrays: Any) -> Any:
     def product(start: int, stop: int) -> Any:
         if stop - start == 1:
             return factors[start]
-        return dot(product(start, cuts[start, stop]), product(cuts[start, stop], stop))
+        return np.dot(product(start, cuts[start, stop]), product(cuts[start, stop], stop))
 
     return product(0, len(factors))
 

@@ -29,7 +29,7 @@ _FUNCTIONS: dict[object, Callable[..., Any]] = {}
 #: Those of them that are right for complex values as they stand.
 _COMPLEX_TOO = (
     *(np.shape, np.ndim, np.size, np.transpose, np.copy, np.astype, np.zeros_like, np.ones_like, np.empty_like),
-    *(np.real, np.imag, np.where, np.sum, np.prod, np.matmul, np.dot, np.outer),
+    *(np.real, np.imag, np.where, np.sum, np.prod, np.mean, np.matmul, np.dot, np.outer),
 )
 
 

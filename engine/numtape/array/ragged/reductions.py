@@ -78,7 +78,7 @@ handles(np.argmin)(lambda a: _first(a, _min))
 
 @handles(np.mean)
 def _mean(a: Ragged, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    total = a.sum(axis, float if dtype is None and a.dtype.kind != "f" else dtype, keepdims=keepdims)
+    total = a.sum(axis, float if dtype is None and a.dtype.kind not in "fc" else dtype, keepdims=keepdims)
     return (total / _count(a, axis)).astype(total.dtype)
 
 

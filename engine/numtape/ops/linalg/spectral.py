@@ -37,6 +37,8 @@ class Eigh(Decomposition):
     lower: bool = True
     driver: str | None = None
     name = "eigh"
+    #: How often every value occurs, without being tied.
+    copies = 1
     needs_square = True
 
     def __str__(self) -> str:
@@ -58,7 +60,7 @@ class Eigh(Decomposition):
         w, v = factors
         if number == 0:
             return _tangent_of_values(v, w, v, d_a)
-        gaps = _Gaps(w, self.epsilon)
+        gaps = _Gaps(w, self.epsilon, self.copies)
         turn = gaps.divide(product(transpose(v), product(d_a, v)), w - transpose(w))
         return undefined(gaps.is_tied, product(v, turn))
 
@@ -128,10 +130,10 @@ class Svd(Decomposition):
 class _Gaps:
     """Which of a row of values are too close to tell apart."""
 
-    def __init__(self, values: Node, epsilon: float) -> None:
+    def __init__(self, values: Node, epsilon: float, copies: int = 1) -> None:
         self.rounding = _ROUNDINGS * epsilon * over_rows(Max, transpose(absolute(values)))
         self._are_close = less_equal(absolute(values - transpose(values)), self.rounding)
-        self.is_tied = over_rows(Sum, AsType(INT64)(self._are_close)) > 1
+        self.is_tied = over_rows(Sum, AsType(INT64)(self._are_close)) > copies
 
     def divide(self, x: Node, divisor: Node) -> Node:
         """The quotient for each pair of values, or zero for those that are close, as each is to itself."""

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.functions import guards
 from numtape.array.functions.decomposing import in_float64, real
@@ -31,6 +32,8 @@ def for_tensors(ours: F) -> F:
 
 def checked(value: Any, check_finite: bool) -> Any:
     tensor = as_tensor(value)
+    if check_finite and isinstance(tensor, Complex):
+        return Complex(checked(tensor._pairs, check_finite))
     if not (check_finite and tensor.dtype.kind == "f"):
         return tensor
     return guards.checked(tensor, np.isfinite(tensor), "array must not contain infs or NaNs")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.complex.linalg import embedded, extracted
 from numtape.array.convert import as_tensor, compute
 from numtape.array.functions.decomposing import Factors, matrices, mirrored, rounded
 from numtape.errors import message, unsupported
@@ -124,6 +125,8 @@ def eigvalsh(
 @for_tensors
 def expm(A: Any) -> Any:
     a = as_tensor(A)
+    if a.dtype.kind == "c":
+        return extracted(expm(embedded(np.atleast_2d(a) if a.size == 1 else a))).astype(a.dtype, copy=False)
     return rounded(compute(ExpmOfTranspose(), matrices(np.atleast_2d(a) if a.size == 1 else a).mT), a)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from numtape.array.complexness import holds_complex, is_complex
 from numtape.array.convert import as_tensor, compute
 from numtape.array.functions.decomposing import in_float64, mirrored, rounded
 from numtape.array.tensor import Tensor
@@ -32,6 +33,8 @@ def solve(
     transposed: bool = False,
 ) -> Any:
     a, b = np.atleast_2d(as_tensor(a)), np.atleast_1d(as_tensor(b))
+    if holds_complex((a, b)) and assume_a is None and not transposed:
+        return np.linalg.solve(checked(a, check_finite), checked(b, check_finite))
     matrix = square(a, check_finite)
     x = solved(_solver(matrix, assume_a, lower, bool(transposed)), matrix, b, check_finite)
     return in_dtype(x, FLOAT32 if np.result_type(a.dtype, b.dtype) == FLOAT32 else FLOAT64)
@@ -41,6 +44,8 @@ def solve(
 def inv(
     a: Any, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: str | None = None, lower: bool = False
 ) -> Any:
+    if is_complex(a) and assume_a is None:
+        return np.linalg.inv(checked(a, check_finite))
     matrix = square(a, check_finite)
     return in_dtype(_solver(matrix, assume_a, lower, False)(np.eye(matrix.shape[-1])), lapack_dtype(a))
 
