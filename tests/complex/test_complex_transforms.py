@@ -80,14 +80,17 @@ def test_control_flow(f):
 @both_modes
 def test_a_python_carry_takes_the_dtype_of_the_body(run):
     z = Z(3, dtype=np.complex64)
-    assert_close(run(lambda z: nt.scan(lambda total, x: (total + x, None), 0j, z)[0])(z), z.sum())
+    for start in (0j, 0.0, 0):
+        total, before = run(lambda z, start: nt.scan(lambda total, x: (total + x, total * x), start, z))(z, start)
+        assert_close([total, before], [z.sum(), (z.cumsum() - z) * z])
+    gradient = nt.grad(lambda s: abs(nt.while_loop(lambda w: abs(w) < 3, lambda w: 2j * w, s)))
+    assert run(gradient)(1.0) == 4
 
 
 @both_modes
-def test_a_real_carry_cannot_become_complex(run):
-    for start in (0.0, np.zeros(())):
-        with pytest.raises(TypeError, match="complex128"):
-            run(lambda z, start: nt.fori_loop(0, 3, lambda i, total: total + z[i], start))(nt.tensor(Z(3)), start)
+def test_a_real_array_cannot_become_complex(run):
+    with pytest.raises(TypeError, match="complex128"):
+        run(lambda z: nt.fori_loop(0, 3, lambda i, total: total + z[i], np.zeros(())))(nt.tensor(Z(3)))
 
 
 def test_a_complex_scalar_has_no_axis():

@@ -11,7 +11,7 @@ from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.tape.scopes import context
 from numtape.transforms.control.iteration import Iteration, run_in_python
-from numtape.transforms.control.slots import Leaves
+from numtape.transforms.control.slots import BecameComplex, Leaves
 from numtape.transforms.control.staged import run_staged
 
 
@@ -83,9 +83,15 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
 
 
 def _run(iteration: Iteration, checkpoint: bool = False, must_trace: bool = False) -> tuple[Any, Any]:
-    if context.staging is not None or checkpoint or must_trace:
-        return run_staged(iteration, checkpoint=checkpoint)
-    return run_in_python(iteration)
+    try:
+        if context.staging is not None or checkpoint or must_trace:
+            return run_staged(iteration, checkpoint=checkpoint)
+        return run_in_python(iteration)
+    except BecameComplex as change:
+        if change.leaves is not iteration.carry:
+            raise
+        carry = change.widened()
+    return _run(iteration._replace(carry=carry), checkpoint, must_trace)
 
 
 def _integer(value: Any, name: str) -> Any:

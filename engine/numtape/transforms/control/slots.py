@@ -1,9 +1,11 @@
 """The values that pass from one iteration to the next, and the rule that their types stay the same."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from numtape.array.complexness import is_complex
 from numtape.array.convert import as_tensor, cell_of, new_array, result_type
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
@@ -48,6 +50,13 @@ class Slot(NamedTuple):
         return f"{self.type.dtype} of shape {self.type.shape}"
 
 
+class BecameComplex(TypeError):
+    """A Python number was given a complex value, which has another structure. A loop starts again with `widened`."""
+
+    leaves: "Leaves"
+    widened: Callable[[], "Leaves"]
+
+
 class Leaves:
     """A container of arrays and numbers. None may stand anywhere in it, and is no leaf."""
 
@@ -70,12 +79,24 @@ class Leaves:
                 continue
             before = None if mine is None else self.slots[len(accepted)]
             after = None if leaf is None else Slot.of(leaf)
+            if before and before.is_weak and is_complex(leaf):
+                raise self._became_complex(position, source)
             joined = before and after and before.joined(after)
             if joined is None:
                 raise self._mismatch(position, before, after, source)
             self.slots[len(accepted)] = joined
             accepted.append(leaf)
         return accepted
+
+    def _became_complex(self, position: int, source: str) -> BecameComplex:
+        def widened() -> Leaves:
+            values = [leaf + 0j if number == position else leaf for number, leaf in enumerate(self._all)]
+            return Leaves(self._structure.build(values), self._name)
+
+        what = f"{self._structure.paths(self._name)[position]} is real, but {source} gave a complex value for it."
+        error = BecameComplex(message(what, "Add 0j to the real one."))
+        error.leaves, error.widened = self, widened
+        return error
 
     def mismatch(self, number: int, before: Slot, after: Slot, source: str) -> TypeError:
         """The error for a change to the value with this number."""
