@@ -81,8 +81,8 @@ def test_control_flow(f):
 def test_a_python_carry_takes_the_dtype_of_the_body(run):
     z = Z(3, dtype=np.complex64)
     for start in (0j, 0.0, 0):
-        total, before = run(lambda z, start: nt.scan(lambda total, x: (total + x, total * x), start, z))(z, start)
-        assert_close([total, before], [z.sum(), (z.cumsum() - z) * z])
+        last, before = run(lambda z, start: nt.scan(lambda total, x: (total + x, total * x), start, z))(z, start)
+        assert_close([last, before], [z.sum(), (z.cumsum() - z) * z])
     gradient = nt.grad(lambda s: abs(nt.while_loop(lambda w: abs(w) < 3, lambda w: 2j * w, s)))
     assert run(gradient)(1.0) == 4
 
