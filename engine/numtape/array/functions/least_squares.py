@@ -24,7 +24,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = MISS
     matrix = as_read(a, hermitian)
     *batch, rows, columns = a.shape
     if rcond is None:
-        rcond = 1e-15 if rtol is MISSING else max(rows, columns) * epsilon(a) if rtol is None else rtol
+        rcond = 1e-15 if rtol is MISSING else max(rows, columns) * np.finfo(a.dtype).eps if rtol is None else rtol
     elif rtol is not MISSING:
         raise ValueError(message("`rtol` and `rcond` can't be both set."))
     # Of a matrix and its transpose, the wide one needs the smaller identity.

@@ -19,8 +19,8 @@ def svd(
     lapack_driver: str = "gesdd",
 ) -> Any:
     _only_driver("gesdd", lapack_driver)
-    result = np.linalg.svd(_matrices(a, check_finite), full_matrices, compute_uv)
-    return tuple(result) if compute_uv else result
+    matrix = _matrices(a, check_finite)
+    return tuple(np.linalg.svd(matrix, full_matrices)) if compute_uv else np.linalg.svdvals(matrix)
 
 
 @for_tensors
