@@ -22,12 +22,31 @@ def test_digits_learns_and_saves_a_plot(tmp_path):
     assert imread(tmp_path / "digits.png")[..., :3].std() > 0.05, "the plot is blank"
 
 
-def test_the_gaussian_process_agrees_with_scikit_learn(tmp_path):
-    script = EXAMPLES / "gaussian_process.py"
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-
+def output_of(name, folder):
+    """What the example prints. It must say nothing else, and save a plot."""
+    done = subprocess.run([sys.executable, EXAMPLES / f"{name}.py"], cwd=folder, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    differences = re.search(r"scikit-learn on the way: (\S+) in value, (\S+) in gradient", done.stdout)
+    assert imread(folder / f"{name}.png")[..., :3].std() > 0.05, "the plot is blank"
+    return done.stdout
+
+
+def test_the_gaussian_process_agrees_with_scikit_learn(tmp_path):
+    output = output_of("gaussian_process", tmp_path)
+    differences = re.search(r"scikit-learn on the way: (\S+) in value, (\S+) in gradient", output)
     assert max(map(float, differences.groups())) < 1e-9
-    assert 0.03 < float(re.search(r"noise variance: (\S+)", done.stdout)[1]) < 0.05, "the noise has variance 0.04"
-    assert imread(tmp_path / "gaussian_process.png")[..., :3].std() > 0.05, "the plot is blank"
+    assert 0.03 < float(re.search(r"noise variance: (\S+)", output)[1]) < 0.05, "the noise has variance 0.04"
+
+
+def test_the_ode_fit_finds_the_parameters_within_its_errors(tmp_path):
+    rows = re.findall(r"(\S+) \+- (\S+) +\(truly (\S+)\)", output_of("fit_ode", tmp_path))
+    assert len(rows) == 6
+    for value, error, truth in (map(float, row) for row in rows):
+        assert abs(value - truth) < 3 * error < 0.25 * truth
+
+
+def test_the_inverse_heat_problem_recovers_the_conductivity(tmp_path):
+    assert float(re.search(r"conductivity: (\S+)%", output_of("inverse_heat", tmp_path))[1]) < 3
+
+
+def test_standard_errors_agree_with_the_closed_form(tmp_path):
+    assert float(re.search(r"from the closed form: (\S+)", output_of("standard_errors", tmp_path))[1]) < 1e-6
