@@ -5,7 +5,7 @@ ARGS :=
 BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-slow lint format bench bench-quick compare
+.PHONY: help demo test test-slow test-cuda lint format bench bench-quick compare gpu
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -18,6 +18,9 @@ test: .venv/.has-dev ## Run the tests
 
 test-slow: .venv/.has-dev ## Run the slow tests, some of which install numtape into new environments and need Graphviz
 	$(BIN)/python -m pytest tests/slow $(ARGS)
+
+test-cuda: .venv/.has-cuda-dev ## Run the CUDA back end in simulators and compile its kernels (no GPU, a large download)
+	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python -m pytest tests/gpu $(ARGS)
 
 lint: .venv/.has-dev ## Check style, formatting, types and the direction of imports
 	$(BIN)/ruff check
@@ -40,6 +43,9 @@ bench-quick: .venv/.has-dev ## Run each benchmark once, to see that it works
 compare: .venv-peers/.has-peers ## Time the workloads beside JAX, PyTorch and autograd (a large download)
 	.venv-peers/bin/python -m tools.compare $(ARGS)
 
+gpu: .venv-peers/.has-gpu-peers ## On a GPU, run the device tests and time the workloads beside JAX and PyTorch
+	.venv-peers/bin/python -m tools.gpu $(ARGS)
+
 # An environment starts afresh when pyproject.toml changes, so that a dropped dependency is really gone.
 .venv/.made .venv-peers/.made: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null || { \
@@ -53,6 +59,6 @@ compare: .venv-peers/.has-peers ## Time the workloads beside JAX, PyTorch and au
 	$(BIN)/python $(PIP_INSTALL) --editable '.[$*]'
 	@touch $@
 
-.venv-peers/.has-peers: .venv-peers/.made
-	$(@D)/bin/python $(PIP_INSTALL) --editable '.[peers]'
+.venv-peers/.has-%: .venv-peers/.made
+	$(@D)/bin/python $(PIP_INSTALL) --editable '.[$*]'
 	@touch $@

@@ -7,7 +7,7 @@ from numtape import scipy
 from numtape.array import Tensor
 from numtape.array.backward import tensor
 from numtape.array.pickling import _unpickle_tensor  # noqa: F401 (pickles name it)
-from numtape.errors import AnomalyError, Error, InplaceError, TraceEscapeError, UnsupportedError
+from numtape.errors import AnomalyError, DeviceError, Error, InplaceError, TraceEscapeError, UnsupportedError
 from numtape.ir import Graph
 from numtape.tape.scopes import detect_anomaly, inplace_policy, no_grad
 from numtape.transforms.check import check_grads
@@ -23,6 +23,7 @@ from numtape_kernels.cpu.pool import set_num_threads
 
 __all__ = [
     "AnomalyError",
+    "DeviceError",
     "Error",
     "Graph",
     "InplaceError",

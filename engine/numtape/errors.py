@@ -60,6 +60,10 @@ class InplaceError(Error):
     """A write would make a gradient wrong."""
 
 
+class DeviceError(Error):
+    """A device is missing or out of memory, or Tensors on two devices met."""
+
+
 class AnomalyError(Error, FloatingPointError):
     """An op gave a NaN or an infinity inside `detect_anomaly`."""
 

@@ -8,12 +8,14 @@ import numpy as np
 from numtape.array.complexness import holds_complex
 from numtape.array.convert import array_of, as_tensor, cell_of, holds_tensor, memory_order, new_array, supported
 from numtape.array.dispatch import COMPLEX, implements
-from numtape.array.tensor import Tensor
+from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import Error, message, unsupported, user_site
 from numtape.ir import INPUT, Input
+from numtape.runtime.devices import canonical, is_foreign
 from numtape.tape.cell import Recorded
 from numtape.tape.derivative import ONE, Tape
-from numtape.tape.record import duplicate, track
+from numtape.tape.placement import destination
+from numtape.tape.record import duplicate, placed, track
 from numtape.tape.scopes import BACKWARD, context, no_grad, setting
 
 
@@ -27,16 +29,16 @@ def tensor(
     """A new Tensor with a copy of `data`.
 
     With `requires_grad`, `backward` fills its `.grad`. The `name` appears in error messages and graphs.
+    `device` is "cpu", "cuda" or "cuda:N", and by default where `data` is.
     A Tensor as `data` passes its gradient on, unless `requires_grad` starts a new one here.
     """
     if holds_complex((data, dtype)):
         return cast(Tensor, COMPLEX["tensor"](data, requires_grad, dtype, device, name))
-    if device not in (None, "cpu"):
-        raise unsupported(f"the device {device!r}", 'Use "cpu".')
     dtype = None if dtype is None else supported(dtype)
-    source = as_tensor(data if dtype is None or holds_tensor(data) else array_of(data, dtype))
+    source = as_tensor(data if dtype is None or holds_tensor(data) or is_foreign(data) else array_of(data, dtype))
+    device = destination(device, source._storage)
     if not requires_grad:
-        cell = duplicate(cell_of(source, dtype))
+        cell = duplicate(cell_of(source, dtype), device)
     elif (dtype or source.dtype).kind != "f":
         raise TypeError(
             message(
@@ -46,7 +48,8 @@ def tensor(
         )
     else:
         with no_grad():
-            cell = track(duplicate(cell_of(source, dtype)), BACKWARD)
+            cell = track(duplicate(cell_of(source, dtype), device), BACKWARD)
+    cell.is_pinned = True
     result = new_array(cell, memory_order(source, "K"))
     assert cell.epoch is not None
     cell.epoch.name = name
@@ -56,6 +59,16 @@ def tensor(
         cell.node = cell.node or Recorded(INPUT, (), cell.type, user_site(), ())
         cell.node.op = Input(label=str(name))
     return result
+
+
+@implements("to")
+def to(source: Tensor, device: str) -> Tensor:
+    device = destination(canonical(device), source._storage)
+    if device == source.device:
+        return source
+    cell = duplicate(source._cell(), device)
+    cell.is_pinned = True
+    return Scalar(cell) if isinstance(source, Scalar) else new_array(cell, memory_order(source, "K"))
 
 
 def is_leaf(candidate: Tensor) -> bool:
@@ -98,7 +111,7 @@ def set_grad(leaf: Tensor, value: Any) -> None:
         raise ValueError(message(f"a gradient of shape {np.shape(value)} does not fit a Tensor of shape {leaf.shape}"))
     if value is not leaf._grad:
         with no_grad():
-            leaf._grad = None if value is None else tensor(value, dtype=leaf.dtype)
+            leaf._grad = None if value is None else tensor(value, dtype=leaf.dtype, device=leaf.device)
 
 
 @implements("backward")
@@ -128,7 +141,7 @@ def backward(result: Tensor, gradient: Any, retain_graph: bool) -> None:
         totals = {}
         for leaf, adjoint in zip(leaves, adjoints, strict=True):
             if leaf is not None:
-                total = np.zeros_like(leaf) if adjoint is None else new_array(adjoint)
+                total = np.zeros_like(leaf) if adjoint is None else new_array(placed(adjoint, leaf.device))
                 totals[leaf] = total if leaf.grad is None else new_array(cell_of(leaf.grad + total))
     # Only now, when nothing more can fail.
     for leaf, total in totals.items():

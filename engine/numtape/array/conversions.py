@@ -10,6 +10,7 @@ from numtape.array.base import TensorBase
 from numtape.array.escape import exported, plain
 from numtape.array.flags import Flags
 from numtape.ir import Array
+from numtape.runtime.devices import CPU, on_host
 from numtape.tape.scopes import context, setting
 
 #: NumPy prints a subclass of `ndarray` under its own name, with every print option.
@@ -38,17 +39,6 @@ class Conversions(TensorBase):
         action = "Arithmetic with a masked array" if is_masked else "Conversion to a NumPy array"
         return np.array(exported(self, action), dtype, copy=copy)
 
-    def __dlpack__(
-        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
-    ) -> Any:
-        if copy is None and (max_version is None or max_version[0] < 1):
-            copy = True  # before version 1, DLPack cannot mark memory as read-only
-        data = exported(self, "Export through DLPack")
-        return data.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return np.empty(0).__dlpack_device__()
-
     def __float__(self) -> float:
         return float(plain(self, "float()", "implicit"))
 
@@ -72,13 +62,15 @@ class Conversions(TensorBase):
         if self._storage.data is None or context.staging is not None:
             return None
         with setting("grad_enabled", False):
-            return self._cell().data
+            return on_host(self._cell().data)
 
     def __repr__(self) -> str:
         data = self._shown()
         if data is None:
             return f"tensor(<traced>, shape={self.shape}, dtype={self.dtype})"
         text = np.array_repr(np.asarray(data).view(_Printed))
+        if (device := getattr(self, "device", CPU)) != CPU:
+            text = f"{text[:-1]}, device={device!r})"
         return text[:-1] + ", requires_grad=True)" if self.requires_grad else text
 
     def __str__(self) -> str:

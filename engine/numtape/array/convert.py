@@ -14,12 +14,15 @@ from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Array, DType, Op, Shape, Type
 from numtape.ops.elementwise import AsType
+from numtape.runtime.devices import borrowed, is_foreign
 from numtape.tape.cell import FOREIGN, Cell
 from numtape.tape.layout import Layout, c_layout, layout_like
 from numtape.tape.record import apply
 from numtape.tape.selection import Selection
 from numtape.tape.versions import Epoch
 from numtape_kernels.nest import dense_strides
+
+_HOST_TYPES = (np.ndarray, float, int)
 
 
 def supported(dtype: Any) -> DType:
@@ -88,6 +91,8 @@ def as_tensor(value: Any) -> Tensor:
     if type(value) in (list, tuple) and holds_tensor(value):
         stacked: Tensor = (COMPLEX if holds_complex(value) else FUNCTIONS)[np.stack](value)
         return stacked
+    if type(value) not in _HOST_TYPES and is_foreign(value):
+        return _borrowing(value)
     try:
         data = plain_array(value)
     except NotReal:
@@ -103,6 +108,15 @@ def as_tensor(value: Any) -> Tensor:
         cell.layout = layout_like(data.shape, data.strides, data.itemsize)
     tensor = Tensor(cell)
     tensor._read_only, tensor._weak = "it is a view of a plain array", type(value) is WeakPair
+    return tensor
+
+
+def _borrowing(foreign: Any) -> Tensor:
+    data = borrowed(foreign)
+    cell = Cell(Type(data.shape, data.dtype), data)
+    cell.epoch, cell.layout = FOREIGN, layout_like(data.shape, data.strides, data.dtype.itemsize)
+    tensor = Tensor(cell)
+    tensor._read_only = "it is a view of another library's array"
     return tensor
 
 

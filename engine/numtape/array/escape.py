@@ -10,6 +10,7 @@ from numtape.array.base import TensorBase
 from numtape.array.complexness import ComplexBase
 from numtape.ir import Array
 from numtape.ops.pairs import complex_view
+from numtape.runtime.devices import DeviceArray, on_host
 from numtape.tape.cell import FOREIGN
 from numtape.tape.scopes import BACKWARD, Differentiation, context, escape_error, open_scopes
 from numtape.tape.staging import leak_error
@@ -42,9 +43,14 @@ def _advice() -> str | None:
 
 
 def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
-    """The tensor's data, which the caller must not write. Raises if taking it would lose a dependence."""
+    """The tensor's data on the host, which the caller must not write."""
     if isinstance(tensor, ComplexBase):
         return complex_view(plain(tensor._pairs, action, purpose))
+    return on_host(guarded(tensor, action, purpose))
+
+
+def guarded(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
+    """The tensor's data, wherever it is. Raises if taking it would lose a dependence."""
     cell = tensor._cell()
     if context.staging is not None:
         cell = context.staging.current(cell)
@@ -87,10 +93,12 @@ class _Keeper:
 
 
 def exported(tensor: TensorBase, action: str) -> Array:
-    """A read-only view of the tensor's data."""
+    """A read-only view of the tensor's data, or of a copy on the host."""
     if isinstance(tensor, ComplexBase):
         return complex_view(exported(tensor._pairs, action))
     storage = tensor._storage
+    if isinstance(storage.data, DeviceArray):
+        return np.broadcast_to(plain(tensor, action, "implicit"), tensor.shape)  # a copy, but read-only too
     if storage.data is not None and storage.epoch is not None and storage.epoch is not FOREIGN:
         settle(storage)  # or the first write could move the data away from under the view
     data = np.asarray(plain(tensor, action, "implicit"))

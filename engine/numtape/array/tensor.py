@@ -13,15 +13,16 @@ from numtape.array.base import RaggedBase
 from numtape.array.conversions import Conversions
 from numtape.array.dispatch import FUNCTIONS
 from numtape.array.escape import plain
+from numtape.array.exchange import Exchange
 from numtape.array.methods import Methods
 from numtape.array.operators import Operators
-from numtape.errors import message, unsupported, user_site
+from numtape.errors import message, user_site
 from numtape.ir import Graph
 from numtape.tape.history import history
 from numtape.tape.scopes import context, setting
 
 
-class Tensor(Operators, Methods, Conversions):
+class Tensor(Operators, Methods, Conversions, Exchange):
     """An array that behaves as an `ndarray` does, and records what is done with it. Make one with `tensor`."""
 
     __slots__ = ()
@@ -65,17 +66,6 @@ class Tensor(Operators, Methods, Conversions):
     def bump_version(self) -> None:
         """Declare that outside code has written this Tensor's memory."""
         FUNCTIONS["bump_version"](self, user_site())
-
-    # Devices
-
-    @property
-    def device(self) -> str:
-        return "cpu"
-
-    def to(self, device: str) -> Tensor:
-        if device != "cpu":
-            raise unsupported(f"the device {device!r}", 'Use "cpu".')
-        return self
 
     # NumPy's protocols
 

@@ -21,6 +21,7 @@ from numtape.ops.loop import INDEX, Loop, bookkeeping_input
 from numtape.optimize import optimize
 from numtape.optimize.merge_loops import merge_loops
 from numtape.runtime.compiled import Compiled, native_form
+from numtape.runtime.devices import on_host
 from numtape.runtime.interpreter import Interpreter
 from numtape_kernels.scalar import BOOL, INT64
 
@@ -74,11 +75,12 @@ def watched(run: Callable[..., Array], op: Op, types: tuple[Type, ...], site: Si
             result = run(*operands)
         if operands and _is_watched(op, op.infer(*types), site):
             is_write = isinstance(op, Write)
-            changed = Read(op.window).evaluate(result, *operands[2:]) if isinstance(op, Write) else result
+            values, operands = on_host(result), tuple(map(on_host, operands))
+            changed = Read(op.window).evaluate(values, *operands[2:]) if isinstance(op, Write) else values
             if not np.isfinite(changed).all():
                 is_inherited = not all(np.isfinite(x).all() for x in operands[is_write:])
                 anomaly = _Anomaly(op, site, bool(np.isnan(changed).any()), is_inherited)
-                raise anomaly.error(_first_element(op, result, operands))
+                raise anomaly.error(_first_element(op, values, operands))
         return result
 
     return checked
@@ -108,6 +110,7 @@ class Detector:
         self._compiled = functools.lru_cache(maxsize=8)(functools.partial(Compiled, self._graph))
 
     def __call__(self, *arrays: Array) -> None:
+        arrays = tuple(map(on_host, arrays))
         if any(node.op.region for node in self._graph.nodes):
             native = list(map(native_form, arrays))
             number, iteration = self._compiled(tuple([array.strides for array in native]))(*native)

@@ -57,11 +57,11 @@ class Compiled:
             if not failures & Failure.FULL:
                 with np.errstate(all="ignore"):
                     raise_failure(graph, arrays, _attempts)
-                raise _likeliest_error(graph)
+                raise likeliest_error(graph)
             self._version = self._compile(next_capacity(capacity, self._entry_bytes))
 
 
-def _likeliest_error(graph: Graph) -> Exception:
+def likeliest_error(graph: Graph) -> Exception:
     """For a failure that NumPy does not repeat because it rounds otherwise, as on a nearly singular matrix."""
     for node in graph.walk():
         if isinstance(node.op, Require):

@@ -8,6 +8,7 @@ import numpy as np
 from numtape.ir import Array, Constant, Graph, Node
 from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import BroadcastTo, View
+from numtape.runtime.devices import Device
 from numtape.runtime.eager import step_for
 
 
@@ -22,9 +23,11 @@ class _Lazily(dict[int, Array]):
 
 
 class Interpreter:
-    """The results are new arrays that share no memory."""
+    """The results are new arrays that share no memory. With a `device`, the ops run there."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, device: Device | None = None) -> None:
+        self._graph = graph
+        self._twins: dict[Device, Interpreter] = {}
         slots = {node: slot for slot, node in enumerate((*graph.inputs, *graph.nodes))}
         memory = _Memory(graph)
         self._constants = {slots[node]: node.op.data for node in graph.nodes if isinstance(node.op, Constant)}
@@ -33,13 +36,20 @@ class Interpreter:
             if not isinstance(node.op, Constant):
                 finished = [slots[x] for x in dict.fromkeys(node.inputs) if memory.last_use[x] == position]
                 operands = [slots[operand] for operand in node.inputs]
-                self._steps.append((memory.function(node, position), operands, slots[node], finished))
+                self._steps.append((memory.function(node, position, device), operands, slots[node], finished))
+        own, copy = (np.asarray, np.array) if device is None else (lambda data: data, device.copy)
         returned: dict[Node, None] = {}
         self._outputs = []
         for node in graph.outputs:
             is_own = memory.owner[node] is node and node in memory.private and node not in returned
             returned[node] = None
-            self._outputs.append((slots[node], np.asarray if is_own else np.array))
+            self._outputs.append((slots[node], own if is_own else copy))
+
+    def on(self, device: Device | None) -> "Interpreter":
+        """One for the same graph on a device. None stands for this one."""
+        if device is not None and device not in self._twins:
+            self._twins[device] = Interpreter(self._graph, device)
+        return self if device is None else self._twins[device]
 
     def __call__(self, load: Callable[[int], Array]) -> list[Array]:
         """`load(i)` gives input `i`. It is called when that input is first needed."""
@@ -81,16 +91,20 @@ class _Memory:
         self.last_use = dict(uses)
         self._last_read = {self.owner[node]: position for node, position in uses}
 
-    def function(self, node: Node, position: int) -> Callable[..., Array]:
+    def function(self, node: Node, position: int, device: Device | None) -> Callable[..., Array]:
         op = node.op
         if isinstance(op, Write) and node.shape != ():
             base = node.inputs[0]
             owner = self.owner[base]
             is_writable = owner in self.private and owner.shape != () and base not in self._stretched
             if is_writable and self._last_read[owner] == position:
-                return op.evaluate_in_place
+                return op.evaluate_in_place if device is None else device.function(op, in_place=True)
         if isinstance(op, Read) and len(node.inputs) == 1 and node in self.private:
+            if device is not None:
+                return lambda source: device.copy(device.function(op)(source))
             return lambda source: op.evaluate(source).copy()
+        if device is not None:
+            return device.function(op)
         return step_for(op, tuple([operand.type for operand in node.inputs])).run
 
 

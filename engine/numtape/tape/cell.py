@@ -49,7 +49,10 @@ class Cell:
     A cell that a Tensor holds is a storage, and writes change it. Others last for one op.
     """
 
-    __slots__ = ("born", "data", "epoch", "export", "layout", "memory", "node", "type")
+    __slots__ = ("born", "data", "epoch", "export", "is_pinned", "layout", "memory", "node", "type")
+
+    #: Whether it may not follow an op to a device. It is set only once one is in use; see `placement.py`.
+    is_pinned: bool
 
     def __init__(self, type: Type, data: Array | None, node: Recorded | None = None) -> None:
         self.type = type

@@ -14,6 +14,7 @@ from numtape.errors import Derived, user_site
 from numtape.inspection import dumps
 from numtape.inspection.anomalies import Detector
 from numtape.ir import Node, Type
+from numtape.runtime.devices import OPENED, Device, first_device
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.history import dump
 from numtape.tape.plans import Plan, Request, Seed, plan_for
@@ -103,8 +104,12 @@ class Tape:
             results = replay(plan.graph, cells, Derived(user_site(), "") if is_shared else None)
         else:
             count = len(given)
+            device = self._device(given, residuals) if OPENED else None
             with np.errstate(all="ignore"):
-                arrays = plan.run(lambda i: given[i].data if i < count else residuals.data(i - count))
+                arrays = plan.run.on(device)(lambda i: given[i].data if i < count else residuals.data(i - count))
             results = [Cell(node.type, array) for node, array in zip(plan.graph.outputs, arrays, strict=True)]
         found = iter(results)
         return [next(found) if is_nonzero else None for is_nonzero in plan.is_nonzero]
+
+    def _device(self, given: list[Cell], residuals: Residuals) -> Device | None:
+        return first_device([*(cell.data for cell in (*self._results, *given)), *residuals.saved()])

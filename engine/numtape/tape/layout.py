@@ -18,6 +18,7 @@ from numtape.ir import Array, Op, Shape
 from numtape.ops.indexing import Read
 from numtape.ops.linear import BroadcastTo, Reshape, Transpose
 from numtape.ops.window import Window
+from numtape.runtime.devices import DeviceArray
 from numtape_kernels.nest import dense_strides, is_dense
 
 _OVERLAP_EFFORT: Any = 10_000
@@ -42,6 +43,8 @@ class Layout(NamedTuple):
 
     def over(self, memory: Array) -> Array:
         """The view that this layout describes, of a flat array."""
+        if isinstance(memory, DeviceArray):
+            return memory.over(*self)
         return as_strided(memory[self.offset :], self.shape, [stride * memory.itemsize for stride in self.strides])
 
     def addresses(self) -> Array:

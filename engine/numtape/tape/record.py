@@ -12,8 +12,10 @@ from numtape.inspection.anomalies import watched
 from numtape.ir import INPUT, Constant, Graph, Node, Op, Type
 from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy, StopGradient
+from numtape.runtime.devices import OPENED, copied, device_of
 from numtape.runtime.eager import step_for
 from numtape.tape.cell import FOREIGN, Cell, Recorded, Saved
+from numtape.tape.placement import device_for, is_pinned
 from numtape.tape.scopes import BACKWARD, Differentiation, Scope, context
 from numtape.tape.snapshots import snapshot
 from numtape.tape.staging import leak_error
@@ -49,11 +51,16 @@ def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = N
     try:
         step = step_for(op, types)
         run = op.evaluate_in_place if in_place and isinstance(op, Write) else step.run
+        # An op with a site is replayed: it was checked before, and its host values are not the user's.
+        if OPENED and not is_staged and (device := device_for(operands, is_checked=site is None)):
+            run = device.function(op, in_place=in_place)
         if context.detects_anomalies:
             run = watched(run, op, types, site or user_site())
         result = Cell(step.type, None if is_staged else run(*data))
     except (IndexError, ValueError) as error:
         raise type(error)(message(str(error))) from None
+    if OPENED:
+        result.is_pinned = any(map(is_pinned, operands))
     if not scopes:
         return result
 
@@ -142,11 +149,17 @@ def track(cell: Cell, scope: Differentiation) -> Cell:
     return tracked
 
 
-def duplicate(cell: Cell) -> Cell:
-    """The same value, on the same tapes, in memory of its own."""
+def duplicate(cell: Cell, device: str | None = None) -> Cell:
+    """The same value, on the same tapes, in memory of its own. That is on `device`, by default the value's."""
     same = apply(Copy(), cell)
-    same.data = None if same.data is None else np.array(same.data)
+    if same.data is not None:
+        same.data = copied(same.data, device) if OPENED else np.array(same.data)
     return same
+
+
+def placed(cell: Cell, device: str) -> Cell:
+    """`cell` if it is on `device`, or else its duplicate there."""
+    return duplicate(cell, device) if OPENED and cell.data is not None and device_of(cell.data) != device else cell
 
 
 def replay(graph: Graph, inputs: Sequence[Cell], site: Site | None = None) -> list[Cell]:

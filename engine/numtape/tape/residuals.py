@@ -4,6 +4,7 @@ from numtape.autodiff import RESULT
 from numtape.errors import Error, InplaceError, describe, message
 from numtape.ir import Array, Node
 from numtape.ops.linear import Copy, View
+from numtape.runtime.devices import DeviceArray
 from numtape.tape.cell import Cell, Recorded, Saved
 from numtape.tape.scopes import open_scopes
 from numtape.tape.versions import Ending, Epoch, LostError, Past
@@ -29,6 +30,10 @@ class Residuals:
                 raise _overwritten(node, slot, epoch, epoch.ending)
             self._entries.append((node, saved))
 
+    def saved(self) -> list[Array]:
+        """The values as they are now, which tells where they are."""
+        return [saved[1] for _, saved in self._entries]
+
     def data(self, number: int) -> Array:
         node, (slot, data, epoch, region) = self._entries[number]
         if epoch is None or epoch.ending is None:
@@ -50,8 +55,9 @@ class Residuals:
         # The outer tape will keep this without knowing its storage, so it must not change.
         data = self.data(number)
         cell = Cell(value.type, data if epoch is None else data.copy(), recorded)
-        if open_scopes(cell):
-            cell.born = node.sequence  # a later trace must capture it, since a constant would lose its gradient
+        # A later trace must capture it, since a constant would lose its gradient, or its device.
+        if open_scopes(cell) or isinstance(data, DeviceArray):
+            cell.born = node.sequence
         return cell
 
 

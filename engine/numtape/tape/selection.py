@@ -9,6 +9,7 @@ from numtape.ir import Array, Type
 from numtape.ops import arithmetic, rounding
 from numtape.ops.linear import Reshape
 from numtape.ops.window import Window
+from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Access, Layout, access
 from numtape.tape.record import apply
@@ -31,7 +32,7 @@ class Selection(NamedTuple):
 
     def addresses(self) -> Array:
         """Where each element lies in the storage. The picks must have data."""
-        return sum((pick.position.data * pick.stride for pick in self.picks), self.layout.addresses())
+        return sum((on_host(pick.position.data) * pick.stride for pick in self.picks), self.layout.addresses())
 
 
 def index_cell(value: int | Array) -> Cell:

@@ -5,6 +5,7 @@ from typing import Self
 from numtape.errors import Site, TraceEscapeError, message, user_site
 from numtape.ir import INPUT, Constant, Graph, Input, Node, Op, Type
 from numtape.ops.bounds import bounds
+from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import Scope, context
 from numtape.tape.snapshots import snapshot
@@ -17,6 +18,8 @@ class Staging(Scope):
         self.meets_backward: bool = (
             is_body and context.grad_enabled and (context.staging is None or context.staging.meets_backward)
         )
+        #: Where the graph will run, if that is known.
+        self.device: str | None = context.staging.device if context.staging else None
         self.nodes: list[Node] = []
         self._inputs: list[Node] = []
         #: Storages from before the trace that it read. Each is an input, after the arguments.
@@ -59,7 +62,7 @@ class Staging(Scope):
         if cell.data is None:
             assert cell.node is not None
             return cell.node
-        node = self.nullary(Constant(snapshot(cell.data))).node
+        node = self.nullary(Constant(snapshot(on_host(cell.data)))).node
         assert node is not None
         return node
 

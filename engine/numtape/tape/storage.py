@@ -13,8 +13,10 @@ from numtape.ir import Op, Shape, Type
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import Copy
+from numtape.runtime.devices import CPU, OPENED, DeviceArray, device_of, mixed_error
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout, c_layout, reading
+from numtape.tape.placement import device_for
 from numtape.tape.record import apply
 from numtape.tape.scopes import context, escape_error, open_scopes, setting
 from numtape.tape.selection import Selection, locate
@@ -51,6 +53,8 @@ def write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, m
     staging = context.staging
     is_staged = any(cell.data is None or (staging and cell.born < staging.born) for cell in (storage, *operands))
     if not is_staged:
+        if OPENED:
+            _follow(storage, operands)
         settle(storage)
     elif staging is None:
         raise leak_error(next(cell for cell in (storage, *operands) if cell.data is None))
@@ -70,6 +74,15 @@ def write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, m
         storage.node = result.node
     if is_staged:
         storage.data = storage.memory = None
+
+
+def _follow(storage: Cell, operands: Sequence[Cell]) -> None:
+    """Move a storage that is not pinned to the device of what is written into it."""
+    device = device_for([storage, *operands])
+    if device is not None and device_of(storage.data) != device.name:
+        if storage.export is not None and storage.export() is not None:
+            raise mixed_error(device.name, CPU)
+        storage.data, storage.memory = device.copy(storage.data), None
 
 
 def _check_writable(storage: Cell, operands: Sequence[Cell]) -> None:
@@ -112,6 +125,10 @@ def settle(storage: Cell) -> None:
     if storage.memory is not None:
         return
     data, layout = storage.data, layout_of(storage)
+    if isinstance(data, DeviceArray):
+        storage.memory = data.laid_out(layout.strides, layout.offset, layout.span)
+        storage.data = layout.over(storage.memory)
+        return
     strides = zip(layout.shape, layout.strides, data.strides, strict=True)
     lies_so = layout.offset == 0 and all(n == 1 or virtual * data.itemsize == real for n, virtual, real in strides)
     if isinstance(data, np.ndarray) and data.flags.writeable and lies_so:

@@ -1,6 +1,6 @@
 """How values enter a transform and leave it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from numtape.array.convert import as_tensor, new_array
 from numtape.array.from_pandas import marked
 from numtape.array.tensor import Scalar, Tensor
+from numtape.runtime.devices import CPU, DeviceArray, is_foreign
 from numtape.tape.cell import Cell
 from numtape.tape.layout import c_layout, layout_like, share_memory
 from numtape.tape.scopes import open_scopes
@@ -16,8 +17,20 @@ from numtape.tape.scopes import open_scopes
 def is_array(leaf: Any) -> bool:
     """Whether a leaf is data: a Tensor, a float, or what NumPy would call an array or a scalar."""
     return isinstance(leaf, Tensor | float | complex) or (
-        (hasattr(leaf, "__array__") or hasattr(leaf, "__dlpack__")) and not isinstance(leaf, type | str)
+        (hasattr(leaf, "__array__") or hasattr(leaf, "__dlpack__") or is_foreign(leaf))
+        and not isinstance(leaf, type | str)
     )
+
+
+def is_placed(leaf: Any) -> bool:
+    """Whether an argument has a device of its own. Plain arrays and numbers go where they are needed."""
+    return isinstance(leaf, Tensor) or (type(leaf) is not np.ndarray and is_foreign(leaf))
+
+
+def device_among(leaves: Iterable[Any]) -> str:
+    """The first GPU that one of these arguments is on, or else the CPU."""
+    devices = (as_tensor(leaf).device for leaf in leaves if is_placed(leaf))
+    return next((device for device in devices if device != CPU), CPU)
 
 
 def standing_for(original: Tensor, cell: Cell) -> Tensor:
@@ -36,7 +49,7 @@ def standing_for(original: Tensor, cell: Cell) -> Tensor:
 
 def handed_back(cell: Cell, *, is_scalar: bool, as_tensor: bool) -> Any:
     """A result for the caller. It stays a Tensor if something is still tracking it."""
-    if as_tensor or cell.data is None or open_scopes(cell):
+    if as_tensor or cell.data is None or isinstance(cell.data, DeviceArray) or open_scopes(cell):
         return Scalar(cell) if is_scalar else new_array(cell)
     return cell.data[()] if is_scalar else np.asarray(cell.data)
 

@@ -107,6 +107,7 @@ def hvp(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _block(recording: Recording, matrix: Tensor, output: Any, argument: Any, is_pairs: bool) -> Any:
+    matrix = matrix if context.staging else matrix.to(recording.device_of(argument))
     result, (shape, dtype) = _type(output), _type(argument)
     block = matrix.reshape(result.shape + shape)
     block = (np.moveaxis(block, len(result.shape) - 1, -1) if is_pairs else block).astype(dtype, order="C")

@@ -17,7 +17,9 @@ from numtape.inspection.anomalies import Detector
 from numtape.ir import Array, Type
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, native_form
+from numtape.runtime.devices import CPU, OPENED, DeviceArray, OnDevices, first_device, form, on_host
 from numtape.tape.cell import Cell
+from numtape.tape.placement import device_for
 from numtape.tape.scopes import BACKWARD, context, open_scopes
 from numtape.tape.staging import leak_error
 from numtape.transforms.boundary import is_array, overlaps
@@ -84,7 +86,7 @@ class _Jitted:
             if open_scopes(cell := tensor._cell()):
                 return self._uncompiled(args, kwargs), None
             arrays.append(_data(cell))
-            signature.append((type(leaf), cell.type, arrays[-1].strides, tensor._layout.strides, tensor._weak))
+            signature.append((type(leaf), cell.type, form(arrays[-1]), tensor._layout.strides, tensor._weak))
 
         program = self._programs.get(tuple(signature))
         if program is None:
@@ -122,7 +124,7 @@ def _is_writable(leaf: Any) -> bool:
 def _data(cell: Cell) -> Array:
     if cell.data is None:
         raise leak_error(cell)
-    return native_form(cell.data)
+    return cell.data if isinstance(cell.data, DeviceArray) else native_form(cell.data)
 
 
 def _is_same_array(given: Array, native: Array) -> bool:
@@ -143,6 +145,7 @@ class _Program:
         self._build = trace.structure.builder()
         # A captured Tensor may move in memory, so strides can differ within one signature.
         self._compiled = functools.lru_cache(maxsize=8)(functools.partial(Compiled, graph))
+        self._on_device = OnDevices(graph)
         self.is_pure = not (self.captured or self._written)
 
     def can_run(self, leaves: Sequence[Any]) -> bool:
@@ -158,11 +161,15 @@ class _Program:
         arrays = arrays + [_data(cell) for cell in self.captured]
         if self._detector:
             self._detector(*arrays)
-        results = iter(self._compiled(tuple([array.strides for array in arrays]))(*arrays))
-        finish = _as_tensor if any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
+        cells = [*(leaf._storage for leaf in leaves if isinstance(leaf, Tensor)), *self.captured] if OPENED else ()
+        if device := OPENED and (device_for(cells) or first_device(arrays)):
+            results = iter(self._on_device(device, arrays))
+        else:
+            results = iter(self._compiled(tuple([array.strides for array in arrays]))(*arrays))
+        finish = _as_tensor if device or any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
         outputs = [finish(next(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]
         for number, value in zip(self._written, results, strict=True):
-            leaves[number][...] = value
+            leaves[number][...] = _written(value, leaves[number])
         return self._build(outputs)
 
     def direct(self, arrays: list[Array]) -> Callable[..., Any]:
@@ -197,6 +204,12 @@ def _check_writable(leaf: Any) -> None:
                 "Pass a .copy().",
             )
         )
+
+
+def _written(value: Array, leaf: Any) -> Any:
+    if not isinstance(value, DeviceArray):
+        return value
+    return _as_tensor(value, False) if isinstance(leaf, Tensor) and leaf.device != CPU else on_host(value)
 
 
 def _as_plain(result: Array, is_scalar: bool) -> Array:

@@ -9,11 +9,20 @@ from numtape.array.convert import as_tensor, cell_of
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Type
+from numtape.runtime.devices import CPU, OPENED
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.derivative import Tape
-from numtape.tape.record import duplicate, track
+from numtape.tape.record import duplicate, placed, track
 from numtape.tape.scopes import Differentiation
-from numtape.transforms.boundary import as_argument, handed_back, is_array, overlaps, standing_for
+from numtape.transforms.boundary import (
+    as_argument,
+    device_among,
+    handed_back,
+    is_array,
+    is_placed,
+    overlaps,
+    standing_for,
+)
 from numtape.transforms.names import input_names
 from numtape.transforms.structure import Structure, flatten
 
@@ -37,6 +46,8 @@ class Recording:
         self._inputs: list[Recorded] = []
         self._copies: list[tuple[Any, Any]] = []
         self._given_tensors = False
+        #: Where plain arrays and numbers go, if they are differentiated.
+        self._device = device_among(flatten((args, kwargs))[0]) if OPENED else CPU
         #: The leaves and the structure of each differentiated argument, by position.
         self.arguments: dict[int, tuple[list[Any], Structure]] = {}
         with Differentiation(name) as self._scope:
@@ -55,10 +66,11 @@ class Recording:
         return argument if all(a is b for a, b in zip(leaves, copies, strict=True)) else structure.build(copies)
 
     def _copy(self, leaf: Any, differentiate: bool) -> Any:
-        self._given_tensors |= isinstance(leaf, Tensor)
-        if differentiate or (isinstance(leaf, Tensor) and not isinstance(leaf, Scalar)):
+        is_tensor = is_placed(leaf)
+        self._given_tensors |= is_tensor
+        if differentiate or (is_tensor and not isinstance(leaf, Scalar)):
             original = as_argument(leaf)
-            cell = duplicate(original._cell())
+            cell = duplicate(original._cell(), None if is_tensor else self._device)
             if differentiate:
                 cell = track(cell, self._scope)
                 assert cell.node is not None
@@ -103,7 +115,10 @@ class Recording:
         if cell is None:
             model = as_tensor(like)
             cell = Cell(Type(model.shape, model.dtype), np.zeros(model.shape, model.dtype))
-        return self._hand_back(cell, like)
+        return self._hand_back(placed(cell, self.device_of(like)) if OPENED else cell, like)
+
+    def device_of(self, leaf: Any) -> str:
+        return as_tensor(leaf).device if is_placed(leaf) else self._device
 
     def _hand_back(self, cell: Cell, like: Any) -> Any:
         is_scalar = isinstance(like, Scalar | float | np.generic)

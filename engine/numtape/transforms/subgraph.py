@@ -12,6 +12,7 @@ from numtape.ops.loop import as_one_op
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_code
 from numtape.optimize.merge_loops import merge_loops
+from numtape.runtime.devices import first_device
 from numtape.runtime.interpreter import Interpreter
 from numtape.tape.cell import Cell
 from numtape.tape.record import replay
@@ -68,7 +69,7 @@ class Runnable:
             return replay(self._graph, cells)
         try:
             with np.errstate(all="ignore"):
-                arrays = self._interpreter(lambda number: cells[number].data)
+                arrays = self._interpreter.on(first_device(x.data for x in cells))(lambda number: cells[number].data)
         except (IndexError, ValueError):
             pass
         else:

@@ -17,7 +17,7 @@ from numtape.ir import Graph, Type
 from numtape.ops.loop import known
 from numtape.optimize import optimize as optimized
 from numtape.tape.staging import Staging
-from numtape.transforms.boundary import as_argument, is_array, standing_for
+from numtape.transforms.boundary import as_argument, device_among, is_array, standing_for
 from numtape.transforms.names import input_names, name_of
 from numtape.transforms.structure import Structure, flatten
 
@@ -49,6 +49,7 @@ class Trace:
 
     def __init__(self, name: str, function: Callable[..., Any], leaves: Sequence[Any], structure: Structure) -> None:
         with Staging(name) as staging:
+            staging.device = staging.device or device_among(leaves)
             stand_ins = {}
             for number, leaf in enumerate(leaves):
                 if is_array(leaf):

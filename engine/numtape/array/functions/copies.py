@@ -11,7 +11,10 @@ from numtape.array.dispatch import COMPLEX, implements
 from numtape.array.functions.views import as_shape
 from numtape.array.tensor import Scalar, Tensor
 from numtape.ops.linear import BroadcastTo
-from numtape.tape.record import apply, duplicate
+from numtape.runtime.devices import CPU
+from numtape.tape.placement import is_pinned
+from numtape.tape.record import apply, duplicate, placed
+from numtape.tape.scopes import context
 
 
 @implements("astype")
@@ -49,7 +52,11 @@ def full_like(
         is_fortran = order.upper() == "F" or (order.upper() == "A" and axes != sorted(axes))
         axes = list(range(len(shape)))[:: -1 if is_fortran else 1]
     fill = cell_of(fill_value, a.dtype if dtype is None else supported(dtype))
-    return new_array(duplicate(apply(BroadcastTo(shape), fill)), axes)
+    if a.device != CPU and not context.staging:
+        fill = placed(fill, a.device)
+    filled = duplicate(apply(BroadcastTo(shape), fill))
+    filled.is_pinned = is_pinned(a._storage)
+    return new_array(filled, axes)
 
 
 @implements(np.zeros_like, np.empty_like)

@@ -17,6 +17,7 @@ from numtape.ops.indexing import Update, broadcasts
 from numtape.ops.linear import BroadcastTo, Copy
 from numtape.ops.loop import INDEX, Blank, Loop, bookkeeping_input, counter_input, known
 from numtape.ops.window import Window
+from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply, duplicate, replay
 from numtape.tape.selection import index_cell
@@ -92,7 +93,7 @@ def hand_back(slots: Sequence[Slot], cells: Sequence[Cell], as_tensors: bool) ->
 
 def _most(trips: Cell) -> int | None:
     if trips.data is not None:
-        return max(int(trips.data), 1)
+        return max(int(on_host(trips.data)), 1)
     limits = None if trips.node is None else bounds(trips.node)
     return None if limits is None else max(limits[1], 1)
 

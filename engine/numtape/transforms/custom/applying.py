@@ -13,6 +13,7 @@ from numtape.errors import unsupported
 from numtape.ir import INPUT, Builder, Graph, Node, Op
 from numtape.ops.custom import Custom, Mode
 from numtape.ops.linear import Copy, StopGradient
+from numtape.runtime.devices import first_device
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply, replay
 from numtape.tape.scopes import context, open_scopes, setting
@@ -30,15 +31,21 @@ def apply_custom(rules: Rules) -> Any:
     cells = list(map(staging.current, cells)) if staging else cells
     if not any(cell.data is None or open_scopes(cell) for cell in cells):
         result = rules.value([cell.data for cell in cells])
-        return _as_tensors(result) if cells else result
+        return _as_tensors(result, cells) if cells else result
     cells = [x if counts else apply(StopGradient(), x) for x, counts in zip(cells, arguments.counted, strict=True)]
     arguments.keep()
     return _eagerly(rules, cells) if staging is None else _traced(rules, cells)
 
 
-def _as_tensors(result: Any) -> Any:
-    leaves, structure = flatten(result)
-    return structure.build([Slot.of(x).tensor(cell_of(tensor(x))) if _is_plain(x) else x for x in leaves])
+def _as_tensors(result: Any, operands: list[Cell]) -> Any:
+    """The function ran on plain arrays, and its results go back to where those came from."""
+    (leaves, structure), device = flatten(result), first_device(cell.data for cell in operands)
+    return structure.build(
+        [
+            Slot.of(x).tensor(cell_of(tensor(x, device=device.name if device else None))) if _is_plain(x) else x
+            for x in leaves
+        ]
+    )
 
 
 def _closed_over(name: str) -> Exception:
@@ -56,10 +63,10 @@ def _eagerly(rules: Rules, cells: list[Cell]) -> Any:
         raise _closed_over(rules.name)
     results = rules.results = Results(result)
     if not results.slots:
-        return _as_tensors(result)
+        return _as_tensors(result, cells)
     op = _op(rules, called_back(rules, results.packing.type, rules.mode), [])
     value = apply(op, cell_of(results.packed(result, "the result")), *cells)
-    return results.unpacked(new_result(value), flatten(_as_tensors(result))[0])
+    return results.unpacked(new_result(value), flatten(_as_tensors(result, cells))[0])
 
 
 def _traced(rules: Rules, cells: list[Cell]) -> Any:

@@ -1,0 +1,104 @@
+"""A real card, through numba-cuda. All that the simulator cannot reach is here and in `cublas.py`."""
+
+import contextlib
+import ctypes
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from cuda import pathfinder
+from cuda.core.utils import StridedMemoryView
+from numba import cuda
+from numba.cuda import libdevice, types
+from numba.cuda.core.errors import NumbaPerformanceWarning
+from numba.cuda.cudadrv.error import CudaDriverError, CudaSupportError
+
+from numtape_kernels.cuda.cublas import Cublas
+from numtape_kernels.cuda.device import TYPE_NAMES, Device, Foreign, Strided, define
+from numtape_kernels.cuda.errors import DeviceFailure
+from numtape_kernels.cuda.source import Kernel, type_name
+
+_OUT_OF_MEMORY = 2
+_LEGACY_STREAM = 1
+_NO_STREAM = -1
+_NAMES = {"cuda": cuda, "libdevice": libdevice} | {name: getattr(types, name) for name in TYPE_NAMES}
+
+
+def count() -> int:
+    try:
+        return len(cuda.gpus)
+    except (CudaSupportError, CudaDriverError) as error:
+        reason = " ".join(str(error).split())
+        if "NO_DEVICE" in reason:
+            return 0
+        raise DeviceFailure(
+            f"no NVIDIA driver could be used ({reason[:200]}).",
+            'Install driver 580 or later, and check it with nvidia-smi. Without a GPU, use device="cpu".',
+        ) from None
+
+
+def function_of(kernel: Kernel) -> tuple[Any, Any]:
+    """The Python function, and its signature."""
+    scalars = [(getattr(types, type_name(dtype)), is_array) for dtype, is_array in kernel.parameters]
+    return define(kernel, _NAMES), types.void(*(kind[::1] if is_array else kind for kind, is_array in scalars))
+
+
+class Gpu(Device):
+    @contextlib.contextmanager
+    def activated(self) -> Iterator[None]:
+        try:
+            with cuda.gpus[self.number]:
+                yield
+        except CudaDriverError as error:
+            raise DeviceFailure(
+                f"the CUDA driver failed on {self.name}: {error}",
+                "Check the card with nvidia-smi. A process that has used it must spawn its children, not fork them.",
+            ) from error
+
+    @functools.cached_property
+    def cublas(self) -> Cublas | None:  # type: ignore[override]
+        try:
+            path = pathfinder.load_nvidia_dynamic_lib("cublas").abs_path
+        except pathfinder.DynamicLibNotFoundError:
+            return None
+        return Cublas(ctypes.CDLL(path))
+
+    def new_bytes(self, size: int) -> Any:
+        try:
+            return cuda.device_array(size, np.uint8)
+        except CudaDriverError as error:
+            if getattr(error, "code", None) != _OUT_OF_MEMORY:
+                raise
+            return None
+
+    def address(self, array: Any) -> int:
+        return int(array.device_ctypes_pointer.value)
+
+    def compile(self, kernel: Kernel) -> Any:
+        function, signature = function_of(kernel)
+        # Without LTO the code that runs is the PTX that the tests read.
+        return cuda.jit(signature, lto=False)(function)
+
+    def launcher(self, kernel: Kernel, blocks: int, threads: int) -> Callable[..., None]:
+        compiled = self.compiled(kernel)
+        with warnings.catch_warnings(action="ignore", category=NumbaPerformanceWarning):  # of a grid with few blocks
+            configured: Callable[..., None] = compiled[blocks, threads]
+        return configured
+
+    def synchronize(self) -> None:
+        cuda.synchronize()
+
+    def borrow(self, address: int, size: int, owner: object) -> Any:
+        interface = {"data": (address, False), "shape": (size,), "typestr": "|u1", "version": 3}
+        return cuda.from_cuda_array_interface(interface, owner)
+
+    def inspect(self, array: Any) -> Foreign:
+        view = StridedMemoryView.from_any_interface(array, _LEGACY_STREAM)
+        return Foreign(view.device_id, view.ptr, view.dtype, view.shape, view.strides, view)
+
+    def capsule(self, array: Strided, **options: Any) -> Any:
+        exporter = SimpleNamespace(__cuda_array_interface__=array.interface, memory=array.memory)
+        return StridedMemoryView.from_cuda_array_interface(exporter, _NO_STREAM).__dlpack__(**options)

@@ -1,0 +1,40 @@
+"""The twelve workloads give the CPU's values and gradients."""
+
+import pytest
+from device_tools import CARD_SIZED, IS_SIMULATED, STRICT, check, modes
+
+import numtape as nt
+from asv_benchmarks.programs import WORKLOADS
+from tools.scaled_workloads import arguments, function
+
+each = pytest.mark.parametrize("name", WORKLOADS)
+
+
+def step(name):
+    return nt.value_and_grad(function(name), WORKLOADS[name][2])
+
+
+@each
+@modes
+def test_tiny(name, mode):
+    check(mode(step(name)), *arguments(name, 1), device="cuda", reference=step(name))
+
+
+@each
+def test_no_thread_races(name):
+    check(nt.jit(step(name)), *arguments(name, 2), device=STRICT, reference=step(name))
+
+
+@each
+def test_blocks_as_on_a_card(name):
+    scale = {"kalman": 1, "attention": 4, "mlp": 4, "gaussian_mixture": 5}.get(name, 11) if IS_SIMULATED else 100
+    check(nt.jit(step(name)), *arguments(name, scale), device=CARD_SIZED, reference=step(name), ulps=4096)
+
+
+@each
+@modes
+def test_the_bits_repeat(name, mode):
+    args = [nt.tensor(x, device=STRICT) for x in arguments(name, 1 if IS_SIMULATED else 100)]
+    runs = [mode(step(name))(*args) for _ in range(2)]
+    first, second = ([x.numpy().tobytes() for x in (value, *gradients)] for value, gradients in runs)
+    assert first == second
