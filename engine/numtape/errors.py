@@ -80,14 +80,19 @@ def place_of(site: Site | None) -> Place | None:
     return site.place if isinstance(site, Provenance) else site
 
 
+def line_of(place: Place) -> tuple[str, int]:
+    code, offset = place
+    line = next((n for start, end, n in code.co_lines() if n and start <= offset < end), code.co_firstlineno)
+    return code.co_filename, line
+
+
 def describe(site: Site | None) -> str:
     """`file:line`, with the source where it can be read."""
     if (place := place_of(site)) is None:
         return "an unknown line"
-    code, offset = place
-    line = next((n for start, end, n in code.co_lines() if n and start <= offset < end), code.co_firstlineno)
-    source = linecache.getline(code.co_filename, line).strip()
-    return f"{code.co_filename}:{line}" + (f": {source}" if source else "")
+    file, line = line_of(place)
+    source = linecache.getline(file, line).strip()
+    return f"{file}:{line}" + (f": {source}" if source else "")
 
 
 def message(what: str, remedy: str = "", site: Site | None = None) -> str:

@@ -1,4 +1,4 @@
-"""A tracked value never becomes a plain one silently."""
+"""A tracked value never becomes a plain one silently, even in code that capture cannot rewrite."""
 
 import contextlib
 import math
@@ -35,11 +35,15 @@ EXPLICIT = ["t[0].item()", "t.tolist()", "t.numpy()"]
 
 
 def function_with(statement, folder):
-    """A function whose fifth line is `statement`, and the plain array that it can see."""
+    """A function whose fifth line is `statement`, and the plain array that it can see.
+
+    Its file is then edited, so that the lines can be shown but do not count as its source.
+    """
     file = folder / "users_code.py"
     file.write_text(f"# a user's module\n\n\ndef f(t, plain=plain):\n    {statement}\n    return t.sum()\n")
     names = {"np": np, "math": math, "plain": np.zeros(2)}
     exec(compile(file.read_text(), file, "exec"), names)
+    file.write_text(file.read_text().replace("t.sum()", "t.max()"))
     return names["f"], names["plain"]
 
 
@@ -47,7 +51,7 @@ def function_with(statement, folder):
 @pytest.mark.parametrize("statement", IMPLICIT + INTO_AN_ELEMENT + EXPLICIT)
 def test_an_escape_from_a_transform_names_the_line_and_the_remedy(transform, statement, tmp_path):
     f, plain = function_with(statement, tmp_path)
-    with pytest.raises(nt.TraceEscapeError, match=re.escape(f"users_code.py:5: {statement}\nKeep it a Tensor")):
+    with pytest.raises(nt.TraceEscapeError, match=re.escape(f"users_code.py:5: {statement}\nnumtape follows")):
         TRANSFORMS[transform](f, np.ones(2))
     assert not plain.any()
 
@@ -79,7 +83,7 @@ def test_outside_a_transform_data_can_be_asked_for_by_name():
 def test_an_escape_that_is_caught_is_raised_again(transform):
     def f(t):
         with contextlib.suppress(Exception):
-            return float(t[0])
+            return t.numpy()[0]
         return 0.0
 
     with pytest.raises(nt.TraceEscapeError):
@@ -98,7 +102,7 @@ def test_what_has_no_derivative_may_leave():
 def test_a_tracked_value_cannot_be_written_under_a_plain_view():
     def f(t):
         y = np.zeros_like(t)
-        plain = np.asarray(y)
+        plain = y.__array__()
         y[:] = t
         return np.sum(plain)
 
@@ -106,17 +110,9 @@ def test_a_tracked_value_cannot_be_written_under_a_plain_view():
         nt.grad(f)(np.ones(2))
 
 
-@pytest.mark.parametrize("transform", TRANSFORMS)
-def test_the_dot_method_of_a_plain_array_gives_the_remedy(transform):
-    with pytest.raises(nt.TraceEscapeError, match="A @ x"):
-        TRANSFORMS[transform](lambda t: np.ones(2).dot(t), np.ones(2))
-
-
-def test_a_traced_index_into_a_plain_array_gives_the_remedy():
-    table, index = np.array([5.0, 7.0]), np.array([1])
-    with pytest.raises(nt.TraceEscapeError, match=re.escape("nt.tensor(A)[i]")):
-        nt.jit(lambda i: table[i])(index)
-    assert nt.jit(lambda i: nt.tensor(table)[i])(index).tolist() == [7]
+def test_a_traced_shape_gives_the_remedy():
+    with pytest.raises(nt.TraceEscapeError, match="at its largest size"):
+        nt.jit(lambda n: np.zeros(n))(np.int64(2))
 
 
 def test_a_branch_on_a_traced_value_gives_the_remedy():

@@ -5,6 +5,7 @@ import numpy as np
 import numtape as nt
 from numtape.runtime.compiled import Compiled
 from numtape_kernels.cpu import executable, pool
+from numtape_kernels.program import leaves
 
 #: Every float made of this byte is a NaN, and every integer is -1.
 POISON = 0xFF
@@ -21,7 +22,7 @@ def compile_function(f, *arrays):
 
 def nests_of(compiled):
     """The nests that a call runs, in order."""
-    return [step.nest for stage in compiled.executable.stages for step, _ in stage.setup + stage.calls]
+    return [step.nest for stage in leaves(compiled.executable.stages) for step, _ in stage.setup + stage.calls]
 
 
 def workspace_bytes(compiled, threads=1):
@@ -37,7 +38,7 @@ def _span(start, strides, extents):
 
 def check_bounds(compiled):
     """Every affine access of every scheduled nest stays inside its buffer."""
-    for stage in compiled.executable.stages:
+    for stage in leaves(compiled.executable.stages):
         for step, rows in stage.setup + stage.calls:
             for access in step.nest.accesses:
                 if access.shifts:
@@ -69,7 +70,7 @@ def run_guarded(compiled, *arrays):
         guarded.array[...] = array
     before = [guarded.block.tobytes() for guarded in inputs]
     outputs = [_Guarded(allocate()) for allocate in compiled._version.allocators]
-    threads = min(pool.num_threads(), max((stage.tasks for stage in compiled.executable.stages), default=1))
+    threads = min(pool.num_threads(), max((stage.tasks for stage in leaves(compiled.executable.stages)), default=1))
     workspace = _Guarded(np.empty(workspace_bytes(compiled, threads), np.uint8))
 
     kept, executable._thread.workspaces = executable._thread.workspaces, [workspace.array]

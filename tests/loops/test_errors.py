@@ -133,10 +133,16 @@ def test_a_traced_body_cannot_write_what_it_closes_over():
 
 
 @pytest.mark.parametrize("read", [lambda a, i: a[i], lambda a, i: np.sum(a[i : i + 1]), np.take])
-def test_indexing_a_plain_array_by_the_counter_says_to_wrap_it(read):
-    def f(wrap):
-        return nt.jit(lambda x: nt.fori_loop(0, 3, lambda i, c: c + read(wrap(np.arange(3.0)), i), x))(1.0)
+def test_the_counter_indexes_a_plain_array(read):
+    table = np.arange(3.0)
+    assert nt.jit(lambda x: nt.fori_loop(0, 3, lambda i, c: c + read(table, i), x))(1.0) == 4
+    assert nt.jit(lambda x: nt.fori_loop(0, 3, lambda i, c: c + read(np.arange(3.0), i), x))(1.0) == 4
 
-    with pytest.raises(nt.TraceEscapeError, match=re.escape("nt.tensor(A)[i]")):
-        f(np.asarray)
-    assert f(nt.tensor) == 4
+
+def test_a_traced_body_cannot_write_a_plain_array_that_it_closes_over():
+    def f(x):
+        plain = np.zeros(3)
+        return nt.fori_loop(0, 2, lambda i, c: plain.fill(c + plain[0]) or plain.sum(), x)
+
+    with pytest.raises(nt.UnsupportedError, match="a write inside fori_loop to an array from outside it"):
+        nt.jit(f)(1.0)

@@ -132,8 +132,8 @@ def test_jacobian_goes_forward_if_a_jvp_rule_cannot_be_transposed():
 
 def test_under_jit_such_code_gets_an_error():
     with pytest.raises(nt.TraceEscapeError, match="tracing"):
-        nt.jit(wrapped(lambda x: np.asarray(x), lambda _, g: (g,)))(X)
-    untraceable = wrapped(np.sin, lambda _, g: (np.asarray(g),))
+        nt.jit(wrapped(lambda x: x.__array__(), lambda _, g: (g,)))(X)
+    untraceable = wrapped(np.sin, lambda _, g: (g.__array__(),))
     assert_allclose(nt.jit(untraceable)(X), np.sin(X))
     with pytest.raises(nt.TraceEscapeError, match="the rule of sin is tracing"):
         nt.jit(reverse(untraceable))(X)

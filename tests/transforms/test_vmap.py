@@ -135,7 +135,7 @@ def test_results_have_their_own_memory():
         (lambda: nt.vmap(np.sin, 0, None)(X), ValueError, "depends on a mapped argument"),
         (lambda: nt.vmap(np.sin, 0, 2)(X), ValueError, "out_axes gives axis 2"),
         (lambda: nt.vmap(np.sin, 0.5), TypeError, "only ints and None"),
-        (lambda: nt.vmap(lambda x: float(x[0]))(X), nt.TraceEscapeError, "vmap is tracing"),
+        (lambda: nt.vmap(lambda x: x.numpy())(X), nt.TraceEscapeError, "vmap is tracing"),
         (lambda: nt.vmap(lambda x, i: x[i])(X, np.arange(4)), IndexError, r"(?s)index 3 .*lambda x, i"),
     ],
 )

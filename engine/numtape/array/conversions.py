@@ -59,6 +59,8 @@ class Conversions(TensorBase):
     # Printing
 
     def _shown(self) -> Array | None:
+        if context.staging is not None:
+            context.staging.has_shown = True
         if self._storage.data is None or context.staging is not None:
             return None
         with setting("grad_enabled", False):

@@ -20,18 +20,20 @@ from numtape.tape.storage import settle
 #: asked for by name, or one that NumPy or Python is converting unasked.
 Purpose = Literal["constant", "explicit", "implicit"]
 
+_UNSEEN = (
+    "numtape follows such a conversion only in code whose source it can read, which is not that of a library, "
+    "of `exec` or of the plain prompt. Elsewhere use np.* for math.*, np.stack for np.array, and "
+    "np.zeros_like(x, shape=...) for an array to write into."
+)
 #: For a traced value whose data was asked for, by the kind of its dtype.
 _REMEDIES = {
-    "b": "Keep it a Tensor: use np.where, nt.cond or nt.while_loop for `if` and `while`, & and | for `and` and `or`, "
-    "and np.maximum for max. To mask a plain array, wrap it: nt.tensor(A)[mask]. Pass flags as Python bools, "
-    "which are not traced.",
-    "f": "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, np.where instead "
-    "of `if`, and make arrays to write into with np.zeros_like(x, shape=...). For a plain array A, write A @ x "
-    "for A.dot(x).",
+    "b": "Choose with np.where, or with an `if` or a `while` in a function whose source can be read and that is no "
+    "generator. Pass flags as Python bools, which are not traced.",
+    "f": _UNSEEN,
 }
 _INTEGER_REMEDY = (
-    "For a plain array A, write nt.tensor(A)[i] for A[i]. Use nt.fori_loop instead of `range`, and "
-    "np.where instead of `if`. Pass sizes as Python ints, which are not traced."
+    "A shape, a position in a list and a key of a dict cannot be traced. Make the array at its largest size and "
+    "slice it, keep what is indexed in an array, or pass the number as a Python int, which is not traced."
 )
 
 #: Each looks at the stack, and gives a remedy if it knows the library that asked for the data.
@@ -58,6 +60,8 @@ def guarded(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     if cell.data is None:
         if context.staging is None:
             raise leak_error(cell)
+        if (data := context.staging.data_of(cell)) is not None:
+            return data
         raise escape_error(
             scopes,
             f"{action} needs the data of a {cell.type} value that {context.staging.name} is tracing, which has none.",
@@ -69,10 +73,7 @@ def guarded(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
             tuple(cut),
             f"{action} would turn a {cell.type} value that is being differentiated into a plain one, "
             "and silently cut its gradient.",
-            _advice()
-            or "Keep it a Tensor: use np.* functions instead of math.*, np.stack instead of np.array, A @ x instead "
-            "of A.dot(x), and make arrays to write into with np.zeros_like(x, shape=...). To cut the gradient "
-            "on purpose, call nt.stop_gradient(x) or x.detach() first.",
+            (_advice() or _UNSEEN) + " To cut the gradient on purpose, call nt.stop_gradient(x) or x.detach() first.",
         )
     return cell.data
 

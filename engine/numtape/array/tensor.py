@@ -126,6 +126,10 @@ class Scalar(Tensor):
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError(message(f"'numpy.{self.dtype}' object does not support item assignment"))
 
+    def __hash__(self) -> int:
+        """An integer finds its entry in a dict, as NumPy's does."""
+        return hash(plain(self, "Use as a key", "constant")[()]) if self.dtype.kind in "biu" else id(self)
+
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(plain(self, "round()", "constant")[()]) if ndigits is None else np.round(self, ndigits)
 

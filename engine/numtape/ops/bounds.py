@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from numtape.ir import Constant, Input, Node, Op
-from numtape.ops import affine, arithmetic
+from numtape.ops import affine, arithmetic, rounding
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.indexing import Arange, WrapIndex
 from numtape.ops.linear import View
@@ -50,6 +50,14 @@ def _from_operands(node: Node, bounds_of: Callable[[Node], _Bounds]) -> _Bounds:
     # So `range(4 * i, 4 * i + 4)` has four trips.
     if op is arithmetic.subtract and node.shape == () and (gap := affine.difference(*node.inputs)) is not None:
         return (gap, gap) if abs(gap) < _SAFE else None
+    if op in (rounding.floor_divide, rounding.remainder):
+        dividend, divisor = map(bounds_of, node.inputs)
+        if divisor is None or divisor[0] < 1:
+            return None
+        if op is rounding.remainder:
+            return 0, divisor[1] - 1
+        quotients = [a // b for a in dividend or () for b in divisor]
+        return (min(quotients), max(quotients)) if quotients else None
     if op not in _CORNERS:
         return None
     first, second = map(bounds_of, (node.inputs[-2:] * 2)[:2])

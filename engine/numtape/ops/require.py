@@ -18,7 +18,7 @@ class Require(Pointwise):
     Like any op, it runs only for the elements of its result that are needed.
     """
 
-    error: type[IndexError] | type[ValueError]
+    error: type[BaseException]
     text: str
     name = "require"
 

@@ -22,7 +22,7 @@ def _fold(op: Op, type: Type, *operands: Node) -> Node | None:
     try:
         with np.errstate(all="ignore"):
             return emit(Constant(np.array(op.evaluate(*data))[()]))
-    except (IndexError, ValueError):
+    except Exception:
         return None  # it will be raised when the graph runs, with the user's line
 
 

@@ -61,7 +61,7 @@ class Compiled:
             self._version = self._compile(next_capacity(capacity, self._entry_bytes))
 
 
-def likeliest_error(graph: Graph) -> Exception:
+def likeliest_error(graph: Graph) -> BaseException:
     """For a failure that NumPy does not repeat because it rounds otherwise, as on a nearly singular matrix."""
     for node in graph.walk():
         if isinstance(node.op, Require):

@@ -1,19 +1,23 @@
 """The scope of `jit` and `trace`, whose values have types but no data."""
 
+from collections.abc import Callable
 from typing import Self
 
 from numtape.errors import Site, TraceEscapeError, message, user_site
-from numtape.ir import INPUT, Constant, Graph, Input, Node, Op, Type
+from numtape.ir import INPUT, Array, Constant, Graph, Input, Node, Op, Type
 from numtape.ops.bounds import bounds
 from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import Scope, context
 from numtape.tape.snapshots import snapshot
+from numtape.tape.versions import Epoch
 
 
 class Staging(Scope):
-    def __init__(self, name: str, *, is_body: bool = False) -> None:
+    def __init__(self, name: str, *, is_body: bool = False, carries: bool = False) -> None:
+        """A body that `carries` may write a storage from outside. The write goes to the stand-in."""
         super().__init__(name)
+        self.is_body, self.carries = is_body, carries
         #: Whether `Tensor.backward` may differentiate the graph, as it may a body that is traced outside `jit`.
         self.meets_backward: bool = (
             is_body and context.grad_enabled and (context.staging is None or context.staging.meets_backward)
@@ -24,13 +28,22 @@ class Staging(Scope):
         self._inputs: list[Node] = []
         #: Storages from before the trace that it read. Each is an input, after the arguments.
         self.captured: dict[Cell, Cell] = {}
+        #: The input that each of them starts as.
+        self.entries: dict[Cell, Node] = {}
+        #: What to do after each write to a storage, and what is still to be done before one is next used.
+        self.watchers: dict[Cell, Callable[[], None]] = {}
+        self.overdue: dict[Cell, dict[Cell, Callable[[], None]]] = {}
+        #: Finds the data of a value that turns out to depend on no argument.
+        self.data_of: Callable[[Cell], Array | None] = lambda cell: None
+        #: Whether one of its values has been made into text.
+        self.has_shown = False
 
     def __enter__(self) -> Self:
-        self._outer, context.staging = context.staging, self
+        self.outer, context.staging = context.staging, self
         return super().__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        context.staging = self._outer
+        context.staging = self.outer
         super().__exit__(kind, error, traceback)
 
     def input(self, type: Type, op: Input = INPUT) -> Cell:
@@ -40,22 +53,34 @@ class Staging(Scope):
 
     def current(self, cell: Cell, *, is_bookkeeping: bool = False) -> Cell:
         """The cell that stands for `cell` in this trace."""
+        if self.overdue:
+            for catch_up in self.overdue.pop(cell, {}).values():
+                catch_up()
         if cell.born > self.born:
             return cell
         if cell not in self.captured:
             is_alive = cell.data is not None or (cell.node and all(scope.is_open for scope in cell.node.scopes[:1]))
             if not (is_alive or self._has_captured(cell)):
                 raise leak_error(cell)
-            self.capture(cell, Input(bounds(cell.node) if cell.data is None and cell.node else None, is_bookkeeping))
+            is_steady = cell.data is None and cell.epoch is None
+            self.capture(cell, Input(bounds(cell.node) if is_steady and cell.node else None, is_bookkeeping))
         return self.captured[cell]
 
     def capture(self, cell: Cell, op: Input = INPUT) -> None:
         """Make a storage from outside an input. A custom rule does so with those of a trace that has ended."""
         self.captured[cell] = stand_in = self.input(cell.type, op)
-        stand_in.layout = cell.layout
+        self.entries[cell] = self.node_of(stand_in)
+        stand_in.layout, stand_in.epoch = cell.layout, Epoch() if self.carries else None
+
+    def announce(self, written: Cell) -> None:
+        staging: Staging | None = self
+        while staging is not None:
+            if written in staging.watchers:
+                staging.watchers[written]()
+            staging = staging.outer
 
     def _has_captured(self, cell: Cell) -> bool:
-        return cell in self.captured or (self._outer is not None and self._outer._has_captured(cell))
+        return cell in self.captured or (self.outer is not None and self.outer._has_captured(cell))
 
     def node_of(self, cell: Cell) -> Recorded:
         """The node for a current cell, which is a new constant if the cell has data."""
@@ -82,7 +107,8 @@ class Staging(Scope):
 
     def release(self) -> None:
         """Let go of the nodes. They refer to their scope, so keeping them would make a cycle."""
-        self.nodes, self._inputs, self.captured = [], [], {}
+        self.nodes, self._inputs, self.captured, self.entries = [], [], {}, {}
+        self.watchers, self.overdue = {}, {}
 
 
 def leak_error(cell: Cell) -> TraceEscapeError:

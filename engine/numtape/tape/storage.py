@@ -43,6 +43,31 @@ def read(storage: Cell, selection: Selection) -> Cell:
 
 def write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, mask: Cell | None = None) -> None:
     """`value` has the storage's dtype. It broadcasts to the selection, as does the `mask` of what to overwrite."""
+    staging = context.staging
+    if staging is None:
+        return _write(storage, selection, kind, value, mask)
+    _write(_target(storage), selection, kind, value, mask)
+    return staging.announce(storage)
+
+
+def replace(storage: Cell, value: Cell, *, is_news: bool = True) -> None:
+    """Give the whole storage a value that nothing else holds, such as a loop's result."""
+    target = _target(storage)
+    _check_writable(target, [value])
+    assert target.epoch is not None
+    target.epoch = target.epoch.end(user_site())
+    target.node, target.data, target.memory = value.node, value.data, None
+    if context.staging is not None and is_news:
+        context.staging.announce(storage)
+
+
+def _target(storage: Cell) -> Cell:
+    staging = context.staging
+    is_own = staging is not None and (staging.carries or storage.born > staging.born)
+    return staging.current(storage) if staging is not None and is_own else storage
+
+
+def _write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, mask: Cell | None) -> None:
     layout = layout_of(storage)
     (into, window, back), shifts = locate(layout, selection)
     op, epoch = kind(window), storage.epoch

@@ -7,6 +7,7 @@ import numpy as np
 
 from numtape.array.tensor import Tensor
 from numtape.errors import message
+from numtape.transforms.capture import call_in_transform
 from numtape.transforms.differences import slope_at_zero
 from numtape.transforms.differentiate import jvp, vjp
 from numtape.transforms.recording import is_differentiable
@@ -35,7 +36,8 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any], order: int = 1) -> N
     def flat(*point: Any) -> list[Any]:
         given = dict(zip(moving, point, strict=True))
         arguments = [given[i] if i in given else _copied(leaf) for i, leaf in enumerate(leaves)]
-        return [leaf for leaf in flatten(f(*structure.build(arguments)))[0] if is_differentiable(leaf)]
+        result = call_in_transform(f, *structure.build(arguments))
+        return [leaf for leaf in flatten(result)[0] if is_differentiable(leaf)]
 
     _check(flat, [np.asarray(leaves[number]) for number in moving], order, "f", np.random.default_rng(0))
 

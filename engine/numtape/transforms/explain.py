@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from numtape import optimize
-from numtape.errors import Derived, describe
+from numtape.errors import Derived, describe, line_of
 from numtape.inspection.fates import Fates, origin
 from numtape.inspection.fusion import Fusion
 from numtape.ir import Graph, Node, Type
@@ -71,6 +71,11 @@ def _loops(subject: Subject) -> Iterator[str]:
     return within(subject.fates.optimized, "")
 
 
+def _python_loops(subject: Subject) -> Iterator[str]:
+    for place, outcome in sorted(subject.trace.loops.items(), key=lambda item: line_of(item[0])):
+        yield f"{describe(place)}\n    {outcome}"
+
+
 def _memory(subject: Subject) -> Iterator[str]:
     fusion = subject.fusion
     kept = fusion.kept()
@@ -85,6 +90,7 @@ def _memory(subject: Subject) -> Iterator[str]:
 
 
 SECTIONS: list[tuple[str, Callable[[Subject], Iterable[str]]]] = [
+    ("Python loops", _python_loops),
     ("Optimizer passes", _passes),
     ("Kernels", _kernels),
     ("Loops", _loops),

@@ -19,13 +19,13 @@ def input_names(
     """For the leaves of these positional arguments, a Tensor's own name or else a path such as `params['w']`."""
     names = []
     for position, (leaves, structure) in arguments.items():
-        for leaf, path in zip(leaves, structure.paths(_parameter(function, position)), strict=True):
+        for leaf, path in zip(leaves, structure.paths(parameter_name(function, position)), strict=True):
             if is_input(leaf):
                 names.append((name_of(leaf._storage) if isinstance(leaf, Tensor) else None) or path)
     return names
 
 
-def _parameter(function: Callable[..., Any], position: int) -> str:
+def parameter_name(function: Callable[..., Any], position: int) -> str:
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):  # some built-in functions do not say

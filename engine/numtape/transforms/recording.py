@@ -23,6 +23,7 @@ from numtape.transforms.boundary import (
     overlaps,
     standing_for,
 )
+from numtape.transforms.capture import call_captured
 from numtape.transforms.names import input_names
 from numtape.transforms.structure import Structure, flatten
 
@@ -52,7 +53,7 @@ class Recording:
         self.arguments: dict[int, tuple[list[Any], Structure]] = {}
         with Differentiation(name) as self._scope:
             args = [self._enter(arg, position if position in wanted else None) for position, arg in enumerate(args)]
-            self.result = function(*args, **{key: self._enter(value, None) for key, value in kwargs.items()})
+            self.result = call_captured(function, *args, **{key: self._enter(x, None) for key, x in kwargs.items()})
             self._check_aliasing(name)
             self.outputs, self.structure = flatten(self.result)
             #: The value of each output that is an array, while it is still tracked.

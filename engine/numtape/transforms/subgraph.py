@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,11 +17,6 @@ from numtape.tape.cell import Cell
 from numtape.tape.record import replay
 from numtape.tape.scopes import context, open_scopes
 from numtape.tape.staging import Staging
-
-
-def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """The one place where `vmap` and custom derivatives call a function of the user's."""
-    return function(*args, **kwargs)
 
 
 class Subgraph:

@@ -13,11 +13,13 @@ from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
-from numtape.ir import Graph, Type
+from numtape.ir import Builder, Constant, Graph, Type, emit
 from numtape.ops.loop import known
 from numtape.optimize import optimize as optimized
+from numtape.tape.cell import Cell
 from numtape.tape.staging import Staging
 from numtape.transforms.boundary import as_argument, device_among, is_array, standing_for
+from numtape.transforms.capture import call_captured, watching
 from numtape.transforms.names import input_names, name_of
 from numtape.transforms.structure import Structure, flatten
 
@@ -29,25 +31,29 @@ _STATIC = (
 
 
 def static(leaf: Any) -> tuple[type, Any]:
-    """What a leaf that is not an array adds to the signature."""
+    """What a leaf that is not an array adds to the signature. An object counts by identity, and guards do the rest."""
     if isinstance(leaf, slice) and all(isinstance(x, int | None) for x in (leaf.start, leaf.stop, leaf.step)):
         return slice, (leaf.start, leaf.stop, leaf.step)
-    if not (isinstance(leaf, _STATIC) or (callable(leaf) and hasattr(leaf, "__wrapped__"))):
+    if isinstance(leaf, (*_STATIC, types.MethodType)):
+        return type(leaf), leaf
+    if not (hasattr(leaf, "__dict__") or hasattr(leaf, "__slots__") or isinstance(leaf, np.random.Generator)):
         raise TypeError(
             message(
                 f"jit cannot take a {type(leaf).__name__} as an argument, because it could not tell when that changes.",
-                "Pass arrays, numbers, strings and functions, in tuples, lists, dicts or dataclasses if you like.",
+                "Pass arrays, numbers, strings, functions and your own objects, in tuples, lists or dicts if you like.",
             )
         )
-    return type(leaf), leaf
+    return type(leaf), id(leaf)
 
 
 class Trace:
-    """The graph takes the array leaves, then the `captured` storages. It gives the arrays among the
-    `outputs`, then the final value of each leaf that is `written`.
+    """The graph takes the array leaves, then the `captured` storages. It gives the arrays among the `outputs`,
+    the final value of each leaf that is `written` and of each array in `written_outside`, and then any checks.
     """
 
     def __init__(self, name: str, function: Callable[..., Any], leaves: Sequence[Any], structure: Structure) -> None:
+        #: Keeps alive the objects that the signature knows by identity.
+        self.statics = [leaf for leaf in leaves if not is_array(leaf)]
         with Staging(name) as staging:
             staging.device = staging.device or device_among(leaves)
             stand_ins = {}
@@ -57,15 +63,32 @@ class Trace:
                     stand_ins[number] = standing_for(original, staging.input(Type(original.shape, original.dtype)))
             given = [stand_ins.get(number, leaf) for number, leaf in enumerate(leaves)]
             args, kwargs = structure.build(given)
-            outputs, self.structure = flatten(function(*args, **kwargs))
+            with watching([function, *self.statics]) as watch:
+                outputs, self.structure = flatten(call_captured(function, *args, **kwargs))
+                outputs = list(map(watch.result, outputs))
+                for tensor in stand_ins.values():
+                    staging.current(tensor._storage)  # a write under another name may be overdue
             _check_containers(name, (given, structure), flatten((args, kwargs)))
             self.written = [number for number, tensor in stand_ins.items() if tensor.version > 0]
             results = [leaf for leaf in outputs if _is_computed(leaf)] + [stand_ins[n] for n in self.written]
+            results += [*(tensor for _, tensor in watch.written), *watch.checks]
             self.graph = staging.graph([as_tensor(leaf)._cell() for leaf in results])
         self.captured = list(staging.captured)
         staging.release()
+        self.written_outside = [array for array, _ in watch.written]
+        self.guards, self.loops = watch.guards, watch.loops
         #: For each leaf of the result, its type if the graph computes it, and otherwise the leaf itself.
         self.outputs = [_output(name, leaf) for leaf in outputs]
+
+    def frozen(self, is_frozen: Callable[[Cell], bool]) -> Graph:
+        """The graph, with these of the captured storages as constants that have their present values."""
+        inputs = self.graph.inputs
+        sources = zip(self.captured, inputs[len(inputs) - len(self.captured) :], strict=True)
+        frozen = {node: storage for storage, node in sources if is_frozen(storage)}
+        with Builder() as builder:
+            arguments = [emit(Constant(np.array(frozen[x].data)[()])) if x in frozen else x for x in inputs]
+            outputs = self.graph.inline(arguments) if frozen else []
+        return Graph((x for x in inputs if x not in frozen), builder.nodes, outputs) if frozen else self.graph
 
 
 def _check_containers(name: str, before: tuple[list[Any], Structure], after: tuple[list[Any], Structure]) -> None:
@@ -102,13 +125,14 @@ def _is_computed(leaf: Any) -> bool:
 def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> Graph:
     """The graph that `jit(f)` would compile for these arguments, before fusion.
 
-    With `optimize=False` it holds every op that `f` ran.
+    With `optimize=False` it holds every op that `f` ran. A plain array from outside shows as a constant.
     """
     traced = Trace("trace", f, *flatten((args, {})))
     graph = traced.graph
     names = [*input_names(f, dict(enumerate(map(flatten, args))), is_array), *map(name_of, traced.captured)]
     for node, name in zip(graph.inputs, names, strict=False):
         node.op = replace(known(node), label=name)
+    graph = traced.frozen(lambda storage: storage.born < 0)
     if not optimize:
         return graph
     result = optimized(graph)

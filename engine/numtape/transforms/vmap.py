@@ -16,9 +16,10 @@ from numtape.ops.linear import Transpose
 from numtape.tape.cell import Cell
 from numtape.tape.record import duplicate
 from numtape.transforms.boundary import as_argument, handed_back, is_array, standing_for
+from numtape.transforms.capture import call_captured
 from numtape.transforms.differentiate import check_callable
 from numtape.transforms.structure import Structure, flatten
-from numtape.transforms.subgraph import Subgraph, call_user
+from numtape.transforms.subgraph import Subgraph
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -118,7 +119,7 @@ class _Call:
     def _one_lane(self, *cells: Cell) -> list[Cell]:
         slices = map(new_result, cells)
         args, kwargs = self._structure.build([next(slices) if _is_mapped(x) else _shared(x) for x in self._arguments])
-        result = call_user(self._f, *args, **kwargs)
+        result = call_captured(self._f, *args, **kwargs)
         self._returned = flatten(result)[1]
         self._results = _leaves(result, "the result", self._out_axes, "out_axes")
         return [cell_of(leaf.value) for leaf in self._results if _is_stacked(leaf)]

@@ -12,6 +12,7 @@ from numtape.array.ragged.integers import Integer, as_integer, difference, limit
 from numtape.array.tensor import Tensor
 from numtape.errors import message, unsupported
 from numtape.tape.layout import Layout
+from numtape.tape.scopes import context
 from numtape.tape.selection import Pick, Selection
 
 _CLIPPED = (
@@ -35,7 +36,12 @@ def sliced(base: Tensor, k: int, axis: Axis, item: slice) -> tuple[Tensor, Axis]
         distance = None if start is None or stop is None else difference(stop, start)
         count = len(range(0, distance or 0, step))
         # Along a broadcast axis no address depends on the start, so nothing would check it.
-        if count and (count - 1) * abs(step) < axis and base._layout.strides[k]:
+        if (
+            count
+            and (count - 1) * abs(step) < axis
+            and base._layout.strides[k]
+            and not _is_clipped(start, stop, step, axis)
+        ):
             return _window(base, k, start, stop, step, count), count
         axis = Span.whole(axis)
     if abs(step) != 1:
@@ -50,6 +56,13 @@ def sliced(base: Tensor, k: int, axis: Axis, item: slice) -> tuple[Tensor, Axis]
     low = axis.low if start is None else axis.low + _clipped(start, axis)
     high = axis.high if stop is None else axis.low + _clipped(stop, axis)
     return _narrowed(base, k, Span(axis.extent, low, high))
+
+
+def _is_clipped(start: Any, stop: Any, step: int, extent: int) -> bool:
+    """Whether, in Python's own loop or branch, the bounds show that the slice may reach past an end of its axis."""
+    (least, _), (_, greatest) = (limits(start), limits(stop)) if step > 0 else (limits(stop), limits(start))
+    is_captured = context.staging is not None and context.staging.carries
+    return is_captured and least > -(2**62) and greatest < 2**62 and (least < 0 or greatest > extent - (step < 0))
 
 
 def _clipped(bound: Integer, axis: Span) -> Integer:

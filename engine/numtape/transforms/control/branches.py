@@ -18,9 +18,11 @@ from numtape.tape.cell import Cell
 from numtape.tape.record import replay
 from numtape.tape.scopes import context
 from numtape.tape.staging import Staging
+from numtape.transforms.capture import call_captured, call_in_transform
 from numtape.transforms.control.loops import truth
-from numtape.transforms.control.slots import Leaves, Slot
+from numtape.transforms.control.slots import Leaves
 from numtape.transforms.control.staged import as_copy, hand_back
+from numtape.transforms.slot import Slot
 from numtape.transforms.structure import flatten
 from numtape_kernels.scalar import INT64
 
@@ -32,7 +34,7 @@ def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *
     """
     pred = truth(pred, "the predicate of cond")
     if not is_traced(pred):
-        return (if_true if pred else if_false)(*_copies(operands, _has_tensors(operands)))
+        return call_in_transform(if_true if pred else if_false, *_copies(operands, _has_tensors(operands)))
     first = _Traced("cond", if_true, operands)
     second = _Traced("cond", if_false, operands, like=first.results)
     slots, cells = first.results.slots, list(dict.fromkeys([*first.captured, *second.captured]))
@@ -61,7 +63,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(f, updated=())
     def recomputed(*args: Any, **kwargs: Any) -> Any:
-        traced = _Traced("checkpoint", lambda args, kwargs: f(*args, **kwargs), (args, kwargs))
+        traced = _Traced("checkpoint", lambda args, kwargs: call_captured(f, *args, **kwargs), (args, kwargs))
         cells = replay(as_one_op(traced.graph), traced.captured)
         return traced.results.build(hand_back(traced.results.slots, cells, _has_tensors((args, kwargs))))
 
@@ -90,7 +92,7 @@ class _Traced:
         # Made before the trace starts, these become its inputs instead of its constants.
         leaves = [as_tensor(leaf) if isinstance(leaf, np.ndarray) and leaf.ndim else leaf for leaf in leaves]
         with Staging(name, is_body=True) as staging:
-            result = function(*_copies(structure.build(leaves), as_tensors=True))
+            result = call_captured(function, *_copies(structure.build(leaves), as_tensors=True))
             self.results = like or Leaves(result, "result")
             values = self.results.accept(result, "if_false")
             self.graph = staging.graph([cell_of(leaf) for leaf in values])

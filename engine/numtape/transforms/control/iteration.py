@@ -10,7 +10,8 @@ from numtape.array.complexness import WeakPair
 from numtape.array.tensor import Tensor
 from numtape.tape.record import duplicate
 from numtape.tape.scopes import context
-from numtape.transforms.control.slots import Leaves, Slot
+from numtape.transforms.control.slots import Leaves
+from numtape.transforms.slot import Slot
 
 
 class Iteration(NamedTuple):

@@ -10,6 +10,7 @@ from numtape.array.convert import as_tensor
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.tape.scopes import context
+from numtape.transforms.capture import call_in_transform
 from numtape.transforms.control.iteration import Iteration, run_in_python
 from numtape.transforms.control.slots import BecameComplex, Leaves
 from numtape.transforms.control.staged import run_staged
@@ -41,7 +42,7 @@ def scan(
         )
 
     def step(counter: Any, carry: Any, x: Any) -> tuple[Any, Any]:
-        result = body(carry, x)
+        result = call_in_transform(body, carry, x)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
                 message("the body of scan must return a pair, (carry, y).", "Return None as y if there is none.")
@@ -64,7 +65,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
     is_skipped = isinstance(trips, int) and trips <= 0
 
     def step(counter: Any, carry: Any, x: None) -> tuple[Any, None]:
-        return carry if is_skipped else body(counter + lower, carry), None
+        return carry if is_skipped else call_in_transform(body, counter + lower, carry), None
 
     iteration = Iteration("fori_loop", step, Leaves(init, "carry"), trips, Leaves(None, "xs"))
     return _run(iteration, checkpoint)[0]
@@ -74,10 +75,15 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
     """Run `carry = body(carry)` for as long as `cond(carry)` holds. Its gradient needs no bound on the count."""
 
     def test(carry: Any) -> Any:
-        return truth(cond(carry), "the condition of while_loop")
+        return truth(call_in_transform(cond, carry), "the condition of while_loop")
 
     iteration = Iteration(
-        "while_loop", lambda _, carry, x: (body(carry), None), Leaves(init, "carry"), None, Leaves(None, "xs"), test
+        "while_loop",
+        lambda _, carry, x: (call_in_transform(body, carry), None),
+        Leaves(init, "carry"),
+        None,
+        Leaves(None, "xs"),
+        test,
     )
     return _run(iteration)[0]
 

@@ -24,7 +24,8 @@ from numtape.tape.selection import index_cell
 from numtape.tape.staging import Staging
 from numtape.transforms.boundary import handed_back
 from numtape.transforms.control.iteration import Iteration, read_only
-from numtape.transforms.control.slots import Leaves, Slot
+from numtape.transforms.control.slots import Leaves
+from numtape.transforms.slot import Slot
 from numtape_kernels.scalar import BOOL, FLOAT64, INT64
 
 _FOR_EVER = 2**62

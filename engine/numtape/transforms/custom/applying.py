@@ -17,10 +17,10 @@ from numtape.runtime.devices import first_device
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply, replay
 from numtape.tape.scopes import context, open_scopes, setting
-from numtape.transforms.control.slots import Slot
 from numtape.transforms.custom.call import Results
 from numtape.transforms.custom.derivatives import Derivative, called_back, trace_derivative
 from numtape.transforms.custom.rules import Rules
+from numtape.transforms.slot import Slot
 from numtape.transforms.structure import flatten
 from numtape.transforms.subgraph import Subgraph
 

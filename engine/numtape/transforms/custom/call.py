@@ -9,9 +9,9 @@ from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.tape.record import duplicate
 from numtape.transforms.boundary import is_array
-from numtape.transforms.control.slots import Slot
 from numtape.transforms.custom.packing import Packing
 from numtape.transforms.recording import is_differentiable
+from numtape.transforms.slot import Slot
 from numtape.transforms.structure import flatten
 
 

@@ -11,9 +11,9 @@ from numtape.ir import Array, Type
 from numtape.ops.custom import Callback, Mode, Rule
 from numtape.tape.cell import Cell
 from numtape.tape.scopes import setting
-from numtape.transforms.control.slots import Slot
 from numtape.transforms.custom.packing import Packing
 from numtape.transforms.differentiate import jvp, vjp
+from numtape.transforms.slot import Slot
 from numtape.transforms.subgraph import Subgraph
 
 #: `derivative(mode, moving, operands, seeds)` does on arrays or Tensors what the graph of a `Rule` does on nodes.

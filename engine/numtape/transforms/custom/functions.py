@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from numtape.errors import Error, message
+from numtape.transforms.capture import call_captured
 from numtape.transforms.custom.applying import apply_custom
 from numtape.transforms.custom.call import Arguments
 from numtape.transforms.custom.rules import ForwardRules, ReverseRules, Rules
 from numtape.transforms.differentiate import check_callable
 from numtape.transforms.structure import flatten
-from numtape.transforms.subgraph import call_user
 
 
 class _CustomFunction:
@@ -73,7 +73,7 @@ class custom_jvp(_CustomFunction):
     def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
         """`jvp(*nondiff, primals, tangents)` gives `(value, tangent)`, and is linear in the tangents."""
         check_callable(jvp)
-        self._jvp = lambda nondiff, primals, tangents, still: call_user(jvp, *nondiff, primals, tangents)
+        self._jvp = lambda nondiff, primals, tangents, still: call_captured(jvp, *nondiff, primals, tangents)
         return jvp
 
     def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
@@ -91,7 +91,7 @@ class custom_jvp(_CustomFunction):
             totals: list[Any] = [None] * len(leaves)
             for rule, tangent, is_zero in zip(jvps, tangents, still, strict=True):
                 if rule is not None and not is_zero:
-                    term = call_user(rule, tangent, value, *primals)
+                    term = call_captured(rule, tangent, value, *primals)
                     totals = list(map(_sum, totals, structure.leaves_of(term, f"a tangent of {self._name}")))
             return value, structure.build(totals)
 

@@ -9,12 +9,12 @@ import numpy as np
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ops.custom import Mode
-from numtape.transforms.control.slots import Slot
+from numtape.transforms.capture import call_captured
 from numtape.transforms.custom.call import Arguments, Results, conforming, copy_of
 from numtape.transforms.custom.transposition import transposed
 from numtape.transforms.recording import is_differentiable
+from numtape.transforms.slot import Slot
 from numtape.transforms.structure import flatten
-from numtape.transforms.subgraph import call_user
 
 
 class Rules:
@@ -29,7 +29,7 @@ class Rules:
         self.arguments = arguments
 
     def value(self, operands: Sequence[Any]) -> Any:
-        return call_user(self.function, *self.arguments.build(operands))
+        return call_captured(self.function, *self.arguments.build(operands))
 
     def record(self, operands: Sequence[Any]) -> Any:
         """The value on plain arrays, when a derivative will follow."""
@@ -99,7 +99,7 @@ class ReverseRules(Rules):
         self._recorded: list[Any] = []
 
     def _forward(self, operands: Sequence[Any]) -> tuple[Any, Any]:
-        found = call_user(self._fwd, *self.arguments.build(operands))
+        found = call_captured(self._fwd, *self.arguments.build(operands))
         return _pair(found, f"the fwd rule of {self.name}", "(value, residuals)")
 
     def record(self, operands: Sequence[Any]) -> Any:
@@ -116,7 +116,7 @@ class ReverseRules(Rules):
         arguments, what = self.arguments, f"the bwd rule of {self.name}"
         structures = arguments.structure.children
         nondiff = arguments.split(arguments.build(operands))[0] if arguments.nondiff else []
-        found = call_user(self._bwd, *nondiff, residuals, self.results.unpacked(seeds[0]))
+        found = call_captured(self._bwd, *nondiff, residuals, self.results.unpacked(seeds[0]))
         positions = arguments.split(range(len(structures)))[1]
         if not (isinstance(found, tuple | list) and len(found) == len(positions)):
             raise TypeError(

@@ -1,0 +1,122 @@
+"""Decides what a call in rewritten code really calls.
+
+`callee` returns the function instead of calling it, so no frame of numtape's comes between two of the user's.
+"""
+
+import functools
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from numtape.transforms.capture import library
+from numtape.transforms.capture.adoption import is_tracked
+from numtape.transforms.capture.effects import made, refuse
+from numtape.transforms.capture.functions import rewritten
+from numtape.transforms.capture.origins import Origin, enter_package, is_users, origin, python_function, users_method
+from numtape.transforms.capture.purity import calls_back, name_of
+from numtape.transforms.capture.state import state
+from numtape.transforms.capture.values import current, holds, is_tensor, use
+
+#: A library may be handed one of these to call, which may be `math.exp` as well as the user's.
+_CALLBACKS = (FunctionType, MethodType, functools.partial, type(len))
+#: These look at the frame that calls them.
+_FRAME_READERS = {"builtins": ("locals", "globals", "vars", "dir", "eval", "exec", "breakpoint", "super")}
+_FRAME_MODULES = ("sys", "pdb", "ipdb", "bdb", "inspect", "traceback", "warnings", "_warnings", "logging")
+
+
+def callee(function: Any) -> Any:
+    kind = type(function)
+    if kind is np.ufunc:
+        return functools.partial(library.call, function)
+    if kind is library.DISPATCHER:
+        return functools.partial(_library_call, function)
+    if kind is FunctionType:
+        return _python_function(function)
+    if kind is MethodType and type(function.__func__) is FunctionType and is_users(function.__func__):
+        return MethodType(_python_function(function.__func__), function.__self__)
+    if kind is functools.partial:
+        return functools.partial(callee(function.func), *function.args, **function.keywords)
+    if (method := users_method(function, "__call__")) is not None:
+        return MethodType(_python_function(method), function)
+    if isinstance(function, type) and kind.__call__ is type.__call__ and is_users(function):
+        return functools.partial(_instance, function)
+    if python_function(function) is not None:
+        return functools.partial(_numba_call, function)
+    return _unless_it_reads_the_frame(function)
+
+
+def _python_function(function: FunctionType) -> Any:
+    if not is_users(function):
+        return _unless_it_reads_the_frame(function)
+    return rewritten(function) or functools.partial(_without_source, function)
+
+
+def _unless_it_reads_the_frame(function: Any) -> Any:
+    module, name = str(getattr(function, "__module__", "")), name_of(function)
+    if module in _FRAME_MODULES or module.startswith("IPython") or name in _FRAME_READERS.get(module, ()):
+        if function is not super:
+            refuse(f"calls {name}")
+        return function
+    inner = function.__func__ if isinstance(function, MethodType) else function
+    if isinstance(inner, FunctionType | type) and origin(inner) is Origin.INSTALLED:
+        return functools.partial(_installed_call, function, inner)
+    return functools.partial(_library_call, function)
+
+
+def _library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if any(type(x) in _CALLBACKS for x in (*args, *kwargs.values())) and calls_back(function):
+        args, kwargs = tuple(map(_as_callback, args)), {key: _as_callback(x) for key, x in kwargs.items()}
+    return library.call(function, *args, **kwargs)
+
+
+def _as_callback(value: Any) -> Any:
+    if type(value) not in _CALLBACKS:
+        return value
+    return functools.wraps(value, updated=())(lambda *args, **kwargs: use(callee(value)(*args, **kwargs)))
+
+
+def _without_source(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's protocols still reach it."""
+    refuse(f"calls {function.__name__}, whose source cannot be read")
+    if state.outside is not None:
+        state.outside.note(function)
+    return use(function)(*map(use, args), **{key: use(value) for key, value in kwargs.items()})
+
+
+def _installed_call(function: Any, inner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not any(holds(current(value), is_tracked) for value in (*args, *kwargs.values())):
+        return library.call(function, *args, **kwargs)
+    enter_package(inner)
+    return callee(function)(*args, **kwargs)
+
+
+def _numba_call(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """On plain values Numba's own code runs, unless a loop is being traced, which must see what it does."""
+    if state.attempt is None and not any(holds(current(value), is_tensor) for value in (*args, *kwargs.values())):
+        return library.call(dispatcher, *args, **kwargs)
+    enter_package(dispatcher.py_func)
+    return callee(dispatcher.py_func)(*args, **kwargs)
+
+
+def _instance(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """As `kind(...)`. The methods that `dataclass` and `namedtuple` write only store their arguments."""
+    instance = made(_constructor(kind.__new__)(kind, *args, **kwargs) if _has_new(kind) else object.__new__(kind))
+    if isinstance(instance, kind) and (kind.__init__ is not object.__init__ or not _has_new(kind)):
+        _constructor(type(instance).__init__)(instance, *args, **kwargs)
+    return instance
+
+
+def _has_new(kind: Any) -> bool:
+    return kind.__new__ is not object.__new__
+
+
+def _constructor(method: Any) -> Callable[..., Any]:
+    return (type(method) is FunctionType and is_users(method) and rewritten(method)) or method
+
+
+def special_method(value: Any, name: str) -> Callable[..., Any] | None:
+    """The rewritten form of a special method that the user wrote, bound to `value`."""
+    method = users_method(value, name)
+    return None if method is None else MethodType(_python_function(method), value)

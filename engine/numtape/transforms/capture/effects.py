@@ -1,0 +1,150 @@
+"""Side effects, which the body of a native loop or branch cannot have.
+
+A body is traced on speculation. Whatever would outlast the attempt is either journalled, so that it
+can be undone and carried, or refused before it happens. The loop then runs as plain Python.
+"""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from types import CellType, FunctionType
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from numtape.errors import Error, Place, UnsupportedError, describe, message, user_site
+from numtape.transforms.capture.outside import MISSING, cell_contents, item_of
+from numtape.transforms.capture.state import state
+
+T = TypeVar("T")
+
+
+class SideEffect(UnsupportedError):
+    def __init__(self, what: str) -> None:
+        self.reason = f"it {what}, at {describe(user_site())}"
+        super().__init__(
+            message(
+                f"this code {what}, inside a loop or a branch that depends on a traced value. "
+                "Compiled code cannot do that.",
+                "Move it out, keep the values in an array, or call the function without jit.",
+            )
+        )
+
+
+class Location(NamedTuple):
+    """Somewhere that holds a value: a variable, an attribute or an item."""
+
+    key: Hashable
+    name: str
+    get: Callable[[], Any]
+    put: Callable[[Any], None]
+    remove: Callable[[], None]
+    #: What it is a part of. A variable of the running function has none.
+    owner: Any = None
+
+    def set(self, value: Any) -> None:
+        if value is not MISSING:
+            self.put(value)
+        elif self.get() is not MISSING:
+            self.remove()
+
+    def assign(self, value: Any) -> None:
+        """Set it for good, which a surrounding attempt must know."""
+        if self.owner is not None:
+            storing(self)
+        self.set(value)
+
+
+def variable(name: str, cell: CellType, owner: Any = None) -> Location:
+    put, remove = (functools.partial(change, cell, "cell_contents") for change in (setattr, delattr))
+    return Location(id(cell), name, functools.partial(cell_contents, cell), put, remove, owner)
+
+
+def attribute_location(owner: Any, name: str) -> Location:
+    get, put, remove = (functools.partial(action, owner, name) for action in (getattr, setattr, delattr))
+    return Location((id(owner), name), f"the attribute {name}", functools.partial(get, MISSING), put, remove, owner)
+
+
+def item_location(owner: Any, key: Any) -> Location:
+    key = key + len(owner) if isinstance(owner, list) and key < 0 else key
+    get, put, remove = (functools.partial(act, owner, key) for act in (item_of, operator.setitem, operator.delitem))
+    return Location((id(owner), key), f"item {key!r}", get, put, remove, owner)
+
+
+class Attempt:
+    """One tracing of a body."""
+
+    def __init__(self, *, is_loop: bool, trips: int | None = None) -> None:
+        outer = self.outer = state.attempt
+        #: Whether a failure has a way out, which is to run a loop as Python.
+        self.can_unroll: bool = (is_loop and trips is not None) or (outer is not None and outer.can_unroll)
+        self.in_loop: bool = is_loop or (outer is not None and outer.in_loop)
+        self.in_branch: bool = not is_loop or (outer is not None and outer.in_branch)
+        #: How often the body runs in all, if that is known.
+        self.runs: int | None = trips if is_loop else 1
+        if outer is not None and self.runs is not None:
+            self.runs = outer.runs and outer.runs * self.runs
+        #: The objects that the body made, and so may change.
+        self.fresh: dict[int, Any] = {}
+        #: What each location that it stored to held before.
+        self.journal: dict[Hashable, tuple[Location, Any]] = {}
+        #: The exception of its latest `raise` statement, and the place.
+        self.raised: tuple[BaseException, Place] | None = None
+
+
+def refuse(what: str) -> None:
+    if state.attempt is not None:
+        raise SideEffect(what)
+
+
+def made(value: T) -> T:
+    if state.attempt is not None:
+        state.attempt.fresh[id(value)] = value
+    return value
+
+
+def is_fresh(value: Any) -> bool:
+    return state.attempt is None or id(value) in state.attempt.fresh
+
+
+def storing(location: Location) -> None:
+    """Before a store. Only what this trace made can be carried, since the caller must never be left a tracer."""
+    if state.attempt is None or is_fresh(location.owner):
+        return
+    if state.outside is None or state.outside.has(location.owner):
+        raise SideEffect(f"assigns to {location.name}")
+    state.attempt.journal.setdefault(location.key, (location, location.get()))
+
+
+def rebinding(reader: FunctionType, name: str) -> None:
+    """Before a store to a `global` or `nonlocal` name, which `reader` reads."""
+    if reader.__closure__ is None:
+        refuse(f"assigns to the global {name}")
+    else:
+        storing(variable(name, reader.__closure__[0], owner=reader.__closure__[0]))
+
+
+def advancing(value: Any) -> None:
+    if isinstance(value, Iterator) and not is_fresh(value):
+        refuse("advances an iterator")
+
+
+def entering(manager: T) -> T:
+    if not isinstance(manager, np.errstate) and not is_fresh(manager):
+        refuse("enters a context manager")
+    return manager
+
+
+def raising(error: Any) -> Any:
+    if state.attempt is not None:
+        error = error() if isinstance(error, type) and issubclass(error, BaseException) else error
+        state.attempt.raised = error, user_site()
+    return error
+
+
+def handling() -> None:
+    """At the start of an `except` block. What went wrong in an attempt may be the tracing, so nothing may hide it."""
+    error = sys.exception()
+    if error is not None and state.attempt is not None and (state.attempt.in_loop or isinstance(error, Error)):
+        raise error

@@ -1,0 +1,98 @@
+"""Two names that may be one array, as far as the trace can tell.
+
+After `u, v = v, u` in a loop, or `if c: x = y`, which array a name means is known only at run time.
+Each such name gets a storage of its own, and a link to those that it may really be: a traced flag.
+A write to one storage reaches the others, under their flags, when they are next read. So it costs
+nothing if they never are. A name that may be a part of another array has a link without a flag, and
+a read through that after a write is refused.
+"""
+
+import functools
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from numtape.array.convert import cell_of
+from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import Place, describe, unsupported, user_site
+from numtape.ops.elementwise import where
+from numtape.tape.cell import Cell
+from numtape.tape.record import apply, duplicate
+from numtape.tape.scopes import context
+from numtape.tape.staging import Staging
+from numtape.tape.storage import layout_of, replace
+
+#: True, a traced bool, or None where the two may share only some elements.
+Flag: TypeAlias = Any
+#: The first is the key of a value that a construct hands on. The second is another, or a storage from before it.
+Pair: TypeAlias = tuple[Hashable, Hashable]
+
+
+class _Links:
+    """The links of one storage, as one trace knows them. The trace calls it after each write to that storage."""
+
+    def __init__(self, storage: Cell) -> None:
+        self._storage = storage
+        self.flags: dict[Cell, Flag] = {}
+
+    def __call__(self) -> None:
+        staging = context.staging
+        assert staging is not None
+        value = duplicate(self._storage)
+        for other, flag in self.flags.items():
+            overdue = staging.overdue.setdefault(other, {})
+            overdue.pop(self._storage, None)  # only the last write counts, and it comes last
+            overdue[self._storage] = functools.partial(_catch_up, other, flag, value, user_site())
+
+
+def _catch_up(storage: Cell, flag: Flag, value: Cell, written: Place) -> None:
+    if flag is None:
+        raise unsupported(
+            "a read of an array that may share some elements with one that has been written since, depending on a "
+            f"traced loop or branch.\n  The write is at {describe(written)}",
+            "Where the loop or branch assigns a slice or a row to a name, assign its .copy()",
+        )
+    replace(storage, apply(where, cell_of(flag), value, storage), is_news=False)
+
+
+def link(a: Cell, b: Cell, flag: Flag) -> None:
+    assert context.staging is not None
+    for storage, other in ((a, b), (b, a)):
+        links = context.staging.watchers.setdefault(storage, _Links(storage))
+        assert isinstance(links, _Links)
+        links.flags[other] = flag
+
+
+def _links_of(storage: Cell) -> Iterator[tuple[Cell, Flag]]:
+    yield storage, True
+    staging: Staging | None = context.staging
+    while staging is not None:
+        if isinstance(links := staging.watchers.get(storage), _Links):
+            yield from links.flags.items()
+        staging = staging.outer
+
+
+def relations(values: Mapping[Hashable, Any], before: int | None) -> dict[Pair, Flag]:
+    """How these values may alias each other, and the storages that were made before this tick, or ever."""
+    arrays = [(key, x) for key, x in values.items() if isinstance(x, Tensor) and not isinstance(x, Scalar)]
+    found: dict[Pair, Flag] = {}
+    for number, (key, array) in enumerate(arrays):
+        for storage, flag in _links_of(array._storage):
+            flag = flag if is_whole(array) else None
+            if (before is None or storage.born < before) and storage.born >= 0:
+                found[key, storage] = flag
+            for other_key, other in arrays[:number]:
+                if other._storage is storage:
+                    found[key, other_key] = flag if is_whole(other) else None
+    return found
+
+
+def is_whole(array: Tensor) -> bool:
+    selection = array._selection
+    return selection is None or (not selection.picks and selection.layout == layout_of(array._storage))
+
+
+def link_all(flags: Mapping[Pair, Flag], tensors: Mapping[Hashable, Tensor]) -> None:
+    """Link the new storages of the values with these keys."""
+    for (key, other), flag in flags.items():
+        if key in tensors and (isinstance(other, Cell) or other in tensors):
+            link(tensors[key]._storage, other if isinstance(other, Cell) else tensors[other]._storage, flag)

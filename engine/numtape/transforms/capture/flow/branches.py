@@ -1,0 +1,208 @@
+"""An `if` on a traced value. Both sides are traced, and each becomes a loop of at most one trip."""
+
+from collections.abc import Callable, Hashable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numtape.array.convert import cell_of, compute
+from numtape.array.tensor import Scalar
+from numtape.errors import message
+from numtape.ir import Builder, Constant, Graph, Node, Type
+from numtape.ops import arithmetic
+from numtape.ops.elementwise import AsType, Elementwise, where
+from numtape.ops.indexing import Read, WrapIndex
+from numtape.ops.linear import Copy, Reshape
+from numtape.ops.loop import Loop, counter_input
+from numtape.ops.require import Require
+from numtape.optimize.indices import is_checked
+from numtape.tape.cell import Cell
+from numtape.tape.record import apply, replay
+from numtape.tape.scopes import context
+from numtape.transforms.capture.effects import Attempt, Location
+from numtape.transforms.capture.flow import aliases
+from numtape.transforms.capture.flow.region import (
+    ATTEMPTS,
+    Held,
+    Hoisting,
+    Key,
+    Region,
+    Variables,
+    as_carried,
+    cast,
+    check_alike,
+    is_numeric,
+    is_same,
+    joined,
+    truth,
+    zeros,
+)
+from numtape.transforms.capture.outside import is_equal
+from numtape.transforms.capture.state import state
+from numtape.transforms.slot import Slot
+from numtape_kernels.scalar import BOOL, INT64
+
+#: A side that costs no more simple instructions than this, and cannot fail, is computed whether it is taken or not.
+_CHEAP = 64
+_FLAG = Type((), BOOL)
+
+
+def branch(test: Any, names: tuple[tuple[str, ...], ...], if_true: FunctionType, if_false: FunctionType) -> None:
+    if type(test := truth(test)) is bool:
+        (if_true if test else if_false)()
+    else:
+        traced_branch(test, Variables(names, if_true, if_false), if_true, if_false)
+
+
+def traced_branch(test: Any, variables: Variables, *blocks: Callable[[], Any]) -> None:
+    locations = list(variables.leaving)
+    with Hoisting(variables) as hoisting:
+        for _ in range(ATTEMPTS):
+            sides = [_Side(block, variables, locations) for block in blocks]
+            if any(side.failure for side in sides):
+                break
+            found = {x.key: x for side in sides for x in side.region.found_locations(locations)}
+            older = [array for side in sides for array in side.older]
+            if not (found or older):
+                return _merge(test, sides, locations, variables)
+            locations += found.values()
+            hoisting.add(older)
+        else:
+            raise sides[0].region.never_settles()
+    # A side that raises is a check, after which the other is all that is left.
+    raises = 0 if sides[0].failure else 1
+    _check(test if raises else ~test, *sides[raises].failure)  # type: ignore[misc]
+    return blocks[1 - raises]()  # type: ignore[no-any-return]
+
+
+def _check(condition: Any, error: BaseException, site: Any) -> None:
+    assert state.all_is_well is not None
+    op = Require(type(error), message(str(error), site=site))
+    state.all_is_well[...] = compute(op, condition, state.all_is_well)
+
+
+class _Number(NamedTuple):
+    """A leaf that a side left as a number or an array."""
+
+    slot: Slot
+    is_unchanged: bool
+    #: A Python or NumPy scalar, if it is not traced.
+    constant: Any
+
+
+class _Side:
+    def __init__(self, block: Callable[[], Any], variables: Variables, locations: list[Location]) -> None:
+        self.region = Region("an `if`", Attempt(is_loop=False), [*variables.assigned, *locations])
+        self.held: dict[Hashable, Held] = {}
+        self.numbers: dict[Key, _Number] = {}
+        self.failure = None
+        try:
+            with self.region.tracing():
+                self._trace(block, locations)
+        except Exception as error:
+            self.failure = self.region.attempt.raised
+            if self.failure is None or self.failure[0] is not error:
+                raise
+        self.older = self.region.older_arrays()
+        if context.staging is not None and not self.failure:
+            context.staging.has_shown |= self.region.staging.has_shown
+
+    def _trace(self, block: Callable[[], Any], locations: list[Location]) -> None:
+        before = [(value := location.get(), Held.of(value)) for location in locations]
+        block()
+        values: dict[Hashable, Any] = {}
+        for location, (old_value, old) in zip(locations, before, strict=True):
+            new = old if location.get() is old_value else Held.of(location.get())
+            for number, leaf in enumerate(new.leaves):
+                if is_numeric(leaf):
+                    is_unchanged = new.structure == old.structure and is_same(leaf, old.leaves[number])
+                    constant = leaf if isinstance(leaf, int | float | np.generic) else None
+                    self.numbers[location.key, number] = _Number(Slot.of(leaf), is_unchanged, constant)
+                    values[location.key, number] = as_carried(leaf)
+            leaves = [Slot.of(leaf) if is_numeric(leaf) else leaf for leaf in new.leaves]
+            self.held[location.key] = new._replace(leaves=leaves)
+        self.relations = aliases.relations(values, self.region.staging.born)
+        for key, value in [*values.items(), *self.relations.items()]:
+            if value is not None:
+                self.region.give(key, value)
+
+    def is_cheap(self) -> bool:
+        costs = list(map(_cost, self.region.nodes))
+        return not self.region.written and sum(costs) <= _CHEAP
+
+    def computed(self, types: dict[Hashable, Type]) -> dict[Hashable, Cell]:
+        """Its outputs, whether it is taken or not."""
+        with Builder() as casts:
+            outputs = [cast(self.region.outputs[key], type) for key, type in types.items()]
+        graph = Graph(self.region.captured.values(), [*self.region.nodes, *casts.nodes], outputs)
+        return dict(zip(types, replay(graph, list(self.region.captured)), strict=True))
+
+
+def _cost(node: Node) -> float:
+    op = node.op
+    if isinstance(op, Constant | Copy):
+        return 0
+    if node.size == 1 and isinstance(op, Elementwise) and (op is not arithmetic.power or node.type.is_float):
+        return op.cost(*(operand.dtype for operand in node.inputs))
+    is_safe = isinstance(op, Read | Reshape | AsType) or (isinstance(op, WrapIndex) and not is_checked(node))
+    return 1 if is_safe and node.size == 1 else float("inf")
+
+
+def _merge(test: Any, sides: list[_Side], locations: list[Location], variables: Variables) -> None:
+    shapes, slots, settled = _results(sides, locations)
+    pairs = [pair for side in sides for pair in side.relations if pair[0] in slots]
+    partial = {pair: None for pair in pairs if any(side.relations.get(pair, True) is None for side in sides)}
+    types: dict[Hashable, Type] = {key: slot.type for key, slot in slots.items()}
+    types |= {pair: _FLAG for pair in pairs if pair not in partial}
+    results: dict[Hashable, Cell] = {}
+    ordered = sorted(zip(sides, (test, ~test), strict=True), key=lambda pair: not pair[0].is_cheap())
+    for position, (side, is_taken) in enumerate(ordered):
+        own = {key: type for key, type in types.items() if key in side.region.outputs}
+        start = {key: results.get(key) or cell_of(zeros(Slot(type, False, False))) for key, type in types.items()}
+        if not side.is_cheap():
+            body = side.region.body(counter_input(1), own)
+            loop = Loop(body, len(body.outputs), "cond")
+            cells = side.region.run(loop, cell_of(is_taken, INT64), [start[key] for key in own])
+            results = start | dict(zip(own, cells, strict=True))
+            continue
+        for key, cell in side.computed(own).items():
+            is_default = position == 0 and key in ordered[1][0].region.outputs
+            start[key] = cell if is_default else apply(where, cell_of(is_taken), cell, start[key])
+        results = start
+    tensors = {key: slot.tensor(results[key]) for key, slot in slots.items()}
+    flags = {pair: Scalar(results[pair]) for pair in pairs if pair not in partial}
+    aliases.link_all(flags | partial, tensors)  # type: ignore[arg-type]
+    variables.forget_the_dead()
+    for location in locations:
+        if location.key in shapes:
+            location.assign(shapes[location.key].build(location.key, settled | tensors))
+
+
+def _results(
+    sides: list[_Side], locations: list[Location]
+) -> tuple[dict[Hashable, Held], dict[Key, Slot], dict[Key, Any]]:
+    """For the locations that change: what they hold, the types of the traced leaves, and the other numbers."""
+    shapes, slots, settled = {}, {}, {}
+    for location in locations:
+        old, bound = Held.of(location.get()), [x for x in sides if x.held[location.key].structure is not None]
+        helds = [side.held[location.key] for side in bound or sides]
+        check_alike(location, helds[0], helds[-1])
+        changes = old.structure != helds[0].structure
+        for number, leaf in enumerate(helds[0].leaves):
+            if not isinstance(leaf, Slot):
+                changes = changes or not is_same(leaf, old.leaves[number])
+                continue
+            key = location.key, number
+            first, second = bound[0].numbers[key], bound[-1].numbers[key]
+            if first.is_unchanged and second.is_unchanged:
+                settled[key] = old.leaves[number]
+                continue
+            changes = True
+            if first.constant is not None and is_equal(first.constant, second.constant):
+                settled[key] = first.constant
+            else:
+                slots[key] = joined(location, first.slot, second.slot)
+        if changes:
+            shapes[location.key] = helds[0]
+    return shapes, slots, settled

@@ -1,0 +1,76 @@
+"""The expressions that branch, or that would silently take a traced value for an object like any other."""
+
+import operator
+from collections.abc import Callable
+from types import CellType
+from typing import Any
+
+import numpy as np
+
+from numtape.array.tensor import Scalar
+from numtape.transforms.capture.effects import variable
+from numtape.transforms.capture.flow.branches import traced_branch
+from numtape.transforms.capture.flow.region import Variables, truth
+from numtape.transforms.capture.operations import Operator, binary
+from numtape.transforms.capture.values import is_traced, python_number, unpack, use
+
+
+def choose(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    if type(test := truth(test)) is bool:
+        return if_true() if test else if_false()
+    result, variables = variable(".result", CellType()), Variables(((),) * 6)
+    variables.assigned = variables.leaving = [result]
+    traced_branch(test, variables, lambda: result.set(if_true()), lambda: result.set(if_false()))
+    return result.get()
+
+
+def both(first: Any, second: Callable[[], Any]) -> Any:
+    return choose(first, second, lambda: first)
+
+
+def either(first: Any, second: Callable[[], Any]) -> Any:
+    return choose(first, lambda: first, second)
+
+
+def negation(value: Any) -> Any:
+    return not value if type(value := truth(value)) is bool else ~value
+
+
+def chained(left: Any, *links: tuple[Operator, Callable[[], Any]]) -> Any:
+    """`a < b < c`."""
+    (op, operand), *rest = links
+    right = operand()
+    result = binary(op, left, right)
+    return both(result, lambda: chained(right, *rest)) if rest else result
+
+
+def is_in(value: Any, container: Any) -> Any:
+    if isinstance(container, dict) and not is_traced(value):
+        return value in unpack(container)
+    container = use(container)
+    is_numeric = isinstance(container, np.ndarray) or is_traced(container)
+    is_numeric |= isinstance(container, list | tuple | range) and all(type(x) in (int, float) for x in container)
+    if is_numeric and (is_traced(value) or is_traced(container)) and np.ndim(value) == 0:
+        return python_number(np.any(value == (container if is_traced(container) else np.asarray(container))), bool)
+    return use(value) in container
+
+
+def is_not_in(value: Any, container: Any) -> Any:
+    return negation(is_in(value, container))
+
+
+def is_same(a: Any, b: Any) -> Any:
+    """`is`. A flag that a loop carries is still True or False."""
+    flags = [type(x) is bool or (type(x) is Scalar and x._weak and x.dtype.kind == "b") for x in (a, b)]
+    return a == b if all(flags) else a is b
+
+
+def is_not_same(a: Any, b: Any) -> Any:
+    return negation(is_same(a, b))
+
+
+def matching(subject: Any) -> Any:
+    """The subject of `match`, whose patterns ask for the class of a Python number."""
+    if type(subject) is Scalar and subject._weak:
+        return {"b": bool, "i": operator.index}.get(subject.dtype.kind, lambda x: x)(subject)
+    return use(subject)

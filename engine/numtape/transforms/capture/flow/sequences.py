@@ -1,0 +1,148 @@
+"""What a `for` runs over, as a length and the item at each position, so that either may be traced."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from numtape.array.base import RaggedBase
+from numtape.array.ragged.integers import Integer, as_integer, limits, maximum, minimum
+from numtape.array.tensor import Tensor
+from numtape.transforms.capture.calls import callee
+from numtape.transforms.capture.concrete import plain_if_possible
+from numtape.transforms.capture.effects import made
+from numtape.transforms.capture.operations import item
+from numtape.transforms.capture.values import is_traced, python_number
+
+#: The length of `itertools.count()`.
+ENDLESS = 2**62
+
+
+class Sequence:
+    def __init__(self, length: Integer, at: Callable[[Integer], Any], python: Callable[[], Any] | None = None) -> None:
+        self.length = length
+        self.at = at
+        #: Makes what Python would have had, for a function that is handed it, such as a progress bar.
+        self.python = python or (lambda: made(map(at, range(length))))
+
+
+def sequence_of(iterable: Any) -> Sequence | None:
+    if isinstance(iterable, Sequence):
+        return iterable
+    if type(iterable) is range:
+        return _range(iterable.start, iterable.stop, iterable.step)
+    if isinstance(iterable, Tensor | RaggedBase) or type(iterable) is np.ndarray:
+        return Sequence(iterable.shape[0], functools.partial(item, iterable)) if iterable.ndim else None  # type: ignore[union-attr]
+    if type(iterable) is tuple:  # a list may grow while it is run over
+        return Sequence(len(iterable), functools.partial(item, iterable))
+    return None
+
+
+def _weak(value: Integer) -> Integer:
+    return python_number(value, int) if isinstance(value, Tensor) else value
+
+
+def _range(start: Any, stop: Any = None, step: Any = 1) -> Sequence:
+    start, stop = (0, start) if stop is None else (start, stop)
+    start, stop, step = (as_integer(plain_if_possible(x)) for x in (start, stop, step))
+    if not any(map(is_traced, (start, stop, step))):
+        length: Integer = len(range(start, stop, step))
+    elif isinstance(step, int) and range(0, 1, step).step in (1, -1):
+        length = stop - start if step == 1 else start - stop
+    else:
+        length = -((start - stop) // step)
+
+    def at(position: Integer) -> Integer:
+        offset = position if isinstance(step, int) and step == 1 else position * step
+        value = offset if isinstance(start, int) and start == 0 else start + offset
+        if (
+            is_traced(position)
+            and is_traced(length)
+            and isinstance(step, int)
+            and max(map(abs, limits(stop))) < ENDLESS
+        ):
+            # This changes no value, and lets the bounds of what is computed from it be known.
+            value = minimum(value, limits(stop)[1] - 1) if step > 0 else maximum(value, limits(stop)[0] + 1)
+        return _weak(value)
+
+    return Sequence(length, at, lambda: range(start, stop, step))
+
+
+def _zip(*parts: Sequence, strict: bool = False) -> Sequence | None:
+    lengths = [part.length for part in parts]
+    if not parts or (strict and (any(map(is_traced, lengths)) or len(set(lengths)) > 1)):
+        return None
+    shortest = functools.reduce(minimum, lengths)
+    return Sequence(shortest, lambda position: tuple(part.at(position) for part in parts))
+
+
+def _enumerate(iterable: Sequence, start: Any = 0) -> Sequence:
+    return Sequence(iterable.length, lambda position: (_weak(position + start), iterable.at(position)))
+
+
+def _reversed(sequence: Sequence) -> Sequence:
+    last = sequence.length - 1
+    return Sequence(sequence.length, lambda position: sequence.at(_weak(_at_least_zero(last - position))))
+
+
+def _at_least_zero(value: Integer) -> Integer:
+    return maximum(value, 0) if is_traced(value) else value
+
+
+def _product(*parts: Sequence, repeat: int = 1) -> Sequence | None:
+    parts *= repeat
+    lengths = [part.length for part in parts]
+    if any(map(is_traced, lengths)):
+        return None
+    strides = [math.prod(lengths[k + 1 :]) for k in range(len(parts))]
+
+    def at(position: Integer) -> tuple[Any, ...]:
+        return tuple(part.at(position // stride % part.length) for part, stride in zip(parts, strides, strict=True))
+
+    return Sequence(math.prod(lengths), at)
+
+
+def _ndindex(*shape: Any) -> Sequence | None:
+    return _product(*map(_range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape))
+
+
+def _count(start: Any = 0, step: Any = 1) -> Sequence | None:
+    return Sequence(ENDLESS, lambda position: start + position * step) if type(start) is type(step) is int else None
+
+
+_OF_NUMBERS: dict[Any, Callable[..., Sequence | None]] = {range: _range, np.ndindex: _ndindex, itertools.count: _count}
+_OF_SEQUENCES: dict[Any, Callable[..., Sequence | None]] = {
+    zip: _zip,
+    enumerate: _enumerate,
+    reversed: _reversed,
+    itertools.product: _product,
+}
+
+
+def in_header(function: Any) -> Callable[..., Any]:
+    """The callee of a call in the header of a `for`."""
+    if not isinstance(function, type):
+        return functools.partial(_as_python, function)
+    if function.__name__ == "prange" and function.__module__.startswith("numba."):
+        return _range
+
+    def describe(*args: Any, **kwargs: Any) -> Any:
+        found = None
+        if function in _OF_NUMBERS:
+            found = _OF_NUMBERS[function](*args, **kwargs)
+        elif function in _OF_SEQUENCES:
+            count = 1 if function is enumerate else len(args)
+            parts = list(map(sequence_of, args[:count]))
+            if not any(part is None for part in parts):
+                found = _OF_SEQUENCES[function](*parts, *args[count:], **kwargs)
+        return _as_python(function, *args, **kwargs) if found is None else found
+
+    return describe
+
+
+def _as_python(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What is made in a header belongs to the loop, which may therefore run through it."""
+    return made(callee(function)(*(x.python() if isinstance(x, Sequence) else x for x in args), **kwargs))

@@ -1,0 +1,52 @@
+"""The rewritten copy of a user's function."""
+
+import functools
+import sys
+from collections.abc import Callable
+from types import CodeType, FunctionType
+from typing import Any
+
+from numtape.tape.scopes import context
+from numtape.transforms.capture.state import state
+from numtape.transforms.capture.syntax.rewrite import Rewritten, rewrite
+
+_HOOKS = "numtape.transforms.capture.hooks"  # which imports this module
+
+
+class _Namespace:
+    """Passes a function's globals to `_rewritten`, for a module loader's sake, without being part of the key."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.names = names
+
+    def __eq__(self, other: object) -> bool:
+        return True
+
+    def __hash__(self) -> int:
+        return 0
+
+
+@functools.lru_cache(maxsize=4096)
+def _rewritten(code: CodeType, file: str, is_traced: bool, namespace: _Namespace) -> Rewritten | None:
+    names, namespace.names = namespace.names, {}
+    return rewrite(code, names, sys.modules[_HOOKS], is_traced=is_traced)
+
+
+def rewritten(function: FunctionType) -> Callable[..., Any] | None:
+    """A function with the same globals, closure and defaults that runs the hooks. None without source."""
+    code = function.__code__
+    found = _rewritten(code, code.co_filename, context.staging is not None, _Namespace(function.__globals__))
+    if found is None:
+        return None
+    # The cells of a function that rewritten code defined are that code's own, or are guarded already.
+    is_outside = state.outside is not None and (not code.co_consts or code.co_consts[-1] is not sys.modules[_HOOKS])
+    if state.outside is not None:
+        state.outside.note((function.__closure__ or ()) if is_outside else None)
+        state.outside.watch_variables(function, found.reads, cells=is_outside)
+    closure = function.__closure__
+    if found.code.co_freevars != code.co_freevars:
+        cells = dict(zip(code.co_freevars, closure or (), strict=True))
+        closure = tuple(cells[name] for name in found.code.co_freevars)
+    copy = FunctionType(found.code, function.__globals__, function.__name__, function.__defaults__, closure)
+    copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
+    return copy

@@ -1,0 +1,58 @@
+"""All that rewritten code calls."""
+
+import operator
+
+from numtape.transforms.capture.calls import callee
+from numtape.transforms.capture.effects import entering, handling, made, raising, rebinding
+from numtape.transforms.capture.flow.branches import branch
+from numtape.transforms.capture.flow.logic import (
+    both,
+    chained,
+    choose,
+    either,
+    is_in,
+    is_not_in,
+    is_not_same,
+    is_same,
+    matching,
+    negation,
+)
+from numtape.transforms.capture.flow.loops import for_loop, while_loop
+from numtape.transforms.capture.flow.region import truth
+from numtape.transforms.capture.flow.sequences import in_header
+from numtape.transforms.capture.operations import Attributes, Items, attribute, binary, elements, in_place, item
+from numtape.transforms.capture.values import unpack, use
+
+__all__ = [
+    "Attributes",
+    "Items",
+    "attribute",
+    "binary",
+    "both",
+    "branch",
+    "callee",
+    "chained",
+    "choose",
+    "either",
+    "elements",
+    "entering",
+    "for_loop",
+    "handling",
+    "in_header",
+    "in_place",
+    "is_in",
+    "is_not_in",
+    "is_not_same",
+    "is_same",
+    "item",
+    "made",
+    "matching",
+    "negation",
+    "operator",
+    "raising",
+    "rebinding",
+    "truth",
+    "unpack",
+    "use",
+    "while_loop",
+]

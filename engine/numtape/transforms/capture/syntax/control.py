@@ -1,0 +1,211 @@
+"""The further rewriting for a function that is being traced: control flow, and what could be a side effect.
+
+The body of each loop and each branch becomes a function that shares the variables of the whole.
+A hook then runs it as Python would, or traces it once.
+"""
+
+import ast
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from numtape.transforms.capture.syntax import jumps
+from numtape.transforms.capture.syntax.expressions import OPERATORS, Expressions
+from numtape.transforms.capture.syntax.liveness import Liveness
+from numtape.transforms.capture.syntax.nodes import (
+    ITEM,
+    at,
+    bound,
+    constant,
+    define,
+    hook,
+    hook_attribute,
+    load,
+    loaded,
+    mangled,
+    own,
+    thunk,
+)
+from numtape.transforms.capture.syntax.source import Definition
+
+_COMPARISONS = {ast.In: "is_in", ast.NotIn: "is_not_in", ast.Is: "is_same", ast.IsNot: "is_not_same"}
+_NEED_THE_FRAME = {"locals", "vars", "eval", "exec"}
+
+
+class Effects(Expressions):
+    """For any traced function, even one whose statements must stay as they are."""
+
+    def __init__(self, definition: Definition) -> None:
+        super().__init__(definition)
+        nodes = list(own(definition.node.body))
+        self.globals = [name for node in nodes if isinstance(node, ast.Global) for name in node.names]
+        self.nonlocals = [name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names]
+
+    def visit(self, node: ast.AST) -> Any:
+        is_simple = isinstance(node, ast.stmt) and not hasattr(node, "body") and not isinstance(node, ast.Match)
+        shared = [name for name in bound([node]) if name in self.globals + self.nonlocals] if is_simple else []
+        notices = [at(ast.Expr(hook("rebinding", node, thunk(load(x)), constant(x))), node) for x in shared]
+        new = super().visit(node)
+        return [*notices, new] if notices else new
+
+    def _new_container(self, node: ast.expr) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node, ast.Dict):
+            node.values = [x if key else hook("unpack", x, x) for key, x in zip(node.keys, node.values, strict=True)]
+        return hook("made", node, node) if isinstance(getattr(node, "ctx", ast.Load()), ast.Load) else node
+
+    visit_List = visit_Dict = visit_Set = _new_container
+    visit_ListComp = visit_DictComp = visit_SetComp = visit_GeneratorExp = _new_container
+
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
+        self.generic_visit(node)
+        node.exc = node.exc and hook("raising", node, node.exc)
+        return node
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        self.generic_visit(node)
+        node.body.insert(0, at(ast.Expr(hook("handling", node)), node))
+        return node
+
+    def visit_withitem(self, node: ast.withitem) -> ast.withitem:
+        self.generic_visit(node)
+        node.context_expr = hook("entering", node.context_expr, node.context_expr)
+        return node
+
+    def visit_Match(self, node: ast.Match) -> Any:
+        self.generic_visit(node)
+        node.subject = hook("matching", node.subject, node.subject)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        if len(node.ops) == 1 and (name := _COMPARISONS.get(type(node.ops[0]))):
+            return hook(name, node, self.visit(node.left), self.visit(node.comparators[0]))
+        return super().visit_Compare(node)
+
+
+class Control(Effects):
+    def __init__(self, definition: Definition) -> None:
+        super().__init__(definition)
+        self._stops = jumps.lower_jumps(definition.node)
+        self._live = Liveness(definition.node, self._stops).of
+        self._numbers = itertools.count()
+
+    @staticmethod
+    def applies(function: ast.FunctionDef) -> bool:
+        is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own(function.body))
+        return not is_generator and jumps.can_lower(function) and not loaded(function.body) & _NEED_THE_FRAME
+
+    def function_body(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        # An annotation makes a name local without binding it.
+        names = [name for name in bound(statements) if name not in self.globals + self.nonlocals]
+        local = [ast.AnnAssign(ast.Name(name, ast.Store()), constant(None), None, 1) for name in names]
+        return [*self._declarations(self.nonlocals), *local, *self._block(statements)]
+
+    def _declarations(self, shared: list[str]) -> list[ast.stmt]:
+        return [kind(names) for kind, names in ((ast.Global, self.globals), (ast.Nonlocal, shared)) if names]
+
+    def _block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        module = ast.Module(statements, [])
+        self.generic_visit(module)
+        return module.body
+
+    def visit_Global(self, node: ast.stmt) -> ast.stmt:
+        return at(ast.Pass(), node)  # each block declares them anew
+
+    visit_Nonlocal = visit_Global
+
+    # Statements
+
+    def _variables(self, node: ast.stmt, parts: Sequence[ast.AST]) -> tuple[list[str], ast.expr]:
+        """The names that the blocks must share, and the fields of a `Variables`."""
+        shared = [name for name in bound(parts) if name not in self.globals]
+        assigned = [name for name in shared if name not in self.nonlocals]
+        updates = [x.target for x in own(parts) if isinstance(x, ast.AugAssign)]
+        stored = [x for x in own(parts) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
+        subscripts = [x for x in own(parts) if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store)]
+        live = self._live[node]
+        groups = (
+            assigned,
+            [name for name in assigned if name in live.leaving],
+            [name for name in assigned if name in live.entering],
+            [x.id for x in stored if x not in updates],
+            [x.id for x in (*updates, *(x.value for x in subscripts)) if isinstance(x, ast.Name)],
+            [self._stops[node]] if node in self._stops else [],
+        )
+        return shared, constant(tuple(tuple(mangled(name, self.owner) for name in group) for group in groups))
+
+    def _as_function(self, node: ast.stmt, shared: list[str], body: list[ast.stmt], *parameters: str) -> Any:
+        return define(f".block{next(self._numbers)}", parameters, [*self._declarations(shared), *body], node)
+
+    def _construct(self, name: str, node: ast.stmt, blocks: list[ast.FunctionDef], *args: ast.expr) -> list[ast.stmt]:
+        call = hook(name, node, *args, *(load(block.name) for block in blocks))
+        call.end_lineno, call.end_col_offset = call.lineno, call.col_offset  # a traceback shows the header alone
+        return [*blocks, ast.copy_location(ast.Expr(call), call)]
+
+    def visit_If(self, node: ast.If) -> Any:
+        shared, variables = self._variables(node, node.body + node.orelse)
+        sides = [self._as_function(node, shared, self._block(side)) for side in (node.body, node.orelse)]
+        return self._construct("branch", node, sides, self._truth(node.test), variables)
+
+    def visit_For(self, node: ast.For) -> Any:
+        shared, variables = self._variables(node, node.body)
+        body = self._as_function(node, shared, self._block(node.body), ITEM)
+        return self._construct("for_loop", node, [body], self._sequence(node.iter), variables)
+
+    def visit_While(self, node: ast.While) -> Any:
+        shared, variables = self._variables(node, [node.test, *node.body])
+        test = self._as_function(node, shared, [at(ast.Return(self._truth(node.test)), node.test)])
+        body = self._as_function(node, shared, self._block(node.body))
+        return self._construct("while_loop", node, [test, body], variables)
+
+    def _sequence(self, node: ast.expr) -> Any:
+        """In a loop's header, `zip` and its kin give a description instead of an iterator."""
+        if not isinstance(node, ast.Call) or any(isinstance(x, ast.Starred) for x in node.args):
+            return self.visit(node)
+        function = hook("in_header", node, self.visit(node.func))
+        return at(ast.Call(function, list(map(self._sequence, node.args)), list(map(self.visit, node.keywords))), node)
+
+    # Expressions that are branches
+
+    def _truth(self, node: ast.expr) -> Any:
+        """An expression of which only the truth matters, so that its sides need not have one type."""
+        if isinstance(node, ast.BoolOp) and _can_wait(node):
+            return self._short_circuit(node, [hook("truth", x, self._truth(x)) for x in node.values])
+        return self.visit(node)
+
+    def _short_circuit(self, node: ast.BoolOp, values: Sequence[ast.expr]) -> ast.expr:
+        result = values[-1]
+        for value in reversed(values[:-1]):
+            result = hook("both" if isinstance(node.op, ast.And) else "either", node, value, thunk(result))
+        return result
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        if not _can_wait(node):
+            return super().visit_BoolOp(node)
+        return self._short_circuit(node, list(map(self.visit, node.values)))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return hook("negation", node, self._truth(node.operand))
+        return super().visit_UnaryOp(node)
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        if not _can_wait(node):
+            return super().visit_IfExp(node)
+        return hook(
+            "choose", node, self._truth(node.test), thunk(self.visit(node.body)), thunk(self.visit(node.orelse))
+        )
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        if len(node.ops) == 1 or not _can_wait(node) or not all(type(op) in OPERATORS for op in node.ops):
+            return super().visit_Compare(node)
+        links = [
+            ast.Tuple([hook_attribute(f"operator.{OPERATORS[type(op)]}"), thunk(self.visit(operand))], ast.Load())
+            for op, operand in zip(node.ops, node.comparators, strict=True)
+        ]
+        return hook("chained", node, self.visit(node.left), *links)
+
+
+def _can_wait(node: ast.expr) -> bool:
+    """Whether its parts may move into lambdas, where `:=` would bind another variable."""
+    return not any(isinstance(x, ast.NamedExpr) for x in own([node]))

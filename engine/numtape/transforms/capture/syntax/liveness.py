@@ -1,0 +1,66 @@
+"""Which variables a loop or a branch must hand on, in a function without jumps."""
+
+import ast
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from numtape.transforms.capture.syntax.nodes import SCOPES, blocks, bound, loaded, own
+
+
+class Live(NamedTuple):
+    #: May be read after a run of the body.
+    leaving: set[str]
+    #: The value that it has at the start of the body may be read.
+    entering: set[str]
+
+
+class Liveness:
+    def __init__(self, function: ast.FunctionDef, stops: dict[ast.AST, str]) -> None:
+        self._stops = stops
+        self.of: dict[ast.AST, Live] = {}
+        # Nobody can tell when a closure will run.
+        closures = [node for node in own(function.body) if isinstance(node, SCOPES)]
+        self._always = {name for closure in closures for name in _free(closure)}
+        self._before(function.body, set())
+
+    def _before(self, statements: Sequence[ast.stmt], live: set[str]) -> set[str]:
+        for statement in reversed(statements):
+            live = self._before_one(statement, live | self._always)
+        return live | self._always
+
+    def _before_one(self, node: ast.stmt, live: set[str]) -> set[str]:
+        match node:
+            case ast.If(test, body, orelse):
+                self.of[node] = Live(live, self._before(body, live) | self._before(orelse, live))
+                return self.of[node].entering | _read([test])
+            case ast.For() | ast.While():
+                header = _read([node.test if isinstance(node, ast.While) else node.iter])
+                stop = {self._stops[node]} if node in self._stops else set()
+                leaving = live | self._before(node.body, set()) | (header if isinstance(node, ast.While) else set())
+                self.of[node] = Live(leaving | stop, self._before(node.body, leaving | stop))
+                return leaving | header | stop
+            case ast.With(items, body):
+                return self._before(body, live) | _read(items)
+            case ast.Assign(targets):
+                names = [x for x in own(targets) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
+                return live - {name.id for name in names} | _read([node])
+        # An exception, or a pattern, may lead from anywhere in it to anywhere else.
+        live = live | _read([node])
+        for holder, field in blocks(node):
+            self._before(getattr(holder, field), live)
+        return live
+
+
+def _read(nodes: Sequence[ast.AST]) -> set[str]:
+    updated = [x.target for x in own(nodes) if isinstance(x, ast.AugAssign)]
+    updated += [target for x in own(nodes) if isinstance(x, ast.Delete) for target in x.targets]  # type: ignore[misc]
+    return loaded(nodes) | {target.id for target in updated if isinstance(target, ast.Name)}
+
+
+def _free(closure: ast.AST) -> set[str]:
+    shared = {name for node in ast.walk(closure) if isinstance(node, ast.Nonlocal) for name in node.names}
+    if not isinstance(closure, ast.FunctionDef | ast.Lambda):
+        return loaded([closure]) | shared
+    body = closure.body if isinstance(closure.body, list) else [closure.body]
+    parameters = [x.arg for x in ast.walk(closure.args) if isinstance(x, ast.arg)]
+    return loaded(body) - {*parameters, *bound(body)} | shared

@@ -1,0 +1,102 @@
+"""Small questions about syntax trees, and small ways to build them."""
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+N = TypeVar("N", bound=ast.AST)
+
+#: Stands for the module of hooks until the code is compiled. As a constant it shows in no namespace.
+HOOKS = "\0hooks"
+
+#: The target of every `for`, whose body starts by assigning it to the user's.
+ITEM = ".item"
+
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+LOOPS = (ast.For, ast.While)
+
+
+def at(node: N, place: ast.AST) -> N:
+    return ast.fix_missing_locations(ast.copy_location(node, place))
+
+
+def hook(name: str, place: ast.AST, *args: ast.expr) -> ast.Call:
+    return ast.copy_location(ast.Call(hook_attribute(name), list(args), []), place)
+
+
+def hook_attribute(path: str) -> ast.expr:
+    node: ast.expr = ast.Constant(HOOKS)
+    for name in path.split("."):
+        node = ast.Attribute(node, name, ast.Load())
+    return node
+
+
+def load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def constant(value: Any) -> ast.Constant:
+    return ast.Constant(value)
+
+
+def assign(name: str, value: ast.expr, place: ast.AST) -> ast.Assign:
+    return at(ast.Assign([ast.Name(name, ast.Store())], value), place)
+
+
+def _parameters(names: Iterable[str]) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def thunk(value: ast.expr) -> ast.Lambda:
+    return ast.copy_location(ast.Lambda(_parameters(()), value), value)
+
+
+def define(name: str, parameters: Iterable[str], body: list[ast.stmt], place: ast.AST) -> ast.FunctionDef:
+    node = ast.parse("def f(): pass").body[0]  # its other fields vary with the version of Python
+    assert isinstance(node, ast.FunctionDef)
+    node.name, node.args, node.body = name, _parameters(parameters), body or [ast.Pass()]
+    return ast.copy_location(node, place)
+
+
+def own(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes and all that is under them, except inside other functions and classes."""
+    pending = list(nodes)[::-1]
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, SCOPES):
+            pending += reversed(list(ast.iter_child_nodes(node)))
+
+
+def blocks(statement: ast.stmt) -> Iterator[tuple[ast.AST, str]]:
+    """Each list of statements directly inside this one, as its holder and the name of the field."""
+    if not isinstance(statement, SCOPES):
+        for holder in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
+            yield from ((holder, field) for field in ("body", "orelse", "finalbody") if hasattr(holder, field))
+
+
+def bound(nodes: Sequence[ast.AST]) -> list[str]:
+    """The variables that these nodes bind or delete, in order."""
+    private = {x for node in own(nodes) if isinstance(node, ast.comprehension) for x in ast.walk(node.target)}
+    names = []
+    for node in own(nodes):
+        match node:
+            case ast.Name(name, ast.Store() | ast.Del()) if node not in private:
+                names.append(name)
+            case ast.alias(name, asname):
+                names.append(asname or name.partition(".")[0])
+            case ast.MatchMapping(rest=str(name)):
+                names.append(name)
+            case _ if isinstance(node, (*SCOPES, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)):
+                names += filter(None, [getattr(node, "name", None)])
+    return [name for name in dict.fromkeys(names) if name != ITEM]
+
+
+def loaded(nodes: Iterable[ast.AST]) -> set[str]:
+    """The names that these nodes may read, inside other functions too."""
+    names = (x for node in nodes for x in ast.walk(node) if isinstance(x, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Load)}
+
+
+def mangled(name: str, owner: str | None) -> str:
+    is_private = name.startswith("__") and not name.endswith("__")
+    return f"_{owner.lstrip('_')}{name}" if is_private and owner and owner.lstrip("_") else name

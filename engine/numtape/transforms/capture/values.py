@@ -1,0 +1,95 @@
+"""Values on their way to code that has no hooks."""
+
+from typing import Any
+
+import numpy as np
+
+from numtape.array.base import RaggedBase, TensorBase
+from numtape.array.tensor import Scalar, Tensor
+from numtape.tape.scopes import context
+from numtape.transforms.capture.adoption import resolved, storage_of
+from numtape.transforms.capture.effects import advancing
+from numtape.transforms.capture.outside import CONTAINERS
+from numtape.transforms.capture.state import state
+from numtape.transforms.structure import flatten
+
+#: Nothing lies behind a value of one of these classes. It is only ever asked for membership.
+SIMPLE = {int, float, bool, str, type(None), slice, np.float64, np.float32, np.int64, np.bool_, Tensor, Scalar}
+TENSORS = (TensorBase, RaggedBase)
+
+
+def current(value: Any) -> Any:
+    """`value`, with a Tensor for each adopted array in it. A container that holds none is itself."""
+    if type(value) in SIMPLE or not state.adoptions:
+        return value
+    if isinstance(value, np.ndarray):
+        return resolved(value)
+    if not isinstance(value, list | tuple | dict) and not hasattr(type(value), "__dataclass_fields__"):
+        return value
+    try:
+        leaves, structure = flatten(value)
+    except RecursionError:  # it holds itself, as the nodes of a linked structure may
+        return value
+    found = [resolved(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
+    return value if all(a is b for a, b in zip(leaves, found, strict=True)) else structure.build(found)
+
+
+def use(value: Any) -> Any:
+    """`value`, for Python or a library to read all of."""
+    if type(value) in SIMPLE:
+        return value
+    value = current(value)
+    if state.outside is not None:
+        state.outside.consume(value)
+    if state.attempt is not None:
+        advancing(value)
+    return value
+
+
+def unpack(value: Any) -> Any:
+    """`value`, for its items to be passed on."""
+    if not isinstance(value, CONTAINERS):
+        return use(value)
+    if state.outside is not None:
+        state.outside.watch_parts(value)
+    return value
+
+
+def is_traced(value: Any) -> bool:
+    """Whether this is a Tensor without data."""
+    if context.staging is None or not isinstance(value, TENSORS):
+        return False
+    return not isinstance(value, Tensor) or context.staging.current(storage_of(value)).data is None or _picked(value)
+
+
+def _picked(tensor: Tensor) -> bool:
+    selection = getattr(tensor, "_pairs", tensor)._selection
+    return selection is not None and any(is_traced(Scalar(pick.position)) for pick in selection.picks)
+
+
+def holds(value: Any, test: Any) -> bool:
+    """Whether `value` passes the test, or anything in it if it is a list, a tuple or a slice."""
+    if type(value) is slice:
+        value = (value.start, value.stop, value.step)
+    return any(holds(part, test) for part in value) if type(value) in (list, tuple) else bool(test(value))
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, TENSORS)
+
+
+def beside_traced(value: Any) -> Any:
+    """An operand of an op that is being traced. An array from outside becomes an input, and needs no guard."""
+    if isinstance(value, np.ndarray) and state.outside is not None:
+        return state.outside.as_input(value)
+    return use(value)
+
+
+def python_number(value: Any, dtype: Any) -> Any:
+    """A Tensor of one element as the `int`, `float` or `bool` that Python would make of it."""
+    if value.size != 1:
+        raise TypeError("only length-1 arrays can be converted to Python scalars")
+    number = value.reshape(())[()] if value.shape or not isinstance(value, Scalar) else value
+    number = number.astype(dtype)
+    number._weak = True
+    return number

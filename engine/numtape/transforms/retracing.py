@@ -1,0 +1,60 @@
+"""Warns, once for each function, if `jit` keeps tracing it."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numtape.errors import line_of, user_site
+from numtape.transforms.capture.outside import Guard
+from numtape.transforms.names import parameter_name
+from numtape.transforms.structure import Structure
+
+#: How often one thing may cause a new trace before it is reported.
+_PATIENCE = 8
+
+
+class Retracing:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._causes: Counter[tuple[str, str]] = Counter()
+        self._last: tuple[Structure, Sequence[Any]] | None = None
+        self._has_warned = False
+
+    def count(self, structure: Structure, parts: Sequence[Any], broken: Guard | None) -> None:
+        """Note a trace, for a signature with these parts for its leaves."""
+        last, self._last = self._last, (structure, parts)
+        if last is None or self._has_warned:
+            return
+        if broken is not None:
+            causes = [(broken.subject, "Pass it as an argument, which may change freely if it is a float or an array.")]
+        elif structure != last[0]:
+            causes = [("the structure of the arguments", "Pass an array instead of a list whose length varies.")]
+        else:
+            changes = zip(self._paths(structure), parts, last[1], strict=True)
+            causes = [_cause(path, new) for path, new, old in changes if new != old]
+        self._causes.update(causes)
+        for cause in causes:
+            if self._causes[cause] >= _PATIENCE and not self._has_warned:
+                self._has_warned = True
+                self._warn(*cause)
+
+    def _paths(self, structure: Structure) -> list[str]:
+        args, kwargs = structure.children
+        names = [*(parameter_name(self._function, position) for position in range(len(args.children))), *kwargs.keys]
+        return [
+            x for name, child in zip(names, args.children + kwargs.children, strict=True) for x in child.paths(name)
+        ]
+
+    def _warn(self, subject: str, remedy: str) -> None:
+        name = getattr(self._function, "__name__", "a function")
+        text = f"jit has traced {name} again {_PATIENCE} times, because {subject} keeps changing. {remedy}"
+        warnings.warn_explicit(text, RuntimeWarning, *line_of(user_site()))
+
+
+def _cause(path: str, part: tuple[Any, ...]) -> tuple[str, str]:
+    if len(part) > 2:
+        return f"the shape, dtype or layout of the argument {path}", "Pad it to a few fixed shapes."
+    if issubclass(part[0], int):
+        return f"the value of the argument {path}", "Pass it as an np.int64, which is traced."
+    return f"the argument {path}", "Make it once and pass the same object, or pass the arrays that it holds."

@@ -1,0 +1,260 @@
+"""Code that NumPy's protocols alone cannot follow, in both modes."""
+
+import cmath
+import dataclasses
+import functools
+import math
+from collections import namedtuple
+
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.linalg
+import scipy.sparse
+import scipy.spatial
+from agreement import X, assert_agrees, collector
+from numpy import zeros
+from scipy import special, stats
+
+import numtape as nt
+
+IDIOMS, idiom = collector()
+GRID = np.linspace(0.1, 1, 6)
+MATRIX = np.cos(np.arange(36.0)).reshape(6, 6)
+SPARSE = scipy.sparse.csr_array(np.where(MATRIX > 0.3, MATRIX, 0))
+
+
+@idiom
+def fresh_arrays_take_traced_values(x):
+    arrays = [np.zeros(3), zeros(3), np.empty(3), np.ones(3), np.full(3, 2.0), np.eye(3)[1], np.ndarray(3)]
+    arrays += [GRID.copy()[:3], np.zeros_like(GRID)[3:], np.sin(GRID[:3]), np.arange(3.0), np.zeros(3, np.float64)]
+    for k, array in enumerate(arrays):
+        array[:2] = x[k % 5] * x[1:3]
+        array[2] = 0.5
+    return sum(np.sum(array**2) for array in arrays)
+
+
+@idiom
+def views_made_before_the_write_see_it(x):
+    whole = np.ones((3, 4), order="F")
+    row, column, flat = whole[1], whole.T[2, ::-1], whole.reshape(-1, order="F")
+    row[1:] = x[:3]
+    column *= x[3:]
+    return whole.sum() + flat @ np.arange(12) + row[2] + np.concatenate([row, column]).prod()
+
+
+@idiom
+def every_way_to_write(x):
+    a, b, c, d, e, f, g = np.ones((7, 6))
+    a += x
+    np.multiply(x, x, out=b)
+    np.exp(x, c)
+    np.add.at(d, [0, 0, 3], x[:3])
+    np.copyto(e, x, where=GRID > 0.5)
+    f.fill(x[0])
+    g[[1, 4]] *= x[:2]
+    g.flat[5] = x[5]
+    square = np.zeros((2, 2))
+    np.fill_diagonal(square, x[:2])
+    return np.sum(a * b + c * d + e * f + g**2) + np.linalg.det(square)
+
+
+@idiom
+def arrays_from_lists(x):
+    a, b, c, d = x[:4]
+    matrix = np.array([[a, b], [1, d]])
+    parts = np.sum([a, b]) + np.linalg.norm([c, d]) + np.sin((a, c)).sum() + np.maximum.reduce([a, b])
+    joined = np.r_[a, 1.0, x[2:]] @ np.hstack([b, x[1:]]) + np.c_[x, GRID].prod(axis=1).sum()
+    return np.sum(matrix @ matrix) + parts + joined + np.full(3, a).prod() + np.full_like(GRID, b).dot(x)
+
+
+@idiom
+def asarray_is_no_copy(x):
+    same, other = np.asarray(x, dtype=float), np.array(x)
+    same[0] *= 3
+    other[1] *= 5
+    return np.sum(x * other) + np.ascontiguousarray(x[::2]).prod() + np.atleast_2d(np.asarray(x[2])).sum()
+
+
+@idiom
+def methods_of_plain_arrays(x):
+    return MATRIX.dot(x).dot(x) + GRID.clip(x[2], 0.9).sum() + np.float64(x[0]) * GRID[1]
+
+
+@idiom
+def the_math_module(x):
+    a, b = x[0], x[3]
+    total = math.exp(a) * math.log(b, 3) + math.sqrt(b) + math.atan2(a, b) + math.hypot(a, b, 2) + math.erf(a)
+    total += math.pow(b, a) + math.lgamma(b) + math.fabs(x[1]) + math.fsum(v * v for v in x) + math.prod(x)
+    return total + math.floor(b) * a + cmath.exp(1j * a).real + (0.0 if math.isnan(a) else b)
+
+
+@idiom
+def builtins(x):
+    total = float(x[0]) * x[1].item() + sum(x) ** 2 + sum(v**3 for v in x) + abs(x[1]) + x.tolist()[2] ** 2
+    total += max(x) * min(x) + max(x[0], x[1], 0.1) + min(0, x[4]) + max(v * v for v in x) + min([x[2], x[3]])
+    return total + int(x[3]) * x[0] + round(x[5]) * x[1] + (x[0] if any(x > 1) and not all(x > 0) else 0.0)
+
+
+@idiom
+def type_tests(x):
+    kinds = isinstance(x, np.ndarray), isinstance(x[0], float), isinstance(x[0], np.ndarray), type(x) is np.ndarray
+    return x.sum() * np.dot(kinds, [1, 2, 4, 8])
+
+
+@idiom
+def constants_go_to_any_library(x):
+    points = np.zeros((5, 2))
+    for i in range(5):
+        points[i] = GRID[i], GRID[i] ** 2
+    distances, _ = scipy.spatial.cKDTree(points).query(points, 2)
+    return np.sum(distances[:, 1] * x[:5] ** 2)
+
+
+@idiom
+def scipy_by_its_own_names(x):
+    covariance = MATRIX @ MATRIX.T + np.diag(1 + x**2)
+    solved = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance), x)
+    density = stats.norm.logpdf(GRID, x, 2).sum() + stats.gamma(3, scale=x[0]).logpdf(GRID).sum()
+    return solved @ x + special.logsumexp(x) + density + (SPARSE @ x) @ SPARSE.dot(x) + pd.Series(GRID) @ x
+
+
+Point = namedtuple("Point", "a b")
+
+
+@dataclasses.dataclass
+class Pair:
+    first: float
+    second: float
+
+    def __add__(self, other):
+        return Pair(self.first + other.first, math.sin(self.second) + other.second)
+
+    @property
+    def array(self):
+        return np.array([self.first, self.second])
+
+
+class Base:
+    def energy(self, x):
+        return math.exp(x[0])
+
+
+class Model(Base):
+    def __init__(self, size):
+        self.__work = np.zeros(size)
+
+    def energy(self, x):
+        self.__work[:2] = x[:2]
+        return super().energy(x) + self.__work @ self.__work
+
+    def __call__(self, x):
+        return self.energy(x) * self.scale(x[1])
+
+    @staticmethod
+    def scale(value):
+        return math.cos(value)
+
+
+@idiom
+def classes_closures_and_lambdas(x):
+    def helper(value, *, shift=1.0):
+        return math.tanh(value + shift) * x[2]
+
+    pair = Pair(*x[:2]) + Pair(*Point(x[2], x[3]))
+    mapped = sum(map(lambda v: math.sin(v), x)) + functools.reduce(lambda a, b: a + math.cos(b), x)  # noqa: C417
+    return Model(3)(x) + pair.array.prod() + functools.partial(helper, shift=2)(x[0]) + mapped
+
+
+def pairs(values):
+    for i in range(len(values) - 1):
+        yield np.array([values[i], values[i + 1]])
+
+
+@idiom
+def generators_and_recursion(x):
+    def power(base, n):
+        return 1.0 if n == 0 else float(base) * power(base, n - 1)
+
+    return sum(pair.prod() for pair in pairs(x)) + power(x[0], 4)
+
+
+@numba.njit(parallel=True)
+def smoothed(x):
+    out = np.empty(len(x) - 1)
+    for i in numba.prange(len(out)):
+        out[i] = math.exp(0.5 * (x[i] + x[i + 1]))
+    return out
+
+
+@numba.njit
+def weights(n):
+    return np.cumsum(np.ones(n))
+
+
+@idiom
+def calls_numba(x):
+    return smoothed(x) @ weights(5)
+
+
+@idiom
+def complex_buffers(x):
+    z = np.zeros(6, complex)
+    z.real = x
+    z[::2] += 1j * x[:3]
+    return np.sum(np.abs(np.fft.fft(z)) ** 3)
+
+
+@pytest.mark.parametrize("mode", ["eager", "jit"])
+@pytest.mark.parametrize("f", IDIOMS, ids=lambda f: f.__name__)
+def test_idiom(f, mode):
+    # Compiling the Numba functions for the reference would take longer than all the rest.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(type(smoothed), "__call__", lambda self, *args: self.py_func(*args), raising=False)
+        assert_agrees(f, modes=[mode])
+
+
+def test_a_numba_function_is_differentiated_as_it_is():
+    expected = np.diag(0.5 * smoothed.py_func(X), 0) @ (np.eye(5, 6) + np.eye(5, 6, 1))
+    for jacobian in (nt.jacobian(smoothed), nt.jit(nt.jacobian(smoothed))):
+        np.testing.assert_allclose(jacobian(X), expected)
+
+
+@pytest.mark.parametrize("mode", ["eager", "jit"])
+def test_an_argument_that_is_not_differentiated_takes_traced_values_and_stays_as_it_was(mode):
+    def f(x, work):
+        work[1:] += x[:-1] ** 2
+        return work @ x
+
+    work = np.ones(6)
+    assert_agrees(f, X, work, modes=[mode])
+    np.testing.assert_array_equal(work, 1)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, nt.jit], ids=["eager", "jit"])
+def test_an_array_from_outside_ends_as_python_would_leave_it(wrap):
+    log = np.ones(3)
+
+    def f(x):
+        log[1] += x[0]
+        return log.sum() * x[1]
+
+    gradient = wrap(nt.grad(f))
+    np.testing.assert_allclose(gradient(X)[:2], [X[1], 3 + X[0]])
+    np.testing.assert_allclose(gradient(X)[:2], [X[1], 3 + 2 * X[0]])
+    np.testing.assert_allclose(log, [1, 1 + 2 * X[0], 1])
+
+
+def test_code_that_no_hook_reaches_cannot_read_stale_numbers():
+    def f(x):
+        buffer = np.ones(2)
+        hidden = memoryview(buffer)
+        buffer[0] = x[0]
+        return hidden[0] * x[1]
+
+    assert np.isnan(nt.value_and_grad(f)(X)[0])
+
+
+def test_second_derivatives_and_forward_mode():
+    nt.check_grads(views_made_before_the_write_see_it, (X,), order=2)

@@ -1,0 +1,141 @@
+"""Where the source comes from, and what the user sees of the rewriting."""
+
+import importlib.util
+import io
+import linecache
+import math
+import pdb
+import traceback
+
+import numpy as np
+import pytest
+from agreement import X, assert_agrees
+
+import numtape as nt
+
+WRAPPERS = pytest.mark.parametrize("wrap", [nt.grad, lambda f: nt.jit(nt.grad(f))], ids=["eager", "jit"])
+SOURCE = "import numpy as np\ndef f(x):\n    y = np.zeros(2)\n    y[0] = x[0] * 2\n    return y.sum()\n"
+
+
+def load(path):
+    specification = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(module)
+    return module
+
+
+@WRAPPERS
+def test_a_notebook_cell(wrap, monkeypatch):
+    name, namespace = "<ipython-input-7>", {}
+    monkeypatch.setitem(linecache.cache, name, (len(SOURCE), None, SOURCE.splitlines(keepends=True), name))
+    exec(compile(SOURCE, name, "exec"), namespace)
+    assert wrap(namespace["f"])(X)[0] == 2
+
+
+@WRAPPERS
+def test_without_source_the_protocols_work_and_the_rest_says_why_not(wrap):
+    namespace = {}
+    exec(SOURCE + "def g(x):\n    return np.sin(x).sum()", namespace)
+    np.testing.assert_allclose(wrap(namespace["g"])(X), np.cos(X))
+    with pytest.raises(nt.TraceEscapeError, match="source it can read"):
+        wrap(namespace["f"])(X)
+
+
+def test_a_file_that_was_edited_after_it_ran_is_not_believed(tmp_path):
+    path = tmp_path / "edited.py"
+    path.write_text("def f(x):\n    return 2 * x\n")
+    old = load(path).f
+    path.write_text("def f(x):\n    return 30 * x\n")
+    assert (nt.grad(old)(1.0), nt.grad(load(path).f)(1.0)) == (2, 30)
+
+
+def test_lambdas_on_one_line_are_told_apart():
+    first, second = lambda x: math.sin(x), lambda x: math.cos(x)
+    assert (nt.grad(first)(0.0), nt.grad(second)(0.0)) == (1, 0)
+
+
+@WRAPPERS
+def test_a_traceback_has_the_users_own_lines(wrap):
+    def helper(x, i):
+        if i == 5:
+            return x[:2] + x
+        return x
+
+    def f(x):
+        for i in range(6):
+            x = helper(x, i)
+        return x.sum()
+
+    with pytest.raises(ValueError, match="broadcast") as caught:
+        wrap(f)(X)
+    frames = [(frame.name, frame.line) for frame in traceback.extract_tb(caught.tb) if frame.filename == __file__]
+    assert ("f", "x = helper(x, i)") in frames
+    assert frames[-1] == ("helper", "return x[:2] + x")
+
+
+@WRAPPERS
+def test_a_debugger_stops_in_the_users_frame(wrap):
+    output = io.StringIO()
+    debugger = pdb.Pdb(stdin=io.StringIO("p doubled.shape\ncontinue\n"), stdout=output, nosigint=True, readrc=False)
+
+    def f(x):
+        doubled = 2 * x
+        debugger.set_trace()
+        return doubled.sum()
+
+    wrap(f)(X)
+    assert __file__ in output.getvalue()
+    assert "(6,)" in output.getvalue()
+
+
+def test_printing_shows_the_numbers(capsys):
+    def f(x):
+        print(f"{x[0]:.2f}", "%.1f" % x[1], x[:2])  # noqa: UP031
+        return x.sum()
+
+    nt.grad(f)(X)
+    assert capsys.readouterr().out == "0.70 -1.3 [ 0.7 -1.3]\n"
+
+
+@WRAPPERS
+def test_an_escape_that_a_bare_except_swallows_is_raised_at_the_end(wrap):
+    def f(x):
+        try:
+            return np.sum(x) * memoryview(x.numpy())[0]
+        except:  # noqa: E722
+            return x[0]
+
+    with pytest.raises(nt.TraceEscapeError):
+        wrap(f)(X)
+
+
+def test_the_rest_of_pythons_syntax():
+    def f(x, *rest, scale: float = 2.0, **options):
+        total: float = 0.0
+        first, *others = x
+        (a, b), c = x[:2], x[2]
+        with np.errstate(all="raise"):
+            for k, value in {"a": a, "b": b, **options}.items():
+                match k:
+                    case "a" if (double := 2 * value) is not None:
+                        total += double
+                    case str(other):
+                        total += len(other) * value**2
+        try:
+            total += {}["missing"]
+        except KeyError as error:
+            total += len(error.args) * c
+        else:
+            return None
+        finally:
+            total *= scale
+        n = 0
+        while (n := n + 1) < 6:
+            import math as m
+
+            total += m.sin(total)
+        else:
+            del n
+        return total + first * sum([v**2 for v in others if v is not first]) + len(rest) + len(locals()["rest"])
+
+    assert_agrees(f)

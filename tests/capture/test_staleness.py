@@ -1,0 +1,245 @@
+"""What a compiled function reads from outside its arguments is never stale."""
+
+import dataclasses
+import functools
+import random
+import sys
+import types
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.interpolate
+import scipy.sparse
+from scipy import stats
+
+import numtape as nt
+
+X = np.array([1.0, 2.0, 3.0])
+SCALE = 2.0
+WEIGHTS = np.ones(3)
+
+
+def assert_follows(f, *changes):
+    compiled, gradient = nt.jit(f), nt.jit(nt.grad(f))
+    seen = []
+    for change in (lambda: None, *changes):
+        change()
+        for _ in range(2):  # the second call takes the short cut
+            np.testing.assert_allclose(compiled(X), f(X))
+            np.testing.assert_allclose(gradient(X), nt.grad(f)(X))
+        assert f(X) not in seen
+        seen.append(f(X))
+
+
+def counting(f):
+    def counted(*args):
+        counted.traces += 1
+        return f(*args)
+
+    counted.traces = 0
+    return counted
+
+
+def scaled(x):
+    return SCALE * (WEIGHTS @ x)
+
+
+def test_globals_of_a_helper(monkeypatch):
+    rebind = functools.partial(monkeypatch.setattr, sys.modules[__name__])
+    rebind("WEIGHTS", np.ones(3))
+    assert_follows(
+        lambda x: scaled(x),
+        lambda: rebind("SCALE", 3.0),
+        lambda: rebind("WEIGHTS", np.arange(3.0)),
+        lambda: WEIGHTS.fill(7),
+        lambda: rebind("scaled", np.prod),
+    )
+
+
+def test_closure_variables_and_defaults():
+    power, shift = 2, np.zeros(3)
+
+    def f(x, shift=shift):
+        return np.sum((x + shift) ** power)
+
+    def rebind():
+        nonlocal power
+        power = 3
+
+    assert_follows(f, rebind, lambda: shift.fill(1))
+
+
+class Solver:
+    order = 2
+
+    def __init__(self):
+        self.dt, self.grid, self.options = 0.1, np.arange(3.0), {"steps": [4]}
+
+    @property
+    def half(self):
+        return self.dt / 2
+
+    def loss(self, x):
+        for _ in range(self.options["steps"][0]):
+            x = x + self.half * np.cos(self.grid) * x
+        return np.sum(x**self.order)
+
+    __call__ = loss
+
+    @nt.jit
+    def compiled(self, x):
+        return self.loss(x)
+
+
+@pytest.mark.parametrize(
+    "reach",
+    [lambda s: s.loss, lambda s: s, lambda s: functools.partial(Solver.loss, s), lambda s: lambda x: s.loss(x)],
+    ids=["method", "callable", "partial", "closure"],
+)
+def test_attributes(reach, monkeypatch):
+    solver = Solver()
+    assert_follows(
+        reach(solver),
+        lambda: setattr(solver, "dt", 0.2),
+        lambda: solver.grid.fill(0.5),
+        lambda: solver.options["steps"].insert(0, 6),
+        lambda: monkeypatch.setattr(Solver, "order", 3),
+    )
+
+
+def test_an_object_as_an_argument():
+    first, second = Solver(), Solver()
+    second.dt = 0.5
+    for _ in range(2):
+        assert (first.compiled(X), second.compiled(X)) == pytest.approx((first.loss(X), second.loss(X)))
+        first.dt *= 3
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda a, x: x[0] * a[1],
+        lambda a, x: x @ a[::-1],
+        lambda a, x: x.dot(a),
+        lambda a, x: np.dot(a, x),
+        lambda a, x: x @ (a * 2),
+        lambda a, x: x.sum() * a.sum(),
+        lambda a, x: x.sum() * (1 if a[1] > 5 else 2),
+        lambda a, x: x[a.argmax()],
+        lambda a, x: x[a > 1.5].sum(),
+        lambda a, x: x @ np.array([a, a]).sum(0),
+        lambda a, x: sum(u * v for u, v in zip(a, x, strict=True)),
+        lambda a, x: x.sum() * max(*a),
+        lambda a, x: x.sum() * float(f"{a[1]}"),
+        lambda a, x: x.sum() * scipy.interpolate.CubicSpline(X, a)(1.5),
+        lambda a, x: x.sum() * eval("lambda: a[1]", {"a": a})(),
+    ],
+)
+def test_an_array_that_is_changed_in_place(read):
+    array = np.array([0.0, 1.0, 2.0])
+    assert_follows(lambda x: read(array, x), lambda: array.put(1, 9))
+
+
+def test_containers_modules_and_the_objects_of_libraries():
+    @dataclasses.dataclass(slots=True)
+    class Settings:
+        rate: float
+
+    terms, module, settings = [1.0], types.ModuleType("settings"), Settings(1.0)
+    module.gain = 1.0
+    matrix, frame, normal = scipy.sparse.eye_array(3, format="csr"), pd.DataFrame({"y": X}), stats.norm(np.zeros(3))
+
+    def f(x):
+        total = sum(terms) * module.gain * settings.rate * x[0] + (matrix @ x) @ frame["y"].to_numpy()
+        return total + normal.logpdf(x).sum()
+
+    def change_frame():
+        frame.loc[0, "y"] = 10.0
+
+    changes = [lambda: terms.append(2.0), lambda: setattr(module, "gain", 2.0), lambda: setattr(settings, "rate", 3.0)]
+    assert_follows(f, *changes, lambda: matrix.data.fill(2), change_frame, lambda: normal.args[0].fill(1))
+
+
+def test_a_function_without_source_is_guarded_by_its_bytecode():
+    namespace = {"np": np, "w": np.ones(3), "c": 1.0}
+    f = eval("lambda x: c * np.sum(w * x)", namespace)
+    assert_follows(f, lambda: namespace.update(c=2.0), lambda: namespace["w"].fill(3))
+
+
+def test_an_array_that_only_meets_traced_values_changes_without_a_new_trace():
+    data = np.ones((4, 3))
+
+    def f(x):
+        total = np.sum(data.T[:, 1:] * x[:, None])
+        for i in range(4):
+            total += np.tanh(data[i] @ x)
+        return total
+
+    compiled = nt.jit(counted := counting(f))
+    for value in (0.1, 0.2, 0.3):
+        data.fill(value)
+        assert compiled(X) == pytest.approx(f(X))
+    assert counted.traces == 1
+
+
+def test_a_function_that_changes_what_it_reads_is_traced_every_time():
+    clock = types.SimpleNamespace(time=0.0)
+
+    @nt.jit
+    def f(x):
+        clock.time += 1
+        return x * clock.time
+
+    assert [f(2.0) for _ in range(3)] == [2, 4, 6]
+
+
+def test_a_write_to_an_array_outside_happens_at_every_call():
+    count = np.zeros(2, int)
+
+    @nt.jit
+    def f(x):
+        count[0] += 1
+        return x * count[0]
+
+    assert [f(2.0) for _ in range(3)] == [2, 4, 6]
+    assert count.tolist() == [3, 0]
+
+
+GENERATOR = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x + GENERATOR.normal(size=3),
+        lambda x: x + np.random.rand(3),
+        lambda x: x + np.random.default_rng().uniform(),
+        lambda x: x + random.random(),
+        lambda x: x + stats.norm.rvs(size=3),
+    ],
+)
+def test_random_numbers_are_refused_under_jit_alone(f):
+    with pytest.raises(nt.UnsupportedError, match=r"(?s)random numbers.*lambda x: x \+.*pass them as an argument"):
+        nt.jit(f)(X)
+    np.testing.assert_array_equal(nt.grad(lambda x: f(x).sum())(X), 1)
+
+
+def test_repeated_tracing_warns_once_and_says_why():
+    solver = Solver()
+
+    def with_dt(step):
+        solver.dt = 1 / step
+        return (X,)
+
+    for f, arguments, cause in [
+        (solver.loss, with_dt, "the attribute Solver.dt"),
+        (lambda x, n: x * n, lambda step: (X, step), "the value of the argument n"),
+        (lambda x: x, lambda step: (np.ones(step),), "the shape, dtype or layout of the argument x"),
+    ]:
+        compiled = nt.jit(f)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            for step in range(1, 20):
+                compiled(*arguments(step))
+        assert [(cause in str(x.message), x.filename) for x in caught] == [(True, __file__)]
