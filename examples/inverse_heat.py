@@ -24,17 +24,13 @@ def simulate(conductivity):
     """The temperature at every node, at the time of each reading."""
     u = np.zeros(CELLS + 1)
     u[0] = 1.0
-
-    def step(_, u):
-        flux = conductivity * (u[1:] - u[:-1])
-        u[1:-1] += RATE * (flux[1:] - flux[:-1])
-        return u
-
-    def until_next_reading(u, _):
-        u = nt.fori_loop(0, STEPS_A_READING, step, u)
-        return u, u
-
-    return nt.scan(until_next_reading, u, length=READINGS)[1]
+    history = np.zeros((READINGS, CELLS + 1))
+    for reading in range(READINGS):
+        for _ in range(STEPS_A_READING):
+            flux = conductivity * (u[1:] - u[:-1])
+            u[1:-1] += RATE * (flux[1:] - flux[:-1])
+        history[reading] = u
+    return history
 
 
 def thermometers(history):

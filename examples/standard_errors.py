@@ -5,6 +5,7 @@ this model, a linear one with normal errors, there is a closed form to compare i
 """
 
 import argparse
+import math
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,9 +17,12 @@ import numtape as nt
 
 def negative_log_likelihood(params, design, outcomes):
     """The parameters are the coefficients, and then the logarithm of the errors' standard deviation."""
-    coefficients, sigma = params[:-1], np.exp(params[-1])
-    z = (outcomes - design @ coefficients) / sigma
-    return np.sum(0.5 * z**2 + np.log(sigma * np.sqrt(2 * np.pi)))
+    coefficients, sigma = params[:-1], math.exp(params[-1])
+    total = 0.0
+    for i in range(len(outcomes)):
+        z = (outcomes[i] - design[i] @ coefficients) / sigma
+        total += 0.5 * z**2 + math.log(sigma * math.sqrt(2 * math.pi))
+    return total
 
 
 def closed_form(design, outcomes):
