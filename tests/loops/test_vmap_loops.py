@@ -149,6 +149,17 @@ def test_vmap_inside_a_loop_and_around_a_checkpoint():
     check(f, (random.normal(size=(2, 3)), random.normal(size=(5, 3))), (0, None))
 
 
+def test_python_loops_and_branches_part_ways_too():
+    def collatz(n):
+        steps = 0
+        while n != 1:
+            n = n // 2 if n % 2 == 0 else 3 * n + 1
+            steps += 1
+        return steps
+
+    np.testing.assert_array_equal(nt.vmap(collatz)(np.array([1, 6, 27])), [0, 8, 111])
+
+
 def test_no_lanes():
     value, slope = nt.vmap(nt.value_and_grad(newton))(np.zeros(0))
     assert value.shape == slope.shape == (0,)

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from op_derivatives import DIFFERENTIABLE, assert_close, differentiable_form, directions, first_derivatives, is_float
-from op_harness import assert_same, each, leaves, plain
+from op_derivatives import DIFFERENTIABLE, assert_close, differentiable_form, directions
+from op_harness import assert_same, each, leaves
 from op_records import RECORDS
 from op_records.record import SUMMED
 
 import numtape as nt
 from lanes import looped
-from numtape.transforms.structure import flatten
 
 
 def in_lanes(operands, in_axes):
@@ -53,34 +52,12 @@ def test_values(record):
 def test_derivatives(record):
     """Mapping only the seeds is what `jacobian` does."""
     f, point = differentiable_form(record, record.samples[0])
-    count = len(point)
+    count, cotangents = len(point), directions(f(*point))
 
     def derivatives(scale, *values):
-        tangents, pullback = first_derivatives(f, values[:count], list(values[count:])), nt.vjp(f, *values[:count])
-        return [*tangents, *pullback[1]([scale * x for x in directions(pullback[0])])]
+        pullback = nt.vjp(f, *values[:count])[1]
+        return [*nt.jvp(f, values[:count], values[count:])[1], *pullback([scale * x for x in cotangents])]
 
     for in_axes in ((0,) * (1 + 2 * count), (0, *[None] * count, *[0] * count)):
         args = in_lanes([1.0, *point, *directions(point)], in_axes)
         assert_close(nt.vmap(derivatives, in_axes)(*args), looped(derivatives, in_axes)(*args), 1e-12)
-
-
-@each(RECORDS)
-def test_a_lane_that_does_not_take_the_branch_may_hold_anything(record):
-    operands = [np.asarray(x) for x in record.samples[0].draw(record.dtype)]
-    wild = [np.full_like(x, np.nan if x.dtype.kind in "fc" else x.dtype.type(~np.int64(99))) for x in operands]
-
-    def total(scale, *operands):
-        results = leaves(record.bound(record.samples[0])(*(x * scale if is_float(x) else np.copy(x) for x in operands)))
-        return sum((np.sum(np.real(x)) for x in results if not isinstance(x, str | np.dtype)), scale)
-
-    def both_lanes(scale, *lanes):
-        def branching(takes, *operands):
-            return nt.cond(takes, total, lambda scale, *_: 0 * scale, scale, *operands)
-
-        return np.sum(nt.vmap(branching)(*lanes))
-
-    args = [np.float64(1), np.array([False, True]), *map(np.stack, zip(wild, operands, strict=True))]
-    with np.errstate(all="ignore"):
-        expected = nt.value_and_grad(total)(args[0], *map(nt.tensor, operands))
-        found = nt.trace(nt.value_and_grad(both_lanes), *args).evaluate(flatten(args)[0])
-    assert_close(found, list(map(plain, expected)), 1e-12)

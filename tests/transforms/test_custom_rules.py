@@ -241,6 +241,14 @@ def test_rules_may_close_over_traced_values():
     assert_array_equal(gradient(X, X, 1.0), [0.25, 1, 1])
 
 
+def test_jit_sees_a_change_to_an_array_that_only_a_rule_reads():
+    weights = np.ones(3)
+    gradient = nt.jit(reverse(nt.vmap(wrapped(np.sin, lambda _, g: (g * weights[0],)))))
+    assert_array_equal(gradient(X), [1, 1, 1])
+    weights += 1
+    assert_array_equal(gradient(X), [2, 2, 2])
+
+
 @both_modes
 def test_a_derivative_by_a_closed_over_value_is_refused(wrap):
     with pytest.raises(nt.UnsupportedError, match="closes over"):
