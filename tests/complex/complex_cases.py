@@ -6,7 +6,7 @@ from complex_tools import X, Z
 from numpy import fft, linalg
 from numpy.lib.stride_tricks import sliding_window_view
 
-MASK = X(3, 4) > 0
+MASK, PLAIN = X(3, 4) > 0, Z(3, 4, seed=3)
 
 #: Each takes a complex matrix, another, and a real one.
 CASES = {
@@ -64,8 +64,8 @@ CASES = {
     "running": lambda z, w, x: (z.cumsum(), np.cumsum(z, -1), z.cumprod(0), z.cumprod(), np.diff(z, prepend=1j)),
     "prod": lambda z, w, x: (z.prod(), z.prod(0), np.prod(z, -1, keepdims=True), z[:0].prod(0), z.all(), z.any(0)),
     "spread": lambda z, w, x: (z.var(), z.var(0, ddof=1), z.std(-1), np.polyval(z[0], w)),
-    "matmul": lambda z, w, x: (z @ w.T, z @ x.T, x[0] @ w.T, z[0] @ w[1], Z(2, 3) @ x, z.dot(w[0])),
-    "products": lambda z, w, x: (np.vdot(z, w), np.vdot(Z(3, 4), x), np.outer(z[0], w[1]), np.kron(z[:2], w[:, :2])),
+    "matmul": lambda z, w, x: (z @ w.T, z @ x.T, x[0] @ w.T, z[0] @ w[1], PLAIN[:2, :3] @ x, z.dot(w[0])),
+    "products": lambda z, w, x: (np.vdot(z, w), np.vdot(PLAIN, x), np.outer(z[0], w[1]), np.kron(z[:2], w[:, :2])),
     "contractions": lambda z, w, x: (np.inner(z, w), np.tensordot(z, w), np.tensordot(z, x, axes=(0, 0))),
     "einsum": lambda z, w, x: (
         np.einsum("ij,kj,kl,il->", z, w, x, z.conj()),

@@ -85,7 +85,10 @@ def writes(z, x):
 def test_writes(run):
     z, x = Z(3, 4), X(3, 4)
     assert_close(run(writes)(nt.tensor(z), nt.tensor(x)), writes(z, x))
-    pull = lambda z, x: nt.vjp(writes, z, x)[1](Z(3, 4, seed=5))  # noqa: E731
+
+    def pull(z, x):
+        return nt.vjp(writes, z, x)[1](1j * z)
+
     assert_close(run(pull)(z, x), pull(z, x))
 
 
@@ -131,7 +134,7 @@ def test_no_imaginary_part_is_dropped_silently():
     with pytest.warns(np.exceptions.ComplexWarning):
         assert_close(z.astype(float), Z(3).real)
     with pytest.raises(nt.TraceEscapeError):
-        nt.grad(lambda z: abs(complex(z)))(1j)
+        nt.grad(lambda z: abs(z.numpy()))(1j)
 
 
 def test_every_other_function_refuses():

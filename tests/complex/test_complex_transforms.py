@@ -1,5 +1,7 @@
 """Complex values through the transforms and the loop constructs."""
 
+import cmath
+
 import numpy as np
 import pytest
 from complex_tools import X, Z, assert_close, both_modes
@@ -156,3 +158,27 @@ def test_custom_rules(run):
     forward.defjvp(lambda primals, tangents: (primals[0] ** 2, 3 * primals[0] * tangents[0]))
     for f in (backward, forward):
         assert_close(run(nt.grad(lambda z, f=f: f(z).real.sum()))(Z(3)), 3 * Z(3).conj())
+
+
+def transfer_matrices(x):
+    product = np.eye(2, dtype=complex)
+    for d in x:
+        product = product @ np.array([[np.cos(d), 0.5j * np.sin(d)], [2j * np.sin(d), np.cos(d)]])
+    return abs(product[0, 1]) ** 2
+
+
+def written_out_dft(x):
+    terms, total = np.zeros(len(x), complex), 0.0
+    for k in range(len(x)):
+        for j in range(len(x)):
+            terms[k] += x[j] * cmath.exp(-2j * cmath.pi * k * j / len(x))
+        total += terms[k] ** 3
+    return abs(total) + np.linalg.norm(terms + np.r_[x[1:], 1j])
+
+
+@pytest.mark.parametrize("f", [transfer_matrices, written_out_dft])
+def test_unchanged_python(f):
+    x = X(9)
+    nt.check_grads(f, (x,))
+    assert nt.trace(f, x).loops()
+    assert_close(nt.jit(nt.value_and_grad(f))(x), [f(x), nt.grad(f)(x)], roundings=1024)

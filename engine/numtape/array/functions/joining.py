@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from numtape.array.assign import check_cast
 from numtape.array.convert import as_tensor, cell_of, new_array, result_type, supported
-from numtape.array.dispatch import implements
+from numtape.array.dispatch import call, implements
 from numtape.array.functions.common import along, as_array, with_ndim
 from numtape.array.functions.copies import copy
 from numtape.array.tensor import Tensor
@@ -140,7 +140,7 @@ def _nesting(part: Any) -> tuple[int, int]:
 
 
 @implements("r_")
-def concatenate_subscript(maker: Any, key: Any) -> Tensor:
+def concatenate_subscript(maker: Any, key: Any) -> Any:
     """`np.r_[key]` or `np.c_[key]`. NumPy reads the ranges, and says what shape each piece takes."""
     items = key if isinstance(key, tuple) else (key,)
     directive = items[:1] if isinstance(items[0], str) else ()
@@ -149,5 +149,6 @@ def concatenate_subscript(maker: Any, key: Any) -> Tensor:
     pieces = [as_tensor(maker[*directive, x] if isinstance(x, slice) else x) for x in items[len(directive) :]]
     shapes = [maker[*directive, np.broadcast_to(False, piece.shape)].shape for piece in pieces]
     axis = int(directive[0].split(",")[0]) if directive else maker.axis
-    dtype = result_type(*pieces)
-    return concatenate([x.astype(dtype, copy=False).reshape(n) for x, n in zip(pieces, shapes, strict=True)], axis)
+    dtype = call(np.result_type, tuple(pieces), {})
+    return np.concatenate([x.astype(dtype, copy=False).reshape(n) for x, n in zip(pieces, shapes, strict=True)], axis)
+    return joined
