@@ -151,4 +151,3 @@ def concatenate_subscript(maker: Any, key: Any) -> Any:
     axis = int(directive[0].split(",")[0]) if directive else maker.axis
     dtype = call(np.result_type, tuple(pieces), {})
     return np.concatenate([x.astype(dtype, copy=False).reshape(n) for x, n in zip(pieces, shapes, strict=True)], axis)
-    return joined
