@@ -187,6 +187,8 @@ class Failure(enum.IntFlag):
     FULL = 2
     #: A signal handler or a host call raised an exception.
     INTERRUPTED = 4
+    #: A bounds check found a fault in the compiler.
+    OUT_OF_BOUNDS = 8
 
 
 def require(condition: Expr, value: Expr, failure: Failure = Failure.INVALID) -> Expr:

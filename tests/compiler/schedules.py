@@ -1,10 +1,12 @@
 """Looks inside compiled programs, and runs them so that a stray memory access shows."""
 
+import copy
+
 import numpy as np
 
 import numtape as nt
 from numtape.runtime.compiled import Compiled
-from numtape_kernels.cpu import executable, pool
+from numtape_kernels.cpu import bounds, executable, pool
 from numtape_kernels.program import leaves
 
 #: Every float made of this byte is a NaN, and every integer is -1.
@@ -30,32 +32,16 @@ def workspace_bytes(compiled, threads=1):
     return workspace.shared_bytes + threads * workspace.scratch_bytes
 
 
-def _span(start, strides, extents):
-    """The lowest and the highest position that a strided walk reaches."""
-    moves = [stride * (extent - 1) for stride, extent in zip(strides, extents, strict=True)]
-    return start + sum(min(move, 0) for move in moves), start + sum(max(move, 0) for move in moves)
-
-
 def check_bounds(compiled):
     """Every affine access of every scheduled nest stays inside its buffer."""
-    for stage in leaves(compiled.executable.stages):
-        for step, rows in stage.setup + stage.calls:
-            for access in step.nest.accesses:
-                if access.shifts:
-                    continue
-                buffer, walk, extents = access.buffer, access.flat(), list(step.nest.extents)
-                if buffer in stage.scratch:
-                    extents[rows.axis] = rows.per_tile
-                low, high = _span(walk.offset, [n for _, n in walk.steps], [extents[axis] for axis, _ in walk.steps])
-                first, last = _span(0, buffer.strides, buffer.shape)
-                assert buffer.size and first <= low <= high <= last, f"{access} leaves its buffer"
+    bounds.add_checks([copy.copy(stage) for stage in leaves(compiled.executable.stages)])
 
 
 class _Guarded:
     """A poisoned array with the layout of `model`, between two poisoned zones."""
 
     def __init__(self, model):
-        low, high = _span(0, model.strides, model.shape) if model.size else (0, -model.itemsize)
+        low, high = bounds.span(0, zip(model.strides, model.shape, strict=True)) if model.size else (0, -model.itemsize)
         self.block = np.full(high - low + model.itemsize + 2 * GUARD_BYTES, POISON, np.uint8)
         self.array = np.ndarray(model.shape, model.dtype, self.block, GUARD_BYTES - low, model.strides)
 

@@ -13,6 +13,7 @@ from numtape.optimize.stencils import merge_stencils
 from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
 from numtape.runtime.diagnosis import raise_failure
 from numtape.runtime.lower import lower
+from numtape_kernels.cpu.bounds import BoundsError
 from numtape_kernels.cpu.executable import Executable
 from numtape_kernels.nest import Buffer, dense_strides
 from numtape_kernels.scalar import Failure
@@ -54,6 +55,8 @@ class Compiled:
             failures = executable.run(*arrays, *results)
             if not failures:
                 return results
+            if failures & Failure.OUT_OF_BOUNDS:
+                raise BoundsError
             if not failures & Failure.FULL:
                 with np.errstate(all="ignore"):
                     raise_failure(graph, arrays, _attempts)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape_kernels.cpu import blas, branches, layout, memory, pool, rows, tile
+from numtape_kernels.cpu import blas, bounds, branches, layout, memory, pool, rows, tile
 from numtape_kernels.cpu.table import Table
 from numtape_kernels.fuse import fuse
 from numtape_kernels.program import Program, blocks, leaves
@@ -38,6 +38,8 @@ class Executable:
         nests = list(leaves(fused))
         external = dict.fromkeys([*program.inputs, *program.outputs, *program.constants])
         self.stages = branches.side_by_side(tile.stages(layout.settle(fused), external.keys()))
+        if bounds.are_checked():
+            bounds.add_checks(self.stages)
         self.workspace = memory.plan(self.stages, external)
         releases_gil = sum(map(rows.work, nests)) > _GIL_WORK or any(blocks(fused))
         self.table = Table(program, self.stages, self.workspace, generic=generic, releases_gil=releases_gil)

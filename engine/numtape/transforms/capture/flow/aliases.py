@@ -51,6 +51,8 @@ def _catch_up(storage: Cell, flag: Flag, value: Cell, written: Place) -> None:
             f"traced loop or branch.\n  The write is at {describe(written)}",
             "Where the loop or branch assigns a slice or a row to a name, assign its .copy()",
         )
+    if value.type.dtype != storage.type.dtype:  # one of the names has widened on another path
+        value = cell_of(Tensor(value), storage.type.dtype)
     replace(storage, apply(where, cell_of(flag), value, storage), is_news=False)
 
 

@@ -1,0 +1,20 @@
+"""One small program for each kind of fault that `tools/fuzz` has found."""
+
+import numpy as np
+import pytest
+
+import numtape as nt
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_write_through_a_name_that_widens_on_another_path(sign):
+    def f(x):
+        y = x
+        if x[0] > 0:
+            y = x + np.arange(3)
+        y[1] = 5
+        return x + y
+
+    x, ours = np.float32([sign, 2, 3]), np.float32([sign, 2, 3])
+    np.testing.assert_array_equal(nt.jit(f)(ours), f(x))
+    np.testing.assert_array_equal(ours, x)

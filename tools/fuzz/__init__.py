@@ -1,0 +1,1 @@
+"""A differential fuzzer of whole programs. Run `python -m tools.fuzz --help`."""
