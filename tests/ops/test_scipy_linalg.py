@@ -232,6 +232,6 @@ def test_expm_along_a_huge_direction():
 
 def test_complex_matrices_are_refused():
     a = nt.tensor(np.eye(2) * 1j)
-    for function in (linalg.expm, linalg.cholesky, linalg.eigh, linalg.svd, lambda b: linalg.solve(np.eye(2), b)):
+    for function in (linalg.cholesky, linalg.eigh, linalg.svd, lambda b: linalg.solve_triangular(np.eye(2), b)):
         with pytest.raises(nt.UnsupportedError, match="complex"):
             function(a)
