@@ -1,6 +1,5 @@
 """`grad`, `value_and_grad`, `vjp`, `jvp` and `stop_gradient`."""
 
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from numtape.tape.derivative import ONE
 from numtape.transforms.boundary import is_array
 from numtape.transforms.recording import Recording, is_differentiable, seed
 from numtape.transforms.structure import flatten
+from numtape.transforms.transformed import result_of
 
 
 def value_and_grad(
@@ -29,7 +29,7 @@ def value_and_grad(
     is_single = not isinstance(argnums, Sequence)
     numbers = positions_in(argnums)
 
-    @functools.wraps(f, updated=())
+    @result_of(value_and_grad, f, argnums, has_aux)
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         positions = [differentiated_position(number, args, "grad") for number in numbers]
         recording = Recording("grad", f, args, kwargs, positions)
@@ -46,7 +46,7 @@ def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool 
     """Like `value_and_grad`, without the value. With `has_aux` the new function gives `(gradient, aux)`."""
     both = value_and_grad(f, argnums, has_aux)
 
-    @functools.wraps(f, updated=())
+    @result_of(grad, f, argnums, has_aux)
     def gradient(*args: Any, **kwargs: Any) -> Any:
         value, gradients = both(*args, **kwargs)
         return (gradients, value[1]) if has_aux else gradients

@@ -3,7 +3,6 @@
 The function runs once, on a tape. It is the tape's derivative that is batched, so Python may branch on the data.
 """
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,6 +25,7 @@ from numtape.transforms.differentiate import check_callable, differentiated_posi
 from numtape.transforms.recording import Recording, is_differentiable, seed
 from numtape.transforms.structure import flatten
 from numtape.transforms.subgraph import Subgraph
+from numtape.transforms.transformed import result_of
 
 #: About the most memory for the rows or columns that are computed together.
 _CHUNK_BYTES = 2**26
@@ -48,7 +48,7 @@ def jacobian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callabl
     check_callable(f)
     numbers = positions_in(argnums)
 
-    @functools.wraps(f, updated=())
+    @result_of(jacobian, f, argnums)
     def derivative(*args: Any, **kwargs: Any) -> Any:
         positions = [differentiated_position(number, args, "jacobian") for number in numbers]
         recording = Recording("jacobian", f, args, kwargs, positions)
@@ -91,7 +91,7 @@ def hvp(f: Callable[..., Any]) -> Callable[..., Any]:
     """
     gradient = grad(f)
 
-    @functools.wraps(f, updated=())
+    @result_of(hvp, f)
     def product(x: Any, v: Any, /, *rest: Any, **kwargs: Any) -> Any:
         recording = Recording("hvp", gradient, (x, *rest), kwargs, [differentiated_position(0, (x,), "hvp")])
         leaves, structure = flatten(x)

@@ -1,8 +1,6 @@
 """`jit`: traces a function once for each signature, compiles the graph, and calls the native code."""
 
-import functools
 import threading
-import types
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -22,6 +20,7 @@ from numtape.transforms.program import Program, data_of
 from numtape.transforms.retracing import Retracing
 from numtape.transforms.structure import Structure, flatten
 from numtape.transforms.tracing import Trace, static
+from numtape.transforms.transformed import Transformed
 
 _SIGNATURES_KEPT = 256
 _PLAIN_INPUTS = (np.ndarray, float, np.float64, np.float32, np.int64)
@@ -39,20 +38,17 @@ def jit(f: Callable[..., Any]) -> Callable[..., Any]:
     """
     if not callable(f):
         raise TypeError(message(f"jit takes a function, not {type(f).__name__}.", "Write jit(f)(x), not jit(f(x))."))
-    return functools.update_wrapper(_Jitted(f), f, updated=())
+    return _Jitted(f)
 
 
-class _Jitted:
+class _Jitted(Transformed):
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        super().__init__(jit, function)
         self._programs: dict[Hashable, Program] = {}
         #: A short cut, for calls whose inputs native code can take as they are.
         self._direct: dict[Hashable, tuple[tuple[Guard, ...], Callable[..., Any]]] = {}
         self._retracing = Retracing(function)
         self._lock = threading.RLock()
-
-    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
-        return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.transforms:

@@ -1,6 +1,5 @@
 """`vmap`: traces a function on one lane of its arguments, and runs the batched graph on all of them."""
 
-import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from numtape.transforms.capture import call_captured
 from numtape.transforms.differentiate import check_callable
 from numtape.transforms.structure import Structure, flatten
 from numtape.transforms.subgraph import Subgraph
+from numtape.transforms.transformed import result_of
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -37,7 +37,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             if not (axis is None or isinstance(axis, int | np.integer)) or isinstance(axis, bool):
                 raise TypeError(message(f"{name} may hold only ints and None, not {axis!r}."))
 
-    @functools.wraps(f, updated=())
+    @result_of(vmap, f, in_axes, out_axes)
     def mapped(*args: Any, **kwargs: Any) -> Any:
         return _Call(f, args, kwargs, in_axes, out_axes).run()
 

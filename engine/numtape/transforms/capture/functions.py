@@ -29,6 +29,8 @@ class _Namespace:
 @functools.lru_cache(maxsize=4096)
 def _rewritten(code: CodeType, file: str, is_traced: bool, namespace: _Namespace) -> Rewritten | None:
     names, namespace.names = namespace.names, {}
+    if file == "<dynamic-code>":  # cloudpickle, and so joblib, drops the name of a script's file
+        code = code.replace(co_filename=names.get("__file__", file))
     return rewrite(code, names, sys.modules[_HOOKS], is_traced=is_traced)
 
 

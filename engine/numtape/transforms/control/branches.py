@@ -1,6 +1,5 @@
 """`cond` and `checkpoint`: functions that are traced once, and run as loops of at most one trip."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +23,7 @@ from numtape.transforms.control.slots import Leaves
 from numtape.transforms.control.staged import as_copy, hand_back
 from numtape.transforms.slot import Slot
 from numtape.transforms.structure import flatten
+from numtape.transforms.transformed import result_of
 from numtape_kernels.scalar import INT64
 
 
@@ -61,7 +61,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     `f` is traced, as by `jit`, and may write into its arguments, which are copies.
     """
 
-    @functools.wraps(f, updated=())
+    @result_of(checkpoint, f)
     def recomputed(*args: Any, **kwargs: Any) -> Any:
         traced = _Traced("checkpoint", lambda args, kwargs: call_captured(f, *args, **kwargs), (args, kwargs))
         cells = replay(as_one_op(traced.graph), traced.captured)

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import operator
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,18 +15,18 @@ from numtape.transforms.custom.call import Arguments
 from numtape.transforms.custom.rules import ForwardRules, ReverseRules, Rules
 from numtape.transforms.differentiate import check_callable
 from numtape.transforms.structure import flatten
+from numtape.transforms.transformed import Transformed
 
 
-class _CustomFunction:
+class _CustomFunction(Transformed):
     def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         check_callable(f)
-        functools.update_wrapper(self, f, updated=())
-        self._function = f
+        super().__init__(type(self), f, nondiff_argnums)
         self._name: str = getattr(f, "__name__", repr(f))
         self._nondiff = sorted(map(operator.index, nondiff_argnums))
 
-    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
-        return self if instance is None else types.MethodType(self, instance)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: rules for name, rules in vars(self).items() if name in ("_jvp", "_pair")}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         args = self._by_position(args, kwargs)
@@ -73,34 +72,37 @@ class custom_jvp(_CustomFunction):
     def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
         """`jvp(*nondiff, primals, tangents)` gives `(value, tangent)`, and is linear in the tangents."""
         check_callable(jvp)
-        self._jvp = lambda nondiff, primals, tangents, still: call_captured(jvp, *nondiff, primals, tangents)
+        self._jvp = functools.partial(_by_rule, jvp)
         return jvp
 
     def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
         """A rule for each argument: `jvp(tangent, value, *primals)` gives its term of the tangent. None is zero."""
         if self._nondiff:
             raise TypeError(message("defjvps cannot be used with nondiff_argnums.", "Give None as that rule."))
+        self._jvp = functools.partial(custom_jvp._by_terms, self, jvps)
 
-        def jvp(nondiff: Any, primals: Any, tangents: Any, still: Sequence[bool]) -> tuple[Any, Any]:
-            if len(jvps) != len(primals):
-                raise TypeError(
-                    message(f"defjvps gave {len(jvps)} rules for {len(primals)} arguments of {self._name}.")
-                )
-            value = self(*primals)
-            leaves, structure = flatten(value)
-            totals: list[Any] = [None] * len(leaves)
-            for rule, tangent, is_zero in zip(jvps, tangents, still, strict=True):
-                if rule is not None and not is_zero:
-                    term = call_captured(rule, tangent, value, *primals)
-                    totals = list(map(_sum, totals, structure.leaves_of(term, f"a tangent of {self._name}")))
-            return value, structure.build(totals)
-
-        self._jvp = jvp
+    def _by_terms(
+        self, jvps: Sequence[Any], nondiff: Any, primals: Any, tangents: Any, still: Sequence[bool]
+    ) -> tuple[Any, Any]:
+        if len(jvps) != len(primals):
+            raise TypeError(message(f"defjvps gave {len(jvps)} rules for {len(primals)} arguments of {self._name}."))
+        value = self(*primals)
+        leaves, structure = flatten(value)
+        totals: list[Any] = [None] * len(leaves)
+        for rule, tangent, is_zero in zip(jvps, tangents, still, strict=True):
+            if rule is not None and not is_zero:
+                term = call_captured(rule, tangent, value, *primals)
+                totals = list(map(_sum, totals, structure.leaves_of(term, f"a tangent of {self._name}")))
+        return value, structure.build(totals)
 
     def _rules(self, arguments: Arguments) -> Rules:
         if self._jvp is None:
             raise self._undefined("defjvp")
         return ForwardRules(self._name, self._function, arguments, self._jvp)
+
+
+def _by_rule(jvp: Callable[..., Any], nondiff: Any, primals: Any, tangents: Any, still: Sequence[bool]) -> Any:
+    return call_captured(jvp, *nondiff, primals, tangents)
 
 
 def _sum(first: Any, second: Any) -> Any:
