@@ -204,9 +204,23 @@ def test_a_closed_over_tensor_sees_a_write_into_its_view():
     assert nt.jit(f)(w[:1]) == 12
 
 
-@pytest.mark.parametrize(
-    "use", [lambda w: w.fill(0), lambda w: w.grad, lambda w: setattr(w, "grad", None), lambda w: w.sum().backward()]
-)
+def test_a_write_to_a_tensor_from_outside_happens_at_every_call():
+    count, w = nt.tensor([0, 0]), nt.tensor([1.0], requires_grad=True)
+
+    @nt.jit
+    def halve(alias):
+        count[1:] += 1
+        with nt.no_grad():
+            w[...] *= 0.5
+        return alias[1] + w.detach()
+
+    assert [halve(x).item() for x in (np.zeros(2), np.zeros(2), count, np.asarray(count))] == [0.5, 0.25, 3.125, 4.0625]
+    assert (count.tolist(), w.item(), w.requires_grad) == ([0, 4], 0.0625, True)
+    with pytest.raises(nt.InplaceError, match="requires_grad=True cannot be written"):
+        nt.jit(lambda: w.fill(0))()
+
+
+@pytest.mark.parametrize("use", [lambda w: w.grad, lambda w: setattr(w, "grad", None), lambda w: w.sum().backward()])
 def test_state_that_compiled_code_could_not_keep_up_is_refused(use):
     w = nt.tensor([1.0], requires_grad=True)
     with pytest.raises(nt.UnsupportedError, match=r"inside jit .* from outside it"):

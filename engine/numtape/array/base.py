@@ -11,7 +11,7 @@ from numtape.ops.linear import StopGradient
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout
 from numtape.tape.record import apply
-from numtape.tape.scopes import BACKWARD
+from numtape.tape.scopes import BACKWARD, context
 from numtape.tape.selection import Selection
 from numtape.tape.storage import layout_of, read
 
@@ -38,7 +38,8 @@ class TensorBase:
     def _cell(self) -> Cell:
         """The current value."""
         cell = self._storage if self._selection is None else read(self._storage, self._selection)
-        if self._detached and cell.node is not None:
+        # In a trace, a storage from outside may have been given a history that only its stand-in shows.
+        if self._detached and (cell.node is not None or context.staging is not None):
             shared, cell = cell, apply(StopGradient(), cell)
             cell.epoch, cell.layout = shared.epoch, shared.layout
         return cell

@@ -81,6 +81,8 @@ def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = N
         assert staging is not None
         staging.nodes.append(node)
         node.is_staged = True
+        if not context.grad_enabled:
+            staging.unrecorded[node] = None
     if differentiations:
         _save(node, operands, result, types, differentiations)
     return result

@@ -14,10 +14,14 @@ from numtape.tape.versions import Epoch
 
 
 class Staging(Scope):
-    def __init__(self, name: str, *, is_body: bool = False, carries: bool = False) -> None:
-        """A body that `carries` may write a storage from outside. The write goes to the stand-in."""
+    def __init__(self, name: str, *, is_body: bool = False, carries: bool = False, writes_back: bool = False) -> None:
+        """A body that `carries`, or a trace whose caller `writes_back`, may write a storage from outside.
+
+        The write goes to the stand-in.
+        """
         super().__init__(name)
         self.is_body, self.carries = is_body, carries
+        self.may_write_outside = carries or writes_back
         #: Whether `Tensor.backward` may differentiate the graph, as it may a body that is traced outside `jit`.
         self.meets_backward: bool = (
             is_body and context.grad_enabled and (context.staging is None or context.staging.meets_backward)
@@ -25,6 +29,8 @@ class Staging(Scope):
         #: Where the graph will run, if that is known.
         self.device: str | None = context.staging.device if context.staging else None
         self.nodes: list[Node] = []
+        #: Those of them that were made under `no_grad`.
+        self.unrecorded: dict[Node, None] = {}
         self._inputs: list[Node] = []
         #: Storages from before the trace that it read. Each is an input, after the arguments.
         self.captured: dict[Cell, Cell] = {}
@@ -70,7 +76,11 @@ class Staging(Scope):
         """Make a storage from outside an input. A custom rule does so with those of a trace that has ended."""
         self.captured[cell] = stand_in = self.input(cell.type, op)
         self.entries[cell] = self.node_of(stand_in)
-        stand_in.layout, stand_in.epoch = cell.layout, Epoch() if self.carries else None
+        stand_in.layout, stand_in.epoch = cell.layout, Epoch() if self.may_write_outside else None
+
+    def written(self) -> list[Cell]:
+        """The storages from outside that it has written."""
+        return [cell for cell in list(self.captured) if (epoch := self.current(cell).epoch) and epoch.version]
 
     def announce(self, written: Cell) -> None:
         staging: Staging | None = self
@@ -108,7 +118,7 @@ class Staging(Scope):
     def release(self) -> None:
         """Let go of the nodes. They refer to their scope, so keeping them would make a cycle."""
         self.nodes, self._inputs, self.captured, self.entries = [], [], {}, {}
-        self.watchers, self.overdue = {}, {}
+        self.watchers, self.overdue, self.unrecorded = {}, {}, {}
 
 
 def leak_error(cell: Cell) -> TraceEscapeError:

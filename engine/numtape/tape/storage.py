@@ -46,6 +46,8 @@ def write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, m
     staging = context.staging
     if staging is None:
         return _write(storage, selection, kind, value, mask)
+    if staging.may_write_outside and _is_leaf(storage) and open_scopes(storage):
+        raise _leaf_error()  # its stand-in is no leaf
     _write(_target(storage), selection, kind, value, mask)
     return staging.announce(storage)
 
@@ -63,7 +65,7 @@ def replace(storage: Cell, value: Cell, *, is_news: bool = True) -> None:
 
 def _target(storage: Cell) -> Cell:
     staging = context.staging
-    is_own = staging is not None and (staging.carries or storage.born > staging.born)
+    is_own = staging is not None and (staging.may_write_outside or storage.born > staging.born)
     return staging.current(storage) if staging is not None and is_own else storage
 
 
@@ -85,7 +87,7 @@ def _write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, 
         raise leak_error(next(cell for cell in (storage, *operands) if cell.data is None))
 
     # What is not overwritten keeps its gradient, even if the write itself is made under no_grad.
-    is_leaf = storage.node is not None and storage.node.leaf is not None
+    is_leaf = _is_leaf(storage)
     if not context.grad_enabled:
         value = apply(Copy(), value)
     with setting("grad_enabled", not is_leaf):
@@ -115,24 +117,33 @@ def _check_writable(storage: Cell, operands: Sequence[Cell]) -> None:
     if staging is not None and storage.born < staging.born:
         raise unsupported(
             f"a write inside {staging.name} to a Tensor from outside it",
-            "Pass the Tensor as an argument, or return the new value.",
+            "Pass the Tensor as an argument, or return the new value. If it is a layer's running statistic, "
+            "call model.eval() first.",
         )
     scopes = tuple(scope for cell in operands for scope in open_scopes(cell))
-    if storage.node is not None and storage.node.leaf is not None:
+    if _is_leaf(storage):
         if scopes or open_scopes(storage):
-            raise InplaceError(
-                message(
-                    "a Tensor that was made with requires_grad=True cannot be written while gradients are "
-                    "being recorded, since its .grad would then belong to a value that it no longer holds.",
-                    "For an optimizer step, write inside `with nt.no_grad():`. Otherwise write to a .copy().",
-                )
-            )
+            raise _leaf_error()
     elif scopes and storage.export is not None and storage.export() is not None:
         raise escape_error(
             scopes,
             "a tracked value was about to be written into memory that a plain NumPy array shares.",
             "Take that array with np.array(t), which copies, instead of np.asarray(t).",
         )
+
+
+def _is_leaf(storage: Cell) -> bool:
+    return storage.node is not None and storage.node.leaf is not None
+
+
+def _leaf_error() -> InplaceError:
+    return InplaceError(
+        message(
+            "a Tensor that was made with requires_grad=True cannot be written while gradients are "
+            "being recorded, since its .grad would then belong to a value that it no longer holds.",
+            "For an optimizer step, write inside `with nt.no_grad():`. Otherwise write to a .copy().",
+        )
+    )
 
 
 def _through(ops: Sequence[Op], cell: Cell) -> Cell:

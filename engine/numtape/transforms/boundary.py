@@ -7,6 +7,7 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, new_array
 from numtape.array.from_pandas import marked
+from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
 from numtape.runtime.devices import CPU, DeviceArray, is_foreign
 from numtape.tape.cell import Cell
@@ -20,6 +21,11 @@ def is_array(leaf: Any) -> bool:
         (hasattr(leaf, "__array__") or hasattr(leaf, "__dlpack__") or is_foreign(leaf))
         and not isinstance(leaf, type | str)
     )
+
+
+def is_input(leaf: Any) -> bool:
+    """Whether `jit` passes a leaf by value. A Parameter counts by identity, as an optimizer holds it too."""
+    return is_array(leaf) and not isinstance(leaf, Parameter)
 
 
 def is_placed(leaf: Any) -> bool:

@@ -13,7 +13,7 @@ from numtape.errors import message
 from numtape.ir import Array
 from numtape.runtime.devices import form
 from numtape.tape.scopes import context, open_scopes
-from numtape.transforms.boundary import is_array
+from numtape.transforms.boundary import is_input
 from numtape.transforms.capture import call_captured
 from numtape.transforms.capture.outside import Guard, first_broken
 from numtape.transforms.program import Program, data_of
@@ -65,7 +65,7 @@ class _Jitted(Transformed):
         program, arrays = self._program(leaves, structure)
         if program is None or not program.can_run(leaves):
             return _copied(call_captured(self._function, *args, **kwargs))
-        is_direct = program.is_pure and all(map(_is_same_array, filter(is_array, leaves), arrays))
+        is_direct = program.is_pure and all(map(_is_same_array, filter(is_input, leaves), arrays))
         if is_direct and is_usual and None not in key and program.is_kept:
             self._remember(self._direct, key, (program.guards, program.direct(arrays)))
         return program.run(leaves, arrays)
@@ -75,7 +75,7 @@ class _Jitted(Transformed):
         arrays: list[Array] = []
         parts: list[Any] = []
         for leaf in leaves:
-            if not is_array(leaf):
+            if not is_input(leaf):
                 parts.append(static(leaf))
                 continue
             tensor = as_tensor(leaf)

@@ -19,7 +19,7 @@ from numtape.tape.cell import Cell
 from numtape.tape.placement import device_for
 from numtape.tape.scopes import BACKWARD, context, open_scopes
 from numtape.tape.staging import leak_error
-from numtape.transforms.boundary import overlaps
+from numtape.transforms.boundary import is_input, overlaps
 from numtape.transforms.tracing import Computed, Trace
 
 
@@ -30,6 +30,7 @@ class Program:
         #: Whether it may serve later calls.
         self.is_kept = False
         self.captured = trace.captured
+        self._differentiable = trace.differentiable
         self._statics = trace.statics
         self._written, self._written_outside = trace.written, trace.written_outside
         self._outputs = trace.outputs
@@ -47,9 +48,17 @@ class Program:
         for leaf in (leaves[number] for number in self._written):
             if _has_history(leaf) or overlaps(leaf, [*leaves, *map(Tensor, self.captured)]):
                 return False
-        if any(overlaps(array, [array, *leaves]) for array in self._written_outside):
+        inputs = list(filter(is_input, leaves)) if self._written_outside else []
+        if any(_has_history(target) or self._has_alias(target, inputs) for target in self._written_outside):
             return False
-        return not any(map(open_scopes, self.captured))
+        return not any(map(open_scopes, self._differentiable))
+
+    def _has_alias(self, target: Any, inputs: list[Any]) -> bool:
+        if not isinstance(target, Tensor):
+            return overlaps(target, [target, *inputs])
+        if (export := target._storage.export) is not None and export() is not None:
+            return overlaps(target, [*inputs, *map(Tensor, self.captured)])
+        return any(isinstance(leaf, Tensor) and leaf._storage is target._storage for leaf in inputs)
 
     def run(self, leaves: Sequence[Any], arrays: list[Array]) -> Any:
         targets = [*(leaves[number] for number in self._written), *self._written_outside]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor, cell_of
+from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Type
@@ -47,6 +48,7 @@ class Recording:
         self._inputs: list[Recorded] = []
         self._copies: list[tuple[Any, Any]] = []
         self._given_tensors = False
+        self._shared: list[Any] = []
         #: Where plain arrays and numbers go, if they are differentiated.
         self._device = device_among(flatten((args, kwargs))[0]) if OPENED else CPU
         #: The leaves and the structure of each differentiated argument, by position.
@@ -58,9 +60,17 @@ class Recording:
             self.outputs, self.structure = flatten(self.result)
             #: The value of each output that is an array, while it is still tracked.
             self._cells = {id(x): _frozen(x) for x in self.outputs if is_array(x)}
+        self._forget_history()
+
+    def _forget_history(self) -> None:
+        """A module's buffer would keep this tape alive, and through it those of all the calls before."""
+        for storage in (x._storage for x in self._shared if type(x) is Tensor):
+            if storage.node is not None and storage.node.scopes == (self._scope,):
+                storage.node = None
 
     def _enter(self, argument: Any, position: int | None) -> Any:
         leaves, structure = flatten(argument)
+        self._shared += structure.held()
         if position is not None:
             self.arguments[position] = leaves, structure
         copies = [self._copy(leaf, position is not None and is_differentiable(leaf)) for leaf in leaves]
@@ -71,6 +81,8 @@ class Recording:
         self._given_tensors |= is_tensor
         if differentiate or (is_tensor and not isinstance(leaf, Scalar)):
             original = as_argument(leaf)
+            if differentiate and isinstance(leaf, Parameter):
+                original = leaf.detach()  # this transform takes the place of `backward`
             cell = duplicate(original._cell(), None if is_tensor else self._device)
             if differentiate:
                 cell = track(cell, self._scope)
@@ -129,7 +141,7 @@ class Recording:
         """The adjoints of the inputs, in the structures of the arguments. A leaf that is not a float gets None."""
         found = iter(adjoints)
         return {
-            position: structure.build(
+            position: structure.for_derivatives().build(
                 [self.derivative(next(found), x) if is_differentiable(x) else None for x in leaves]
             )
             for position, (leaves, structure) in self.arguments.items()

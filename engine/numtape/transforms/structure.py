@@ -1,6 +1,6 @@
 """Nested tuples, lists, dicts, named tuples and dataclasses, taken apart into leaves and put together again.
 
-A complex value counts as a container too. See `complex_leaves`.
+A complex value counts as a container too. See `complex_leaves`. So does a `Composite`, such as a Module.
 """
 
 from __future__ import annotations
@@ -10,10 +10,34 @@ import itertools
 import operator
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from numtape.errors import message
 from numtape.transforms import complex_leaves
+
+
+class Blueprint(Protocol):
+    """All that a Composite is apart from its children. It is hashable."""
+
+    @property
+    def held(self) -> Sequence[Any]:
+        """The objects that every copy shares with the original."""
+
+    def assemble(self, children: Sequence[Any]) -> Any: ...
+
+    def for_derivatives(self) -> Blueprint: ...
+
+
+class Composite:
+    """A callable object that takes itself apart."""
+
+    def _taken_apart(self) -> tuple[tuple[str, ...], list[Any], Blueprint]:
+        """The names of its children, the children, and the rest."""
+        raise NotImplementedError
+
+    def _callee(self) -> Callable[..., Any]:
+        """What a call of it runs."""
+        raise NotImplementedError
 
 
 class Structure(NamedTuple):
@@ -22,6 +46,7 @@ class Structure(NamedTuple):
     kind: type | None = None
     keys: tuple[Any, ...] = ()
     children: tuple[Structure, ...] = ()
+    blueprint: Blueprint | None = None
 
     def build(self, leaves: Sequence[Any]) -> Any:
         return self.builder()(leaves)
@@ -33,7 +58,7 @@ class Structure(NamedTuple):
             return operator.itemgetter(next(numbers))
         parts, assemble = (
             [child.builder(numbers) for child in self.children],
-            _assembler(self.kind, self.keys),
+            assembler(self.kind, self.keys) if self.blueprint is None else self.blueprint.assemble,
         )
         return lambda leaves: assemble([part(leaves) for part in parts])
 
@@ -43,7 +68,7 @@ class Structure(NamedTuple):
             return [value]
         if self.kind is complex:
             return [complex_leaves.leaf_of(value)]
-        keys, children = _split(value) or ((), None)
+        keys, children = split(value) or ((), None)
         if children is not None and isinstance(value, dict) and set(keys) == set(self.keys):
             keys, children = self.keys, [value[key] for key in self.keys]
         if children is None or keys != self.keys or len(children) != len(self.children):
@@ -62,6 +87,16 @@ class Structure(NamedTuple):
         """The same structure, to be built from complex values instead of their pairs."""
         children = tuple([child.with_complex_leaves() for child in self.children])
         return _LEAF if self.kind is complex else self._replace(children=children)
+
+    def for_derivatives(self) -> Structure:
+        """The same structure, without the state that its Composites share with their originals."""
+        children = tuple([child.for_derivatives() if child.children else child for child in self.children])
+        return Structure(self.kind, self.keys, children, self.blueprint and self.blueprint.for_derivatives())
+
+    def held(self) -> list[Any]:
+        """The objects that whatever is built shares with the original."""
+        own = self.blueprint.held if self.blueprint else ()
+        return [*own, *(found for child in self.children if child.kind for found in child.held())]
 
     def paths(self, root: str) -> list[str]:
         """How the user would spell each leaf, such as `carry[1]['a']`."""
@@ -90,7 +125,10 @@ def flatten(value: Any) -> tuple[list[Any], Structure]:
 
 
 def _flatten(value: Any, leaves: list[Any]) -> Structure:
-    parts = _split(value)
+    if isinstance(value, Composite):
+        names, children, blueprint = value._taken_apart()
+        return Structure(type(value), names, tuple([_flatten(child, leaves) for child in children]), blueprint)
+    parts = split(value)
     if parts is not None:
         return Structure(type(value), parts[0], tuple([_flatten(child, leaves) for child in parts[1]]))
     if complex_leaves.is_complex_data(value):
@@ -100,12 +138,15 @@ def _flatten(value: Any, leaves: list[Any]) -> Structure:
     return _LEAF
 
 
-def _split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
+def split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
+    """The keys and the children of a container. None for a leaf."""
     kind = type(value)
     if kind is tuple or kind is list or (isinstance(value, tuple) and hasattr(kind, "_make")):
         return (), value
     if kind is dict or kind is OrderedDict:
         return tuple(value), list(value.values())
+    if isinstance(value, Composite):
+        return value._taken_apart()[:2]
     if hasattr(kind, "__dataclass_fields__"):
         # Whatever else `__post_init__` has set belongs to the value too.
         declared = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
@@ -114,7 +155,7 @@ def _split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
     return None
 
 
-def _assembler(kind: Any, keys: tuple[Any, ...]) -> Callable[[list[Any]], Any]:
+def assembler(kind: Any, keys: tuple[Any, ...]) -> Callable[[list[Any]], Any]:
     if kind is complex:
         return lambda children: complex_leaves.from_leaf(children[0], keys)
     if issubclass(kind, tuple | list):

@@ -17,10 +17,12 @@ from numtape.ir import Builder, Constant, Graph, Type, emit
 from numtape.ops.loop import known
 from numtape.optimize import optimize as optimized
 from numtape.tape.cell import Cell
+from numtape.tape.scopes import context
 from numtape.tape.staging import Staging
-from numtape.transforms.boundary import as_argument, device_among, is_array, standing_for
+from numtape.transforms.boundary import as_argument, device_among, is_input, standing_for
 from numtape.transforms.capture import call_captured, watching
 from numtape.transforms.names import input_names, name_of
+from numtape.transforms.reach import reached
 from numtape.transforms.structure import Structure, flatten
 
 #: Values that cannot change, so that a trace made for one stays right.
@@ -53,12 +55,12 @@ class Trace:
 
     def __init__(self, name: str, function: Callable[..., Any], leaves: Sequence[Any], structure: Structure) -> None:
         #: Keeps alive the objects that the signature knows by identity.
-        self.statics = [leaf for leaf in leaves if not is_array(leaf)]
-        with Staging(name) as staging:
+        self.statics = [leaf for leaf in leaves if not is_input(leaf)] + structure.held()
+        with Staging(name, writes_back=True) as staging:
             staging.device = staging.device or device_among(leaves)
             stand_ins = {}
             for number, leaf in enumerate(leaves):
-                if is_array(leaf):
+                if is_input(leaf):
                     original = as_argument(leaf)
                     stand_ins[number] = standing_for(original, staging.input(Type(original.shape, original.dtype)))
             given = [stand_ins.get(number, leaf) for number, leaf in enumerate(leaves)]
@@ -71,11 +73,14 @@ class Trace:
             _check_containers(name, (given, structure), flatten((args, kwargs)))
             self.written = [number for number, tensor in stand_ins.items() if tensor.version > 0]
             results = [leaf for leaf in outputs if _is_computed(leaf)] + [stand_ins[n] for n in self.written]
-            results += [*(tensor for _, tensor in watch.written), *watch.checks]
+            storages = staging.written()
+            results += [*(tensor for _, tensor in watch.written), *map(Tensor, storages), *watch.checks]
             self.graph = staging.graph([as_tensor(leaf)._cell() for leaf in results])
         self.captured = list(staging.captured)
+        #: The captured storages that `backward` could reach from a result.
+        self.differentiable = _differentiable(staging, self.graph)
         staging.release()
-        self.written_outside = [array for array, _ in watch.written]
+        self.written_outside = [*(array for array, _ in watch.written), *(Tensor(x).detach() for x in storages)]
         self.guards, self.loops = watch.guards, watch.loops
         #: For each leaf of the result, its type if the graph computes it, and otherwise the leaf itself.
         self.outputs = [_output(name, leaf) for leaf in outputs]
@@ -91,11 +96,21 @@ class Trace:
         return Graph((x for x in inputs if x not in frozen), builder.nodes, outputs) if frozen else self.graph
 
 
+def _differentiable(staging: Staging, graph: Graph) -> list[Cell]:
+    outputs = list(graph.outputs)
+    for storage in staging.written():
+        if storage.node and storage.node.leaf:  # a leaf takes a value, but never its history
+            outputs.remove(staging.node_of(staging.captured[storage]))
+    # If the caller's `no_grad` was on, the function's own cannot be told from it.
+    found = reached(graph, outputs, staging.unrecorded if context.grad_enabled else ())
+    return [storage for storage, entry in staging.entries.items() if entry in found]
+
+
 def _check_containers(name: str, before: tuple[list[Any], Structure], after: tuple[list[Any], Structure]) -> None:
     """The function has copies of its arguments' containers, so a change to one would be lost."""
     if before[1] != after[1] or any(map(operator.is_not, before[0], after[0])):
         raise unsupported(
-            f"a change, inside {name}, to a list, dict or dataclass that is an argument",
+            f"a change, inside {name}, to a list, dict, dataclass or module that is an argument",
             "Return the new values, or write into the arrays that it holds: state[key][...] = value.",
         )
 
@@ -129,7 +144,7 @@ def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> Graph:
     """
     traced = Trace("trace", f, *flatten((args, {})))
     graph = traced.graph
-    names = [*input_names(f, dict(enumerate(map(flatten, args))), is_array), *map(name_of, traced.captured)]
+    names = [*input_names(f, dict(enumerate(map(flatten, args))), is_input), *map(name_of, traced.captured)]
     for node, name in zip(graph.inputs, names, strict=False):
         node.op = replace(known(node), label=name)
     graph = traced.frozen(lambda storage: storage.born < 0)

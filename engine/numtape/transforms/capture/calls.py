@@ -18,6 +18,7 @@ from numtape.transforms.capture.origins import Origin, enter_package, is_users, 
 from numtape.transforms.capture.purity import calls_back, name_of
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import current, holds, is_tensor, use
+from numtape.transforms.structure import Composite
 
 #: A library may be handed one of these to call, which may be `math.exp` as well as the user's.
 _CALLBACKS = (FunctionType, MethodType, functools.partial, type(len))
@@ -40,6 +41,9 @@ def callee(function: Any) -> Any:
         return functools.partial(callee(function.func), *function.args, **function.keywords)
     if (method := users_method(function, "__call__")) is not None:
         return MethodType(_python_function(method), function)
+    if isinstance(function, Composite) and origin(kind.__call__) is Origin.NUMTAPE:
+        enter_package(kind)
+        return callee(function._callee())
     if isinstance(function, type) and kind.__call__ is type.__call__ and is_users(function):
         return functools.partial(_instance, function)
     if python_function(function) is not None:

@@ -17,7 +17,7 @@ from numtape.transforms.capture.adoption import adopted_since, discard, reals
 from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.concrete import data_of
 from numtape.transforms.capture.origins import enter_package, python_function
-from numtape.transforms.capture.outside import Guard, Outside
+from numtape.transforms.capture.outside import CONTAINERS, Guard, Outside
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import beside_traced, current, use
 from numtape.transforms.structure import flatten
@@ -41,9 +41,20 @@ def call_captured(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
         _leave()
 
 
-def call_in_transform(function: Callable[..., Any], /, *args: Any) -> Any:
+def call_in_transform(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """For the body of a construct, which outside any transform is plain Python."""
-    return call_captured(function, *args) if context.transforms else function(*args)
+    return call_captured(function, *args, **kwargs) if context.transforms else function(*args, **kwargs)
+
+
+def taking_apart(value: Any, names: Sequence[Any] = ()) -> None:
+    """Guard the items or the attributes of `value`, which numtape's own code is about to read."""
+    if (outside := state.outside) is None or not outside.has(value):
+        return
+    parts = value if isinstance(value, CONTAINERS) else getattr(value, "__dict__", ())
+    outside.note(parts)
+    outside.watch_parts(parts)
+    for name in () if parts else names:
+        outside.watch_attribute(value, name)
 
 
 def _enter_package(function: Any) -> None:

@@ -15,6 +15,8 @@ from numtape.transforms.capture.state import state
 
 #: These packages never do anything with a Tensor that a rewriting would mend.
 _LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas", "matplotlib", "sklearn", "torch", "jax")
+#: These of numtape's files are rewritten as the user's are, since they read the user's objects.
+_MODELS = tuple(os.path.join(os.path.dirname(errors.__file__), name) for name in ("nn/layers.py", "optim/rules.py"))
 
 
 class Origin(enum.Enum):
@@ -28,6 +30,8 @@ class Origin(enum.Enum):
 @functools.lru_cache(maxsize=4096)
 def _locate(file: str) -> tuple[Origin, str]:
     """The origin of a file, and its top-level package if it is installed."""
+    if file in _MODELS:
+        return Origin.USER, ""
     if file.startswith(tuple(os.path.dirname(x.__file__ or "") + os.sep for x in (errors, numtape_kernels))):
         return Origin.NUMTAPE, ""
     for folder in (*site.getsitepackages(), site.getusersitepackages()):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, cell_of
+from numtape.array.convert import as_tensor, cell_of, new_array
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Tensor
 from numtape.ir import INPUT, Builder, Graph, Node, Result
@@ -14,13 +14,14 @@ from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy, broadcast
 from numtape.ops.loop import Blank, Loop, as_one_op, counter_input
 from numtape.tape.cell import Cell
-from numtape.tape.record import replay
-from numtape.tape.scopes import context
+from numtape.tape.record import duplicate, replay
+from numtape.tape.scopes import Differentiation, context, open_scopes
 from numtape.tape.staging import Staging
 from numtape.transforms.capture import call_captured, call_in_transform
 from numtape.transforms.control.loops import truth
 from numtape.transforms.control.slots import Leaves
 from numtape.transforms.control.staged import as_copy, hand_back
+from numtape.transforms.reach import reached
 from numtape.transforms.slot import Slot
 from numtape.transforms.structure import flatten
 from numtape.transforms.transformed import result_of
@@ -64,8 +65,12 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     @result_of(checkpoint, f)
     def recomputed(*args: Any, **kwargs: Any) -> Any:
         traced = _Traced("checkpoint", lambda args, kwargs: call_captured(f, *args, **kwargs), (args, kwargs))
-        cells = replay(as_one_op(traced.graph), traced.captured)
-        return traced.results.build(hand_back(traced.results.slots, cells, _has_tensors((args, kwargs))))
+        inputs = [duplicate(cell) if cell in traced.written else cell for cell in traced.captured]
+        cells, count = replay(as_one_op(traced.graph), inputs), len(traced.results.slots)
+        for number, storage in enumerate(traced.written, count):
+            value = new_array(cells[number])
+            Tensor(storage)[...] = value if traced.carries_gradient(number, storage) else value.detach()
+        return traced.results.build(hand_back(traced.results.slots, cells[:count], _has_tensors((args, kwargs))))
 
     return recomputed
 
@@ -85,19 +90,28 @@ def _copies(operands: Any, as_tensors: bool) -> Any:
 
 
 class _Traced:
-    """A function's graph, whose inputs are the storages that it reads."""
+    """A function's graph, whose inputs are the storages that it reads. After its results come those `written`."""
 
     def __init__(self, name: str, function: Callable[..., Any], operands: Any, like: Leaves | None = None) -> None:
         leaves, structure = flatten(operands)
         # Made before the trace starts, these become its inputs instead of its constants.
         leaves = [as_tensor(leaf) if isinstance(leaf, np.ndarray) and leaf.ndim else leaf for leaf in leaves]
-        with Staging(name, is_body=True) as staging:
+        with Staging(name, is_body=True, writes_back=name == "checkpoint") as staging:
             result = call_captured(function, *_copies(structure.build(leaves), as_tensors=True))
             self.results = like or Leaves(result, "result")
             values = self.results.accept(result, "if_false")
-            self.graph = staging.graph([cell_of(leaf) for leaf in values])
+            self.written = staging.written()
+            self.graph = staging.graph([*map(cell_of, values), *self.written])
         self.captured = list(staging.captured)
         staging.release()
+
+    def carries_gradient(self, number: int, storage: Cell) -> bool:
+        """Whether the new value of a storage needs a history. All the results of one op would get one."""
+        found = reached(self.graph, [self.graph.outputs[number]])
+        sources = [cell for cell, node in zip(self.captured, self.graph.inputs, strict=True) if node in found]
+        now = context.staging.current(storage) if context.staging else storage
+        is_tracked = any(isinstance(scope, Differentiation) for scope in open_scopes(now))
+        return any(is_tracked or cell is not storage for cell in sources)
 
     def root(self, number: int) -> Cell | None:
         """The storage that this result is, or was made from by writes alone."""
