@@ -3,12 +3,27 @@
 The names in `__all__` are the public interface. Every other submodule is private.
 """
 
-from numtape import scipy
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from numtape import nn, optim, scipy
 from numtape.array import Tensor
 from numtape.array.backward import tensor
+from numtape.array.parameter import _unpickle_parameter  # noqa: F401 (pickles name it)
 from numtape.array.pickling import _unpickle_tensor  # noqa: F401 (pickles name it)
-from numtape.errors import AnomalyError, DeviceError, Error, InplaceError, TraceEscapeError, UnsupportedError
+from numtape.errors import (
+    AnomalyError,
+    DeviceError,
+    Error,
+    InplaceError,
+    ReplicaMismatchError,
+    StateError,
+    TraceEscapeError,
+    UnsupportedError,
+)
 from numtape.ir import Graph
+from numtape.saving import load, save
 from numtape.tape.scopes import detect_anomaly, inplace_policy, no_grad
 from numtape.transforms.check import check_grads
 from numtape.transforms.control import checkpoint, cond, fori_loop, scan, while_loop
@@ -21,12 +36,17 @@ from numtape.transforms.tracing import trace
 from numtape.transforms.vmap import vmap
 from numtape_kernels.cpu.pool import set_num_threads
 
+if TYPE_CHECKING:
+    from numtape import distributed
+
 __all__ = [
     "AnomalyError",
     "DeviceError",
     "Error",
     "Graph",
     "InplaceError",
+    "ReplicaMismatchError",
+    "StateError",
     "Tensor",
     "TraceEscapeError",
     "UnsupportedError",
@@ -36,6 +56,7 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "detect_anomaly",
+    "distributed",
     "explain",
     "fori_loop",
     "grad",
@@ -45,7 +66,11 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "load",
+    "nn",
     "no_grad",
+    "optim",
+    "save",
     "scan",
     "scipy",
     "set_num_threads",
@@ -57,3 +82,9 @@ __all__ = [
     "vmap",
     "while_loop",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name != "distributed":  # which is imported late, since it installs the hooks that end a failed job
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module("numtape.distributed")

@@ -68,6 +68,14 @@ class AnomalyError(Error, FloatingPointError):
     """An op gave a NaN or an infinity inside `detect_anomaly`."""
 
 
+class StateError(Error, ValueError):
+    """A saved file is damaged, or a state does not fit the model or the optimizer that it is loaded into."""
+
+
+class ReplicaMismatchError(Error):
+    """The ranks of a `DataParallel` job hold different models, or are doing different things."""
+
+
 def user_site() -> Place:
     """The innermost running code that belongs to none of numtape, NumPy and SciPy."""
     frame = sys._getframe(1)

@@ -1,0 +1,138 @@
+"""The ranks' own communicator, and the guards that turn every hang that they can foresee into an error.
+
+Note: meetings. No data moves until all the ranks have met, each with a small card that says why it has come.
+The card has a fixed size, so any two meetings match. A rank that is doing something else, that has failed or
+that is exiting is therefore seen by the others, which would otherwise wait for it for ever.
+"""
+
+import atexit
+import hashlib
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from types import TracebackType
+from typing import Any, TypeVar
+
+from numtape.errors import Error, ReplicaMismatchError, message
+
+T = TypeVar("T")
+
+_CARD = hashlib.sha256().digest_size
+_FAREWELL = bytes(_CARD)
+#: MPI waits by spinning. After this many seconds a rank sleeps instead, and leaves the core to a slower one.
+_SPIN, _NAP = 2e-4, 5e-5
+
+
+class Channel:
+    def __init__(self, comm: Any) -> None:
+        self.parent = comm
+        self.comm = comm.Dup()  # so that the user's own messages never meet these
+        self.rank: int = comm.Get_rank()
+        self.size: int = comm.Get_size()
+        self._exited: list[int] = []
+
+    def meet(self, purpose: str, details: T) -> list[T]:
+        """Each rank's `details`. They travel only if they differ."""
+        cards = self._cards(hashlib.sha256(repr((purpose, details)).encode()).digest(), purpose)
+        if all(card == cards[0] for card in cards):
+            return [details] * self.size
+        purposes, found = zip(*self.comm.allgather((purpose, details)), strict=True)
+        if any(other != purpose for other in purposes):
+            listing = "".join(f"\n  {ranks}: {doing}" for doing, ranks in grouped(purposes).items())
+            raise ReplicaMismatchError(
+                message(
+                    f"the ranks are out of step:{listing}", "Every rank must make the same calls in the same order."
+                )
+            )
+        return list(found)
+
+    def _cards(self, card: bytes, purpose: str) -> list[bytes]:
+        if not self._exited:
+            request, table = self.show(card)
+            _wait([request])
+            cards = [bytes(table[start : start + _CARD]) for start in range(0, len(table), _CARD)]
+            self._exited = [rank for rank, found in enumerate(cards) if found == _FAREWELL]
+        if self._exited:
+            raise Error(message(f"{listed(self._exited)} exited, while rank {self.rank} was {purpose}."))
+        return cards
+
+    def show(self, card: bytes) -> tuple[Any, bytearray]:
+        table = bytearray(_CARD * self.size)
+        return self.comm.Iallgather(card, table), table
+
+    def is_open(self) -> bool:
+        return not self._exited
+
+
+def _wait(requests: Sequence[Any]) -> None:
+    start = time.perf_counter()
+    while not all(request.Test() for request in requests):
+        if (waited := time.perf_counter() - start) > _SPIN:
+            time.sleep(min(max(waited / 20, _NAP), 0.01))
+
+
+def grouped(values: Iterable[T]) -> dict[T, str]:
+    """Each value in a list by rank, with the ranks that have it."""
+    ranks: dict[T, list[int]] = {}
+    for rank, value in enumerate(values):
+        ranks.setdefault(value, []).append(rank)
+    return {value: listed(found) for value, found in ranks.items()}
+
+
+def listed(ranks: Sequence[int]) -> str:
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks))}"
+
+
+_CHANNELS: list[Channel] = []
+
+
+def channel_for(comm: Any) -> Channel:
+    """All the models on one communicator share a channel, so that ranks at different models still meet."""
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise ImportError(
+            message(
+                f"DataParallel needs mpi4py and an MPI library: {error}",
+                "Install numtape[mpi]. If the machine has no MPI of its own, also pip install mpich.",
+            )
+        ) from None
+    comm = MPI.COMM_WORLD if comm is None else comm
+    if not isinstance(comm, MPI.Intracomm):
+        raise TypeError(message(f"comm must be an mpi4py intracommunicator, not {type(comm).__name__}."))
+    if not any(channel.parent is comm for channel in _CHANNELS):
+        _CHANNELS.append(Channel(comm))
+    return next(channel for channel in _CHANNELS if channel.parent is comm)
+
+
+def _running_mpi() -> Any:
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1 else None
+
+
+@atexit.register
+def _say_farewell() -> None:
+    if _running_mpi():
+        shown = [channel.show(_FAREWELL) for channel in _CHANNELS if channel.is_open()]
+        _wait([request for request, _ in shown])
+
+
+def _aborting(report: Callable[..., object]) -> Callable[..., None]:
+    def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if (mpi := _running_mpi()) is None:
+            report(kind, error, traceback)
+            return
+        try:
+            error.add_note(f"This ends the job, from rank {mpi.COMM_WORLD.rank} of {mpi.COMM_WORLD.size}.")
+            report(kind, error, traceback)
+            sys.stderr.flush()
+            sys.stdout.flush()
+            time.sleep(0.3)  # mpiexec drops the output that it has not yet forwarded
+        finally:
+            mpi.COMM_WORLD.Abort(1)
+
+    return hook
+
+
+# Left alone, a rank with an uncaught exception waits in MPI_Finalize for the others, which wait for it.
+sys.excepthook = _aborting(sys.excepthook)

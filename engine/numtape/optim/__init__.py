@@ -1,0 +1,5 @@
+"""Optimizers, with PyTorch's update rules."""
+
+from numtape.optim.rules import SGD, Adam
+
+__all__ = ["SGD", "Adam"]

@@ -1,0 +1,134 @@
+"""The optimizers. A transform rewrites them like the user's code, so `jit` sees each setting that they read.
+
+All that changes from step to step lives in Tensors, which compiled code reads and writes without a new trace.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from numtape.array import Tensor
+from numtape.array.backward import tensor
+from numtape.array.convert import as_tensor
+from numtape.errors import message
+from numtape.nn.state import copied, restore
+from numtape.optim.matching import by_name, matched, source_of
+from numtape.tape.scopes import context
+
+
+class Optimizer:
+    def __init__(self, parameters: Any, lr: float, weight_decay: float) -> None:
+        self._source = source_of(parameters)
+        named = by_name(self._source)
+        self._shapes = {name: parameter.shape for name, parameter in named.items()}
+        self._state = {name: self._initial_state(parameter.detach()) for name, parameter in named.items()}
+        self._lr = tensor(_within(lr, "lr"), device=next(iter(named.values())).device)
+        self.weight_decay = _within(weight_decay, "weight_decay")
+
+    def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _direction(self, gradient: Any, state: dict[str, Any]) -> Any:
+        """What to subtract, times the learning rate. It brings the state up to date."""
+        raise NotImplementedError
+
+    @property
+    def lr(self) -> float:
+        """The learning rate. It may be assigned at any time, and that does not make `jit` trace again."""
+        return float(self._lr)
+
+    @lr.setter
+    def lr(self, value: float) -> None:
+        self._lr[...] = value if context.staging and isinstance(value, Tensor) else _within(value, "lr")
+
+    def step(self, gradients: Any = None) -> None:
+        """Update the parameters in place, from their `.grad` or else from `gradients`.
+
+        Those are what `nt.grad` gives for the module, or a dict by name, or a list. A parameter whose
+        gradient is None is left alone.
+        """
+        for name, parameter, given in matched(self._source, self._shapes, gradients):
+            value: Any = parameter.detach()
+            gradient = as_tensor(given).detach().astype(value.dtype, copy=False)
+            if self.weight_decay:
+                gradient = gradient + self.weight_decay * value
+            value -= self._lr.astype(value.dtype) * self._direction(gradient, self._state[name])
+
+    def zero_grad(self) -> None:
+        """Set each parameter's `.grad` to None."""
+        for parameter in by_name(self._source).values():
+            parameter.grad = None
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Copies of the learning rate and of what the steps have accumulated, by name."""
+        return copied(self._entries())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take up a `state_dict`. If it does not fit, this raises `StateError` and changes nothing."""
+        restore(self._entries(), state, type(self).__name__)
+
+    def _entries(self) -> dict[str, Tensor]:
+        return {"lr": self._lr} | {f"{name}.{key}": x for name, own in self._state.items() for key, x in own.items()}
+
+
+class SGD(Optimizer):
+    """Gradient descent, along `velocity = momentum * velocity + gradient`.
+
+    `parameters` is a module, its `parameters()`, or a list or a dict of Tensors. `weight_decay` times the
+    parameter is added to its gradient.
+    """
+
+    def __init__(self, parameters: Any, lr: float = 1e-3, momentum: float = 0.0, *, weight_decay: float = 0.0) -> None:
+        self.momentum = _within(momentum, "momentum")
+        super().__init__(parameters, lr, weight_decay)
+
+    def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
+        return {"momentum_buffer": np.zeros_like(parameter)} if self.momentum else {}
+
+    def _direction(self, gradient: Any, state: dict[str, Any]) -> Any:
+        if not state:
+            if self.momentum:
+                raise ValueError(message("this SGD was made without momentum, and keeps none.", "Make a new one."))
+            return gradient
+        velocity = state["momentum_buffer"]
+        velocity[...] = self.momentum * velocity + gradient
+        return velocity
+
+
+class Adam(Optimizer):
+    """Kingma and Ba's Adam. It takes `parameters` and `weight_decay` as `SGD` does."""
+
+    def __init__(
+        self,
+        parameters: Any,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        first, second = betas
+        self.betas = _within(first, "betas[0]", below=1), _within(second, "betas[1]", below=1)
+        self.eps = _within(eps, "eps")
+        super().__init__(parameters, lr, weight_decay)
+
+    def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
+        step = tensor(0, device=parameter.device)
+        return {"exp_avg": np.zeros_like(parameter), "exp_avg_sq": np.zeros_like(parameter), "step": step}
+
+    def _direction(self, gradient: Any, state: dict[str, Any]) -> Any:
+        first, second = self.betas
+        mean, square, step = state["exp_avg"], state["exp_avg_sq"], state["step"]
+        step += 1
+        mean[...] = first * mean + (1 - first) * gradient
+        square[...] = second * square + (1 - second) * np.square(gradient)
+        unbiased_mean = mean / (1 - first**step).astype(mean.dtype)
+        unbiased_square = square / (1 - second**step).astype(mean.dtype)
+        return unbiased_mean / (np.sqrt(unbiased_square) + self.eps)
+
+
+def _within(value: float, name: str, below: float = math.inf) -> float:
+    if not 0 <= value < below:
+        raise ValueError(message(f"{name} must be at least 0 and less than {below}, not {value}."))
+    return float(value)

@@ -1,0 +1,137 @@
+"""`DataParallel` on real ranks, each with another hash seed. One launch serves most of the tests."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from model_tools import bits
+
+import numtape as nt
+from asv_benchmarks.replicas import launch
+
+PROGRAMS = Path(__file__).with_name("rank_programs.py")
+
+
+def results(folder, ranks, *names, **environment):
+    job = launch(ranks, "-W", "error", PROGRAMS, folder, *names, **environment)
+    assert (job.returncode, job.stderr) == (0, "")
+    found = [nt.load(folder / str(rank)) for rank in range(ranks)]
+    return {name: [own[name] for own in found] for name in names}
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    names = ("order_of_a_set", "mismatches", "drift", "training", "mean_gradient", "unused", "traffic", "mistakes")
+    return results(tmp_path_factory.mktemp("ranks"), 4, *names)
+
+
+def entries(error):
+    """The lines of a `ReplicaMismatchError`, by name and without the hashes."""
+    assert error.startswith("ReplicaMismatchError: ")
+    return dict(re.findall(r"^  ([\w., ]+): (.*)$", re.sub(r" with hash \w+", "", error.split("\n  at ")[0]), re.M))
+
+
+def test_buffers_built_in_the_order_of_a_set_are_caught_on_every_rank(ranks):
+    orders = [found["order"] for found in ranks["order_of_a_set"]]
+    differing = [f"table{position}" for position, kinds in enumerate(zip(*orders, strict=True)) if len(set(kinds)) > 1]
+    assert differing
+    for found in ranks["order_of_a_set"]:
+        assert list(entries(found["fault"])) == differing
+        assert found["named"] is None, "a mere difference in order is harmless"
+
+
+def test_a_broadcast_goes_by_name(ranks):
+    for found, other in zip(ranks["order_of_a_set"], ranks["mismatches"], strict=True):
+        values = {name: value[0] for name, value in found["broadcast"].items()}
+        assert values == {"sine": 0.1, "cosine": 1.1, "ramp": 2.1, "step": 3.1, "noise": 4.1, "weight": 1}
+        assert bits(other["blank"]) == bits(nt.nn.Linear(2, 2).initialize(0))
+
+
+def test_a_mismatch_lists_the_entries_and_the_ranks(ranks):
+    scalar, pair = "parameter, float64 of shape ()", "buffer, float64 of shape (2,)"
+    for found in ranks["mismatches"]:
+        assert entries(found["verify"]) == {
+            "extra": f"{scalar} on rank 0; missing on ranks 1, 2, 3",
+            "last_bit": f"{scalar} on ranks 0, 1, 2; {scalar} on rank 3",
+            "shaped": f"{pair} on ranks 0, 2, 3; buffer, float64 of shape (3,) on rank 1",
+            "typed": f"{pair} on ranks 0, 1, 3; buffer, int64 of shape (2,) on rank 2",
+        }
+        assert list(entries(found["broadcast"])) == ["extra", "shaped", "typed"]
+        assert entries(found["settings"]) == {"shards": "4 on ranks 0, 1, 2; 5 on rank 3"}
+
+
+def test_drift_is_caught_on_request_and_unasked(ranks):
+    for found in ranks["drift"]:
+        assert found["steps"][:2] == [None, None]
+        assert list(entries(found["steps"][2])) == list(entries(found["verify"])) == ["3.bias"]
+
+
+@pytest.mark.parametrize("mode", ["jit", "backward"])
+def test_training_has_the_same_bits_on_any_number_of_ranks(ranks, mode):
+    alone = ranks["training"][0][f"{mode} on 1"]
+    for size in (2, 3, 4):
+        for found in ranks["training"][:size]:
+            assert bits(found[f"{mode} on {size}"]) == bits(alone)
+    assert alone["1.num_batches_tracked"] == 3
+    assert np.all(alone["1.running_mean"] != 0)
+    for name, value in ranks["training"][0]["jit on 1"].items():
+        np.testing.assert_allclose(alone[name], value, atol=1e-10)
+
+
+def test_uneven_shards_give_the_gradient_of_the_whole_batch(ranks):
+    for found in ranks["mean_gradient"]:
+        for name, expected in found["expected"].items():
+            np.testing.assert_allclose(found["found"][name], expected, atol=1e-15, strict=True)
+
+
+def test_what_only_some_ranks_use(ranks):
+    for found in ranks["unused"]:
+        assert (found["always"].tolist(), found["sometimes"].tolist(), found["never"]) == ([3], [0.5], None)
+        assert (found["always"].dtype, found["constant"], found["seen"]) == (np.float32, 0.1, 2.5)
+
+
+def test_no_more_moves_than_in_a_reduce_scatter_and_an_all_gather(ranks):
+    assert ranks["traffic"] == [2 * 80_000 * 3 // 4] * 4
+
+
+def test_a_mistake_on_one_rank_raises_on_all_and_changes_nothing(ranks):
+    for rank, found in enumerate(ranks["mistakes"]):
+        assert found["failure"].startswith("ZeroDivision" if rank == 1 else "Error: rank 1 failed with ZeroDivision")
+        assert list(entries(found["counts"])) == ["1.num_batches_tracked"]
+        assert entries(found["lengths"]) == {"the batch": "20 long on ranks 0, 1; 21 long on ranks 2, 3"}
+        assert entries(found["out of step"]) == {"rank 0": "comparing the replicas", "ranks 1, 2, 3": "at step 4"}
+        assert (found["unchanged"], found["afterwards"]) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("exception", "KeyError: 'a key that is missing'\nThis ends the job, from rank 1 of 2."),
+        ("death", "signal 9"),
+        ("early_exit", "rank 1 exited, while rank 0 was comparing the replicas"),
+    ],
+)
+def test_the_end_of_one_rank_ends_the_job(tmp_path, name, cause):
+    job = launch(2, PROGRAMS, tmp_path, name, timeout=60)
+
+    assert job.returncode != 0
+    assert cause in job.stdout + job.stderr
+    assert "TIMED OUT" not in job.stdout + job.stderr
+
+
+def test_replicas_on_simulated_gpus(tmp_path):
+    first, second = results(tmp_path, 2, "simulated_gpu", NUMBA_ENABLE_CUDASIM="1")["simulated_gpu"]
+
+    assert first["cuda devices"] == second["cuda devices"] == ["cuda:0"]
+    assert bits(first["cuda"]) == bits(second["cuda"])
+    for name, expected in first["cpu"].items():
+        np.testing.assert_allclose(first["cuda"][name], expected, atol=1e-12)
+
+
+def test_the_example_prints_the_same_checksum_on_one_rank_and_on_two():
+    one, two = (launch(ranks, "examples/digits_replicas.py") for ranks in (1, 2))
+
+    assert (one.returncode, one.stderr) == (two.returncode, two.stderr) == (0, "")
+    assert one.stdout == two.stdout
+    assert float(re.search(r"accuracy: ([\d.]+)%\nChecksum of the model: \w{16}\n", one.stdout)[1]) > 95
