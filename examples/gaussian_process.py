@@ -7,12 +7,12 @@ import argparse
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 import numtape as nt
-from numtape.scipy.linalg import cho_factor, cho_solve
 
 NAMES = ["signal variance", "length scale", "noise variance"]
 

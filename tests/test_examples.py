@@ -50,3 +50,13 @@ def test_the_inverse_heat_problem_recovers_the_conductivity(tmp_path):
 
 def test_standard_errors_agree_with_the_closed_form(tmp_path):
     assert float(re.search(r"from the closed form: (\S+)", output_of("standard_errors", tmp_path))[1]) < 1e-6
+
+
+def test_hamiltonian_monte_carlo_finds_the_moments(tmp_path):
+    output = output_of("hamiltonian_monte_carlo", tmp_path)
+    rows = re.findall(r"mean (\S+) \(truly 0\), variance (\S+) \(truly (\S+)\)", output)
+    assert len(rows) == 2
+    for mean, variance, truth in (map(float, row) for row in rows):
+        assert abs(mean) < 0.06
+        assert abs(variance / truth - 1) < 0.1
+    assert float(re.search(r"Accepted (\S+)%", output)[1]) > 95, "a wrong gradient would not conserve the energy"

@@ -42,6 +42,9 @@ class Compiled:
     def executable(self) -> Executable:
         return self._version.executable
 
+    def empty_results(self) -> list[Array]:
+        return [allocate() for allocate in self._version.allocators]
+
     def _compile(self, capacity: int | None) -> "_Version":
         graph = self._graph if capacity is None else with_capacity(self._graph, capacity)
         program = lower(graph, self._strides)

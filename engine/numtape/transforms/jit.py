@@ -26,7 +26,7 @@ _SIGNATURES_KEPT = 256
 _PLAIN_INPUTS = (np.ndarray, float, np.float64, np.float32, np.int64)
 
 
-def jit(f: Callable[..., Any]) -> Callable[..., Any]:
+def jit(f: Callable[..., Any]) -> "Jitted":
     """`f`, traced once for each signature, optimized, fused and run as native code.
 
     Arrays and floats are inputs. Their shapes, dtypes and strides belong to the signature, as do
@@ -38,10 +38,10 @@ def jit(f: Callable[..., Any]) -> Callable[..., Any]:
     """
     if not callable(f):
         raise TypeError(message(f"jit takes a function, not {type(f).__name__}.", "Write jit(f)(x), not jit(f(x))."))
-    return _Jitted(f)
+    return Jitted(f)
 
 
-class _Jitted(Transformed):
+class Jitted(Transformed):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(jit, function)
         self._programs: dict[Hashable, Program] = {}
@@ -69,6 +69,17 @@ class _Jitted(Transformed):
         if is_direct and is_usual and None not in key and program.is_kept:
             self._remember(self._direct, key, (program.guards, program.direct(arrays)))
         return program.run(leaves, arrays)
+
+    def compile(self, *example_args: Any) -> Callable[..., Any]:
+        """A function that `numba.njit` code can call, and Python too, on arguments like these.
+
+        They may be arrays, numbers and tuples of them, and so may the results. Shapes and dtypes are
+        fixed, and so are the values of Python ints, bools and strings. As in Numba, globals and closure
+        variables are frozen, with the contents that they have now.
+        """
+        from numtape.transforms.for_numba import dispatcher  # Numba is slow to import
+
+        return dispatcher(self, example_args)
 
     def _program(self, leaves: list[Any], structure: Structure) -> tuple[Program | None, list[Array]]:
         """The program for any arguments, and its inputs. None if one of them is being recorded."""

@@ -16,6 +16,7 @@ from numtape.errors import message, unsupported
 from numtape.ir import Builder, Constant, Graph, Type, emit
 from numtape.ops.loop import known
 from numtape.optimize import optimize as optimized
+from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell
 from numtape.tape.scopes import context
 from numtape.tape.staging import Staging
@@ -91,7 +92,7 @@ class Trace:
         sources = zip(self.captured, inputs[len(inputs) - len(self.captured) :], strict=True)
         frozen = {node: storage for storage, node in sources if is_frozen(storage)}
         with Builder() as builder:
-            arguments = [emit(Constant(np.array(frozen[x].data)[()])) if x in frozen else x for x in inputs]
+            arguments = [emit(Constant(np.array(on_host(frozen[x].data))[()])) if x in frozen else x for x in inputs]
             outputs = self.graph.inline(arguments) if frozen else []
         return Graph((x for x in inputs if x not in frozen), builder.nodes, outputs) if frozen else self.graph
 

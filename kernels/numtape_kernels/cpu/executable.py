@@ -46,12 +46,16 @@ class Executable:
         self._most_tasks = branches.most_tasks(self.stages)
         self._pool = pool.shared_pool()
 
+    def staff(self) -> int:
+        """Start the workers that it can use. Returns how many threads that makes, the caller included."""
+        return self._pool.staff(min(pool.num_threads(), self._most_tasks))
+
     def run(self, *arrays: NDArray[Any]) -> int:
         """Run on the inputs followed by the outputs, and return the flags of any `Failure`.
 
         The arrays must have the dtypes, shapes and strides of their buffers. That is not checked.
         """
-        threads = 1 if self._most_tasks == 1 else self._pool.staff(min(pool.num_threads(), self._most_tasks))
+        threads = 1 if self._most_tasks == 1 else self.staff()
         size = self.workspace.shared_bytes + threads * self.workspace.scratch_bytes
         # The workspace is on loan for the call, since a signal handler may make another from inside a loop.
         spares = _thread.workspaces

@@ -27,8 +27,10 @@ class _MethodDefinition(ctypes.Structure):
 
 class _Pool:
     def __init__(self) -> None:
-        self._code = Code(driver_module(), "run", "work")
+        self._code = Code(driver_module(), "run", "start", "work")
         self._state = np.zeros(Pool.WORKERS + MAX_THREADS * WORKER_WORDS, np.int64)
+        #: Of `start` and of its first argument, for a caller that is native too.
+        self.addresses = self._code.address("start"), self._state.ctypes.data
         self._method = _MethodDefinition(b"run", self._code.address("run"), _METH_FASTCALL)
         built_in = python_api("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
         self.run: Callable[..., int] = built_in(ctypes.addressof(self._method), self._state, None)
@@ -63,6 +65,8 @@ class _Pool:
 _creating = threading.Lock()
 _create = functools.cache(_Pool)
 _threads: int | None = None
+#: The same setting, where native code can read it.
+LIMIT = ctypes.c_int64(MAX_THREADS)
 
 
 def shared_pool() -> _Pool:
@@ -93,4 +97,4 @@ def set_num_threads(n: int) -> None:
     global _threads
     if not 1 <= operator.index(n) <= MAX_THREADS:
         raise ValueError(f"set_num_threads({n}): give a whole number from 1 to {MAX_THREADS}.")
-    _threads = operator.index(n)
+    _threads = LIMIT.value = operator.index(n)
