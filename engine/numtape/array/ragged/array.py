@@ -121,7 +121,7 @@ class Ragged(RaggedBase, NDArrayOperatorsMixin):
 
     __array__ = _refused("a use that needs a fixed shape, such as a result of jit or a loop's carry,")
     __len__ = _refused("len()", "Use .shape[0] or .size, which are traced integers.")
-    __iter__ = _refused("iteration", "Use nt.fori_loop up to .shape[0], and index it.")
+    __iter__ = _refused("iteration", "Write a `for` statement over it, or over range(len(...)).")
     __bool__ = __float__ = __int__ = _refused("conversion to a Python number")
 
     all, any, sum, prod, max, min = map(_method, (np.all, np.any, np.sum, np.prod, np.max, np.min))

@@ -1,0 +1,24 @@
+"""The snippets of the manual's pages on Python code run as they stand."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.mark.parametrize("page", ["capture", "loops", "traced_shapes", "writes", "scipy", "graphs"])
+def test_page(page, tmp_path, capsys):
+    text, script = (DOCS / f"{page}.md").read_text(), tmp_path / f"{page}_snippets.py"
+    # A snippet that is followed at once by an untitled block raises the error in that block.
+    snippets = re.findall(r"```python\n(.*?)```\n(```\n\w+Error)?", text, re.DOTALL)
+    script.write_text("\n".join(code for code, error in snippets if not error))
+    names = runpy.run_path(str(script))
+    for code, error in snippets:
+        if error:
+            with pytest.raises(getattr(names["nt"], error.split()[1])):
+                exec(code, names)
+    for report in re.findall(r"```text\n(Python loops.*?)```", text, re.DOTALL):
+        assert re.findall(r"(?m)^\w.*", report) == re.findall(r"(?m)^\w.*", capsys.readouterr().out)
