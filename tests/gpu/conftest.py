@@ -13,6 +13,10 @@ from numtape.runtime.cuda import compiled, device
 sys.path += [str(Path(__file__).parents[1] / name) for name in ("array", "compiler", "loops")]
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "not_compiled: test_ptx.py leaves out the kernels of this test")
+
+
 def pytest_collection_modifyitems(items):
     """The kernels are compiled last, when the other tests have generated them."""
     items.sort(key=lambda item: item.path.name == "test_ptx.py")
@@ -24,7 +28,6 @@ def cards():
 
     def noting(launcher):
         def noted(kernel, blocks, threads):
-            GENERATED[kernel] = None
             launch = launcher(kernel, blocks, threads)
             return lambda *args: (LAUNCHED.append((kernel, blocks, threads)), launch(*args))
 
@@ -47,6 +50,10 @@ def cards():
 
 
 @pytest.fixture(autouse=True)
-def fresh_notes():
+def notes(request):
     LAUNCHED.clear()
     compiled._announced.clear()
+    yield
+    # Compiling takes ten times as long as simulating.
+    if not request.node.get_closest_marker("not_compiled"):
+        GENERATED.update(dict.fromkeys(kernel for kernel, _, _ in LAUNCHED))

@@ -17,7 +17,7 @@ simulated_only = pytest.mark.skipif(not IS_SIMULATED, reason="it uses a simulate
 through_the_host = pytest.mark.filterwarnings("ignore:.* has no CUDA kernel:RuntimeWarning")
 modes = pytest.mark.parametrize("mode", [pytest.param(lambda f: f, id="eager"), pytest.param(nt.jit, id="jit")])
 
-#: Every kernel of the session, and the launches of the current test.
+#: The kernels to compile, and the launches of the current test.
 GENERATED = {}
 LAUNCHED = []
 

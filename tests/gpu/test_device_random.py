@@ -13,9 +13,9 @@ from random_programs import random_program
 
 import numtape as nt
 
-pytestmark = through_the_host
+pytestmark = [through_the_host, pytest.mark.not_compiled]
 
-SEEDS = int(os.environ.get("NUMTAPE_TEST_SEEDS", 6))
+SEEDS = int(os.environ.get("NUMTAPE_TEST_SEEDS", 21))
 
 
 def is_small(program):

@@ -115,6 +115,7 @@ TRANSFORMS = {
 }
 
 
+@pytest.mark.not_compiled
 @through_the_host
 @modes
 @pytest.mark.parametrize("name", TRANSFORMS)
@@ -168,6 +169,12 @@ def test_a_compiled_function_stays_on_its_device():
         nt.jit(lambda y: y.to("cpu"))(x)
 
 
+@pytest.mark.not_compiled
+def test_many_arrays_fit_the_parameters_of_kernels():
+    check(nt.jit(lambda *xs: [x + 1 for x in xs]), *np.ones((400, 2)))
+    assert max(sum(56 if is_array else 8 for _, is_array in k.parameters) for k, _, _ in LAUNCHED) < 32_764
+
+
 def test_a_device_that_is_not_there():
     with pytest.raises(nt.DeviceError, match=r"(?s)no device cuda:99.*nvidia-smi"):
         nt.tensor(X, device="cuda:99")
@@ -200,6 +207,20 @@ def test_the_cuda_array_interface_shares_memory_both_ways(key):
         assert_alike(result, 2 * X[key])
 
 
+def test_shared_memory_is_waited_for_and_never_used_again(monkeypatch):
+    card, waits = devices.opened("cuda:0").card, []
+    x = nt.tensor(X, device="cuda")
+    monkeypatch.setattr(card, "synchronize", lambda: waits.append(len(LAUNCHED)))
+    y = x + 1
+    assert waits == []
+    foreign = Foreign(y)
+    nt.tensor(foreign)
+    assert waits == [1, 2]
+    idle = sum(map(len, card._idle.values()))
+    del y, foreign
+    assert sum(map(len, card._idle.values())) == idle
+
+
 def test_sharing_cannot_cut_a_gradient():
     with pytest.raises(nt.TraceEscapeError):
         Foreign(nt.tensor(X, requires_grad=True, device="cuda"))
@@ -209,6 +230,8 @@ def test_dlpack_to_the_host():
     (x,) = on("cuda", X)
     assert x.__dlpack_device__() == (2, 0)
     np.testing.assert_array_equal(np.from_dlpack(x, device="cpu"), X)
+    with pytest.raises(BufferError, match="another device"):
+        x.__dlpack__(dl_device=(2, 1))
 
 
 if not IS_SIMULATED:

@@ -20,17 +20,28 @@ def test_tiny(name, mode):
     check(mode(step(name)), *arguments(name, 1), device="cuda", reference=step(name))
 
 
+@pytest.mark.not_compiled
+@pytest.mark.parametrize("name", ["kalman", "garch"])
+@modes
+def test_python_loops(name, mode):
+    f, _, argnums = WORKLOADS[name]
+    check(mode(nt.value_and_grad(f, argnums)), *arguments(name, 1), reference=step(name))
+
+
+@pytest.mark.not_compiled
 @each
 def test_no_thread_races(name):
     check(nt.jit(step(name)), *arguments(name, 2), device=STRICT, reference=step(name))
 
 
+@pytest.mark.not_compiled
 @each
 def test_blocks_as_on_a_card(name):
     scale = {"kalman": 1, "attention": 4, "mlp": 4, "gaussian_mixture": 5}.get(name, 11) if IS_SIMULATED else 100
     check(nt.jit(step(name)), *arguments(name, scale), device=CARD_SIZED, reference=step(name), ulps=4096)
 
 
+@pytest.mark.not_compiled
 @each
 @modes
 def test_the_bits_repeat(name, mode):

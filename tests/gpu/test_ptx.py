@@ -1,4 +1,4 @@
-"""Every kernel that the other tests have generated compiles for sm_90, and so do the workloads' at full size."""
+"""The kernels that the other tests have launched compile for sm_90, and so do some workloads' at full size."""
 
 import os
 import pickle

@@ -6,13 +6,10 @@ from numtape.array.base import TensorBase
 from numtape.array.dispatch import FUNCTIONS
 from numtape.array.escape import exported, guarded
 from numtape.errors import message
-from numtape.runtime.devices import CPU, DeviceArray
+from numtape.runtime.devices import CPU, DLPACK_CPU, DLPACK_CUDA, DeviceArray
 from numtape.tape.cell import FOREIGN
 from numtape.tape.placement import location
 from numtape.tape.storage import settle
-
-#: DLPack's numbers for the kinds of device.
-_DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
 class Exchange(TensorBase):
@@ -39,19 +36,19 @@ class Exchange(TensorBase):
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> Any:
         action = "Export through DLPack"
-        if self.device != CPU and dl_device != (_DLPACK_CPU, 0):
+        if self.device != CPU and dl_device in (None, self.__dlpack_device__()):
             # No stream needs to wait: our work is finished before the memory is handed over.
             data = guarded(self, action, "implicit").copy() if copy else self._shared(action)
-            return data.dlpack(max_version=max_version, dl_device=dl_device)
-        if self.device != CPU and copy is False:
-            raise BufferError(message(f"a Tensor on {self.device} cannot reach the host without a copy."))
+            return data.dlpack(max_version=max_version)
+        if self.device != CPU and (copy is False or dl_device != (DLPACK_CPU, 0)):
+            raise BufferError(message(f"DLPack cannot lend a Tensor on {self.device} to another device.", "Use .to()."))
         if copy is None and (max_version is None or max_version[0] < 1):
             copy = True  # before version 1, DLPack cannot mark memory as read-only
         data = exported(self, action)
         return data.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return (_DLPACK_CPU, 0) if self.device == CPU else (_DLPACK_CUDA, int(self.device.partition(":")[2]))
+        return (DLPACK_CPU, 0) if self.device == CPU else (DLPACK_CUDA, int(self.device.partition(":")[2]))
 
     def _shared(self, action: str) -> DeviceArray:
         storage = self._storage

@@ -17,6 +17,9 @@ from numtape.ir import Array, DType, Graph, Op, Shape
 
 CPU = "cpu"
 
+#: DLPack's numbers for the kinds of device.
+DLPACK_CPU, DLPACK_CUDA = 1, 2
+
 #: The devices that have been used, by name.
 OPENED: dict[str, Device] = {}
 
@@ -100,6 +103,8 @@ def opened(name: str) -> Device:
 
 def is_foreign(value: Any) -> bool:
     """Whether this is another library's array on a GPU."""
+    if hasattr(type(value), "__dlpack_device__"):
+        return bool(value.__dlpack_device__()[0] == DLPACK_CUDA)
     return hasattr(value, "__cuda_array_interface__")
 
 

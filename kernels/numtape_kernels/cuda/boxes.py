@@ -14,7 +14,7 @@ from numtape_kernels.cuda.task import Task, fastest_first
 from numtape_kernels.nest import Access, Buffer, Index, Nest
 
 #: Beyond this a kernel compiles slowly, and one more launch is little beside it.
-MAX_COST = 1200
+MAX_WEIGHT = 1200
 
 #: The points for each thread: enough to keep several loads in flight, and few enough to add up plainly.
 _FEWEST_POINTS = 4
@@ -44,7 +44,7 @@ class Band:
     def absorb(self, nest: Nest) -> bool:
         assert isinstance(nest, Task)
         tasks, geometry = [*self.tasks, nest], self._setting.geometry
-        if sum(task.cost for task in tasks) > MAX_COST:
+        if sum(task.weight for task in tasks) > MAX_WEIGHT:
             return False
         if not (self.rank == 0 and is_small(nest, geometry)):
             ranks = range(min(len(task.extents) for task in tasks), 0, -1)

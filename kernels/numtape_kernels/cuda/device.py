@@ -42,6 +42,15 @@ class Memory:
             self._home.append(self._views)
 
     @property
+    def is_shared(self) -> bool:
+        """Whether another library may use it, on a stream that does not wait for ours."""
+        return self._home is None
+
+    def share(self) -> None:
+        """It will go back to the driver, which waits for every stream, and not to the pool."""
+        self._home = None
+
+    @property
     def address(self) -> int:
         return self.device.address(self._views[None])
 

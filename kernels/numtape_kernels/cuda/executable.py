@@ -66,6 +66,7 @@ class Executable:
 
         Each is `Strided` as its buffer is, or a NumPy scalar. The host waits only where it needs a result: for
         the status of a program with checks, for a heavy loop's count and test, and for a host call's operands.
+        It also waits before it hands shared memory back.
         """
         run = _Run(self, self._constants)
         for buffer, array in zip(self._given, arrays, strict=True):
@@ -74,7 +75,10 @@ class Executable:
             else:
                 run.values[buffer] = array.item()
         with self.device.current():
-            return run.steps(self.plan.steps) or run.status()
+            failures = run.steps(self.plan.steps) or run.status()
+            if any(memory.is_shared for memory, _ in run.homes.values()):
+                self.device.synchronize()
+        return failures
 
 
 class _Run:

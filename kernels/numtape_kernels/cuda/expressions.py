@@ -44,8 +44,10 @@ def write_merge(source: Source, combine: Combine, dtype: DType, target: str, a: 
     """Write `target = merge(a, b)`."""
     printer = Printer(source)
     operands = [scalar.make("operand", dtype, attr=number) for number in range(2)]
-    printer.names.update(zip(operands, (x if x.isidentifier() else source.let("v", x) for x in (a, b)), strict=True))
-    source.add(f"{target} = {printer.value(merge(combine, *operands))}")
+    printer.names.update(zip(operands, (source.let("v", x) for x in (a, b)), strict=True))
+    *parts, merged = scalar.walk([merge(combine, *operands)])
+    printer.write(parts)
+    source.add(f"{target} = {printer.text(merged)}")
 
 
 class Printer:
@@ -54,20 +56,21 @@ class Printer:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._counters: dict[int, str] = {}
+        self._walks: dict[tuple[tuple[int, int], ...], str] = {}
         self.names: dict[Expr, str] = {}
 
     def within(self, counters: dict[int, str]) -> "Printer":
         """The printer for an inner block, where more axes have their counters."""
         inner = Printer(self._source)
-        inner._counters, inner.names = self._counters | counters, dict(self.names)
+        inner._counters, inner._walks, inner.names = self._counters | counters, dict(self._walks), dict(self.names)
         return inner
 
     def write(self, exprs: Iterable[Expr]) -> None:
         """Operands must come first."""
         for expr in exprs:
             if expr not in self.names:
-                text = self._text(expr, *(self.names[arg] for arg in expr.args))
-                self.names[expr] = text if expr.op == "const" else self._source.let("v", text)
+                text = self.text(expr)
+                self.names[expr] = self._source.constant(text) if expr.op == "const" else self._source.let("v", text)
 
     def value(self, expr: Expr) -> str:
         self.write(scalar.walk([expr]))
@@ -82,10 +85,14 @@ class Printer:
 
     def _affine(self, index: Index) -> str:
         number = self._source.number
-        return total(*(times(self._counters[axis], number(step)) for axis, step in index.steps), number(index.offset))
+        if index.steps not in self._walks:
+            terms = (times(self._counters[axis], number(step)) for axis, step in index.steps)
+            self._walks[index.steps] = self._source.let("a", total(*terms))
+        return total(self._walks[index.steps], number(index.offset))
 
-    def _text(self, expr: Expr, *args: str) -> str:
-        op, dtype = expr.op, expr.dtype
+    def text(self, expr: Expr) -> str:
+        """Its operands must have been written."""
+        op, dtype, args = expr.op, expr.dtype, tuple(self.names[arg] for arg in expr.args)
         match op:
             case "const":
                 is_index = dtype == INT64
@@ -143,7 +150,7 @@ def _whole(op: str, dtype: DType, a: str, b: str) -> str:
         return f"{a} {_LOGICAL[op]} {b}"
     name = type_name(dtype)
     if op in _INTEGER:
-        return f"{name}({a} {_INTEGER[op]} {b})"
+        return f"{a} {_INTEGER[op]} {b}" if dtype == INT64 else f"{name}({a} {_INTEGER[op]} {b})"
     # Python's division rounds down, and ours toward zero.
     excess = f"{name}(({a} % {b} != 0) & (({a} < 0) != ({b} < 0)))"
     return f"{name}({a} // {b} + {excess})" if op == "div" else f"{name}({a} % {b} - {excess} * {b})"

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
@@ -31,11 +32,11 @@ def count() -> int:
     try:
         return len(cuda.gpus)
     except (CudaSupportError, CudaDriverError) as error:
-        reason = " ".join(str(error).split())
+        reason = textwrap.shorten(str(error), 180)
         if "NO_DEVICE" in reason:
             return 0
         raise DeviceFailure(
-            f"no NVIDIA driver could be used ({reason[:200]}).",
+            f"no NVIDIA driver could be used ({reason}).",
             'Install driver 580 or later, and check it with nvidia-smi. Without a GPU, use device="cpu".',
         ) from None
 
@@ -100,5 +101,7 @@ class Gpu(Device):
         return Foreign(view.device_id, view.ptr, view.dtype, view.shape, view.strides, view)
 
     def capsule(self, array: Strided, **options: Any) -> Any:
-        exporter = SimpleNamespace(__cuda_array_interface__=array.interface, memory=array.memory)
+        # cuda.core asks the driver about the address, which therefore must be real even for an empty array.
+        interface = array.interface | {"data": (array.address, False)}
+        exporter = SimpleNamespace(__cuda_array_interface__=interface, memory=array.memory)
         return StridedMemoryView.from_cuda_array_interface(exporter, _NO_STREAM).__dlpack__(**options)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from numtape_kernels.cuda.boxes import MAX_COST, Band, Box, is_small, row_dims, spans
+from numtape_kernels.cuda.boxes import MAX_WEIGHT, Band, Box, is_small, row_dims, spans
 from numtape_kernels.cuda.geometry import power_of_two
 from numtape_kernels.cuda.prepare import Item
 from numtape_kernels.cuda.scatter import Scatter
@@ -18,7 +18,7 @@ from numtape_kernels.nest import Buffer, dense_strides
 from numtape_kernels.program import Block, Repeat, blocks, leaves, transform_runs
 
 #: A loop saves launches on every trip, which is worth a longer compilation.
-_MAX_LOOP_COST = 4 * MAX_COST
+_MAX_LOOP_WEIGHT = 4 * MAX_WEIGHT
 
 #: Of the 48 KiB that a block may have, little enough for six blocks to share a multiprocessor.
 _SHARED_BYTES = 36 * 1024
@@ -31,8 +31,8 @@ class _Group(NamedTuple):
     box: Box
 
     @property
-    def cost(self) -> int:
-        return sum(task.cost for task in leaves(self.items))
+    def weight(self) -> int:
+        return sum(task.weight for task in leaves(self.items))
 
 
 def schedule(items: Sequence[Item], setting: Setting) -> list[Block[Any]]:
@@ -70,7 +70,12 @@ class _Schedule:
         real = (item for item in items if isinstance(item, Block))
         for found in transform_runs([x.around(()) if isinstance(x, Block) else x for x in items], bands):
             part = self._inlined(next(real)) if isinstance(found, Block) else found
-            if parts and _is_one_block(parts[-1]) and _is_one_block(part) and parts[-1].cost + part.cost <= MAX_COST:
+            if (
+                parts
+                and _is_one_block(parts[-1])
+                and _is_one_block(part)
+                and parts[-1].weight + part.weight <= MAX_WEIGHT
+            ):
                 parts[-1].items.extend(part.items)
             else:
                 parts.append(part)
@@ -80,7 +85,9 @@ class _Schedule:
         group = _Group([block], Box())
         is_light = all(is_small(task, self._setting.geometry) for task in leaves(group.items))
         is_light = is_light and all(isinstance(inner, Repeat) for inner in blocks(group.items))
-        return group if is_light and group.cost <= _MAX_LOOP_COST else block
+        return (
+            group if is_light and group.weight <= _MAX_LOOP_WEIGHT and len(block.lasting) <= MAX_WEIGHT // 4 else block
+        )
 
     def _kernel(self, group: _Group) -> Iterator[Block[Any]]:
         setting, box, tasks = self._setting, group.box, list(leaves(group.items))
@@ -145,7 +152,7 @@ class _Schedule:
             return f"cuda.syncthreads_or(int32({' | '.join(stops)})) != 0" if stops else "False"
 
         team.barrier()
-        trips = source.let("trips", source.at(loop.trips))
+        trips = source.variable("trips", source.at(loop.trips))
         if self._has_checks:
             source.add(f"{trips} = cuda.selp({agreed([])}, int64(0), {trips})")
         counter = source.variables[loop.counter] = source.name("counter")

@@ -73,6 +73,7 @@ class Source:
         self.setting = setting
         self._lines: list[str] = []
         self._declarations: list[str] = []
+        self._constants: dict[str, str] = {}
         self._depth = 1
         self._numbers = itertools.count()
         self._parameters: dict[Hashable, tuple[str, Argument]] = {}
@@ -98,6 +99,16 @@ class Source:
         return f"{prefix}{next(self._numbers)}"
 
     def let(self, prefix: str, value: str) -> str:
+        """A name for a value that nothing will assign to. Numba takes a millisecond or two over each operation."""
+        return value if value.isalnum() else self.variable(prefix, value)
+
+    def constant(self, text: str) -> str:
+        if text not in self._constants:
+            self._constants[text] = self.name("c")
+            self._declarations.append(f"    {self._constants[text]} = {text}")
+        return self._constants[text]
+
+    def variable(self, prefix: str, value: str) -> str:
         name = self.name(prefix)
         self.add(f"{name} = {value}")
         return name

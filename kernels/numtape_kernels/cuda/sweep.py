@@ -52,6 +52,12 @@ class Team:
                 self.place[axis], rest = source.let("b", remainder(rest, count)), source.let("b", quotient(rest, count))
             self.origin[axis] = source.let("o", times(self.place[axis], box.tile[axis]))
 
+    def grid(self, width: int) -> tuple[str, str]:
+        """This thread's column and row, if the threads stand in rows of this width."""
+        if width == self.threads:
+            return self.thread, "0"
+        return self.source.let("x", remainder(self.thread, width)), self.source.let("y", quotient(self.thread, width))
+
     def barrier(self) -> None:
         if self.threads > 1:
             self.source.add("cuda.syncthreads()")
@@ -101,12 +107,9 @@ class _Pass:
         across = team.threads // lanes
         #: How far apart the threads of one reduction are.
         self._distance = 1 if self._is_inner_fastest else across
-        if self._is_inner_fastest:
-            kept_lane, lane = quotient(team.thread, lanes), remainder(team.thread, lanes)
-        else:
-            kept_lane, lane = remainder(team.thread, across), quotient(team.thread, across)
-        self._kept = _Side(kept, kept_points, across, kept_lane if across > 1 else "0")
-        self._inner = _Side(inside, points, lanes, lane if lanes > 1 else "0")
+        lane, kept_lane = team.grid(lanes) if self._is_inner_fastest else team.grid(across)[::-1]
+        self._kept = _Side(kept, kept_points, across, kept_lane)
+        self._inner = _Side(inside, points, lanes, lane)
 
     def _inner_lanes(self, kept_points: int, points: int) -> int:
         """All the threads must be dealt, so a thread with no kept point of its own idles."""
@@ -162,7 +165,7 @@ class _Pass:
             counters[axis] = source.let("i", total(self._team.origin.get(axis, "0"), digit))
             if span > 1 and (extent % span or source.setting.generic):
                 guards.append(f"{counters[axis]} < {source.number(extent)}")
-            rest = quotient(rest, span)
+            rest = rest if axis == side.axes[-1] else source.let("p", quotient(rest, span))
         return counters, guards
 
     def _walk(self, printer: Printer, sums: dict[Store, str]) -> None:
@@ -175,8 +178,9 @@ class _Pass:
                 with self._steps(group) as turn:
                     counters, guards = self._point(inner, f"({total(first, turn)})", group)
                     with source.when(*guards):
+                        here = printer.within(counters)
                         for load, held in ahead.items():
-                            source.add(f"{held}[{turn}] = {printer.within(counters).element(load.attr)}")
+                            source.add(f"{held}[{turn}] = {here.element(load.attr)}")
             with self._steps(group) as turn:
                 counters, guards = self._point(inner, f"({total(first, turn)})" if ahead else first, group)
                 with source.when(*guards):
@@ -197,18 +201,20 @@ class _Pass:
             return []
         return [x for x in self._exprs if x.op == "load" and not x.args and x.attr.buffer not in self._source.shared]
 
-    def _start(self, store: Store) -> str:
+    def _identity(self, store: Store) -> str:
         assert store.combine is not None
-        return self._source.let("sum", literal(identity(store.combine, store.value.dtype), store.value.dtype))
+        return self._source.constant(literal(identity(store.combine, store.value.dtype), store.value.dtype))
+
+    def _start(self, store: Store) -> str:
+        return self._source.variable("sum", self._identity(store))
 
     def _store(self, store: Store, printer: Printer, value: str) -> None:
-        target, dtype = printer.element(store.target), store.value.dtype
-        if store.combine is None:
+        target, is_fresh = printer.element(store.target), store.target.buffer in self._task.fresh
+        if store.combine is None or (is_fresh and self._task.reduced(store)):
             self._source.add(f"{target} = {value}")
         else:
-            is_fresh = store.target.buffer in self._task.fresh
-            before = literal(identity(store.combine, dtype), dtype) if is_fresh else target
-            write_merge(self._source, store.combine, dtype, target, before, value)
+            before = self._identity(store) if is_fresh else target
+            write_merge(self._source, store.combine, store.value.dtype, target, before, value)
 
     def _finish(self, sums: dict[Store, str], printer: Printer, side: _Side, distance: int, guards: list[str]) -> None:
         if not sums:

@@ -36,6 +36,11 @@ class Task(Nest):
         """The axes, from the one that neighbouring threads should step along."""
         return fastest_first(self.widest, self.extents)
 
+    @cached_property
+    def weight(self) -> int:
+        """What it adds to a kernel. Buffers count, since all the parameters of one must fit in 32 KiB."""
+        return self.cost + 3 * len(self.reads | self.writes)
+
     def size(self, axes: Sequence[int]) -> int:
         return math.prod(self.extents[axis] for axis in axes)
 

@@ -128,16 +128,17 @@ class CudaArray(DeviceArray):
     # Other libraries
 
     def cuda_array_interface(self) -> dict[str, Any]:
-        self._wait()
+        self._share()
         return self.array.interface
 
     def dlpack(self, **options: Any) -> Any:
-        self._wait()
+        self._share()
         with _reporting, self.device.card.current():
             return self.device.card.capsule(self.array, **options)
 
-    def _wait(self) -> None:
+    def _share(self) -> None:
         """Some consumers, PyTorch among them, pay no heed to the stream that an array names."""
+        self.array.memory.share()
         with _reporting, self.device.card.current():
             self.device.card.synchronize()
 
