@@ -7,20 +7,18 @@ is cut into boxes, each block stores a partial result, and a later task merges t
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from numtape_kernels import scalar
-from numtape_kernels.cuda.boxes import Box, spans
+from numtape_kernels.cuda.boxes import spans
 from numtape_kernels.cuda.expressions import Printer, literal, write_merge
 from numtape_kernels.cuda.geometry import ceil_divide, power_of_two
-from numtape_kernels.cuda.source import Source, quotient, remainder, times, total
+from numtape_kernels.cuda.source import quotient, remainder, times, total
 from numtape_kernels.cuda.task import Task
+from numtape_kernels.cuda.team import TREE_SLOTS, Team
 from numtape_kernels.nest import Access, Buffer, Index, Store, dense_strides, identity
-from numtape_kernels.scalar import DType, Expr
-
-#: How many results go through one tree together.
-TREE_SLOTS = 4
+from numtape_kernels.scalar import Expr
 
 #: A thread loads for this many points before it computes any, since a store would hold up the loads behind it.
 _AHEAD = 4
@@ -29,43 +27,6 @@ _MAX_COST_AHEAD = 80
 
 #: With fewer terms than this for each thread, a deeper tree costs more than it saves.
 _FEWEST_TERMS = 4
-
-
-class Team:
-    """The threads of one block, as a kernel knows them."""
-
-    def __init__(self, source: Source, box: Box, threads: int, order: Sequence[int]) -> None:
-        self.source, self.box, self.threads = source, box, threads
-        #: The tasks that finish its reductions.
-        self.sequels: list[Task] = []
-        self._scratch: dict[DType, str] = {}
-        self.thread = source.let("t", "int64(cuda.threadIdx.x)") if threads > 1 else "0"
-        #: Along each axis that is cut, which box this is, and its first point.
-        self.place: dict[int, str] = {}
-        self.origin: dict[int, str] = {}
-        cut = [axis for axis in order if axis < len(box.tile) and box.counts[axis] > 1]
-        rest = source.let("b", "int64(cuda.blockIdx.x)") if cut else ""
-        for axis in cut:
-            self.place[axis] = rest
-            if axis != cut[-1]:
-                count = source.number(box.counts[axis])
-                self.place[axis], rest = source.let("b", remainder(rest, count)), source.let("b", quotient(rest, count))
-            self.origin[axis] = source.let("o", times(self.place[axis], box.tile[axis]))
-
-    def grid(self, width: int) -> tuple[str, str]:
-        """This thread's column and row, if the threads stand in rows of this width."""
-        if width == self.threads:
-            return self.thread, "0"
-        return self.source.let("x", remainder(self.thread, width)), self.source.let("y", quotient(self.thread, width))
-
-    def barrier(self) -> None:
-        if self.threads > 1:
-            self.source.add("cuda.syncthreads()")
-
-    def scratch(self, dtype: DType) -> str:
-        if dtype not in self._scratch:
-            self._scratch[dtype] = self.source.declare("shared", TREE_SLOTS * self.threads, dtype)
-        return self._scratch[dtype]
 
 
 def sweep(team: Team, task: Task) -> None:
