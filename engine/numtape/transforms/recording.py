@@ -121,7 +121,8 @@ class Recording:
         """A leaf of the result, as the caller gets it."""
         if not (isinstance(leaf, Tensor) or (self._given_tensors and is_array(leaf))):
             return leaf
-        return self._hand_back(duplicate(self._cells[id(leaf)]), leaf)
+        device = None if isinstance(leaf, Tensor) else self._device
+        return self._hand_back(duplicate(self._cells[id(leaf)], device), leaf)
 
     def derivative(self, cell: Cell | None, like: Any) -> Any:
         """A derivative for the leaf `like`, as the caller gets it."""

@@ -34,21 +34,22 @@ class Memory:
     """Bytes on a device. Whoever needs them holds this object."""
 
     def __init__(self, device: Device, views: dict[Any, Any], home: list[dict[Any, Any]] | None = None) -> None:
-        """`views` has them as a flat array of Numba's for each dtype so far, and for None as bytes."""
+        """`views` has them as a flat array of Numba's for each dtype so far, and for None as bytes.
+
+        They go to `home` in the end. Without one, they are another library's.
+        """
         self.device, self._views, self._home = device, views, home
+        #: Whether another library may use it, on a stream that does not wait for ours.
+        self.is_shared = home is None
 
     def __del__(self) -> None:
         if self._home is not None:
             self._home.append(self._views)
 
-    @property
-    def is_shared(self) -> bool:
-        """Whether another library may use it, on a stream that does not wait for ours."""
-        return self._home is None
-
     def share(self) -> None:
         """It will go back to the driver, which waits for every stream, and not to the pool."""
-        self._home = None
+        if not self.is_shared:
+            self.is_shared, self._home = True, self.device.retired
 
     @property
     def address(self) -> int:
@@ -117,7 +118,8 @@ class Foreign(NamedTuple):
 
     number: int
     address: int
-    dtype: DType
+    #: None if NumPy has no such dtype.
+    dtype: DType | None
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None
     owner: object
@@ -132,6 +134,8 @@ class Device:
         self._lock = threading.RLock()
         self._is_current = False
         self._idle: dict[int, list[dict[Any, Any]]] = defaultdict(list)
+        #: Blocks to free when the context is next current, which the driver may require.
+        self.retired: list[dict[Any, Any]] = []
         self.compiled = functools.lru_cache(maxsize=4096)(self.compile)
 
     @contextlib.contextmanager
@@ -144,6 +148,7 @@ class Device:
             self._is_current = True
             try:
                 with self.activated():
+                    self.retired.clear()
                     yield
             finally:
                 self._is_current = False
@@ -159,8 +164,8 @@ class Device:
         with self.current():
             if (block := self.new_bytes(size)) is None:
                 gc.collect()
-                for idle in self._idle.values():
-                    idle.clear()
+                for unused in (self.retired, *self._idle.values()):
+                    unused.clear()
                 block = self.new_bytes(size)
         if block is None:
             raise DeviceFailure(

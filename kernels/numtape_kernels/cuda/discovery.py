@@ -7,7 +7,7 @@ import threading
 import numpy as np
 
 from numtape_kernels.cuda.device import Device
-from numtape_kernels.cuda.errors import DeviceFailure
+from numtape_kernels.cuda.errors import INSTALL, DeviceFailure
 
 _lock = threading.Lock()
 
@@ -20,7 +20,7 @@ def open_device(number: int) -> Device:
 @functools.cache
 def _open(number: int) -> Device:
     if importlib.util.find_spec("numba_cuda") is None:
-        raise DeviceFailure("the CUDA back end is not installed.", "Install it with: pip install 'numtape[cuda]'")
+        raise DeviceFailure("the CUDA back end is not installed.", INSTALL)
     if not hasattr(np, "row_stack"):
         raise DeviceFailure(f"numba-cuda does not work with NumPy {np.__version__}.", "Run: pip install 'numpy<2.5'")
     from numba.cuda.core import config

@@ -155,8 +155,11 @@ def borrow(value: Any) -> CudaArray:
     card = device(value.__dlpack_device__()[1] if hasattr(value, "__dlpack_device__") else 0).card
     with _reporting, card.current():
         number, address, dtype, shape, strides, owner = card.inspect(value)
-    if dtype is None or dtype.char not in "?bhilqBHILQfd" or not dtype.isnative or address % dtype.itemsize:
-        raise unsupported(f"a GPU array of dtype {dtype} at address {address:#x}", "Convert it to float32 or float64.")
+    if dtype is None or dtype.char not in "?bhilqBHILQfd" or not dtype.isnative:
+        kind = "a dtype that NumPy lacks" if dtype is None else f"dtype {dtype}"
+        raise unsupported(f"another library's GPU array of {kind}", "Convert it to float32 or float64.")
+    if address % dtype.itemsize:
+        raise unsupported(f"a GPU array of {dtype} at the unaligned address {address:#x}", "Pass a copy of it.")
     card, dtype = device(number).card, np.dtype(dtype.name)
     array = Strided(cast(Memory, None), 0, dtype, shape, strides or dense_strides(shape))
     lowest, count = array.bounds
