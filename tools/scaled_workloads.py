@@ -1,12 +1,12 @@
-"""The twelve workloads at any scale. The four with loops are written with numtape's constructs."""
+"""The twelve workloads, as they are written, at any scale."""
 
-import functools
+import types
 
 import numpy as np
 
-from asv_benchmarks import loop_programs, programs
+from asv_benchmarks.programs import WORKLOADS
 
-#: For a short version of those that have a fixed number of steps.
+#: For a short run of those that have a fixed number of steps.
 _STEPS = {"lorenz96": 3, "heat": 2}
 
 
@@ -46,5 +46,8 @@ def arguments(name, n):
 
 
 def function(name, *, is_short=True):
-    f = getattr(loop_programs, name, None) or programs.WORKLOADS[name][0]
-    return functools.partial(f, steps=_STEPS[name]) if is_short and name in _STEPS else f
+    """A short one is the same code, with a `range` that ends early."""
+    f = WORKLOADS[name][0]
+    if not (is_short and name in _STEPS):
+        return f
+    return types.FunctionType(f.__code__, f.__globals__ | {"range": lambda _: range(_STEPS[name])})

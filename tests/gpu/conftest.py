@@ -9,8 +9,8 @@ from device_tools import CARD_SIZED, GENERATED, IS_SIMULATED, LAUNCHED, STRICT
 from numtape.runtime import devices
 from numtape.runtime.cuda import compiled, device
 
-# The generators of random programs are those of the CPU's suites.
-sys.path += [str(Path(__file__).parents[1] / name) for name in ("array", "compiler", "loops")]
+# The captured programs, and the generators of random ones, are those of the CPU's suites.
+sys.path += [str(Path(__file__).parents[1] / name) for name in ("array", "capture", "compiler", "loops")]
 
 
 def pytest_configure(config):

@@ -1,7 +1,7 @@
 """The twelve workloads give the CPU's values and gradients."""
 
 import pytest
-from device_tools import CARD_SIZED, IS_SIMULATED, STRICT, check, modes
+from device_tools import CARD_SIZED, IS_SIMULATED, LAUNCHED, STRICT, check, modes
 
 import numtape as nt
 from asv_benchmarks.programs import WORKLOADS
@@ -21,11 +21,17 @@ def test_tiny(name, mode):
 
 
 @pytest.mark.not_compiled
+@pytest.mark.parametrize("name", ["lorenz96", "heat"])
+def test_all_the_steps(name):
+    check(nt.jit(nt.value_and_grad(function(name, is_short=False), (0, 1))), *arguments(name, 1), ulps=4096)
+    assert name == "heat" or len(LAUNCHED) <= 4
+
+
+@pytest.mark.not_compiled
 @pytest.mark.parametrize("name", ["kalman", "garch"])
-@modes
-def test_python_loops(name, mode):
-    f, _, argnums = WORKLOADS[name]
-    check(mode(nt.value_and_grad(f, argnums)), *arguments(name, 1), reference=step(name))
+def test_a_python_loop_of_small_steps_stays_on_the_device(name):
+    check(nt.jit(step(name)), *arguments(name, 3), device=CARD_SIZED, reference=step(name))
+    assert len(LAUNCHED) <= 4 and any("counter" in kernel.text for kernel, _, _ in LAUNCHED)
 
 
 @pytest.mark.not_compiled

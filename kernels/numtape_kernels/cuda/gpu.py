@@ -118,7 +118,9 @@ class Gpu(Device):
     def inspect(self, array: Any) -> Foreign:
         if not hasattr(array, "__dlpack__"):
             # cuda.core takes only version 3, which adds an optional stream to the earlier ones.
-            array = SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__ | {"version": 3}, owner=array)
+            array = SimpleNamespace(
+                __cuda_array_interface__=array.__cuda_array_interface__ | {"version": 3}, owner=array
+            )
         view = StridedMemoryView.from_any_interface(array, _LEGACY_STREAM)
         try:
             dtype = view.dtype
