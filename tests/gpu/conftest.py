@@ -10,7 +10,7 @@ from numtape.runtime import devices
 from numtape.runtime.cuda import compiled, device
 
 # The captured programs, and the generators of random ones, are those of the CPU's suites.
-sys.path += [str(Path(__file__).parents[1] / name) for name in ("array", "capture", "compiler", "loops")]
+sys.path += [str(Path(__file__).parents[1] / name) for name in ("array", "capture", "compiler", "loops", "models")]
 
 
 def pytest_configure(config):
