@@ -107,7 +107,9 @@ class Writer:
         if depth == 0 or self.chance(0.2):
             state = () if at.in_helper else ("pair[1]", "box.value", "tally", f"grid[{self.index(at)} % 4, 2]")
             element = f"{self.one_of(name, name, 'TABLE')}[{self.index(at)}]"
-            return self.one_of(*FLOATS, *at.items, element, element, element, self.constant, *state[: self.chance(0.3) * 4])
+            return self.one_of(
+                *FLOATS, *at.items, element, element, element, self.constant, *state[: self.chance(0.3) * 4]
+            )
         a, b = self.number(at, depth - 1), self.number(at, depth - 1)
         i = self.one_of(*at.counters, "3", "k % 5")
         calls = () if at.in_helper else (f"np.tanh(helper({name}, {a}, {self.integer(at)}))", f"count(np.sin({a}))")

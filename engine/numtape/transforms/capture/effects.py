@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from numtape.errors import Error, Place, UnsupportedError, describe, message, user_site
+from numtape.transforms.capture import twins
 from numtape.transforms.capture.outside import MISSING, cell_contents, item_of
 from numtape.transforms.capture.state import state
 
@@ -106,6 +107,13 @@ def made(value: T) -> T:
 
 def is_fresh(value: Any) -> bool:
     return state.attempt is None or id(value) in state.attempt.fresh
+
+
+def changing(container: Any, what: str) -> None:
+    """Before a change that cannot be journalled."""
+    twins.changing(container)
+    if not is_fresh(container):
+        refuse(what)
 
 
 def storing(location: Location) -> None:

@@ -5,6 +5,8 @@ import operator
 from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.effects import entering, handling, made, raising, rebinding
 from numtape.transforms.capture.flow.branches import branch
+from numtape.transforms.capture.flow.checks import if_bound
+from numtape.transforms.capture.flow.comprehensions import Clause, over
 from numtape.transforms.capture.flow.logic import (
     both,
     chained,
@@ -25,6 +27,7 @@ from numtape.transforms.capture.values import unpack, use
 
 __all__ = [
     "Attributes",
+    "Clause",
     "Items",
     "attribute",
     "binary",
@@ -38,6 +41,7 @@ __all__ = [
     "entering",
     "for_loop",
     "handling",
+    "if_bound",
     "in_header",
     "in_place",
     "is_in",
@@ -49,6 +53,7 @@ __all__ = [
     "matching",
     "negation",
     "operator",
+    "over",
     "raising",
     "rebinding",
     "truth",

@@ -18,7 +18,7 @@ from numtape.tape.scopes import context
 from numtape.transforms.capture import purity, stand_ins
 from numtape.transforms.capture.adoption import for_writing, is_tracked
 from numtape.transforms.capture.concrete import plain_if_possible
-from numtape.transforms.capture.effects import is_fresh, made, refuse
+from numtape.transforms.capture.effects import changing, made, refuse
 from numtape.transforms.capture.origins import Origin, origin
 from numtape.transforms.capture.outside import CONTAINERS, parts_reader
 from numtape.transforms.capture.state import state
@@ -80,8 +80,8 @@ def _noted(function: Any, result: Any) -> Any:
 
 def _container_method(owner: Any, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = method.__name__
-    if not purity.is_pure(method, {}) and not is_fresh(owner):
-        refuse(f"calls {type(owner).__name__}.{name}")
+    if not purity.is_pure(method, {}):
+        changing(owner, f"calls {type(owner).__name__}.{name}")
     if state.outside is not None and state.outside.has(owner) and name in ("append", "extend", "add", "insert"):
         state.outside.changing(id(owner), *parts_reader(owner), is_update=True)
     else:

@@ -13,16 +13,15 @@ from numtape.array.dispatch import FUNCTIONS
 from numtape.array.tensor import Scalar, Tensor
 from numtape.scipy._lookup import sparse_operator
 from numtape.tape.scopes import context
-from numtape.transforms.capture import integers
+from numtape.transforms.capture import integers, twins
 from numtape.transforms.capture.adoption import adopted, can_adopt, resolved, storage_of
 from numtape.transforms.capture.calls import callee, special_method
 from numtape.transforms.capture.effects import (
     Location,
     attribute_location,
-    is_fresh,
+    changing,
     item_location,
     made,
-    refuse,
     storing,
 )
 from numtape.transforms.capture.library import writable
@@ -89,8 +88,7 @@ def in_place(op: Operator, target: Any, value: Any) -> Any:
 
 
 def _changing(container: Any) -> None:
-    if not is_fresh(container):
-        refuse(f"changes a {type(container).__name__}")
+    changing(container, f"changes a {type(container).__name__}")
     if state.outside is not None and isinstance(container, list | dict | set) and state.outside.has(container):
         state.outside.changing(id(container), *parts_reader(container), is_update=True)
 
@@ -230,6 +228,7 @@ class _Target:
 
     def _store(self, location: Location, key: Any, value: Any) -> None:
         if location.get() is not value:  # `self.u += du` ends by storing the same array
+            twins.changing(self._owner)
             storing(location)
             self._changing(key, is_update=False)
         location.put(value)

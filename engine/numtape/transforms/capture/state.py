@@ -29,10 +29,14 @@ class _State(threading.local):
     is_plain = False
     #: What became of each Python loop, if somebody asks.
     loops: dict[Place, str] | None = None
+    #: Whether this trace has warned of a long unrolling.
+    has_warned = False
 
     def __init__(self) -> None:
         #: By the `id` of the plain array that owns the memory.
         self.adoptions: dict[int, Adoption] = {}
+        #: By `id`, each list, dict or dataclass that may be another, with all those that it may be.
+        self.twins: dict[int, dict[int, Any]] = {}
         #: The installed packages whose code has been given a Tensor.
         self.packages: dict[Any, None] = {}
 

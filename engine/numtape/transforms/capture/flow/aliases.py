@@ -88,6 +88,17 @@ def relations(values: Mapping[Hashable, Any], before: int | None) -> dict[Pair, 
     return found
 
 
+def are_one(a: Tensor, b: Tensor) -> Flag:
+    """The answer to `a is b`, for two objects."""
+    a, b = (getattr(x, "_pairs", x) for x in (a, b))
+    for storage, flag in list(_links_of(a._storage))[1:]:
+        if storage is b._storage and a.shape == b.shape:
+            if flag is None or not (is_whole(a) and is_whole(b)):
+                raise unsupported("`is` between views that a traced loop or branch has chosen", "Keep a flag instead.")
+            return flag
+    return False
+
+
 def is_whole(array: Tensor) -> bool:
     selection = array._selection
     return selection is None or (not selection.picks and selection.layout == layout_of(array._storage))

@@ -6,30 +6,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.convert import cell_of, compute
+from numtape.array.convert import cell_of
 from numtape.array.tensor import Scalar
-from numtape.errors import message
+from numtape.errors import Place
 from numtape.ir import Builder, Constant, Graph, Node, Type
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import Read, WrapIndex
 from numtape.ops.linear import Copy, Reshape
 from numtape.ops.loop import Loop, counter_input
-from numtape.ops.require import Require
 from numtape.optimize.indices import is_checked
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply, replay
 from numtape.tape.scopes import context
-from numtape.transforms.capture.effects import Attempt, Location
+from numtape.transforms.capture import twins
+from numtape.transforms.capture.effects import Attempt, Location, made
 from numtape.transforms.capture.flow import aliases
+from numtape.transforms.capture.flow.checks import check
 from numtape.transforms.capture.flow.region import (
     ATTEMPTS,
     Held,
     Hoisting,
     Key,
+    Names,
     Region,
     Variables,
     as_carried,
+    as_complex,
     cast,
     check_alike,
     is_numeric,
@@ -39,47 +42,57 @@ from numtape.transforms.capture.flow.region import (
     zeros,
 )
 from numtape.transforms.capture.outside import is_equal
-from numtape.transforms.capture.state import state
 from numtape.transforms.slot import Slot
 from numtape_kernels.scalar import BOOL, INT64
 
 #: A side that costs no more simple instructions than this, and cannot fail, is computed whether it is taken or not.
 _CHEAP = 64
 _FLAG = Type((), BOOL)
+#: Tracing cannot be the cause of these, and a path that is never taken may meet them.
+_OF_THE_PATH = (IndexError, ZeroDivisionError)
 
 
-def branch(test: Any, names: tuple[tuple[str, ...], ...], if_true: FunctionType, if_false: FunctionType) -> None:
+def branch(test: Any, names: Names, if_true: FunctionType, if_false: FunctionType) -> None:
     if type(test := truth(test)) is bool:
         (if_true if test else if_false)()
     else:
-        traced_branch(test, Variables(names, if_true, if_false), if_true, if_false)
+        traced_branch(test, Variables.of(names, if_true, if_false), if_true, if_false)
+
+
+def either_way(test: Any, variables: Variables, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> None:
+    if type(test := truth(test)) is bool:
+        (if_true if test else if_false)()
+    else:
+        traced_branch(test, variables, if_true, if_false)
 
 
 def traced_branch(test: Any, variables: Variables, *blocks: Callable[[], Any]) -> None:
     locations = list(variables.leaving)
+    promoted: list[Key] = []
     with Hoisting(variables) as hoisting:
         for _ in range(ATTEMPTS):
-            sides = [_Side(block, variables, locations) for block in blocks]
+            sides = [_Side(block, variables, locations, promoted) for block in blocks]
             if any(side.failure for side in sides):
                 break
             found = {x.key: x for side in sides for x in side.region.found_locations(locations)}
             older = [array for side in sides for array in side.older]
-            if not (found or older):
+            real = [
+                (key, n)
+                for a, b in (sides, sides[::-1])
+                for key, x in a.held.items()
+                for n in x.lacks_complex(b.held[key])
+            ]
+            if not (found or older or real):
                 return _merge(test, sides, locations, variables)
             locations += found.values()
+            promoted += real
             hoisting.add(older)
         else:
             raise sides[0].region.never_settles()
     # A side that raises is a check, after which the other is all that is left.
     raises = 0 if sides[0].failure else 1
-    _check(test if raises else ~test, *sides[raises].failure)  # type: ignore[misc]
+    check(test if raises else ~test, *sides[raises].failure)  # type: ignore[misc]
     return blocks[1 - raises]()  # type: ignore[no-any-return]
-
-
-def _check(condition: Any, error: BaseException, site: Any) -> None:
-    assert state.all_is_well is not None
-    op = Require(type(error), message(str(error), site=site))
-    state.all_is_well[...] = compute(op, condition, state.all_is_well)
 
 
 class _Number(NamedTuple):
@@ -92,28 +105,36 @@ class _Number(NamedTuple):
 
 
 class _Side:
-    def __init__(self, block: Callable[[], Any], variables: Variables, locations: list[Location]) -> None:
+    def __init__(
+        self, block: Callable[[], Any], variables: Variables, locations: list[Location], promoted: list[Key]
+    ) -> None:
         self.region = Region("an `if`", Attempt(is_loop=False), [*variables.assigned, *locations])
         self.held: dict[Hashable, Held] = {}
         self.numbers: dict[Key, _Number] = {}
-        self.failure = None
+        self.failure: tuple[BaseException, Place | None] | None = None
+        #: The lists, dicts and dataclasses in each location.
+        self.containers: dict[Hashable, list[Any]] = {}
         try:
             with self.region.tracing():
-                self._trace(block, locations)
+                self._trace(block, locations, promoted)
         except Exception as error:
             self.failure = self.region.attempt.raised
             if self.failure is None or self.failure[0] is not error:
-                raise
+                if not isinstance(error, _OF_THE_PATH):
+                    raise
+                self.failure = error.with_traceback(None), None
         self.older = self.region.older_arrays()
         if context.staging is not None and not self.failure:
             context.staging.has_shown |= self.region.staging.has_shown
 
-    def _trace(self, block: Callable[[], Any], locations: list[Location]) -> None:
+    def _trace(self, block: Callable[[], Any], locations: list[Location], promoted: list[Key]) -> None:
         before = [(value := location.get(), Held.of(value)) for location in locations]
         block()
         values: dict[Hashable, Any] = {}
         for location, (old_value, old) in zip(locations, before, strict=True):
-            new = old if location.get() is old_value else Held.of(location.get())
+            value = as_complex(location.get(), location.key, promoted) if promoted else location.get()
+            new = old if value is old_value else Held.of(value)
+            self.containers[location.key] = twins.sources_of(value)
             for number, leaf in enumerate(new.leaves):
                 if is_numeric(leaf):
                     is_unchanged = new.structure == old.structure and is_same(leaf, old.leaves[number])
@@ -176,7 +197,9 @@ def _merge(test: Any, sides: list[_Side], locations: list[Location], variables: 
     variables.forget_the_dead()
     for location in locations:
         if location.key in shapes:
-            location.assign(shapes[location.key].build(location.key, settled | tensors))
+            value = shapes[location.key].build(location.key, settled | tensors)
+            twins.note(list(map(made, twins.containers_in(value))), *(side.containers[location.key] for side in sides))
+            location.assign(value)
 
 
 def _results(
@@ -189,6 +212,9 @@ def _results(
         helds = [side.held[location.key] for side in bound or sides]
         check_alike(location, helds[0], helds[-1])
         changes = old.structure != helds[0].structure
+        changes |= any(
+            not twins.are_same(twins.containers_in(location.get()), x.containers[location.key]) for x in bound
+        )
         for number, leaf in enumerate(helds[0].leaves):
             if not isinstance(leaf, Slot):
                 changes = changes or not is_same(leaf, old.leaves[number])

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.tensor import Scalar
+from numtape.array.tensor import Scalar, Tensor
 from numtape.transforms.capture.effects import variable
+from numtape.transforms.capture.flow import aliases
 from numtape.transforms.capture.flow.branches import traced_branch
-from numtape.transforms.capture.flow.region import Variables, truth
+from numtape.transforms.capture.flow.region import Variables, is_array, truth
 from numtape.transforms.capture.operations import Operator, binary
-from numtape.transforms.capture.values import is_traced, python_number, unpack, use
+from numtape.transforms.capture.values import current, is_traced, python_number, unpack, use
 
 
 def choose(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
     if type(test := truth(test)) is bool:
         return if_true() if test else if_false()
-    result, variables = variable(".result", CellType()), Variables(((),) * 6)
-    variables.assigned = variables.leaving = [result]
-    traced_branch(test, variables, lambda: result.set(if_true()), lambda: result.set(if_false()))
+    result = variable(".result", CellType())
+    traced_branch(test, Variables.carrying(result), lambda: result.set(if_true()), lambda: result.set(if_false()))
     return result.get()
 
 
@@ -60,9 +60,14 @@ def is_not_in(value: Any, container: Any) -> Any:
 
 
 def is_same(a: Any, b: Any) -> Any:
-    """`is`. A flag that a loop carries is still True or False."""
+    """`is`. A flag that a loop carries is still True or False, and an array may be the one that it started as."""
     flags = [type(x) is bool or (type(x) is Scalar and x._weak and x.dtype.kind == "b") for x in (a, b)]
-    return a == b if all(flags) else a is b
+    if all(flags):
+        return a == b
+    if a is b or not (is_array(a) and is_array(b)):
+        return a is b
+    a, b = current(a), current(b)
+    return a is b or (isinstance(a, Tensor) and isinstance(b, Tensor) and truth(aliases.are_one(a, b)))
 
 
 def is_not_same(a: Any, b: Any) -> Any:

@@ -17,16 +17,19 @@ from numtape.ir import Graph, Input, Type
 from numtape.ops.loop import INDEX, Loop, counter_input, known
 from numtape.tape.cell import Cell
 from numtape.tape.scopes import context, open_scopes, setting
-from numtape.transforms.capture.effects import Attempt, Location
+from numtape.transforms.capture import twins
+from numtape.transforms.capture.effects import Attempt, Location, made
 from numtape.transforms.capture.flow import aliases
 from numtape.transforms.capture.flow.region import (
     ATTEMPTS,
     Held,
     Hoisting,
     Key,
+    Mismatch,
     Region,
     Variables,
     as_carried,
+    as_complex,
     check_alike,
     is_array,
     is_numeric,
@@ -35,7 +38,7 @@ from numtape.transforms.capture.flow.region import (
     zeros,
 )
 from numtape.transforms.capture.flow.sequences import ENDLESS
-from numtape.transforms.capture.outside import MISSING
+from numtape.transforms.capture.outside import MISSING, is_equal
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import is_traced
 from numtape.transforms.slot import Slot
@@ -80,13 +83,15 @@ class NativeLoop:
         self._surely_carried: dict[Key, None] = {}
         #: Which carried arrays may be one, at the start of a step. False if only in part.
         self._pairs: dict[aliases.Pair, bool] = {}
+        #: The numbers that are complex on some paths, and so on all.
+        self._promoted: list[Key] = []
         self.is_committed = False
 
     def run(self) -> None:
         variables = self._variables
         with Hoisting(variables) as self._hoisting:
             for location in variables.leaving:
-                self._add(location, location.key in variables.entering, location.key in variables.rebound)
+                self._add(location, location in variables.entering, location in variables.rebound)
             for _ in range(ATTEMPTS):
                 region = self._trace()
                 older, found = region.older_arrays(), region.found_locations(self._locations)
@@ -140,15 +145,22 @@ class NativeLoop:
         starts = {}
         for location in self._locations:
             if any(key[0] == location.key for key in given):
-                location.set(self._before[location.key].build(location.key, given))
+                value = self._before[location.key].build(location.key, given)
+                twins.note(twins.containers_in(value), twins.containers_in(location.get()))
+                location.set(value)
             starts[location.key] = location.get()
         self._steps.body(_COUNTER.tensor(counter))
         if go_on is not None:
             region.give(_GO_ON, go_on())
         values: dict[Hashable, Any] = {}
         self._unchanged: dict[Key, None] = {}
+        #: The lists, dicts and dataclasses that a step leaves in each location, and the numbers that are not traced.
+        self._containers: dict[Hashable, list[Any]] = {}
+        self._constants: dict[Key, Any] = {}
         for location in self._locations:
             values |= self._after(location, starts[location.key], given)
+        for location, _ in region.attempt.journal.values():  # from the second step on, it may have another name
+            twins.changing(location.owner)
         self._leaving = aliases.relations(values, staging.born)
         self._learn(self._leaving)
         for key, value in values.items():
@@ -165,7 +177,13 @@ class NativeLoop:
         is_given = any(key[0] == location.key for key in given)
         if value is start and is_entering and not is_given:
             return {}
-        after = Held.of(value)
+        self._promoted += [(location.key, number) for number in Held.of(value).lacks_complex(before)]
+        value = as_complex(value, location.key, self._promoted) if self._promoted else value
+        after, self._containers[location.key] = Held.of(value), twins.sources_of(value)
+        twins.note(self._containers[location.key], twins.containers_in(start))
+        if (real := before.lacks_complex(after)) and not any(is_array(before.leaves[number]) for number in real):
+            self._promote(location, real)
+            return {}
         if before.structure is None:
             leaves = [Slot.of(leaf) if is_numeric(leaf) else leaf for leaf in after.leaves]
             before = self._before[location.key] = after._replace(leaves=leaves)
@@ -189,9 +207,22 @@ class NativeLoop:
                     self._is_settled = False
                     continue
             slot = joined(location, self._carried[key], Slot.of(new))
+            if is_entering and not slot.is_scalar and slot.type.dtype != self._carried[key].type.dtype:
+                raise Mismatch(location, str(self._carried[key]), str(slot))  # the first step's writes would round
+            if isinstance(new, int | float | np.generic):
+                self._constants[key] = new
             self._is_settled &= slot == self._carried[key] or not is_entering
             self._carried[key], values[key] = slot, as_carried(new)
         return values
+
+    def _promote(self, location: Location, numbers: list[int]) -> None:
+        """Start again, with these leaves of the location complex."""
+        before, keys = self._before[location.key], [(location.key, number) for number in numbers]
+        starts = {(location.key, n): zeros(x)[()] for n, x in enumerate(before.leaves) if isinstance(x, Slot)}
+        held = self._before[location.key] = Held.of(as_complex(before.build(location.key, starts), location.key, keys))
+        self._carried |= {key: Slot.of(held.leaves[key[1]]) for key in keys}
+        self._surely_carried |= dict.fromkeys(keys)
+        self._is_settled = False
 
     def _learn(self, relations: dict[aliases.Pair, aliases.Flag]) -> None:
         for pair, flag in relations.items():
@@ -222,10 +253,14 @@ class NativeLoop:
         tensors = {key: _value(slot, results[key]) for key, slot in self._carried.items() if key not in self._unchanged}
         pairs = [pair for pair in self._pairs if pair in self._leaving or (pair in entering and not self._is_sure)]
         aliases.link_all({pair: Scalar(results[pair]) if self._pairs[pair] else None for pair in pairs}, tensors)  # type: ignore[arg-type]
+        tensors |= {key: x for key, x in self._constants.items() if self._is_sure or is_equal(x, initial[key])}
         self._variables.forget_the_dead()
         for location in self._locations:
             if location.key not in self._entering or any(key[0] == location.key for key in tensors):
-                location.assign(self._before[location.key].build(location.key, tensors))
+                value = self._before[location.key].build(location.key, tensors)
+                sources = twins.containers_in(location.get()), self._containers.get(location.key, [])
+                twins.note(list(map(made, twins.containers_in(value))), *sources)
+                location.assign(value)
 
     def _trips(self) -> Any:
         steps, all_is_well = self._steps, state.all_is_well

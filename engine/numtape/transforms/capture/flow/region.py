@@ -1,7 +1,7 @@
 """What loops and branches share: the variables that they hand on, and a body that is traced once."""
 
 import contextlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, Self
 
@@ -19,8 +19,18 @@ from numtape.tape.record import replay
 from numtape.tape.scopes import context
 from numtape.tape.staging import Staging
 from numtape.tape.storage import replace
-from numtape.transforms.capture.adoption import adopted, adopted_since, can_adopt, discard, owner_of, resolved
+from numtape.transforms.capture import twins
+from numtape.transforms.capture.adoption import (
+    adopted,
+    adopted_since,
+    can_adopt,
+    discard,
+    owner_of,
+    resolved,
+    storage_of,
+)
 from numtape.transforms.capture.effects import Attempt, Location, variable
+from numtape.transforms.capture.flow import aliases
 from numtape.transforms.capture.outside import MISSING, is_equal
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import is_traced, python_number, use
@@ -29,6 +39,9 @@ from numtape.transforms.structure import Structure, flatten
 
 #: A location's key, and the number of a leaf of what it holds.
 Key = tuple[Hashable, int]
+
+#: The fields of a `Variables`, as the rewriting found them.
+Names = tuple[tuple[str, ...], ...]
 
 #: How often a body is traced, each time with what the last one showed, before that is given up.
 ATTEMPTS = 8
@@ -57,20 +70,33 @@ def truth(value: Any) -> Any:
     return python_number(value if value.dtype.kind == "b" else value != 0, bool)
 
 
-class Variables:
-    """The variables that the blocks of one statement assign, as the rewriting found them."""
+class Variables(NamedTuple):
+    """The variables that the blocks of one statement assign."""
 
-    def __init__(self, names: tuple[tuple[str, ...], ...], *blocks: FunctionType) -> None:
+    assigned: Sequence[Location]
+    #: Those that may be read later, and those whose value at the start may be read.
+    leaving: Sequence[Location]
+    entering: Sequence[Location]
+    #: Those that are given another object, and those whose object may be changed in place.
+    rebound: Sequence[Location]
+    written: Sequence[Location]
+    stop: Location | None
+
+    @staticmethod
+    def of(names: Names, *blocks: FunctionType) -> "Variables":
         cells = {n: x for b in blocks for n, x in zip(b.__code__.co_freevars, b.__closure__ or (), strict=True)}
-        groups = [[variable(name, cells[name]) for name in group if name in cells] for group in names]
-        #: `leaving` may be read later. `rebound` are given another object, and `written` may be changed in place.
-        self.assigned, self.leaving, entering, rebound, self.written, stop = groups
-        self.entering, self.rebound = ([location.key for location in group] for group in (entering, rebound))
-        self.stop = stop[0] if stop else None
+        locations = {name: variable(name, cell) for name, cell in cells.items()}
+        groups = [[locations[name] for name in group if name in cells] for group in names]
+        assigned, leaving, entering, rebound, written, stop = groups
+        return Variables(assigned, leaving, entering, rebound, written, stop[0] if stop else None)
+
+    @staticmethod
+    def carrying(*locations: Location, stop: Location | None = None) -> "Variables":
+        return Variables(locations, locations, locations, locations, (), stop)
 
     def forget_the_dead(self) -> None:
         for location in self.assigned:
-            if not any(location.key == live.key for live in self.leaving):
+            if location not in self.leaving:
                 location.set(MISSING)
 
 
@@ -84,9 +110,33 @@ class Held(NamedTuple):
     def of(value: Any) -> "Held":
         return Held([], None) if value is MISSING else Held(*flatten(value))
 
+    def lacks_complex(self, other: "Held") -> list[int]:
+        """The leaves that are real here and complex there, if the two are otherwise alike."""
+        mine, theirs = self.structure, other.structure
+        if mine is None or theirs is None or mine == theirs:
+            return []
+        if mine.with_complex_leaves() != theirs.with_complex_leaves():
+            return []
+        parts = enumerate(zip(self.leaves, mine.are_pairs(), theirs.are_pairs(), strict=True))
+        return [n for n, (leaf, a, b) in parts if b and not a and (isinstance(leaf, Slot) or is_numeric(leaf))]
+
     def build(self, key: Hashable, values: Mapping[Key, Any]) -> Any:
         leaves = [values.get((key, number), leaf) for number, leaf in enumerate(self.leaves)]
         return MISSING if self.structure is None else self.structure.build(leaves)
+
+
+def as_complex(value: Any, key: Hashable, wanted: Container[Key]) -> Any:
+    """What a location holds, with these of its leaves complex."""
+    leaves, structure = Held.of(value)
+    real = [] if structure is None else [n for n, is_pair in enumerate(structure.are_pairs()) if not is_pair]
+    if structure is None or not (changed := [n for n in real if (key, n) in wanted and is_numeric(leaves[n])]):
+        return value
+    for number in changed:
+        old = as_carried(leaves[number])
+        leaves[number] = old + 0j
+        if isinstance(old, Tensor) and is_array(old):  # in Python the name may still be that array
+            aliases.link(storage_of(leaves[number]), old._storage, None)
+    return structure.build(leaves)
 
 
 def is_numeric(leaf: Any) -> bool:
@@ -198,6 +248,7 @@ class Region:
             state.attempt = self.attempt.outer
             for location, value in [*reversed(self.attempt.journal.values()), *self._saved]:
                 location.set(value)
+            twins.forget(self.attempt.fresh)
             self.attempt.fresh.clear()
             staging.release()
 

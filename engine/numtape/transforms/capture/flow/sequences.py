@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,29 @@ from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.concrete import plain_if_possible
 from numtape.transforms.capture.effects import made
 from numtape.transforms.capture.operations import item
-from numtape.transforms.capture.values import is_traced, python_number
+from numtape.transforms.capture.values import is_traced, python_number, unpack
 
 #: The length of `itertools.count()`.
 ENDLESS = 2**62
+#: A list that is no longer, such as the weights of a Runge-Kutta method, is better unrolled.
+_SHORT_LIST = 16
 
 
 class Sequence:
-    def __init__(self, length: Integer, at: Callable[[Integer], Any], python: Callable[[], Any] | None = None) -> None:
+    def __init__(
+        self,
+        length: Integer,
+        at: Callable[[Integer], Any],
+        python: Callable[[], Any] | None = None,
+        *,
+        may_grow: bool = False,
+    ) -> None:
         self.length = length
         self.at = at
-        #: Makes what Python would have had, for a function that is handed it, such as a progress bar.
+        #: Makes what Python would have had, for a function that is handed it.
         self.python = python or (lambda: made(map(at, range(length))))
+        #: It runs over a list, so after a step that Python has run, only `python` can tell what is left.
+        self.may_grow = may_grow
 
 
 def sequence_of(iterable: Any) -> Sequence | None:
@@ -36,9 +47,18 @@ def sequence_of(iterable: Any) -> Sequence | None:
         return _range(iterable.start, iterable.stop, iterable.step)
     if isinstance(iterable, Tensor | RaggedBase) or type(iterable) is np.ndarray:
         return Sequence(iterable.shape[0], functools.partial(item, iterable)) if iterable.ndim else None  # type: ignore[union-attr]
-    if type(iterable) is tuple:  # a list may grow while it is run over
-        return Sequence(len(iterable), functools.partial(item, iterable))
+    if type(iterable) is tuple:
+        return Sequence(len(iterable), functools.partial(_entry, iterable))
+    if type(iterable) is list and len(iterable) > _SHORT_LIST:
+        return Sequence(len(unpack(iterable)), functools.partial(_entry, iterable), lambda: iterable, may_grow=True)
     return None
+
+
+def _entry(entries: Any, position: Integer) -> Any:
+    """Tuples of numbers, such as the edges of a graph, are read as a table."""
+    if is_traced(position) and set(map(type, entries)) == {tuple} and len(set(map(len, entries))) == 1:
+        return tuple(_entry(column, position) for column in zip(*entries, strict=True))
+    return item(entries, position)
 
 
 def _weak(value: Integer) -> Integer:
@@ -124,6 +144,8 @@ _OF_SEQUENCES: dict[Any, Callable[..., Sequence | None]] = {
 
 def in_header(function: Any) -> Callable[..., Any]:
     """The callee of a call in the header of a `for`."""
+    if str(getattr(function, "__module__", "")).partition(".")[0] == "tqdm":
+        return functools.partial(_without_bar, function)
     if not isinstance(function, type):
         return functools.partial(_as_python, function)
     if function.__name__ == "prange" and function.__module__.startswith("numba."):
@@ -138,11 +160,23 @@ def in_header(function: Any) -> Callable[..., Any]:
             parts = list(map(sequence_of, args[:count]))
             if not any(part is None for part in parts):
                 found = _OF_SEQUENCES[function](*parts, *args[count:], **kwargs)
+            if found is not None and any(part is not None and part.may_grow for part in parts):
+                python = functools.partial(_as_python, function, *args, **kwargs)
+                found = Sequence(found.length, found.at, python, may_grow=True)
         return _as_python(function, *args, **kwargs) if found is None else found
 
     return describe
 
 
+def _without_bar(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A progress bar could show only the tracing."""
+    if function.__name__ in ("trange", "tnrange"):
+        return _range(*args)
+    is_bar = function.__name__.startswith("tqdm") and args
+    return (is_bar and sequence_of(args[0])) or _as_python(function, *args, **kwargs)
+
+
 def _as_python(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """What is made in a header belongs to the loop, which may therefore run through it."""
-    return made(callee(function)(*(x.python() if isinstance(x, Sequence) else x for x in args), **kwargs))
+    """An iterator that is made in a header belongs to the loop, which may therefore run through it."""
+    result = callee(function)(*(x.python() if isinstance(x, Sequence) else x for x in args), **kwargs)
+    return made(result) if isinstance(result, Iterator) else result

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from numtape.transforms.capture.syntax import jumps
+from numtape.transforms.capture.syntax import bindings, jumps
 from numtape.transforms.capture.syntax.expressions import OPERATORS, Expressions
 from numtape.transforms.capture.syntax.liveness import Liveness
 from numtape.transforms.capture.syntax.nodes import (
@@ -30,6 +30,8 @@ from numtape.transforms.capture.syntax.source import Definition
 
 _COMPARISONS = {ast.In: "is_in", ast.NotIn: "is_not_in", ast.Is: "is_same", ast.IsNot: "is_not_same"}
 _NEED_THE_FRAME = {"locals", "vars", "eval", "exec"}
+#: A comprehension that is handed straight to a function of one of these names may become a loop.
+_REDUCTIONS = {"sum", "prod", "max", "min", "any", "all", "mean", "array", "asarray", "stack"}
 
 
 class Effects(Expressions):
@@ -87,6 +89,7 @@ class Control(Effects):
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
         self._stops = jumps.lower_jumps(definition.node)
+        bindings.flag_bindings(definition.node)
         self._live = Liveness(definition.node, self._stops).of
         self._numbers = itertools.count()
 
@@ -160,10 +163,42 @@ class Control(Effects):
 
     def _sequence(self, node: ast.expr) -> Any:
         """In a loop's header, `zip` and its kin give a description instead of an iterator."""
-        if not isinstance(node, ast.Call) or any(isinstance(x, ast.Starred) for x in node.args):
+        if not isinstance(node, ast.Call) or _name_of(node.func) in (bindings.CHECKED, "super"):
+            return self.visit(node)
+        if any(isinstance(x, ast.Starred) for x in node.args):
             return self.visit(node)
         function = hook("in_header", node, self.visit(node.func))
         return at(ast.Call(function, list(map(self._sequence, node.args)), list(map(self.visit, node.keywords))), node)
+
+    # Calls that are checks or loops
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        name, rest = _name_of(node.func), node.args[1:]
+        if name == bindings.CHECKED:
+            return at(ast.Call(hook("if_bound", node, node.args[0], constant(_name_of(node.args[1]))), rest, []), node)
+        if name not in _REDUCTIONS or not node.args or isinstance(first := node.args[0], ast.Starred):
+            return super().visit_Call(node)
+        if isinstance(first, ast.GeneratorExp | ast.ListComp) and _can_be_split(first):
+            is_simple = len(first.generators) == 1 and not first.generators[0].ifs
+            form = "generator" if isinstance(first, ast.GeneratorExp) else "simple list" if is_simple else "list"
+            clause = self._clause(first.generators, first.elt)
+        elif name in ("max", "min") and not rest and any(x.arg == "key" for x in node.keywords):
+            form, clause = "sequence", hook("Clause", first, self._sequence(first))
+        else:
+            return super().visit_Call(node)
+        call = hook("over", node, self.visit(node.func), constant(form), clause, *map(self.visit, rest))
+        call.keywords = list(map(self.visit, node.keywords))
+        return call
+
+    def _clause(self, clauses: Sequence[ast.comprehension], element: ast.expr) -> ast.Call:
+        first, *rest = clauses
+        parts = [self._clause(rest, element) if rest else self.visit(element), *map(self._truth, first.ifs)]
+        # A comprehension of one item is the only expression that binds a target.
+        item = load(ITEM) if isinstance(first.target, ast.Name) else hook("use", first.target, load(ITEM))
+        binding = ast.comprehension(first.target, ast.Tuple([item], ast.Load()), [], 0)
+        bound_parts = ast.ListComp(ast.Tuple(list(map(thunk, parts)), ast.Load()), [binding])
+        bind = thunk(at(ast.Subscript(bound_parts, constant(0), ast.Load()), element), ITEM)
+        return hook("Clause", first.iter, self._sequence(first.iter), bind)
 
     # Expressions that are branches
 
@@ -204,6 +239,15 @@ class Control(Effects):
             for op, operand in zip(node.ops, node.comparators, strict=True)
         ]
         return hook("chained", node, self.visit(node.left), *links)
+
+
+def _name_of(node: ast.expr) -> str | None:
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
+
+
+def _can_be_split(node: ast.GeneratorExp | ast.ListComp) -> bool:
+    """A lambda in it would see a variable of each step's own, instead of the one that they share."""
+    return _can_wait(node) and not any(isinstance(x, ast.Lambda | ast.Await) for x in own([node]))
 
 
 def _can_wait(node: ast.expr) -> bool:

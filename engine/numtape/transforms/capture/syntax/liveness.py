@@ -18,8 +18,10 @@ class Liveness:
     def __init__(self, function: ast.FunctionDef, stops: dict[ast.AST, str]) -> None:
         self._stops = stops
         self.of: dict[ast.AST, Live] = {}
-        # Nobody can tell when a closure will run.
-        closures = [node for node in own(function.body) if isinstance(node, SCOPES)]
+        # Nobody can tell when a closure will run, or a generator that is kept under a name.
+        closures: list[ast.AST] = [node for node in own(function.body) if isinstance(node, SCOPES)]
+        kept = [node.value for node in own(function.body) if isinstance(node, ast.Assign)]
+        closures += [node for node in kept if isinstance(node, ast.GeneratorExp)]
         self._always = {name for closure in closures for name in _free(closure)}
         self._before(function.body, set())
 
@@ -45,9 +47,11 @@ class Liveness:
                 names = [x for x in own(targets) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
                 return live - {name.id for name in names} | _read([node])
         # An exception, or a pattern, may lead from anywhere in it to anywhere else.
-        live = live | _read([node])
+        live, always = live | _read([node]), self._always
+        self._always = live
         for holder, field in blocks(node):
             self._before(getattr(holder, field), live)
+        self._always = always
         return live
 
 

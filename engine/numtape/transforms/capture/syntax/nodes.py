@@ -47,8 +47,8 @@ def _parameters(names: Iterable[str]) -> ast.arguments:
     return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
 
 
-def thunk(value: ast.expr) -> ast.Lambda:
-    return ast.copy_location(ast.Lambda(_parameters(()), value), value)
+def thunk(value: ast.expr, *parameters: str) -> ast.Lambda:
+    return ast.copy_location(ast.Lambda(_parameters(parameters), value), value)
 
 
 def define(name: str, parameters: Iterable[str], body: list[ast.stmt], place: ast.AST) -> ast.FunctionDef:

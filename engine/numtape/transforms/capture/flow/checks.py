@@ -1,0 +1,28 @@
+"""Errors that only some paths meet, and that are therefore raised when the code runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numtape.array.convert import compute
+from numtape.errors import Place, message, user_site
+from numtape.ops.require import Require
+from numtape.transforms.capture.state import state
+from numtape.transforms.capture.values import is_traced
+
+
+def check(condition: Any, error: BaseException, site: Place | None = None) -> None:
+    """Raise the error unless the condition holds: now, if that is known."""
+    if is_traced(condition):
+        assert state.all_is_well is not None
+        op = Require(type(error), message(str(error), site=site or user_site()))
+        state.all_is_well[...] = compute(op, condition, state.all_is_well)
+    elif not condition:
+        raise error
+
+
+def if_bound(is_bound: Any, name: str) -> Callable[[Any], Any]:
+    """Comes before the read of a variable that only some paths bind, and gives the function that takes its value."""
+    if is_bound is not True:
+        text = f"cannot access local variable {name!r} where it is not associated with a value"
+        check(is_bound, UnboundLocalError(text))
+    return lambda value: value
