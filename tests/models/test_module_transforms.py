@@ -51,7 +51,30 @@ def half_and_half(model, optimizer):
     return lambda x, y: step(model, x, y)
 
 
-WAYS = [as_arguments, closed_over, half_and_half]
+def handed_on(model, optimizer):
+    step = nt.jit(lambda model, optimizer, x, y: (model, optimizer, whole_step(model, optimizer, x, y)))
+
+    def call(x, y):
+        nonlocal model, optimizer
+        model, optimizer, value = step(model, optimizer, x, y)
+        return value
+
+    return call
+
+
+def with_backward(model, optimizer):
+    @nt.jit
+    def step(x, y):
+        value = loss(model, x, y)
+        value.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return value
+
+    return step
+
+
+WAYS = [as_arguments, closed_over, half_and_half, handed_on, with_backward]
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, nt.jit], ids=["eager", "jit"])
@@ -256,6 +279,84 @@ def test_a_gradient_by_the_input_has_a_history_in_the_parameters():
     np.sum(nt.jit(nt.grad(apply, 1))(model, x)).backward()
     angle = np.array([0.2, 0.6])
     np.testing.assert_allclose(model.weight.grad, np.cos(angle) - angle * np.sin(angle))
+
+
+def test_the_list_of_parameters_is_an_argument_like_any_list():
+    gradients = nt.jit(nt.grad(lambda parameters: np.sum(parameters[0] ** 2)))(Counter().parameters())
+    assert [x.tolist() for x in gradients] == [[4, 6]]
+
+
+def accumulating(w, v, x):
+    w.grad = v.grad = None
+    shared = np.sin(w * x)
+    shared.backward(x, retain_graph=True)
+    np.sum(shared * v).backward()
+    v.grad *= 0.5
+
+
+def cut_in_places(w, v, x):
+    w.grad = v.grad = None
+    with nt.no_grad():
+        constant = w * v
+    np.sum(constant * w[::-1] + v.detach() * x).backward()
+
+
+def through_loops(w, v, x):
+    for _ in range(2):
+        w.grad, v.grad = None, x
+        y = np.zeros_like(w)
+        for i in range(30):
+            y[i % 2] += np.cos(y[1] * w[0] + x[0] * w[1])
+        y.sum().backward()
+        with nt.no_grad():
+            w -= 0.01 * w.grad
+
+
+def beside_a_leaf_of_its_own(w, v, x):
+    w.grad, own = None, nt.tensor(x, requires_grad=True)
+    np.sum(own**2 * w).backward()
+    v.grad = own.grad
+
+
+@pytest.mark.parametrize("f", [accumulating, cut_in_places, through_loops, beside_a_leaf_of_its_own])
+def test_backward_inside_jit_does_what_it_does_outside(f, calls):
+    def outcome(f):
+        w, v = nn.Parameter([0.5, 1.0]), nn.Parameter([2.0, -1.0])
+        for x in ([1.0, 2.0], [0.3, -0.2]):
+            f(w, v, np.array(x))
+        return [np.full(2, np.nan) if x is None else x.numpy() for x in (w, w.grad, v.grad)]
+
+    np.testing.assert_allclose(outcome(nt.jit(f)), outcome(f), rtol=1e-11)
+    assert calls == {"traces": 1, "native": 2}
+
+
+def test_backward_inside_jit_computes_the_forward_pass_once():
+    graph = nt.trace(lambda model, x: model(x).backward(), Counter(), np.ones(2))
+    assert (graph.count("sin"), graph.count("cos")) == (1, 1)
+
+
+def test_backward_inside_jit_never_loses_a_gradient():
+    w, x = nn.Parameter([1.0, 2.0]), np.ones(2)
+    outside, add = nt.tensor([3.0, 3.0]), nt.jit(lambda x: np.sum(w * x * outside).backward())
+    add(x)
+    with pytest.raises(nt.UnsupportedError, match="Call zero_grad"):
+        add(x)
+    w.grad = None
+    outside[...] = w
+    add(x)
+    assert w.grad.tolist() == [2, 4]
+
+    def too_early(x):
+        y = np.sum(w**2 * x)
+        w.detach()[...] = 0
+        y.backward()
+
+    def hidden(x):
+        nt.fori_loop(0, 3, lambda _, y: y + nt.no_grad()(np.sin)(w), x).sum().backward()
+
+    for f, text in ((too_early, "has been written since it was used"), (hidden, "no_grad in a loop")):
+        with pytest.raises(nt.UnsupportedError, match=text):
+            nt.jit(f)(x)
 
 
 def test_tied_parameters_get_the_sum_of_their_gradients():

@@ -220,10 +220,11 @@ def test_a_write_to_a_tensor_from_outside_happens_at_every_call():
         nt.jit(lambda: w.fill(0))()
 
 
-@pytest.mark.parametrize("use", [lambda w: w.grad, lambda w: setattr(w, "grad", None), lambda w: w.sum().backward()])
+@pytest.mark.parametrize("use", [lambda w: w.grad, lambda w: w.sum().backward(), lambda w: w[:1].grad])
 def test_state_that_compiled_code_could_not_keep_up_is_refused(use):
     w = nt.tensor([1.0], requires_grad=True)
-    with pytest.raises(nt.UnsupportedError, match=r"inside jit .* from outside it"):
+    w.grad = [2.0]
+    with pytest.raises(nt.UnsupportedError, match=r"inside jit.* from outside it"):
         nt.jit(lambda: use(w))()
 
 

@@ -1,6 +1,7 @@
 """Leaf Tensors, and `Tensor.backward`."""
 
 import weakref
+from collections.abc import Callable, Collection
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +18,9 @@ from numtape.tape.derivative import ONE, Tape
 from numtape.tape.placement import destination
 from numtape.tape.record import duplicate, placed, track
 from numtape.tape.scopes import BACKWARD, context, no_grad, setting
+
+#: Each is called with the leaves that a `backward` has reached. `DataParallel` averages their gradients then.
+AFTER_BACKWARD: list[Callable[[Collection[Tensor]], None]] = []
 
 
 def tensor(
@@ -90,8 +94,18 @@ def deepcopy(original: Tensor) -> Tensor:
 
 @implements("get_grad")
 def get_grad(leaf: Tensor) -> object:
+    if traced := _traced_gradients(leaf):
+        return traced.get(leaf)
     _refuse_if_traced(leaf, ".grad")
     return leaf._grad
+
+
+def _traced_gradients(leaf: Tensor | None = None) -> Any:
+    """Directly inside `jit`, what keeps the `.grad` of a leaf from outside."""
+    staging = context.staging
+    if staging is None or context.transforms > 1:
+        return None
+    return staging.gradients if leaf is None or (leaf._storage.born < staging.born and is_leaf(leaf)) else None
 
 
 def _refuse_if_traced(leaf: Tensor, what: str) -> None:
@@ -106,9 +120,12 @@ def _refuse_if_traced(leaf: Tensor, what: str) -> None:
 
 @implements("set_grad")
 def set_grad(leaf: Tensor, value: Any) -> None:
-    _refuse_if_traced(leaf, ".grad")
     if value is not None and np.shape(value) != leaf.shape:
         raise ValueError(message(f"a gradient of shape {np.shape(value)} does not fit a Tensor of shape {leaf.shape}"))
+    if traced := _traced_gradients(leaf):
+        traced.set(leaf, value)
+        return
+    _refuse_if_traced(leaf, ".grad")
     if value is not leaf._grad:
         with no_grad():
             leaf._grad = None if value is None else tensor(value, dtype=leaf.dtype, device=leaf.device)
@@ -116,14 +133,6 @@ def set_grad(leaf: Tensor, value: Any) -> None:
 
 @implements("backward")
 def backward(result: Tensor, gradient: Any, retain_graph: bool) -> None:
-    _refuse_if_traced(result, "backward()")
-    if not result.requires_grad:
-        raise Error(
-            message(
-                "backward() was called on a Tensor that does not depend on any that requires a gradient.",
-                "Make the inputs with nt.tensor(..., requires_grad=True), and compute outside nt.no_grad().",
-            )
-        )
     if gradient is None and result.size != 1:
         raise ValueError(
             message(
@@ -133,6 +142,16 @@ def backward(result: Tensor, gradient: Any, retain_graph: bool) -> None:
         )
     if gradient is not None and np.shape(gradient) != result.shape:
         raise ValueError(message(f"gradient= has shape {np.shape(gradient)}, but the Tensor has shape {result.shape}"))
+    if (traced := _traced_gradients()) and traced.backward(result, gradient, retain_graph) and not result.requires_grad:
+        return
+    _refuse_if_traced(result, "backward()")
+    if not result.requires_grad:
+        raise Error(
+            message(
+                "backward() was called on a Tensor that does not depend on any that requires a gradient.",
+                "Make the inputs with nt.tensor(..., requires_grad=True), and compute outside nt.no_grad().",
+            )
+        )
     with setting("grad_enabled", True):
         tape = Tape(BACKWARD, [result._cell()])
     leaves = [node.leaf() if node.leaf else None for node in tape.inputs]
@@ -148,3 +167,5 @@ def backward(result: Tensor, gradient: Any, retain_graph: bool) -> None:
         leaf._grad = total
     if not retain_graph:
         tape.release()
+    for follow in AFTER_BACKWARD:
+        follow(totals)

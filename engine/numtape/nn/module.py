@@ -15,6 +15,7 @@ from numtape.nn.state import copied, outline, overwrite, restore
 from numtape.nn.tree import Node, Tree, check_container
 from numtape.transforms.capture import call_in_transform
 from numtape.transforms.differentiate import stop_gradient
+from numtape.transforms.structure import AnnotatedList
 
 
 class Module(Node):
@@ -44,6 +45,7 @@ class Module(Node):
     def __setattr__(self, name: str, value: Any) -> None:
         before: Any = vars(self).get(name)
         if name in self._buffer_names:
+            value = tensor(value) if isinstance(value, list | tuple) else value
             if np.shape(value) != np.shape(before) or not np.can_cast(np.result_type(value), before.dtype, "same_kind"):
                 raise ValueError(
                     message(
@@ -85,11 +87,20 @@ class Module(Node):
 
     def parameters(self) -> list[Tensor]:
         """The parameters, each once, in the order of their names."""
-        return Parameters(self, Tree(self).parameters.values())
+        return Parameters(Tree(self).parameters.values(), self)
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """The pairs of name and parameter."""
         return list(Tree(self).parameters.items())
+
+    def named_buffers(self) -> list[tuple[str, Tensor]]:
+        """The pairs of name and buffer."""
+        return list(Tree(self).buffers.items())
+
+    def zero_grad(self) -> None:
+        """Set each parameter's `.grad` to None."""
+        for parameter in self.parameters():
+            parameter.grad = None
 
     def state_dict(self) -> dict[str, Tensor]:
         """Copies of the parameters and buffers, by name."""
@@ -141,10 +152,10 @@ class Module(Node):
         return f"{type(self).__name__}({''.join(entries)}{chr(10) * bool(entries)})"
 
 
-class Parameters(list[Tensor]):
+class Parameters(AnnotatedList):
     """What `parameters` gives. It remembers the module, from which an optimizer learns the names."""
 
-    def __init__(self, module: Module, parameters: Iterable[Tensor]) -> None:
+    def __init__(self, parameters: Iterable[Tensor], module: Module | None = None) -> None:
         super().__init__(parameters)
         self.module = module
 

@@ -16,7 +16,7 @@ def source_of(parameters: Any) -> Module | dict[str, Tensor] | list[Tensor]:
     """A module is kept whole, so that a parameter that is replaced later is still the one that gets trained."""
     if isinstance(parameters, set | frozenset):
         check_container(parameters, "the optimizer's first argument")
-    if isinstance(parameters, Parameters):
+    if isinstance(parameters, Parameters) and parameters.module is not None:
         now = parameters.module.parameters()
         if len(now) == len(parameters) and all(map(operator.is_, now, parameters)):
             parameters = parameters.module

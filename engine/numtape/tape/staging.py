@@ -1,7 +1,7 @@
 """The scope of `jit` and `trace`, whose values have types but no data."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 from numtape.errors import Site, TraceEscapeError, message, user_site
 from numtape.ir import INPUT, Array, Constant, Graph, Input, Node, Op, Type
@@ -31,6 +31,10 @@ class Staging(Scope):
         self.nodes: list[Node] = []
         #: Those of them that were made under `no_grad`.
         self.unrecorded: dict[Node, None] = {}
+        #: Whether a trace inside this one had such nodes, whose graph no longer shows that.
+        self.hides_no_grad = False
+        #: Under `jit`, what stands in for the `.grad` of the leaves from outside. See `traced_backward.py`.
+        self.gradients: Any = None
         self._inputs: list[Node] = []
         #: Storages from before the trace that it read. Each is an input, after the arguments.
         self.captured: dict[Cell, Cell] = {}
@@ -50,6 +54,8 @@ class Staging(Scope):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         context.staging = self.outer
+        if self.outer is not None and context.grad_enabled and error is None:
+            self.outer.hides_no_grad |= self.hides_no_grad or bool(self.unrecorded)
         super().__exit__(kind, error, traceback)
 
     def input(self, type: Type, op: Input = INPUT) -> Cell:
@@ -118,7 +124,7 @@ class Staging(Scope):
     def release(self) -> None:
         """Let go of the nodes. They refer to their scope, so keeping them would make a cycle."""
         self.nodes, self._inputs, self.captured, self.entries = [], [], {}, {}
-        self.watchers, self.overdue, self.unrecorded = {}, {}, {}
+        self.watchers, self.overdue, self.unrecorded, self.gradients = {}, {}, {}, None
 
 
 def leak_error(cell: Cell) -> TraceEscapeError:

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from numtape.errors import InplaceError, message, unsupported, user_site
-from numtape.ir import Op, Shape, Type
+from numtape.errors import InplaceError, Site, message, unsupported, user_site
+from numtape.ir import Array, Op, Shape, Type
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import Copy
 from numtape.runtime.devices import CPU, OPENED, DeviceArray, device_of, mixed_error
-from numtape.tape.cell import Cell
+from numtape.tape.cell import FOREIGN, Cell
 from numtape.tape.layout import Layout, c_layout, reading
 from numtape.tape.placement import device_for
 from numtape.tape.record import apply
@@ -61,6 +61,19 @@ def replace(storage: Cell, value: Cell, *, is_news: bool = True) -> None:
     target.node, target.data, target.memory = value.node, value.data, None
     if context.staging is not None and is_news:
         context.staging.announce(storage)
+
+
+def refill(storage: Cell, data: Array, site: Site) -> bool:
+    """A short cut for an unrecorded write of a whole storage on the host. It says whether it could be taken."""
+    if isinstance(data, DeviceArray) or isinstance(storage.data, DeviceArray):
+        return False
+    if storage.epoch is None or storage.epoch is FOREIGN or not (storage.node is None or _is_leaf(storage)):
+        return False
+    settle(storage)
+    layout = layout_of(storage)
+    storage.epoch = storage.epoch.end(site, Target(storage.memory, layout, layout.addresses))
+    storage.data[...] = data
+    return True
 
 
 def _target(storage: Cell) -> Cell:

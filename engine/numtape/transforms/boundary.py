@@ -1,5 +1,6 @@
 """How values enter a transform and leave it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from numtape.runtime.devices import CPU, DeviceArray, is_foreign
 from numtape.tape.cell import Cell
 from numtape.tape.layout import c_layout, layout_like, share_memory
 from numtape.tape.scopes import open_scopes
+from numtape.transforms.structure import Structure
 
 
 def is_array(leaf: Any) -> bool:
@@ -26,6 +28,16 @@ def is_array(leaf: Any) -> bool:
 def is_input(leaf: Any) -> bool:
     """Whether `jit` passes a leaf by value. A Parameter counts by identity, as an optimizer holds it too."""
     return is_array(leaf) and not isinstance(leaf, Parameter)
+
+
+def passed_on(leaves: Sequence[Any], structure: Structure, since: float = math.inf) -> list[int]:
+    """The results that `jit` does not copy: the Parameters of a module, if they are older than the trace.
+
+    After `model = step(model)`, an optimizer that was made for the model must still train it.
+    """
+    numbers = [number for number, x in enumerate(leaves) if isinstance(x, Parameter) and x._storage.born < since]
+    inside = structure.within_composites() if numbers else []
+    return [number for number in numbers if inside[number]]
 
 
 def is_placed(leaf: Any) -> bool:

@@ -13,7 +13,7 @@ from numtape.errors import message
 from numtape.ir import Array
 from numtape.runtime.devices import form
 from numtape.tape.scopes import context, open_scopes
-from numtape.transforms.boundary import is_input
+from numtape.transforms.boundary import is_input, passed_on
 from numtape.transforms.capture import call_captured
 from numtape.transforms.capture.outside import Guard, first_broken
 from numtape.transforms.program import Program, data_of
@@ -120,7 +120,8 @@ class Jitted(Transformed):
 def _copied(result: Any) -> Any:
     """Results that are not compiled are copies too, so that later writes do the same either way."""
     leaves, structure = flatten(result)
-    return structure.build([np.copy(x) if _is_writable(x) else x for x in leaves])
+    kept = passed_on(leaves, structure)
+    return structure.build([np.copy(x) if _is_writable(x) and n not in kept else x for n, x in enumerate(leaves)])
 
 
 def _plain_key(leaf: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numtape.array.assign import check_writable
 from numtape.array.convert import new_array
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import message
+from numtape.errors import message, user_site
 from numtape.inspection.anomalies import Detector
 from numtape.ir import Array, Type
 from numtape.optimize import optimize
@@ -19,6 +19,7 @@ from numtape.tape.cell import Cell
 from numtape.tape.placement import device_for
 from numtape.tape.scopes import BACKWARD, context, open_scopes
 from numtape.tape.staging import leak_error
+from numtape.tape.storage import refill
 from numtape.transforms.boundary import is_input, overlaps
 from numtape.transforms.tracing import Computed, Trace
 
@@ -33,7 +34,7 @@ class Program:
         self._differentiable = trace.differentiable
         self._statics = trace.statics
         self._written, self._written_outside = trace.written, trace.written_outside
-        self._outputs = trace.outputs
+        self._outputs, self._gradients = trace.outputs, trace.gradients
         self._build = trace.structure.builder()
         self._detector = Detector(trace.graph) if context.detects_anomalies else None
         # A captured Tensor may move in memory, so strides can differ within one signature.
@@ -41,7 +42,7 @@ class Program:
         self._on_device = OnDevices(graph)
         is_steady = all(cell.born < 0 and native_form(cell.data) is cell.data for cell in self.captured)
         #: It writes nothing, and reads no Tensor from outside.
-        self.is_pure = is_steady and not (self._written or self._written_outside)
+        self.is_pure = is_steady and not (self._written or self._written_outside or self._gradients)
 
     def can_run(self, leaves: Sequence[Any]) -> bool:
         """Native code records nothing, and writes each changed array back whole, when it has finished."""
@@ -74,8 +75,12 @@ class Program:
             results = iter(self._compiled(tuple([array.strides for array in arrays]))(*arrays))
         finish = _as_tensor if device or any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
         outputs = [finish(next(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]
+        site = user_site() if targets else None
         for target, value in zip(targets, results, strict=False):
-            target[...] = _written(value, target)
+            if not (site and _is_whole(target) and refill(target._storage, value, site)):
+                target[...] = _written(value, target)
+        for leaf, is_set in self._gradients:
+            leaf._grad = _as_tensor(next(results), False) if is_set else None
         return self._build(outputs)
 
     def direct(self, arrays: list[Array]) -> Callable[..., Any]:
@@ -105,6 +110,10 @@ def _has_history(leaf: Any) -> bool:
     """Even under `no_grad`, the elements that a write leaves alone keep their gradient."""
     node = leaf._storage.node if isinstance(leaf, Tensor) else None
     return node is not None and node.leaf is None and BACKWARD in node.scopes
+
+
+def _is_whole(leaf: Any) -> bool:
+    return type(leaf) is Tensor and leaf._selection is None
 
 
 def _check_writable(leaf: Any) -> None:

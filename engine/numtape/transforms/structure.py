@@ -40,6 +40,10 @@ class Composite:
         raise NotImplementedError
 
 
+class AnnotatedList(list[Any]):
+    """A list that knows where its items came from. A transform takes it apart like any other."""
+
+
 class Structure(NamedTuple):
     """A container's class, with its keys and its children. A leaf has no class."""
 
@@ -98,6 +102,12 @@ class Structure(NamedTuple):
         own = self.blueprint.held if self.blueprint else ()
         return [*own, *(found for child in self.children if child.kind for found in child.held())]
 
+    def within_composites(self, is_within: bool = False) -> list[bool]:
+        """For each leaf, whether it is part of a Composite."""
+        if self.kind is None:
+            return [is_within]
+        return [x for child in self.children for x in child.within_composites(is_within or bool(self.blueprint))]
+
     def paths(self, root: str) -> list[str]:
         """How the user would spell each leaf, such as `carry[1]['a']`."""
         if self.kind is None or self.kind is complex:
@@ -147,6 +157,8 @@ def split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
         return tuple(value), list(value.values())
     if isinstance(value, Composite):
         return value._taken_apart()[:2]
+    if isinstance(value, AnnotatedList):
+        return (), value
     if hasattr(kind, "__dataclass_fields__"):
         # Whatever else `__post_init__` has set belongs to the value too.
         declared = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]

@@ -13,18 +13,19 @@ from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
-from numtape.ir import Builder, Constant, Graph, Type, emit
+from numtape.ir import Builder, Constant, Graph, Node, Type, emit
 from numtape.ops.loop import known
 from numtape.optimize import optimize as optimized
 from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell
 from numtape.tape.scopes import context
 from numtape.tape.staging import Staging
-from numtape.transforms.boundary import as_argument, device_among, is_input, standing_for
+from numtape.transforms.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
 from numtape.transforms.capture import call_captured, watching
 from numtape.transforms.names import input_names, name_of
 from numtape.transforms.reach import reached
 from numtape.transforms.structure import Structure, flatten
+from numtape.transforms.traced_backward import TracedGradients
 
 #: Values that cannot change, so that a trace made for one stays right.
 _STATIC = (
@@ -51,7 +52,8 @@ def static(leaf: Any) -> tuple[type, Any]:
 
 class Trace:
     """The graph takes the array leaves, then the `captured` storages. It gives the arrays among the `outputs`,
-    the final value of each leaf that is `written` and of each array in `written_outside`, and then any checks.
+    the final value of each leaf that is `written` and of each array in `written_outside`, the `gradients`, and then
+    any checks.
     """
 
     def __init__(self, name: str, function: Callable[..., Any], leaves: Sequence[Any], structure: Structure) -> None:
@@ -59,6 +61,7 @@ class Trace:
         self.statics = [leaf for leaf in leaves if not is_input(leaf)] + structure.held()
         with Staging(name, writes_back=True) as staging:
             staging.device = staging.device or device_among(leaves)
+            staging.gradients = gradients = TracedGradients(staging)
             stand_ins = {}
             for number, leaf in enumerate(leaves):
                 if is_input(leaf):
@@ -69,22 +72,31 @@ class Trace:
             with watching([function, *self.statics]) as watch:
                 outputs, self.structure = flatten(call_captured(function, *args, **kwargs))
                 outputs = list(map(watch.result, outputs))
+                kept = passed_on(outputs, self.structure, staging.born)
                 for tensor in stand_ins.values():
                     staging.current(tensor._storage)  # a write under another name may be overdue
             _check_containers(name, (given, structure), flatten((args, kwargs)))
             self.written = [number for number, tensor in stand_ins.items() if tensor.version > 0]
-            results = [leaf for leaf in outputs if _is_computed(leaf)] + [stand_ins[n] for n in self.written]
+            results = [leaf for number, leaf in enumerate(outputs) if _is_computed(leaf) and number not in kept]
+            results += [stand_ins[n] for n in self.written]
             storages = staging.written()
-            results += [*(tensor for _, tensor in watch.written), *map(Tensor, storages), *watch.checks]
+            results += [*(tensor for _, tensor in watch.written), *map(Tensor, storages)]
+            results += [*(value for value in gradients.assigned.values() if value is not None), *watch.checks]
             self.graph = staging.graph([as_tensor(leaf)._cell() for leaf in results])
         self.captured = list(staging.captured)
         #: The captured storages that `backward` could reach from a result.
-        self.differentiable = _differentiable(staging, self.graph)
+        self.differentiable = _differentiable(staging, self.graph, gradients.released) + gradients.ends
         staging.release()
         self.written_outside = [*(array for array, _ in watch.written), *(Tensor(x).detach() for x in storages)]
-        self.guards, self.loops = watch.guards, watch.loops
+        #: The leaves from outside whose `.grad` it sets, each with whether that is a Tensor or else None.
+        self.gradients = [(leaf, value is not None) for leaf, value in gradients.assigned.items()]
+        self.guards, self.loops = (*watch.guards, *gradients.guards), watch.loops
+        objects = [leaf for leaf in leaves if not is_array(leaf)]
         #: For each leaf of the result, its type if the graph computes it, and otherwise the leaf itself.
-        self.outputs = [_output(name, leaf) for leaf in outputs]
+        self.outputs = [
+            leaf if number in kept or any(leaf is x for x in objects) else _output(name, leaf)
+            for number, leaf in enumerate(outputs)
+        ]
 
     def frozen(self, is_frozen: Callable[[Cell], bool]) -> Graph:
         """The graph, with these of the captured storages as constants that have their present values."""
@@ -97,13 +109,13 @@ class Trace:
         return Graph((x for x in inputs if x not in frozen), builder.nodes, outputs) if frozen else self.graph
 
 
-def _differentiable(staging: Staging, graph: Graph) -> list[Cell]:
+def _differentiable(staging: Staging, graph: Graph, released: dict[Node, None]) -> list[Cell]:
     outputs = list(graph.outputs)
     for storage in staging.written():
         if storage.node and storage.node.leaf:  # a leaf takes a value, but never its history
             outputs.remove(staging.node_of(staging.captured[storage]))
     # If the caller's `no_grad` was on, the function's own cannot be told from it.
-    found = reached(graph, outputs, staging.unrecorded if context.grad_enabled else ())
+    found = reached(graph, outputs, staging.unrecorded | released if context.grad_enabled else ())
     return [storage for storage, entry in staging.entries.items() if entry in found]
 
 
