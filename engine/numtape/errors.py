@@ -76,11 +76,21 @@ class ReplicaMismatchError(Error):
     """The ranks of a `DataParallel` job hold different models, or are doing different things."""
 
 
+class _IsLibrary(dict[str, bool]):
+    """By the name of a file. Every op asks about every frame above it."""
+
+    def __missing__(self, file: str) -> bool:
+        return self.setdefault(file, file.startswith(_LIBRARIES))
+
+
+_is_library = _IsLibrary()
+
+
 def user_site() -> Place:
     """The innermost running code that belongs to none of numtape, NumPy and SciPy."""
     frame = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(_LIBRARIES) and frame.f_back is not None:
-        frame = frame.f_back
+    while _is_library[frame.f_code.co_filename] and (caller := frame.f_back) is not None:
+        frame = caller
     return frame.f_code, frame.f_lasti
 
 

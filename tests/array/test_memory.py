@@ -75,7 +75,7 @@ def test_an_element_costs_no_array_backward(metered, monkeypatch):
 
         def measuring(self, graph, make=Interpreter.__init__):
             make(self, graph)
-            self._steps = [(measured(function), *rest) for function, *rest in self._steps]
+            self._steps = [(needed, measured(function), *rest) for needed, function, *rest in self._steps]
 
         x = leaf()
         y = x.copy()

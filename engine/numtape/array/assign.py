@@ -53,6 +53,8 @@ def check_writable(target: Tensor) -> None:
 
 def _fitted(cell: Cell, shape: Shape) -> Cell:
     given = cell.type.shape
+    if given == shape or not given:
+        return cell
     trimmed = given[max(len(given) - len(shape), 0) :]
     if not broadcasts(trimmed, shape) or any(n != 1 for n in given[: len(given) - len(trimmed)]):
         raise ValueError(message(f"could not broadcast input array from shape {given} into shape {shape}"))

@@ -90,5 +90,6 @@ class RaggedBase:
     __slots__ = ()
 
 
-#: The dtypes that numtape computes with, by their character codes.
-DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(np.dtype(code).name) for code in "?bhilqBHILQfd"}
+#: The dtypes that numtape computes with, and for each the one that stands for all that equal it.
+CODES = "?bhilqBHILQfd"
+DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(np.dtype(code).name) for code in CODES}

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from numtape.array.base import DTYPES
+from numtape.array.base import CODES, DTYPES
 from numtape.array.complexness import NotReal, WeakPair, holds_complex
 from numtape.array.dispatch import COMPLEX, FUNCTIONS
 from numtape.array.tensor import Scalar, Tensor
@@ -23,6 +23,10 @@ from numtape.tape.versions import Epoch
 from numtape_kernels.nest import dense_strides
 
 _HOST_TYPES = (np.ndarray, float, int)
+_NUMBERS = frozenset([float, int, bool])
+
+#: The type of each of NumPy's scalar classes.
+_SCALARS = {np.dtype(code).type: Type((), DTYPES[np.dtype(code)]) for code in CODES}
 
 
 def supported(dtype: Any) -> DType:
@@ -88,6 +92,8 @@ def as_tensor(value: Any) -> Tensor:
     """`value` as a Tensor to read from. It shares the memory of a plain array."""
     if isinstance(value, Tensor):
         return value
+    if type(value) in _SCALARS:
+        return Scalar(Cell(_SCALARS[type(value)], value))
     if type(value) in (list, tuple) and holds_tensor(value):
         stacked: Tensor = (COMPLEX if holds_complex(value) else FUNCTIONS)[np.stack](value)
         return stacked
@@ -126,9 +132,9 @@ def holds_tensor(value: Any) -> bool:
 
 def cell_of(value: Any, dtype: DType | None = None) -> Cell:
     """The current value of a Tensor or of anything array-like, cast to `dtype` if one is given."""
-    if dtype is not None and type(value) in (float, int, bool):
-        return Cell(Type((), dtype), dtype.type(value))
-    cell = as_tensor(value)._cell()
+    if dtype is not None and type(value) in _NUMBERS:
+        return Cell(_SCALARS[dtype.type], dtype.type(value))
+    cell = (value if isinstance(value, Tensor) else as_tensor(value))._cell()
     return cell if dtype is None or cell.type.dtype == dtype else apply(AsType(dtype), cell)
 
 
@@ -177,7 +183,12 @@ def result_type(*values: Any) -> DType:
 
 def memory_order(tensor: Tensor, order: str | None) -> list[int]:
     """The axes of a copy made with NumPy's `order` argument, outermost first."""
-    layout, axes = tensor._layout, list(range(tensor.ndim))
+    return list(_memory_order(tensor._layout, order))
+
+
+@functools.lru_cache(maxsize=1024)
+def _memory_order(layout: Layout, order: str | None) -> Sequence[int]:
+    axes = range(len(layout.shape))
     match (order or "K").upper():
         case "C":
             return axes
@@ -194,14 +205,14 @@ def elementwise_order(operands: Sequence[Any], shape: Shape) -> list[int] | None
     """The order of axes that NumPy gives the result of a ufunc. None is C order."""
     if len(shape) < 2:
         return None
-    layouts = [as_tensor(x)._layout for x in operands if type(x) not in (float, int, bool)]
-    if all(layout is c_layout(layout.shape) for layout in layouts):
-        return None
-    return _iteration_order(tuple([layout._replace(offset=0) for layout in layouts]))
+    return _iteration_order(*[as_tensor(x)._layout[:2] for x in operands if type(x) not in _NUMBERS])
 
 
 @functools.lru_cache(maxsize=1024)
-def _iteration_order(layouts: tuple[Layout, ...]) -> list[int]:
+def _iteration_order(*operands: tuple[Shape, tuple[int, ...]]) -> list[int] | None:
+    layouts = [Layout(shape, strides) for shape, strides in operands]
+    if all(layout == c_layout(layout.shape) for layout in layouts):
+        return None
     # With extents cut to 2, NumPy's iterator allocates next to nothing and decides as it would.
     phantoms = [x._replace(shape=tuple(min(n, 2) for n in x.shape)).phantom() for x in layouts]
     result = np.nditer([*phantoms, None], ["zerosize_ok"], order="K").operands[-1]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from numtape.array.dispatch import implements
-from numtape.array.tensor import Tensor
+from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 
 
@@ -40,6 +40,9 @@ class SeriesValues(Tensor):
         raise AttributeError(message(text, "Compute that outside, and pass the result as an argument."))
 
 
+_USUAL = frozenset([Tensor, Scalar, float, int])
+
+
 @functools.cache
 def _is_from_pandas(kind: type) -> bool:
     return hasattr(kind, "iloc") and hasattr(kind, "__pandas_priority__")
@@ -49,7 +52,7 @@ def _is_from_pandas(kind: type) -> bool:
 def marked(result: Any, *operands: Any) -> Any:
     """A new Tensor that was computed from `operands`, as `SeriesValues` if pandas would have computed it."""
     for operand in operands:
-        if _is_from_pandas(operand.__class__) and result.__class__ is Tensor:
+        if operand.__class__ not in _USUAL and _is_from_pandas(operand.__class__) and result.__class__ is Tensor:
             if result.ndim == 1:
                 result.__class__ = SeriesValues
             elif operand.ndim == 2:

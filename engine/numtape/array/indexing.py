@@ -24,7 +24,7 @@ def getitem(tensor: Tensor, key: Any) -> Any:
     if is_view:
         return selected
     cell = selected._cell()
-    if cell.epoch is not None or not selection.picks or 0 in selected.shape:
+    if cell.epoch is not None or not selection.picks or 0 in selection.layout.shape:
         cell = duplicate(cell)  # nothing was picked, so the cell still lies in the storage
     return Scalar(cell) if is_element else new_array(cell, order)
 

@@ -1,7 +1,10 @@
 """Reads an index expression as NumPy does, into a selection of the storage."""
 
+import functools
 import math
 import operator
+from collections.abc import Sequence
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +22,9 @@ from numtape.tape.record import apply
 from numtape.tape.scopes import context
 from numtape.tape.selection import Pick, Selection, index_cell
 from numtape_kernels.scalar import INT64
+
+_INTEGERS = frozenset([int, np.int64, np.int32])
+_BOUNDS = _INTEGERS | {NoneType}
 
 
 class Key(NamedTuple):
@@ -48,9 +54,44 @@ def is_traced(value: Any) -> bool:
 
 def parse(tensor: Tensor, key: Any) -> Key:
     given = key if isinstance(key, tuple) else (key,)
+    layout, picks = tensor._selection or (tensor._layout, ())
+    shape, strides, offset = layout
+    if len(given) == len(shape) and _INTEGERS.issuperset(map(type, given)):
+        for axis, index in enumerate(given):
+            picks += (_pick(int(index), axis, shape[axis], strides[axis]),)
+        return Key(Selection(Layout((), (), offset), picks), False, True)
+    if (spelled := _spelled(given)) is not None:
+        return Key(Selection(_sliced(layout, spelled), picks), True)
+    return _parse(layout, list(picks), given)
+
+
+def _pick(index: int, axis: int, extent: int, stride: int) -> Pick:
+    """As a pick, every element of an array is read by the same op, so their tapes look alike."""
+    return Pick(extent, stride, index_cell(_in_range(index, axis, extent)))
+
+
+def _spelled(given: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """A key that is sure to give a view, with a tuple for each slice so that it has a hash."""
+    spelled = []
+    for item in given:
+        if type(item) is slice:
+            item = item.start, item.stop, item.step
+            if not _BOUNDS.issuperset(map(type, item)):
+                return None
+        elif type(item) not in _BOUNDS and item is not ...:
+            return None
+        spelled.append(item)
+    return tuple(spelled)
+
+
+@functools.lru_cache(maxsize=4096)
+def _sliced(layout: Layout, spelled: tuple[Any, ...]) -> Layout:
+    return _parse(layout, [], [slice(*item) if type(item) is tuple else item for item in spelled]).selection.layout
+
+
+def _parse(whole: Layout, picks: list[Pick], given: Sequence[Any]) -> Key:
     items = [read_item(item) for item in given]
-    shape, strides, offset = tensor._layout
-    picks = list(tensor._selection.picks if tensor._selection else ())
+    shape, strides, offset = whole
     spare = spare_axes(len(shape), items)
     is_element = spare == 0 and all(map(is_integer, items))
     has_arrays = any(isinstance(item, Tensor) and not is_integer(item) for item in items)
@@ -73,14 +114,12 @@ def parse(tensor: Tensor, key: Any) -> Key:
         else:
             advanced_items.append((number, len(kept)))
             if isinstance(item, int):
-                position = _in_range(item, axis, shape[axis])
-                # As a pick, every element of an array is read by the same op, so their tapes look alike.
                 if is_element:
-                    picks.append(Pick(shape[axis], strides[axis], index_cell(position)))
+                    picks.append(_pick(item, axis, shape[axis], strides[axis]))
                 else:
-                    offset += position * strides[axis]
+                    offset += _in_range(item, axis, shape[axis]) * strides[axis]
             elif item.dtype.kind == "b":
-                arrays += _positions_of(item, tensor._layout, axis)
+                arrays += _positions_of(item, whole, axis)
             elif is_integer(item):
                 picks.append(Pick(shape[axis], strides[axis], _wrapped(item, axis, shape[axis])))
             else:

@@ -9,7 +9,7 @@ import numpy as np
 from numtape.array import ufunc_methods
 from numtape.array.assign import apart_from, assign, deliver
 from numtape.array.complexness import holds_complex
-from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_result, supported
+from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_array, supported
 from numtape.array.dispatch import COMPLEX, FUNCTIONS, implements, name_of, with_numpy
 from numtape.array.escape import plain
 from numtape.array.functions.common import as_array, as_dtype
@@ -36,12 +36,10 @@ _POWERS: dict[float, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 
 
-def _kind(value: Any) -> DType | type:
-    """What NumPy's promotion sees of an operand."""
-    if isinstance(value, Tensor):
-        dtype = value._storage.type.dtype
-        return (float if dtype.kind == "f" else int) if value._weak and dtype.kind != "b" else dtype
-    return type(value) if type(value) in (float, int) else value.dtype
+def _kind(tensor: Tensor) -> DType | type:
+    """What NumPy's promotion sees of a Tensor."""
+    dtype = tensor._storage.type.dtype
+    return (float if dtype.kind == "f" else int) if tensor._weak and dtype.kind != "b" else dtype
 
 
 @functools.lru_cache(maxsize=4096)
@@ -57,18 +55,26 @@ def _loop(ufunc: np.ufunc, kinds: tuple[DType | type, ...], dtype: DType | None,
     return tuple(FLOAT32 if dtype == np.float16 else supported(dtype) for dtype in found[: ufunc.nin])
 
 
-def elementwise(ufunc: np.ufunc, inputs: Any, dtype: DType | None = None, casting: str = "same_kind") -> Any:
-    inputs = [x if type(x) in (float, int) or isinstance(x, Tensor) else as_tensor(x) for x in inputs]
-    dtypes = _loop(ufunc, tuple(map(_kind, inputs)), dtype, casting)
+def elementwise(ufunc: np.ufunc, given: Any, dtype: DType | None = None, casting: str = "same_kind") -> Any:
+    inputs, kinds = [], []
+    for x in given:
+        kind: DType | type = type(x)
+        if kind is not float and kind is not int:
+            x = x if isinstance(x, Tensor) else as_tensor(x)
+            kind = _kind(x)
+        inputs.append(x)
+        kinds.append(kind)
+    dtypes = _loop(ufunc, tuple(kinds), dtype, casting)
     if ufunc is np.power and type(inputs[1]) in (int, float) and dtypes[0].kind == "f" and inputs[1] in _POWERS:
         return elementwise(_POWERS[inputs[1]], inputs[:1], dtypes[0], "unsafe")
     op = UFUNCS.get(ufunc)
     if op in COMPARISONS and dtypes[0].kind in "iu" and (alike := _comparable(inputs, dtypes)):
         return elementwise(ufunc, alike)
     if op is None:
-        return FUNCTIONS[ufunc](*[as_dtype(x, to) for x, to in zip(inputs, dtypes, strict=True)])
+        return FUNCTIONS[ufunc](*map(as_dtype, inputs, dtypes))
     result = apply(op, *map(cell_of, inputs, dtypes))
-    return new_result(result, elementwise_order(inputs, result.type.shape))
+    shape = result.type.shape
+    return new_array(result, elementwise_order(inputs, shape)) if shape else Scalar(result)
 
 
 def _comparable(inputs: list[Any], dtypes: tuple[DType, ...]) -> list[Any] | None:
@@ -92,7 +98,7 @@ def operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     is_weak = _is_python_number(inputs[0]) and _is_python_number(inputs[-1])
     if is_weak and ufunc not in _LOGICAL:  # to Python, True + True is 2
         inputs = tuple(x.astype(int) if isinstance(x, Tensor) and x.dtype.kind == "b" else x for x in inputs)
-    result = elementwise(ufunc, inputs) if ufunc in UFUNCS else dispatch_ufunc(ufunc, "__call__", inputs, {})
+    result = elementwise(ufunc, inputs)
     if is_weak and isinstance(result, Tensor):
         result._weak = True
     return result
@@ -108,7 +114,7 @@ def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], option
         return COMPLEX["ufunc"](ufunc, method, inputs, options)
     known = ufunc in UFUNCS or ufunc in FUNCTIONS
     if method == "__call__" and known and options.keys() <= {"dtype", "casting", "out", "where"}:
-        return _call(ufunc, inputs, **options)
+        return _call(ufunc, inputs, **options) if options else elementwise(ufunc, inputs)
     if method == "outer" and known and ufunc.signature is None:
         left, right = map(as_array, inputs)
         return dispatch_ufunc(ufunc, "__call__", (left.reshape(left.shape + (1,) * right.ndim), right), options)

@@ -26,11 +26,8 @@ class Op:
     region: Graph | None = None
     #: How many of its region's outputs are fed back into the inputs that follow the first.
     carried: int
-
-    @property
-    def is_reusable(self) -> bool:
-        """False for an op that is made anew for each use. Remembering it would only hold on to its memory."""
-        return self.region is None
+    #: False for an op that is made anew for each use. Remembering it would only hold on to its memory.
+    is_reusable: ClassVar[bool] = True
 
     def infer(self, *operands: Type) -> Type:
         """The type of the result. Raises if the operands do not fit."""

@@ -23,10 +23,7 @@ class Ruled(Primitive):
     rule: Rule
     #: The mode that the user wrote. The other is its transpose, which not every rule has.
     mode: Mode
-
-    @property
-    def is_reusable(self) -> bool:
-        return False
+    is_reusable = False
 
     def moving(self, flags: Sequence[bool]) -> list[bool]:
         """Those of the flagged operands that the rule answers for."""

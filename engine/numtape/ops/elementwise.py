@@ -96,7 +96,7 @@ def ufunc(
 
 def _chain(derivative: Array, partial: Array) -> Array:
     product = derivative * partial
-    if np.count_nonzero(derivative) == derivative.size:
+    if np.count_nonzero(derivative) == derivative.size if derivative.ndim else derivative:
         return product
     return np.where(derivative == 0, 0, product)
 

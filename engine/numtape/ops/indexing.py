@@ -145,7 +145,11 @@ class Write(Linear):
         coordinates, shape = self.window.coordinates(shifts), self.window.shape
         if not shape:
             return coordinates, value
-        return tuple(np.broadcast_to(c, shape).ravel() for c in coordinates), np.broadcast_to(value, shape).flatten()
+        return tuple([_spread(c, shape).ravel() for c in coordinates]), _spread(value, shape).flatten()
+
+
+def _spread(values: Array, shape: Shape) -> Array:
+    return values if getattr(values, "shape", ()) == shape else np.broadcast_to(values, shape)
 
 
 @dataclass(frozen=True)

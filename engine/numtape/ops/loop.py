@@ -35,6 +35,7 @@ class Loop(Op):
     recomputes: bool = False
     #: This loop computes all that the other does, on the same operands, and has further carries.
     extends: Loop | None = None
+    is_reusable = False
 
     @property
     def num_carries(self) -> int:

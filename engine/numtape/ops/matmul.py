@@ -45,7 +45,7 @@ class Matmul(Contraction):
 
     def evaluate(self, *operands: Array) -> Array:
         left, right = operands
-        return _with_numpy(self, left.shape, right.shape)(left, right)
+        return with_numpy(self, left.shape, right.shape)(left, right)
 
     def terms(self, *operands: Source) -> Terms:
         left, right = operands
@@ -72,7 +72,7 @@ class Matmul(Contraction):
 
 
 @functools.lru_cache(maxsize=1024)
-def _with_numpy(op: Matmul, left_shape: Shape, right_shape: Shape) -> Callable[[Array, Array], Array]:
+def with_numpy(op: Matmul, left_shape: Shape, right_shape: Shape) -> Callable[[Array, Array], Array]:
     """The product as one call of `np.matmul`, on operands brought to (batch, rows, columns)."""
     extents = op.extents(left_shape, right_shape)
     batch = [letter for letter in op.result if letter in op.left and letter in op.right]
@@ -89,7 +89,8 @@ def _with_numpy(op: Matmul, left_shape: Shape, right_shape: Shape) -> Callable[[
     produced = batch + rows + columns
     produced_shape, result_order = [extents[x] for x in produced], [produced.index(x) for x in op.result]
     if not batch and len(summed) == 1 and len(rows) <= 1 and len(columns) <= 1 and produced == list(op.result):
-        return lambda a, b: a.transpose(left_order) @ b.transpose(right_order)
+        flips_left, flips_right = left_order == [1, 0], right_order == [1, 0]
+        return lambda a, b: (a.T if flips_left else a) @ (b.T if flips_right else b)
 
     def multiply(a: Array, b: Array) -> Array:
         a, b = a.transpose(left_order).reshape(left_matrix), b.transpose(right_order).reshape(right_matrix)

@@ -87,6 +87,8 @@ class Window(NamedTuple):
 
     def coordinates(self, shifts: Sequence[Array]) -> tuple[Array, ...]:
         """One integer array for each source axis. Together they broadcast to `shape`."""
+        if len(shifts) == len(self.starts) and not any(self.starts) and not any(map(any, self.steps)):
+            return tuple(shifts)
         found = list(_unshifted_coordinates(self))
         for d, shift in zip(self.shifted, shifts, strict=True):
             found[d] = shift if isinstance(found[d], int) and found[d] == 0 else found[d] + shift

@@ -6,14 +6,16 @@ depends on the number of threads.
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 
 from numtape.ir import INPUT, Array, Builder, Constant, Graph, Node, Op, Result, Type, emit
+from numtape.ops import arithmetic
 from numtape.ops.indexing import Concatenate, Write
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
-from numtape.ops.linear import View
+from numtape.ops.linear import StopGradient, View
 from numtape.ops.loop import Loop
-from numtape.ops.matmul import Matmul
+from numtape.ops.matmul import Matmul, with_numpy
 from numtape.ops.primitive import Library
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, native_form
@@ -28,20 +30,39 @@ _NUMPY_ROWS = 32
 _NUMPY_COLUMNS = 256
 
 
+#: On one float, an operator takes a tenth of the time of its ufunc. Integers differ, in warning of overflow.
+_ON_FLOATS: dict[Op, Callable[..., Array]] = {
+    arithmetic.add: operator.add,
+    arithmetic.subtract: operator.sub,
+    arithmetic.multiply: operator.mul,
+    arithmetic.divide: operator.truediv,
+    arithmetic.negative: operator.neg,
+}
+
+
 class Step:
     """An op on operands of given types, with all that can be worked out once."""
 
     def __init__(self, op: Op, types: tuple[Type, ...]) -> None:
-        self.type = op.infer(*types)
+        self.op, self.types, self.type = op, types, op.infer(*types)
         self.placeholders = tuple(Node(INPUT, (), type) for type in types)
-        self.run: Callable[..., Array] = op.evaluate
+        self.is_differentiable = self.type.is_float and op.__class__ is not StopGradient
+        #: The slots that a derivative reads, for each set of moving operands as a bit mask. The tape fills it.
+        self.residual_slots: dict[int, tuple[int, ...]] = {}
+        self.run = self._function()
+
+    def _function(self) -> Callable[..., Array]:
+        op = self.op
         if isinstance(op, Loop):
-            self.run = functools.partial(_run_loop, op, self.placeholders)
-        elif isinstance(op, Library):
-            self.run = functools.partial(_run_library, op)
-        elif _is_large(op, types, self.type):
+            return functools.partial(_run_loop, op, self.placeholders)
+        if isinstance(op, Library):
+            return functools.partial(_run_library, op)
+        if is_large(op, self.types, self.type):
             node = Node(op, self.placeholders, self.type)
-            self.run = _Native(Graph(self.placeholders, [node], [node]))
+            return _Native(Graph(self.placeholders, [node], [node]))
+        if isinstance(op, Matmul):
+            return with_numpy(op, *(type.shape for type in self.types))
+        return _ON_FLOATS.get(op, op.evaluate) if self.type.shape == () and self.type.is_float else op.evaluate
 
 
 _remembered_step = functools.lru_cache(maxsize=8192)(Step)
@@ -64,7 +85,7 @@ def _run_library(op: Library, *operands: Array) -> Array:
         return op.evaluate(*operands)
 
 
-def _is_large(op: Op, types: tuple[Type, ...], result: Type) -> bool:
+def is_large(op: Op, types: tuple[Type, ...], result: Type) -> bool:
     if isinstance(op, Matmul):
         return math.prod(op.extents(*(type.shape for type in types)).values()) > _NUMPY_MULTIPLICATIONS
     if isinstance(op, Solve | Cholesky | Slogdet):

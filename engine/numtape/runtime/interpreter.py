@@ -1,7 +1,7 @@
 """Runs a graph one op at a time. It drops each value after its last use, and writes in place where it can."""
 
-from collections.abc import Callable
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -12,31 +12,29 @@ from numtape.runtime.devices import Device
 from numtape.runtime.eager import step_for
 
 
-class _Lazily(dict[int, Array]):
-    def __init__(self, load: Callable[[int], Array], known: dict[int, Array]) -> None:
-        super().__init__(known)
-        self._load = load
-
-    def __missing__(self, slot: int) -> Array:
-        self[slot] = self._load(slot)
-        return self[slot]
-
-
 class Interpreter:
     """The results are new arrays that share no memory. With a `device`, the ops run there."""
 
     def __init__(self, graph: Graph, device: Device | None = None) -> None:
         self._graph = graph
         self._twins: dict[Device, Interpreter] = {}
-        slots = {node: slot for slot, node in enumerate((*graph.inputs, *graph.nodes))}
+        values = (*graph.inputs, *graph.nodes)
+        slots = {node: slot for slot, node in enumerate(values)}
         memory = _Memory(graph)
-        self._constants = {slots[node]: node.op.data for node in graph.nodes if isinstance(node.op, Constant)}
+        self._start: list[Array] = [x.op.data if isinstance(x.op, Constant) else None for x in values]
+        unloaded = dict.fromkeys(graph.inputs)
+
+        def first_uses(nodes: Iterable[Node]) -> tuple[int, ...]:
+            return tuple([slots[x] for x in nodes if unloaded.pop(x, x) is None])
+
         self._steps = []
         for position, node in enumerate(graph.nodes):
             if not isinstance(node.op, Constant):
-                finished = [slots[x] for x in dict.fromkeys(node.inputs) if memory.last_use[x] == position]
-                operands = [slots[operand] for operand in node.inputs]
-                self._steps.append((memory.function(node, position, device), operands, slots[node], finished))
+                finished = tuple([slots[x] for x in node.inputs if memory.last_use[x] == position])
+                operands = _getter([slots[operand] for operand in node.inputs])
+                function = memory.function(node, position, device)
+                self._steps.append((first_uses(node.inputs), function, operands, slots[node], finished))
+        self._handed_on = first_uses(graph.outputs)
         own, copy = (np.asarray, np.array) if device is None else (lambda data: data, device.copy)
         returned: dict[Node, None] = {}
         self._outputs = []
@@ -53,13 +51,23 @@ class Interpreter:
 
     def __call__(self, load: Callable[[int], Array]) -> list[Array]:
         """`load(i)` gives input `i`. It is called when that input is first needed."""
-        values: Any = _Lazily(load, self._constants)
-        fetch = values.__getitem__
-        for function, operands, result, finished in self._steps:
-            values[result] = function(*map(fetch, operands))
+        values = self._start.copy()
+        for needed, function, operands, result, finished in self._steps:
+            for slot in needed:
+                values[slot] = load(slot)
+            values[result] = function(*operands(values))
             for slot in finished:
-                del values[slot]
+                values[slot] = None
+        for slot in self._handed_on:
+            values[slot] = load(slot)
         return [finish(values[slot]) for slot, finish in self._outputs]
+
+
+def _getter(slots: list[int]) -> Callable[[list[Array]], Sequence[Array]]:
+    """Gives these items of a list, as a sequence even if there are fewer than two."""
+    if len(slots) > 1:
+        return operator.itemgetter(*slots)
+    return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
 
 
 class _Memory:

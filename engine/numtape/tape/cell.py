@@ -35,7 +35,7 @@ class Recorded(Node):
         self.scopes = scopes
         self.sequence = tick()
         #: None once `backward` has released it.
-        self.saved: list[Saved] | tuple[()] | None = ()
+        self.saved: tuple[Saved, ...] | None = ()
         self.preserves = False
         #: Whether its operands had no data.
         self.is_staged = False

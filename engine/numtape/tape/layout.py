@@ -105,7 +105,7 @@ class Access(NamedTuple):
     """A view as a window on its storage's value, which `into` rearranges first and `back` restores."""
 
     into: tuple[Op, ...]
-    window: Window
+    read: Read
     back: tuple[Op, ...]
 
 
@@ -114,7 +114,7 @@ def access(storage: Layout, view: Layout) -> Access | None:
     """None if the view steps evenly across a gap in the storage, which no window can do."""
     window = _window(storage, view)
     if window is not None:
-        return Access((), window, ())
+        return Access((), Read(window), ())
     # The view runs across axes of the storage. With those merged, it fits.
     order = tuple(storage.order)
     merged = _merged(storage)
@@ -125,7 +125,7 @@ def access(storage: Layout, view: Layout) -> Access | None:
     transposes = () if list(order) == sorted(order) else (Transpose(order),)
     return Access(
         (*transposes, Reshape(merged.shape)),
-        window,
+        Read(window),
         (Reshape(sorted_shape), *(t.inverse for t in transposes)),
     )
 
@@ -140,7 +140,7 @@ def reading(storage: Layout, view: Layout) -> tuple[Op, ...] | None:
     covers = math.prod(shape) == math.prod(storage.shape) > 0 and view.offset == 0
     if not (covers and view.is_dense(view.order) and storage.is_dense(storage.order)):
         found = access(storage, view)
-        return None if found is None else (*found.into, Read(found.window))
+        return None if found is None else (*found.into, found.read)
     source, target = _moving_order(storage), _moving_order(view)
     ops: list[Op] = []
     if source != sorted(source):

@@ -1,6 +1,8 @@
 """The optimized derivative of a tape, remembered by the tape's structure."""
 
 import functools
+import itertools
+import operator
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
@@ -20,6 +22,8 @@ from numtape.runtime.interpreter import Interpreter
 Seed: TypeAlias = Literal["zero", "one", "given"]
 
 _REMEMBERED_NODES = 400_000
+
+_op, _inputs, _type = map(operator.attrgetter, ("op", "inputs", "type"))
 
 
 class Request(NamedTuple):
@@ -50,11 +54,13 @@ class Request(NamedTuple):
         return list(map(autodiff.reverse(self.nodes, seeds, active, recall, autodiff.LOOPS).get, self.inputs))
 
     def structure(self) -> Hashable:
-        place: dict[Node | None, int] = {node: i for i, node in enumerate((*self.inputs, *self.nodes))}
-        find = place.get
-        ops = tuple([(node.op, *[find(x, x.type) for x in node.inputs]) for node in self.nodes])
-        types = tuple([node.type for node in self.inputs])
-        return self.mode, types, ops, tuple(map(find, self.outputs)), self.seeds
+        """It is flat, and made without a loop in Python, since every derivative of a long tape starts here."""
+        place: dict[Node | None, int] = dict(zip((*self.inputs, *self.nodes), itertools.count()))
+        each = list(map(_inputs, self.nodes))
+        operands = list(itertools.chain.from_iterable(each))
+        wiring = tuple(map(len, each)), tuple(map(place.get, operands, map(_type, operands)))
+        ends = tuple(map(_type, self.inputs)), tuple(map(place.get, self.outputs))
+        return self.mode, self.seeds, ends, wiring, tuple(map(_op, self.nodes))
 
 
 class Plan:

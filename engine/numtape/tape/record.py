@@ -1,6 +1,5 @@
 """`apply`, through which every op on a user's values passes."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,19 +8,17 @@ from numtape.autodiff import RESULT, residual_slots
 from numtape.errors import Site, message, unsupported, user_site
 from numtape.inspection import dumps
 from numtape.inspection.anomalies import watched
-from numtape.ir import INPUT, Constant, Graph, Node, Op, Type
+from numtape.ir import INPUT, Constant, Graph, Node, Op
 from numtape.ops.indexing import Write
-from numtape.ops.linear import Copy, StopGradient
+from numtape.ops.linear import Copy
 from numtape.runtime.devices import OPENED, copied, device_of
-from numtape.runtime.eager import step_for
+from numtape.runtime.eager import Step, step_for
 from numtape.tape.cell import FOREIGN, Cell, Recorded, Saved
 from numtape.tape.placement import device_for, is_pinned
 from numtape.tape.scopes import BACKWARD, Differentiation, Scope, context
 from numtape.tape.snapshots import snapshot
 from numtape.tape.staging import leak_error
 from numtape.tape.versions import Epoch
-
-_residual_slots = functools.lru_cache(maxsize=8192)(residual_slots)
 
 
 def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = None) -> Cell:
@@ -34,28 +31,27 @@ def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = N
         if staging.meets_backward and not context.grad_enabled:
             raise unsupported(f"no_grad inside a function that {staging.name} traces", "Use nt.stop_gradient.")
         operands = tuple(map(staging.current, operands))
-    data, kinds = [], []
+    data, types = [], []
     scopes: tuple[Scope, ...] = ()
     is_staged = False
     for cell in operands:
         data.append(cell.data)
-        kinds.append(cell.type)
-        if cell.node is not None:
+        types.append(cell.type)
+        if (source := cell.node) is not None:
             if cell.data is None:
                 is_staged = True
                 if staging is None:
                     raise leak_error(cell)
-            if cell.node.scopes is not scopes:
-                scopes = _union(scopes, cell.node.scopes) if scopes else cell.node.scopes
-    types = tuple(kinds)
+            if source.scopes != scopes:
+                scopes = tuple(dict.fromkeys(scopes + source.scopes)) if scopes else source.scopes
     try:
-        step = step_for(op, types)
+        step = step_for(op, tuple(types))
         run = op.evaluate_in_place if in_place and isinstance(op, Write) else step.run
         # An op with a site is replayed: it was checked before, and its host values are not the user's.
         if OPENED and not is_staged and (device := device_for(operands, is_checked=site is None)):
             run = device.function(op, in_place=in_place)
         if context.detects_anomalies:
-            run = watched(run, op, types, site or user_site())
+            run = watched(run, op, step.types, site or user_site())
         result = Cell(step.type, None if is_staged else run(*data))
     except (IndexError, ValueError) as error:
         raise type(error)(message(str(error))) from None
@@ -64,37 +60,33 @@ def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = N
     if not scopes:
         return result
 
-    differentiable = step.type.dtype.kind in "fV" and op.__class__ is not StopGradient
-    scopes, differentiations = _tracking(scopes, differentiable)
+    scopes, differentiations = _tracking(scopes, step.is_differentiable)
     if not scopes:
         return result
-    inputs: tuple[Node, ...]
-    if is_staged:
-        assert staging is not None
-        inputs = tuple(map(staging.node_of, operands))
-    else:
-        inputs = tuple([cell.node or blank for cell, blank in zip(operands, step.placeholders, strict=True)])
-        if dumps.FOLDER:
-            inputs = tuple(map(_with_number, inputs, operands))
-    node = result.node = Recorded(op, inputs, step.type, site or user_site(), scopes)
-    if is_staged:
-        assert staging is not None
+    inputs, moving = list(step.placeholders), 0
+    for slot, cell in enumerate(operands):
+        if (source := cell.node) is not None:
+            inputs[slot] = source
+            if source.scopes == differentiations or not set(source.scopes).isdisjoint(differentiations):
+                moving |= 1 << slot
+    if staging is not None and is_staged:
+        inputs = list(map(staging.node_of, operands))
+    elif dumps.FOLDER:
+        inputs = list(map(_with_number, inputs, operands))
+    node = result.node = Recorded(step.op, tuple(inputs), step.type, site or user_site(), scopes)
+    if staging is not None and is_staged:
         staging.nodes.append(node)
         node.is_staged = True
         if not context.grad_enabled:
             staging.unrecorded[node] = None
-    if differentiations:
-        _save(node, operands, result, types, differentiations)
+    if differentiations and (slots := step.residual_slots.get(moving)) != ():
+        _save(node, slots or _residual_slots(step, moving), (*operands, result), differentiations)
     return result
 
 
 def _with_number(node: Node, cell: Cell) -> Node:
     """A dump shows the value of a plain scalar, which the tape would not keep. No derivative looks at it."""
     return Node(Constant(cell.data[()]), (), cell.type) if cell.node is None and cell.type.shape == () else node
-
-
-def _union(first: tuple[Scope, ...], second: tuple[Scope, ...]) -> tuple[Scope, ...]:
-    return first if first == second else tuple(dict.fromkeys(first + second))
 
 
 def _tracking(scopes: tuple[Scope, ...], differentiable: bool) -> tuple[tuple[Scope, ...], tuple[Scope, ...]]:
@@ -107,27 +99,20 @@ def _tracking(scopes: tuple[Scope, ...], differentiable: bool) -> tuple[tuple[Sc
     return tuple(s for s in live if s in differentiations or not isinstance(s, Differentiation)), differentiations
 
 
-def _save(
-    node: Recorded,
-    operands: tuple[Cell, ...],
-    result: Cell,
-    types: tuple[Type, ...],
-    differentiations: tuple[Scope, ...],
-) -> None:
-    """Keep the values that this node's derivatives will read, and no others."""
-    active = tuple([x.node is not None and _meet(x.node.scopes, differentiations) for x in operands])
-    slots = (_residual_slots if node.op.is_reusable else residual_slots)(node.op, types, active)
-    if not slots:
-        return
+def _residual_slots(step: Step, moving: int) -> tuple[int, ...]:
+    flags = [bool(moving >> slot & 1) for slot in range(len(step.types))]
+    return step.residual_slots.setdefault(moving, residual_slots(step.op, step.types, flags))
+
+
+def _save(node: Recorded, slots: tuple[int, ...], cells: tuple[Cell, ...], differentiations: tuple[Scope, ...]) -> None:
+    """Keep the values that this node's derivatives will read, and no others. The last of the `cells` is its result."""
     policy = context.policy
     preserves = node.preserves = policy == "preserve" if policy else differentiations != (BACKWARD,)
     saved: list[Saved] = []
     for slot in slots:
+        cell = cells[slot]
         if slot == RESULT:
-            cell = result
             cell.epoch = Epoch()
-        else:
-            cell = operands[slot]
         epoch = cell.epoch
         if epoch is FOREIGN:
             saved.append((slot, None if node.is_staged else snapshot(cell.data), None, None))
@@ -135,11 +120,7 @@ def _save(
         if preserves and epoch is not None:
             epoch.preserve(cell.layout)
         saved.append((slot, cell.data, epoch, cell.layout))
-    node.saved = saved
-
-
-def _meet(first: tuple[Scope, ...], second: tuple[Scope, ...]) -> bool:
-    return first is second or first == second or any(scope in second for scope in first)
+    node.saved = tuple(saved)
 
 
 def track(cell: Cell, scope: Differentiation) -> Cell:

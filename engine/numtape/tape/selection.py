@@ -1,13 +1,16 @@
 """What an index selects from a storage, and the window and shifts that reach those elements."""
 
 import functools
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
 from numtape.ir import Array, Type
 from numtape.ops import arithmetic, rounding
+from numtape.ops.indexing import Read
 from numtape.ops.linear import Reshape
+from numtape.ops.loop import INDEX
 from numtape.ops.window import Window
 from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell
@@ -37,16 +40,25 @@ class Selection(NamedTuple):
 
 def index_cell(value: int | Array) -> Cell:
     data = np.int64(value)
-    return Cell(Type(data.shape, INT64), data)
+    return Cell(Type(data.shape, INT64) if data.ndim else INDEX, data)
 
 
 def locate(storage: Layout, selection: Selection) -> tuple[Access, list[Cell]]:
     """The access for a selection, and the shifts that its window takes."""
     layout, picks = selection
-    found, moves = _picking(storage, layout, tuple([pick[:2] for pick in picks]))
+    found, moves = _picking(storage, layout, *map(_axis, picks))
     if found is None:
         return _by_address(storage, selection)
-    return found, [_total([_term(picks[number], step) for number, step in terms]) for terms in moves]
+    return found, [_shift(picks, terms) for terms in moves]
+
+
+_axis = operator.itemgetter(0, 1)
+
+
+def _shift(picks: tuple[Pick, ...], terms: list[tuple[int, int]]) -> Cell:
+    if len(terms) == 1 and terms[0][1] == 1:
+        return picks[terms[0][0]].position
+    return _total([_term(picks[number], step) for number, step in terms])
 
 
 def _term(pick: Pick, step: int) -> tuple[Cell, int]:
@@ -58,7 +70,7 @@ def _term(pick: Pick, step: int) -> tuple[Cell, int]:
 
 @functools.lru_cache(maxsize=4096)
 def _picking(
-    storage: Layout, layout: Layout, picks: tuple[tuple[int, int], ...]
+    storage: Layout, layout: Layout, *picks: tuple[int, int]
 ) -> tuple[Access | None, list[list[tuple[int, int]]]]:
     """The access, and for each shift the picks that make it up, with their steps."""
     if not picks:
@@ -70,13 +82,13 @@ def _picking(
             return None, []
     else:  # a shift needs an axis
         shape = extents + layout.shape
-        found = Access((Reshape((1,)),), Window(shape, (0,), ((0,),) * len(shape)), (Reshape(()),))
-    starts, steps = found.window.starts, found.window.steps
+        found = Access((Reshape((1,)),), Read(Window(shape, (0,), ((0,),) * len(shape))), (Reshape(()),))
+    _, starts, steps, _ = found.read.window
     moves = [[(p, steps[p][d]) for p in range(len(picks)) if steps[p][d]] for d in range(len(starts))]
     moves[0] += [(p, 0) for p in range(len(picks)) if not any(steps[p])]
     shifted = tuple(d for d, terms in enumerate(moves) if terms)
     window = Window(layout.shape, starts, steps[len(picks) :], shifted)
-    return found._replace(window=window), [moves[d] for d in shifted]
+    return found._replace(read=Read(window)), [moves[d] for d in shifted]
 
 
 def _by_address(storage: Layout, selection: Selection) -> tuple[Access, list[Cell]]:
@@ -92,7 +104,7 @@ def _by_address(storage: Layout, selection: Selection) -> tuple[Access, list[Cel
             counts[axis] = count if stride > 0 else _total([(index_cell(storage.shape[axis] - 1), 1), (count, -1)])
     still, shifted = (0,) * len(storage.shape), tuple(sorted(counts))
     window = Window(layout.shape, still, (still,) * len(layout.shape), shifted)
-    return Access((), window, ()), [counts[axis] for axis in shifted]
+    return Access((), Read(window), ()), [counts[axis] for axis in shifted]
 
 
 def _total(terms: list[tuple[Cell, int]]) -> Cell:

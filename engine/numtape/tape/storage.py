@@ -9,16 +9,17 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from numtape.errors import InplaceError, Site, message, unsupported, user_site
-from numtape.ir import Array, Op, Shape, Type
+from numtape.ir import Array, Op, Type
 from numtape.ops.elementwise import where
-from numtape.ops.indexing import Read, Write
+from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy
 from numtape.runtime.devices import CPU, OPENED, DeviceArray, device_of, mixed_error
+from numtape.runtime.eager import step_for
 from numtape.tape.cell import FOREIGN, Cell
 from numtape.tape.layout import Layout, c_layout, reading
 from numtape.tape.placement import device_for
 from numtape.tape.record import apply
-from numtape.tape.scopes import context, escape_error, open_scopes, setting
+from numtape.tape.scopes import context, escape_error, open_scopes
 from numtape.tape.selection import Selection, locate
 from numtape.tape.staging import leak_error
 from numtape.tape.versions import Target
@@ -30,12 +31,15 @@ def layout_of(storage: Cell) -> Layout:
 
 def read(storage: Cell, selection: Selection) -> Cell:
     """Without picks, the result shares the storage's memory and its version."""
-    ops = None if selection.picks else reading(layout_of(storage), selection.layout)
+    layout = layout_of(storage)
+    ops = None if selection.picks else reading(layout, selection.layout)
     if ops is None:
-        (into, window, _), shifts = locate(layout_of(storage), selection)
-        cell = apply(Read(window), _through(into, storage), *shifts)
+        (into, op, _), shifts = locate(layout, selection)
+        cell = apply(op, _through(into, storage) if into else storage, *shifts)
     else:
-        cell = _through(ops, storage)
+        cell = storage
+        for step in ops:
+            cell = apply(step, cell)
     if cell is not storage and not selection.picks:
         cell.epoch, cell.layout = storage.epoch, selection.layout
     return cell
@@ -84,32 +88,37 @@ def _target(storage: Cell) -> Cell:
 
 def _write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, mask: Cell | None) -> None:
     layout = layout_of(storage)
-    (into, window, back), shifts = locate(layout, selection)
-    op, epoch = kind(window), storage.epoch
+    (into, reader, back), shifts = locate(layout, selection)
+    epoch, site = storage.epoch, user_site()
     assert epoch is not None
-    op.infer(Type(_shape_after(into, storage.type), storage.type.dtype), value.type, *(s.type for s in shifts))
+    types = [functools.reduce(_type_after, into, storage.type), value.type, *[shift.type for shift in shifts]]
+    op = step_for(kind(reader.window), tuple(types)).op  # which raises before anything has changed
     operands = [value, *shifts] if mask is None else [value, *shifts, mask]
     _check_writable(storage, operands)
     staging = context.staging
-    is_staged = any(cell.data is None or (staging and cell.born < staging.born) for cell in (storage, *operands))
+    is_staged = False
+    for cell in (storage, *operands):
+        if cell.data is None and staging is None:
+            raise leak_error(cell)
+        is_staged |= staging is not None and (cell.data is None or cell.born < staging.born)
     if not is_staged:
         if OPENED:
             _follow(storage, operands)
         settle(storage)
-    elif staging is None:
-        raise leak_error(next(cell for cell in (storage, *operands) if cell.data is None))
 
     # What is not overwritten keeps its gradient, even if the write itself is made under no_grad.
-    is_leaf = _is_leaf(storage)
-    if not context.grad_enabled:
+    is_leaf, was_enabled = _is_leaf(storage), context.grad_enabled
+    if not was_enabled:
         value = apply(Copy(), value)
-    with setting("grad_enabled", not is_leaf):
+    try:
+        context.grad_enabled = not is_leaf
         if mask is not None:
             value = apply(where, mask, value, read(storage, selection))
         base = _through(into, storage)
-        target = None if is_staged else Target(storage.memory, layout, selection.addresses)
-        storage.epoch = epoch.end(user_site(), target)
-        result = _through(back, apply(op, base, value, *shifts, in_place=True))
+        storage.epoch = epoch.end(site, None if is_staged else Target(storage.memory, layout, selection.addresses))
+        result = _through(back, apply(op, base, value, *shifts, in_place=True, site=site))
+    finally:
+        context.grad_enabled = was_enabled
     if not is_leaf:
         storage.node = result.node
     if is_staged:
@@ -133,11 +142,10 @@ def _check_writable(storage: Cell, operands: Sequence[Cell]) -> None:
             "Pass the Tensor as an argument, or return the new value. If it is a layer's running statistic, "
             "call model.eval() first.",
         )
-    scopes = tuple(scope for cell in operands for scope in open_scopes(cell))
     if _is_leaf(storage):
-        if scopes or open_scopes(storage):
+        if any(map(open_scopes, (storage, *operands))):
             raise _leaf_error()
-    elif scopes and storage.export is not None and storage.export() is not None:
+    elif storage.export and storage.export() is not None and (scopes := sum(map(open_scopes, operands), ())):
         raise escape_error(
             scopes,
             "a tracked value was about to be written into memory that a plain NumPy array shares.",
@@ -165,8 +173,8 @@ def _through(ops: Sequence[Op], cell: Cell) -> Cell:
     return cell
 
 
-def _shape_after(ops: Sequence[Op], type: Type) -> Shape:
-    return functools.reduce(lambda before, op: op.infer(before), ops, type).shape
+def _type_after(before: Type, op: Op) -> Type:
+    return op.infer(before)
 
 
 def settle(storage: Cell) -> None:

@@ -46,7 +46,7 @@ class Epoch:
             needed[addresses] = False
             overwritten = target.memory[addresses]
         self.readers = self.needed = None
-        memory, layout = target[:2] if target else (None, None)
+        memory, layout, _ = target or (None, None, None)
         self.ending = Ending(site, following, memory, layout, addresses, overwritten, lost)
         return following
 

@@ -25,7 +25,7 @@ def with_ndim(a: Tensor, ndim: int) -> Any:
 def as_dtype(value: Any, dtype: DType) -> Tensor:
     """As `np.asarray` with a dtype."""
     if isinstance(value, Tensor) and not value._weak:
-        cast: Tensor = value.astype(dtype, copy=False)
+        cast: Tensor = value if value.dtype == dtype else value.astype(dtype)
         return cast
     return new_result(cell_of(value, dtype))
 

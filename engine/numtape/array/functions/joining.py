@@ -24,7 +24,8 @@ def concatenate(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None, cast
         raise ValueError(message("need at least one array to concatenate"))
     dtype = result_type(*pieces) if dtype is None else supported(dtype)
     for piece in pieces:
-        check_cast(piece, dtype, casting)
+        if piece.dtype != dtype or casting != "same_kind":
+            check_cast(piece, dtype, casting)
     if axis is None:
         pieces, axis = [piece.ravel() for piece in pieces], 0
     if any(piece.ndim == 0 for piece in pieces):

@@ -1,5 +1,6 @@
 """New arrays of elements that are moved, repeated, removed or inserted, and differences between neighbours."""
 
+import functools
 import math
 import operator
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from numtape.array.convert import as_tensor, compute, holds_tensor
+from numtape.array.convert import as_tensor, compute, holds_tensor, memory_order, new_array
 from numtape.array.dispatch import implements
 from numtape.array.functions.common import MISSING, along, as_array, known, with_ndim
 from numtape.array.functions.picking import picked, take, with_axis
@@ -15,15 +16,27 @@ from numtape.array.functions.views import as_shape
 from numtape.array.keys import is_integer, is_traced
 from numtape.array.tensor import Tensor
 from numtape.errors import message
+from numtape.ir import Array, Shape, Type
+from numtape.ops.indexing import Read
 from numtape.ops.require import Require
+from numtape.ops.window import Window
+from numtape.tape.cell import Cell
+from numtape.tape.record import apply
+from numtape.tape.scopes import context
+from numtape_kernels.scalar import INT64
+
+#: Up to this many elements, one eager op that gathers them is faster than the three that slice and join.
+_GATHERED = 1024
 
 
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = as_tensor(a)
-    if axis is None:
+    if axis is None and a.ndim != 1:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
-    axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    if type(shift) is int and (axis is None or type(axis) is int):
+        return _rolled(a, shift, normalize_axis_index(axis or 0, a.ndim))
+    axes = normalize_axis_tuple(0 if axis is None else axis, a.ndim, allow_duplicate=True)
     if np.ndim(shifts := as_tensor(shift) if holds_tensor(shift) else np.asarray(shift)) > 1:
         raise ValueError(message("'shift' and 'axis' should be scalars or 1D sequences"))
     rolled = a
@@ -31,9 +44,26 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
         distance = shifts.ravel()[number]
         if is_traced(distance):
             rolled = take(rolled, np.arange(a.shape[k]) - distance.astype(np.int64), k, mode="wrap")
-        elif cut := -int(distance) % max(a.shape[k], 1):
-            rolled = np.concatenate([along(rolled, k, slice(cut, None)), along(rolled, k, slice(cut))], k)
+        else:
+            rolled = _rolled(rolled, int(distance), int(k))
     return a.copy("K") if rolled is a else rolled
+
+
+def _rolled(a: Tensor, distance: int, axis: int) -> Any:
+    shape = a.shape
+    if not (cut := -distance % max(shape[axis], 1)):
+        return a.copy("K")
+    if context.staging is not None or not 0 < math.prod(shape) <= _GATHERED:
+        return np.concatenate([along(a, axis, slice(cut, None)), along(a, axis, slice(cut))], axis)
+    gather, type, positions = _rotation(shape, axis, cut)
+    return new_array(apply(gather, a._cell(), Cell(type, positions)), memory_order(a, "K") if len(shape) > 1 else None)
+
+
+@functools.lru_cache(maxsize=256)
+def _rotation(shape: Shape, axis: int, cut: int) -> tuple[Read, Type, Array]:
+    positions = np.roll(np.arange(shape[axis]), -cut).reshape(-1, *[1] * (len(shape) - axis - 1))
+    steps = tuple(tuple(int(k == d != axis) for d in range(len(shape))) for k in range(len(shape)))
+    return Read(Window(shape, (0,) * len(shape), steps, (axis,))), Type(positions.shape, INT64), positions
 
 
 @implements(np.repeat)

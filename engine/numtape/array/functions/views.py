@@ -23,7 +23,7 @@ def as_shape(shape: Any) -> Shape:
 
 def _hashable(value: Any) -> Any:
     """An argument that says which axes or how many, as plain Python values."""
-    if value is None or isinstance(value, bool | str):
+    if value is None or type(value) in (int, bool) or isinstance(value, str):
         return value
     return as_shape(value) if np.iterable(value) else operator.index(value)
 
@@ -50,7 +50,7 @@ def rearrange(function: Callable[..., Any], a: Any, *args: Any, read_only: str |
         raise ValueError(message(str(error))) from None
     if isinstance(tensor, Scalar) and layout.shape == ():
         return tensor
-    return view(tensor, layout._replace(offset=offset + layout.offset), read_only)
+    return view(tensor, Layout(layout.shape, layout.strides, offset + layout.offset), read_only)
 
 
 def _register(function: Callable[..., Any], read_only: str | None = None) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array import dispatch
 from numtape.transforms.capture import library
 from numtape.transforms.capture.adoption import is_tracked
 from numtape.transforms.capture.effects import made, refuse
@@ -32,7 +33,7 @@ def callee(function: Any) -> Any:
     if kind is np.ufunc:
         return functools.partial(library.call, function)
     if kind is library.DISPATCHER:
-        return functools.partial(_library_call, function)
+        return functools.partial(_numpy_call, function)
     if kind is FunctionType:
         return _python_function(function)
     if kind is MethodType and type(function.__func__) is FunctionType and is_users(function.__func__):
@@ -67,6 +68,12 @@ def _unless_it_reads_the_frame(function: Any) -> Any:
     if isinstance(inner, FunctionType | type) and origin(inner) is Origin.INSTALLED:
         return functools.partial(_installed_call, function, inner)
     return functools.partial(_library_call, function)
+
+
+def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if library.needs_no_hook(function, args, kwargs):
+        return dispatch.call(function, args, kwargs)
+    return _library_call(function, *args, **kwargs)
 
 
 def _library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -39,6 +39,13 @@ _REDUCERS = (max, min, math.fsum)
 _MAKERS = (list, dict, set, sorted, zip, enumerate, reversed, iter, map, filter)
 
 
+def needs_no_hook(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether numtape's version of this NumPy function can take the call as it is, which it mostly can."""
+    is_ours = function in dispatch.FUNCTIONS and function not in stand_ins.STAND_INS
+    is_simple = SIMPLE.issuperset(map(type, (*args, *kwargs.values())))
+    return is_ours and is_simple and Tensor in map(type, args) and purity.out_position(function) != len(args) - 1
+
+
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(function) is np.ufunc and not kwargs and len(args) == function.nin and SIMPLE.issuperset(map(type, args)):
         return function(*args)

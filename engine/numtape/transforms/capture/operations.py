@@ -33,6 +33,7 @@ from numtape.transforms.capture.values import SIMPLE, beside_traced, current, ho
 Operator = Callable[[Any, Any], Any]
 
 _NUMBERS = SIMPLE - {str}
+_MIXED = {Tensor, np.ndarray}
 _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 #: The attributes of an array that give away none of its elements.
 _OUTLINE = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "flags", "T", "mT", "real", "imag")
@@ -42,6 +43,8 @@ def binary(op: Operator, a: Any, b: Any) -> Any:
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
         may_grow = (type(a) is Scalar or type(b) is Scalar) and integers.may_grow(op, a, b)
         return integers.grown(op, a, b) if may_grow else op(a, b)
+    if context.staging is None and {type(a), type(b)} == _MIXED:
+        return op(current(a), current(b))
     name = op.__name__.rstrip("_")
     for owner, method, other in ((a, name, b), (b, _SWAPPED.get(name, f"r{name}"), a)):
         if (special := special_method(owner, f"__{method}__")) and (result := special(other)) is not NotImplemented:
