@@ -207,6 +207,18 @@ def test_the_cuda_array_interface_shares_memory_both_ways(key):
         assert_alike(result, 2 * X[key])
 
 
+@simulated_only
+def test_a_foreign_array_may_be_the_first_on_a_device():
+    foreign = Foreign(nt.tensor(X, device="cuda"))
+    opened = dict(devices.OPENED)
+    devices.OPENED.clear()
+    try:
+        gradient = nt.grad(lambda w, x: np.sum(w * x))(X, foreign)
+    finally:
+        devices.OPENED.update(opened)
+    assert gradient.device == "cuda:0"
+
+
 def test_shared_memory_is_waited_for_and_never_used_again(monkeypatch):
     card, waits = devices.opened("cuda:0").card, []
     x = nt.tensor(X, device="cuda")

@@ -47,8 +47,10 @@ def is_placed(leaf: Any) -> bool:
 
 def device_among(leaves: Iterable[Any]) -> str:
     """The first GPU that one of these arguments is on, or else the CPU."""
-    devices = (as_tensor(leaf).device for leaf in leaves if is_placed(leaf))
-    return next((device for device in devices if device != CPU), CPU)
+    for leaf in leaves:
+        if is_placed(leaf) and (device := as_tensor(leaf).device) != CPU:
+            return device
+    return CPU
 
 
 def standing_for(original: Tensor, cell: Cell) -> Tensor:

@@ -10,7 +10,7 @@ from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Type
-from numtape.runtime.devices import CPU, OPENED
+from numtape.runtime.devices import OPENED
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.derivative import Tape
 from numtape.tape.record import duplicate, placed, track
@@ -49,13 +49,15 @@ class Recording:
         self._copies: list[tuple[Any, Any]] = []
         self._given_tensors = False
         self._shared: list[Any] = []
+        flat = [flatten(x) for x in (*args, *kwargs.values())]
         #: Where plain arrays and numbers go, if they are differentiated.
-        self._device = device_among(flatten((args, kwargs))[0]) if OPENED else CPU
+        self._device = device_among([leaf for leaves, _ in flat for leaf in leaves])
         #: The leaves and the structure of each differentiated argument, by position.
         self.arguments: dict[int, tuple[list[Any], Structure]] = {}
         with Differentiation(name) as self._scope:
-            args = [self._enter(arg, position if position in wanted else None) for position, arg in enumerate(args)]
-            self.result = call_captured(function, *args, **{key: self._enter(x, None) for key, x in kwargs.items()})
+            args = [self._enter(x, *flat[n], n if n in wanted else None) for n, x in enumerate(args)]
+            kwargs = {key: self._enter(x, *flat[n], None) for n, (key, x) in enumerate(kwargs.items(), len(args))}
+            self.result = call_captured(function, *args, **kwargs)
             self._check_aliasing(name)
             self.outputs, self.structure = flatten(self.result)
             #: The value of each output that is an array, while it is still tracked.
@@ -68,8 +70,7 @@ class Recording:
             if storage.node is not None and storage.node.scopes == (self._scope,):
                 storage.node = None
 
-    def _enter(self, argument: Any, position: int | None) -> Any:
-        leaves, structure = flatten(argument)
+    def _enter(self, argument: Any, leaves: list[Any], structure: Structure, position: int | None) -> Any:
         self._shared += structure.held()
         if position is not None:
             self.arguments[position] = leaves, structure
