@@ -2,13 +2,18 @@
 
 import importlib.util
 import os
+import pkgutil
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import numtape as nt
+from numtape import ops
+from numtape.ops.primitive import Library
 
 
 def output_of(code, **variables):
@@ -49,6 +54,18 @@ except nt.DeviceError as error:
 def test_an_unknown_device(name):
     with pytest.raises(nt.DeviceError, match='Use "cpu", "cuda" or "cuda:N"'):
         nt.tensor(np.ones(2)).to(name)
+
+
+def test_the_manual_lists_every_op_that_goes_through_the_host():
+    def names(kind):
+        return {getattr(kind, "name", None)}.union(*map(names, kind.__subclasses__()))
+
+    for module in pkgutil.walk_packages(ops.__path__, "numtape.ops."):
+        importlib.import_module(module.name)
+    section = (Path(__file__).parents[1] / "docs/cuda.md").read_text().split("## What goes through the host")[1]
+    rows = re.findall(r"^\|.*\|(.*)\|$", section.split("\n## ")[0], re.MULTILINE)
+    expanded = {None, "factor", "lstsq"}  # into ops that have kernels
+    assert set(re.findall(r"`(\w+)`", "".join(rows))) == names(Library) - expanded
 
 
 def test_a_host_tensor_is_no_cuda_array():

@@ -61,10 +61,15 @@ def wait():
         card.synchronize()
 
 
+def is_enough(samples):
+    """An eager loop takes many seconds, and then one sample must do."""
+    return sum(samples) > (0.5 if len(samples) >= 5 else 10)
+
+
 def seconds(call, finish=wait):
     """The median, after a first call that compiles."""
     samples = []
-    while len(samples) < 2 or (not IS_SIMULATED and (len(samples) < 6 or sum(samples[1:]) < 0.5)):
+    while len(samples) < 2 or not (IS_SIMULATED or is_enough(samples[1:])):
         start = time.perf_counter()
         call()
         finish()
