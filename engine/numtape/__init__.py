@@ -34,6 +34,7 @@ from numtape.transforms.jacobian import hessian, hvp, jacobian
 from numtape.transforms.jit import jit
 from numtape.transforms.tracing import trace
 from numtape.transforms.vmap import vmap
+from numtape_kernels.cache import clear_cache
 from numtape_kernels.cpu.pool import set_num_threads
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ __all__ = [
     "UnsupportedError",
     "check_grads",
     "checkpoint",
+    "clear_cache",
     "cond",
     "custom_jvp",
     "custom_vjp",

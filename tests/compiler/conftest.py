@@ -13,7 +13,9 @@ def rng():
 def threads(monkeypatch):
     """`set_num_threads`, undone after the test."""
     monkeypatch.setattr(pool, "_threads", None)
-    return pool.set_num_threads
+    pool._default_threads.cache_clear()
+    yield pool.set_num_threads
+    pool._default_threads.cache_clear()
 
 
 @pytest.fixture

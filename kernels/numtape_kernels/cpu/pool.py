@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from numtape_kernels import allowance
 from numtape_kernels.cpu.driver import WORKER_WORDS, Pool, Worker, driver_module
 from numtape_kernels.cpu.loader import Code, python_api
 
@@ -76,20 +77,24 @@ def shared_pool() -> _Pool:
 
 def num_threads() -> int:
     """How many threads a kernel may use, the caller included."""
-    if _threads is not None:
-        return _threads
+    return _threads or _default_threads()
+
+
+@functools.cache
+def _default_threads() -> int:
     setting = os.environ.get("NUMTAPE_NUM_THREADS")
     if not setting:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        set_num_threads(min(cores or 1, MAX_THREADS))
-    elif setting.strip().isdecimal() and 1 <= int(setting) <= MAX_THREADS:
-        set_num_threads(int(setting))
-    else:
+        return min(allowance.cores(), MAX_THREADS)
+    if not (setting.strip().isdecimal() and 1 <= int(setting) <= MAX_THREADS):
         raise ValueError(
             f"NUMTAPE_NUM_THREADS is {setting!r}. Set it to a whole number from 1 to {MAX_THREADS}, "
             "or unset it to use every core."
         )
-    return num_threads()
+    return int(setting)
+
+
+# The worker of a process pool often pins itself to fewer cores than its parent has.
+os.register_at_fork(after_in_child=_default_threads.cache_clear)
 
 
 def set_num_threads(n: int) -> None:
