@@ -76,6 +76,10 @@ class ReplicaMismatchError(Error):
     """The ranks of a `DataParallel` job hold different models, or are doing different things."""
 
 
+class OutOfMemoryError(MemoryError):
+    """A MemoryError that has the user's line and a remedy."""
+
+
 class _IsLibrary(dict[str, bool]):
     """By the name of a file. Every op asks about every frame above it."""
 
@@ -122,3 +126,13 @@ def message(what: str, remedy: str = "", site: Site | None = None) -> str:
 
 def unsupported(what: str, remedy: str = "") -> UnsupportedError:
     return UnsupportedError(message(f"numtape does not support {what}.", remedy))
+
+
+def out_of_memory(cause: MemoryError | str) -> OutOfMemoryError:
+    if isinstance(cause, OutOfMemoryError):
+        return cause
+    remedy = (
+        "Check for shapes that broadcast by mistake, or work in batches. jit does not store what a reduction "
+        "consumes, hvp forms no Hessian, and checkpoint makes a gradient keep less."
+    )
+    return OutOfMemoryError(message(str(cause) or "out of memory", remedy))

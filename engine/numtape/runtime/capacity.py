@@ -1,19 +1,20 @@
-"""Gives the logs of unbounded loops a length.
+"""Gives the logs of unbounded loops a length, and holds all logs to a budget.
 
 A while loop may run any number of times, so the length of its logs is a guess. A run that fills
 them has changed nothing, and is simply made again with longer ones. The kernels stay the same.
 """
 
-import os
 from dataclasses import replace
 
-from numtape.errors import message
+from numtape.errors import OutOfMemoryError, message
 from numtape.ir import UNBOUNDED, Graph, Node, Op, Result, Shape, Type
 from numtape.ops.linear import BroadcastTo, Reshape
 from numtape.ops.loop import Blank, Loop, Reserve
+from numtape_kernels import allowance
 
 _FIRST_BYTES = 2**22
 _GROWTH = 4
+_SETTING = "NUMTAPE_LOOP_MEMORY_MB"
 
 
 def bytes_per_entry(graph: Graph) -> int:
@@ -23,19 +24,37 @@ def bytes_per_entry(graph: Graph) -> int:
 
 
 def next_capacity(capacity: int | None, entry_bytes: int) -> int:
+    most = min(_budget() // entry_bytes, UNBOUNDED - 1)
     if capacity is None:
-        return max(_FIRST_BYTES // entry_bytes, 2)
-    budget = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
-    most = min(budget // entry_bytes, UNBOUNDED - 1)
+        return max(min(_FIRST_BYTES // entry_bytes, most), 2)
     if capacity >= most:
-        raise MemoryError(
-            message(
-                f"the gradient of a loop needs what it kept from more than {capacity} iterations, "
-                f"and these already take {capacity * entry_bytes / 2**30:.1f} GiB.",
-                "Check that the loop ends. If it does, use fori_loop with a fixed count and checkpoint=True.",
-            )
+        raise _over_budget(
+            f"the gradient of a loop needs what it kept from more than {capacity} iterations",
+            "Check that the loop ends. If it does, use fori_loop with a fixed count and checkpoint=True",
         )
     return min(capacity * _GROWTH, most)
+
+
+def check_fixed_logs(graph: Graph, workspace_bytes: int) -> None:
+    """Logs of a known length may take turns in the workspace, so they need no more than its size."""
+    logs = [x for x in graph.walk() if isinstance(x.op, Blank) and x.shape[:1] != (UNBOUNDED,)]
+    needed = min(sum(log.size * log.dtype.itemsize for log in logs), workspace_bytes)
+    if needed > 2**20 and needed > _budget():  # finding the budget reads several files
+        raise _over_budget(
+            f"compiled loops would keep {needed / 2**20:,.0f} MiB from their iterations",
+            "Use scan or fori_loop with checkpoint=True, or while_loop if the loop stops long before its bound",
+        )
+
+
+def _budget() -> int:
+    budget = allowance.bytes_set_by(_SETTING)
+    return allowance.memory() // 2 if budget is None else budget
+
+
+def _over_budget(what: str, remedy: str) -> OutOfMemoryError:
+    return OutOfMemoryError(
+        message(f"{what}, which is over the budget of {_budget() // 2**20:,} MiB.", f"{remedy}, or raise {_SETTING}.")
+    )
 
 
 def with_capacity(graph: Graph, capacity: int) -> Graph:

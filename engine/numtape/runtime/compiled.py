@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numtape.errors import message
+from numtape.errors import message, out_of_memory
 from numtape.ir import Array, Graph, Node
 from numtape.ops.require import Require
 from numtape.optimize import expanded
 from numtape.optimize.stencils import merge_stencils
-from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
+from numtape.runtime.capacity import bytes_per_entry, check_fixed_logs, next_capacity, with_capacity
 from numtape.runtime.diagnosis import raise_failure
 from numtape.runtime.lower import lower
 from numtape_kernels.cpu.bounds import BoundsError
@@ -49,13 +49,18 @@ class Compiled:
         graph = self._graph if capacity is None else with_capacity(self._graph, capacity)
         program = lower(graph, self._strides)
         allocators = list(map(_allocator, graph.outputs, program.outputs))
-        return _Version(Executable(program, generic=self._generic), allocators, graph, capacity)
+        executable = Executable(program, generic=self._generic)
+        check_fixed_logs(self._graph, executable.workspace.shared_bytes)
+        return _Version(executable, allocators, graph, capacity)
 
     def __call__(self, *arrays: Array) -> list[Array]:
         while True:
             executable, allocators, graph, capacity = self._version
-            results = [allocate() for allocate in allocators]
-            failures = executable.run(*arrays, *results)
+            try:
+                results = [allocate() for allocate in allocators]
+                failures = executable.run(*arrays, *results)
+            except MemoryError as error:
+                raise out_of_memory(error) from None
             if not failures:
                 return results
             if failures & Failure.OUT_OF_BOUNDS:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from numtape.errors import out_of_memory
 from numtape.ir import Array, Constant, Graph, Node
 from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import BroadcastTo, View
@@ -52,15 +53,18 @@ class Interpreter:
     def __call__(self, load: Callable[[int], Array]) -> list[Array]:
         """`load(i)` gives input `i`. It is called when that input is first needed."""
         values = self._start.copy()
-        for needed, function, operands, result, finished in self._steps:
-            for slot in needed:
+        try:
+            for needed, function, operands, result, finished in self._steps:
+                for slot in needed:
+                    values[slot] = load(slot)
+                values[result] = function(*operands(values))
+                for slot in finished:
+                    values[slot] = None
+            for slot in self._handed_on:
                 values[slot] = load(slot)
-            values[result] = function(*operands(values))
-            for slot in finished:
-                values[slot] = None
-        for slot in self._handed_on:
-            values[slot] = load(slot)
-        return [finish(values[slot]) for slot, finish in self._outputs]
+            return [finish(values[slot]) for slot, finish in self._outputs]
+        except MemoryError as error:
+            raise out_of_memory(error) from None
 
 
 def _getter(slots: list[int]) -> Callable[[list[Array]], Sequence[Array]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from numtape.autodiff import RESULT, residual_slots
-from numtape.errors import Site, message, unsupported, user_site
+from numtape.errors import Site, message, out_of_memory, unsupported, user_site
 from numtape.inspection import dumps
 from numtape.inspection.anomalies import watched
 from numtape.ir import INPUT, Constant, Graph, Node, Op
@@ -55,6 +55,8 @@ def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = N
         result = Cell(step.type, None if is_staged else run(*data))
     except (IndexError, ValueError) as error:
         raise type(error)(message(str(error))) from None
+    except MemoryError as error:
+        raise out_of_memory(error) from None
     if OPENED:
         result.is_pinned = any(map(is_pinned, operands))
     if not scopes:
@@ -136,7 +138,10 @@ def duplicate(cell: Cell, device: str | None = None) -> Cell:
     """The same value, on the same tapes, in memory of its own. That is on `device`, by default the value's."""
     same = apply(Copy(), cell)
     if same.data is not None:
-        same.data = copied(same.data, device) if OPENED else np.array(same.data)
+        try:
+            same.data = copied(same.data, device) if OPENED else np.array(same.data)
+        except MemoryError as error:
+            raise out_of_memory(error) from None
     return same
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, cell_of, new_array, new_result
 from numtape.array.tensor import Tensor
-from numtape.errors import TraceEscapeError, message, unsupported
+from numtape.errors import TraceEscapeError, message, out_of_memory, unsupported
 from numtape.ir import UNBOUNDED, Graph, Node, Type
 from numtape.ops.custom import Ruled
 from numtape.ops.loop import INDEX
@@ -26,6 +26,7 @@ from numtape.transforms.recording import Recording, is_differentiable, seed
 from numtape.transforms.structure import flatten
 from numtape.transforms.subgraph import Subgraph
 from numtape.transforms.transformed import result_of
+from numtape_kernels import allowance
 
 #: About the most memory for the rows or columns that are computed together.
 _CHUNK_BYTES = 2**26
@@ -149,6 +150,10 @@ def _matrices(sweep: _Sweep, seeded: list[Type], found: list[Type]) -> list[list
         return [cell or cell_of(np.zeros(*type)) for cell, type in zip(sweep(units), found, strict=True)]
 
     count = starts[-1]
+    needed = count * sum(type.size * type.dtype.itemsize for type in found)
+    if context.staging is None and needed > _CHUNK_BYTES and needed > allowance.memory():
+        # Chunk after chunk would fit, until the system killed the process.
+        raise out_of_memory(f"this Jacobian would take {needed / 2**30:,.1f} GiB.")
     stacks = list(map(new_array, one_row(0))) if count == 1 else _in_chunks(one_row, count)
     matrices = [stack.reshape(count, type.size) for stack, type in zip(stacks, found, strict=True)]
     return [[matrix[start:end] for matrix in matrices] for start, end in itertools.pairwise(starts)]
