@@ -18,3 +18,12 @@ def test_a_write_through_a_name_that_widens_on_another_path(sign):
     x, ours = np.float32([sign, 2, 3]), np.float32([sign, 2, 3])
     np.testing.assert_array_equal(nt.jit(f)(ours), f(x))
     np.testing.assert_array_equal(ours, x)
+
+
+def test_a_write_after_a_running_maximum_down_the_columns():
+    def f(x):
+        y = np.maximum.accumulate(x, axis=0)
+        x[0] = 0
+        return y.sum()
+
+    np.testing.assert_array_equal(nt.grad(f)(np.array([[1.0, 4.0], [2.0, 3.0]])), [[1, 2], [1, 0]])

@@ -34,7 +34,7 @@ ARITHMETIC = [
     "np.select([{x} > 1, {y} < 0], [{x}, {y}], 0.5)",
     "np.polyval({u}, {x} / 2)",
     "math.tanh({x}[{element}]) * {b}",
-    "max({x}[{element}], 0.1) + {b}",
+    "max({x}[{element}], {x}.mean()) + {b}",
 ]
 
 REDUCTIONS = [

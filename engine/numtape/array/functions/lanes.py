@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
-from numtape.array.convert import cell_of, elementwise_order, new_array
+from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_array
 from numtape.array.tensor import Tensor
 from numtape.ir import DType, Op
 from numtape.ops.linear import Transpose
@@ -26,6 +26,8 @@ def along_lanes(op: Op, a: Any, axis: int | None, dtype: DType | None = None) ->
     axis, order = normalize_axis_index(axis, a.ndim), elementwise_order([a], a.shape)
     if axis == a.ndim - 1:
         return new_array(apply(op, cell_of(a, dtype)), order)
-    to_end = Transpose((*[k for k in range(a.ndim) if k != axis], axis))
+    axes = (*[k for k in range(a.ndim) if k != axis], axis)
+    # Only a Tensor's own view knows its storage's version, which a derivative that saves it must check.
+    lanes = cell_of(as_tensor(a).transpose(axes), dtype)
     # The copy parts the result from the value that a derivative may have saved.
-    return new_array(duplicate(apply(to_end.inverse, apply(op, apply(to_end, cell_of(a, dtype))))), order)
+    return new_array(duplicate(apply(Transpose(axes).inverse, apply(op, lanes))), order)
