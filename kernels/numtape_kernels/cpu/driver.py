@@ -16,7 +16,7 @@ import platform
 from enum import IntEnum
 
 from numtape_kernels.cpu.llvm import Function, Int, Module, Value, Variable
-from numtape_kernels.cpu.signals import Poll
+from numtape_kernels.cpu.signals import Poll, between_tiles, reset
 from numtape_kernels.cpu.table import ARGUMENT_WORDS, CALL_HEADER_WORDS, Base, Header, LoopField, StageField
 from numtape_kernels.cpu.table import Variable as TableVariable
 from numtape_kernels.scalar import Failure
@@ -96,6 +96,8 @@ def _task(module: Module) -> None:
     per_task, per_tile = stage[StageField.ROWS_PER_TASK], stage[StageField.ROWS_PER_TILE]
     end = ((task + 1) * per_task).min(stage[StageField.ROWS])
     with f.range(task * per_task, end, per_tile) as first:
+        with f.when(stage[StageField.TASKS] > 1):  # any other stage is over too soon to be worth a look at the clock
+            between_tiles(bases.at(Base.WORKSPACE).load("ptr"), thread)
         variables[TableVariable.FIRST_ROW] = first
         variables[TableVariable.ROW_COUNT] = (end - first).min(per_tile)
         failed.set(failed.get() | f.call("i64", "calls", calls, length, bases, variables))
@@ -187,7 +189,7 @@ def _sequence(module: Module) -> None:
 def _start(module: Module) -> None:
     f = module.define("start", "i64", "ptr", "ptr", "ptr", "i64")
     pool, table, bases, threads = f.parameters
-    bases.at(Base.WORKSPACE).load("ptr").store(f.word(0))  # the alarm
+    reset(bases.at(Base.WORKSPACE).load("ptr"))
     f.give(f.call("i64", "sequence", pool, table.at(len(Header)), table[Header.LENGTH], bases, threads, f.word(0)))
 
 

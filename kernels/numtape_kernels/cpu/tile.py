@@ -31,6 +31,8 @@ from numtape_kernels.program import Block, blocks, leaves, transform_runs
 TASK_WORK = 40_000
 _MAX_TASKS = 32
 _TILE_BYTES = 96 * 1024
+#: Ctrl-C is heard between tiles, so one should take no more work than this.
+_TILE_WORK = 2**27
 _CACHE_LINE = 64
 
 Call = tuple[Step, Rows | None]
@@ -150,10 +152,13 @@ def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
     per_task = _round_up(_ceil_div(rows, tasks), quantum)
     row_bytes = sum(b.nbytes / b.shape[r.dim] for b, r in band.roles.items() if isinstance(r, ByRow))
     fits_cache = tasks == 1 and rows * row_bytes <= 2 * _TILE_BYTES
-    if fits_cache or (not scratch and len(band.members) == 1):
+    most_rows = max(_TILE_WORK * rows // max(band.work, 1), quantum)
+    if scratch or len(band.members) > 1:
+        most_rows = min(most_rows, max(int(_TILE_BYTES / max(row_bytes, 1)), quantum))
+    if fits_cache or most_rows >= per_task:
         return per_task, per_task
 
-    tiles = _ceil_div(per_task, max(int(_TILE_BYTES / max(row_bytes, 1)), quantum))
+    tiles = _ceil_div(per_task, most_rows)
     per_tile = _round_up(_ceil_div(per_task, tiles), quantum)
     tiles = _ceil_div(per_task, per_tile)
     if 0 < partial_work < TASK_WORK // 100:
