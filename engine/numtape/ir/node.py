@@ -89,6 +89,10 @@ class Constant(Op):
         self.data = data
         self._key = (data.dtype, data.shape, data.tobytes()) if data.size <= self._SMALL else id(data)
 
+    @property
+    def is_reusable(self) -> bool:
+        return bool(self.data.size <= self._SMALL)
+
     def infer(self, *operands: Type) -> Type:
         return Type(self.data.shape, self.data.dtype)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -89,7 +90,7 @@ class Window(NamedTuple):
         """One integer array for each source axis. Together they broadcast to `shape`."""
         if len(shifts) == len(self.starts) and not any(self.starts) and not any(map(any, self.steps)):
             return tuple(shifts)
-        found = list(_unshifted_coordinates(self))
+        found = list((_remembered_coordinates if math.prod(self.shape) <= 4096 else _unshifted_coordinates)(self))
         for d, shift in zip(self.shifted, shifts, strict=True):
             found[d] = shift if isinstance(found[d], int) and found[d] == 0 else found[d] + shift
         return tuple(found)
@@ -125,7 +126,6 @@ def _basic_index(window: Window) -> tuple[Any, ...] | None:
     return (*key, *window.starts[done:], ...)
 
 
-@functools.lru_cache(maxsize=256)
 def _unshifted_coordinates(window: Window) -> list[Any]:
     found: list[Any] = list(window.starts)
     for k, (step, extent) in enumerate(zip(window.steps, window.shape, strict=True)):
@@ -133,3 +133,6 @@ def _unshifted_coordinates(window: Window) -> list[Any]:
             if n:
                 found[d] = found[d] + n * np.arange(extent).reshape(extent, *[1] * (len(window.shape) - k - 1))
     return found
+
+
+_remembered_coordinates = functools.lru_cache(maxsize=256)(_unshifted_coordinates)
