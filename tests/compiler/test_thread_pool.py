@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 import pytest
-from fresh_process import run_python
 from schedules import POISON, compile_function, workspace_bytes
 
 import numtape as nt
+from fresh_process import run_python
 from numtape_kernels.cpu import executable, pool
 
 

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from numtape.array.base import RaggedBase
+from numtape.array.convert import compute
 from numtape.array.ragged.integers import Integer, as_integer, limits, maximum, minimum
 from numtape.array.tensor import Tensor
+from numtape.ops.require import Require
 from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.concrete import plain_if_possible
 from numtape.transforms.capture.effects import made
@@ -74,6 +76,8 @@ def _range(start: Any, stop: Any = None, step: Any = 1) -> Sequence:
         length = stop - start if step == 1 else start - stop
     else:
         length = -((start - stop) // step)
+        if is_traced(step) and limits(step)[0] <= 0 <= limits(step)[1]:
+            length = compute(Require(ValueError, "range() arg 3 must not be zero"), step != 0, length)
 
     def at(position: Integer) -> Integer:
         offset = position if isinstance(step, int) and step == 1 else position * step
