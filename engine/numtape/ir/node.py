@@ -88,10 +88,7 @@ class Constant(Op):
     def __init__(self, data: Array) -> None:
         self.data = data
         self._key = (data.dtype, data.shape, data.tobytes()) if data.size <= self._SMALL else id(data)
-
-    @property
-    def is_reusable(self) -> bool:
-        return bool(self.data.size <= self._SMALL)
+        self.is_reusable = data.size <= self._SMALL
 
     def infer(self, *operands: Type) -> Type:
         return Type(self.data.shape, self.data.dtype)
