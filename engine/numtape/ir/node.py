@@ -27,7 +27,7 @@ class Op:
     #: How many of its region's outputs are fed back into the inputs that follow the first.
     carried: int
     #: False for an op that is made anew for each use. Remembering it would only hold on to its memory.
-    is_reusable: ClassVar[bool] = True
+    is_reusable: bool = True
 
     def infer(self, *operands: Type) -> Type:
         """The type of the result. Raises if the operands do not fit."""
