@@ -21,6 +21,7 @@ from numtape.tape.scopes import BACKWARD, context, open_scopes
 from numtape.tape.staging import leak_error
 from numtape.tape.storage import refill
 from numtape.transforms.boundary import is_input, overlaps
+from numtape.transforms.capture.stores import put
 from numtape.transforms.tracing import Computed, Trace
 
 
@@ -35,6 +36,7 @@ class Program:
         self._statics = trace.statics
         self._written, self._written_outside = trace.written, trace.written_outside
         self._outputs, self._gradients = trace.outputs, trace.gradients
+        self._stores, self._stored = trace.stores, trace.stored
         self._build = trace.structure.builder()
         self._detector = Detector(trace.graph) if context.detects_anomalies else None
         # A captured Tensor may move in memory, so strides can differ within one signature.
@@ -42,7 +44,7 @@ class Program:
         self._on_device = OnDevices(graph)
         is_steady = all(cell.born < 0 and native_form(cell.data) is cell.data for cell in self.captured)
         #: It writes nothing, and reads no Tensor from outside.
-        self.is_pure = is_steady and not (self._written or self._written_outside or self._gradients)
+        self.is_pure = is_steady and not (self._written or self._written_outside or self._gradients or self._stores)
 
     def can_run(self, leaves: Sequence[Any]) -> bool:
         """Native code records nothing, and writes each changed array back whole, when it has finished."""
@@ -75,6 +77,7 @@ class Program:
             results = iter(self._compiled(tuple([array.strides for array in arrays]))(*arrays))
         finish = _as_tensor if device or any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
         outputs = [finish(next(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]
+        put(self._stores, [finish(next(results), x.is_scalar) for x in self._stored])
         site = user_site() if targets else None
         for target, value in zip(targets, results, strict=False):
             if not (site and _is_whole(target) and refill(target._storage, value, site)):
@@ -87,12 +90,12 @@ class Program:
         """`run` for a pure function on plain arrays like these, with nothing left to decide."""
         if not all(isinstance(output, Computed) for output in self._outputs):
             return lambda *arrays: self.run((), list(arrays))
-        outside, build = [cell.data for cell in self.captured], self._build
-        compiled = self._compiled(tuple([array.strides for array in (*arrays, *outside)]))
+        outside, build = self.captured, self._build
+        compiled = self._compiled(tuple([array.strides for array in (*arrays, *map(data_of, outside))]))
         scalars = [number for number, output in enumerate(self._outputs) if output.is_scalar]
 
         def call(*arrays: Array) -> Any:
-            results = compiled(*arrays, *outside) if outside else compiled(*arrays)
+            results = compiled(*arrays, *[cell.data for cell in outside]) if outside else compiled(*arrays)
             for number in scalars:
                 results[number] = results[number][()]
             return build(results)

@@ -51,9 +51,9 @@ def static(leaf: Any) -> tuple[type, Any]:
 
 
 class Trace:
-    """The graph takes the array leaves, then the `captured` storages. It gives the arrays among the `outputs`,
-    the final value of each leaf that is `written` and of each array in `written_outside`, the `gradients`, and then
-    any checks.
+    """The graph takes the array leaves, then the `captured` storages. It gives the arrays among the `outputs`, those
+    that are `stored`, the final value of each leaf that is `written` and of each array in `written_outside`, the
+    `gradients`, and then any checks.
     """
 
     def __init__(self, name: str, function: Callable[..., Any], leaves: Sequence[Any], structure: Structure) -> None:
@@ -78,6 +78,7 @@ class Trace:
             _check_containers(name, (given, structure), flatten((args, kwargs)))
             self.written = [number for number, tensor in stand_ins.items() if tensor.version > 0]
             results = [leaf for number, leaf in enumerate(outputs) if _is_computed(leaf) and number not in kept]
+            results += watch.stores.values
             results += [stand_ins[n] for n in self.written]
             storages = staging.written()
             results += [*(tensor for _, tensor in watch.written), *map(Tensor, storages)]
@@ -90,6 +91,8 @@ class Trace:
         self.written_outside = [*(array for array, _ in watch.written), *(Tensor(x).detach() for x in storages)]
         #: The leaves from outside whose `.grad` it sets, each with whether that is a Tensor or else None.
         self.gradients = [(leaf, value is not None) for leaf, value in gradients.assigned.items()]
+        self.stores = watch.stores.stores
+        self.stored = [_output(name, value) for value in watch.stores.values]
         self.guards, self.loops = (*watch.guards, *gradients.guards), watch.loops
         objects = [leaf for leaf in leaves if not is_array(leaf)]
         #: For each leaf of the result, its type if the graph computes it, and otherwise the leaf itself.

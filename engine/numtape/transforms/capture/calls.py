@@ -39,9 +39,11 @@ def callee(function: Any) -> Any:
     if kind is MethodType and type(function.__func__) is FunctionType and is_users(function.__func__):
         return MethodType(_python_function(function.__func__), function.__self__)
     if kind is functools.partial:
+        if state.outside is not None:
+            state.outside.watch_parts(function.keywords)
         return functools.partial(callee(function.func), *function.args, **function.keywords)
-    if (method := users_method(function, "__call__")) is not None:
-        return MethodType(_python_function(method), function)
+    if (method := special_method(function, "__call__")) is not None:
+        return method
     if isinstance(function, Composite) and origin(kind.__call__) is Origin.NUMTAPE:
         enter_package(kind)
         return callee(function._callee())
@@ -113,6 +115,8 @@ def _numba_call(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _instance(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     """As `kind(...)`. The methods that `dataclass` and `namedtuple` write only store their arguments."""
+    if state.outside is not None:
+        state.outside.watch_class(kind, "__init__")
     instance = made(_constructor(kind.__new__)(kind, *args, **kwargs) if _has_new(kind) else object.__new__(kind))
     if isinstance(instance, kind) and (kind.__init__ is not object.__init__ or not _has_new(kind)):
         _constructor(type(instance).__init__)(instance, *args, **kwargs)
@@ -129,5 +133,8 @@ def _constructor(method: Any) -> Callable[..., Any]:
 
 def special_method(value: Any, name: str) -> Callable[..., Any] | None:
     """The rewritten form of a special method that the user wrote, bound to `value`."""
-    method = users_method(value, name)
-    return None if method is None else MethodType(_python_function(method), value)
+    if (method := users_method(value, name)) is None:
+        return None
+    if state.outside is not None:
+        state.outside.watch_class(type(value), name)
+    return MethodType(_python_function(method), value)

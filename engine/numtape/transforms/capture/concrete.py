@@ -12,6 +12,7 @@ from numtape.runtime.compiled import Compiled, native_form
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import Differentiation, context, open_scopes
 from numtape.transforms.capture.state import state
+from numtape.transforms.capture.unseen import consume
 
 
 def data_of(cell: Cell) -> Array | None:
@@ -26,8 +27,7 @@ def data_of(cell: Cell) -> Array | None:
     if not all(x in sources for x in inputs) or any(map(_is_differentiated, liveness.live)):
         return None
     arrays = [native_form(sources[x].data) for x in inputs]  # type: ignore[index]
-    if state.outside is not None:
-        state.outside.consume([sources[x].data for x in inputs])  # type: ignore[index]
+    consume([sources[x].data for x in inputs])  # type: ignore[index]
     graph: Graph = optimize(liveness.pruned(inputs))
     result = Compiled(graph, [array.strides for array in arrays])(*arrays)[0]
     result.flags.writeable = False  # a write by a library would not reach the trace

@@ -5,6 +5,8 @@ can be undone and carried, or refused before it happens. The loop then runs as p
 """
 
 import functools
+import io
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Hashable, Iterator
@@ -15,8 +17,10 @@ import numpy as np
 
 from numtape.errors import Error, Place, UnsupportedError, describe, message, user_site
 from numtape.transforms.capture import twins
-from numtape.transforms.capture.outside import MISSING, cell_contents, item_of
+from numtape.transforms.capture.origins import is_users
+from numtape.transforms.capture.outside import IMMUTABLE, MISSING, cell_contents, item_of
 from numtape.transforms.capture.state import state
+from numtape.transforms.capture.unseen import consume
 
 T = TypeVar("T")
 
@@ -31,6 +35,15 @@ class SideEffect(UnsupportedError):
                 "Move it out, keep the values in an array, or call the function without jit.",
             )
         )
+
+
+class FirstStore(UnsupportedError):
+    """Not a `SideEffect`, since the loop may be native after its first step."""
+
+    def __init__(self, location: "Location") -> None:
+        effect = SideEffect(f"assigns to {location.name}")
+        self.reason = effect.reason
+        super().__init__(*effect.args)
 
 
 class Location(NamedTuple):
@@ -117,30 +130,43 @@ def changing(container: Any, what: str) -> None:
 
 
 def storing(location: Location) -> None:
-    """Before a store. Only what this trace made can be carried, since the caller must never be left a tracer."""
-    if state.attempt is None or is_fresh(location.owner):
+    """Before a store. A place outside can be carried once this trace has given it a value, which a first step does."""
+    attempt, outside = state.attempt, state.outside
+    is_outside = outside is not None and outside.has(location.owner)
+    if outside is not None and is_outside and attempt is None:
+        outside.stored.setdefault(location.key, (location, location.get()))
+    if attempt is None or is_fresh(location.owner):
         return
-    if state.outside is None or state.outside.has(location.owner):
+    if outside is None or (outside.is_count(location.key) and isinstance(location.get(), IMMUTABLE)):
         raise SideEffect(f"assigns to {location.name}")
-    state.attempt.journal.setdefault(location.key, (location, location.get()))
+    if is_outside and location.key not in outside.stored:
+        raise FirstStore(location)
+    attempt.journal.setdefault(location.key, (location, location.get()))
 
 
 def rebinding(reader: FunctionType, name: str) -> None:
     """Before a store to a `global` or `nonlocal` name, which `reader` reads."""
     if reader.__closure__ is None:
-        refuse(f"assigns to the global {name}")
+        storing(item_location(reader.__globals__, name)._replace(name=f"the global {name}"))
     else:
         storing(variable(name, reader.__closure__[0], owner=reader.__closure__[0]))
 
 
 def advancing(value: Any) -> None:
-    if isinstance(value, Iterator) and not is_fresh(value):
+    if not isinstance(value, Iterator):
+        return
+    if not is_fresh(value):
         refuse("advances an iterator")
+    if state.outside is not None and state.outside.has(value) and not isinstance(value, io.IOBase):
+        # Its position cannot be read, so this guard never holds.
+        state.outside.watch(id(value), itertools.count().__next__, "the position of an iterator")
 
 
 def entering(manager: T) -> T:
     if not isinstance(manager, np.errstate) and not is_fresh(manager):
         refuse("enters a context manager")
+    if is_users(type(manager)):
+        consume(manager)
     return manager
 
 

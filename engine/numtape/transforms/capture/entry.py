@@ -19,6 +19,8 @@ from numtape.transforms.capture.concrete import data_of
 from numtape.transforms.capture.origins import enter_package, python_function
 from numtape.transforms.capture.outside import CONTAINERS, Guard, Outside
 from numtape.transforms.capture.state import state
+from numtape.transforms.capture.stores import Stores
+from numtape.transforms.capture.unseen import consume_imports
 from numtape.transforms.capture.values import beside_traced, current, use
 from numtape.transforms.structure import flatten
 
@@ -108,6 +110,7 @@ class Watch:
         #: Values that must be computed for the sake of the errors that they may raise.
         self.checks: list[Tensor] = []
         self.loops: dict[Place, str] = {}
+        self.stores = Stores()
 
     def result(self, leaf: Any) -> Any:
         """An array from outside that the function returns is read at each call too."""
@@ -124,11 +127,16 @@ def watching(roots: Sequence[Any]) -> Iterator[Watch]:
     vars(state).update(adoptions={}, packages={}, twins={}, has_warned=False, depth=1, attempt=None, is_plain=False)
     state.outside, state.staging, state.all_is_well, state.loops = outside, context.staging, _true(), watch.loops
     try:
-        yield watch
+        try:
+            yield watch
+        finally:
+            watch.stores.take_back(outside, context.staging)
+        consume_imports(outside)
         for adoption in list(state.adoptions.values()):
             context.staging.current(adoption.storage)
             if adoption.is_outside and adoption.is_written:
                 watch.written.append((reals(adoption.owner()), Tensor(adoption.storage)))
+                outside.pin_all()  # another array may share memory with this one
         watch.checks = [state.all_is_well] if state.all_is_well.version else []
     finally:
         _leave()

@@ -7,10 +7,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from numtape.tape.scopes import context
+from numtape.transforms.capture.origins import HOOKS
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.syntax.rewrite import Rewritten, rewrite
-
-_HOOKS = "numtape.transforms.capture.hooks"  # which imports this module
 
 
 class _Namespace:
@@ -31,7 +30,7 @@ def _rewritten(code: CodeType, file: str, is_traced: bool, namespace: _Namespace
     names, namespace.names = namespace.names, {}
     if file == "<dynamic-code>":  # cloudpickle, and so joblib, drops the name of a script's file
         code = code.replace(co_filename=names.get("__file__", file))
-    return rewrite(code, names, sys.modules[_HOOKS], is_traced=is_traced)
+    return rewrite(code, names, sys.modules[HOOKS], is_traced=is_traced)
 
 
 def rewritten(function: FunctionType) -> Callable[..., Any] | None:
@@ -40,11 +39,8 @@ def rewritten(function: FunctionType) -> Callable[..., Any] | None:
     found = _rewritten(code, code.co_filename, context.staging is not None, _Namespace(function.__globals__))
     if found is None:
         return None
-    # The cells of a function that rewritten code defined are that code's own, or are guarded already.
-    is_outside = state.outside is not None and (not code.co_consts or code.co_consts[-1] is not sys.modules[_HOOKS])
     if state.outside is not None:
-        state.outside.note((function.__closure__ or ()) if is_outside else None)
-        state.outside.watch_variables(function, found.reads, cells=is_outside)
+        state.outside.watch_variables(function, found.reads)
     closure = function.__closure__
     if found.code.co_freevars != code.co_freevars:
         cells = dict(zip(code.co_freevars, closure or (), strict=True))

@@ -2,6 +2,7 @@
 
 import operator
 
+from numtape.transforms.capture.attributes import attribute
 from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.effects import entering, handling, made, raising, rebinding
 from numtape.transforms.capture.flow.branches import branch
@@ -22,7 +23,7 @@ from numtape.transforms.capture.flow.logic import (
 from numtape.transforms.capture.flow.loops import for_loop, while_loop
 from numtape.transforms.capture.flow.region import truth
 from numtape.transforms.capture.flow.sequences import in_header
-from numtape.transforms.capture.operations import Attributes, Items, attribute, binary, elements, in_place, item
+from numtape.transforms.capture.operations import Attributes, Items, binary, elements, in_place, item
 from numtape.transforms.capture.values import unpack, use
 
 __all__ = [

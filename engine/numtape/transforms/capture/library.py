@@ -22,6 +22,7 @@ from numtape.transforms.capture.effects import changing, made, refuse
 from numtape.transforms.capture.origins import Origin, origin
 from numtape.transforms.capture.outside import CONTAINERS, parts_reader
 from numtape.transforms.capture.state import state
+from numtape.transforms.capture.unseen import consume
 from numtape.transforms.capture.values import SIMPLE, beside_traced, current, holds, is_tensor, is_traced, unpack, use
 
 DISPATCHER = type(np.sum)
@@ -185,8 +186,7 @@ def _as_it_is(function: Any, owner: Any, args: tuple[Any, ...], kwargs: dict[str
         raise _random_draw(function)
     if not purity.is_pure(function, kwargs):
         refuse(f"calls {purity.name_of(function)}")
-    if state.outside is not None:
-        state.outside.consume([owner, None if isinstance(function, type) else function])
+    consume([owner, None if isinstance(function, type) else function])
     module = str(getattr(function, "__module__", None))
     args, kwargs = tuple(map(use, args)), {key: use(value) for key, value in kwargs.items()}
     if has_tensors and (module not in ("builtins", "copy", "_operator", "types") or function is range):

@@ -3,7 +3,6 @@
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from numtape.scipy._lookup import sparse_operator
 from numtape.tape.scopes import context
 from numtape.transforms.capture import integers, twins
 from numtape.transforms.capture.adoption import adopted, can_adopt, resolved, storage_of
+from numtape.transforms.capture.attributes import attribute, watch_column
 from numtape.transforms.capture.calls import callee, special_method
 from numtape.transforms.capture.effects import (
     Location,
@@ -26,7 +26,7 @@ from numtape.transforms.capture.effects import (
 )
 from numtape.transforms.capture.library import writable
 from numtape.transforms.capture.origins import is_users
-from numtape.transforms.capture.outside import IMMUTABLE, attribute_reader, is_equal, item_reader, parts_reader
+from numtape.transforms.capture.outside import IMMUTABLE, attribute_reader, item_reader, parts_reader
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import SIMPLE, beside_traced, current, holds, is_tensor, is_traced, unpack, use
 
@@ -35,8 +35,6 @@ Operator = Callable[[Any, Any], Any]
 _NUMBERS = SIMPLE - {str}
 _MIXED = {Tensor, np.ndarray}
 _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-#: The attributes of an array that give away none of its elements.
-_OUTLINE = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "flags", "T", "mT", "real", "imag")
 
 
 def binary(op: Operator, a: Any, b: Any) -> Any:
@@ -108,10 +106,12 @@ def item(container: Any, key: Any) -> Any:
         container = _flat(container, resolved(container.base) if state.adoptions else container.base, key)
     if isinstance(container, np.ndarray):
         return _array_item(container, use(key))
+    if type(container) not in (list, tuple, dict) and (method := special_method(container, "__getitem__")):
+        return method(key)
     if isinstance(container, list | tuple | dict):
         return _container_item(container, key)
-    if method := special_method(container, "__getitem__"):
-        return method(key)
+    if watch_column(container, key):
+        return container[key]
     key = use(key)
     if (container is np.r_ or container is np.c_) and holds(key, is_tensor):
         return FUNCTIONS["r_"](container, key)
@@ -161,35 +161,6 @@ def elements(iterable: Any) -> Any:
     return made(method()) if method and not isinstance(iterable, Iterator) else unpack(iterable)
 
 
-# Attributes
-
-
-def attribute(owner: Any, name: str) -> Any:
-    kind = type(owner)
-    if kind in SIMPLE or (kind is ModuleType and state.outside is None):
-        return getattr(owner, name)
-    if isinstance(owner, np.ndarray):
-        # A method's call takes care of the array that it is bound to.
-        is_data = name not in _OUTLINE and not callable(getattr(kind, name, None))
-        return getattr(use(owner) if is_data and name != "flat" else owner, name)
-    descriptor = getattr(kind, name, None)
-    if type(descriptor) is property and is_users(descriptor.fget):
-        return callee(descriptor.fget)(owner)
-    outside = state.outside
-    if outside is None or is_tensor(owner) or isinstance(owner, (*IMMUTABLE, list, dict, set)):
-        return getattr(owner, name)
-    if isinstance(owner, ModuleType | type) and not is_users(owner):
-        return getattr(owner, name)
-    if not outside.has(owner):
-        if descriptor is not None and is_users(kind) and not hasattr(descriptor, "__get__"):
-            outside.watch_attribute(kind, name)
-    elif not hasattr(owner, name) or is_equal(getattr(owner, name), getattr(owner, name)):
-        outside.watch_attribute(owner, name)
-    else:  # it is made anew each time, from whatever the object holds
-        outside.consume(owner)
-    return getattr(owner, name)
-
-
 # Stores
 
 
@@ -214,7 +185,7 @@ class _Target:
         outside, reader = state.outside, self._reader(key)
         if outside is None or reader is None or not outside.has(self._owner):
             return False
-        outside.changing((id(self._owner), key), *reader, is_update=is_update)
+        outside.changing((id(self._owner), _from_the_start(self._owner, key)), *reader, is_update=is_update)
         return True
 
     def _reader(self, key: Any) -> tuple[Callable[[], Any], str] | None:
@@ -235,6 +206,10 @@ class _Target:
             storing(location)
             self._changing(key, is_update=False)
         location.put(value)
+
+
+def _from_the_start(owner: Any, key: Any) -> Any:
+    return key + len(owner) if type(owner) is list and key < 0 else key
 
 
 class Items(_Target):

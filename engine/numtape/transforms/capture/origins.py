@@ -13,6 +13,8 @@ import numtape_kernels
 from numtape import errors
 from numtape.transforms.capture.state import state
 
+#: The module that rewritten code calls, and that imports all the others.
+HOOKS = "numtape.transforms.capture.hooks"
 #: These packages never do anything with a Tensor that a rewriting would mend.
 _LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas", "matplotlib", "sklearn", "torch", "jax")
 #: These of numtape's files are rewritten as the user's are, since they read the user's objects.
@@ -64,6 +66,12 @@ def origin(thing: Any) -> Origin:
 
 def is_users(thing: Any) -> bool:
     return origin(thing) is Origin.USER
+
+
+def is_defined_by_hooks(function: FunctionType) -> bool:
+    """Whether its `def` or `lambda` stands in rewritten code, so that it may close over traced values."""
+    constants = function.__code__.co_consts
+    return bool(constants) and constants[-1] is sys.modules[HOOKS]
 
 
 def enter_package(thing: Any) -> None:

@@ -2,14 +2,14 @@
 
 Globals, closure variables, and the attributes and items of what those hold are guarded by identity,
 or by value if they are numbers. An array that only meets traced values becomes an input of the
-graph. One whose elements Python or a library has seen is guarded by its contents.
+graph. One whose elements Python or a library has seen is guarded by its contents, in `unseen`.
 """
 
-import dis
 import functools
-from collections import deque
-from collections.abc import Callable, Hashable, Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+import gc
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, MappingView
+from types import BuiltinMethodType, CellType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,15 +20,14 @@ from numtape.array.tensor import Tensor
 from numtape.ir import Array
 from numtape.tape.cell import Cell
 from numtape.transforms.capture.adoption import owner_of
-from numtape.transforms.capture.origins import Origin, is_users, origin, python_function
+from numtape.transforms.capture.bytecode import mentions
+from numtape.transforms.capture.following import Following
+from numtape.transforms.capture.origins import Origin, is_defined_by_hooks, is_users, origin, python_function
 
 MISSING: Any = object()
 NUMBERS = (int, float, complex, np.generic)
 IMMUTABLE = (*NUMBERS, str, bytes, range, slice, type(None), np.dtype)
 CONTAINERS = (list, tuple, dict, set, deque)
-
-#: How far into an object that a library was given its attributes are guarded.
-_DEPTH = 3
 
 
 class Guard(NamedTuple):
@@ -53,7 +52,7 @@ def is_equal(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(is_equal, a, b))
     if isinstance(a, float | complex | np.inexact):
         return np.asarray(a).tobytes() == np.asarray(b).tobytes()
-    return isinstance(a, (*IMMUTABLE, MethodType)) and bool(a == b)
+    return isinstance(a, (*IMMUTABLE, MethodType, BuiltinMethodType)) and bool(a == b)
 
 
 def cell_contents(cell: CellType) -> Any:
@@ -83,28 +82,66 @@ class Outside:
         #: The arrays that were reached, by the `id` of the owner of their memory.
         self._arrays: dict[int, list[Array]] = {}
         self._inputs: dict[Hashable, Cell] = {}
-        self._consumed: dict[int, Any] = {}
+        #: By `id`, the arrays that the trace may depend on by another way than their guards. None is all.
+        self._pinned: set[int] | None = set()
+        self.functions: dict[int, FunctionType] = {}
+        #: Each `Location` that it has stored to, and what that held before.
+        self.stored: dict[Hashable, tuple[Any, Any]] = {}
+        #: What code without hooks has been given, the attributes that it names, and the modules and classes among it.
+        self.consumed: dict[int, Any] = {}
+        self.attributes: dict[str, None] = {}
+        self.namespaces: list[Any] = []
 
     @property
     def guards(self) -> tuple[Guard, ...]:
-        return tuple(guard for guard in self._guards.values() if guard.expected is not guard.read)
+        guards = [guard for guard in self._guards.values() if guard.expected is not guard.read]
+        places = Counter(id(guard.expected) for guard in guards)
+        return tuple(self._following(x, places) if isinstance(x.expected, np.ndarray) else x for x in guards)
+
+    def _following(self, guard: Guard, places: Counter[int]) -> Guard:
+        array = guard.expected
+        is_alone = places[id(array)] == 1 and len(self.arrays_around(array)) == 1
+        is_free = (
+            self._pinned is not None and id(array) not in self._pinned and (id(array), MISSING) not in self._guards
+        )
+        inputs = [x for x in self._inputs.values() if owner_of(x.data) is owner_of(array)]
+        return Guard(Following(guard.read, array, inputs if is_alone and is_free else None), True, guard.subject)
+
+    def pin(self, *values: Any) -> None:
+        if self._pinned is not None:
+            self._pinned.update(id(value) for value in values if isinstance(value, np.ndarray))
+
+    def pin_all(self) -> None:
+        self._pinned = None
 
     def has(self, value: Any) -> bool:
         if isinstance(value, np.ndarray):
             return id(owner_of(value)) in self._arrays
         return id(value) in self._objects or isinstance(value, ModuleType | type)
 
+    def arrays_around(self, array: Array) -> list[Array]:
+        """Those from outside that it may be a view of."""
+        return self._arrays.get(id(owner_of(array)), [])
+
     def note(self, value: Any) -> None:
         """Learn that `value` is older than the trace, and so is all that it hands out without a hook."""
         pending = [value]
         while pending:
-            if isinstance(value := pending.pop(), IMMUTABLE) or id(value) in self._objects:
+            value = pending.pop()
+            if isinstance(value, np.void):  # a record is a view
+                self.pin(value := value.base)
+            if isinstance(value, IMMUTABLE) or id(value) in self._objects:
                 continue
             self._objects[id(value)] = value
             if isinstance(value, np.ndarray):
                 self._arrays.setdefault(id(owner_of(value)), []).append(value)
-            else:
-                pending += _handed_out(value)
+                continue
+            pending += (parts := handed_out(value))
+            if not isinstance(value, list | dict):  # whose items are reached only under a guard
+                self.pin(*parts)
+
+    def is_watched(self, key: Hashable) -> bool:
+        return key in self._guards
 
     def watch(self, key: Hashable, read: Callable[[], Any], subject: str) -> None:
         if key not in self._guards:
@@ -115,79 +152,63 @@ class Outside:
         """Before a write. What is read after a plain one does not come from outside, and needs no guard."""
         self._dormant.setdefault(key, Guard(read, read() if is_update else read, subject))
 
+    def is_count(self, key: Hashable) -> bool:
+        """Whether the function has so far only updated this place, as with `+= 1`."""
+        guard = self._dormant.get(key)
+        return guard is not None and guard.expected is not guard.read and key not in self._guards
+
+    def awaken(self, key: Hashable) -> None:
+        """What this place ends as is part of the result, and so is any value that was updated to get there."""
+        if key in self._dormant:
+            self._guards.setdefault(key, self._dormant[key])
+
     def watch_attribute(self, owner: Any, name: str) -> None:
         self.watch((id(owner), name), *attribute_reader(owner, name))
 
-    def watch_variables(self, function: FunctionType, names: tuple[str, ...] | None, *, cells: bool) -> list[Any]:
-        """Guard the globals, and if asked the closure variables, that the function reads. Gives their values."""
+    def watch_entry(self, owner: Any, name: str) -> None:
+        """Guard what the object's own `__dict__` has under this name, which runs no code."""
+        subject = attribute_reader(owner, name)[1]
+        self.watch((id(owner), name, MISSING), functools.partial(vars(owner).get, name, MISSING), subject)
+
+    def watch_class(self, kind: type, name: str, *, all_bases: bool = False) -> None:
+        for base in filter(is_users, kind.__mro__):
+            self.watch_entry(base, name)
+            if name in vars(base) and not all_bases:
+                return
+
+    def watch_variables(self, function: FunctionType, names: tuple[str, ...]) -> list[Any]:
+        """Guard the function and these of its globals and closure variables. Gives what they hold, and its defaults."""
         code, namespace = function.__code__, function.__globals__
+        # The cells of a function that rewritten code has just defined are that code's own, or are guarded already.
+        is_outside = self.has(function) or not is_defined_by_hooks(function)
         closure = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        found = [function.__defaults__, function.__kwdefaults__] if cells else []
-        self.note(found)
-        for name in tuple(_names_read(code)) if names is None else names:
-            if name in closure and cells:
-                read: Callable[[], Any] = functools.partial(cell_contents, closure[name])
-                self.watch(id(closure[name]), read, f"the closure variable {name}")
-            elif name in namespace and name not in closure:
-                read = functools.partial(namespace.get, name, MISSING)
-                self.watch((id(namespace), name), read, f"the global {name}")
-            else:
-                continue
-            found.append(read())
+        self._objects[id(namespace)], self.functions[id(code)] = namespace, function
+        if is_outside:
+            self._watch_definition(function)
+        found = [function.__defaults__, function.__kwdefaults__]
+        for name in (*names, *mentions(code).variables) if is_users(function) else names:
+            if name in closure and not is_outside:
+                found += [cell_contents(closure[name])] * (name in names)
+            elif name in closure or name in namespace:
+                key, read, subject = _variable(name, closure, namespace)
+                if name in names or not isinstance(read(), IMMUTABLE):
+                    self.watch(key, read, subject)
+                    found.append(read())
+                else:
+                    self.changing(key, read, subject, is_update=True)
         return found
+
+    def _watch_definition(self, function: FunctionType) -> None:
+        """A notebook's `%autoreload` changes a function in place."""
+        self.note(function.__closure__)
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            if getattr(function, name) is not None:
+                self.watch((id(function), name), functools.partial(getattr, function, name), function.__name__)
+        self.watch_parts(function.__kwdefaults__)
 
     def watch_parts(self, container: Any) -> None:
         if id(container) in self._objects and not isinstance(container, tuple):
             self.watch(id(container), *parts_reader(container))
-
-    def consume(self, value: Any, depth: int = _DEPTH) -> None:
-        """Guard all of `value` that code without hooks may have read."""
-        if isinstance(value, (*IMMUTABLE, Tensor)):
-            return
-        if isinstance(value, np.ndarray):
-            for array in self._arrays.get(id(owner_of(value)), ()):
-                self._watch_contents(array, array.view)
-        elif id(value) in self._consumed:
-            return
-        elif isinstance(value, CONTAINERS):
-            self._consume_container(value, depth)
-        elif depth:
-            self._consume_object(value, depth - 1)
-
-    def _consume_container(self, container: Any, depth: int) -> None:
-        self.watch_parts(container)
-        self._consumed[id(container)] = container
-        for part in parts_of(container):
-            self.consume(part, depth)
-        if id(container) not in self._objects:  # it may gain others
-            del self._consumed[id(container)]
-
-    def _consume_object(self, value: Any, depth: int) -> None:
-        is_outside = self.has(value)
-        if is_outside:
-            self._consumed[id(value)] = value
-        if isinstance(value, FunctionType) and is_users(value):
-            self.consume(self.watch_variables(value, None, cells=is_outside), _DEPTH)
-        elif isinstance(value, ModuleType | type) and not is_users(value):
-            return
-        elif is_outside and hasattr(type(value), "__array__"):
-            self._watch_contents(value, functools.partial(np.asarray, value))
-        elif is_outside and isinstance(value, bytearray | memoryview) | hasattr(value, "buffer_info"):
-            self._watch_contents(value, functools.partial(np.frombuffer, value, np.uint8))
-        else:
-            self.consume(_handed_out(value), depth)
-            # A library's own objects have state, such as caches, that comes and goes.
-            kinds = (np.ndarray, float) if depth < _DEPTH - 1 and not is_users(type(value)) else object
-            for name, part in _attributes(value):
-                if is_outside and isinstance(part, kinds):
-                    self.watch_attribute(value, name)
-                self.consume(part, depth)
-
-    def _watch_contents(self, source: Any, read: Callable[[], Array]) -> None:
-        if (key := (id(source), MISSING)) not in self._guards:
-            array = read()
-            subject = f"the contents of an array of shape {array.shape}"
-            self._guards[key] = Guard(functools.partial(_holds, read, bytearray(array.tobytes())), True, subject)
 
     def input_for(self, array: Array) -> Cell:
         """A storage that is older than every trace, so that compiled code reads the array itself at each call."""
@@ -197,19 +218,14 @@ class Outside:
             cell.data, cell.born = array.view(), -1
         return self._inputs[key]
 
-    def as_input(self, array: Array) -> Any:
+    def can_be_input(self, array: Any) -> bool:
+        return type(array) is np.ndarray and array.dtype in DTYPES and self.has(array)
+
+    def as_input(self, array: Array) -> Tensor:
         """A Tensor for an array from outside that is about to meet a traced value."""
-        if not self.has(array):
-            return array
-        if type(array) is not np.ndarray or array.dtype not in DTYPES:
-            self.consume(array)
-            return array
         tensor = Tensor(self.input_for(array))
         tensor._read_only = "it is a view of a plain array"
         return tensor
-
-    def is_input(self, cell: Cell) -> bool:
-        return cell.born < 0
 
 
 def attribute_reader(owner: Any, name: str) -> tuple[Callable[[], Any], str]:
@@ -225,38 +241,45 @@ def parts_reader(container: Any) -> tuple[Callable[[], Any], str]:
     return functools.partial(parts_of, container), f"the items of a {type(container).__name__}"
 
 
-def _holds(read: Callable[[], Array], contents: bytearray) -> bool:
-    array = read()
-    # A bytearray compares itself with any contiguous buffer by `memcmp`.
-    return bool(contents == (array.data if array.flags.c_contiguous and array.dtype in DTYPES else array.tobytes()))
+def _variable(
+    name: str, closure: dict[str, CellType], namespace: dict[str, Any]
+) -> tuple[Hashable, Callable[[], Any], str]:
+    if name in closure:
+        return id(closure[name]), functools.partial(cell_contents, closure[name]), f"the closure variable {name}"
+    return (id(namespace), name), functools.partial(namespace.get, name, MISSING), f"the global {name}"
 
 
-def _handed_out(value: Any) -> list[Any]:
+def handed_out(value: Any) -> list[Any]:
+    """What code may get from `value` without passing through the hook for an attribute."""
     if isinstance(value, CONTAINERS):
         return list(parts_of(value))
-    if isinstance(value, MethodType):
-        return [value.__self__, value.__func__]
+    if isinstance(value, MappingView | MappingProxyType | np.ufunc):  # one from `frompyfunc` holds a function
+        return [x for x in gc.get_referents(value) if isinstance(x, FunctionType) or type(value) is not np.ufunc]
+    if isinstance(value, np.flatiter):
+        return [value.base]
+    if isinstance(value, MethodType | classmethod | staticmethod):
+        return [getattr(value, "__self__", None), value.__func__]
+    if isinstance(value, property):
+        return [value.fget]
     if isinstance(value, functools.partial):
         return [value.func, value.args, value.keywords]
-    if isinstance(value, FunctionType):  # a transform's result holds the user's function
+    if isinstance(value, FunctionType):  # a library's decorator holds the user's function
         return [] if is_users(value) else list(map(cell_contents, value.__closure__ or ()))
     if callable(value) and origin(type(value)) is Origin.NUMTAPE:
-        return [part for _, part in _attributes(value)]
-    owner = getattr(value, "__self__", None) if isinstance(value, type(len)) else None
-    return [part for part in (owner, python_function(value)) if part is not None]
+        return [part for _, part in attributes_of(value)]
+    if isinstance(value, BuiltinMethodType):
+        return [value.__self__]
+    return [python_function(value) or getattr(value, "__wrapped__", None)] if _is_wrapper(value) else []
 
 
-def _attributes(value: Any) -> list[tuple[str, Any]]:
-    if python_function(value) is not None:
+def _is_wrapper(value: Any) -> bool:
+    return callable(value) and type(value).__module__.partition(".")[0] in ("functools", "numba")
+
+
+def attributes_of(value: Any) -> list[tuple[str, Any]]:
+    if type(value).__module__.startswith("numba."):
         return []
     slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
-    found = {**getattr(value, "__dict__", {}), **{name: getattr(value, name, None) for name in slots}}
+    own = vars(value) if type(value).__dictoffset__ else {}
+    found = {**own, **{name: getattr(value, name, None) for name in slots}}
     return [(name, part) for name, part in found.items() if isinstance(name, str) and not name.startswith("__")]
-
-
-def _names_read(code: CodeType) -> Iterator[str]:
-    for instruction in dis.get_instructions(code):
-        if isinstance(instruction.argval, CodeType):
-            yield from _names_read(instruction.argval)
-        elif instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-            yield instruction.argval

@@ -207,13 +207,18 @@ STAND_INS |= {getattr(builtins, name): functools.partial(_quantifier, getattr(np
 # Questions about a value
 
 
-def _example(tensor: Any) -> Any:
+def numpys_value(value: Any) -> Any:
     """A plain value of the class that NumPy code would have here."""
-    if not isinstance(tensor, Scalar):
-        return np.empty(0)
-    return tensor.dtype.type(0).item() if tensor._weak else tensor.dtype.type(0)
+    if not isinstance(value, Scalar):
+        return np.empty(0) if is_tensor(value) else value
+    return value.dtype.type(0).item() if value._weak else value.dtype.type(0)
 
 
-stands_in_for(isinstance)(lambda x, kinds: isinstance(x, kinds) or (is_tensor(x) and isinstance(_example(x), kinds)))
-stands_in_for(type)(lambda x, *rest: type(_example(x)) if is_tensor(x) and not rest else NotImplemented)
+@stands_in_for(isinstance)
+def _isinstance(x: Any, kinds: Any) -> bool:
+    """A traced number is a Tensor, but is not `Iterable` for that."""
+    return isinstance(numpys_value(x), kinds) or (isinstance(x, kinds) and not isinstance(np.empty(0), kinds))
+
+
+stands_in_for(type)(lambda x, *rest: NotImplemented if rest else type(numpys_value(x)))
 stands_in_for(len)(lambda x: x.shape[0] if isinstance(x, RaggedBase) else NotImplemented)  # type: ignore[attr-defined]

@@ -11,6 +11,7 @@ from numtape.transforms.capture.adoption import resolved, storage_of
 from numtape.transforms.capture.effects import advancing
 from numtape.transforms.capture.outside import CONTAINERS
 from numtape.transforms.capture.state import state
+from numtape.transforms.capture.unseen import consume
 from numtape.transforms.structure import flatten
 
 #: Nothing lies behind a value of one of these classes. It is only ever asked for membership.
@@ -40,8 +41,8 @@ def use(value: Any) -> Any:
         return value
     value = current(value)
     if state.outside is not None:
-        state.outside.consume(value)
-    if state.attempt is not None:
+        consume(value)
+    if context.staging is not None:
         advancing(value)
     return value
 
@@ -80,7 +81,7 @@ def is_tensor(value: Any) -> bool:
 
 def beside_traced(value: Any) -> Any:
     """An operand of an op that is being traced. An array from outside becomes an input, and needs no guard."""
-    if isinstance(value, np.ndarray) and state.outside is not None:
+    if state.outside is not None and state.outside.can_be_input(value):
         return state.outside.as_input(value)
     return use(value)
 

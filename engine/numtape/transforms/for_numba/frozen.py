@@ -33,7 +33,7 @@ class Frozen:
         pairs, structure = flatten((self.structure.build(self.examples), {}))
         self.trace = Trace("jit", function, pairs, structure)
         _check_containers(self.trace.structure, "return")
-        if self.trace.written_outside or self.trace.gradients:
+        if self.trace.written_outside or self.trace.stores or self.trace.gradients:
             raise unsupported(
                 "compiling for Numba a function that writes into a global or closed-over array, which is frozen",
                 "Pass the array as an argument.",

@@ -13,6 +13,7 @@ from numtape.transforms.capture.flow import aliases
 from numtape.transforms.capture.flow.branches import traced_branch
 from numtape.transforms.capture.flow.region import Variables, is_array, truth
 from numtape.transforms.capture.operations import Operator, binary
+from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import current, is_traced, python_number, unpack, use
 
 
@@ -61,6 +62,8 @@ def is_not_in(value: Any, container: Any) -> Any:
 
 def is_same(a: Any, b: Any) -> Any:
     """`is`. A flag that a loop carries is still True or False, and an array may be the one that it started as."""
+    if state.outside is not None and isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        state.outside.pin(a, b)
     flags = [type(x) is bool or (type(x) is Scalar and x._weak and x.dtype.kind == "b") for x in (a, b)]
     if all(flags):
         return a == b

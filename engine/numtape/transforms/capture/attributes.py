@@ -1,0 +1,92 @@
+"""Reading an attribute in rewritten code."""
+
+import functools
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from numtape.transforms.capture.calls import callee, special_method
+from numtape.transforms.capture.effects import attribute_location
+from numtape.transforms.capture.origins import Origin, is_users, origin
+from numtape.transforms.capture.outside import IMMUTABLE, MISSING, Outside, is_equal
+from numtape.transforms.capture.stand_ins import numpys_value
+from numtape.transforms.capture.state import state
+from numtape.transforms.capture.unseen import consume, watch_table
+from numtape.transforms.capture.values import SIMPLE, is_tensor, use
+
+#: The attributes of an array that give away none of its elements.
+_OUTLINE = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "flags", "T", "mT", "real", "imag")
+
+
+def attribute(owner: Any, name: str) -> Any:
+    kind, outside = type(owner), state.outside
+    if name == "__class__" and is_tensor(owner):
+        return type(numpys_value(owner))
+    if kind in SIMPLE or (kind is ModuleType and outside is None) or kind in (list, dict, set) or is_tensor(owner):
+        return getattr(owner, name)
+    if isinstance(owner, np.ndarray):
+        # A method's call takes care of the array that it is bound to.
+        is_data = name not in _OUTLINE and not callable(getattr(kind, name, None))
+        return getattr(use(owner) if is_data and name != "flat" else owner, name)
+    if is_users(kind) and (value := _computed(owner, name)) is not MISSING:
+        return value
+    if outside is not None and (is_users(kind) or not isinstance(owner, IMMUTABLE)):
+        _watch(outside, owner, name)
+    return getattr(owner, name)
+
+
+def _computed(owner: Any, name: str) -> Any:
+    """The value, if code of the user's computes it. That code is rewritten, and so guards what it reads."""
+    kind, outside = type(owner), state.outside
+    found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
+    is_own = name in getattr(owner, "__dict__", ()) if kind.__dictoffset__ else False
+    is_outside = outside is not None and outside.has(owner)
+    if outside is not None and not (is_outside and is_own):
+        outside.watch_class(kind, name)
+    if type(found) is property and is_users(found.fget):
+        return callee(found.fget)(owner)
+    if type(found) is functools.cached_property and not (is_own or is_outside):
+        attribute_location(owner, name).assign(value := callee(found.func)(owner))
+        return value
+    if type(found) is functools.singledispatchmethod:
+        return functools.partial(_dispatched, found.dispatcher, owner)
+    if (getter := special_method(found, "__get__")) and (hasattr(found, "__set__") or not is_own):
+        return getter(owner, kind)
+    if found is MISSING and not is_own and (fallback := special_method(owner, "__getattr__")):
+        if outside is not None and is_outside and kind.__dictoffset__:
+            outside.watch_entry(owner, name)
+        return fallback(name)
+    return MISSING
+
+
+def _dispatched(dispatcher: Any, owner: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    method = dispatcher.dispatch(type(numpys_value(first)))
+    return callee(method.__get__(owner, type(owner)))(first, *args, **kwargs)
+
+
+def _watch(outside: Outside, owner: Any, name: str) -> None:
+    if isinstance(owner, super):
+        outside.watch_class(owner.__self_class__, name, all_bases=True)  # type: ignore[attr-defined]
+    elif isinstance(owner, ModuleType | type) and not is_users(owner):
+        value = getattr(owner, name, None)
+        is_setting = origin(owner) is Origin.INSTALLED and not isinstance(value, ModuleType) and not callable(value)
+        if is_setting or isinstance(value, Mapping | list):  # as `os.environ` and `sys.argv` are
+            outside.watch_attribute(owner, name)
+    elif not outside.has(owner):
+        return
+    elif is_equal(getattr(owner, name, MISSING), getattr(owner, name, MISSING)):
+        outside.watch_attribute(owner, name)
+    elif not watch_column(owner, name):  # it is made anew each time, from whatever the object holds
+        consume(owner)
+
+
+def watch_column(table: Any, name: Any) -> bool:
+    """Guard one column of a DataFrame from outside, if this is one. To compare the whole of it takes long."""
+    outside = state.outside
+    is_table = outside is not None and outside.has(table) and type(table).__name__ == "DataFrame"
+    if outside is None or not (is_table and type(name) is str and name in table.columns):
+        return False
+    consume([part for part, _ in watch_table(outside, (id(table), name), functools.partial(table.get, name))])
+    return True

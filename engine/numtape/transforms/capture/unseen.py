@@ -1,0 +1,159 @@
+"""Guards all that code without hooks may read of a value: a library, or a function of the user's that one calls."""
+
+import abc
+import functools
+from collections.abc import Callable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from numtape.array.base import DTYPES
+from numtape.array.tensor import Tensor
+from numtape.ir import Array
+from numtape.transforms.capture.bytecode import imported, mentions
+from numtape.transforms.capture.origins import Origin, is_users, origin
+from numtape.transforms.capture.outside import (
+    CONTAINERS,
+    IMMUTABLE,
+    MISSING,
+    Outside,
+    attributes_of,
+    handed_out,
+    parts_of,
+)
+from numtape.transforms.capture.state import state
+
+#: How many of a library's objects, one inside the other, are looked into. The user's have no limit.
+_DEPTH = 3
+#: A class with another base from a library may have any of its methods called by that.
+_IDLE_BASES = (object, abc.ABC, tuple)
+
+Parts = Iterator[tuple[Any, int]]
+
+
+def consume(value: Any) -> None:
+    if (outside := state.outside) is None:
+        return
+    pending = [(value, _DEPTH)]
+    seen: dict[int, Any] = {}
+    while pending:
+        value, depth = pending.pop()
+        if isinstance(value, np.void):  # a record is a view
+            value = value.base
+        if isinstance(value, (*IMMUTABLE, Tensor)) or id(value) in seen or id(value) in outside.consumed:
+            continue
+        # What the function made may gain other parts, and so is looked into each time.
+        is_settled = outside.has(value) and not isinstance(value, np.ndarray)
+        (outside.consumed if is_settled else seen)[id(value)] = value
+        pending += _parts(outside, value, depth)
+
+
+def consume_imports(outside: Outside) -> None:
+    """No hook sees what `from module import name` gives inside a function, so it is guarded after the trace."""
+    for module, name in [found for function in outside.functions.values() for found in imported(function)]:
+        if origin(module) in (Origin.USER, Origin.INSTALLED) and not isinstance(
+            getattr(module, name, None), ModuleType
+        ):
+            outside.watch_attribute(module, name)
+            if not callable(value := getattr(module, name, None)):
+                consume(value)
+
+
+def _parts(outside: Outside, value: Any, depth: int) -> Parts:
+    """Guard what `value` itself holds, and give the things that may be reached from it."""
+    if isinstance(value, np.ndarray):
+        for array in outside.arrays_around(value):
+            yield from watch_contents(outside, (id(array), MISSING), array.view)
+    elif isinstance(value, FunctionType) and origin(value) in (Origin.USER, Origin.INSTALLED):
+        yield from _of_function(outside, value, depth)
+    elif isinstance(value, ModuleType | type):
+        if origin(value) is Origin.USER or (origin(value) is Origin.INSTALLED and isinstance(value, ModuleType)):
+            outside.namespaces.append(value)
+            yield from _of_namespace(outside, value, depth)
+    else:
+        if isinstance(value, CONTAINERS):
+            outside.watch_parts(value)
+            yield from ((part, depth) for part in parts_of(value))
+        if type(value) not in CONTAINERS and depth:
+            yield from _of_object(outside, value, depth if is_users(type(value)) else depth - 1)
+
+
+def _of_function(outside: Outside, function: FunctionType, depth: int) -> Parts:
+    code = mentions(function.__code__)
+    if is_users(function):
+        yield from ((x, _DEPTH) for x in outside.watch_variables(function, code.variables))
+    elif depth:  # a package's private names are its caches and counters
+        names = tuple(name for name in code.variables if not name.startswith("_") or _is_function(function, name))
+        yield from ((x, depth - 1) for x in outside.watch_variables(function, names))
+    if not outside.attributes.keys() >= set(code.attributes):
+        outside.attributes |= dict.fromkeys(code.attributes)
+        for namespace in outside.namespaces:
+            yield from _of_namespace(outside, namespace, depth)
+
+
+def _is_function(reader: FunctionType, name: str) -> bool:
+    return isinstance(reader.__globals__.get(name), FunctionType)
+
+
+def _of_namespace(outside: Outside, owner: ModuleType | type, depth: int) -> Parts:
+    """Of a module or a class: what unseen code names, and the special methods, which it need not name."""
+    bases = owner.__mro__ if isinstance(owner, type) else ()
+    is_open = any(not is_users(base) and base not in _IDLE_BASES for base in bases)
+    for holder in filter(is_users, bases) if bases else [owner]:
+        for name, part in list(vars(holder).items()):
+            is_method = bool(bases) and isinstance(part, FunctionType) and (is_open or name.startswith("__"))
+            if is_method or (name in outside.attributes and (is_users(holder) or not name.startswith("_"))):
+                outside.watch_entry(holder, name)
+                yield part, _DEPTH if is_users(holder) else depth
+
+
+def _of_object(outside: Outside, value: Any, depth: int) -> Parts:
+    is_outside, is_own = outside.has(value), is_users(type(value))
+    if is_own:
+        yield type(value), depth
+    elif is_outside and hasattr(type(value), "__array__") and not isinstance(value, np.flatiter):
+        yield from watch_table(outside, (id(value), MISSING), lambda: value)
+        return
+    elif is_outside and isinstance(value, bytearray | memoryview) | hasattr(value, "buffer_info"):
+        yield from watch_contents(outside, (id(value), MISSING), functools.partial(np.frombuffer, value, np.uint8))
+    yield from ((part, depth) for part in handed_out(value))
+    # Deep in a library's objects is state, such as caches, that comes and goes.
+    kinds = object if is_own or depth >= _DEPTH - 1 else (np.ndarray, float)
+    for name, part in attributes_of(value):
+        if is_outside and isinstance(part, kinds):
+            outside.watch_attribute(value, name)
+        yield part, depth + (type(value).__name__.endswith("Namespace"))
+
+
+def watch_table(outside: Outside, key: Any, read: Callable[[], Any]) -> list[tuple[Any, int]]:
+    """Guard a library's own kind of array, with its labels if it is one of pandas."""
+    for name in ("index", "columns"):
+        if hasattr(getattr(read(), name, None), "is_"):
+            labels = getattr(read(), name)
+            outside.watch((key, name), functools.partial(_has_labels, read, name, labels), f"a table's {name}")
+    return watch_contents(outside, key, lambda: np.asarray(read()))
+
+
+def _has_labels(read: Callable[[], Any], name: str, labels: Any) -> bool:
+    return bool(labels.is_(getattr(read(), name, None)))
+
+
+def watch_contents(outside: Outside, key: Any, read: Callable[[], Array]) -> list[tuple[Any, int]]:
+    """Gives the elements, if they are objects."""
+    if outside.is_watched(key):
+        return []
+    array = read()
+    subject = f"the contents of an array of shape {array.shape}"
+    if array.dtype != object:
+        outside.watch(key, functools.partial(_holds, read, array.shape, bytearray(array.tobytes())), subject)
+        return []
+    outside.watch(key, lambda: tuple(read().flat), subject)
+    return [(element, _DEPTH) for element in array.flat]
+
+
+def _holds(read: Callable[[], Array], shape: tuple[int, ...], contents: bytearray) -> bool:
+    array = read()
+    # A bytearray compares itself with any contiguous buffer by `memcmp`.
+    is_buffer = type(array) is np.ndarray and array.flags.c_contiguous and array.dtype in DTYPES
+    return array.shape == shape and bool(contents == (array.data if is_buffer else array.tobytes()))
