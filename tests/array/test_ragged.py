@@ -60,6 +60,11 @@ def assert_same(found, expected):
         "m = x > a / 3; A[:, m] += x[m]; A[1, ~m] = x[~m] ** 2; A[A[:, 1] > b / 9, :c] = 0; 0",
         "B = A.reshape(2, 2, 6); B[1, :, x > a] *= x[:2]; B[0, :, x > b].sum(0) + B.T[:, B[..., 0] > 0][c].sum()",
         "x.astype(np.int8)[a:b].sum()",
+        "np.flip(x[a:b]) @ np.fliplr(A[:, a:b])[0] + np.diff(x[c:]).sum() + (A[:, c:] @ x[c:].reshape(-1, 1))[:, 0]",
+        "np.einsum('ij,j,i', A[c:, a:b], x[a:b], A[c:, 0]) + np.vdot(x[a:], x[a:]) + np.count_nonzero(x[b:] > 0)",
+        "k = (x * 1.7).astype(int); x[k[a:b]] = A[0, a:b]; A[:, k[c:]] -= x[c:]; A[1, k[x > a]] = 3; 0",
+        "M = np.outer(x, x[::-1]) + 9 * np.eye(6); np.linalg.solve(M[a:, a:], x[a:]).sum() + np.linalg.det(M[:b, :b])",
+        "y, r, rank, s = np.linalg.lstsq((A.T**3)[a:, :b], x[a:]); np.round(y.sum() + r.sum() + rank + s.sum(), 7)",
     ],
 )
 def test_random_bounds(source):
@@ -225,11 +230,16 @@ def test_bounds_that_a_loop_limits():
     [
         *("x[:a]", "{'part': x[x > 0]}", "nt.fori_loop(0, 2, lambda i, c: c, x[:a])"),
         *("nt.fori_loop(0, 2, lambda i, c: c[:i], x)", "nt.scan(lambda c, _: (c, x[:c]), a, length=2)"),
-        *("len(x[:a])", "list(x[:a])", "bool(x[:a])", "np.asarray(x[:a])", "x[:a].reshape(-1)", "x[:a].argsort()"),
+        *("len(x[:a])", "list(x[:a])", "bool(x[:a])", "np.asarray(x[:a])", "x[:a].reshape(2, -1)", "x[:a].argsort()"),
         *("np.argsort(x[:a])", "np.concatenate([x, x[:a]])", "np.sort(x[:a], 0)", "np.add.accumulate(x[:a])"),
         *("np.sum(x[:a], initial=1)", "np.sum(x, where=x[:a] > 0)", "np.exp(x[:a], where=True)", "x.take(x[:a])"),
         *("x[a::2].sum()", "x[::a]", "x[x > 0][1:].sum()", "x[:a][x[:a] > 0].sum()", "x[:a][[0, 1]]"),
-        *("np.sum(x[x > 0] * x[:a])", "x[x > 0] = A[0, :4]; 0", "x[x.astype(int)[:a]] = 0; 0", "A[A[:, 0] > 0, [1]]"),
+        *(
+            "np.sum(x[x > 0] * x[:a])",
+            "x[x > 0] = A[0, :4]; 0",
+            "A[:a, x.astype(int)[:a]] = 0; 0",
+            "A[A[:, 0] > 0, [1]]",
+        ),
         *("np.linalg.norm(x[:a], -1)", "x[x > 0].argmax()", "np.ones(2).__iadd__(x[:a])"),
     ],
 )

@@ -5,4 +5,5 @@ axis a note of which positions count. The others are padding, which may hold any
 functions that are written to keep it out of their results take such an array, and the rest refuse.
 """
 
-from numtape.array.ragged import elementwise, ordering, products, reductions  # noqa: F401 (they fill the dispatch table)
+# They fill the dispatch table.
+from numtape.array.ragged import arranging, elementwise, ordering, products, reductions, solving  # noqa: F401

@@ -30,6 +30,7 @@ _FUNCTIONS: dict[object, Callable[..., Any]] = {}
 _COMPLEX_TOO = (
     *(np.shape, np.ndim, np.size, np.transpose, np.copy, np.astype, np.zeros_like, np.ones_like, np.empty_like),
     *(np.real, np.imag, np.where, np.sum, np.prod, np.mean, np.matmul, np.dot, np.outer),
+    *(np.flip, np.flipud, np.fliplr, np.expand_dims, np.reshape, np.diff, np.vdot, np.inner),
 )
 
 
@@ -134,6 +135,12 @@ class Ragged(RaggedBase, NDArrayOperatorsMixin):
         return _transpose(self)
 
     real, imag = property(_method(np.real)), property(_method(np.imag))
+
+    def reshape(self, *shape: Any) -> Any:
+        return call(np.reshape, (self, shape[0] if len(shape) == 1 else shape), {})
+
+    def flatten(self) -> Any:
+        return self.reshape(-1).copy()
 
     def conj(self) -> Any:
         return np.conjugate(self)

@@ -6,13 +6,13 @@ import numpy as np
 
 from numtape.array.assign import assign, check_cast
 from numtape.array.complexness import is_complex
-from numtape.array.convert import cell_of, new_result
+from numtape.array.convert import as_tensor, cell_of, new_result
 from numtape.array.dispatch import COMPLEX
 from numtape.array.keys import axes_taken, check_mask, is_integer, is_traced, parse, read_item, spare_axes
 from numtape.array.ragged.alignment import broadcast_to, padded_of
 from numtape.array.ragged.array import Ragged, assemble, filled, handles, parts, refusal, valid
 from numtape.array.ragged.axes import Axis, Mask, Span, are_fixed, are_same, extent_of
-from numtape.array.ragged.integers import as_integer, fingerprint, require
+from numtape.array.ragged.integers import arange, as_integer, fingerprint, require
 from numtape.array.ragged.slicing import sliced
 from numtape.array.tensor import Tensor
 from numtape.tape.scopes import context
@@ -69,12 +69,28 @@ def setitem(array: Any, key: Any, value: Any) -> None:
         return
     place = _locate(array, key)
     if place.by == "indices":
-        raise refusal("use as the indices of an assignment", "Use np.add.at.")
+        _scatter(place, value)
+        return
     if _is_same_view(place, value):
         return  # `t[key] += v` ends by assigning the view to itself, which is no second write
     value, axes = broadcast_to(value, place.axes)
     where = True if are_fixed(axes) else place.spread(valid(axes))
     assign(place.base, parse(place.base, place.key).selection, place.spread(padded_of(value)), where=where)
+
+
+def _scatter(place: _Place, value: Any) -> None:
+    """The padding repeats the last write that counts. If none does, it writes back what is there."""
+    value, axes = broadcast_to(value, place.axes)
+    ragged = [(k, axis) for k, axis in enumerate(axes) if not isinstance(axis, int)]
+    ((number, indices),) = [(n, x) for n, x in enumerate(place.key) if np.ndim(x)]
+    if len(ragged) > 1 or indices.ndim > 1:
+        raise refusal("use as the indices of an assignment with another such axis", "Use np.add.at.")
+    ((k, axis),) = ragged
+    counts, positions = axis.valid(), arange(axis.extent)
+    sources = np.where(counts, positions, np.max(np.where(counts, positions, 0)))
+    values = np.broadcast_to(as_tensor(padded_of(value)).astype(place.base.dtype), place.extents).take(sources, k)
+    key = (*place.key[:number], indices[sources], *place.key[number + 1 :])
+    place.base[key] = np.where(np.any(counts), values, place.selected)
 
 
 def add_at(array: Any, key: Any, value: Any, ufunc: np.ufunc = np.add) -> None:

@@ -30,6 +30,35 @@ def _dot(a: Any, b: Any) -> Any:
     return _matmul(a, b) if a.ndim and b.ndim else a * b
 
 
+@handles(np.inner)
+def _inner(a: Any, b: Any, /) -> Any:
+    return _dot(a, np.transpose(b))
+
+
+@handles(np.vdot)
+def _vdot(a: Any, b: Any, /) -> Any:
+    if np.ndim(a) != 1 or np.ndim(b) != 1:
+        raise refusal("np.vdot of anything but vectors", "Multiply, and sum.")
+    return _matmul(np.conjugate(a) if parts(a)[0].dtype.kind == "c" else a, b)
+
+
+@handles(np.einsum)
+def _einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
+    if not isinstance(subscripts, str) or "." in subscripts:
+        raise refusal("np.einsum without a letter for each axis")
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    output = output if arrow else "".join(sorted(x for x in inputs if x != "," and inputs.count(x) == 1))
+    terms = [(letters, *parts(x)) for letters, x in zip(inputs.split(","), operands, strict=True)]
+    uses = [use for letters, _, axes in terms for use in zip(letters, axes, strict=True)]
+    frames = {letter: common([axis for x, axis in uses if x == letter]) for letter in dict(uses)}
+    cleaned = []
+    for letters, padded, axes in terms:
+        for k, letter in enumerate(letters):
+            padded = moved(padded, k, axes[k], frames[letter])
+        cleaned.append(filled(assemble(padded, [frames[x] for x in letters]), 0))
+    return assemble(np.einsum(f"{inputs}->{output}", *cleaned, optimize=optimize), [frames[x] for x in output])
+
+
 @handles(np.outer)
 def _outer(a: Any, b: Any) -> Any:
     column, row = (x if isinstance(x, Ragged) else as_array(x).ravel() for x in (a, b))

@@ -76,6 +76,9 @@ handles(np.argmax)(lambda a: _first(a, _max))
 handles(np.argmin)(lambda a: _first(a, _min))
 
 
+handles(np.count_nonzero)(lambda a, axis=None: np.sum(a != 0, axis))
+
+
 @handles(np.mean)
 def _mean(a: Ragged, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     total = a.sum(axis, float if dtype is None and a.dtype.kind not in "fc" else dtype, keepdims=keepdims)

@@ -14,10 +14,12 @@ from scipy import special
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, memory_order, result_type
 from numtape.array.dispatch import F
+from numtape.array.ragged import making
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.transforms.capture.adoption import is_tracked
-from numtape.transforms.capture.values import is_tensor, is_traced, python_number
+from numtape.transforms.capture.concrete import plain_if_possible
+from numtape.transforms.capture.values import holds, is_tensor, is_traced, python_number
 
 #: By the function that each stands in for. One that returns NotImplemented leaves the call to the original.
 STAND_INS: dict[Any, Callable[..., Any]] = {}
@@ -63,9 +65,26 @@ stands_in_for(np.asfortranarray)(lambda a, dtype=None: _array(a, dtype, copy=Non
 
 @stands_in_for(np.full)
 def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+    if holds(shape := plain_if_possible(shape), is_traced):
+        return making.full(shape, fill_value, dtype)
     if not isinstance(fill_value := as_tensor(fill_value), Tensor):
         return NotImplemented
     return np.full_like(fill_value, fill_value, dtype, order, shape=tuple(map(operator.index, np.atleast_1d(shape))))
+
+
+def _of_traced_length(make: Callable[..., Any]) -> Callable[..., Any]:
+    def stand_in(*args: Any, **options: Any) -> Any:
+        is_ours = options.keys() <= {"dtype", "k"} and holds(args := plain_if_possible(args), is_traced)
+        return make(*args, **options) if is_ours else NotImplemented
+
+    return stand_in
+
+
+stands_in_for(np.zeros, np.empty)(_of_traced_length(lambda shape, dtype=float: making.full(shape, 0.0, dtype)))
+stands_in_for(np.ones)(_of_traced_length(lambda shape, dtype=float: making.full(shape, 1.0, dtype)))
+stands_in_for(np.eye)(_of_traced_length(making.eye))
+stands_in_for(np.identity)(_of_traced_length(lambda n, dtype=float: making.eye(n, dtype=dtype)))
+stands_in_for(np.arange)(_of_traced_length(making.arange))
 
 
 @stands_in_for(np.full_like)
