@@ -105,7 +105,7 @@ class Writer:
     def number(self, at, depth=2):
         name = self.vector_name(at)
         if depth == 0 or self.chance(0.2):
-            state = () if at.in_helper else ("pair[1]", "box.value", "tally", f"grid[{self.index(at)} % 4, 2]")
+            state = () if at.in_helper else ("pair[1]", "box.value", "tally", f"grid[({self.index(at)}) % 4, 2]")
             element = f"{self.one_of(name, name, 'TABLE')}[{self.index(at)}]"
             return self.one_of(
                 *FLOATS, *at.items, element, element, element, self.constant, *state[: self.chance(0.3) * 4]
@@ -206,11 +206,11 @@ class Writer:
             lambda: f"box.vector = {self.one_of(*VECTORS, self.vector(at))}",
             f'entries["a"] *= {number}',
             f"late, has_late = {number}, True",
-            f"window[{i} % 3] += {number}",
+            f"window[({i}) % 3] += {number}",
             f"window *= {number}",
-            f"grid[{i} % 4, {self.index(at)}] = {number}",
-            lambda: f"grid[{i} % 4] += {self.vector(at)}",
-            f"row = grid[{i} % 4]\nrow[1:] *= {number}\nt = row[2]",
+            f"grid[({i}) % 4, {self.index(at)}] = {number}",
+            lambda: f"grid[({i}) % 4] += {self.vector(at)}",
+            f"row = grid[({i}) % 4]\nrow[1:] *= {number}\nt = row[2]",
         )
 
     def if_(self, at):
@@ -261,9 +261,29 @@ def function_of(source):
     return namespace["program"]
 
 
-def check(source, seed):
+def _cases(seed):
+    """`x`, `out`, `n` and a direction."""
+    rng = np.random.default_rng(seed)
+    return [(*rng.normal(size=(2, 5)), n, rng.normal(size=5)) for n in rng.permutation(5)[:4]]
+
+
+def check_trace(seed):
+    """The graph as it is traced, run by NumPy. This is quick, since nothing is differentiated or compiled."""
+    program, cases = function_of(Writer(seed).program()), _cases(seed)
+
+    def f(x, out, n):
+        return program(x, out, n, []) + 0 * x[0], x, out
+
+    graph = nt.trace(f, *cases[0][:3], optimize=False)
+    for x, out, n, _ in cases:
+        with np.errstate(all="ignore"):
+            found = graph.evaluate([x.copy(), out.copy(), n])
+        np.testing.assert_allclose(np.hstack(found[:3]), np.hstack(f(x, out, n)), 1e-9, 1e-11)
+
+
+def check(seed):
     """One trace of the value, and one of the gradient, must serve inputs that take different paths."""
-    program, rng, events = function_of(source), np.random.default_rng(seed), []
+    program, events = function_of(Writer(seed).program()), []
 
     def f(x, out, n):
         return program(x, out, n, events)
@@ -275,8 +295,7 @@ def check(source, seed):
 
     eager = nt.value_and_grad(f)
     compiled, compiled_both = nt.jit(f), nt.jit(eager)
-    for call, n in enumerate(rng.permutation(5)[:4]):
-        x, out, direction = rng.normal(size=(3, 5))
+    for call, (x, out, n, direction) in enumerate(_cases(seed)):
         value, written, effects = outcome(f, x, out, n)
         ahead, behind = (outcome(f, x + step * direction, out, n)[0] for step in (1e-6, -1e-6))
         found, found_written, found_effects = outcome(compiled, x, out, n)

@@ -137,9 +137,9 @@ def storage_of(tensor: Tensor) -> Cell:
     return storage
 
 
-def adopted_since(tick: int) -> list[Adoption]:
+def adopted_since(tick: int, *, is_thorough: bool = True) -> list[Adoption]:
     """Those of the later adoptions whose plain arrays something still refers to."""
-    for generation in (0, 2):  # a cycle, as through a traceback, may be all that holds one
+    for generation in (0, 2) if is_thorough else (0,):  # a cycle, as through a traceback, may be all that holds one
         if found := [x for x in list(state.adoptions.values()) if x.storage.born > tick]:
             found.clear()
             gc.collect(generation)

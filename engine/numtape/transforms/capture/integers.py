@@ -15,6 +15,7 @@ from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import is_traced, python_number
 
 _GROWING = (operator.add, operator.sub, operator.mul, operator.pow, operator.lshift)
+_DIVIDING = (operator.floordiv, operator.mod)
 
 _LIMIT = 2.0**62
 #: A power or a product that is computed no more often than this is better left to Python.
@@ -25,17 +26,21 @@ class IntegerOverflow(OverflowError, ValueError):
     pass
 
 
-def may_grow(op: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
-    return op in _GROWING and _is_python_int(a) and _is_python_int(b)
+def may_differ(op: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
+    return op in _GROWING + _DIVIDING and _is_python_int(a) and _is_python_int(b)
 
 
 def _is_python_int(value: Any) -> bool:
     return type(value) is int or (type(value) is Scalar and value._weak and value.dtype.kind == "i")
 
 
-def grown(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+def checked(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """`op(a, b)` for two Python ints, of which one is a Tensor."""
     a, b = (x if is_traced(x) else operator.index(x) for x in (a, b))
+    if op in _DIVIDING:
+        if is_traced(b) and limits(b)[0] <= 0 <= limits(b)[1]:
+            b = python_number(compute(Require(ZeroDivisionError, "integer division or modulo by zero"), b != 0, b), int)
+        return op(a, b)
     if not (is_traced(a) or is_traced(b)) or _is_safe(op, limits(a), limits(b)):
         return op(a, b)
     if op in (operator.add, operator.sub) and (_is_small(a) or _is_small(b)):

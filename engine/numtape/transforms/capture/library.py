@@ -55,6 +55,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _container_method(owner, function, args, kwargs)
     if _is_one_of(function, _MOVERS) and not any(isinstance(x, np.ndarray) or is_tensor(x) for x in args):
         return _noted(function, function(*map(unpack, args), **kwargs))
+    if _runs_lazily(function) and any(type(x) is np.ndarray and x.ndim and x.flags.writeable for x in args):
+        return made(function(*(_Rows(x) if type(x) is np.ndarray and x.ndim else unpack(x) for x in args), **kwargs))
     if purity.is_inspection(function) and not (args and is_tensor(args[0])):
         return function(*args, **kwargs)
     if _is_one_of(function, _REDUCERS) and len(args) == 1 and isinstance(args[0], Iterator):
@@ -79,6 +81,26 @@ _ARRAY_METHODS = {name for name in dir(np.ndarray) if callable(getattr(np.ndarra
 
 def _is_one_of(function: Any, functions: tuple[Any, ...]) -> bool:
     return id(function) in map(id, functions)
+
+
+def _runs_lazily(function: Any) -> bool:
+    tools = (itertools.islice, itertools.chain, itertools.pairwise, itertools.zip_longest, itertools.starmap)
+    return _is_one_of(function, (zip, enumerate, reversed, iter, map, filter, *tools))
+
+
+class _Rows:
+    """A plain array for an iterator, which may still be running when the array takes a traced value."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, position: int) -> Any:
+        if not 0 <= position < len(self):
+            raise IndexError(position)
+        return use(self._array)[position]
 
 
 def _noted(function: Any, result: Any) -> Any:

@@ -39,8 +39,8 @@ _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "n
 
 def binary(op: Operator, a: Any, b: Any) -> Any:
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
-        may_grow = (type(a) is Scalar or type(b) is Scalar) and integers.may_grow(op, a, b)
-        return integers.grown(op, a, b) if may_grow else op(a, b)
+        may_differ = (type(a) is Scalar or type(b) is Scalar) and integers.may_differ(op, a, b)
+        return integers.checked(op, a, b) if may_differ else op(a, b)
     if context.staging is None and {type(a), type(b)} == _MIXED:
         return op(current(a), current(b))
     name = op.__name__.rstrip("_")

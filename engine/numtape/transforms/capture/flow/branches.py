@@ -70,12 +70,14 @@ def traced_branch(test: Any, variables: Variables, *blocks: Callable[[], Any]) -
     locations = list(variables.leaving)
     promoted: list[Key] = []
     with Hoisting(variables) as hoisting:
-        for _ in range(ATTEMPTS):
-            sides = [_Side(block, variables, locations, promoted) for block in blocks]
+        for number in range(ATTEMPTS):
+            sides, older = [], []
+            for block in blocks:
+                sides.append(_Side(block, variables, locations, promoted))
+                older += sides[-1].region.older_arrays(is_first=number == 0)
             if any(side.failure for side in sides):
                 break
             found = {x.key: x for side in sides for x in side.region.found_locations(locations)}
-            older = [array for side in sides for array in side.older]
             real = [
                 (key, n)
                 for a, b in (sides, sides[::-1])
@@ -123,7 +125,6 @@ class _Side:
                 if not isinstance(error, _OF_THE_PATH):
                     raise
                 self.failure = error.with_traceback(None), None
-        self.older = self.region.older_arrays()
         if context.staging is not None and not self.failure:
             context.staging.has_shown |= self.region.staging.has_shown
 
@@ -192,6 +193,9 @@ def _merge(test: Any, sides: list[_Side], locations: list[Location], variables: 
             start[key] = cell if is_default else apply(where, cell_of(is_taken), cell, start[key])
         results = start
     tensors = {key: slot.tensor(results[key]) for key, slot in slots.items()}
+    for key, tensor in tensors.items():
+        if not slots[key].is_scalar and len({x.numbers[key].slot.type.is_float for x in sides if key in x.numbers}) > 1:
+            tensor._read_only = "it holds integers on one path through a traced branch, and floats on another"
     flags = {pair: Scalar(results[pair]) for pair in pairs if pair not in partial}
     aliases.link_all(flags | partial, tensors)  # type: ignore[arg-type]
     variables.forget_the_dead()

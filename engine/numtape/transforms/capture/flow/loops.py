@@ -49,7 +49,7 @@ def _counted(sequence: Sequence, first: int, body: Body, variables: Variables) -
     def peeled() -> None:
         body(sequence.at(first))
         rest = functools.partial(_counted, sequence, first + 1, body, variables)
-        either_way(stop is not None and stop.get(), variables, _nothing, rest)
+        either_way(stop is not None and stop.get(), variables.at_the_end(), _nothing, rest)
 
     can_peel = first < _PEELED and not sequence.may_grow
     if is_traced(left):
@@ -141,7 +141,7 @@ def _insisting(steps: Steps, variables: Variables, peeled: Callable[[], None] | 
     if peeled is not None and not isinstance(error, SideEffect):
         del error  # its frames hold on to the arrays of the failed attempt
         has_a_step = steps.enters if steps.count is None else limits(steps.count)[0] > 0 or steps.count > 0
-        return either_way(has_a_step, variables, peeled, _nothing)
+        return either_way(has_a_step, variables.at_the_end(), peeled, _nothing)
     if not isinstance(error, Error):
         error.add_note("numtape met this while it traced one step of a loop whose length is traced.")
     raise error

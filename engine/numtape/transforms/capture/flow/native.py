@@ -92,9 +92,9 @@ class NativeLoop:
         with Hoisting(variables) as self._hoisting:
             for location in variables.leaving:
                 self._add(location, location in variables.entering, location in variables.rebound)
-            for _ in range(ATTEMPTS):
+            for number in range(ATTEMPTS):
                 region = self._trace()
-                older, found = region.older_arrays(), region.found_locations(self._locations)
+                older, found = region.older_arrays(is_first=number == 0), region.found_locations(self._locations)
                 if self._is_settled and not (older or found):
                     return self._commit(region)
                 self._hoisting.add(older)

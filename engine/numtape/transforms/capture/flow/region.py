@@ -74,9 +74,10 @@ class Variables(NamedTuple):
     """The variables that the blocks of one statement assign."""
 
     assigned: Sequence[Location]
-    #: Those that may be read later, and those whose value at the start may be read.
+    #: Those that may be read after a block, before it assigns them, and after the whole statement.
     leaving: Sequence[Location]
     entering: Sequence[Location]
+    following: Sequence[Location]
     #: Those that are given another object, and those whose object may be changed in place.
     rebound: Sequence[Location]
     written: Sequence[Location]
@@ -87,12 +88,16 @@ class Variables(NamedTuple):
         cells = {n: x for b in blocks for n, x in zip(b.__code__.co_freevars, b.__closure__ or (), strict=True)}
         locations = {name: variable(name, cell) for name, cell in cells.items()}
         groups = [[locations[name] for name in group if name in cells] for group in names]
-        assigned, leaving, entering, rebound, written, stop = groups
-        return Variables(assigned, leaving, entering, rebound, written, stop[0] if stop else None)
+        assigned, leaving, entering, following, rebound, written, stop = groups
+        return Variables(assigned, leaving, entering, following, rebound, written, stop[0] if stop else None)
 
     @staticmethod
     def carrying(*locations: Location, stop: Location | None = None) -> "Variables":
-        return Variables(locations, locations, locations, locations, (), stop)
+        return Variables(locations, locations, locations, locations, locations, (), stop)
+
+    def at_the_end(self) -> "Variables":
+        """For a branch around all the steps that a loop has left."""
+        return self._replace(leaving=self.following)
 
     def forget_the_dead(self) -> None:
         for location in self.assigned:
@@ -266,9 +271,12 @@ class Region:
         self.written = {x: staging.node_of(y) for x, y in staging.captured.items() if y.node is not self.captured[x]}
         self.nodes = staging.nodes
 
-    def older_arrays(self) -> list[Array]:
-        """The plain arrays that it adopted but did not make. They outlive it, and must be hoisted."""
-        return discard(adopted_since(self.staging.born))
+    def older_arrays(self, *, is_first: bool) -> list[Array]:
+        """The plain arrays that it adopted but did not make. They outlive it, and must be hoisted.
+
+        A full collection is slow, and garbage among them costs only one more tracing. So the first goes without.
+        """
+        return discard(adopted_since(self.staging.born, is_thorough=not is_first))
 
     def found_locations(self, known: Sequence[Location]) -> list[Location]:
         """The attributes, items and closure variables that it assigned to, besides these."""

@@ -44,6 +44,8 @@ class Effects(Expressions):
         self.nonlocals = [name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names]
 
     def visit(self, node: ast.AST) -> Any:
+        if not (self.globals or self.nonlocals):
+            return super().visit(node)
         is_simple = isinstance(node, ast.stmt) and not hasattr(node, "body") and not isinstance(node, ast.Match)
         shared = [name for name in bound([node]) if name in self.globals + self.nonlocals] if is_simple else []
         notices = [at(ast.Expr(hook("rebinding", node, thunk(load(x)), constant(x))), node) for x in shared]
@@ -123,14 +125,16 @@ class Control(Effects):
         """The names that the blocks must share, and the fields of a `Variables`."""
         shared = [name for name in bound(parts) if name not in self.globals]
         assigned = [name for name in shared if name not in self.nonlocals]
-        updates = [x.target for x in own(parts) if isinstance(x, ast.AugAssign)]
-        stored = [x for x in own(parts) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
-        subscripts = [x for x in own(parts) if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store)]
+        nodes = own(parts)
+        updates = [x.target for x in nodes if isinstance(x, ast.AugAssign)]
+        stored = [x for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
+        subscripts = [x for x in nodes if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store)]
         live = self._live[node]
         groups = (
             assigned,
             [name for name in assigned if name in live.leaving],
             [name for name in assigned if name in live.entering],
+            [name for name in assigned if name in live.following],
             [x.id for x in stored if x not in updates],
             [x.id for x in (*updates, *(x.value for x in subscripts)) if isinstance(x, ast.Name)],
             [self._stops[node]] if node in self._stops else [],

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numtape.transforms.capture.syntax.nodes import LOOPS, assign, at, blocks, constant, load, own
+from numtape.transforms.capture.syntax.nodes import LOOPS, assign, at, blocks, constant, load, statements_in
 
 RESULT = ".result"
 _RETURNED = ".returned"
@@ -24,7 +24,7 @@ class _Flags(NamedTuple):
 def lower_jumps(function: ast.FunctionDef) -> dict[ast.AST, str]:
     """Rewrite the function in place, and give the flag that stops each loop that has one."""
     lowering, body = _Lowering(), function.body
-    if any(isinstance(node, ast.Return) and node not in body for node in own(body)):
+    if any(isinstance(node, ast.Return) and node not in body for node in statements_in(body)):
         last = body[-1]
         body = body if _always_jumps(body) else [*body, at(ast.Return(), last)]
         start = assign(_RETURNED, constant(False), body[0])
@@ -105,10 +105,11 @@ def _unless(flag: str, body: list[ast.stmt]) -> list[ast.stmt]:
 
 def _jumps(statements: Sequence[ast.stmt]) -> list[ast.AST]:
     """The jumps that leave these statements."""
-    inner = {x for loop in own(statements) if isinstance(loop, LOOPS) for x in own(loop.body)}
+    statements = statements_in(statements)
+    inner = {x for loop in statements if isinstance(loop, LOOPS) for x in statements_in(loop.body)}
     return [
         node
-        for node in own(statements)
+        for node in statements
         if isinstance(node, ast.Return) or (isinstance(node, ast.Break | ast.Continue) and node not in inner)
     ]
 
@@ -134,4 +135,4 @@ def _never_ends(node: ast.stmt) -> bool:
 
 def can_lower(function: ast.FunctionDef) -> bool:
     """A jump out of `finally` also discards an exception, which no flag does."""
-    return not any(_jumps(getattr(node, "finalbody", ())) for node in own(function.body))
+    return not any(_jumps(getattr(node, "finalbody", ())) for node in statements_in(function.body))

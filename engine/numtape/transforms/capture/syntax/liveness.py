@@ -1,10 +1,11 @@
 """Which variables a loop or a branch must hand on, in a function without jumps."""
 
 import ast
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numtape.transforms.capture.syntax.nodes import SCOPES, blocks, bound, loaded, own
+from numtape.transforms.capture.syntax.nodes import SCOPES, blocks, bound, loaded, own, statements_in
 
 
 class Live(NamedTuple):
@@ -12,6 +13,8 @@ class Live(NamedTuple):
     leaving: set[str]
     #: The value that it has at the start of the body may be read.
     entering: set[str]
+    #: May be read after the whole statement.
+    following: set[str]
 
 
 class Liveness:
@@ -23,6 +26,8 @@ class Liveness:
         kept = [node.value for node in own(function.body) if isinstance(node, ast.Assign)]
         closures += [node for node in kept if isinstance(node, ast.GeneratorExp)]
         self._always = {name for closure in closures for name in _free(closure)}
+        # The body of a loop is gone through twice, and so that of an inner loop many times.
+        self._read = functools.cache(_read)
         self._before(function.body, set())
 
     def _before(self, statements: Sequence[ast.stmt], live: set[str]) -> set[str]:
@@ -33,21 +38,21 @@ class Liveness:
     def _before_one(self, node: ast.stmt, live: set[str]) -> set[str]:
         match node:
             case ast.If(test, body, orelse):
-                self.of[node] = Live(live, self._before(body, live) | self._before(orelse, live))
-                return self.of[node].entering | _read([test])
+                self.of[node] = Live(live, self._before(body, live) | self._before(orelse, live), live)
+                return self.of[node].entering | self._read(test)
             case ast.For() | ast.While():
-                header = _read([node.test if isinstance(node, ast.While) else node.iter])
+                header = self._read(node.test if isinstance(node, ast.While) else node.iter)
                 stop = {self._stops[node]} if node in self._stops else set()
                 leaving = live | self._before(node.body, set()) | (header if isinstance(node, ast.While) else set())
-                self.of[node] = Live(leaving | stop, self._before(node.body, leaving | stop))
+                self.of[node] = Live(leaving | stop, self._before(node.body, leaving | stop), live)
                 return leaving | header | stop
             case ast.With(items, body):
-                return self._before(body, live) | _read(items)
+                return self._before(body, live) | self._read(*items)
             case ast.Assign(targets):
                 names = [x for x in own(targets) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
-                return live - {name.id for name in names} | _read([node])
+                return live - {name.id for name in names} | self._read(node)
         # An exception, or a pattern, may lead from anywhere in it to anywhere else.
-        live, always = live | _read([node]), self._always
+        live, always = live | self._read(node), self._always
         self._always = live
         for holder, field in blocks(node):
             self._before(getattr(holder, field), live)
@@ -55,9 +60,10 @@ class Liveness:
         return live
 
 
-def _read(nodes: Sequence[ast.AST]) -> set[str]:
-    updated = [x.target for x in own(nodes) if isinstance(x, ast.AugAssign)]
-    updated += [target for x in own(nodes) if isinstance(x, ast.Delete) for target in x.targets]  # type: ignore[misc]
+def _read(*nodes: ast.AST) -> set[str]:
+    statements = statements_in(x for x in nodes if isinstance(x, ast.stmt))
+    updated = [x.target for x in statements if isinstance(x, ast.AugAssign)]
+    updated += [target for x in statements if isinstance(x, ast.Delete) for target in x.targets]  # type: ignore[misc]
     return loaded(nodes) | {target.id for target in updated if isinstance(target, ast.Name)}
 
 

@@ -14,10 +14,12 @@ ITEM = ".item"
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 LOOPS = (ast.For, ast.While)
+_ENDS = (ast.Name, ast.Constant, *SCOPES)
 
 
 def at(node: N, place: ast.AST) -> N:
-    return ast.fix_missing_locations(ast.copy_location(node, place))
+    """Its parts get the place too, when the whole is compiled."""
+    return ast.copy_location(node, place)
 
 
 def hook(name: str, place: ast.AST, *args: ast.expr) -> ast.Call:
@@ -58,13 +60,27 @@ def define(name: str, parameters: Iterable[str], body: list[ast.stmt], place: as
     return ast.copy_location(node, place)
 
 
-def own(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+def own(nodes: Iterable[ast.AST]) -> list[ast.AST]:
     """The nodes and all that is under them, except inside other functions and classes."""
-    pending = list(nodes)[::-1]
-    while pending:
-        yield (node := pending.pop())
-        if not isinstance(node, SCOPES):
-            pending += reversed(list(ast.iter_child_nodes(node)))
+    found: list[ast.AST] = []
+    _gather(nodes, found)
+    return found
+
+
+def _gather(nodes: Iterable[Any], found: list[ast.AST]) -> None:
+    """Most of a first call would be spent in `ast.iter_child_nodes`."""
+    for node in nodes:
+        if type(node) is list:
+            _gather(node, found)
+        elif isinstance(node, ast.AST):
+            found.append(node)
+            if not isinstance(node, _ENDS):
+                _gather([getattr(node, field, None) for field in node._fields], found)
+
+
+def statements_in(nodes: Iterable[ast.stmt]) -> list[ast.stmt]:
+    """The statements among `own(nodes)`."""
+    return [x for node in nodes for x in (node, *(y for b in blocks(node) for y in statements_in(getattr(*b))))]
 
 
 def blocks(statement: ast.stmt) -> Iterator[tuple[ast.AST, str]]:
@@ -76,9 +92,12 @@ def blocks(statement: ast.stmt) -> Iterator[tuple[ast.AST, str]]:
 
 def bound(nodes: Sequence[ast.AST]) -> list[str]:
     """The variables that these nodes bind or delete, in order."""
-    private = {x for node in own(nodes) if isinstance(node, ast.comprehension) for x in ast.walk(node.target)}
+    nodes = own(nodes)
+    private = {x for node in nodes if isinstance(node, ast.comprehension) for x in ast.walk(node.target)}
     names = []
-    for node in own(nodes):
+    for node in nodes:
+        if isinstance(node, ast.expr) and not isinstance(node, ast.Name):
+            continue
         match node:
             case ast.Name(name, ast.Store() | ast.Del()) if node not in private:
                 names.append(name)

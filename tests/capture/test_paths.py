@@ -1,0 +1,352 @@
+"""One trace must do as Python does on every path: give the same value, or raise the same error."""
+
+import dataclasses
+import math
+import warnings
+
+import numpy as np
+import pytest
+from agreement import X, assert_agrees, collector, loop_outcomes
+
+import numtape as nt
+from numtape.transforms.capture.flow import unrolling
+
+PROGRAMS, program = collector()
+REFUSED, refused = collector()
+#: Each sign of `x[0]` and `x[1]`, and lengths `n` from none to all.
+INPUTS = [(X * [a, b, 1, 1, 1, 1], np.int64(n)) for a, b, n in ((1, 1, 0), (-1, 1, 1), (1, -1, 4), (-1, -1, 6))]
+
+
+# Variables that only some paths bind
+
+
+@program
+def bound_on_one_side(x, n):
+    if x[0] > 0:
+        y = x[1]
+    if x[1] > 0:
+        y += 1
+    return y if n < 5 else 0.0
+
+
+@program
+def the_counter_after_no_steps(x, n):
+    for i in range(n):
+        last = x[i]
+    return last * i + sum(i for i in range(3))
+
+
+@program
+def read_in_the_step_after_it_is_bound(x, n):
+    total = 0.0
+    for i in range(n):
+        if i > 0:
+            total += previous * x[i]  # noqa: F821
+        previous = x[i]  # noqa: F841
+    return total
+
+
+@program
+def deleted_on_one_side(x, n):
+    y = x[2]
+    if x[0] > 0:
+        del y
+    return y
+
+
+@program
+def read_by_a_handler(x, n):
+    try:
+        for i in range(6):
+            y = x[i]
+        y = int("no number")
+    except ValueError:
+        return y
+
+
+# Errors on paths that are not taken
+
+
+@program
+def guarded_reads(x, n):
+    i = 0
+    while i < n and x[i] > -2:
+        i += 1
+    for _ in range(n - 6):
+        x[0] += x[n + 7]
+    return x[0] + (x[i] if i < 6 else 0) + (i >= 6 or x[i] > 0) + (n and 12 // n)
+
+
+@program
+def mistakes_that_tracing_meets(x, n):
+    if x[0] < 0 and n > 3:
+        return x[10]
+    return 1 / 0 if n == 0 else x[1]
+
+
+@program
+def a_division_of_integers_by_zero(x, n):
+    total = 0
+    for i in range(n):
+        total += 12 // (4 - i) + 7 % (5 - i)
+    return total * x[0]
+
+
+# Types
+
+
+@program
+def bools_count_as_integers(x, n):
+    total = 0.0
+    for i in range(6):
+        a, b = i > 0, i < n.item()
+        total += x[i] * ((a + b) + 3 * (a - b) + 5 * -a + (a * b + a) + (a & b) + abs(a) + (a + True) / 2 + (a << b))
+    return total
+
+
+@program
+def a_first_step_that_rounds(x, n):
+    counts = np.array([1, 2])
+    for i in range(6):
+        counts[0] = 3 * x[i]
+        counts = counts * 1.5
+    return counts.sum()
+
+
+@program
+def a_sum_that_becomes_a_vector(x, n):
+    total = 0.0
+    for i in range(6):
+        total += np.sum(np.cos(sum(x[j] * x for j in range(i))))
+    return total
+
+
+@program
+def none_until_the_first_step(x, n):
+    previous, total = None, 0.0
+    while n > 0:
+        n -= 1
+        if previous is not None:
+            total += previous * x[n]
+        previous = x[n]
+    return total
+
+
+@program
+def real_on_one_side_and_complex_on_the_other(x, n):
+    z, pair = x[0] if x[0] > 0 else x[1] * 1j, (0, 1.0)
+    w = x if x[1] > 0 else np.exp(1j * x)
+    for i in range(n):
+        pair = (pair[0] * z + 1j * x[i], x[i])
+    return abs(z + pair[0] + pair[1]) + np.sum(w.real)
+
+
+# Aliases
+
+
+@program
+def a_view_from_before_the_loop(x, n):
+    u = np.zeros(6)
+    inner, even = u[1:-1], u[::2]
+    for i in range(n):
+        inner += x[i]
+        even *= 0.5 + u[3]
+    return u @ x
+
+
+@program
+def arrays_that_are_told_apart_by_identity(x, n):
+    u, v = x.copy(), np.zeros(6)
+    first, second = u, v
+    for _ in range(n + 1):
+        u, v = v, u
+    return x[0] * (u is first) + x[1] * (u is not second) + x[2] * (u is v) + x[3] * (v is first)
+
+
+@program
+def an_iterator_over_an_array_that_takes_traced_values(x, n):
+    u, total = np.ones(6), 0.0
+    for i, (a, b) in enumerate(zip(u, reversed(u), strict=True)):
+        u[i - 3] = x[i]
+        total += a * b
+    return total
+
+
+@program
+def a_list_that_has_one_name(x, n):
+    state = [x[0], x[1]]
+    for i in range(n):
+        state = [state[1], state[0] * x[i]]
+    state[0] += 1
+    return state[0] * state[1]
+
+
+@dataclasses.dataclass
+class Body:
+    speed: float
+
+
+@refused
+def an_object_that_may_be_either(x, n):
+    a, b = Body(x[2]), Body(x[3])
+    chosen = a if x[0] > 0 else b
+    chosen.speed += 1
+    return a.speed
+
+
+@refused
+def a_list_that_may_be_a_copy(x, n):
+    original = values = [x[2]]
+    if x[0] > 0:
+        values = list(values)
+    values[0] = 1.0
+    return original[0]
+
+
+@refused
+def a_list_that_a_later_step_sees(x, n):
+    seen, counts, total = [0.0], [0.0], 0.0
+    for i in range(n):
+        counts[0] += x[i]
+        total += seen[0]
+        seen = counts
+    return total
+
+
+@refused
+def a_write_that_may_round(x, n):
+    y = x.copy() if x[0] > 0 else np.arange(6)
+    y[0] = 0.5
+    return y.sum()
+
+
+# Comprehensions
+
+
+@program
+def sums_and_products(x, n):
+    pairs = sum((x[i] * x[j] for i in range(n) if x[i] > 0 for j in range(i)), 1.5)
+    return pairs + math.prod([a + i for i, a in enumerate(x[:n]) if a < 1])
+
+
+@program
+def the_greatest_of_nothing(x, n):
+    return max(x[i] for i in range(n)) + min((v for v in x if v > x[0] + 1.5), default=7)
+
+
+@program
+def the_first_of_equal_keys_wins(x, n):
+    return x[max(range(n + 1), key=lambda i: i % 2)] + min(x, key=abs) + len(max(["a", "ccc", "bb"], key=len))
+
+
+@program
+def any_and_all_stop_early(x, n):
+    return x[0] * any(x[i] > 1.5 for i in range(n + 3)) + x[1] * all(x[i] > -1 for i in range(n))
+
+
+def doubled(u):
+    u *= 2
+    return u
+
+
+@program
+def a_list_of_one_array_many_times(x, n):
+    return np.sum(sum([doubled(x) for _ in range(5)])) + np.array([doubled(x) for _ in range(20)]).sum()
+
+
+@program
+def entries_of_several_types(x, n):
+    return np.array([n if i == 0 else x[i % 6] for i in range(20)]).sum()
+
+
+@program
+def a_sum_of_the_users_own(x, n):
+    def sum(values):
+        return next(values) - next(values)
+
+    return sum(v * w for v in x for w in (1, 2) if w > 1)
+
+
+@program
+def a_list_that_grows_while_it_is_run_over(x, n):
+    queue, total = list(range(20)), 0.0
+    for k, item in enumerate(queue):
+        total += item * x[k % 6]
+        if item == 3:
+            queue.append(50)
+    return total
+
+
+def outcome(f, x, n):
+    try:
+        return f(x.copy(), n)
+    except (NameError, IndexError, ValueError, ZeroDivisionError) as error:
+        return type(error)
+
+
+@pytest.mark.parametrize("f", PROGRAMS, ids=lambda f: f.__name__)
+def test_every_path(f):
+    compiled = nt.jit(f)
+    for x, n in INPUTS:
+        found, expected = outcome(compiled, x, n), outcome(f, x, n)
+        assert issubclass(found, expected) if isinstance(expected, type) else found == pytest.approx(expected, 1e-12)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [an_iterator_over_an_array_that_takes_traced_values, real_on_one_side_and_complex_on_the_other, sums_and_products],
+    ids=lambda f: f.__name__,
+)
+def test_gradient(f):
+    assert_agrees(f, *INPUTS[-1])
+
+
+@pytest.mark.parametrize("f", REFUSED, ids=lambda f: f.__name__)
+def test_what_one_trace_cannot_serve_is_refused(f):
+    with pytest.raises((nt.UnsupportedError, ValueError), match=r"traced (loop|branch)"):
+        nt.jit(f)(*INPUTS[0])
+
+
+def test_long_lists_and_comprehensions_are_native():
+    edges, weights = [(i % 6, i % 5) for i in range(30)], [0.1 * i for i in range(30)]
+
+    def f(x):
+        total = 0.0
+        for (i, j), weight in zip(edges, weights, strict=True):
+            total += weight * x[i] * x[j]
+        return total + np.sum(np.stack([np.sin(k * x) for k in range(30)]) ** 2)
+
+    assert_agrees(f)
+    assert loop_outcomes(f, X) == ["native", "native"]
+
+
+def test_a_progress_bar_does_not_unroll_a_loop():
+    def tqdm(iterable, desc):
+        yield from iterable
+
+    tqdm.__module__ = "tqdm.std"
+
+    def f(x):
+        for i, k in enumerate(tqdm(range(2, 9), desc="steps")):
+            x = np.sin(x + i * k)
+        return x.sum()
+
+    assert nt.jit(f)(X) == pytest.approx(f(X))
+    assert loop_outcomes(f, X) == ["native"]
+
+
+def test_a_long_unrolling_warns_once_and_says_why(monkeypatch):
+    monkeypatch.setattr(unrolling, "_MANY_NODES", 50)
+
+    def f(x):
+        path = [x]
+        for _ in range(200):
+            path.append(np.sin(path[-1]))
+        return path[-1]
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        nt.trace(f, X)
+    (warning,) = caught
+    assert "since it calls list.append" in str(warning.message)
+    assert (warning.filename, warning.lineno) == (__file__, f.__code__.co_firstlineno + 2)
