@@ -29,12 +29,15 @@ EXACT: dict[str, Callable[..., Any]] = {
     "pow": lambda x, y: mp.exp(y * mp.log(x)),  # mp.power loses digits on a huge half-integer y
     "sin": mp.sin,
     "cos": mp.cos,
+    "atan2": mp.atan2,
     "erf": mp.erf,
     "erfc": mp.erfc,
     "ndtr": mp.ncdf,
 }
-UNARY = [name for name in EXACT if name != "pow"]
-ULP_LIMIT = dict.fromkeys(EXACT, 2) | {"erf": 4, "erfc": 4, "ndtr": 4}
+COMPOSED = ["sinh", "cosh", "tan", "asin", "acos", "atan", "asinh", "acosh", "atanh"]
+EXACT |= {name: getattr(mp, name) for name in COMPOSED}
+UNARY = [name for name in EXACT if name not in ("pow", "atan2")]
+ULP_LIMIT = dict.fromkeys(EXACT, 2) | dict.fromkeys([*COMPOSED, "erf", "erfc", "ndtr"], 4)
 COUNT = 600
 
 both_widths = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -91,7 +94,9 @@ def samples(name: str, dtype: Float) -> Array:
         near_one = 1 + rng.uniform(-1, 1, COUNT) * 2 ** rng.uniform(-info.nmant, 0, COUNT)
         edges = around([*2 ** np.arange(-30, 30, 0.5), info.tiny, 2.0 ** (info.maxexp - 2)], dtype)
         parts += [near_one, edges, edges - 1]
-    elif name in ("sin", "cos"):
+    elif name.startswith("a"):
+        parts += [1 + rng.uniform(-1, 1, COUNT) * 2 ** rng.uniform(-info.nmant, 0, COUNT), around([0.5, 1, 2], dtype)]
+    elif name in ("sin", "cos", "tan"):
         turns = np.concatenate([np.arange(1, 200), np.rint(2 ** rng.uniform(0, 43, COUNT))])
         # The last two come unusually close to a multiple of pi/2, in float32 and in float64.
         parts += [
@@ -110,7 +115,9 @@ def samples(name: str, dtype: Float) -> Array:
     # The special values cover what lies beyond, where mpmath cannot hold the result or has none.
     if name.startswith("log"):
         return np.asarray(x[x > (-1 if name == "log1p" else 0)])
-    return x if name in ("sin", "cos", "tanh") else np.asarray(x[abs(x) < 1e6])
+    if name.startswith("a"):
+        return np.asarray(x[np.isfinite(library(name, x))])
+    return x if name in ("sin", "cos", "tan", "tanh") else np.asarray(x[abs(x) < 1e6])
 
 
 def special_values(dtype: Float) -> Array:
@@ -143,6 +150,14 @@ def test_pow_accuracy(dtype: Float) -> None:
 
 
 @both_widths
+def test_atan2_accuracy(dtype: Float) -> None:
+    x = samples("atan", dtype)
+    x, rng = x[x != 0], np.random.default_rng(1)
+    y = np.concatenate([rng.permutation(x), x * rng.uniform(-3, 3, x.size).astype(dtype)])
+    assert_accurate("atan2", *(z[np.isfinite(y) & (y != 0)] for z in (y, np.tile(x, 2))))
+
+
+@both_widths
 @pytest.mark.parametrize("name", UNARY)
 def test_special_values(name: str, dtype: Float) -> None:
     x = special_values(dtype)
@@ -153,13 +168,14 @@ def test_special_values(name: str, dtype: Float) -> None:
 
 
 @both_widths
-def test_pow_special_values(dtype: Float) -> None:
+@pytest.mark.parametrize("name", ["pow", "atan2"])
+def test_special_pairs(name: str, dtype: Float) -> None:
     values = np.concatenate([special_values(dtype), np.array([0.5, -0.5, 2, -2, 3, -3], dtype)])
     x, y = (array.ravel() for array in np.meshgrid(values, values))
-    actual, expected = run("pow", x, y), library("pow", x, y)
+    actual, expected = run(name, x, y), library(name, x, y)
     exact = ~np.isfinite(expected) | np.isin(abs(expected), [0, 1])
     assert_identical(actual[exact], expected[exact])
-    np.testing.assert_array_max_ulp(actual[~exact], expected[~exact], ULP_LIMIT["pow"])
+    np.testing.assert_array_max_ulp(actual[~exact], expected[~exact], ULP_LIMIT[name])
 
 
 @both_widths

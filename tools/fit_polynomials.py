@@ -158,6 +158,11 @@ def fits(dtype: type[np.floating[Any]]) -> Iterator[tuple[str, Problem, int, int
     )
     yield "COS", problem, pick(3, 6), 0
 
+    problem = in_square(
+        "atan(t) = t + t^3 P(t^2)", lambda t: (mp.atan(t) - t) / t**3, lambda t: t**3 / mp.atan(t), mp.mpf(0.5)
+    )
+    yield "ATAN", problem, pick(4, 11), 0
+
     problem = Problem(
         "erfc(a) = exp(-2a/sqrt(pi) - a^2 P(a)/Q(a))",
         lambda a: (-mp.log(mp.erfc(a)) - 2 * a / mp.sqrt(mp.pi)) / a**2,

@@ -26,8 +26,9 @@ def _limit_and_factor(dtype: DType) -> tuple[float, float]:
     return 2.0 ** (2 * exponent // 5), 2.0 ** (3 * exponent // 5)
 
 
-def _safe_scale(largest: Expr) -> Expr:
+def _safe_scale(largest: Expr, exponent: int = 1) -> Expr:
     limit, factor = _limit_and_factor(largest.dtype)
+    factor **= exponent
     is_tiny = (largest > 0) & (largest < 1 / limit)
     return select(largest > limit, 1 / factor, select(is_tiny, factor, scalar.const(1, largest.dtype)))
 
@@ -44,10 +45,10 @@ safe_scale = Elementwise("safe_scale", _safe_scale_with_numpy, _safe_scale, [])
 
 
 def _hypot(x: Expr, y: Expr) -> Expr:
-    scale = _safe_scale(scalar.maximum(abs(x), abs(y)))
-    a, b = x * scale, y * scale
+    largest = scalar.maximum(abs(x), abs(y))
+    a, b = x * _safe_scale(largest), y * _safe_scale(largest)
     is_infinite = abs(x).eq(math.inf) | abs(y).eq(math.inf)  # even beside a NaN
-    return select(is_infinite, math.inf, scalar.sqrt(scalar.fma(a, a, b * b)) / scale)
+    return select(is_infinite, math.inf, scalar.sqrt(scalar.fma(a, a, b * b)) * _safe_scale(largest, -1))
 
 
 hypot = ufunc(np.hypot, _hypot, lambda out, x, y: cosine(x, y), lambda out, x, y: sine(x, y))

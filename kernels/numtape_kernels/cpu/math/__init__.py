@@ -5,13 +5,15 @@ A `call` of a function that is not listed here goes to the C library, one lane a
 
 from collections.abc import Callable
 
-from numtape_kernels.cpu.math import error_function, exponential, logarithm, power, trigonometric
+from numtape_kernels.cpu.math import error_function, exponential, inverse, logarithm, power, trigonometric
 from numtape_kernels.scalar import Expr
 
 VECTORIZED: dict[str, Callable[..., Expr]] = {
     "exp": exponential.exp,
     "exp2": exponential.exp2,
     "expm1": exponential.expm1,
+    "sinh": exponential.sinh,
+    "cosh": exponential.cosh,
     "tanh": exponential.tanh,
     "log": logarithm.log,
     "log1p": logarithm.log1p,
@@ -20,6 +22,14 @@ VECTORIZED: dict[str, Callable[..., Expr]] = {
     "pow": power.power,
     "sin": trigonometric.sin,
     "cos": trigonometric.cos,
+    "tan": trigonometric.tan,
+    "asin": inverse.asin,
+    "acos": inverse.acos,
+    "atan": inverse.atan,
+    "atan2": inverse.atan2,
+    "asinh": inverse.asinh,
+    "acosh": inverse.acosh,
+    "atanh": inverse.atanh,
     "erf": error_function.erf,
     "erfc": error_function.erfc,
     "ndtr": error_function.ndtr,

@@ -3,6 +3,7 @@
 import math
 
 from numtape_kernels.cpu.math.coefficients import COTH, EXP, EXP2, LN2
+from numtape_kernels.cpu.math.fallback import unless
 from numtape_kernels.cpu.math.floats import (
     FORMATS,
     at_least,
@@ -64,6 +65,21 @@ def expm1(x: Expr) -> Expr:
     # Just below overflow, 2^k is infinite though the result is not. Hence the half.
     half = scaled_expm1(at_least(at_most(x, by_width(x, 89, 710)), -40), -1)
     return select(abs(x) < 2.0**-60, x, half + half)  # halving would lose -0.0 and a subnormal's last bit
+
+
+def _nearly_overflows(x: Expr) -> Expr:
+    return abs(x) > by_width(x, 88, 709)
+
+
+def sinh(x: Expr) -> Expr:
+    half = scaled_expm1(abs(x), -1)
+    usual = select(abs(x) < 2.0**-60, x, copysign(half + half / fma(half, 2, 1), x))
+    return unless(_nearly_overflows(x), usual, "sinh", x)
+
+
+def cosh(x: Expr) -> Expr:
+    half = scaled_expm1(abs(x), -1)
+    return unless(_nearly_overflows(x), fma(half + half, half / fma(half, 2, 1), 1), "cosh", x)
 
 
 def tanh(x: Expr) -> Expr:
