@@ -59,7 +59,8 @@ class Step:
             return functools.partial(_run_library, op)
         if is_large(op, self.types, self.type):
             node = Node(op, self.placeholders, self.type)
-            return _Native(Graph(self.placeholders, [node], [node]))
+            native = Native(Graph(self.placeholders, [node], [node]))
+            return lambda *operands: native(*operands)[0]
         if isinstance(op, Matmul):
             return with_numpy(op, *(type.shape for type in self.types))
         return _ON_FLOATS.get(op, op.evaluate) if self.type.shape == () and self.type.is_float else op.evaluate
@@ -86,6 +87,7 @@ def _run_library(op: Library, *operands: Array) -> Array:
 
 
 def is_large(op: Op, types: tuple[Type, ...], result: Type) -> bool:
+    """Whether this op goes to kernels."""
     if isinstance(op, Matmul):
         return math.prod(op.extents(*(type.shape for type in types)).values()) > _NUMPY_MULTIPLICATIONS
     if isinstance(op, Solve | Cholesky | Slogdet):
@@ -97,10 +99,12 @@ def is_large(op: Op, types: tuple[Type, ...], result: Type) -> bool:
     return max(result.size, types[0].size) > _NUMPY_ELEMENTS
 
 
-class _Native:
+class Native:
+    """A graph on kernels that serve every shape."""
+
     def __init__(self, graph: Graph) -> None:
         self._compiled = functools.lru_cache(maxsize=8)(functools.partial(Compiled, graph, generic=True))
 
-    def __call__(self, *operands: Array) -> Array:
+    def __call__(self, *operands: Array) -> list[Array]:
         arrays = [native_form(operand) for operand in operands]
-        return self._compiled(tuple([array.strides for array in arrays]))(*arrays)[0]
+        return self._compiled(tuple([array.strides for array in arrays]))(*arrays)

@@ -11,6 +11,7 @@ from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import BroadcastTo, View
 from numtape.runtime.devices import Device
 from numtape.runtime.eager import step_for
+from numtape.runtime.groups import Group, grouped
 
 
 class Interpreter:
@@ -19,6 +20,7 @@ class Interpreter:
     def __init__(self, graph: Graph, device: Device | None = None) -> None:
         self._graph = graph
         self._twins: dict[Device, Interpreter] = {}
+        graph = grouped(graph) if device is None else graph
         values = (*graph.inputs, *graph.nodes)
         slots = {node: slot for slot, node in enumerate(values)}
         memory = _Memory(graph)
@@ -117,6 +119,8 @@ class _Memory:
             return lambda source: op.evaluate(source).copy()
         if device is not None:
             return device.function(op)
+        if isinstance(op, Group):
+            return op.evaluate
         return step_for(op, tuple([operand.type for operand in node.inputs])).run
 
 

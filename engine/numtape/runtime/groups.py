@@ -1,0 +1,136 @@
+"""Joins neighbouring ops on large arrays into one, so that the interpreter runs them as fused native code.
+
+The groups follow from the graph alone, so no result depends on what has been compiled before.
+"""
+
+import functools
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
+
+from numtape.ir import INPUT, SEVERAL, Array, Builder, Constant, Graph, Node, Op, Result, Type, emit
+from numtape.ops.indexing import Concatenate, Write
+from numtape.ops.linear import View
+from numtape.ops.primitive import Contraction, Pointwise
+from numtape.optimize.zeros import is_zero
+from numtape.runtime.eager import Native, is_large
+
+#: A run this long ends where it seems to start over, so that the trips of a loop share their code.
+_LONG = 64
+_LONGEST = 128
+
+
+class _Form(NamedTuple):
+    """A graph as plain data. Its values are numbered in order, the inputs first."""
+
+    inputs: tuple[Type, ...]
+    nodes: tuple[tuple[Op, tuple[int, ...]], ...]
+    outputs: tuple[int, ...]
+
+
+class Group(Op):
+    """Several ops that run as one. Only the interpreter meets it."""
+
+    name = "group"
+
+    def __init__(self, form: _Form) -> None:
+        inputs = [Node(INPUT, (), type) for type in form.inputs]
+        values = list(inputs)
+        with Builder() as builder:
+            for op, operands in form.nodes:
+                values.append(op(*[values[number] for number in operands]))
+        self._native = Native(Graph(inputs, builder.nodes, [values[number] for number in form.outputs]))
+
+    def infer(self, *operands: Type) -> Type:
+        return SEVERAL
+
+    def evaluate(self, *operands: Array) -> Array:
+        return self._native(*operands)
+
+
+_group = functools.lru_cache(maxsize=256)(Group)
+
+
+def grouped(graph: Graph) -> Graph:
+    large = {node for node in graph.nodes if is_large(node.op, tuple([x.type for x in node.inputs]), node.type)}
+    if len(large) < 2:
+        return graph
+    last_reads, new, end = _last_reads(graph), {node: node for node in graph.inputs}, 0
+    with Builder() as builder:
+        for run, is_group in _runs(graph.nodes, large):
+            end += len(run)
+            if is_group:
+                needed = [node for node in run if last_reads.get(node, -1) >= end]
+                _emit_group(run, needed, new)
+            else:
+                _emit_each(run, new)
+    return Graph(graph.inputs, builder.nodes, [new[node] for node in graph.outputs])
+
+
+def _is_free(node: Node) -> bool:
+    """Whether NumPy gives this value without touching an element. It is never worth storing."""
+    return isinstance(node.op, Constant) or (isinstance(node.op, View) and len(node.inputs) == 1)
+
+
+def _last_reads(graph: Graph) -> dict[Node, int]:
+    """The position of the last node that reads each value, directly or through views."""
+    found = dict.fromkeys(graph.outputs, len(graph.nodes))
+    for position, node in reversed(list(enumerate(graph.nodes))):
+        for operand in node.inputs:
+            found[operand] = max(found.get(operand, 0), found.get(node, 0) * _is_free(node), position)
+    return found
+
+
+def _runs(nodes: Sequence[Node], large: Container[Node]) -> Iterator[tuple[list[Node], bool]]:
+    """All the nodes in order, in runs, each with whether it is to be a group."""
+    run: dict[Node, None] = {}
+    for node in nodes:
+        first = next(iter(run), node)
+        starts_over = len(run) >= _LONG and (node.op, node.type) == (first.op, first.type)
+        if run and (starts_over or len(run) == _LONGEST or not _may_join(node, run)):
+            yield from _trimmed(list(run), large)
+            run = {}
+        if (run or node in large) and _may_join(node, run):
+            run[node] = None
+        else:
+            yield [node], False
+    yield from _trimmed(list(run), large)
+
+
+def _may_join(node: Node, run: Container[Node]) -> bool:
+    if isinstance(node.op, Write):  # the interpreter writes in place, where a group would copy its input
+        base = node.inputs[0]
+        while _is_free(base) and base.inputs:
+            base = base.inputs[0]
+        return base in run or base.shape == ()
+    return isinstance(node.op, Pointwise | Contraction | Concatenate | Constant) and node.op.is_reusable
+
+
+def _trimmed(run: list[Node], large: Container[Node]) -> Iterator[tuple[list[Node], bool]]:
+    """Small ops cost more to compile than they would save, so those at the end stay out."""
+    positions = [position for position, node in enumerate(run) if node in large]
+    end = positions[-1] + 1 if len(positions) > 1 else 0
+    if end:
+        yield run[:end], True
+    yield run[end:], False
+
+
+def _emit_each(nodes: Sequence[Node], new: dict[Node, Node]) -> None:
+    for node in nodes:
+        new[node] = emit(node.op, *[new[operand] for operand in node.inputs])
+
+
+def _emit_group(run: list[Node], needed: list[Node], new: dict[Node, Node]) -> None:
+    """Constants other than zero are its inputs, so that another number needs no other code."""
+    _emit_each([node for node in run if isinstance(node.op, Constant)], new)
+    inside = dict.fromkeys(node for node in run if not isinstance(node.op, Constant) or is_zero(node))
+    inputs = dict.fromkeys(operand for node in inside for operand in node.inputs if operand not in inside)
+    outputs = [node for node in needed if not _is_free(node)]
+    number = {node: position for position, node in enumerate((*inputs, *inside))}
+    form = _Form(
+        tuple(node.type for node in inputs),
+        tuple((node.op, tuple(number[operand] for operand in node.inputs)) for node in inside),
+        tuple(number[node] for node in outputs),
+    )
+    results = _group(form)(*[new[node] for node in inputs])
+    new |= {node: Result(position, node.type)(results) for position, node in enumerate(outputs)}
+    _emit_each([node for node in needed if _is_free(node) and node.inputs], new)
