@@ -90,9 +90,12 @@ class _IsLibrary(dict[str, bool]):
 _is_library = _IsLibrary()
 
 
-def user_site() -> Place:
-    """The innermost running code that belongs to none of numtape, NumPy and SciPy."""
-    frame = sys._getframe(1)
+def user_site(own_frames: int = 0) -> Place:
+    """The innermost running code that belongs to none of numtape, NumPy and SciPy.
+
+    To look at a frame, Python must first make an object of it. So a caller may say how many are surely numtape's.
+    """
+    frame = sys._getframe(1 + own_frames)
     while _is_library[frame.f_code.co_filename] and (caller := frame.f_back) is not None:
         frame = caller
     return frame.f_code, frame.f_lasti

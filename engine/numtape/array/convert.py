@@ -132,9 +132,12 @@ def holds_tensor(value: Any) -> bool:
 
 def cell_of(value: Any, dtype: DType | None = None) -> Cell:
     """The current value of a Tensor or of anything array-like, cast to `dtype` if one is given."""
-    if dtype is not None and type(value) in _NUMBERS:
+    if isinstance(value, Tensor):
+        cell = value._cell()
+    elif dtype is not None and (type(value) in _NUMBERS or type(value) is dtype.type):
         return Cell(_SCALARS[dtype.type], dtype.type(value))
-    cell = (value if isinstance(value, Tensor) else as_tensor(value))._cell()
+    else:
+        cell = as_tensor(value)._cell()
     return cell if dtype is None or cell.type.dtype == dtype else apply(AsType(dtype), cell)
 
 

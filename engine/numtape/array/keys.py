@@ -14,8 +14,10 @@ from numtape.array.convert import as_tensor, cell_of, elementwise_order, holds_t
 from numtape.array.escape import plain
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
+from numtape.ir import Shape
 from numtape.ops.indexing import WrapIndex
 from numtape.ops.linear import Reshape
+from numtape.ops.loop import INDEX
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout
 from numtape.tape.record import apply
@@ -53,25 +55,34 @@ def is_traced(value: Any) -> bool:
 
 
 def parse(tensor: Tensor, key: Any) -> Key:
-    given = key if isinstance(key, tuple) else (key,)
     layout, picks = tensor._selection or (tensor._layout, ())
     shape, strides, offset = layout
-    if len(given) == len(shape) and _INTEGERS.issuperset(map(type, given)):
-        for axis, index in enumerate(given):
-            picks += (_pick(int(index), axis, shape[axis], strides[axis]),)
-        return Key(Selection(Layout((), (), offset), picks), False, True)
-    if (spelled := _spelled(given)) is not None:
+    if indices := element_of(shape, key):
+        return Key(Selection(Layout((), (), offset), (*picks, *map(Pick, shape, strides, indices))), False, True)
+    given = key if isinstance(key, tuple) else (key,)
+    if (spelled := _spelled(given)) is not None and (shape or given):
         return Key(Selection(_sliced(layout, spelled), picks), True)
     return _parse(layout, list(picks), given)
 
 
-def _pick(index: int, axis: int, extent: int, stride: int) -> Pick:
-    """As a pick, every element of an array is read by the same op, so their tapes look alike."""
-    return Pick(extent, stride, index_cell(_in_range(index, axis, extent)))
+def element_of(shape: Shape, key: Any) -> list[Cell] | None:
+    """The indices, if the key is a plain integer for each axis.
+
+    They are operands, so every element of an array is read by the same op, and their tapes look alike.
+    """
+    given = key if isinstance(key, tuple) else (key,)
+    if len(given) != len(shape):
+        return None
+    indices = []
+    for axis, index in enumerate(given):
+        if type(index) not in _INTEGERS or not -shape[axis] <= index < shape[axis]:
+            return None
+        indices.append(Cell(INDEX, np.int64(int(index) % shape[axis])))
+    return indices
 
 
 def _spelled(given: tuple[Any, ...]) -> tuple[Any, ...] | None:
-    """A key that is sure to give a view, with a tuple for each slice so that it has a hash."""
+    """A key that gives a view unless it is out of range, with a tuple for each slice so that it has a hash."""
     spelled = []
     for item in given:
         if type(item) is slice:
@@ -114,10 +125,11 @@ def _parse(whole: Layout, picks: list[Pick], given: Sequence[Any]) -> Key:
         else:
             advanced_items.append((number, len(kept)))
             if isinstance(item, int):
+                position = _in_range(item, axis, shape[axis])
                 if is_element:
-                    picks.append(_pick(item, axis, shape[axis], strides[axis]))
+                    picks.append(Pick(shape[axis], strides[axis], index_cell(position)))
                 else:
-                    offset += _in_range(item, axis, shape[axis]) * strides[axis]
+                    offset += position * strides[axis]
             elif item.dtype.kind == "b":
                 arrays += _positions_of(item, whole, axis)
             elif is_integer(item):

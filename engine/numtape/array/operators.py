@@ -23,12 +23,20 @@ def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]
 
 def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
     """`a + b`, `b + a` and `a += b`."""
-    plain_form = _operator(ufunc)
+    general, general_reflected = _operator(ufunc), _operator(ufunc, reflected=True)
+
+    def plain_form(self: Operators, other: Any) -> Any:
+        result = FUNCTIONS["arithmetic"](ufunc, self, other)
+        return general(self, other) if result is None else result
+
+    def reflected(self: Operators, other: Any) -> Any:
+        result = FUNCTIONS["arithmetic"](ufunc, other, self)
+        return general_reflected(self, other) if result is None else result
 
     def in_place(self: Operators, other: Any) -> Any:
         return plain_form(self, other) if self._is_scalar else ufunc(self, other, out=(self,))
 
-    return plain_form, _operator(ufunc, reflected=True), in_place
+    return plain_form, reflected, in_place
 
 
 def _equality(ufunc: np.ufunc) -> Callable[..., Any]:

@@ -1,7 +1,8 @@
 """Reading, overwriting and adding to the elements of a window. Their adjoints are each other."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,10 +87,18 @@ def broadcasts(shape: Shape, target: Shape) -> bool:
 
 
 @dataclass(frozen=True)
-class Read(Linear, View):
+class _Windowed(Linear):
+    window: Window
+
+    @functools.cached_property
+    def _coordinates(self) -> Callable[[Sequence[Array]], tuple[Array, ...]]:
+        return tuple if self.window.is_only_shifts else self.window.coordinates
+
+
+@dataclass(frozen=True)
+class Read(_Windowed, View):
     """`read(source, *shifts)`. With shifts, NumPy's result is a copy."""
 
-    window: Window
     name = "read"
 
     def infer(self, *operands: Type) -> Type:
@@ -101,7 +110,7 @@ class Read(Linear, View):
         source, *shifts = operands
         if not shifts or 0 in self.window.shape:
             return self.window.view(source)
-        picked = source[self.window.coordinates(shifts)]
+        picked = source[self._coordinates(shifts)]
         return picked if picked.shape == self.window.shape else np.broadcast_to(picked, self.window.shape).copy()
 
     def element(self, point: Point, *operands: Source) -> Expr:
@@ -115,13 +124,11 @@ class Read(Linear, View):
 
 
 @dataclass(frozen=True)
-class Write(Linear):
+class Write(_Windowed):
     """`write(base, value, *shifts)`: a new array that differs from `base` in the window alone.
 
     Whoever runs the graph reuses the memory of `base` if nothing needs it afterwards.
     """
-
-    window: Window
 
     @property
     def combine(self) -> Combine | None:
@@ -142,7 +149,7 @@ class Write(Linear):
 
     def _in_c_order(self, value: Array, shifts: Sequence[Array]) -> tuple[tuple[Array, ...], Array]:
         """Flat coordinates and values, since NumPy would visit others in the order of their memory."""
-        coordinates, shape = self.window.coordinates(shifts), self.window.shape
+        coordinates, shape = self._coordinates(shifts), self.window.shape
         if not shape:
             return coordinates, value
         return tuple([_spread(c, shape).ravel() for c in coordinates]), _spread(value, shape).flatten()
@@ -197,7 +204,7 @@ class AddAt(Write):
 
     def evaluate_in_place(self, base: Array, value: Array, *shifts: Array) -> Array:
         if not self.window.shape:
-            base[self.window.coordinates(shifts)] += value
+            base[self._coordinates(shifts)] += value
         elif not base.shape:  # there are no coordinates to tell NumPy how many terms there are
             base[()] += np.broadcast_to(value, self.window.shape).sum(dtype=base.dtype)
         elif shifts or self.window.may_repeat:

@@ -48,6 +48,11 @@ class Window(NamedTuple):
         movers = [sum(step[d] != 0 for step in moving) for d in range(len(self.starts))]
         return not all(any(n and count == 1 for n, count in zip(step, movers, strict=True)) for step in moving)
 
+    @property
+    def is_only_shifts(self) -> bool:
+        """Whether the shifts are the coordinates, as they are for one element and for a gather."""
+        return self.shifted == tuple(range(len(self.starts))) and not any(self.starts) and not any(map(any, self.steps))
+
     def may_collide(self, shifts: Sequence[Shape]) -> bool:
         """Whether shifts of these shapes may send two elements to one. Not if they vary only from row to row."""
         rank = len(self.shape)
@@ -88,8 +93,6 @@ class Window(NamedTuple):
 
     def coordinates(self, shifts: Sequence[Array]) -> tuple[Array, ...]:
         """One integer array for each source axis. Together they broadcast to `shape`."""
-        if len(shifts) == len(self.starts) and not any(self.starts) and not any(map(any, self.steps)):
-            return tuple(shifts)
         found = list((_remembered_coordinates if math.prod(self.shape) <= 4096 else _unshifted_coordinates)(self))
         for d, shift in zip(self.shifted, shifts, strict=True):
             found[d] = shift if isinstance(found[d], int) and found[d] == 0 else found[d] + shift

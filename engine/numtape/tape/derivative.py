@@ -103,10 +103,9 @@ class Tape:
             cells = given + [residuals.cell(i) for i in range(len(plan.residuals))]
             results = replay(plan.graph, cells, Derived(user_site(), "") if is_shared else None)
         else:
-            count = len(given)
             device = self._device(given, residuals) if OPENED else None
             with np.errstate(all="ignore"):
-                arrays = plan.run.on(device)(lambda i: given[i].data if i < count else residuals.data(i - count))
+                arrays = plan.run.on(device)(residuals.after([seed.data for seed in given]))
             results = [Cell(node.type, array) for node, array in zip(plan.graph.outputs, arrays, strict=True)]
         found = iter(results)
         return [next(found) if is_nonzero else None for is_nonzero in plan.is_nonzero]

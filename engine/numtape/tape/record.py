@@ -20,6 +20,8 @@ from numtape.tape.snapshots import snapshot
 from numtape.tape.staging import leak_error
 from numtape.tape.versions import Epoch
 
+_COPY = Copy()
+
 
 def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = None) -> Cell:
     """Run `op` if its operands have data, and record it if anything is tracking one of them.
@@ -75,7 +77,7 @@ def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = N
         inputs = list(map(staging.node_of, operands))
     elif dumps.FOLDER:
         inputs = list(map(_with_number, inputs, operands))
-    node = result.node = Recorded(step.op, tuple(inputs), step.type, site or user_site(), scopes)
+    node = result.node = Recorded(step.op, tuple(inputs), step.type, site or user_site(2), scopes)
     if staging is not None and is_staged:
         staging.nodes.append(node)
         node.is_staged = True
@@ -127,7 +129,7 @@ def _save(node: Recorded, slots: tuple[int, ...], cells: tuple[Cell, ...], diffe
 
 def track(cell: Cell, scope: Differentiation) -> Cell:
     """The value of `cell` as a new input of `scope`. It shares the data."""
-    tracked = apply(Copy(), cell if context.staging is None else context.staging.stage(cell))
+    tracked = apply(_COPY, cell if context.staging is None else context.staging.stage(cell))
     if tracked.node is None:
         tracked.node = Recorded(INPUT, (), cell.type, user_site(), ())
     tracked.node.scopes += (scope,)
@@ -136,7 +138,7 @@ def track(cell: Cell, scope: Differentiation) -> Cell:
 
 def duplicate(cell: Cell, device: str | None = None) -> Cell:
     """The same value, on the same tapes, in memory of its own. That is on `device`, by default the value's."""
-    same = apply(Copy(), cell)
+    same = apply(_COPY, cell)
     if same.data is not None:
         try:
             same.data = copied(same.data, device) if OPENED else np.array(same.data)

@@ -1,5 +1,7 @@
 """Fetches the values that a derivative reads, and refuses those that have been overwritten or released."""
 
+from collections.abc import Callable
+
 from numtape.autodiff import RESULT
 from numtape.errors import Error, InplaceError, describe, message
 from numtape.ir import Array, Node
@@ -15,7 +17,7 @@ class Residuals:
 
     def __init__(self, nodes: list[Recorded], wanted: list[tuple[int, int]]) -> None:
         self._entries: list[tuple[Recorded, Saved]] = []
-        self._past = Past()
+        self._past: Past | None = None
         for position, slot in wanted:
             node = nodes[position]
             if node.saved is None:
@@ -26,17 +28,25 @@ class Residuals:
             else:
                 raise AssertionError(f"{node!r} did not save slot {slot}")
             epoch = saved[2]
-            if epoch is not None and epoch.ending is not None and not node.preserves:
-                raise _overwritten(node, slot, epoch, epoch.ending)
+            if epoch is not None and epoch.ending is not None:
+                if not node.preserves:
+                    raise _overwritten(node, slot, epoch, epoch.ending)
+                self._past = self._past or Past()
             self._entries.append((node, saved))
 
     def saved(self) -> list[Array]:
         """The values as they are now, which tells where they are."""
         return [saved[1] for _, saved in self._entries]
 
+    def after(self, first: list[Array]) -> Callable[[int], Array]:
+        """Gives each of `first` and then each residual, by number. One from the past is rebuilt only when asked for."""
+        if self._past is None:
+            return (first + self.saved()).__getitem__
+        return lambda number: first[number] if number < len(first) else self.data(number - len(first))
+
     def data(self, number: int) -> Array:
         node, (slot, data, epoch, region) = self._entries[number]
-        if epoch is None or epoch.ending is None:
+        if epoch is None or epoch.ending is None or self._past is None:
             return data
         try:
             return self._past.read(epoch, region, data)

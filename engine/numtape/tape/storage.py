@@ -89,7 +89,7 @@ def _target(storage: Cell) -> Cell:
 def _write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, mask: Cell | None) -> None:
     layout = layout_of(storage)
     (into, reader, back), shifts = locate(layout, selection)
-    epoch, site = storage.epoch, user_site()
+    epoch, site = storage.epoch, user_site(3)
     assert epoch is not None
     types = [functools.reduce(_type_after, into, storage.type), value.type, *[shift.type for shift in shifts]]
     op = step_for(kind(reader.window), tuple(types)).op  # which raises before anything has changed

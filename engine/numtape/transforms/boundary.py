@@ -16,10 +16,12 @@ from numtape.tape.layout import c_layout, layout_like, share_memory
 from numtape.tape.scopes import open_scopes
 from numtape.transforms.structure import Structure
 
+_DATA = (np.ndarray, Tensor, float, complex)
+
 
 def is_array(leaf: Any) -> bool:
     """Whether a leaf is data: a Tensor, a float, or what NumPy would call an array or a scalar."""
-    return isinstance(leaf, Tensor | float | complex) or (
+    return isinstance(leaf, _DATA) or (
         (hasattr(leaf, "__array__") or hasattr(leaf, "__dlpack__") or is_foreign(leaf))
         and not isinstance(leaf, type | str)
     )
@@ -80,7 +82,7 @@ def overlaps(leaf: Any, others: Sequence[Any]) -> bool:
 
 
 def _may_repeat(leaf: Any) -> bool:
-    if not isinstance(leaf, np.ndarray) or leaf.size == 0:
+    if not isinstance(leaf, np.ndarray) or leaf.flags.forc:
         return False
     reach = 0
     for stride, extent in sorted(zip(map(abs, leaf.strides), leaf.shape, strict=True)):
@@ -96,8 +98,9 @@ def _share_elements(first: Any, second: Any) -> bool:
             return False
         is_picked = any(x._selection is not None and x._selection.picks for x in (first, second))
         return is_picked or first._layout.overlaps(second._layout)
-    memories = [x._storage.data if isinstance(x, Tensor) else x for x in (first, second)]
-    return all(isinstance(memory, np.ndarray) for memory in memories) and share_memory(*memories)
+    first = first._storage.data if isinstance(first, Tensor) else first
+    second = second._storage.data if isinstance(second, Tensor) else second
+    return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and share_memory(first, second)
 
 
 def as_argument(leaf: Any) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.base import DTYPES
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
@@ -30,6 +31,8 @@ from numtape.transforms.structure import Structure, flatten
 
 
 def is_differentiable(leaf: Any) -> bool:
+    if type(leaf) is np.ndarray and leaf.dtype in DTYPES:
+        return bool(leaf.dtype.kind == "f")
     return is_array(leaf) and as_tensor(leaf).dtype.kind == "f"
 
 

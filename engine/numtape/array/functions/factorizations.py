@@ -49,7 +49,8 @@ def det(a: Tensor) -> Any:
 @implements(np.linalg.slogdet)
 def slogdet(a: Tensor) -> Any:
     both = rounded(compute(Slogdet(), in_float64(a)), a)
-    return _SlogdetResult(both[0].detach().copy(), both[1].copy())
+    sign, size = both.detach()[0], both[1]
+    return _SlogdetResult(sign, size) if a.ndim == 2 else _SlogdetResult(sign.copy(), size.copy())
 
 
 @implements(np.linalg.qr)

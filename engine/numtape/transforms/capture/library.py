@@ -104,6 +104,8 @@ class _Rows:
 
 
 def _noted(function: Any, result: Any) -> Any:
+    if state.attempt is None:
+        return result
     is_new = _is_one_of(function, _MAKERS) or isinstance(function, type) or purity.name_of(function).endswith("copy")
     return made(result) if is_new else result
 
@@ -206,7 +208,7 @@ def _as_it_is(function: Any, owner: Any, args: tuple[Any, ...], kwargs: dict[str
         return made(function(*map(_for_numtape, args), **{key: _for_numtape(x) for key, x in kwargs.items()}))
     if context.staging is not None and purity.draws_random_numbers(function, (*args, *kwargs.values())):
         raise _random_draw(function)
-    if not purity.is_pure(function, kwargs):
+    if state.attempt is not None and not purity.is_pure(function, kwargs):
         refuse(f"calls {purity.name_of(function)}")
     consume([owner, None if isinstance(function, type) else function])
     module = str(getattr(function, "__module__", None))

@@ -39,8 +39,8 @@ _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "n
 
 def binary(op: Operator, a: Any, b: Any) -> Any:
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
-        may_differ = (type(a) is Scalar or type(b) is Scalar) and integers.may_differ(op, a, b)
-        return integers.checked(op, a, b) if may_differ else op(a, b)
+        is_weak = (type(a) is Scalar and a._weak) or (type(b) is Scalar and b._weak)
+        return integers.checked(op, a, b) if is_weak and integers.may_differ(op, a, b) else op(a, b)
     if context.staging is None and {type(a), type(b)} == _MIXED:
         return op(current(a), current(b))
     name = op.__name__.rstrip("_")

@@ -76,7 +76,7 @@ def draws_random_numbers(function: Any, arguments: tuple[Any, ...]) -> bool:
 
 def is_inspection(function: Any) -> bool:
     """These look at what their arguments are, and not at what they hold."""
-    return any(function is x for x in (isinstance, issubclass, type, id, callable, hasattr, np.random.default_rng))
+    return id(function) in map(id, (isinstance, issubclass, type, id, callable, hasattr, np.random.default_rng))
 
 
 @functools.lru_cache(maxsize=1024)
