@@ -161,7 +161,7 @@ def spare_axes(ndim: int, items: list[Any]) -> int:
 def _with_arrays(rest: Layout, picks: list[Pick], arrays: list[_Advanced], place: int) -> Key:
     shapes = [array.positions.shape for array in arrays]
     try:
-        block = np.broadcast_shapes(*shapes)
+        block = shapes[0] if len(set(shapes)) == 1 else np.broadcast_shapes(*shapes)
     except ValueError:
         shown = " ".join(map(str, shapes))
         raise IndexError(
@@ -186,6 +186,8 @@ def read_item(item: Any) -> Any:
     """One entry of a key, as an int, a slice, None, an ellipsis, or a Tensor of integers or bools."""
     if type(item) is int or item is None or item is ... or isinstance(item, slice):
         return item
+    if type(item) is np.ndarray and item.ndim and item.dtype.kind in "biu":
+        return as_tensor(item)
     if hasattr(item, "__index__") and not (isinstance(item, bool) or hasattr(item, "__array__")):
         return operator.index(item)
     if not (isinstance(item, Tensor | np.ndarray) or holds_tensor(item)):

@@ -22,7 +22,7 @@ from numtape.runtime.compiled import Compiled, native_form
 from numtape_kernels.cpu import blas
 
 #: The most elements, and the most multiplications in a product, that NumPy is given.
-_NUMPY_ELEMENTS = 16_384
+NUMPY_ELEMENTS = 16_384
 _NUMPY_MULTIPLICATIONS = 8_192
 
 #: The most rows and right-hand sides. OpenBLAS takes threads from 64 rows, or 10,000 elements.
@@ -96,7 +96,7 @@ def is_large(op: Op, types: tuple[Type, ...], result: Type) -> bool:
             return True
     if isinstance(op, View | Write | Concatenate | Result) or not types:
         return False
-    return max(result.size, types[0].size) > _NUMPY_ELEMENTS
+    return max(result.size, types[0].size) > NUMPY_ELEMENTS
 
 
 class Native:

@@ -4,6 +4,7 @@ The groups follow from the graph alone, so no result depends on what has been co
 """
 
 import functools
+import math
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from numtape.ops.indexing import Concatenate, Write
 from numtape.ops.linear import View
 from numtape.ops.primitive import Contraction, Pointwise
 from numtape.optimize.zeros import is_zero
-from numtape.runtime.eager import Native, is_large
+from numtape.runtime.eager import NUMPY_ELEMENTS, Native, is_large
 
 #: A run this long ends where it seems to start over, so that the trips of a loop share their code.
 _LONG = 64
@@ -51,7 +52,7 @@ _group = functools.lru_cache(maxsize=256)(Group)
 
 
 def grouped(graph: Graph) -> Graph:
-    large = {node for node in graph.nodes if is_large(node.op, tuple([x.type for x in node.inputs]), node.type)}
+    large = set(filter(_is_large, graph.nodes))
     if len(large) < 2:
         return graph
     last_reads, new, end = _last_reads(graph), {node: node for node in graph.inputs}, 0
@@ -64,6 +65,24 @@ def grouped(graph: Graph) -> Graph:
             else:
                 _emit_each(run, new)
     return Graph(graph.inputs, builder.nodes, [new[node] for node in graph.outputs])
+
+
+def _is_large(node: Node) -> bool:
+    if isinstance(node.op, Write):
+        return node.size > NUMPY_ELEMENTS and _fills_most(node)
+    return is_large(node.op, tuple([operand.type for operand in node.inputs]), node.type)
+
+
+def _fills_most(write: Node) -> bool:
+    """Whether a write would take a pass over its result even in place."""
+    assert isinstance(write.op, Write)
+    return 2 * math.prod(write.op.window.shape) > write.size or _source(write.inputs[0]).shape == ()
+
+
+def _source(node: Node) -> Node:
+    while _is_free(node) and node.inputs:
+        node = node.inputs[0]
+    return node
 
 
 def _is_free(node: Node) -> bool:
@@ -98,10 +117,7 @@ def _runs(nodes: Sequence[Node], large: Container[Node]) -> Iterator[tuple[list[
 
 def _may_join(node: Node, run: Container[Node]) -> bool:
     if isinstance(node.op, Write):  # the interpreter writes in place, where a group would copy its input
-        base = node.inputs[0]
-        while _is_free(base) and base.inputs:
-            base = base.inputs[0]
-        return base in run or base.shape == ()
+        return _source(node.inputs[0]) in run or _fills_most(node)
     return isinstance(node.op, Pointwise | Contraction | Concatenate | Constant) and node.op.is_reusable
 
 

@@ -78,7 +78,9 @@ def handed_back(cell: Cell, *, is_scalar: bool, as_tensor: bool) -> Any:
 
 def overlaps(leaf: Any, others: Sequence[Any]) -> bool:
     """Whether `leaf`, which is one of `others`, shares an element with another of them or with itself."""
-    return sum(_share_elements(leaf, other) for other in others) > 1 or _may_repeat(leaf)
+    if type(leaf) is np.ndarray and leaf.flags.owndata:  # then only a view or a Tensor can be another way to it
+        others = [x for x in others if x is leaf or type(x) is not np.ndarray or not x.flags.owndata]
+    return (len(others) > 1 and sum(_share_elements(leaf, other) for other in others) > 1) or _may_repeat(leaf)
 
 
 def _may_repeat(leaf: Any) -> bool:

@@ -43,14 +43,20 @@ _MAKERS = (list, dict, set, sorted, zip, enumerate, reversed, iter, map, filter)
 def needs_no_hook(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether numtape's version of this NumPy function can take the call as it is, which it mostly can."""
     is_ours = function in dispatch.FUNCTIONS and function not in stand_ins.STAND_INS
-    is_simple = SIMPLE.issuperset(map(type, (*args, *kwargs.values())))
-    return is_ours and is_simple and Tensor in map(type, args) and purity.out_position(function) != len(args) - 1
+    has_tensor = Tensor in map(type, args)
+    return is_ours and has_tensor and _are_simple(args, kwargs) and purity.out_position(function) != len(args) - 1
+
+
+def _are_simple(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return SIMPLE.issuperset(map(type, (*args, *kwargs.values())))
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(function) is np.ufunc and not kwargs and len(args) == function.nin and SIMPLE.issuperset(map(type, args)):
         return function(*args)
     owner = getattr(function, "__self__", None)
+    if type(owner) is Tensor and function.__name__ not in ("item", "tolist") and _are_simple(args, kwargs):
+        return function(*args, **kwargs)
     if isinstance(owner, CONTAINERS):
         return _container_method(owner, function, args, kwargs)
     if _is_one_of(function, _MOVERS) and not any(isinstance(x, np.ndarray) or is_tensor(x) for x in args):
