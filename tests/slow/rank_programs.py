@@ -125,6 +125,48 @@ def unused():
     return {name: p.grad for name, p in model.named_parameters()} | {"constant": model.constant, "seen": model.seen}
 
 
+def own_data():
+    """As PyTorch's users write it: each rank calls the wrapper on its own data, and then `backward`."""
+    replicas, alone = DataParallel(network(), verify_every=1), [network() for _ in range(WORLD.size)]
+    optimizer = nt.optim.SGD(replicas.parameters(), 0.1)
+    for rank, model in enumerate(alone):
+        backward(model, *batch(rank))
+    backward(replicas, *batch(RANK))
+    found = {name: p.grad for name, p in replicas.named_parameters()} | {"mean": replicas.module[1].running_mean.copy()}
+    expected = {name: sum(dict(m.named_parameters())[name].grad for m in alone) / 4 for name in list(found)[:-1]}
+    expected["mean"] = sum(m[1].running_mean for m in alone) / 4
+    for step in range(1, 4):
+        optimizer.step()
+        optimizer.zero_grad()
+        values = [loss(replicas, *batch(10 * step + RANK, size)) for size in (5 + RANK, 7)]
+        for value in values:
+            value.backward()
+    if RANK == 0:
+        with nt.no_grad():
+            replicas.eval()(batch(0)[0])
+    replicas.train()(batch(RANK)[0])
+    errors = {"forward alone": raised(replicas.verify), "transform": raised(nt.grad(replicas), batch(0)[0])}
+    state = replicas.state_dict()
+    replicas(batch(RANK)[0])
+    if RANK == 1:
+        replicas.module[1].running_var[0] = 0
+    return errors | {"found": found, "expected": expected, "state": state, "tampered": raised(replicas.verify)}
+
+
+class Expert(nn.Module):
+    def __init__(self):
+        self.weight, self.never = nn.Parameter(2.0), nn.Parameter(0.0)
+
+    def forward(self, x):
+        return x * self.weight if RANK == 3 else x
+
+
+def idle():
+    """Three ranks use no parameter at all."""
+    DataParallel(model := Expert())(nt.tensor(8.0, requires_grad=True)).backward()
+    return [model.weight.grad, model.never.grad]
+
+
 def traffic():
     """The bytes that this rank sends to others in one step, for a gradient of 80,000."""
     sent = []
@@ -158,6 +200,7 @@ def mistakes():
         model[1].num_batches_tracked += RANK
 
     return {
+        "contents": raised(DataParallel(model).average, nt.grad(loss), batch(RANK // 3)[0], batch(0)[1]),
         "failure": raised(replicas.average, failing, *batch(0)),
         "counts": raised(replicas.average, counting, *batch(0)),
         "lengths": raised(replicas.average, nt.grad(loss), *batch(0, 20 + RANK // 2)),

@@ -15,7 +15,7 @@ PROGRAMS = Path(__file__).with_name("rank_programs.py")
 
 def results(folder, ranks, *names, **environment):
     job = launch(ranks, "-W", "error", PROGRAMS, folder, *names, **environment)
-    assert (job.returncode, job.stderr) == (0, "")
+    assert (job.returncode, job.stderr) == (0, ""), job.stderr
     found = [nt.load(folder / str(rank)) for rank in range(ranks)]
     return {name: [own[name] for own in found] for name in names}
 
@@ -23,13 +23,13 @@ def results(folder, ranks, *names, **environment):
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
     names = ("order_of_a_set", "mismatches", "drift", "training", "mean_gradient", "unused", "traffic", "mistakes")
-    return results(tmp_path_factory.mktemp("ranks"), 4, *names)
+    return results(tmp_path_factory.mktemp("ranks"), 4, *names, "own_data", "idle")
 
 
 def entries(error):
     """The lines of a `ReplicaMismatchError`, by name and without the hashes."""
     assert error.startswith("ReplicaMismatchError: ")
-    return dict(re.findall(r"^  ([\w., ]+): (.*)$", re.sub(r" with hash \w+", "", error.split("\n  at ")[0]), re.M))
+    return dict(re.findall(r"^  ([\w., \[\]]+): (.*)$", re.sub(r" with hash \w+", "", error.split("\n  at ")[0]), re.M))
 
 
 def test_buffers_built_in_the_order_of_a_set_are_caught_on_every_rank(ranks):
@@ -91,6 +91,17 @@ def test_what_only_some_ranks_use(ranks):
         assert (found["always"].dtype, found["constant"], found["seen"]) == (np.float32, 0.1, 2.5)
 
 
+def test_backward_averages_over_ranks_that_have_their_own_data(ranks):
+    for found in ranks["own_data"]:
+        for name, expected in found["expected"].items():
+            np.testing.assert_allclose(found["found"][name], expected, atol=1e-15, strict=True)
+        assert bits(found["state"]) == bits(ranks["own_data"][0]["state"])
+        assert (found["state"]["1.num_batches_tracked"], found["forward alone"]) == (8, None)
+        assert list(entries(found["tampered"])) == ["1.running_var"]
+        assert found["transform"].startswith("UnsupportedError")
+    assert ranks["idle"] == [[2, None]] * 4
+
+
 def test_no_more_moves_than_in_a_reduce_scatter_and_an_all_gather(ranks):
     assert ranks["traffic"] == [2 * 80_000 * 3 // 4] * 4
 
@@ -100,6 +111,7 @@ def test_a_mistake_on_one_rank_raises_on_all_and_changes_nothing(ranks):
         assert found["failure"].startswith("ZeroDivision" if rank == 1 else "Error: rank 1 failed with ZeroDivision")
         assert list(entries(found["counts"])) == ["1.num_batches_tracked"]
         assert entries(found["lengths"]) == {"the batch": "20 long on ranks 0, 1; 21 long on ranks 2, 3"}
+        assert list(entries(found["contents"])) == ["batch[0]"]
         assert entries(found["out of step"]) == {"rank 0": "comparing the replicas", "ranks 1, 2, 3": "at step 4"}
         assert (found["unchanged"], found["afterwards"]) == (True, None)
 

@@ -1,7 +1,7 @@
 """Leaf Tensors, and `Tensor.backward`."""
 
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -19,8 +19,8 @@ from numtape.tape.placement import destination
 from numtape.tape.record import duplicate, placed, track
 from numtape.tape.scopes import BACKWARD, context, no_grad, setting
 
-#: Each is called with the leaves that a `backward` has reached. `DataParallel` averages their gradients then.
-AFTER_BACKWARD: list[Callable[[Collection[Tensor]], None]] = []
+#: Each is called with the tape of a `backward` that has ended. `DataParallel` averages the gradients then.
+AFTER_BACKWARD: list[Callable[[Tape], None]] = []
 
 
 def tensor(
@@ -168,4 +168,4 @@ def backward(result: Tensor, gradient: Any, retain_graph: bool) -> None:
     if not retain_graph:
         tape.release()
     for follow in AFTER_BACKWARD:
-        follow(totals)
+        follow(tape)

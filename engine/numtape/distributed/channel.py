@@ -6,12 +6,13 @@ that is exiting is therefore seen by the others, which would otherwise wait for 
 """
 
 import atexit
+import contextlib
 import hashlib
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from numtape.errors import Error, ReplicaMismatchError, message
 
@@ -21,6 +22,11 @@ _CARD = hashlib.sha256().digest_size
 _FAREWELL = bytes(_CARD)
 #: MPI waits by spinning. After this many seconds a rank sleeps instead, and leaves the core to a slower one.
 _SPIN, _NAP = 2e-4, 5e-5
+
+
+class _Failure(NamedTuple):
+    is_mismatch: bool
+    text: str
 
 
 class Channel:
@@ -45,6 +51,21 @@ class Channel:
                 )
             )
         return list(found)
+
+    def together(self, purpose: str, work: Callable[[], Any]) -> list[Any]:
+        """Every rank's result of `work`. If it fails on one rank, all of them raise."""
+        try:
+            result = work()
+        except Exception as error:
+            with contextlib.suppress(Error):
+                self.meet(purpose, (_Failure(isinstance(error, ReplicaMismatchError), repr(error)), None))
+            raise
+        failures, results = zip(*self.meet(purpose, (None, result)), strict=True)
+        for failure, ranks in grouped(failures).items():
+            if failure is not None:
+                kind = ReplicaMismatchError if failure.is_mismatch else Error
+                raise kind(message(f"{ranks} failed with {failure.text}"))
+        return list(results)
 
     def _cards(self, card: bytes, purpose: str) -> list[bytes]:
         if not self._exited:

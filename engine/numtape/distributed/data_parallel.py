@@ -1,20 +1,28 @@
 """`DataParallel`: one replica of a module on each rank."""
 
-import contextlib
-import operator
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from __future__ import annotations
 
-from numtape.distributed.channel import channel_for, grouped
+import itertools
+import operator
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self
+
+from numtape.array import Tensor
+from numtape.array.backward import AFTER_BACKWARD
+from numtape.distributed import changes
+from numtape.distributed.channel import channel_for
 from numtape.distributed.comparison import check_equal, fingerprint, on_host
-from numtape.distributed.shards import COUNTS_REMEDY, Shards
-from numtape.distributed.summation import Terms, sum_over_ranks
-from numtape.errors import Error, ReplicaMismatchError, message, unsupported
-from numtape.ir import Shape
+from numtape.distributed.shards import Shards
+from numtape.distributed.summation import Terms, outline_of, sum_over_ranks
+from numtape.errors import message, unsupported
 from numtape.nn import Module
 from numtape.nn.state import outline, overwrite
 from numtape.nn.tree import Tree
+from numtape.tape.derivative import Tape
 from numtape.tape.scopes import context
+from numtape.transforms.structure import flatten
 
 _SAME_MODEL = "Build the same model on every rank. Beware of loops over a set, whose order differs between processes."
 
@@ -23,12 +31,14 @@ class DataParallel:
     """Keeps `module` the same on all the ranks of `comm`, which is by default `MPI.COMM_WORLD`.
 
     With `sync="verify"`, any difference in the parameters and buffers raises `ReplicaMismatchError` on every rank.
-    With "broadcast", rank 0's values are first copied to the others, by name.
+    With "broadcast", rank 0's values are first copied to the others, by name. Every `verify_every`th step
+    verifies again, unless that is None.
 
-    `average` cuts each batch into `shards`, by default one for each rank. For a given number of shards its results
-    have the same bits on any number of ranks. Before every `verify_every`th step, unless that is None, it verifies.
+    There are two ways to take a step. Call this object in place of the module, on each rank's own data, and
+    `backward` leaves the mean over the ranks in `.grad`. Or use `average`, which cuts one batch into `shards`, by
+    default one for each rank. For a given number of shards its results have the same bits on any number of ranks.
 
-    All the ranks must make the same calls on this object.
+    All the ranks must take the same steps.
     """
 
     def __init__(
@@ -51,6 +61,11 @@ class DataParallel:
         self.rank, self.size = self._channel.rank, self._channel.size
         self._shards = self.size if shards is None else operator.index(shards)
         self._verify_every, self._steps = verify_every, 0
+        #: The buffers that calls have written and that are not yet averaged, each with the version that they left.
+        self._written: dict[str, int] = {}
+        #: The sequence numbers of the latest calls' results. On one rank these may use no parameter at all.
+        self._results = deque[int](maxlen=1024)
+        self._follows_backward = self._is_averaging = False
         settings = {"sync": sync, "shards": str(self._shards), "verify_every": str(verify_every)}
         check_equal(self._channel.meet("making a DataParallel", settings), "their settings", "")
         if self._shards < self.size:
@@ -58,9 +73,13 @@ class DataParallel:
         if sync == "broadcast":
             self._broadcast()
         self.verify()
+        _ALL[next(_NUMBERS)] = self
+
+    # Comparing
 
     def verify(self) -> None:
         """Compare the names, shapes, dtypes and contents of the parameters and buffers on all the ranks."""
+        self._share("comparing the replicas", {})
         self._compare(
             fingerprint,
             f'{_SAME_MODEL} Seed it and update it alike, or pass sync="broadcast" to start from rank 0\'s values.',
@@ -76,12 +95,66 @@ class DataParallel:
     def _broadcast(self) -> None:
         self._compare(outline, _SAME_MODEL)
         tree = Tree(self.module)
-        self._together("broadcasting", lambda: tree.check_initialized() if self.rank == 0 else None)
+        self._channel.together("broadcasting", lambda: tree.check_initialized() if self.rank == 0 else None)
         for value in tree.state().values():
             data = on_host(value)
             self._channel.comm.Bcast(data)
             if self.rank != 0:
                 overwrite(value, data)
+
+    def _start_step(self) -> bool:
+        """Whether this one is to verify."""
+        self._steps += 1
+        return self._verify_every is not None and self._steps % self._verify_every == 0
+
+    # Each rank with its own data
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the module. From now on, `backward` averages its gradients and the buffers that it wrote."""
+        if self._is_averaging:
+            return self.module(*args, **kwargs)
+        if context.transforms:
+            raise unsupported(
+                "calling a DataParallel inside a transform, which would not average the gradients",
+                "Transform a function of the module, and give that to DataParallel.average.",
+            )
+        before = {name: buffer.version for name, buffer in self.module.named_buffers()}
+        result = self.module(*args, **kwargs)
+        self._written |= {name: x.version for name, x in self.module.named_buffers() if x.version != before.get(name)}
+        if context.grad_enabled:
+            self._follows_backward, _CALLED[self] = True, None
+            nodes = (x._storage.node for x in flatten(result)[0] if isinstance(x, Tensor))
+            self._results.extend(node.sequence for node in nodes if node is not None)
+        return result
+
+    def _after_backward(self, tape: Tape) -> None:
+        if self._is_averaging or not self._follows_backward:
+            return
+        parameters = Tree(self.module).parameters
+        own = {*self._results, *(x._storage.node.sequence for x in parameters.values() if x._storage.node)}
+        if any(node.sequence in own for node in (*tape.inputs, *tape.nodes)):
+            verifies = self._start_step()
+            sums = self._share(f"in backward() at step {self._steps}", changes.gradient_terms(parameters))
+            for parameter, mean in changes.mean_gradients(parameters, sums):
+                parameter.grad = mean
+            if verifies:
+                self.verify()
+
+    def _share(self, purpose: str, terms: Terms) -> Terms:
+        """The mean of `terms` over the ranks. The buffers that calls have written become their means too."""
+        buffers = Tree(self.module).buffers
+        written = {name: x for name, x in buffers.items() if x.version == self._written.get(name)}
+        overwritten = {name: "written after the call" for name in self._written if name not in written}
+        terms = changes.weighted(terms | changes.buffer_terms(written), 1 / self.size)
+        self._written = {}
+        found = self._channel.meet(purpose, (changes.counts_among(written) | overwritten, outline_of([terms])))
+        counts, outlines = zip(*found, strict=True)
+        check_equal(counts, "what they wrote into buffers", changes.COUNTS_REMEDY)
+        sums = sum_over_ranks(self._channel.comm, self.size, [terms], outlines)
+        changes.take_mean_buffers(buffers, sums)
+        return sums
+
+    # One batch, cut into shards
 
     def average(self, f: Callable[..., Any], *batch: Any) -> Any:
         """The mean of `f(module, *shard)` over the shards of the batch, weighted by their lengths.
@@ -92,43 +165,64 @@ class DataParallel:
         """
         if context.transforms:
             raise unsupported("DataParallel.average inside a transform", "Transform the function that it is given.")
-        self._steps += 1
-        if self._verify_every and self._steps % self._verify_every == 0:
+        if verifies := self._start_step():
             self.verify()
         shards: Shards
         mine: list[Terms]
 
-        def run() -> tuple[dict[str, str], Any, dict[str, tuple[str, Shape]]]:
+        def run() -> tuple[Any, ...]:
             nonlocal shards, mine
             shards = Shards(self.module, f, batch, self._shards)
             mine = shards.run(self.rank, self.size)
-            terms = {name: (x.dtype.name, x.shape) for found in mine for name, x in found.items()}
-            return shards.outline(), shards.counts(), dict(sorted(terms.items()))
+            return shards.outline(with_contents=verifies or self._steps == 1), shards.counts, outline_of(mine)
 
-        outlines, counts, terms = zip(*self._together(f"at step {self._steps}", run), strict=True)
-        check_equal(outlines, "this step", "Pass the whole batch and the same function on every rank.")
-        check_equal(counts, "what they wrote into buffers", COUNTS_REMEDY)
-        union = {name: kind for found in terms for name, kind in found.items()}
-        described = [{name: "{} of shape {}".format(*kind) for name, kind in (union | x).items()} for x in terms]
-        check_equal(described, "the types of their results", "")
-        return shards.finish(sum_over_ranks(self._channel.comm, self._shards, mine, union))
-
-    def _together(self, purpose: str, work: Callable[[], Any]) -> list[Any]:
-        """Every rank's result of `work`. If it fails on one rank, all of them raise."""
+        self._is_averaging = True
         try:
-            result = work()
-        except Exception as error:
-            with contextlib.suppress(Error):
-                self._channel.meet(purpose, (_Failure(isinstance(error, ReplicaMismatchError), repr(error)), None))
-            raise
-        failures, results = zip(*self._channel.meet(purpose, (None, result)), strict=True)
-        for failure, ranks in grouped(failures).items():
-            if failure is not None:
-                kind = ReplicaMismatchError if failure.is_mismatch else Error
-                raise kind(message(f"{ranks} failed with {failure.text}"))
-        return list(results)
+            steps, counts, outlines = zip(*self._channel.together(f"at step {self._steps}", run), strict=True)
+        finally:
+            self._is_averaging = False
+        check_equal(steps, "this step", "Pass the same whole batch and the same function on every rank.")
+        check_equal(counts, "what they wrote into buffers", changes.COUNTS_REMEDY)
+        return shards.finish(sum_over_ranks(self._channel.comm, self._shards, mine, outlines))
+
+    # The module's own methods
+
+    def parameters(self) -> list[Tensor]:
+        return self.module.parameters()
+
+    def named_parameters(self) -> list[tuple[str, Tensor]]:
+        return self.module.named_parameters()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self.module.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.module.load_state_dict(state)
+
+    def zero_grad(self) -> None:
+        self.module.zero_grad()
+
+    def train(self, mode: bool = True) -> Self:
+        self.module.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
 
 
-class _Failure(NamedTuple):
-    is_mismatch: bool
-    text: str
+#: In the order in which they were made, which is the same on every rank.
+_ALL = weakref.WeakValueDictionary[int, DataParallel]()
+_NUMBERS = itertools.count()
+#: Keeps alive those that have been called, until the next `backward`.
+_CALLED: dict[DataParallel, None] = {}
+
+
+def _after_backward(tape: Tape) -> None:
+    if not context.transforms:
+        living = list(_ALL.values())
+        _CALLED.clear()
+        for replicas in living:
+            replicas._after_backward(tape)
+
+
+AFTER_BACKWARD.append(_after_backward)

@@ -7,6 +7,7 @@ import numpy as np
 
 from numtape.array import Tensor
 from numtape.array.backward import tensor
+from numtape.distributed import changes
 from numtape.distributed.comparison import fingerprint, on_host
 from numtape.distributed.summation import Terms, add_terms, shards_of, subtrees, total
 from numtape.errors import ReplicaMismatchError, message
@@ -31,8 +32,9 @@ class Shards:
         tree = Tree(module)
         self._parameters, self._buffers = tree.parameters, tree.buffers
         self._start = copied(self._buffers)
-        #: The integers and bools that were written into buffers. They have no mean, so every shard must agree.
-        self._counts: dict[str, Array] | None = None
+        #: What the latest shard wrote into buffers, and the fingerprints of the counts among that.
+        self._written: dict[str, Array] | None = None
+        self.counts: dict[str, str] = {}
         self._result: tuple[list[Any], Structure] = [], Structure()
 
     def run(self, rank: int, ranks: int) -> list[Terms]:
@@ -55,48 +57,43 @@ class Shards:
             result = self._f(self._module, *self._layout.build([x[rows.start : rows.stop] for x in self._batch]))
             self._result = leaves, structure = flatten(result)
             written = {name: on_host(x) for name, x in self._buffers.items() if x.version != versions[name]}
-            terms = {path: _number(x, path) for path, x in zip(structure.paths("result"), leaves, strict=True)}
+            terms = {path: _number(x, path) for path, x in _named(leaves, structure) if x is not None}
         finally:
             for name, buffer in self._buffers.items():
                 if buffer.version != versions[name]:
                     overwrite(buffer, self._start[name])
-        self._check_counts({name: x for name, x in written.items() if x.dtype.kind in "biu"})
-        terms |= {f"gradient of {name}": _number(x.grad, name) for name, x in self._parameters.items()}
-        for name, value in written.items():
-            if value.dtype.kind in "fc":
-                terms |= {f"buffer {name}": flatten(value)[0][0], f"share of {name}": np.ones(())}
-        with np.errstate(all="ignore"):
-            return {name: term * (len(rows) / self.length) for name, term in terms.items() if term is not None}
+        self._take_counts(written)
+        terms |= changes.gradient_terms(self._parameters) | changes.buffer_terms(written)
+        return changes.weighted(terms, len(rows) / self.length)
 
-    def _check_counts(self, counts: dict[str, Array]) -> None:
-        before, self._counts = self.counts(), counts
-        if before is not None and before != (after := self.counts() or {}):
+    def _take_counts(self, written: dict[str, Array]) -> None:
+        before, after = self.counts, changes.counts_among(written)
+        if self._written is not None and before != after:
             names = sorted(name for name in before | after if before.get(name) != after.get(name))
-            raise ReplicaMismatchError(message(f"the shards differ in {', '.join(names)}.", COUNTS_REMEDY))
+            raise ReplicaMismatchError(message(f"the shards differ in {', '.join(names)}.", changes.COUNTS_REMEDY))
+        self._written, self.counts = written, after
 
-    def counts(self) -> dict[str, str] | None:
-        return None if self._counts is None else {name: fingerprint(x) for name, x in self._counts.items()}
-
-    def outline(self) -> dict[str, str]:
+    def outline(self, *, with_contents: bool) -> dict[str, str]:
         """What every rank must agree on."""
-        return {"the batch": f"{self.length} long"} | dict.fromkeys(sorted(self._result[1].paths("result")), "returned")
+        found = {"the batch": f"{self.length} long"} | dict.fromkeys(
+            sorted(self._result[1].paths("result")), "returned"
+        )
+        arrays = _named(self._batch, self._layout, "batch") if with_contents else []
+        return found | {path: fingerprint(x) for path, x in arrays if not on_host(x[:0]).dtype.hasobject}
 
     def finish(self, sums: Terms) -> Any:
         """Give the module its buffers and gradients, and return the mean result."""
-        for name, buffer in self._buffers.items():
-            if f"buffer {name}" in sums:
-                mean = np.asarray(sums[f"buffer {name}"] / float(sums[f"share of {name}"]))
-                overwrite(buffer, flatten(buffer)[1].build([mean]))
-            elif self._counts and name in self._counts:
-                overwrite(buffer, self._counts[name])
-        for name, parameter in self._parameters.items():
-            if (gradient := sums.get(f"gradient of {name}")) is not None:
-                parameter.grad = gradient if parameter.grad is None else parameter.grad + gradient
-        leaves, structure = self._result
-        return structure.build(list(map(_like, map(sums.get, structure.paths("result")), leaves)))
+        changes.take_mean_buffers(self._buffers, sums)
+        for name, value in (self._written or {}).items():
+            if name in self.counts:
+                overwrite(self._buffers[name], value)
+        for parameter, mean in changes.mean_gradients(self._parameters, sums):
+            parameter.grad = mean if parameter.grad is None else parameter.grad + mean
+        return self._result[1].build([_like(sums.get(path), leaf) for path, leaf in _named(*self._result)])
 
 
-COUNTS_REMEDY = "A buffer of integers or bools cannot be averaged. Write it alike in every shard, or make it a float."
+def _named(leaves: list[Any], structure: Structure, root: str = "result") -> list[tuple[str, Any]]:
+    return list(zip(structure.paths(root), leaves, strict=True))
 
 
 def _length(batch: list[Any], shards: int) -> int:
@@ -114,9 +111,7 @@ def _length(batch: list[Any], shards: int) -> int:
     return lengths[0][0]
 
 
-def _number(leaf: Any, path: str) -> Array | None:
-    if leaf is None:
-        return None
+def _number(leaf: Any, path: str) -> Array:
     if not (is_array(leaf) or isinstance(leaf, int)):
         raise TypeError(message(f"{path} is a {type(leaf).__name__}, which cannot be averaged."))
     data = on_host(leaf)

@@ -7,17 +7,20 @@ That is a reduce-scatter and an all-gather, in our order instead of MPI's.
 
 import itertools
 import math
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from numtape.distributed.comparison import check_equal
 from numtape.ir import Array, Shape
 
 T = TypeVar("T")
 
 #: Arrays by name. One that is missing counts as zero.
 Terms: TypeAlias = dict[str, Array]
+#: The dtype and the shape of each.
+Outline: TypeAlias = dict[str, tuple[str, Shape]]
 
 
 def shards_of(rank: int, ranks: int, shards: int) -> range:
@@ -49,10 +52,18 @@ def add_terms(left: Terms, right: Terms) -> Terms:
         return left | {name: left[name] + term if name in left else term for name, term in right.items()}
 
 
-def sum_over_ranks(comm: Any, shards: int, mine: Sequence[Terms], outline: Mapping[str, tuple[str, Shape]]) -> Terms:
-    """`mine` has the sum of each of this rank's subtrees, and `outline` the dtype and shape of every rank's terms."""
+def outline_of(sums: Sequence[Terms]) -> Outline:
+    return dict(sorted((name, (term.dtype.name, term.shape)) for terms in sums for name, term in terms.items()))
+
+
+def sum_over_ranks(comm: Any, shards: int, mine: Sequence[Terms], outlines: Sequence[Outline]) -> Terms:
+    """`mine` has the sum of each of this rank's subtrees, and `outlines` the `outline_of` those on every rank."""
     if comm.size == 1:
         return mine[0]
+    outline = {name: kind for found in outlines for name, kind in found.items()}
+    if any(found != outline for found in outlines):
+        described = [{name: "{} of shape {}".format(*kind) for name, kind in (outline | x).items()} for x in outlines]
+        check_equal(described, "the types of their results", "")
     trees = [subtrees(range(shards), shards_of(rank, comm.size, shards)) for rank in range(comm.size)]
     sums: Terms = {}
     for dtype in sorted({dtype for dtype, _ in outline.values()}):
