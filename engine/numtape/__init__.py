@@ -3,11 +3,7 @@
 The names in `__all__` are the public interface. Every other submodule is private.
 """
 
-import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
-
-from numtape import nn, optim, scipy
+from numtape import distributed, nn, optim, scipy
 from numtape.array import Tensor
 from numtape.array.backward import tensor
 from numtape.array.parameter import _unpickle_parameter  # noqa: F401 (pickles name it)
@@ -36,9 +32,6 @@ from numtape.transforms.tracing import trace
 from numtape.transforms.vmap import vmap
 from numtape_kernels.cache import clear_cache
 from numtape_kernels.cpu.pool import set_num_threads
-
-if TYPE_CHECKING:
-    from numtape import distributed
 
 __all__ = [
     "AnomalyError",
@@ -84,9 +77,3 @@ __all__ = [
     "vmap",
     "while_loop",
 ]
-
-
-def __getattr__(name: str) -> ModuleType:
-    if name != "distributed":  # which is imported late, since it installs the hooks that end a failed job
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module("numtape.distributed")

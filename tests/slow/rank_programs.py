@@ -234,6 +234,10 @@ def exception():
     _ending(lambda: {}["a key that is missing"], wait=lambda replicas: WORLD.Barrier())
 
 
+def early_exception():
+    DataParallel(nn.Sequential(None) if RANK == 1 else nn.Module())
+
+
 def death():
     _ending(lambda: os.kill(os.getpid(), signal.SIGKILL))
 

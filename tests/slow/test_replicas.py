@@ -120,6 +120,7 @@ def test_a_mistake_on_one_rank_raises_on_all_and_changes_nothing(ranks):
     ("name", "cause"),
     [
         ("exception", "KeyError: 'a key that is missing'\nThis ends the job, from rank 1 of 2."),
+        ("early_exception", "not a NoneType"),
         ("death", "signal 9"),
         ("early_exit", "rank 1 exited, while rank 0 was comparing the replicas"),
     ],
@@ -132,6 +133,15 @@ def test_the_end_of_one_rank_ends_the_job(tmp_path, name, cause):
     assert "TIMED OUT" not in job.stdout + job.stderr
 
 
+def test_an_exception_before_mpi_has_started_ends_the_job():
+    program = "import os, numtape as nt; 1 / int(os.environ['PMI_RANK']); nt.distributed.DataParallel(nt.nn.Module())"
+    job = launch(2, "-c", program, timeout=60)
+
+    assert job.returncode != 0
+    assert "ZeroDivisionError: division by zero\nThis ends the job, from rank 0 of 2." in job.stderr
+    assert "TIMED OUT" not in job.stdout + job.stderr
+
+
 def test_replicas_on_simulated_gpus(tmp_path):
     first, second = results(tmp_path, 2, "simulated_gpu", NUMBA_ENABLE_CUDASIM="1")["simulated_gpu"]
 
@@ -139,6 +149,16 @@ def test_replicas_on_simulated_gpus(tmp_path):
     assert bits(first["cuda"]) == bits(second["cuda"])
     for name, expected in first["cpu"].items():
         np.testing.assert_allclose(first["cuda"][name], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("page", "ranks"), [("models.md", 1), ("replicas.md", 2)])
+def test_the_snippets_of_the_manual_run(tmp_path, page, ranks):
+    snippets = re.findall(r"```python\n(.*?)```", (PROGRAMS.parents[2] / "docs" / page).read_text(), re.DOTALL)
+    (tmp_path / "page.py").write_text("\n".join([f"import os; os.chdir({str(tmp_path)!r})", *snippets]))
+    job = launch(ranks, "-W", "error", tmp_path / "page.py")
+
+    assert snippets
+    assert (job.returncode, job.stderr) == (0, ""), job.stderr
 
 
 def test_the_example_prints_the_same_checksum_on_one_rank_and_on_two():

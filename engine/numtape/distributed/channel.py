@@ -8,12 +8,11 @@ that is exiting is therefore seen by the others, which would otherwise wait for 
 import atexit
 import contextlib
 import hashlib
-import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from types import TracebackType
 from typing import Any, NamedTuple, TypeVar
 
+from numtape.distributed.failure import abort_on_exceptions, running_mpi
 from numtape.errors import Error, ReplicaMismatchError, message
 
 T = TypeVar("T")
@@ -121,39 +120,15 @@ def channel_for(comm: Any) -> Channel:
     comm = MPI.COMM_WORLD if comm is None else comm
     if not isinstance(comm, MPI.Intracomm):
         raise TypeError(message(f"comm must be an mpi4py intracommunicator, not {type(comm).__name__}."))
+    if not _CHANNELS:
+        abort_on_exceptions()
+        atexit.register(_say_farewell)
     if not any(channel.parent is comm for channel in _CHANNELS):
         _CHANNELS.append(Channel(comm))
     return next(channel for channel in _CHANNELS if channel.parent is comm)
 
 
-def _running_mpi() -> Any:
-    mpi = sys.modules.get("mpi4py.MPI")
-    return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1 else None
-
-
-@atexit.register
 def _say_farewell() -> None:
-    if _running_mpi():
+    if running_mpi():
         shown = [channel.show(_FAREWELL) for channel in _CHANNELS if channel.is_open()]
         _wait([request for request, _ in shown])
-
-
-def _aborting(report: Callable[..., object]) -> Callable[..., None]:
-    def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        if (mpi := _running_mpi()) is None:
-            report(kind, error, traceback)
-            return
-        try:
-            error.add_note(f"This ends the job, from rank {mpi.COMM_WORLD.rank} of {mpi.COMM_WORLD.size}.")
-            report(kind, error, traceback)
-            sys.stderr.flush()
-            sys.stdout.flush()
-            time.sleep(0.3)  # mpiexec drops the output that it has not yet forwarded
-        finally:
-            mpi.COMM_WORLD.Abort(1)
-
-    return hook
-
-
-# Left alone, a rank with an uncaught exception waits in MPI_Finalize for the others, which wait for it.
-sys.excepthook = _aborting(sys.excepthook)

@@ -74,6 +74,8 @@ class DataParallel:
             self._broadcast()
         self.verify()
         _ALL[next(_NUMBERS)] = self
+        if _after_backward not in AFTER_BACKWARD:
+            AFTER_BACKWARD.append(_after_backward)
 
     # Comparing
 
@@ -223,6 +225,3 @@ def _after_backward(tape: Tape) -> None:
         _CALLED.clear()
         for replicas in living:
             replicas._after_backward(tape)
-
-
-AFTER_BACKWARD.append(_after_backward)
