@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,11 @@ from asv_benchmarks.programs import garch
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_first_example_gives_numpys_value_and_its_slope():
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL).group(1), names)
-    theta, returns = np.array([0.1, 0.1, 0.8]), names["returns"]
+def test_the_first_example_gives_numpys_value_and_its_slope(tmp_path):
+    script = tmp_path / "first_example.py"
+    script.write_text(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL).group(1))
+    names = runpy.run_path(str(script))
+    theta, returns = np.array([0.1, 0.1, 0.8]), np.random.default_rng(0).normal(size=5000)
     slopes = [(garch(theta + h, returns) - garch(theta - h, returns)) / 2e-6 for h in 1e-6 * np.eye(3)]
     np.testing.assert_allclose(names["value"], garch(theta, returns), rtol=1e-12)
     np.testing.assert_allclose(names["gradient"], slopes, rtol=1e-6)

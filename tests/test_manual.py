@@ -1,4 +1,4 @@
-"""The snippets of the manual's pages on Python code run as they stand."""
+"""The snippets of the manual run as they stand."""
 
 import re
 import runpy
@@ -6,11 +6,15 @@ from pathlib import Path
 
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[1] / "docs"
+#: Those of "cuda" run in tests/gpu, and those of "replicas" in tests/slow. That of "architecture" quotes the source.
+ELSEWHERE = ("architecture", "cuda", "replicas")
+PAGES = [page.stem for page in sorted(DOCS.glob("*.md")) if "```python" in page.read_text()]
 
 
-@pytest.mark.parametrize("page", ["capture", "loops", "traced_shapes", "writes", "scipy", "graphs"])
-def test_page(page, tmp_path, capsys):
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in ELSEWHERE])
+def test_page(page, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text, script = (DOCS / f"{page}.md").read_text(), tmp_path / f"{page}_snippets.py"
     # A snippet that is followed at once by an untitled block raises the error in that block.
     snippets = re.findall(r"```python\n(.*?)```\n(```\n\w+Error)?", text, re.DOTALL)
