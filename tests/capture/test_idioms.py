@@ -1,10 +1,15 @@
 """Code that NumPy's protocols alone cannot follow, in both modes."""
 
 import cmath
+import contextlib
+import copy
 import dataclasses
 import functools
 import math
+import operator
+import types
 from collections import namedtuple
+from collections.abc import Iterable
 
 import numba
 import numpy as np
@@ -13,7 +18,7 @@ import pytest
 import scipy.linalg
 import scipy.sparse
 import scipy.spatial
-from agreement import X, assert_agrees, collector
+from agreement import X, assert_agrees, collector, loop_outcomes
 from numpy import zeros
 from scipy import special, stats
 
@@ -206,12 +211,124 @@ def complex_buffers(x):
     return np.sum(np.abs(np.fft.fft(z)) ** 3)
 
 
+@np.errstate(over="raise")
+def strict(x):
+    return math.sin(x[0]) * np.array([x[1], x[2]]).prod()
+
+
+@contextlib.contextmanager
+def scaled(x):
+    yield math.cos(x[3])
+
+
+@functools.singledispatch
+def by_class(value):
+    return 0.0
+
+
+by_class.register(np.ndarray, lambda value: strict(value))
+by_class.register(float, lambda value: math.exp(value))
+
+
+@functools.lru_cache
+def cached_sine(value):
+    return math.sin(value)
+
+
+@idiom
+def decorators_from_libraries(x):
+    @functools.cache
+    def chebyshev(n):
+        return math.cos(n * x[0]) if n < 2 else 2 * math.cos(x[0]) * chebyshev(n - 1) - chebyshev(n - 2)
+
+    with scaled(x) as scale:
+        return scale * by_class(x) + by_class(x[4]) + cached_sine(x[5]) + chebyshev(40)
+
+
+@np.vectorize
+def ramp(value, level=0.5):
+    return (math.sin(value), value) if value > level else (value**2, level)
+
+
+@numba.vectorize
+def damped(value, rate):
+    return value * math.exp(-rate) if value > 0 else 0.0
+
+
+@idiom
+def vectorized_functions(x):
+    first, second = ramp(x[:, None], level=GRID[1:] - 0.01)
+    closed = np.vectorize(lambda t: math.sin(t * x[0]), otypes=[float])
+    return np.sum(first * second) + closed(GRID).sum() + damped(x, x[1]) @ GRID
+
+
+@dataclasses.dataclass(frozen=True)
+class Derived:
+    angle: float
+    scale: dataclasses.InitVar[float] = 2.0
+    work: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
+
+    def __post_init__(self, scale):
+        self.work[:] = math.sin(self.angle), scale * self.angle
+
+
+class Lazy:
+    def __init__(self, x):
+        self.x = x
+
+    @functools.cached_property
+    def cached(self):
+        return math.exp(self.x[0])
+
+    def __getattr__(self, name):
+        return math.tanh(self.x[len(name)])
+
+    def __neg__(self):
+        return np.array([self.x[2], 1.0])
+
+    def __float__(self):
+        return math.atan(self.x[3])
+
+    @functools.singledispatchmethod
+    def times(self, other):
+        return 0.0
+
+    @times.register
+    def _(self, other: np.ndarray):
+        return self.x @ other
+
+
+@idiom
+def code_that_python_calls_by_itself(x):
+    lazy, pair = Lazy(x), sum([Pair(*x[:2]), Pair(*x[2:4])], Pair(0.0, 0.0))
+    found = lazy.cached + lazy.a + (-lazy).prod() + float(lazy) + lazy.times(x) + getattr(pair, "array", None).prod()
+    return found + Derived(x[4]).work.prod() + Derived(x[5], 3.0).work.prod()
+
+
+@idiom
+def a_traced_number_is_no_sequence(x):
+    answers = [(hasattr(v, "__len__"), isinstance(v, Iterable), v.__class__ is np.ndarray) for v in (x, x[0])]
+    return np.ravel(answers) @ x
+
+
+@idiom
+def iterators_copies_and_functions_for_operators(x):
+    holder = types.SimpleNamespace(grid=np.zeros(4))
+    operator.setitem(holder.grid, slice(2), x[:2])
+    twin = copy.deepcopy(holder)
+    operator.iadd(twin.grid, x[2:])
+    holder.grid.shape = (2, 2)
+    total = sum(value * (1 + i + 2 * j) for (i, j), value in np.ndenumerate(holder.grid)) + np.ndarray.prod(twin.grid)
+    return total + np.fromiter(map(float, x), float).prod()
+
+
 @pytest.mark.parametrize("mode", ["eager", "jit"])
 @pytest.mark.parametrize("f", IDIOMS, ids=lambda f: f.__name__)
 def test_idiom(f, mode):
     # Compiling the Numba functions for the reference would take longer than all the rest.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(type(smoothed), "__call__", lambda self, *args: self.py_func(*args), raising=False)
+        patch.setattr(type(damped), "__call__", lambda self, *args: np.vectorize(self.__wrapped__, [float])(*args))
         assert_agrees(f, modes=[mode])
 
 
@@ -258,3 +375,7 @@ def test_code_that_no_hook_reaches_cannot_read_stale_numbers():
 
 def test_second_derivatives_and_forward_mode():
     nt.check_grads(views_made_before_the_write_see_it, (X,), order=2)
+
+
+def test_the_loop_of_a_vectorized_function_is_native():
+    assert loop_outcomes(lambda x: damped(x, 2.0), np.ones((40, 50))) == ["native"]

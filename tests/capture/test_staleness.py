@@ -1,18 +1,23 @@
 """What a compiled function reads from outside its arguments is never stale."""
 
+import copy
 import dataclasses
 import functools
+import os
 import random
 import sys
 import types
 import warnings
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.integrate
 import scipy.interpolate
 import scipy.sparse
 from scipy import stats
+from scipy.optimize import OptimizeResult
 
 import numtape as nt
 
@@ -168,6 +173,162 @@ def test_a_function_without_source_is_guarded_by_its_bytecode():
     assert_follows(f, lambda: namespace.update(c=2.0), lambda: namespace["w"].fill(3))
 
 
+def rebinding(name, value):
+    return lambda: globals().update({name: value})
+
+
+class Hidden:
+    """Python, or a library, calls each of these by itself."""
+
+    def __enter__(self):
+        return SCALE
+
+    def __exit__(self, *error):
+        pass
+
+    def __int__(self):
+        return int(SCALE)
+
+    def __call__(self, t):
+        return self.named(t)
+
+    def named(self, t):
+        return SCALE * t
+
+    def __get__(self, owner, kind):
+        return np.full(2, SCALE)
+
+
+@dataclasses.dataclass
+class Initialized:
+    factory: float = dataclasses.field(default_factory=lambda: SCALE)
+    described = Hidden()
+
+
+def entered():
+    with Hidden() as value:
+        return value
+
+
+def imported():
+    from test_staleness import SCALE as local
+
+    return local
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        entered,
+        imported,
+        lambda: int(Hidden()),
+        lambda: scipy.integrate.quad(Hidden(), 0, 1)[0],
+        lambda: Initialized().factory,
+        lambda: Initialized(1.0).described[0],
+        lambda: np.frompyfunc(Hidden(), 1, 1)(1.0),
+        lambda: globals()["SCALE"],
+        lambda: eval("SCALE"),
+    ],
+)
+def test_a_global_that_is_read_in_a_roundabout_way(read, monkeypatch):
+    monkeypatch.setitem(globals(), "SCALE", 2.0)
+    assert_follows(lambda x: read() * x[0], rebinding("SCALE", 3.0))
+
+
+def test_code_that_is_replaced(monkeypatch):
+    class Base:
+        rate = 1.0
+
+    class Model(Base):
+        def __call__(self, x, shift=0.0, *, scale=1.0):
+            return super().rate * scale * x[0] + shift
+
+    call = Model.__call__
+    assert_follows(
+        lambda x: Model()(x) + helper(),
+        lambda: setattr(Base, "rate", 2.0),
+        lambda: setattr(call, "__defaults__", (1.0,)),
+        lambda: call.__kwdefaults__.update(scale=4.0),
+        lambda: monkeypatch.setattr(helper, "__code__", (lambda: 100.0).__code__),  # as %autoreload does
+        lambda: setattr(Model, "__call__", lambda self, x: x[2]),
+    )
+
+
+def helper():
+    return 0.0
+
+
+def test_a_cache_is_asked_again():
+    nodes = functools.lru_cache(lambda n: np.arange(n) * settings["step"])
+    settings = {"step": 1.0}
+    assert_follows(
+        lambda x: x @ nodes(3), lambda: nodes(3).fill(5), lambda: (settings.update(step=2.0), nodes.cache_clear())
+    )
+
+
+def deep(value):
+    return functools.reduce(lambda inner, _: types.SimpleNamespace(part=inner), range(5), value)
+
+
+def leaf(holder):
+    return holder.part.part.part.part.part
+
+
+@pytest.mark.parametrize(
+    ("make", "read", "change"),
+    [
+        (Solver, lambda o: getattr(o, "new", 1.0), lambda o: setattr(o, "new", 2.0)),
+        (Solver, lambda o: 1 + hasattr(o, "new"), lambda o: setattr(o, "new", 2.0)),
+        (Solver, lambda o: vars(o)["dt"], lambda o: setattr(o, "dt", 2.0)),
+        (lambda: OptimizeResult(fun=1.0), lambda o: o.fun, lambda o: o.update(fun=2.0)),
+        (lambda: deep([1.0]), lambda o: leaf(copy.deepcopy(o))[0], lambda o: leaf(o).insert(0, 2.0)),
+        (lambda: np.ones(6), lambda o: len(o), lambda o: o.resize(2, 3)),
+        (lambda: np.ones(2), lambda o: o.flat[0], lambda o: o.fill(2)),
+        (lambda: np.ones(2, "f8,f8")[0], lambda o: o["f0"], lambda o: o.base.fill(2)),
+        (lambda: np.array([[1.0], None], object), lambda o: o[0][0], lambda o: o[0].insert(0, 2.0)),
+        (lambda: np.ma.array([1.0, 2.0]), lambda o: o.sum(), lambda o: o.__setitem__(0, np.ma.masked)),
+        (lambda: pd.DataFrame({"a": [1.0], "b": [2.0]}), lambda o: o.a[0], lambda o: setattr(o, "columns", ["b", "a"])),
+        (lambda: pd.Series([1.0, 2.0], ["a", "b"]), lambda o: o["a"], lambda o: setattr(o, "index", ["b", "a"])),
+        (lambda: scipy.sparse.lil_array(np.eye(2)), lambda o: o.sum(), lambda o: o.__setitem__((0, 1), 4.0)),
+    ],
+)
+def test_what_an_object_holds(make, read, change):
+    held = make()
+    assert_follows(lambda x: read(held) * x[0], lambda: change(held))
+
+
+def test_views_of_a_dict_and_the_environment(monkeypatch):
+    table = {"a": 1.0}
+    values, proxy = table.values(), types.MappingProxyType(table)
+    for read in (lambda: sum(values), lambda: proxy["a"]):
+        assert_follows(lambda x, read=read: read() * x[0], lambda: table.update(a=table["a"] + 1))
+    for read in (lambda: os.environ["RATE"], lambda: os.getenv("RATE")):
+        monkeypatch.setenv("RATE", "1")
+        assert_follows(lambda x, read=read: float(read()) * x[0], lambda: monkeypatch.setenv("RATE", "2"))
+
+
+def test_a_table_that_stays_as_it_is_costs_one_trace():
+    table = pd.DataFrame({"y": X, "name": list("abc")})
+    compiled = nt.jit(counted := counting(lambda x: x @ table["y"].to_numpy() + table.iloc[0, 0]))
+    assert [compiled(X) for _ in range(3)] == [15] * 3
+    assert counted.traces == 1
+
+
+def test_an_iterator_from_outside_moves_at_every_call():
+    source = iter([1, 2, 3])
+    compiled = nt.jit(lambda x: x * next(source))
+    assert [compiled(2.0) for _ in range(3)] == [2, 4, 6]
+
+
+def test_a_transform_of_a_compiled_function_is_compiled():
+    for transform in (nt.grad, nt.hessian, lambda f: nt.vmap(nt.grad(f))):
+        counted = counting(lambda x: np.sum(x**3))
+        found = transform(nt.jit(counted))
+        for x in (X, 2 * X, 3 * X):
+            np.testing.assert_allclose(found(x), transform(lambda x: np.sum(x**3))(x))
+        assert counted.traces == 1
+
+
 def test_an_array_that_only_meets_traced_values_changes_without_a_new_trace():
     data = np.ones((4, 3))
 
@@ -224,6 +385,19 @@ def test_random_numbers_are_refused_under_jit_alone(f):
     with pytest.raises(nt.UnsupportedError, match=r"(?s)random numbers.*lambda x: x \+.*pass them as an argument"):
         nt.jit(f)(X)
     np.testing.assert_array_equal(nt.grad(lambda x: f(x).sum())(X), 1)
+
+
+@numba.njit
+def noise(n):
+    return np.random.standard_normal(n)
+
+
+@pytest.mark.parametrize(
+    "draw", [noise, eval("lambda n: np.random.rand(n)"), eval("lambda n: g.random(n)", {"g": GENERATOR})]
+)
+def test_random_numbers_are_refused_in_numba_and_without_source(draw):
+    with pytest.raises(nt.UnsupportedError, match="random numbers"):
+        nt.jit(lambda x: x + draw(3))(X)
 
 
 def test_repeated_tracing_warns_once_and_says_why():

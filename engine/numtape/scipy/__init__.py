@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from numtape.scipy import _advice  # noqa: F401 (it registers itself)
 
 if TYPE_CHECKING:
-    from numtape.scipy import fft, linalg, sparse, special, stats
+    from numtape.scipy import fft, integrate, linalg, sparse, special, stats
 
-__all__ = ["fft", "linalg", "sparse", "special", "stats"]
+__all__ = ["fft", "integrate", "linalg", "sparse", "special", "stats"]
 
 
 def __getattr__(name: str) -> ModuleType:

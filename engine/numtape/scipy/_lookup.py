@@ -42,7 +42,7 @@ def _is_sparse(value: Any) -> bool:
 
 
 def _function(function: Any) -> Callable[..., Any] | None:
-    for part in ("special", "linalg", "fft"):
+    for part in ("special", "linalg", "fft", "integrate"):
         # Looking in `vars` wakes none of the hooks by which SciPy warns of deprecated names.
         theirs, name = sys.modules.get(f"scipy.{part}"), getattr(function, "__name__", "")
         if theirs is not None and vars(theirs).get(name) is function:

@@ -33,8 +33,9 @@ def jit(f: Callable[..., Any]) -> "Jitted":
     the values of ints, bools, strings and None. Writes into arguments happen as they do in `f`.
     Python's loops and branches become native ones. If a global, a closure variable or an attribute that
     `f` reads has changed, the next call sees that.
-    Inside another transform, on Tensors that require a gradient, and when `f` writes into an
-    argument that overlaps another, `f` runs without being compiled.
+    A transform of the result, such as `grad(jit(f))`, is compiled too. When it is called from a function that an
+    eager transform runs, or on Tensors that require a gradient, and when `f` writes into an argument that overlaps
+    another, `f` runs without being compiled.
     """
     if not callable(f):
         raise TypeError(message(f"jit takes a function, not {type(f).__name__}.", "Write jit(f)(x), not jit(f(x))."))
@@ -80,6 +81,10 @@ class Jitted(Transformed):
         from numtape.transforms.for_numba import dispatcher  # Numba is slow to import
 
         return dispatcher(self, example_args)
+
+    def _around(self, call: Callable[..., Any]) -> Callable[..., Any]:
+        """So `grad(jit(f))` is compiled as `jit(grad(f))` is."""
+        return Jitted(call)
 
     def _program(self, leaves: list[Any], structure: Structure) -> tuple[Program | None, list[Array]]:
         """The program for any arguments, and its inputs. None if one of them is being recorded."""

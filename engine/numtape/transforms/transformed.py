@@ -32,6 +32,10 @@ class Transformed:
             return self.__qualname__
         return self._transform, (self._findable, *self._options), self.__getstate__()
 
+    def _around(self, call: Callable[..., Any]) -> Callable[..., Any]:
+        """How to run `call`, which is a transform of this function."""
+        return call
+
     def __getstate__(self) -> dict[str, Any] | None:
         return None
 
@@ -64,13 +68,21 @@ class _Closure(Transformed):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)
 
+    def _around(self, call: Callable[..., Any]) -> Callable[..., Any]:
+        return _as_for(self._function, call)
+
+
+def _as_for(f: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., Any]:
+    inner = f.__func__ if isinstance(f, types.MethodType) else f
+    return inner._around(call) if isinstance(inner, Transformed) else call
+
 
 def result_of(transform: Callable[..., Any], f: Callable[..., Any], *options: Any) -> Callable[[Any], _Closure]:
     """In place of `functools.wraps(f)`, for the function that `transform(f, *options)` is about to return."""
 
     def decorate(call: Callable[..., Any]) -> _Closure:
         closure = _Closure(transform, f, *options)
-        closure._call = call
+        closure._call = _as_for(f, functools.wraps(f, updated=())(call))
         return closure
 
     return decorate

@@ -69,7 +69,7 @@ class Adoption:
         return self.storage.epoch is not None and self.storage.epoch.version > 0
 
     def tensor(self, array: Array) -> Tensor:
-        return self._whole if array is self.owner() else self._view(array)
+        return self._whole if array.shape == self._whole.shape and array is self.owner() else self._view(array)
 
     def _view(self, array: Array) -> Tensor:
         view = reals(array)
@@ -94,7 +94,7 @@ class Adoption:
             return
         del state.adoptions[id(owner)]
         if self.is_written and self.storage.data is not None and not self.is_outside:
-            reals(owner)[...] = self.storage.data
+            reals(owner)[...] = self.storage.data.reshape(reals(owner).shape)  # its `shape` may have been assigned
         elif self.is_outside and self._before is not None:
             owner[...] = self._before
 

@@ -11,52 +11,69 @@ from typing import Any
 import numpy as np
 
 from numtape.array import dispatch
+from numtape.tape.scopes import context
 from numtape.transforms.capture import library
 from numtape.transforms.capture.adoption import is_tracked
-from numtape.transforms.capture.effects import made, refuse
+from numtape.transforms.capture.effects import refuse
 from numtape.transforms.capture.functions import rewritten
+from numtape.transforms.capture.instances import instance
 from numtape.transforms.capture.origins import Origin, enter_package, is_users, origin, python_function, users_method
 from numtape.transforms.capture.purity import calls_back, name_of
+from numtape.transforms.capture.randomness import may_draw, refusing_draws
 from numtape.transforms.capture.state import state
+from numtape.transforms.capture.unseen import consume
 from numtape.transforms.capture.values import current, holds, is_tensor, use
 from numtape.transforms.structure import Composite
 
 #: A library may be handed one of these to call, which may be `math.exp` as well as the user's.
 _CALLBACKS = (FunctionType, MethodType, functools.partial, type(len))
 #: These look at the frame that calls them.
-_FRAME_READERS = {"builtins": ("locals", "globals", "vars", "dir", "eval", "exec", "breakpoint", "super")}
+_FRAME_READERS = {"builtins": ("locals", "globals", "dir", "exec", "breakpoint", "super")}
 _FRAME_MODULES = ("sys", "pdb", "ipdb", "bdb", "inspect", "traceback", "warnings", "_warnings", "logging")
+
+#: What to call for a library's function, by its `id`. `substitutes` fills it.
+SUBSTITUTES: dict[int, Callable[..., Any]] = {}
+#: By the name of a callable's class, what finds the user's function in it, or else gives None. `wrappers` fills it.
+WRAPPERS: dict[str, Callable[[Any], Callable[..., Any] | None]] = {}
 
 
 def callee(function: Any) -> Any:
     kind = type(function)
-    if kind is np.ufunc:
+    if kind is np.ufunc and function.ntypes > 1:  # one from `frompyfunc` has a single loop
         return functools.partial(library.call, function)
     if kind is library.DISPATCHER:
         return functools.partial(_numpy_call, function)
-    if kind is FunctionType:
+    if (substitute := SUBSTITUTES.get(id(function))) is not None:
+        return substitute
+    if kind is FunctionType and is_users(function):
         return _python_function(function)
-    if kind is MethodType and type(function.__func__) is FunctionType and is_users(function.__func__):
-        return MethodType(_python_function(function.__func__), function.__self__)
+    if kind is MethodType and (method := _users_code(function.__func__)) is not None:
+        return MethodType(method, function.__self__)
     if kind is functools.partial:
         if state.outside is not None:
             state.outside.watch_parts(function.keywords)
         return functools.partial(callee(function.func), *function.args, **function.keywords)
-    if (method := special_method(function, "__call__")) is not None:
+    if (method := special_method(function, "__call__") or _users_code(function)) is not None:
         return method
     if isinstance(function, Composite) and origin(kind.__call__) is Origin.NUMTAPE:
         enter_package(kind)
         return callee(function._callee())
     if isinstance(function, type) and kind.__call__ is type.__call__ and is_users(function):
-        return functools.partial(_instance, function)
-    if python_function(function) is not None:
-        return functools.partial(_numba_call, function)
+        return functools.partial(instance, callee, function)
     return _unless_it_reads_the_frame(function)
 
 
+def _users_code(function: Any) -> Any:
+    """What to call if this is a function of the user's, or a library's wrapper around one. Otherwise None."""
+    if type(function) is FunctionType and is_users(function):
+        return _python_function(function)
+    if python_function(function) is not None:
+        return functools.partial(_numba_call, function)
+    unwrap = WRAPPERS.get(type(function).__name__)
+    return unwrap and unwrap(function)
+
+
 def _python_function(function: FunctionType) -> Any:
-    if not is_users(function):
-        return _unless_it_reads_the_frame(function)
     return rewritten(function) or functools.partial(_without_source, function)
 
 
@@ -80,55 +97,43 @@ def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(type(x) in _CALLBACKS for x in (*args, *kwargs.values())) and calls_back(function):
-        args, kwargs = tuple(map(_as_callback, args)), {key: _as_callback(x) for key, x in kwargs.items()}
+        args, kwargs = tuple(map(_if_callback, args)), {key: _if_callback(x) for key, x in kwargs.items()}
     return library.call(function, *args, **kwargs)
 
 
-def _as_callback(value: Any) -> Any:
-    if type(value) not in _CALLBACKS:
-        return value
-    return functools.wraps(value, updated=())(lambda *args, **kwargs: use(callee(value)(*args, **kwargs)))
+def _if_callback(value: Any) -> Any:
+    return as_callback(value) if type(value) in _CALLBACKS else value
+
+
+def as_callback(function: Any) -> Callable[..., Any]:
+    """For a library to call. It gets no array that holds traced values, but the Tensor."""
+    return functools.wraps(function, updated=())(lambda *args, **kwargs: use(callee(function)(*args, **kwargs)))
 
 
 def _without_source(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """NumPy's protocols still reach it."""
     refuse(f"calls {function.__name__}, whose source cannot be read")
-    if state.outside is not None:
-        state.outside.note(function)
-    return use(function)(*map(use, args), **{key: use(value) for key, value in kwargs.items()})
+    function, args, kwargs = use(function), tuple(map(use, args)), {key: use(x) for key, x in kwargs.items()}
+    with refusing_draws(function):
+        return function(*args, **kwargs)
 
 
 def _installed_call(function: Any, inner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if not any(holds(current(value), is_tracked) for value in (*args, *kwargs.values())):
+    if any(holds(current(value), is_tracked) for value in (*args, *kwargs.values())):
+        enter_package(inner)
+        return callee(function)(*args, **kwargs)
+    consume([function, args, kwargs])
+    with refusing_draws(function):
         return library.call(function, *args, **kwargs)
-    enter_package(inner)
-    return callee(function)(*args, **kwargs)
 
 
 def _numba_call(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """On plain values Numba's own code runs, unless a loop is being traced, which must see what it does."""
-    if state.attempt is None and not any(holds(current(value), is_tensor) for value in (*args, *kwargs.values())):
+    """On plain values Numba's own code runs, unless a trace must see what it does."""
+    is_watched = state.attempt is not None or (context.staging is not None and may_draw(dispatcher.py_func))
+    if not is_watched and not any(holds(current(value), is_tensor) for value in (*args, *kwargs.values())):
         return library.call(dispatcher, *args, **kwargs)
     enter_package(dispatcher.py_func)
     return callee(dispatcher.py_func)(*args, **kwargs)
-
-
-def _instance(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """As `kind(...)`. The methods that `dataclass` and `namedtuple` write only store their arguments."""
-    if state.outside is not None:
-        state.outside.watch_class(kind, "__init__")
-    instance = made(_constructor(kind.__new__)(kind, *args, **kwargs) if _has_new(kind) else object.__new__(kind))
-    if isinstance(instance, kind) and (kind.__init__ is not object.__init__ or not _has_new(kind)):
-        _constructor(type(instance).__init__)(instance, *args, **kwargs)
-    return instance
-
-
-def _has_new(kind: Any) -> bool:
-    return kind.__new__ is not object.__new__
-
-
-def _constructor(method: Any) -> Callable[..., Any]:
-    return (type(method) is FunctionType and is_users(method) and rewritten(method)) or method
 
 
 def special_method(value: Any, name: str) -> Callable[..., Any] | None:

@@ -76,8 +76,18 @@ def variable(name: str, cell: CellType, owner: Any = None) -> Location:
 
 
 def attribute_location(owner: Any, name: str) -> Location:
-    get, put, remove = (functools.partial(action, owner, name) for action in (getattr, setattr, delattr))
-    return Location((id(owner), name), f"the attribute {name}", functools.partial(get, MISSING), put, remove, owner)
+    get, put, remove = (functools.partial(action, owner, name) for action in (_stored_attribute, setattr, delattr))
+    return Location((id(owner), name), f"the attribute {name}", get, put, remove, owner)
+
+
+def _stored_attribute(owner: Any, name: str) -> Any:
+    """Without `__getattr__`, which may need the very attribute that is about to be set."""
+    if any("__setattr__" in vars(base) for base in type(owner).__mro__[:-1]):
+        return getattr(owner, name, MISSING)
+    try:
+        return object.__getattribute__(owner, name)
+    except AttributeError:
+        return MISSING
 
 
 def item_location(owner: Any, key: Any) -> Location:

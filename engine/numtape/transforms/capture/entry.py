@@ -68,6 +68,7 @@ def _leave() -> None:
     state.depth -= 1
     if state.depth == 0:
         state.packages.clear()
+        state.caches.clear()
         state.twins.clear()
         for adoption in list(state.adoptions.values()):
             adoption.end()
@@ -124,7 +125,8 @@ def watching(roots: Sequence[Any]) -> Iterator[Watch]:
     assert context.staging is not None
     outside.note(list(roots))
     context.staging.data_of = data_of
-    vars(state).update(adoptions={}, packages={}, twins={}, has_warned=False, depth=1, attempt=None, is_plain=False)
+    vars(state).update(adoptions={}, packages={}, twins={}, caches={})
+    vars(state).update(has_warned=False, depth=1, attempt=None, is_plain=False)
     state.outside, state.staging, state.all_is_well, state.loops = outside, context.staging, _true(), watch.loops
     try:
         try:

@@ -2,6 +2,7 @@
 
 import operator
 
+from numtape.transforms.capture import substitutes, wrappers  # noqa: F401 (they fill the tables of `calls`)
 from numtape.transforms.capture.attributes import attribute
 from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.effects import entering, handling, made, raising, rebinding
@@ -23,7 +24,7 @@ from numtape.transforms.capture.flow.logic import (
 from numtape.transforms.capture.flow.loops import for_loop, while_loop
 from numtape.transforms.capture.flow.region import truth
 from numtape.transforms.capture.flow.sequences import in_header
-from numtape.transforms.capture.operations import Attributes, Items, binary, elements, in_place, item
+from numtape.transforms.capture.operations import Attributes, Items, binary, elements, in_place, item, unary
 from numtape.transforms.capture.values import unpack, use
 
 __all__ = [
@@ -58,6 +59,7 @@ __all__ = [
     "raising",
     "rebinding",
     "truth",
+    "unary",
     "unpack",
     "use",
     "while_loop",

@@ -12,15 +12,14 @@ import numpy as np
 from numtape.array import dispatch
 from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.tensor import Tensor
-from numtape.errors import unsupported
 from numtape.scipy._lookup import equivalent
-from numtape.tape.scopes import context
 from numtape.transforms.capture import purity, stand_ins
 from numtape.transforms.capture.adoption import for_writing, is_tracked
 from numtape.transforms.capture.concrete import plain_if_possible
 from numtape.transforms.capture.effects import changing, made, refuse
 from numtape.transforms.capture.origins import Origin, origin
 from numtape.transforms.capture.outside import CONTAINERS, parts_reader
+from numtape.transforms.capture.randomness import refuse_a_draw
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.unseen import consume
 from numtape.transforms.capture.values import SIMPLE, beside_traced, current, holds, is_tensor, is_traced, unpack, use
@@ -83,6 +82,10 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 _ARRAY_METHODS = {name for name in dir(np.ndarray) if callable(getattr(np.ndarray, name))}
+
+
+def is_numbas_type(value: Any) -> bool:
+    return type(value).__module__ == "numba.core.types.scalars"
 
 
 def _is_one_of(function: Any, functions: tuple[Any, ...]) -> bool:
@@ -212,8 +215,7 @@ def _as_it_is(function: Any, owner: Any, args: tuple[Any, ...], kwargs: dict[str
     maker = function.__func__ if isinstance(function, MethodType) else function
     if origin(maker if isinstance(maker, FunctionType | type) else type(maker)) is Origin.NUMTAPE:
         return made(function(*map(_for_numtape, args), **{key: _for_numtape(x) for key, x in kwargs.items()}))
-    if context.staging is not None and purity.draws_random_numbers(function, (*args, *kwargs.values())):
-        raise _random_draw(function)
+    refuse_a_draw(function, (*args, *kwargs.values()))
     if state.attempt is not None and not purity.is_pure(function, kwargs):
         refuse(f"calls {purity.name_of(function)}")
     consume([owner, None if isinstance(function, type) else function])
@@ -231,12 +233,3 @@ def _as_it_is(function: Any, owner: Any, args: tuple[Any, ...], kwargs: dict[str
 def _for_numtape(value: Any) -> Any:
     """A transform captures the functions that it is given by itself."""
     return value if callable(value) else use(value)
-
-
-def _random_draw(function: Any) -> Exception:
-    assert context.staging is not None
-    return unsupported(
-        f"drawing random numbers, as {purity.name_of(function)} does, in a function that is traced. "
-        "They would be drawn once, and be the same at every call and in every iteration",
-        "Draw them outside, and pass them as an argument.",
-    )

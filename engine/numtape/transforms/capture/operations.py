@@ -64,6 +64,12 @@ def binary(op: Operator, a: Any, b: Any) -> Any:
     return op(a, b)
 
 
+def unary(op: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) not in SIMPLE and (method := special_method(value, f"__{op.__name__}__")):
+        return method()
+    return op(use(value))
+
+
 def _for_text(value: Any) -> Any:
     """Text carries no gradient, so `%` may have the data."""
     if type(value) is tuple:

@@ -17,8 +17,11 @@ from numtape.transforms.capture.state import state
 HOOKS = "numtape.transforms.capture.hooks"
 #: These packages never do anything with a Tensor that a rewriting would mend.
 _LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas", "matplotlib", "sklearn", "torch", "jax")
-#: These of numtape's files are rewritten as the user's are, since they read the user's objects.
-_MODELS = tuple(os.path.join(os.path.dirname(errors.__file__), name) for name in ("nn/layers.py", "optim/rules.py"))
+#: These of numtape's files are rewritten as the user's are, since they read the user's objects or call the user's code.
+_REWRITTEN = tuple(
+    os.path.join(os.path.dirname(errors.__file__), name)
+    for name in ("nn/layers.py", "optim/rules.py", "transforms/capture/elementwise.py")
+)
 
 
 class Origin(enum.Enum):
@@ -32,7 +35,7 @@ class Origin(enum.Enum):
 @functools.lru_cache(maxsize=4096)
 def _locate(file: str) -> tuple[Origin, str]:
     """The origin of a file, and its top-level package if it is installed."""
-    if file in _MODELS:
+    if file in _REWRITTEN:
         return Origin.USER, ""
     if file.startswith(tuple(os.path.dirname(x.__file__ or "") + os.sep for x in (errors, numtape_kernels))):
         return Origin.NUMTAPE, ""
@@ -66,6 +69,11 @@ def origin(thing: Any) -> Origin:
 
 def is_users(thing: Any) -> bool:
     return origin(thing) is Origin.USER
+
+
+def is_users_object(value: Any) -> bool:
+    """A namespace, such as that of `argparse`, holds only what the user put there."""
+    return is_users(type(value)) or type(value).__name__ in ("Namespace", "SimpleNamespace")
 
 
 def is_defined_by_hooks(function: FunctionType) -> bool:

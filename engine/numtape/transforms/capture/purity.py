@@ -3,7 +3,6 @@
 import builtins
 import functools
 import inspect
-import random
 from typing import Any
 
 import numpy as np
@@ -62,16 +61,6 @@ def calls_back(function: Any) -> bool:
     package = str(getattr(function, "__module__", None)).partition(".")[0]
     is_known = any(function is x for x in (map, filter, sorted, min, max, functools.reduce))
     return is_known or package == "itertools" or (package in ("numpy", "scipy") and not isinstance(function, type))
-
-
-def draws_random_numbers(function: Any, arguments: tuple[Any, ...]) -> bool:
-    generators = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-    name, owner = name_of(function), getattr(function, "__self__", None)
-    if isinstance(owner, generators) or getattr(np.random, name, None) is function:
-        return not isinstance(function, type) and name not in ("default_rng", "seed", "spawn", "get_state")
-    is_scipys = str(type(owner).__module__).startswith("scipy.")
-    is_handed_one = any(isinstance(x, generators) for x in arguments) and not isinstance(function, type)
-    return (is_scipys and name in ("rvs", "random", "resample")) or (is_handed_one and not is_inspection(function))
 
 
 def is_inspection(function: Any) -> bool:

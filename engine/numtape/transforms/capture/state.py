@@ -37,6 +37,8 @@ class _State(threading.local):
         self.adoptions: dict[int, Adoption] = {}
         #: By `id`, each list, dict or dataclass that may be another, with all those that it may be.
         self.twins: dict[int, dict[int, Any]] = {}
+        #: What stands in for each `lru_cache` that has been given a traced value.
+        self.caches: dict[Any, dict[Any, Any]] = {}
         #: The installed packages whose code has been given a Tensor.
         self.packages: dict[Any, None] = {}
 

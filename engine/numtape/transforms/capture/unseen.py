@@ -12,7 +12,7 @@ from numtape.array.base import DTYPES
 from numtape.array.tensor import Tensor
 from numtape.ir import Array
 from numtape.transforms.capture.bytecode import imported, mentions
-from numtape.transforms.capture.origins import Origin, is_users, origin
+from numtape.transforms.capture.origins import Origin, is_users, is_users_object, origin
 from numtape.transforms.capture.outside import (
     CONTAINERS,
     IMMUTABLE,
@@ -76,7 +76,7 @@ def _parts(outside: Outside, value: Any, depth: int) -> Parts:
             outside.watch_parts(value)
             yield from ((part, depth) for part in parts_of(value))
         if type(value) not in CONTAINERS and depth:
-            yield from _of_object(outside, value, depth if is_users(type(value)) else depth - 1)
+            yield from _of_object(outside, value, depth if is_users_object(value) else depth - 1)
 
 
 def _of_function(outside: Outside, function: FunctionType, depth: int) -> Parts:
@@ -109,13 +109,13 @@ def _of_namespace(outside: Outside, owner: ModuleType | type, depth: int) -> Par
 
 
 def _of_object(outside: Outside, value: Any, depth: int) -> Parts:
-    is_outside, is_own = outside.has(value), is_users(type(value))
+    is_outside, is_own = outside.has(value), is_users_object(value)
     if is_own:
         yield type(value), depth
     elif is_outside and hasattr(type(value), "__array__") and not isinstance(value, np.flatiter):
         yield from watch_table(outside, (id(value), MISSING), lambda: value)
         return
-    elif is_outside and isinstance(value, bytearray | memoryview) | hasattr(value, "buffer_info"):
+    elif is_outside and isinstance(value, bytearray | memoryview) | hasattr(type(value), "buffer_info"):
         yield from watch_contents(outside, (id(value), MISSING), functools.partial(np.frombuffer, value, np.uint8))
     yield from ((part, depth) for part in handed_out(value))
     # Deep in a library's objects is state, such as caches, that comes and goes.
@@ -123,7 +123,7 @@ def _of_object(outside: Outside, value: Any, depth: int) -> Parts:
     for name, part in attributes_of(value):
         if is_outside and isinstance(part, kinds):
             outside.watch_attribute(value, name)
-        yield part, depth + (type(value).__name__.endswith("Namespace"))
+        yield part, depth
 
 
 def watch_table(outside: Outside, key: Any, read: Callable[[], Any]) -> list[tuple[Any, int]]:

@@ -14,6 +14,7 @@ _NODES = "Add Sub Mult Div FloorDiv Mod Pow MatMult LShift RShift BitAnd BitOr B
 _NAMES = "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor eq ne lt le gt ge"
 #: The function of `operator` for each kind of node.
 OPERATORS = {getattr(ast, node): name for node, name in zip(_NODES.split(), _NAMES.split(), strict=True)}
+_UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 
 class Expressions(ast.NodeTransformer):
@@ -92,7 +93,9 @@ class Expressions(ast.NodeTransformer):
     # Other uses
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
-        return self._using(node, "operand")
+        if isinstance(node.op, ast.Not) or isinstance(node.operand, ast.Constant):
+            return self._using(node, "operand")
+        return hook("unary", node, hook_attribute(f"operator.{_UNARY[type(node.op)]}"), self.visit(node.operand))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         return self._using(node, "values")

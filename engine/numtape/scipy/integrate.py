@@ -1,0 +1,69 @@
+"""`scipy.integrate`'s rules for samples, for Tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array.tensor import Tensor
+from numtape.errors import message
+
+__all__ = ["cumulative_trapezoid", "simpson", "trapezoid"]
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y, widths = _samples(y, x, dx, axis)
+    return np.sum(widths * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+
+
+def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None) -> Any:
+    y, widths = _samples(y, x, dx, axis)
+    if y.shape[-1] == 0:
+        raise ValueError(message("At least one point is required along `axis`."))
+    if initial not in (None, 0):
+        raise ValueError(message("`initial` must be `None` or `0`."))
+    totals = np.cumsum(widths * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+    if initial is not None:
+        totals = np.concatenate([np.zeros((*totals.shape[:-1], 1), totals.dtype), totals], -1)
+    return np.moveaxis(totals, -1, axis)
+
+
+def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
+    """Each two intervals take the parabola through their points. One that is left over takes that of the last three."""
+    if (count := np.shape(_array(y))[axis]) < 3:
+        return trapezoid(y, x, dx, axis)
+    y, widths = _samples(y, x, dx, axis)
+    widths = widths * np.ones(count - 1, np.result_type(y.dtype, 1.0)) if x is None else widths * 1.0
+    end = count - 1 if count % 2 else count - 2
+    left, right = widths[..., 0:end:2], widths[..., 1:end:2]
+    whole = left + right
+    weights = 2 - _ratio(right, left), whole * _ratio(whole, left * right), 2 - _ratio(left, right)
+    total = np.sum(whole / 6 * sum(weight * y[..., k : end + k : 2] for k, weight in enumerate(weights)), -1)
+    if count % 2:
+        return total
+    left, right = widths[..., -2], widths[..., -1]
+    last = _ratio(2 * right + 3 * left, left + right) * y[..., -1] + _ratio(right + 3 * left, left) * y[..., -2]
+    return total + right / 6 * (last - _ratio(right**2, left * (left + right)) * y[..., -3])
+
+
+def _array(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value
+    return as_tensor(value) if isinstance(value, list | tuple) and holds_tensor(value) else np.asarray(value)
+
+
+def _samples(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
+    """The samples and the widths of their intervals, each with the axis last."""
+    y = np.moveaxis(_array(y), axis, -1)
+    if x is None:
+        return y, dx
+    if (x := _array(x)).ndim > 1:
+        x = np.moveaxis(x, axis, -1)
+    if x.shape[-1] != y.shape[-1]:
+        raise ValueError(message("If given, length of x along axis must be the same as y."))
+    return y, np.diff(x)
+
+
+def _ratio(numerator: Any, denominator: Any) -> Any:
+    """As in SciPy, it is 0 where two points coincide."""
+    return np.where(denominator == 0, 0, numerator / np.where(denominator == 0, 1, denominator))

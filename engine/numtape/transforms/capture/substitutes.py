@@ -1,0 +1,151 @@
+"""Built-in functions that do what an operator or a statement does, and so need the same hooks."""
+
+import copy
+import functools
+import itertools
+import operator
+import os
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from numtape.array.dispatch import F
+from numtape.transforms.capture import library
+from numtape.transforms.capture.adoption import resolved
+from numtape.transforms.capture.attributes import attribute
+from numtape.transforms.capture.bytecode import mentions
+from numtape.transforms.capture.calls import SUBSTITUTES, as_callback, callee, special_method
+from numtape.transforms.capture.effects import made, refuse
+from numtape.transforms.capture.operations import Attributes, Items, binary, elements, in_place, item
+from numtape.transforms.capture.origins import is_users_object, users_method
+from numtape.transforms.capture.outside import CONTAINERS, attributes_of, parts_of
+from numtape.transforms.capture.stand_ins import numpys_value
+from numtape.transforms.capture.state import state
+from numtape.transforms.capture.unseen import consume
+from numtape.transforms.capture.values import SIMPLE, current, holds, is_tensor, unpack, use
+
+
+def substitutes(function: Any) -> Callable[[F], F]:
+    def register(substitute: F) -> F:
+        SUBSTITUTES[id(function)] = substitute
+        return substitute
+
+    return register
+
+
+# Attributes and variables
+
+
+@substitutes(getattr)
+def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
+    return default[0] if default and not _hasattr(owner, name) else attribute(owner, name)
+
+
+@substitutes(hasattr)
+def _hasattr(owner: Any, name: str, /) -> bool:
+    if is_tensor(owner) and name in ("__len__", "__iter__", "__getitem__", "shape", "dtype"):
+        return hasattr(numpys_value(owner), name)
+    try:
+        attribute(owner, name)
+    except AttributeError:
+        return False
+    return True
+
+
+@substitutes(setattr)
+def _setattr(owner: Any, name: str, value: Any, /) -> None:
+    Attributes(owner)[name] = value
+
+
+@substitutes(vars)
+def _vars(*owner: Any) -> Any:
+    if not owner:
+        refuse("calls vars")
+        return sys._getframe(1).f_locals
+    return attribute(owner[0], "__dict__") if hasattr(owner[0], "__dict__") else vars(*owner)
+
+
+@substitutes(eval)
+def _eval(source: Any, /, globals: Any = None, locals: Any = None) -> Any:
+    refuse("calls eval")
+    if globals is None:
+        frame = sys._getframe(1)
+        globals, locals = frame.f_globals, frame.f_locals if locals is None else locals
+    code = compile(source.strip(), "<string>", "eval") if isinstance(source, str | bytes) else source
+    if state.outside is not None:
+        consume([FunctionType(code, globals), *(locals[x] for x in mentions(code).variables if x in (locals or ()))])
+    return eval(code, globals, locals)
+
+
+@substitutes(os.getenv)
+def _getenv(key: str, default: Any = None) -> Any:
+    if state.outside is not None:
+        state.outside.watch((os.getenv, key), functools.partial(os.getenv, key), f"the environment variable {key}")
+    return os.getenv(key, default)
+
+
+# Operators
+
+
+def _by_special_method(function: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and type(args[0]) not in SIMPLE and (method := special_method(args[0], name)):
+        return method()
+    return library.call(function, *args, **kwargs)
+
+
+for _function, _name in ((abs, "__abs__"), (float, "__float__"), (len, "__len__")):
+    substitutes(_function)(functools.partial(_by_special_method, _function, _name))
+for _name in ("add", "sub", "mul", "truediv", "pow", "matmul"):
+    substitutes(getattr(operator, _name))(functools.partial(binary, getattr(operator, _name)))
+    substitutes(getattr(operator, f"i{_name}"))(functools.partial(in_place, getattr(operator, _name)))
+substitutes(operator.getitem)(item)
+substitutes(operator.setitem)(lambda container, key, value: Items(container).__setitem__(key, value))
+
+
+@substitutes(sum)
+def _sum(values: Any, /, start: Any = 0) -> Any:
+    if type(values) in (list, tuple) and any(users_method(x, "__add__") for x in (start, *values[:1])):
+        return functools.reduce(functools.partial(binary, operator.add), unpack(values), start)
+    return library.call(sum, values, start)
+
+
+# Iterators
+
+
+@substitutes(map)
+def _map(function: Any, /, *iterables: Any, **options: Any) -> Any:
+    return library.call(map, as_callback(function), *iterables, **options)
+
+
+@substitutes(np.fromiter)
+def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+    values = list(itertools.islice(use(elements(iter)), None if count < 0 else count))
+    if holds(current(values), is_tensor) and len(values) >= count:
+        return callee(np.array)(values, np.dtype(dtype).base)
+    return library.call(np.fromiter, values, dtype, count)
+
+
+@substitutes(np.ndenumerate)
+def _ndenumerate(arr: Any) -> Any:
+    array = callee(np.asarray)(arr)
+    return made((index, item(array, index)) for index in np.ndindex(array.shape))
+
+
+@substitutes(copy.deepcopy)
+def _deepcopy(x: Any, memo: dict[int, Any] | None = None) -> Any:
+    """A plain array that holds traced values is copied as its Tensor, however deep in the user's objects it lies."""
+    memo, pending, seen = {} if memo is None else memo, [x] * bool(state.adoptions), set()
+    while pending:
+        if id(value := pending.pop()) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, np.ndarray) and is_tensor(tensor := resolved(value)):
+            memo.setdefault(id(value), tensor.copy("K"))
+        elif isinstance(value, CONTAINERS):
+            pending += parts_of(value)
+        elif is_users_object(value):
+            pending += [part for _, part in attributes_of(value)]
+    return made(library.call(functools.partial(copy.deepcopy, memo=memo), x))

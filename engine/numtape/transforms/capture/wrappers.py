@@ -1,0 +1,129 @@
+"""A library's callables that hold a function of the user's, and would run it without its hooks."""
+
+import functools
+from collections.abc import Callable
+from types import CellType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from numtape.tape.scopes import context
+from numtape.transforms.capture import elementwise, library
+from numtape.transforms.capture.adoption import is_tracked
+from numtape.transforms.capture.calls import WRAPPERS, callee
+from numtape.transforms.capture.effects import refuse
+from numtape.transforms.capture.origins import Origin, is_defined_by_hooks, is_users, is_users_object, origin
+from numtape.transforms.capture.outside import cell_contents
+from numtape.transforms.capture.stand_ins import numpys_value
+from numtape.transforms.capture.state import state
+from numtape.transforms.capture.values import current, holds, is_tensor
+
+Unwrap = Callable[[Any], Callable[..., Any] | None]
+
+
+def _unwraps(*classes: str) -> Callable[[Unwrap], Unwrap]:
+    def register(unwrap: Unwrap) -> Unwrap:
+        WRAPPERS.update(dict.fromkeys(classes, unwrap))
+        return unwrap
+
+    return register
+
+
+def _may_hold_tensors(function: Any) -> bool:
+    return isinstance(function, MethodType) or (isinstance(function, FunctionType) and is_defined_by_hooks(function))
+
+
+@_unwraps("function")
+def _decorated(wrapper: FunctionType) -> Callable[..., Any] | None:
+    """From `singledispatch`, `contextmanager` or `np.errstate`, say."""
+    inner = getattr(wrapper, "__wrapped__", None)
+    if not (isinstance(inner, FunctionType) and is_users(inner) and origin(wrapper) is Origin.LIBRARY):
+        return None
+    if dispatch := getattr(wrapper, "dispatch", None):
+        return lambda first, /, *args, **kwargs: callee(dispatch(type(numpys_value(first))))(first, *args, **kwargs)
+    cells = wrapper.__closure__ or ()
+    if not any(cell_contents(cell) is inner for cell in cells):
+        return None
+    cells = tuple(CellType(callee(inner)) if cell_contents(cell) is inner else cell for cell in cells)
+    copy = FunctionType(wrapper.__code__, wrapper.__globals__, wrapper.__name__, wrapper.__defaults__, cells)
+    copy.__kwdefaults__ = wrapper.__kwdefaults__
+    return copy
+
+
+@_unwraps("_lru_cache_wrapper")
+def _cached(wrapper: Any) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = tuple(map(current, (*args, *kwargs.values())))
+        is_fresh = state.outside is not None and any(is_users_object(x) and not state.outside.has(x) for x in given)
+        if is_fresh or holds(given, is_tensor) or _may_hold_tensors(wrapper.__wrapped__):
+            return _remembered(wrapper, args, kwargs)
+        if state.outside is not None:  # the cache is the truth, and asking it again is quick
+            key = (id(wrapper), args, *kwargs.items())
+            state.outside.watch(key, functools.partial(wrapper, *args, **kwargs), f"the result of {wrapper.__name__}")
+        return wrapper(*args, **kwargs)
+
+    return call
+
+
+def _remembered(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A traced value must not enter a cache that outlives it, so there is one for the transform and for each body."""
+    if holds(args, lambda x: is_tensor(x) and x.dtype.kind in "iu"):
+        refuse(f"looks a counter up in the cache of {wrapper.__name__}")  # the recursion would have no end
+    cache = state.caches.setdefault((wrapper, context.staging, context.transforms), {})
+    key = (*kwargs, *((type(x), id(x) if holds(x, is_tensor) else x) for x in (*args, *kwargs.values())))
+    if key not in cache:
+        cache[key] = callee(wrapper.__wrapped__)(*args, **kwargs), args, kwargs
+    return cache[key][0]
+
+
+@_unwraps("builtin_function_or_method")
+def _clearing(method: Any) -> Callable[..., Any] | None:
+    def clear() -> None:
+        state.caches.clear()
+        library.call(method)
+
+    return clear if method.__name__ == "cache_clear" else None
+
+
+@_unwraps("vectorize")
+def _numpys_vectorized(wrapper: Any) -> Callable[..., Any] | None:
+    if type(wrapper) is not np.vectorize or wrapper.signature is not None or not callable(wrapper.pyfunc):
+        return None
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = {key: current(x) for key, x in (*enumerate(args), *kwargs.items())}
+        mapped = {key: x for key, x in given.items() if key not in wrapper.excluded}
+        is_numeric = all(holds(x, is_tensor) or np.asarray(x).dtype.kind in "biufc" for x in mapped.values())
+        is_needed = holds(list(given.values()), is_tensor) or _may_hold_tensors(wrapper.pyfunc)
+        if not (mapped and is_numeric and is_needed) or "O" in (wrapper.otypes or ""):
+            return library.call(wrapper, *args, **kwargs)
+        function = functools.partial(elementwise.with_some, wrapper.pyfunc, given, tuple(mapped))
+        return callee(elementwise.mapped)(function, tuple(mapped.values()), wrapper.otypes)
+
+    return call
+
+
+@_unwraps("DUFunc")
+def _numbas_vectorized(wrapper: Any) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != wrapper.nin or not holds(current(args), is_tracked):
+            return library.call(wrapper, *args, **kwargs)
+        arrays = tuple(map(callee(np.asarray), args))
+        dtypes = [array.dtype for array in arrays]
+        declared = wrapper.ufunc.resolve_dtypes((*dtypes, None))[-1:] if wrapper._frozen else None
+        return callee(elementwise.mapped)(wrapper.__wrapped__, arrays, declared, np.result_type(*dtypes))[()]
+
+    return call
+
+
+@_unwraps("Float", "Integer", "Boolean", "Complex")
+def _numbas_cast(kind: Any) -> Callable[..., Any] | None:
+    return callee(np.dtype(kind.name).type) if library.is_numbas_type(kind) else None
+
+
+@_unwraps("method_descriptor")
+def _unbound(method: Any) -> Callable[..., Any] | None:
+    """`np.ndarray.sum(x)` is `x.sum()`."""
+    if method.__objclass__ is not np.ndarray:
+        return None
+    return lambda array, /, *args, **kwargs: callee(getattr(array, method.__name__))(*args, **kwargs)
