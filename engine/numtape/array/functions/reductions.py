@@ -18,9 +18,11 @@ from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ir import DType, Shape
 from numtape.ops.extrema import Max, Min
+from numtape.ops.indexing import Arange
 from numtape.ops.linear import Reshape, Sum
 from numtape.ops.prod import Prod
 from numtape.tape.record import apply, duplicate
+from numtape.tape.scopes import context
 from numtape_kernels.scalar import BOOL
 
 
@@ -156,7 +158,9 @@ def _position(function: Callable[..., Any], extremum: type[Max | Min]) -> None:
         # As in NumPy, a NaN wins, and so does the first of several winners.
         wins = (a == reduce(extremum, a, axes, keepdims=True)) | np.isnan(a)
         count = math.prod(searched)
-        return min(np.where(wins, np.arange(count).reshape(searched), count), axes, keepdims=keepdims)
+        assert context.staging is not None
+        positions = new_result(context.staging.nullary(Arange(0, 1, count)))  # NumPy's would take memory
+        return min(np.where(wins, positions.reshape(searched), count), axes, keepdims=keepdims)
 
 
 _position(np.argmax, Max)
