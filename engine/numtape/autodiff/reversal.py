@@ -10,6 +10,7 @@ the forward loops count up and the reverse loops count down. Logs and positions 
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
@@ -167,7 +168,7 @@ class _ReverseBody:
     """One attempt at the reverse loop, in which the `nonzero` carries have adjoints. Its sweep's `LoopRules`."""
 
     def __init__(self, reversal: Reversal, nonzero: list[bool], steady: list[Node]) -> None:
-        self._reversal = reversal
+        self._reversal: Reversal = weakref.proxy(reversal)  # it holds this body, and a cycle would hold both graphs
         loop, counter = reversal.loop, counter_input(reversal.loop.most_trips)
         #: The reversal of each loop in the body that keeps logs.
         self.inner: dict[Node, Reversal] = {}
