@@ -222,6 +222,9 @@ class _Fields(dict):
     def y(self):
         return self.value(lambda array: array.shape == self.subject.shape)
 
+    def z(self):
+        return self.value(lambda array: array.flags.writeable)
+
     def m(self):
         return self.value(lambda array: array.ndim == 2)
 

@@ -4,6 +4,7 @@
     x     a float value             y      a float value of its shape           n      the length of that axis
     m     a float matrix            key    a subscript                          at     integers along the axis
     u, w  float vectors             part   what may be assigned to [key]        k      a small count
+    z     a float value that may be written, which NumPy's `ufunc.at` does not check
     spd   a positive definite matrix with as many rows as m
 
 No form leaves its result to chance, as the order of `np.partition` or the sign of an eigenvector would.
@@ -117,7 +118,7 @@ WRITES = [
     "{x}[{y} < 0] *= 2",
     "{x}[1:] += {x}[:-1]",
     "{x}[::-1] = {x} * {y}",
-    "np.add.at({x}, np.s_[{key}], np.broadcast_to({part}, {x}[{key}].shape).copy())",
+    "np.add.at({z}, np.s_[{key}], np.broadcast_to({part}, {z}[{key}].shape).copy())",
     "np.multiply({x}, {b}, out={x})",
     "np.copyto({x}, np.cos({y}), where={y} > 0)",
     "np.fill_diagonal({m}, {u}[0] * 2)",
