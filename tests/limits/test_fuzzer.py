@@ -1,4 +1,4 @@
-"""A few seeds of `tools/fuzz`, and proof that it would notice a fault. tests/slow runs more."""
+"""A few seeds of `tools/fuzz`, and proof that it would notice a fault."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ def bounds_checks(monkeypatch):
     monkeypatch.setenv("NUMTAPE_CHECK_BOUNDS", "1")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_random_program(seed):
     check(random_program(seed))
 
