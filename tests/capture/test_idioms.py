@@ -187,9 +187,9 @@ def generators_and_recursion(x):
 
 @numba.njit(parallel=True)
 def smoothed(x):
-    out = np.empty(len(x) - 1)
+    out = np.empty(len(x) - 1, numba.float64)
     for i in numba.prange(len(out)):
-        out[i] = math.exp(0.5 * (x[i] + x[i + 1]))
+        out[i] = math.exp(0.5 * numba.float64(x[i] + x[i + 1]))
     return out
 
 

@@ -20,11 +20,12 @@ from numtape.tape.storage import settle
 #: asked for by name, or one that NumPy or Python is converting unasked.
 Purpose = Literal["constant", "explicit", "implicit"]
 
+_REWORDING = "use np.* for math.*, np.stack for np.array, and np.zeros_like(x, shape=...) for an array to write into."
 _UNSEEN = (
     "numtape follows such a conversion only in code whose source it can read, which is not that of a library, "
-    "of `exec` or of the plain prompt. Elsewhere use np.* for math.*, np.stack for np.array, and "
-    "np.zeros_like(x, shape=...) for an array to write into."
+    f"of `exec` or of the plain prompt. Elsewhere {_REWORDING}"
 )
+_BARE = f"Keep it a Tensor: outside a transform such as nt.grad, {_REWORDING}"
 #: For a traced value whose data was asked for, by the kind of its dtype.
 _REMEDIES = {
     "b": "Choose with np.where, or with an `if` or a `while` in a function whose source can be read and that is no "
@@ -73,7 +74,8 @@ def guarded(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
             tuple(cut),
             f"{action} would turn a {cell.type} value that is being differentiated into a plain one, "
             "and silently cut its gradient.",
-            (_advice() or _UNSEEN) + " To cut the gradient on purpose, call nt.stop_gradient(x) or x.detach() first.",
+            (_advice() or (_UNSEEN if context.transforms else _BARE))
+            + " To cut the gradient on purpose, call nt.stop_gradient(x) or x.detach() first.",
         )
     return cell.data
 

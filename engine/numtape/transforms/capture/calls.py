@@ -40,7 +40,7 @@ WRAPPERS: dict[str, Callable[[Any], Callable[..., Any] | None]] = {}
 def callee(function: Any) -> Any:
     kind = type(function)
     if kind is np.ufunc and function.ntypes > 1:  # one from `frompyfunc` has a single loop
-        return functools.partial(library.call, function)
+        return functools.partial(library.call_ufunc, function)
     if kind is library.DISPATCHER:
         return functools.partial(_numpy_call, function)
     if (substitute := SUBSTITUTES.get(id(function))) is not None:

@@ -1,0 +1,56 @@
+"""A call, from rewritten code, of a function that is not rewritten: NumPy's, Python's, numtape's or any other."""
+
+from typing import Any
+
+import numpy as np
+
+from numtape.array import dispatch
+from numtape.array.tensor import Tensor
+from numtape.transforms.capture import purity
+from numtape.transforms.capture.library import containers, plain, traced, writing
+from numtape.transforms.capture.library.given import DISPATCHER, Call, is_numbas_type
+from numtape.transforms.capture.library.writing import writable
+from numtape.transforms.capture.outside import CONTAINERS
+from numtape.transforms.capture.stand_ins import STAND_INS
+from numtape.transforms.capture.values import SIMPLE, is_tensor
+
+__all__ = ["DISPATCHER", "call", "call_ufunc", "is_numbas_type", "needs_no_hook", "writable"]
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    owner = getattr(function, "__self__", None)
+    if type(owner) is Tensor and function.__name__ not in ("item", "tolist") and _are_simple(args, kwargs):
+        return function(*args, **kwargs)
+    if purity.is_inspection(function) and not (args and is_tensor(args[0])):
+        return function(*args, **kwargs)
+    given = Call(function, owner, args, kwargs)
+    if isinstance(owner, CONTAINERS):
+        return containers.call_method(given)
+    if containers.only_passes_items_on(given):
+        return containers.pass_items_on(given)
+    given.normalize()
+    writing.adopt_targets(given)
+    given.swap_in_tensors()
+    if given.has_tensors and (result := traced.run(given)) is not NotImplemented:
+        return result
+    return plain.run(given)
+
+
+# The short cuts, which most calls take.
+
+
+def call_ufunc(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
+    if not kwargs and len(args) == ufunc.nin and SIMPLE.issuperset(map(type, args)):
+        return ufunc(*args)
+    return call(ufunc, *args, **kwargs)
+
+
+def needs_no_hook(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether numtape's version of this NumPy function can take the call as it is."""
+    is_ours = function in dispatch.FUNCTIONS and function not in STAND_INS
+    has_tensor = Tensor in map(type, args)
+    return is_ours and has_tensor and _are_simple(args, kwargs) and purity.out_position(function) != len(args) - 1
+
+
+def _are_simple(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return SIMPLE.issuperset(map(type, (*args, *kwargs.values())))
