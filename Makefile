@@ -40,8 +40,8 @@ bench-quick: .venv/.has-dev ## Run each benchmark once, to see that it works
 	$(BIN)/asv machine --yes > /dev/null
 	$(BIN)/asv run --environment existing --show-stderr --quick --dry-run $(ARGS)
 
-compare: .venv-peers/.has-peers ## Time the workloads beside JAX, PyTorch and autograd (a large download)
-	.venv-peers/bin/python -m tools.compare $(ARGS)
+compare: .venv-peers/.has-peers ## Time the workloads beside JAX, PyTorch and autograd, and draw peers.svg (a large download)
+	.venv-peers/bin/python -m tools.compare --chart peers.svg $(ARGS)
 
 gpu: .venv-peers/.has-gpu-peers ## On a GPU, run the device tests and time the workloads beside JAX and PyTorch
 	.venv-peers/bin/python -m tools.gpu $(ARGS)

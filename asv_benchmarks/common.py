@@ -1,8 +1,13 @@
 """What the benchmarks share."""
 
+import os
+import subprocess
+import sys
+import tempfile
 import timeit
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -10,9 +15,14 @@ import numtape as nt
 
 from .programs import WORKLOADS
 
-#: The workloads without long Python loops, which `jit` would unroll.
-TRACKED = tuple(WORKLOADS)[:8]
 MODES = ("jit", "eager")
+
+# Imports and arguments are not part of a first call. Tracing, compiling and loading are.
+_TWO_CALLS = """
+import importlib, timeit
+call = eval({builder!r}, vars(importlib.import_module({module!r})))
+print(*timeit.repeat(call, "import gc; gc.enable()", number=1, repeat=2))
+"""
 
 
 def gradient_call(function, args, mode, argnums=0):
@@ -46,3 +56,23 @@ def best_seconds(statement, names=None):
     while timer.timeit(number) < 0.02:
         number *= 2
     return min(timer.repeat(7, number)) / number
+
+
+def time_ratio(first, second):
+    """How many times as long one call takes as another. Taking turns spreads a busy moment over both."""
+    first(), second()
+    times = np.min([[best_seconds(first), best_seconds(second)] for _ in range(3)], axis=0)
+    return times[0] / times[1]
+
+
+def first_call_seconds(module, builder, *, is_warm=False, less_a_call=False, repeat=2):
+    """The least time, in new processes, of the call that the expression `builder` makes in `module`."""
+    command = [sys.executable, "-c", _TWO_CALLS.format(module=module, builder=builder)]
+
+    def run(cache):
+        env = dict(os.environ, NUMTAPE_CACHE_DIR=cache)
+        first, second = map(float, subprocess.check_output(command, cwd=Path(__file__).parents[1], env=env).split())
+        return first - second * less_a_call
+
+    with tempfile.TemporaryDirectory() as folder:
+        return min(run(f"{folder}/{0 if is_warm else n}") for n in range(repeat))

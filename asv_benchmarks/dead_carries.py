@@ -9,7 +9,7 @@ import numpy as np
 import numtape as nt
 from numtape.runtime.compiled import Compiled
 
-from .common import best_seconds, gradient_call, peak_bytes
+from .common import gradient_call, peak_bytes, time_ratio
 
 EXAMPLE = types.SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "examples/nearest_neighbours.py")))
 
@@ -74,6 +74,4 @@ class EightDeadCarries:
     def track_slowdown(self):
         calls = [gradient_call(loss, _arguments(), "jit") for loss in (EXAMPLE.loss, lean_loss)]
         np.testing.assert_array_equal(*(call()[1] for call in calls))
-        # Taking turns spreads a busy moment of the machine over both.
-        full, lean = np.min([[best_seconds(call) for call in calls] for _ in range(3)], axis=0)
-        return full / lean
+        return time_ratio(*calls)

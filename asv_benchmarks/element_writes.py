@@ -1,14 +1,14 @@
 """Filling an array element by element.
 
 If a write and its adjoint cost O(1), ten times the size takes ten times as long.
-`jit` unrolls the loop, so its sizes are smaller, and tracing and compiling are left out.
+Tracing and compiling are left out.
 """
 
 import numpy as np
 
-from .common import MODES, best_seconds, gradient_call
+from .common import MODES, gradient_call, time_ratio
 
-_SIZES = {"eager": 1000, "jit": 300}
+_SIZES = {"eager": 1000, "jit": 10_000}
 
 
 def _running_product(x):
@@ -28,7 +28,6 @@ def _prepared(mode, times):
 class Fill:
     params = (MODES, (1, 10))
     param_names = ("mode", "times the size")
-    repeat, rounds = 3, 1  # every repeat compiles again
 
     def setup(self, mode, times):
         self.call = _prepared(mode, times)
@@ -45,4 +44,4 @@ class Scaling:
     unit = "ratio"
 
     def track_time_at_ten_times_the_size(self, mode):
-        return best_seconds(_prepared(mode, 10)) / best_seconds(_prepared(mode, 1))
+        return time_ratio(_prepared(mode, 10), _prepared(mode, 1))

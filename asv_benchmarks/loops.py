@@ -1,4 +1,4 @@
-"""Gradients of native loops: the time of whole programs, and how memory grows with the steps."""
+"""How the memory of a loop's gradient grows with the steps."""
 
 import functools
 
@@ -6,22 +6,7 @@ import numpy as np
 
 import numtape as nt
 
-from . import loop_programs
 from .common import gradient_call, peak_bytes
-from .programs import WORKLOADS
-
-
-class LoopPrograms:
-    params = (("lorenz96", "heat", "kalman", "garch"),)
-    param_names = ("workload",)
-
-    def setup(self, name):
-        _, make_args, argnums = WORKLOADS[name]
-        self.call = gradient_call(getattr(loop_programs, name), make_args(np.random.default_rng(0)), "jit", argnums)
-        self.call()
-
-    def time_value_and_grad(self, name):
-        self.call()
 
 
 def _one_element(i, u):

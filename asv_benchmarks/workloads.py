@@ -1,10 +1,11 @@
 """The value and gradient of whole programs, once everything is compiled and cached."""
 
-from .common import MODES, TRACKED, workload_call
+from .common import MODES, workload_call
+from .programs import WORKLOADS
 
 
 class Workloads:
-    params = (TRACKED, MODES)
+    params = (tuple(WORKLOADS), MODES)
     param_names = ("workload", "mode")
 
     def setup(self, name, mode):

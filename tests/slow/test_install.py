@@ -11,8 +11,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from asv_benchmarks.common import TRACKED
-
 ROOT = Path(__file__).parents[2]
 
 GRADIENT = """
@@ -85,4 +83,4 @@ def test_oldest_dependencies(environment, wheel):
     assert_installed_and_working(environment)
     assert "Held-out accuracy: 9" in environment.python(ROOT / "examples" / "digits.py")
     # The comparison checks each value and gradient, and fails if one is wrong.
-    environment.python("-m", "tools.compare", "--peers", "numtape.jit", "numtape", "--only", *TRACKED, cwd=ROOT)
+    environment.python("-m", "tools.compare", "--peers", "numtape.jit", "numtape", cwd=ROOT)
