@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from numtape_kernels import scalar
 from numtape_kernels.grouping import cluster, conflict
-from numtape_kernels.nest import Access, Buffer, Index, Nest
+from numtape_kernels.nest import Access, Buffer, Nest, Store
 from numtape_kernels.program import Block, Program, transform_runs
+from numtape_kernels.scalar import Expr
 
 # Beyond these a kernel spills registers and compiles slowly, and gains little from growing.
 _MAX_COST = 400
@@ -21,56 +23,85 @@ def fuse(program: Program) -> Program:
 
 
 class _Merged:
+    """A nest that grows. Taking another in costs about as much as that other is large."""
+
     def __init__(self, nest: Nest) -> None:
-        self.nest = nest
+        self._members: list[Nest] = []
         # These keep the buffers whose loads were forwarded, and so only ever grow.
-        self.reads = dict(nest.reads)
-        self.writes = dict(nest.writes)
+        self.reads: dict[Buffer, None] = {}
+        self.writes: dict[Buffer, None] = {}
+        self._exprs: dict[Expr, None] = {}
+        self._cost = 0
+        self._stored: dict[Access, Expr] = {}
+        self._stores: dict[Buffer, list[Store]] = {}
+        self._store_count = 0
+        self._loads: dict[Buffer, dict[Access, None]] = {}
+        # A scattered store may need C order, which another nest's best order would break.
+        self._is_closed = nest.is_product or _scatters(nest)
+        self._add(nest, nest)
+
+    @property
+    def nest(self) -> Nest:
+        first, *others = self._members
+        stores = tuple(store for member in self._members for store in member.stores)
+        origins = tuple(origin for member in self._members for origin in member.origins)
+        return Nest(first.extents, stores, origins=origins) if others else first
 
     def absorb(self, nest: Nest) -> bool:
-        mine = self.nest
-        if mine.extents != nest.extents or mine.is_product or nest.is_product:
+        is_full = self._store_count + len(nest.stores) > _MAX_STORES
+        if self._is_closed or is_full or nest.extents != self._members[0].extents or nest.is_product:
             return False
-        related = conflict(self, nest) or not self.reads.keys().isdisjoint(nest.reads.keys())
-        if not (related or nest.points <= _SMALL) or not _meet_pointwise(mine, nest):
+        related = nest.points <= _SMALL or conflict(self, nest) or not self.reads.keys().isdisjoint(nest.reads.keys())
+        if not related or not self._meets_pointwise(nest):
             return False
-        stored = {store.target: store.value for store in mine.stores}
-        forwarded = nest.with_loads(lambda access: stored[access] if access in stored else access.load())
-        # Forwarding can change a computed index, and with it which accesses meet.
-        if any(access.shifts for access in nest.accesses) and not _meet_pointwise(mine, forwarded):
+        forwarded, stored = nest, self._stored
+        if any(access in stored for access in nest.loads):
+            forwarded = nest.with_loads(lambda access: stored[access] if access in stored else access.load())
+            # Forwarding can change a computed index, and with it which accesses meet.
+            if any(access.shifts for access in nest.accesses) and not self._meets_pointwise(forwarded):
+                return False
+        if self._cost + self._added_cost(forwarded) > _MAX_COST:
             return False
-        merged = Nest(mine.extents, mine.stores + forwarded.stores, origins=mine.origins + nest.origins)
-        if merged.cost > _MAX_COST or len(merged.stores) > _MAX_STORES:
-            return False
-        self.nest = merged
-        self.reads.update(nest.reads)
-        self.writes.update(nest.writes)
+        self._add(nest, forwarded)
         return True
 
+    def _new_exprs(self, nest: Nest) -> list[Expr]:
+        return scalar.walk(nest.roots, known=self._exprs)
 
-def _meet_pointwise(first: Nest, second: Nest) -> bool:
-    """Whether each point of `second` depends on the same point of `first` alone."""
-    rank = len(first.extents)
-    # A scattered store may need C order, which the other nest's best order would break.
-    if any(store.target.scattered_axes for store in first.stores + second.stores):
-        return False
-    for store in first.stores:
-        if store.combine and store.target.buffer in second.reads:
+    def _added_cost(self, nest: Nest) -> int:
+        return scalar.cost(self._new_exprs(nest)) + len(nest.stores)
+
+    def _add(self, nest: Nest, forwarded: Nest) -> None:
+        self._members.append(forwarded)
+        self.reads.update(nest.reads)
+        self.writes.update(nest.writes)
+        self._cost += self._added_cost(forwarded)
+        for expr in self._new_exprs(forwarded):
+            self._exprs[expr] = None
+            if expr.op == "load":
+                self._loads.setdefault(expr.attr.buffer, {})[expr.attr] = None
+        for store in forwarded.stores:
+            self._stored[store.target] = store.value
+            self._stores.setdefault(store.target.buffer, []).append(store)
+        self._store_count += len(forwarded.stores)
+
+    def _meets_pointwise(self, nest: Nest) -> bool:
+        """Whether each point of `nest` depends on the same point of this one alone."""
+        if _scatters(nest) or any(store.combine for buffer in nest.reads for store in self._stores.get(buffer, ())):
             return False
-    for writer, other in ((first, second), (second, first)):
-        for target, _, _ in writer.stores:
-            for access in other.accesses:
-                if access.buffer is not target.buffer or _disjoint(access, target, first.extents):
-                    continue
-                if access != target or not target.is_exclusive(rank):
-                    return False
-    return True
+        pairs = [(store.target, access) for access in nest.accesses for store in self._stores.get(access.buffer, ())]
+        pairs += [(store.target, load) for store in nest.stores for load in self._loads.get(store.target.buffer, ())]
+        rank = len(nest.extents)
+        return all(a.is_exclusive(rank) if a == b else _disjoint(a, b, nest.extents) for a, b in pairs)
+
+
+def _scatters(nest: Nest) -> bool:
+    return any(store.target.scattered_axes for store in nest.stores)
 
 
 def _disjoint(a: Access, b: Access, extents: tuple[int, ...]) -> bool:
     """Whether some coordinate is one constant in `a` and another in `b`, and no other can make up for that."""
-    pairs = zip(a.point, b.point, strict=True)
-    differ = any(i != j and i == Index(i.offset) and j == Index(j.offset) for i, j in pairs)
+    differ = any(i.offset != j.offset and i[1:] == j[1:] == ((), None) for i, j in zip(a.point, b.point, strict=True))
     return differ and not _may_run_on(a, extents) and not _may_run_on(b, extents)
 
 

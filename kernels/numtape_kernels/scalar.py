@@ -10,7 +10,7 @@ from __future__ import annotations
 import enum
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -196,13 +196,13 @@ def require(condition: Expr, value: Expr, failure: Failure = Failure.INVALID) ->
     return make("require", value.dtype, (condition, value), failure)
 
 
-def walk(roots: Iterable[Expr]) -> list[Expr]:
-    """Every expression under `roots`, once each, operands first."""
+def walk(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
+    """Every expression under `roots`, once each, operands first. It does not go into those that are `known`."""
     done: dict[Expr, None] = {}
-    pending = list(roots)[::-1]
+    pending = [root for root in roots if root not in known][::-1]
     while pending:
         expr = pending[-1]
-        waiting = [arg for arg in expr.args if arg not in done]
+        waiting = [arg for arg in expr.args if arg not in done and arg not in known]
         if waiting:
             pending += waiting[::-1]
         else:

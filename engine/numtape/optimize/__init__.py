@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from numtape.ir import Graph
+from numtape.ir.collector import collector_paused
 from numtape.optimize.dead_code import remove_dead_code
 from numtape.optimize.expand import expand
 from numtape.optimize.merge_loops import merge_loops
@@ -12,6 +13,7 @@ from numtape.optimize.simplify import simplify
 PASSES: list[Callable[[Graph], Graph]] = [merge_loops, remove_dead_code, simplify, remove_dead_code]
 
 
+@collector_paused()
 def optimize(graph: Graph) -> Graph:
     for run in PASSES:
         graph = run(graph)

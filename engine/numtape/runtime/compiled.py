@@ -7,6 +7,7 @@ import numpy as np
 
 from numtape.errors import message, out_of_memory
 from numtape.ir import Array, Graph, Node
+from numtape.ir.collector import collector_paused
 from numtape.ops.require import Require
 from numtape.optimize import expanded
 from numtape.optimize.stencils import merge_stencils
@@ -45,6 +46,7 @@ class Compiled:
     def empty_results(self) -> list[Array]:
         return [allocate() for allocate in self._version.allocators]
 
+    @collector_paused()
     def _compile(self, capacity: int | None) -> "_Version":
         graph = self._graph if capacity is None else with_capacity(self._graph, capacity)
         program = lower(graph, self._strides)

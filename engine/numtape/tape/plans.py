@@ -12,6 +12,7 @@ from numtape import autodiff
 from numtape.autodiff.sweeps import Recall
 from numtape.errors import Derived, user_site
 from numtape.ir import INPUT, Builder, Graph, Located, Node
+from numtape.ir.collector import collector_paused
 from numtape.ops.linear import Copy, full
 from numtape.ops.loop import as_one_op
 from numtape.optimize import optimize
@@ -66,6 +67,7 @@ class Request(NamedTuple):
 class Plan:
     """The graph takes the given seeds, then the `residuals`, and gives the results that are not zero."""
 
+    @collector_paused()
     def __init__(self, request: Request) -> None:
         position = {node: i for i, node in enumerate(request.nodes)}
         recalled: dict[Node, tuple[int, int]] = {}
