@@ -48,9 +48,10 @@ class _Rules:
         reversal = Reversal(loop, list(map(bool, cotangents)), wanted, self)
         logging = reversal.logging_loop()
         with Located(node.site):
-            blanks = [emit(Blank(log.type)) if log.shape else constant(0, INT64) for log in reversal.records]
+            blanks = [emit(Blank(log.type)) if log.shape else constant(0, INT64) for log in reversal.kept]
             results = logging.results(*operands[:split], *blanks, *operands[split:])
-        records = dict(zip(reversal.records, results[loop.carried :], strict=True))
+        records = dict(zip(reversal.kept, results[loop.carried :], strict=True))
+        records |= {array: results[number] for array, number in reversal.finality.arrays.items()}
         return reversal.emit(
             operands.__getitem__, results.__getitem__, records, cotangents, lambda slot: total(node.inputs[slot])
         ).terms

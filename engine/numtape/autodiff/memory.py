@@ -1,6 +1,7 @@
 """How a reverse loop gets the values of the forward iteration that it is undoing.
 
 In order of preference, a value is:
+- read from the outermost loop's result, if it is an element that is never overwritten (see `finality.py`);
 - computed again, if it depends only on invariants and the counter, and is no inner loop's result;
 - restored, if it is an array that the iteration overwrites in small part: the reverse loop carries
   it, and only the overwritten elements are logged. The reverse of an inner loop undoes that loop's writes;
@@ -11,9 +12,10 @@ In order of preference, a value is:
 import math
 from collections.abc import Collection
 
+from numtape.autodiff.finality import Finality
 from numtape.ir import UNBOUNDED, Input, Located, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.indexing import Concatenate, Read, Update, Write
+from numtape.ops.indexing import Concatenate, Read, Update, Within, Write
 from numtape.ops.linear import Copy, Reshape
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input, input_like
 from numtape.ops.primitive import Pointwise
@@ -29,16 +31,17 @@ _RESTORING = 8
 class Memory:
     """Call it on a value of the forward body, while building the reverse one."""
 
-    def __init__(self, loop: Loop, counter: Node, capacity: int, position: Node | None) -> None:
+    def __init__(self, loop: Loop, counter: Node, capacity: int, position: Node | None, finality: Finality) -> None:
+        self._final_array = finality.array_for
         self._loop = loop
         self._capacity = capacity
         most = loop.most_trips
         self.trips = Node(Input(None if most is None else (0, most), is_bookkeeping=True), (), INDEX)
         self._values = {node: node for node in loop.invariants}
-        self._values[loop.counter] = self.trips - 1 - counter
+        self._values[loop.counter] = Within(0, (most or 2**61) - 1)(self.trips - 1 - counter)
         #: The log of each logged value.
         self.logs: dict[Node, Node] = {}
-        #: Every log and position, those of inner loops included, with its value at this point of the body.
+        #: Every log, position and final array, those of inner loops included, with its value at this point of the body.
         self.records: dict[Node, Node] = {} if position is None else {position: position - 1}
         self._position = self._values[loop.counter] if position is None else self.records[position]
         #: The reverse loop's carry for each forward carry that it restores.
@@ -86,7 +89,10 @@ class Memory:
     def _needs(self, node: Node) -> list[Node]:
         if write := self._undone_by.get(node):
             return [write, *write.inputs[2:]]
-        return [] if node in self._sources.get(node, (node,)) else list(node.inputs)
+        return [] if node in self._sources.get(node, (node,)) else self._operands(node)
+
+    def _operands(self, node: Node) -> list[Node]:
+        return list(node.inputs[1:] if self._final_array(node) else node.inputs)
 
     def _obtain(self, node: Node) -> Node:
         if write := self._undone_by.get(node):
@@ -96,8 +102,9 @@ class Memory:
             return Update(write.op.window)(after, self._logged(self.overwritten[write]), *shifts)
         if node in self._sources[node]:
             return self._logged(node)
+        arrays = [self.records.setdefault(final, final)] if (final := self._final_array(node)) else []
         with Located(node.site):
-            return emit(node.op, *map(self._values.__getitem__, node.inputs))
+            return emit(node.op, *arrays, *map(self._values.__getitem__, self._operands(node)))
 
     def _logged(self, node: Node) -> Node:
         log = self.logs[node] = bookkeeping_input(Type((self._capacity, *node.shape), node.dtype))
@@ -132,7 +139,7 @@ class Memory:
         sources |= {carry: {carry: None} for carry in loop.carries}
         rewound = {inner.inputs[1 + number]: None for inner, numbers in self.rewound.items() for number in numbers}
         for node in loop.region.nodes:
-            merged = {source: None for operand in node.inputs for source in sources[operand]}
+            merged = {source: None for operand in self._operands(node) for source in sources[operand]}
             again = node not in rewound and _is_computed_again(node, merged, self._prices)
             sources[node] = merged if again else {node: None}
         return sources

@@ -5,7 +5,8 @@ Asking for one makes a log, unless it can be computed again (see `memory.py`). T
 then pruned, and only the logs that it still reads are filled.
 
 The logs of an inner loop run on through all the iterations of the outer ones, at a position that
-the forward loops count up and the reverse loops count down. Logs and positions are the `records`.
+the forward loops count up and the reverse loops count down. Logs and positions are the `records`,
+together with the final arrays, which reach the inner reverse loops in the same way.
 """
 
 from __future__ import annotations
@@ -16,7 +17,9 @@ from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
+from numtape.autodiff.finality import Finality
 from numtape.autodiff.memory import Memory
+from numtape.autodiff.preparation import prepared
 from numtape.autodiff.sweeps import LoopRules, Recall, Total, depending_on, itself, reverse
 from numtape.ir import UNBOUNDED, Builder, Graph, Located, Node, Result, emit
 from numtape.ops.indexing import Update
@@ -38,17 +41,18 @@ class _Reversed(NamedTuple):
 class Reversal:
     """`seeded` flags the results with a cotangent, and `wanted` the operands whose adjoints are asked for.
 
-    `entries` is how often the loop itself may run within the outermost one, if it is nested.
+    `outer` is the reversal of the loop around it, if it is nested.
     """
 
     def __init__(
-        self, loop: Loop, seeded: list[bool], wanted: list[bool], outermost: LoopRules, entries: int | None = None
+        self, loop: Loop, seeded: list[bool], wanted: list[bool], outermost: LoopRules, outer: Reversal | None = None
     ) -> None:
         self._original = loop
-        self.loop = loop = loop.with_region(_with_all_results(loop.region))
+        self.finality: Finality = Finality(loop) if outer is None else outer.finality
+        self.loop = loop = loop.with_region(prepared((loop if outer else self.finality.loop).region))
         self.outermost = outermost
-        self.is_nested = entries is not None
-        self.capacity = min((1 if entries is None else entries) * (loop.most_trips or UNBOUNDED), UNBOUNDED)
+        self.is_nested = outer is not None
+        self.capacity: int = min((1 if outer is None else outer.capacity) * (loop.most_trips or UNBOUNDED), UNBOUNDED)
         self.position = bookkeeping_input(INDEX)
         self._wanted = wanted
         outputs, steady = (
@@ -79,6 +83,8 @@ class Reversal:
         self.reverse_loop = liveness.pruned()
         live = dict.fromkeys(self.reverse_loop.region.inputs)
         self.records = [record for record in body.memory.records if record in live]
+        #: The records that the forward loop must fill.
+        self.kept = [record for record in self.records if record not in self.finality.arrays]
 
     def emit(
         self,
@@ -118,7 +124,7 @@ class Reversal:
     def logging_loop(self, kept: list[Node] | None = None) -> Loop:
         """The forward loop, with the records that are `kept`, by default all, as further carries."""
         loop, memory = self.loop, self._body.memory
-        kept = self.records if kept is None else kept
+        kept = self.kept if kept is None else kept
         state = {record: record for record in kept}
         new = {node: node for node in loop.region.inputs}
         with Builder() as builder:
@@ -178,7 +184,7 @@ class _ReverseBody:
         seeds = [(x, self.adjoints[x]) for x in steady] + [(out, self.adjoints[carry]) for out, carry in pairs]
         with Builder() as builder:
             memory = self.memory = Memory(
-                loop, counter, reversal.capacity, reversal.position if reversal.is_nested else None
+                loop, counter, reversal.capacity, reversal.position if reversal.is_nested else None, reversal.finality
             )
             self._unswept = list(loop.region.nodes)
             found = reverse(loop.region.nodes, seeds, reversal.active, self._recall, self)
@@ -213,7 +219,7 @@ class _ReverseBody:
         self._sweep_to(node)
         if loop.recomputes:
             return outer.outermost.reverse(node, recall, cotangents, wanted, total)
-        inner = self.inner[node] = Reversal(loop, list(map(bool, cotangents)), wanted, outer.outermost, outer.capacity)
+        inner = self.inner[node] = Reversal(loop, list(map(bool, cotangents)), wanted, outer.outermost, outer)
         results = {x.op.number: x for x in outer.loop.region.nodes if isinstance(x.op, Result) and x.inputs[0] is node}
         terms, positions, initial = inner.emit(
             lambda slot: recall(node, slot),
@@ -225,18 +231,3 @@ class _ReverseBody:
         memory.advance(positions)
         memory.rewind(node, initial)
         return terms
-
-
-def _with_all_results(region: Graph) -> Graph:
-    """A copy in which every result of a loop has one node, used or not, so that any can be logged."""
-    new = {node: node for node in region.inputs}
-    results: dict[Node, list[Node]] = {}
-    with Builder() as builder:
-        for node in region.nodes:
-            if isinstance(node.op, Result):
-                new[node] = results[node.inputs[0]][node.op.number]
-                continue
-            new[node] = emit(node.op, *[new[operand] for operand in node.inputs], site=node.site)
-            if isinstance(node.op, Loop):
-                results[node] = node.op.pick(new[node])
-    return Graph(region.inputs, builder.nodes, [new[node] for node in region.outputs])

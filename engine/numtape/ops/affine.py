@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from numtape.ir import Constant, Node
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType
+from numtape.ops.indexing import Within
 from numtape.ops.linear import Copy
 from numtape_kernels.scalar import INT64
 
@@ -40,15 +41,16 @@ def _add_terms(node: Node, scale: int, terms: Counter[Node], depth: int) -> int:
     """Add `scale * node` to `terms`, except for its constant part, which is returned."""
     if isinstance(node.op, Constant):
         return scale * int(node.op.data)
-    parts = _linear_parts(node) if depth else []
+    parts = linear_parts(node) if depth else []
     if not parts:
         terms[node] += scale
     return sum(_add_terms(part, scale * factor, terms, depth - 1) for factor, part in parts)
 
 
-def _linear_parts(node: Node) -> list[tuple[int, Node]]:
+def linear_parts(node: Node) -> list[tuple[int, Node]]:
+    """The operands and their factors, if the node is their sum, and otherwise nothing."""
     op, operands = node.op, node.inputs
-    if op is arithmetic.add or (isinstance(op, Copy | AsType) and operands[0].dtype == INT64):
+    if op is arithmetic.add or (isinstance(op, Copy | AsType | Within) and operands[0].dtype == INT64):
         return [(1, operand) for operand in operands]
     if op is arithmetic.subtract:
         return [(1, operands[0]), (-1, operands[1])]

@@ -8,7 +8,7 @@ import numpy as np
 from numtape.ir import Constant, Input, Node, Op
 from numtape.ops import affine, arithmetic, rounding
 from numtape.ops.elementwise import AsType, where
-from numtape.ops.indexing import Arange, WrapIndex
+from numtape.ops.indexing import Arange, Within, WrapIndex
 from numtape.ops.linear import View
 from numtape_kernels.scalar import BOOL, INT64
 
@@ -40,6 +40,10 @@ def _from_operands(node: Node, bounds_of: Callable[[Node], _Bounds]) -> _Bounds:
         return int(np.min(op.data)), int(np.max(op.data))
     if isinstance(op, WrapIndex):
         return 0, op.extent - 1
+    if isinstance(op, Within):
+        low, high = bounds_of(node.inputs[0]) or (op.low, op.high)
+        low, high = max(low, op.low), min(high, op.high)
+        return (low, max(low, high)) if max(-low, high) < _SAFE else None
     if isinstance(op, Arange):
         ends = op.start, op.start + op.step * (op.count - 1)
         return min(ends), max(ends)

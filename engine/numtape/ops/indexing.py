@@ -61,6 +61,24 @@ class WrapIndex(Pointwise):
         return scalar.require((wrapped >= 0) & (wrapped < self.extent), wrapped)
 
 
+@dataclass(frozen=True)
+class Within(Pointwise):
+    """An integer that follows from a loop's counter, with the promise that in the body it lies in this closed range."""
+
+    low: int
+    high: int
+    name = "within"
+
+    def infer(self, *operands: Type) -> Type:
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        return operands[0].copy()
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        return operands[0].at(point)
+
+
 def checking(indices: Sequence[Expr], value: Expr, *others: Expr) -> Expr:
     """`value`, made to depend on each index that neither it nor the `others` use, which is then still checked.
 

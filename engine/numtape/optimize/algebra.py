@@ -52,3 +52,15 @@ def _plus_negated(op: Op, type: Type, x: Node, y: Node) -> Node | None:
 def _known_condition(op: Op, type: Type, condition: Node, x: Node, y: Node) -> Node | None:
     value = True if x is y else fill_value(condition)
     return None if value is None else broadcast(x if value else y, type.shape)
+
+
+@rule(arithmetic.add)
+def _both_sides(op: Op, type: Type, x: Node, y: Node) -> Node | None:
+    """The adjoints of a `where` come together again, as they do after `if c: total += term`."""
+    if x.op is not where or y.op is not where or x.inputs[0] is not y.inputs[0]:
+        return None
+    for first, second in ((x, y), (y, x)):
+        condition, if_true, if_false = first.inputs
+        if is_zero(if_false) and is_zero(second.inputs[1]):
+            return broadcast(where(condition, if_true, second.inputs[2]), type.shape)
+    return None

@@ -2,7 +2,7 @@
 
 from numtape.ir import Node, Type
 from numtape.ops.bounds import bounds
-from numtape.ops.indexing import WrapIndex
+from numtape.ops.indexing import Within, WrapIndex
 from numtape.optimize.rules import rule
 
 
@@ -12,6 +12,12 @@ def _in_range(op: WrapIndex, type: Type, index: Node) -> Node | None:
     if low >= 0 and high < op.extent:
         return index
     return index + op.extent if -op.extent <= low and high < 0 else None
+
+
+@rule(Within)
+def _known_already(op: Within, type: Type, index: Node) -> Node | None:
+    limits = bounds(index)
+    return index if limits is not None and op.low <= limits[0] and limits[1] <= op.high else None
 
 
 def is_checked(shift: Node) -> bool:

@@ -32,6 +32,11 @@ def _zero_term(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     return broadcast(y, type.shape) if is_zero(x) else broadcast(x, type.shape) if is_zero(y) else None
 
 
+@rule(arithmetic.subtract)
+def _minus_zero(op: Op, type: Type, x: Node, y: Node) -> Node | None:
+    return broadcast(x, type.shape) if is_zero(y) else None
+
+
 @rule(Reduction, Concatenate)
 def _only_zeros(op: Op, type: Type, *operands: Node) -> Node | None:
     return zeros(type) if all(map(is_zero, operands)) else None

@@ -10,7 +10,7 @@ from numtape.ops.correlate import Correlate
 from numtape.ops.cumulative import Sequential
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.extrema import Max
-from numtape.ops.indexing import Concatenate, Read, WrapIndex, Write
+from numtape.ops.indexing import Concatenate, Read, Within, WrapIndex, Write
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
 from numtape.ops.linear import BroadcastTo, Copy, Reduction, Reshape, Transpose, broadcast
 from numtape.ops.loop import Reserve
@@ -25,6 +25,11 @@ def _elementwise(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node:
     if op is power and not node.type.is_float:  # it refuses a negative exponent
         operands = tuple(map(lanes.zeroed, operands))
     return op(*(operand.aligned(node.shape) for operand in operands))
+
+
+@batched.register
+def _within(op: Within, lanes: Lanes, node: Node, x: Value) -> Node:
+    return x.node  # a lane that has finished keeps no promise
 
 
 @batched.register

@@ -10,8 +10,9 @@ import numpy as np
 
 from numtape.array.base import RaggedBase
 from numtape.array.convert import compute
-from numtape.array.ragged.integers import Integer, as_integer, limits, maximum, minimum
+from numtape.array.ragged.integers import Integer, as_integer, limits, minimum
 from numtape.array.tensor import Tensor
+from numtape.ops.indexing import Within
 from numtape.ops.require import Require
 from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.concrete import plain_if_possible
@@ -82,14 +83,10 @@ def _range(start: Any, stop: Any = None, step: Any = 1) -> Sequence:
     def at(position: Integer) -> Integer:
         offset = position if isinstance(step, int) and step == 1 else position * step
         value = offset if isinstance(start, int) and start == 0 else start + offset
-        if (
-            is_traced(position)
-            and is_traced(length)
-            and isinstance(step, int)
-            and max(map(abs, limits(stop))) < ENDLESS
-        ):
-            # This changes no value, and lets the bounds of what is computed from it be known.
-            value = minimum(value, limits(stop)[1] - 1) if step > 0 else maximum(value, limits(stop)[0] + 1)
+        if is_traced(position) and is_traced(length) and isinstance(step, int):
+            (low, _), (_, high) = map(limits, (start, stop) if step > 0 else (stop, start))
+            if low > -ENDLESS or high < ENDLESS:
+                value = compute(Within(low + (step < 0), high - (step > 0)), value)
         return _weak(value)
 
     return Sequence(length, at, lambda: range(start, stop, step))
@@ -113,7 +110,7 @@ def _reversed(sequence: Sequence) -> Sequence:
 
 
 def _at_least_zero(value: Integer) -> Integer:
-    return maximum(value, 0) if is_traced(value) else value
+    return compute(Within(0, ENDLESS), value) if is_traced(value) else value
 
 
 def _product(*parts: Sequence, repeat: int = 1) -> Sequence | None:
