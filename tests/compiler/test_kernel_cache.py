@@ -19,7 +19,7 @@ COUNTING = """
     from numtape_kernels.cpu import loader
 
     compiled, optimized = [], loader._optimized
-    loader._optimized = lambda text: compiled.append(text) or optimized(text)
+    loader._optimized = lambda text, **how: compiled.append(text) or optimized(text, **how)
     with warnings.catch_warnings(record=True) as given:
         warnings.simplefilter("always")
         result = nt.jit(nt.grad(lambda x: np.sum(np.tanh(x @ x))))(np.full((20, 20), 0.1))

@@ -70,3 +70,27 @@ def test_rows_of_an_array_that_changes_by_one_element_are_not_logged():
     logs = [node for node in nt.trace(nt.grad(factor), a).walk() if node.op.name == "empty"]
     assert 0 < sum(log.size for log in logs) <= 4 * a.size
     np.testing.assert_allclose(nt.jit(nt.grad(factor))(a), nt.grad(factor)(a), rtol=1e-10)
+
+
+def test_the_gradient_of_a_sparse_product_visits_one_row_at_a_time(monkeypatch):
+    def loss(values, x, starts, columns):
+        y = np.empty(len(starts) - 1)
+        for i in range(len(y)):
+            row = slice(starts[i], starts[i + 1])
+            y[i] = np.sin(values[row]) @ x[columns[row]]
+        return y @ y
+
+    random = np.random.default_rng(0)
+    starts = np.sort(random.integers(30_011, size=9))
+    args = random.normal(size=30_011), random.normal(size=50), starts, random.integers(50, size=30_011)
+    sides, limits = [], trim.limits
+
+    def spy(kernel):
+        if 30_011 in kernel.extents and any(write.value.literal is None for write in kernel.writes):
+            sides.append(len(limits(kernel)))
+        return limits(kernel)
+
+    monkeypatch.setattr(trim, "limits", spy)
+    for found, expected in zip(*(f(nt.grad(loss, (0, 1)))(*args) for f in (nt.jit, lambda f: f)), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-10)
+    assert set(sides) == {2}

@@ -14,7 +14,7 @@ from numtape.autodiff.inequalities import ONE, contradict
 def test_a_contradiction_is_claimed_only_where_no_integers_fit():
     random, span, claims = np.random.default_rng(0), range(-4, 5), 0
     box = [{x: sign, ONE: 4} for x in "ij" for sign in (1, -1)]
-    for rows in random.integers(-3, 4, (150, 3, 3)).tolist():
+    for rows in random.integers(-3, 4, (150, 5, 3)).tolist():
         fits = any(all(a * i + b * j + c >= 0 for a, b, c in rows) for i, j in itertools.product(span, span))
         is_claimed = contradict([*box, *({"i": a, "j": b, ONE: c} for a, b, c in rows)])
         assert not (fits and is_claimed)

@@ -12,9 +12,9 @@ import numpy as np
 
 from numtape.ir import Array, Constant, Graph, Node, Result
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.indexing import Concatenate, Write, checking
+from numtape.ops.indexing import Arange, Concatenate, Write, checking
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
-from numtape.ops.loop import Blank, Loop
+from numtape.ops.loop import INDEX, Blank, Loop
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Library, Point, Pointwise
 from numtape.ops.window import Window
@@ -22,7 +22,7 @@ from numtape.runtime.usage import usage_of
 from numtape.runtime.values import TINY, Inlined, Values, locate
 from numtape_kernels.nest import Access, Buffer, Combine, Nest, Store, dense_strides, identity, is_dense, whole_space
 from numtape_kernels.program import HostCall, Program, Repeat
-from numtape_kernels.scalar import INT64
+from numtape_kernels.scalar import BOOL, INT64
 
 #: The most that a shared value may cost to be computed again by each user. A scalar may cost more,
 #: because it is computed outside the user's loops.
@@ -113,17 +113,20 @@ class _Lowering:
     def _inline_or_store(self, node: Node, terms: int) -> None:
         values, use = self.values, self._usage[node]
         parts = [values.needs(operand) for operand in dict.fromkeys(node.inputs)]
+        if is_mask := _is_slice_mask(node):
+            parts = [part._replace(cost=0) for part in parts]  # the bound is computed outside the user's loops
         how = Inlined(
             terms * (_cost(node) + sum(part.cost for part in parts)),
             1 + max((part.depth for part in parts), default=0),
             {buffer: None for part in parts for buffer in part.buffers},
+            node.size > 1 and (is_mask or any(part.is_sliced for part in parts)),
         )
         values.inline(node, how)
         if node.size == 1:
             worth_storing = use.users > 1 and how.cost > _CHEAP_SCALAR
         else:
             wide_reads = sum(buffer.size >= node.size for buffer in how.buffers)
-            is_cheap = how.cost <= _CHEAP and wide_reads <= 1
+            is_cheap = how.is_sliced or (how.cost <= _CHEAP and wide_reads <= 1)
             worth_storing = how.cost > 0 and (use.repeated or (use.users > 1 and not is_cheap))
         if worth_storing or use.last == math.inf or how.cost > _MAX_COST or how.depth > _MAX_DEPTH:
             values.settle(node, values.copy(node))
@@ -242,8 +245,23 @@ class _Lowering:
         buffer = values.homes.get(base)
         if buffer is None or not self.is_temporary(buffer):
             return values.copy(base)
-        values.vacate(buffer, values.readers(buffer, lambda x: self._usage[x].last > self._position or x in operands))
+
+        def is_needed(value: Node) -> bool:
+            return self._usage[value].last > self._position or value in operands
+
+        readers = values.readers(buffer, is_needed)
+        if any(reader.size > 1 and reader not in values.homes for reader in readers):
+            # One element is less to set aside than an array that is computed from it.
+            readers = values.readers(buffer, lambda x: is_needed(x) or (x.size == 1 and x not in values.homes))
+        values.vacate(buffer, readers)
         return buffer
+
+
+def _is_slice_mask(node: Node) -> bool:
+    if node.dtype != BOOL or len(node.inputs) != 2:
+        return False
+    positions, bound = node.inputs
+    return isinstance(positions.op, Arange) and bound.type == INDEX and not isinstance(bound.op, Constant)
 
 
 def _may_be_in_c_order(buffer: Buffer) -> bool:

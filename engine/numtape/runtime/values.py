@@ -35,6 +35,8 @@ class Inlined(NamedTuple):
     cost: int
     depth: int
     buffers: dict[Buffer, None]
+    #: It follows from the mask of a traced slice. A kernel that sees the mask can skip what lies outside.
+    is_sliced: bool = False
 
 
 class Values:

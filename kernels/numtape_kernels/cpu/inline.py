@@ -1,6 +1,7 @@
 """Compiles a sequential loop of small nests into one kernel, in which an iteration costs no calls.
 
-Small buffers move to the stack for the duration, where LLVM can keep them in registers.
+Small buffers move to the stack for the duration, where LLVM can keep them in registers. If a loop
+works on single elements, LLVM's whole optimizer is let loose on it, which may reorder no arithmetic.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from numtape_kernels import scalar
 from numtape_kernels.cpu import kernel, loops
 from numtape_kernels.cpu.kernel import Argument, Kernel
 from numtape_kernels.cpu.llvm import Function, Module, Value, Variable
-from numtape_kernels.cpu.signals import ALARM, Poll
+from numtape_kernels.cpu.signals import ALARM, BUDGET, Poll
 from numtape_kernels.cpu.tile import Stage
 from numtape_kernels.nest import Buffer, is_dense
 from numtape_kernels.program import Block, Repeat, blocks, leaves
@@ -21,6 +22,8 @@ from numtape_kernels.program import Block, Repeat, blocks, leaves
 #: With more calls than this, replaying a table saves more compiling than it costs in running.
 _MAX_CALLS = 400
 _STACK_BUFFER_BYTES = 512
+#: A longer step has little to gain from the whole optimizer, and takes long to get through it.
+_SHORT_STEP = 300
 
 
 class _Call(NamedTuple):
@@ -35,6 +38,7 @@ class _Loop(NamedTuple):
     trips: int
     counter: int
     go_on: int | None
+    is_branch: bool
     body: tuple[_Call | _Loop, ...]
 
 
@@ -43,6 +47,8 @@ class _Placement(NamedTuple):
     stack_bytes: int
     copied_in: bool
     copied_out: bool
+    #: No other buffer takes its memory while the routine runs.
+    is_lasting: bool
 
 
 class Routine(NamedTuple):
@@ -81,24 +87,34 @@ def describe(outermost: Repeat[Stage]) -> tuple[Routine, list[Argument]]:
                 yield _Call(description, tuple((optional(x.buffer), x.constant) for x in arguments))
 
     def described(loop: Repeat[Stage]) -> _Loop:
-        return _Loop(number(loop.trips), number(loop.counter), optional(loop.go_on), tuple(calls(loop.body)))
+        return _Loop(
+            number(loop.trips),
+            number(loop.counter),
+            optional(loop.go_on),
+            loop.most_trips == 1,
+            tuple(calls(loop.body)),
+        )
 
     def placement(buffer: Buffer) -> _Placement:
         assert buffer.strides is not None
         is_small = buffer.nbytes <= _STACK_BUFFER_BYTES and is_dense(buffer.shape, buffer.strides, buffer.order)
         if buffer is ALARM or not is_small:
-            return _Placement(0, False, False)
+            return _Placement(0, False, False, buffer in outermost.lasting)
         is_state = buffer in outermost.state
-        return _Placement(buffer.nbytes, is_state or buffer in (outermost.trips, *outermost.invariants), is_state)
+        return _Placement(
+            buffer.nbytes, is_state or buffer in (outermost.trips, *outermost.invariants), is_state, False
+        )
 
     loop = described(outermost)
     return Routine(tuple(map(placement, numbers)), loop), [Argument(0, buffer) for buffer in numbers]
 
 
 def kernel_module(routine: Routine) -> Module:
-    module = Module()
-    f = module.define("kernel", "i64", "ptr")
-    homes = [f.parameters[0].at(number).load("ptr") for number in range(len(routine.buffers))]
+    module = Module(wants_optimizing=_has_scalar_loop(routine.loop))
+    entry = module.define("kernel", "i64", "ptr")
+    f = module.define("routine", "i64", *("ptr noalias" if x.is_lasting else "ptr" for x in routine.buffers))
+    entry.give(entry.call("i64", "routine", *(entry.parameters[0].at(n).load("ptr") for n in range(len(f.parameters)))))
+    homes = f.parameters
     addresses = [
         f.allocate("i64", -(-x.stack_bytes // 8)) if x.stack_bytes else home
         for x, home in zip(routine.buffers, homes, strict=True)
@@ -118,19 +134,47 @@ def kernel_module(routine: Routine) -> Module:
     return module
 
 
+def _has_scalar_loop(loop: _Loop) -> bool:
+    inner = [item for item in loop.body if isinstance(item, _Loop)]
+    is_scalar = all(item.kernel.extents == (1,) for item in loop.body if isinstance(item, _Call))
+    gains = is_scalar and not loop.is_branch and _step_work(loop) <= _SHORT_STEP
+    return gains or any(map(_has_scalar_loop, inner))
+
+
 def _write_loop(f: Function, loop: _Loop, addresses: list[Value], poll: Poll) -> None:
-    trips, counter = Variable(f, addresses[loop.trips].load()), Variable(f, f.word(0))
-    with f.while_(lambda: counter.get() < trips.get()):
-        addresses[loop.counter].store(counter.get())
+    def step(counter: Value) -> None:
+        addresses[loop.counter].store(counter)
         for item in loop.body:
             if isinstance(item, _Loop):
                 _write_loop(f, item, addresses, poll)
             else:
                 _write_call(f, item, addresses)
-        poll(1 + sum(_work(item.kernel) for item in loop.body if isinstance(item, _Call)))
-        if loop.go_on is not None:
-            trips.set(f.select(addresses[loop.go_on].load("i8").ne(0), trips.get(), f.word(0)))
-        counter.set(counter.get() + 1)
+
+    trips, work = addresses[loop.trips].load(), _step_work(loop)
+    if loop.is_branch:
+        with f.when(trips > 0):
+            step(f.word(0))
+    elif loop.go_on is None:
+        # Between two polls there is a plain counted loop, which LLVM can vectorize.
+        length = max(BUDGET // work, 1)
+        with f.range(0, trips, length) as start:
+            stop = (start + length).min(trips)
+            with f.range(start, stop) as counter:
+                step(counter)
+            poll((stop - start) * work)
+    else:
+        end, count = Variable(f, trips), Variable(f, f.word(0))
+        with f.while_(lambda: count.get() < end.get()):
+            step(count.get())
+            poll(work)
+            end.set(f.select(addresses[loop.go_on].load("i8").ne(0), end.get(), f.word(0)))
+            count.set(count.get() + 1)
+
+
+def _step_work(loop: _Loop) -> int:
+    """Without that of the loops inside it, which count their own."""
+    branches = [item for item in loop.body if isinstance(item, _Loop) and item.is_branch]
+    return 1 + sum(_work(item.kernel) for item in loop.body if isinstance(item, _Call)) + sum(map(_step_work, branches))
 
 
 def _work(description: Kernel) -> int:

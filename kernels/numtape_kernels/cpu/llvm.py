@@ -94,7 +94,9 @@ class Variable:
 
 
 class Module:
-    def __init__(self) -> None:
+    def __init__(self, *, wants_optimizing: bool = False) -> None:
+        #: Its loops are not yet vectorized, nor their invariants hoisted.
+        self.wants_optimizing = wants_optimizing
         self._functions: dict[str, Function] = {}
         self._declarations: dict[str, str] = {}
 
@@ -108,7 +110,8 @@ class Module:
             self._declarations[name] = f"declare {result} @{name}({', '.join(parameters)})"
 
     def __str__(self) -> str:
-        return "\n".join([*self._declarations.values(), *map(str, self._functions.values())])
+        note = ["; optimize"] if self.wants_optimizing else []  # so that the cache tells the two apart
+        return "\n".join([*note, *self._declarations.values(), *map(str, self._functions.values())])
 
 
 class Function:
@@ -117,13 +120,14 @@ class Function:
     def __init__(self, module: Module, name: str, result: str, parameters: tuple[str, ...]) -> None:
         self.module = module
         self.name = name
-        self.parameters = [Value(self, type, f"%p{i}") for i, type in enumerate(parameters)]
+        self.parameters = [Value(self, type.split()[0], f"%p{i}") for i, type in enumerate(parameters)]
+        self._signature = ", ".join(f"{type} %p{i}" for i, type in enumerate(parameters))
         self._result = result
         self._entry: list[str] = []
         self._lines: list[str] = []
 
     def __str__(self) -> str:
-        head = f"define {self._result} @{self.name}({', '.join(map(str, self.parameters))}) nounwind {{"
+        head = f"define {self._result} @{self.name}({self._signature}) nounwind {{"
         return "\n".join([head, *self._entry, *self._lines, "}"])
 
     def emit(self, type: str, instruction: str) -> Value:

@@ -51,11 +51,17 @@ def _linker() -> Any:
     return linker
 
 
-def _optimized(text: str) -> Any:
+def _optimized(text: str, *, fully: bool) -> Any:
     module = binding.parse_assembly(text)
     module.triple = _machine().triple
     module.data_layout = str(_machine().target_data)
     module.verify()
+    if fully:
+        options = binding.create_pipeline_tuning_options(speed_level=2)
+        options.loop_unrolling = options.loop_interleaving = options.slp_vectorization = False
+        builder = binding.create_pass_builder(_machine(), options)
+        builder.getModulePassManager().run(module, builder)
+        return module
     # The code arrives vectorized, with its invariants hoisted, so a few clean-ups are enough.
     passes = binding.create_new_module_pass_manager()
     passes.add_sroa_pass()
@@ -68,7 +74,7 @@ def _optimized(text: str) -> Any:
 
 
 def assembly(module: Module) -> str:
-    text: str = _machine().emit_assembly(_optimized(str(module)))
+    text: str = _machine().emit_assembly(_optimized(str(module), fully=module.wants_optimizing))
     return text
 
 
@@ -80,7 +86,7 @@ class Code:
         key = cache.key_of(text, binding.get_process_triple(), *_processor(), str(binding.llvm_version_info))
         image = cache.read(key)
         if image is None:
-            image = _machine().emit_object(_optimized(text))
+            image = _machine().emit_object(_optimized(text, fully=module.wants_optimizing))
             cache.write(key, image)
         builder = binding.JITLibraryBuilder().add_object_img(image).add_current_process()
         for name in exports:

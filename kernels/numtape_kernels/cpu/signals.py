@@ -6,7 +6,7 @@ sounds the call's alarm, which stops the loops on other threads too, and the cal
 
 import time
 
-from numtape_kernels.cpu.llvm import Function, Value, Variable
+from numtape_kernels.cpu.llvm import Function, Int, Value, Variable
 from numtape_kernels.nest import Buffer
 from numtape_kernels.scalar import INT64, Failure
 
@@ -14,7 +14,7 @@ from numtape_kernels.scalar import INT64, Failure
 ALARM = Buffer(INT64, (2,), (1,))
 
 #: About this many instructions run between two looks at the clock.
-_BUDGET = 2**22
+BUDGET = 2**22
 
 
 class Poll:
@@ -23,14 +23,14 @@ class Poll:
     def __init__(self, function: Function, alarm: Value) -> None:
         self._function = function
         self._alarm = alarm
-        self._budget = Variable(function, function.word(_BUDGET))
+        self._budget = Variable(function, function.word(BUDGET))
         self._last_tick = Variable(function, function.word(-1))
 
-    def __call__(self, instructions: int = _BUDGET) -> None:
+    def __call__(self, instructions: Int = BUDGET) -> None:
         f = self._function
         self._budget.set(self._budget.get() - instructions)
         with f.when(self._budget.get() < 1, rare=True):
-            self._budget.set(f.word(_BUDGET))
+            self._budget.set(f.word(BUDGET))
             self.listen()
             with f.when(self.failures().ne(0)):
                 f.give(self.failures())

@@ -150,8 +150,11 @@ def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
     if tasks == 1 and band.work > 2 * TASK_WORK:
         tasks = 2
     per_task = _round_up(_ceil_div(rows, tasks), quantum)
-    row_bytes = sum(b.nbytes / b.shape[r.dim] for b, r in band.roles.items() if isinstance(r, ByRow))
-    fits_cache = tasks == 1 and rows * row_bytes <= 2 * _TILE_BYTES
+    # A nest on one column of a matrix does not touch whole rows of it.
+    widest = max(step.nest.points * len(step.nest.accesses) for step, _ in band.members) / rows
+    by_row = [(b, role.dim) for b, role in band.roles.items() if isinstance(role, ByRow)]
+    row_bytes = sum(min(b.size / b.shape[dim], widest) * b.dtype.itemsize for b, dim in by_row)
+    fits_cache = tasks == 1 and min(rows * row_bytes, 16 * band.work) <= 2 * _TILE_BYTES
     most_rows = max(_TILE_WORK * rows // max(band.work, 1), quantum)
     if scratch or len(band.members) > 1:
         most_rows = min(most_rows, max(int(_TILE_BYTES / max(row_bytes, 1)), quantum))

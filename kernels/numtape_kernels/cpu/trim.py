@@ -59,7 +59,11 @@ def _activity(write: Write, support: dict[Expr, list[Expr]]) -> list[Expr]:
     value = write.value
     if write.combine == "add":
         return support[value]
-    if write.combine is None and write.keeps is not None and value.op == "select" and value.args[2] is write.keeps:
+    if write.combine is None and value.op == "select" and value.args[2] is write.keeps:
+        return support[value.args[0]]
+    if write.combine is None and value.op in ("add", "sub") and value.args[0] is write.keeps:
+        return support[value.args[1]]
+    if write.combine is None and value.op == "add" and value.args[1] is write.keeps:
         return support[value.args[0]]
     return []
 
