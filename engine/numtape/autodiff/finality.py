@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from numtape.autodiff.inequalities import ONE, Form, combined, contradict
+from numtape.autodiff.inequalities import Form, combined, contradict
 from numtape.ir import UNBOUNDED, Constant, Graph, Node, Op, Result
 from numtape.ops.affine import linear_parts
 from numtape.ops.indexing import Read, WrapIndex, Write
