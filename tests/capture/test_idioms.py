@@ -187,9 +187,9 @@ def generators_and_recursion(x):
 
 @numba.njit(parallel=True)
 def smoothed(x):
-    out = np.empty(len(x) - 1, numba.float64)
+    out = np.empty(len(x) - 1)
     for i in numba.prange(len(out)):
-        out[i] = math.exp(0.5 * numba.float64(x[i] + x[i + 1]))
+        out[i] = math.exp(0.5 * (x[i] + x[i + 1]))
     return out
 
 
@@ -379,3 +379,13 @@ def test_second_derivatives_and_forward_mode():
 
 def test_the_loop_of_a_vectorized_function_is_native():
     assert loop_outcomes(lambda x: damped(x, 2.0), np.ones((40, 50))) == ["native"]
+
+
+def test_numbas_names_for_dtypes():
+    @numba.njit
+    def f(x):
+        squares = np.zeros(2, numba.float64)
+        squares[numba.int64(1.5)] = numba.float64(x[0]) ** 2
+        return squares[1]
+
+    assert nt.grad(f)(X)[0] == nt.jit(nt.grad(f))(X)[0] == 2 * X[0]
