@@ -101,6 +101,14 @@ def test_an_optimizer_agrees_with_pytorch(name, dtype):
     assert weight.grad is None
 
 
+def test_a_step_made_too_early_is_caught_by_backward():
+    weight = nn.Parameter([1.0, 2.0])
+    value = np.sum(weight**2)
+    optim.SGD([weight]).step([np.ones(2)])
+    with pytest.raises(nt.InplaceError, match=r"written at .*test_layers\.py.*step"):
+        value.backward()
+
+
 def test_an_optimizer_for_some_of_the_parameters():
     model = network()
     gradients, before = nt.grad(loss)(model, *batch()), bits(model)

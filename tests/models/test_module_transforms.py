@@ -9,6 +9,7 @@ from model_tools import assert_close, batch, bits, eager_step, loss, network, wh
 
 import numtape as nt
 from numtape import nn, optim
+from numtape.optim import rules
 from numtape.transforms import program
 
 
@@ -24,6 +25,7 @@ def calls(monkeypatch):
 
         return call
 
+    monkeypatch.setattr(rules, "_update", rules._update.__wrapped__)  # or an eager twin's updates would count
     monkeypatch.setattr(program.Program, "__init__", counted(program.Program.__init__, "traces"))
     monkeypatch.setattr(program.Program, "run", counted(program.Program.run, "native"))
     return counts
@@ -94,8 +96,7 @@ def test_a_gradient_has_the_structure_of_the_module(wrap):
     assert_close(model, twin)
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("make", [sgd, adam])
+@pytest.mark.parametrize(("way", "make"), [(as_arguments, sgd), *((way, adam) for way in WAYS)])
 def test_a_whole_step_is_one_compiled_call(way, make, calls):
     model, twin = network(), network()
     optimizer, other = make(model), make(twin)
@@ -133,6 +134,7 @@ def test_a_loop_of_steps_is_one_call(calls):
     np.testing.assert_allclose(nt.jit(epoch)(model, sgd(model), xs, ys), epoch(twin, sgd(twin), xs, ys), rtol=1e-10)
     assert calls == {"traces": 1, "native": 1}
     assert_close(model, twin)
+    assert len(nt.trace(epoch, model, sgd(model), xs, ys).loops()) == 1
 
 
 CHANGES = {

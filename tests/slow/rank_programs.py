@@ -217,6 +217,8 @@ def simulated_gpu():
         replicas, optimizer = DataParallel(model, sync="broadcast"), nt.optim.SGD(model.parameters(), 0.1, 0.9)
         _, gradients = replicas.average(nt.jit(nt.value_and_grad(loss)), *batch(0, 4))
         nt.jit(optimizer.step)(gradients)
+        backward(replicas, *batch(RANK, 2))
+        optimizer.step()
         replicas.verify()
         states[device] = model.state_dict()
         states[f"{device} devices"] = sorted({x.device for x in (*model.state_dict().values(), gradients[0].bias)})

@@ -4,8 +4,8 @@ All that changes from step to step lives in Tensors, which compiled code reads a
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,18 @@ from numtape.errors import message
 from numtape.nn.state import copied, restore
 from numtape.optim.matching import by_name, matched, source_of
 from numtape.tape.scopes import context
+from numtape.transforms.jit import jit_for_any_shape
+
+#: Brings a parameter's state up to date with its gradient, and gives what to subtract, times the learning rate.
+Rule: TypeAlias = Callable[..., Any]
+
+
+@jit_for_any_shape  # so that a step outside `jit` is one pass over each parameter too
+def _update(rule: Rule, value: Any, gradient: Any, state: Any, lr: Any, decay: float | None, *settings: float) -> None:
+    gradient = gradient.astype(value.dtype, copy=False)
+    if decay is not None:
+        gradient = gradient + decay * value
+    value -= lr.astype(value.dtype) * rule(gradient, state, *settings)
 
 
 class Optimizer:
@@ -30,8 +42,8 @@ class Optimizer:
     def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _direction(self, gradient: Any, state: dict[str, Any]) -> Any:
-        """What to subtract, times the learning rate. It brings the state up to date."""
+    def _rule(self) -> tuple[Rule, tuple[float, ...]]:
+        """The update rule, and its settings."""
         raise NotImplementedError
 
     @property
@@ -49,12 +61,10 @@ class Optimizer:
         Those are what `nt.grad` gives for the module, or a dict by name, or a list. A parameter whose
         gradient is None is left alone.
         """
+        rule, settings = self._rule()
         for name, parameter, given in matched(self._source, self._shapes, gradients):
-            value: Any = parameter.detach()
-            gradient = as_tensor(given).detach().astype(value.dtype, copy=False)
-            if self.weight_decay:
-                gradient = gradient + self.weight_decay * value
-            value -= self._lr.astype(value.dtype) * self._direction(gradient, self._state[name])
+            arrays = parameter.detach(), as_tensor(given).detach(), self._state[name], self._lr
+            _update(rule, *arrays, self.weight_decay or None, *settings)
 
     def zero_grad(self) -> None:
         """Set each parameter's `.grad` to None."""
@@ -87,14 +97,18 @@ class SGD(Optimizer):
     def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
         return {"momentum_buffer": np.zeros_like(parameter)} if self.momentum else {}
 
-    def _direction(self, gradient: Any, state: dict[str, Any]) -> Any:
-        if not state:
-            if self.momentum:
-                raise ValueError(message("this SGD was made without momentum, and keeps none.", "Make a new one."))
-            return gradient
-        velocity = state["momentum_buffer"]
-        velocity[...] = self.momentum * velocity + gradient
-        return velocity
+    def _rule(self) -> tuple[Rule, tuple[float, ...]]:
+        if self.momentum and not all(self._state.values()):
+            raise ValueError(message("this SGD was made without momentum, and keeps none.", "Make a new one."))
+        return _descent, (float(self.momentum),)
+
+
+def _descent(gradient: Any, state: dict[str, Any], momentum: float) -> Any:
+    if not state:
+        return gradient
+    velocity = state["momentum_buffer"]
+    velocity[...] = momentum * velocity + gradient
+    return velocity
 
 
 class Adam(Optimizer):
@@ -117,15 +131,18 @@ class Adam(Optimizer):
         step = tensor(0, device=parameter.device)
         return {"exp_avg": np.zeros_like(parameter), "exp_avg_sq": np.zeros_like(parameter), "step": step}
 
-    def _direction(self, gradient: Any, state: dict[str, Any]) -> Any:
-        first, second = self.betas
-        mean, square, step = state["exp_avg"], state["exp_avg_sq"], state["step"]
-        step += 1
-        mean[...] = first * mean + (1 - first) * gradient
-        square[...] = second * square + (1 - second) * np.square(gradient)
-        unbiased_mean = mean / (1 - first**step).astype(mean.dtype)
-        unbiased_square = square / (1 - second**step).astype(mean.dtype)
-        return unbiased_mean / (np.sqrt(unbiased_square) + self.eps)
+    def _rule(self) -> tuple[Rule, tuple[float, ...]]:
+        return _adam, (*self.betas, self.eps)
+
+
+def _adam(gradient: Any, state: dict[str, Any], first: float, second: float, eps: float) -> Any:
+    mean, square, step = state["exp_avg"], state["exp_avg_sq"], state["step"]
+    step += 1
+    mean[...] = first * mean + (1 - first) * gradient
+    square[...] = second * square + (1 - second) * np.square(gradient)
+    unbiased_mean = mean / (1 - first**step).astype(mean.dtype)
+    unbiased_square = square / (1 - second**step).astype(mean.dtype)
+    return unbiased_mean / (np.sqrt(unbiased_square) + eps)
 
 
 def _within(value: float, name: str, below: float = math.inf) -> float:

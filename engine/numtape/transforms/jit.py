@@ -42,6 +42,13 @@ def jit(f: Callable[..., Any]) -> "Jitted":
     return Jitted(f)
 
 
+def jit_for_any_shape(f: Callable[..., Any]) -> "Jitted":
+    """`jit` for a function of numtape's own that is meant to have many signatures, and so gives no warning."""
+    jitted = Jitted(f)
+    jitted._retracing.is_quiet = True
+    return jitted
+
+
 class Jitted(Transformed):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(jit, function)

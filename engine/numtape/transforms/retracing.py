@@ -19,12 +19,12 @@ class Retracing:
         self._function = function
         self._causes: Counter[tuple[str, str]] = Counter()
         self._last: tuple[Structure, Sequence[Any]] | None = None
-        self._has_warned = False
+        self.is_quiet = False
 
     def count(self, structure: Structure, parts: Sequence[Any], broken: Guard | None) -> None:
         """Note a trace, for a signature with these parts for its leaves."""
         last, self._last = self._last, (structure, parts)
-        if last is None or self._has_warned:
+        if last is None or self.is_quiet:
             return
         if broken is not None:
             causes = [(broken.subject, "Pass it as an argument, which may change freely if it is a float or an array.")]
@@ -35,8 +35,8 @@ class Retracing:
             causes = [_cause(path, new) for path, new, old in changes if new != old]
         self._causes.update(causes)
         for cause in causes:
-            if self._causes[cause] >= _PATIENCE and not self._has_warned:
-                self._has_warned = True
+            if self._causes[cause] >= _PATIENCE and not self.is_quiet:
+                self.is_quiet = True
                 self._warn(*cause)
 
     def _paths(self, structure: Structure) -> list[str]:
