@@ -20,7 +20,6 @@ def test_tiny(name, mode):
     check(mode(step(name)), *arguments(name, 1), device="cuda", reference=step(name))
 
 
-@pytest.mark.not_compiled
 @pytest.mark.parametrize("name", ["lorenz96", "heat"])
 def test_all_the_steps(name):
     check(nt.jit(nt.value_and_grad(function(name, is_short=False), (0, 1))), *arguments(name, 1), ulps=4096)
