@@ -1,8 +1,9 @@
-"""Most ops of most programs: two floats of one dtype, added, subtracted, multiplied or divided.
+"""Most ops of most programs: arithmetic on floats of one dtype, and the functions of one float.
 
 Nothing is promoted, weak, complex, ragged or from pandas, so these go past `ufuncs.py` and its questions.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_arr
 from numtape.array.dispatch import FUNCTIONS, implements
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.ufuncs import POWERS
+from numtape.ir import DType, Op
 from numtape.ops.elementwise import UFUNCS
 from numtape.tape.record import apply
 
@@ -29,9 +32,26 @@ def arithmetic(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     if not (other.dtype == dtype if is_array else kind is float or kind is int or kind is dtype.type):
         return None
     if ufunc not in _OPS:
+        if ufunc is np.power and type(b) in (int, float) and b in POWERS:
+            return of_one(POWERS[b], a)
         return FUNCTIONS[ufunc](as_tensor(a), as_tensor(b)) if ufunc is np.matmul and is_array else None
     if kind is np.ndarray:
         a, b = as_tensor(a), as_tensor(b)
     result = apply(_OPS[ufunc], cell_of(a, dtype), cell_of(b, dtype))
     shape = result.type.shape
     return new_array(result, elementwise_order((a, b), shape)) if shape else Scalar(result)
+
+
+@implements("of_one")
+def of_one(ufunc: np.ufunc, a: Any) -> Any:
+    """`ufunc(a)`, or None if this is not such a case."""
+    if type(a) not in _TENSORS or a._weak or (op := _op_on(ufunc, a._storage.type.dtype)) is None:
+        return None
+    result = apply(op, a._cell())
+    shape = result.type.shape
+    return new_array(result, elementwise_order((a,), shape)) if shape else Scalar(result)
+
+
+@functools.lru_cache(maxsize=1024)
+def _op_on(ufunc: np.ufunc, dtype: DType) -> Op | None:
+    return UFUNCS.get(ufunc) if dtype.kind == "f" and f"{dtype.char}->{dtype.char}" in ufunc.types else None

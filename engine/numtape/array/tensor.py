@@ -73,8 +73,11 @@ class Tensor(Operators, Methods, Conversions, Exchange):
     __pandas_priority__ = 5000
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        is_binary = method == "__call__" and len(inputs) == 2 and not options
-        if is_binary and (result := FUNCTIONS["arithmetic"](ufunc, *inputs)) is not None:
+        is_plain_call = method == "__call__" and len(inputs) <= 2 and not options
+        if (
+            is_plain_call
+            and (result := FUNCTIONS["of_one" if ufunc.nin == 1 else "arithmetic"](ufunc, *inputs)) is not None
+        ):
             return result
         if context.staging is not None and any(isinstance(x, RaggedBase) for x in (*inputs, *options.get("out", ()))):
             return NotImplemented

@@ -30,7 +30,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
 }
 
 #: NumPy computes these powers of an array by other ufuncs, whose special cases differ from `pow`'s.
-_POWERS: dict[float, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+POWERS: dict[float, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 
 #: The operators that keep Python's bools as bools. Python's own `~True` is -2, which nobody means.
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
@@ -65,8 +65,8 @@ def elementwise(ufunc: np.ufunc, given: Any, dtype: DType | None = None, casting
         inputs.append(x)
         kinds.append(kind)
     dtypes = _loop(ufunc, tuple(kinds), dtype, casting)
-    if ufunc is np.power and type(inputs[1]) in (int, float) and dtypes[0].kind == "f" and inputs[1] in _POWERS:
-        return elementwise(_POWERS[inputs[1]], inputs[:1], dtypes[0], "unsafe")
+    if ufunc is np.power and type(inputs[1]) in (int, float) and dtypes[0].kind == "f" and inputs[1] in POWERS:
+        return elementwise(POWERS[inputs[1]], inputs[:1], dtypes[0], "unsafe")
     op = UFUNCS.get(ufunc)
     if op in COMPARISONS and dtypes[0].kind in "iu" and (alike := _comparable(inputs, dtypes)):
         return elementwise(ufunc, alike)

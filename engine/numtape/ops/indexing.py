@@ -90,7 +90,8 @@ def checking(indices: Sequence[Expr], value: Expr, *others: Expr) -> Expr:
     return value
 
 
-def _check(window: Window, source: Type, shifts: Sequence[Type]) -> None:
+@functools.lru_cache(maxsize=4096)
+def _check(window: Window, source: Type, *shifts: Type) -> None:
     if not window.fits(source.shape):
         raise ValueError(f"the window [{window}] of shape {window.shape} leaves shape {source.shape}")
     if len(shifts) != len(window.shifted):
@@ -100,6 +101,7 @@ def _check(window: Window, source: Type, shifts: Sequence[Type]) -> None:
             raise TypeError(f"{shift} cannot shift a window of shape {window.shape}")
 
 
+@functools.lru_cache(maxsize=1024)
 def broadcasts(shape: Shape, target: Shape) -> bool:
     return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1], strict=False))
 
@@ -121,7 +123,7 @@ class Read(_Windowed, View):
 
     def infer(self, *operands: Type) -> Type:
         source, *shifts = operands
-        _check(self.window, source, shifts)
+        _check(self.window, source, *shifts)
         return Type(self.window.shape, source.dtype)
 
     def evaluate(self, *operands: Array) -> Array:
@@ -154,7 +156,7 @@ class Write(_Windowed):
 
     def infer(self, *operands: Type) -> Type:
         base, value, *shifts = operands
-        _check(self.window, base, shifts)
+        _check(self.window, base, *shifts)
         if value.dtype != base.dtype or not broadcasts(value.shape, self.window.shape):
             raise ValueError(f"cannot write {value} into a window of shape {self.window.shape} in {base}")
         return base

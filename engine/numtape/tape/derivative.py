@@ -13,7 +13,7 @@ import numpy as np
 from numtape.errors import Derived, user_site
 from numtape.inspection import dumps
 from numtape.inspection.anomalies import Detector
-from numtape.ir import Node, Type
+from numtape.ir import Array, Node, Type
 from numtape.runtime.devices import OPENED, Device, first_device
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.history import dump
@@ -105,10 +105,18 @@ class Tape:
         else:
             device = self._device(given, residuals) if OPENED else None
             with np.errstate(all="ignore"):
-                arrays = plan.run.on(device)(residuals.after([seed.data for seed in given]))
+                arrays = plan.run.on(device)(_loader(plan, given, residuals))
             results = [Cell(node.type, array) for node, array in zip(plan.graph.outputs, arrays, strict=True)]
         found = iter(results)
         return [next(found) if is_nonzero else None for is_nonzero in plan.is_nonzero]
 
     def _device(self, given: list[Cell], residuals: Residuals) -> Device | None:
         return first_device([*(cell.data for cell in (*self._results, *given)), *residuals.saved()])
+
+
+def _loader(plan: Plan, given: list[Cell], residuals: Residuals) -> Callable[[int], Array]:
+    """Gives the plan's inputs by number. A value from the past is rebuilt only when it is asked for."""
+    seeds = [seed.data for seed in given]
+    if residuals.are_current and plan.is_reusable:  # otherwise a user's rule may run, and write
+        return (seeds + residuals.saved()).__getitem__
+    return lambda number: seeds[number] if number < len(seeds) else residuals.data(number - len(seeds))

@@ -1,7 +1,5 @@
 """Fetches the values that a derivative reads, and refuses those that have been overwritten or released."""
 
-from collections.abc import Callable
-
 from numtape.autodiff import RESULT
 from numtape.errors import Error, InplaceError, describe, message
 from numtape.ir import Array, Node
@@ -16,8 +14,11 @@ class Residuals:
     """Made before a derivative runs. Making it checks every version."""
 
     def __init__(self, nodes: list[Recorded], wanted: list[tuple[int, int]]) -> None:
-        self._entries: list[tuple[Recorded, Saved]] = []
-        self._past: Past | None = None
+        self._nodes: list[Recorded] = []
+        self._saved: list[Saved] = []
+        self._past = Past()
+        #: Whether no storage has been written since its value was saved.
+        self.are_current = True
         for position, slot in wanted:
             node = nodes[position]
             if node.saved is None:
@@ -31,31 +32,26 @@ class Residuals:
             if epoch is not None and epoch.ending is not None:
                 if not node.preserves:
                     raise _overwritten(node, slot, epoch, epoch.ending)
-                self._past = self._past or Past()
-            self._entries.append((node, saved))
+                self.are_current = False
+            self._nodes.append(node)
+            self._saved.append(saved)
 
     def saved(self) -> list[Array]:
         """The values as they are now, which tells where they are."""
-        return [saved[1] for _, saved in self._entries]
-
-    def after(self, first: list[Array]) -> Callable[[int], Array]:
-        """Gives each of `first` and then each residual, by number. One from the past is rebuilt only when asked for."""
-        if self._past is None:
-            return (first + self.saved()).__getitem__
-        return lambda number: first[number] if number < len(first) else self.data(number - len(first))
+        return [saved[1] for saved in self._saved]
 
     def data(self, number: int) -> Array:
-        node, (slot, data, epoch, region) = self._entries[number]
-        if epoch is None or epoch.ending is None or self._past is None:
+        slot, data, epoch, region = self._saved[number]
+        if epoch is None or epoch.ending is None:
             return data
         try:
             return self._past.read(epoch, region, data)
         except LostError as lost:
-            raise _overwritten(node, slot, epoch, lost.args[0]) from None
+            raise _overwritten(self._nodes[number], slot, epoch, lost.args[0]) from None
 
     def cell(self, number: int) -> Cell:
         """The value with its place on the tape, for a derivative that is itself being recorded."""
-        node, (slot, _, epoch, _) = self._entries[number]
+        node, (slot, _, epoch, _) = self._nodes[number], self._saved[number]
         value = _value(node, slot)
         recorded = value if isinstance(value, Recorded) else None
         if node.is_staged:

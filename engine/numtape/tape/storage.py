@@ -9,12 +9,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from numtape.errors import InplaceError, Site, message, unsupported, user_site
-from numtape.ir import Array, Op, Type
+from numtape.ir import Array, Op
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy
+from numtape.ops.window import Window
 from numtape.runtime.devices import CPU, OPENED, DeviceArray, device_of, mixed_error
-from numtape.runtime.eager import step_for
 from numtape.tape.cell import FOREIGN, Cell
 from numtape.tape.layout import Layout, c_layout, reading
 from numtape.tape.placement import device_for
@@ -91,8 +91,7 @@ def _write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, 
     (into, reader, back), shifts = locate(layout, selection)
     epoch, site = storage.epoch, user_site(3)
     assert epoch is not None
-    types = [functools.reduce(_type_after, into, storage.type), value.type, *[shift.type for shift in shifts]]
-    op = step_for(kind(reader.window), tuple(types)).op  # which raises before anything has changed
+    op = _writer(kind, reader.window)
     operands = [value, *shifts] if mask is None else [value, *shifts, mask]
     _check_writable(storage, operands)
     staging = context.staging
@@ -173,8 +172,10 @@ def _through(ops: Sequence[Op], cell: Cell) -> Cell:
     return cell
 
 
-def _type_after(before: Type, op: Op) -> Type:
-    return op.infer(before)
+@functools.lru_cache(maxsize=4096)
+def _writer(kind: type[Write], window: Window) -> Write:
+    """Always the same object, which the tables behind `apply` then find without comparing."""
+    return kind(window)
 
 
 def settle(storage: Cell) -> None:
