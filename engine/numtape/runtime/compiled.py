@@ -76,9 +76,9 @@ class Compiled:
 
 def likeliest_error(graph: Graph) -> BaseException:
     """For a failure that NumPy does not repeat because it rounds otherwise, as on a nearly singular matrix."""
-    for node in graph.walk():
-        if isinstance(node.op, Require):
-            return node.op.error(message(node.op.text, site=node.site))
+    checks = [(node.op, node.site) for node in graph.walk() if isinstance(node.op, Require)]
+    for check, site in sorted(checks, key=lambda pair: pair[0].error is not np.linalg.LinAlgError):
+        return check.error(message(check.text, site=site))
     return IndexError(message("an index computed in compiled code is out of bounds"))
 
 
