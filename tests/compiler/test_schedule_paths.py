@@ -5,6 +5,8 @@ import pytest
 from differential import check_all_ways
 from schedules import nests_of
 
+import numtape as nt
+
 
 @pytest.fixture(autouse=True)
 def several_threads(threads):
@@ -85,3 +87,11 @@ def test_a_write_in_place_spares_the_values_computed_from_the_old_elements(rng):
         return before * y[2:5], y
 
     check_all_ways(f, (rng.normal(size=40),))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8, bool])
+@pytest.mark.parametrize("step", [-1, 2])
+def test_loads_that_are_put_in_order_by_a_shuffle(dtype, step):
+    for size in (3, 7, 64, 77):
+        x = np.random.default_rng(size).integers(3, size=size).astype(dtype)
+        np.testing.assert_array_equal(nt.jit(lambda x: x[::step] * x[::step])(x), x[::step] * x[::step], strict=True)

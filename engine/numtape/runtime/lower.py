@@ -180,6 +180,8 @@ class _Lowering:
 
         operands = tuple(self.values.homes.get(x) or self.values.copy(x) for x in node.inputs)
         result = Buffer(node.dtype, node.shape)
+        for buffer in (*operands, result):  # in any other layout, NumPy would copy it element by element
+            buffer.strides = buffer.strides or dense_strides(buffer.shape)
         self.values.nests.append(HostCall((), op.name, function, operands, result, (node,)))
         self.values.settle(node, result)
 

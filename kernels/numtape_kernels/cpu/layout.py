@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from numtape_kernels.cpu import product
 from numtape_kernels.cpu.kernel import lanes_for
+from numtape_kernels.cpu.vector_memory import SHUFFLED_STRIDES
 from numtape_kernels.nest import Access, Buffer, Index, Nest, Store, dense_strides, identity
 from numtape_kernels.program import Block, blocks, leaves, transform_runs
 
@@ -68,7 +69,8 @@ def _time(nest: Nest, axis: int) -> float:
         if axis in access.scattered_axes:
             per_vector += 3 * lanes
         elif _is_strided(access, axis):
-            per_vector += 2 * lanes / (_reuse(access, nest) if _packable(access, nest) else 1)
+            per_lane = 0.5 if _stride(access, axis) in SHUFFLED_STRIDES else 2
+            per_vector += per_lane * lanes / (_reuse(access, nest) if _packable(access, nest) else 1)
     for store in nest.stores:
         if axis in store.target.axes:
             per_run += 3 if extent % lanes else 0  # the tail, in pieces
@@ -77,11 +79,16 @@ def _time(nest: Nest, axis: int) -> float:
     return (math.ceil(extent / lanes) * per_vector + per_run) / extent
 
 
-def _is_strided(access: Access, axis: int) -> bool:
+def _stride(access: Access, axis: int) -> int | None:
+    """In a buffer whose layout is open, the best that it can be. None if that is a long one."""
     if access.buffer.strides is None:
         moves = [multiple for i in access.point for moved, multiple in i.steps if moved == axis]
-        return moves not in ([], [1])
-    return dict(access.flat().steps).get(axis, 0) not in (0, 1)
+        return sum(moves) if len(moves) < 2 else None
+    return dict(access.flat().steps).get(axis, 0)
+
+
+def _is_strided(access: Access, axis: int) -> bool:
+    return _stride(access, axis) not in (0, 1)
 
 
 def _reuse(access: Access, nest: Nest) -> int:

@@ -7,6 +7,9 @@ from numtape_kernels.cpu import instructions as ins
 from numtape_kernels.cpu.llvm import Int, Value
 from numtape_kernels.scalar import BOOL, DType
 
+#: Reversed arrays, and the parts of complex ones, are loaded as whole vectors and put in order.
+SHUFFLED_STRIDES = (-1, 2)
+
 
 class Tail(NamedTuple):
     """The last vector of a loop, of which only the first `length` lanes exist."""
@@ -56,12 +59,25 @@ def load(place: Place, lanes: int, tail: Tail | None) -> Value:
         name = ins.overload("masked.load", element, lanes) + ".p0"
         zeros = function.constant(type, "zeroinitializer")
         return _from_memory(function.call(type, name, place.first, tail.mask, zeros), place.dtype)
+    if place.shifts is None and tail is None and place.stride in SHUFFLED_STRIDES:
+        return _from_memory(_shuffled(place, lanes), place.dtype)
     vector = function.constant(type, "poison")
     for number in range(lanes):
         # Lanes past the end repeat the last real one, so that they touch no other memory.
         source = number if tail is None else (function.word(tail.length) - 1).min(number)
         vector = ins.with_lane(vector, number, place.of_lane(source).first.load(element))
     return _from_memory(vector, place.dtype)
+
+
+def _shuffled(place: Place, lanes: int) -> Value:
+    def run(start: int) -> Value:
+        element = ins.memory_type(place.dtype)
+        return place.first.at(start, element).load(ins.vector_type(element, lanes))
+
+    if place.stride == -1:
+        return ins.shuffle(run(1 - lanes), range(lanes)[::-1])
+    # The two runs overlap by one, so that the second ends at the last element wanted.
+    return ins.shuffle(run(0), [*range(0, lanes, 2), *range(lanes + 1, 2 * lanes, 2)], run(lanes - 1))
 
 
 def store(place: Place, value: Value, tail: Tail | None, merge: Callable[[Value, Value], Value] | None) -> None:
