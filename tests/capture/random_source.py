@@ -57,6 +57,8 @@ class Writer:
         self.random = random.Random(seed)
         self.names = iter(range(1000))
         self.has_effects = self.chance(0.15)
+        #: From seed 1000 on, expressions are simple, and most statements rename or write an array.
+        self.is_about_aliases = seed >= 1000
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -104,7 +106,7 @@ class Writer:
 
     def number(self, at, depth=2):
         name = self.vector_name(at)
-        if depth == 0 or self.chance(0.2):
+        if depth == 0 or self.is_about_aliases or self.chance(0.2):
             state = () if at.in_helper else ("pair[1]", "box.value", "tally", f"grid[({self.index(at)}) % 4, 2]")
             element = f"{self.one_of(name, name, 'TABLE')}[{self.index(at)}]"
             return self.one_of(
@@ -135,7 +137,7 @@ class Writer:
         return self.one_of(a, a, f"(({a} + {b} + 1) % 7)", f"({a} * {b} % 5)", f"({a} // 2)", f"min({a}, {b})")
 
     def condition(self, at, depth=1):
-        if depth == 0 or self.chance(0.6):
+        if depth == 0 or self.is_about_aliases or self.chance(0.6):
             return self.one_of(
                 *[lambda: f"{self.number(at, 0)} {self.one_of('<', '>')} {self.constant()}1"] * 3,
                 lambda: f"{self.integer(at)} {self.one_of('<', '==', '!=', '>=')} {self.integer(at)}",
@@ -162,6 +164,7 @@ class Writer:
             jump = self.one_of(*("break", "continue") * 2 * at.in_loop, lambda: f"return s * {self.number(at, 1)}")
             return f"if {self.condition(at)}:\n    {jump}"
         kinds = (self.assignment, self.assignment, self.write, self.write, self.renaming)
+        kinds += (self.write, self.renaming, self.renaming) * self.is_about_aliases
         return self.random.choice(kinds if at.in_helper else (*kinds, self.state, self.state))(at)
 
     def assignment(self, at):

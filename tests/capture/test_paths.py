@@ -1,6 +1,7 @@
 """One trace must do as Python does on every path: give the same value, or raise the same error."""
 
 import dataclasses
+import itertools
 import math
 import warnings
 
@@ -92,7 +93,29 @@ def a_division_of_integers_by_zero(x, n):
     return total * x[0]
 
 
+@program
+def a_python_number_divided_by_zero(x, n):
+    return np.tanh(sum(x[i] * (1.5 / (i - 3)) for i in range(n)))
+
+
 # Types
+
+
+@program
+def negative_powers_of_an_integer(x, n):
+    return sum(x[0] * 2**-k + (-1) ** (k - 7) for k in range(300))
+
+
+@program
+def a_sum_that_skips_its_own_term(x, n):
+    total = 0.0
+    for i in range(6):
+        force = 0
+        for j in range(6):
+            if j != i:
+                force += x * x[j]
+        total += force @ x
+    return total
 
 
 @program
@@ -169,6 +192,37 @@ def an_iterator_over_an_array_that_takes_traced_values(x, n):
     for i, (a, b) in enumerate(zip(u, reversed(u), strict=True)):
         u[i - 3] = x[i]
         total += a * b
+    return total
+
+
+@program
+def a_branch_that_writes_an_array_under_two_names(x, n):
+    q, r = x * 2, x * 3
+    p = r if x[0] > 0 else q
+    if x[1] > 0:
+        q[0] = 5
+        r[1] = q[2] + p[3]
+        q[4] = 7
+    return x @ (p + 2 * q + 3 * r)
+
+
+@program
+def the_order_in_memory_decides_what_is_a_view(x, n):
+    table = np.asfortranarray(np.outer(x, x + 1))
+    for _ in range(5):
+        table = table * 0.5 if x[0] > 0 else table + 1
+        table.ravel()[1] = 7
+    return table.sum()
+
+
+@program
+def a_scalar_that_becomes_an_array_without_dimensions(x, n):
+    value, total = x[0], 0.0
+    for i in range(6):
+        before = value
+        value += 1
+        total += before
+        value = np.where(x[i] > 0, value, 0.5)
     return total
 
 
@@ -318,6 +372,50 @@ def test_long_lists_and_comprehensions_are_native():
 
     assert_agrees(f)
     assert loop_outcomes(f, X) == ["native", "native"]
+
+
+def test_iterators_of_itertools_and_numpy_are_native():
+    def f(x):
+        total = 0.0
+        for (i, j), value in np.ndenumerate(x.reshape(2, 3)):
+            total += (i - j) * value
+        for i, j in itertools.combinations(range(6), 2):
+            total += j * x[i] * x[j]
+        for k, (a, b) in enumerate(itertools.product(x, x[:2])):
+            x[k % 6] = 0.5 * a * b
+        for _ in itertools.repeat(None, 5):
+            total = np.sin(total)
+        for i in np.arange(1, 6):
+            total += np.sum(x[:i] ** 2) * np.float32(i)
+        return total
+
+    assert_agrees(f)
+    assert loop_outcomes(f, X) == ["native"] * 5
+
+
+def test_a_side_effect_that_only_some_inputs_reach_raises_only_for_them():
+    def halve(x):
+        for _ in range(1000):
+            x = x / 2
+            if x > 100:
+                print("far too large")
+            if x < 1:
+                break
+        return x
+
+    compiled = nt.jit(halve)
+    assert compiled(24.0) == 0.75
+    assert loop_outcomes(halve, 24.0) == ["native"]
+    with pytest.raises(nt.UnsupportedError, match=r"(?s)calls print.*far too large"):
+        compiled(1000.0)
+
+
+def test_a_recursion_without_a_known_end_is_refused():
+    def power(x, n):
+        return 1.0 if n <= 0 else x * power(x, n - 1)
+
+    with pytest.raises(nt.UnsupportedError, match="recursion that ends on a traced condition"):
+        nt.jit(power)(2.0, np.int64(3))
 
 
 def test_a_progress_bar_does_not_unroll_a_loop():

@@ -9,6 +9,6 @@ def test_values_and_gradients(seed):
     check(seed)
 
 
-@pytest.mark.parametrize("seed", range(10, 20))
+@pytest.mark.parametrize("seed", [*range(10, 15), *range(1000, 1005)])
 def test_traces(seed):
     check_trace(seed)

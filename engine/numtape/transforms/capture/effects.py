@@ -26,15 +26,17 @@ T = TypeVar("T")
 
 
 class SideEffect(UnsupportedError):
+    remedy = "Move it out, keep the values in an array, or call the function without jit."
+    #: Whether it lies under a traced condition.
+    is_guarded = False
+
     def __init__(self, what: str) -> None:
-        self.reason = f"it {what}, at {describe(user_site())}"
-        super().__init__(
-            message(
-                f"this code {what}, inside a loop or a branch that depends on a traced value. "
-                "Compiled code cannot do that.",
-                "Move it out, keep the values in an array, or call the function without jit.",
-            )
+        self.site = user_site()
+        self.reason = f"it {what}, at {describe(self.site)}"
+        self.fault = (
+            f"this code {what}, inside a loop or a branch that depends on a traced value. Compiled code cannot do that."
         )
+        super().__init__(message(self.fault, self.remedy))
 
 
 class FirstStore(UnsupportedError):
@@ -99,12 +101,11 @@ def item_location(owner: Any, key: Any) -> Location:
 class Attempt:
     """One tracing of a body."""
 
-    def __init__(self, *, is_loop: bool, trips: int | None = None) -> None:
+    def __init__(self, *, is_loop: bool, trips: int | None = None, can_unroll: bool = False) -> None:
         outer = self.outer = state.attempt
         #: Whether a failure has a way out, which is to run a loop as Python.
-        self.can_unroll: bool = (is_loop and trips is not None) or (outer is not None and outer.can_unroll)
+        self.can_unroll: bool = can_unroll or (outer is not None and outer.can_unroll)
         self.in_loop: bool = is_loop or (outer is not None and outer.in_loop)
-        self.in_branch: bool = not is_loop or (outer is not None and outer.in_branch)
         #: How often the body runs in all, if that is known.
         self.runs: int | None = trips if is_loop else 1
         if outer is not None and self.runs is not None:

@@ -125,7 +125,7 @@ def watching(roots: Sequence[Any]) -> Iterator[Watch]:
     assert context.staging is not None
     outside.note(list(roots))
     context.staging.data_of = data_of
-    vars(state).update(adoptions={}, packages={}, twins={}, caches={})
+    vars(state).update(adoptions={}, packages={}, twins={}, caches={}, guarded_effects={})
     vars(state).update(has_warned=False, depth=1, attempt=None, is_plain=False)
     state.outside, state.staging, state.all_is_well, state.loops = outside, context.staging, _true(), watch.loops
     try:

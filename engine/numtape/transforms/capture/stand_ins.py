@@ -100,6 +100,9 @@ def _converted(dtype: Any, value: Any) -> Any:
 STAND_INS |= {np.dtype(code).type: functools.partial(_converted, np.dtype(code)) for code in "?bhilqBHILQfdFD"}
 
 
+stands_in_for(np.ndenumerate)(lambda arr: ((index, arr[index]) for index in np.ndindex(arr.shape)))
+
+
 # Python's numbers
 
 

@@ -39,6 +39,8 @@ class _State(threading.local):
         self.twins: dict[int, dict[int, Any]] = {}
         #: What stands in for each `lru_cache` that has been given a traced value.
         self.caches: dict[Any, dict[Any, Any]] = {}
+        #: The side effects that a traced condition guards even when no loop around them is being traced.
+        self.guarded_effects: dict[Place, None] = {}
         #: The installed packages whose code has been given a Tensor.
         self.packages: dict[Any, None] = {}
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.array.convert import cell_of
-from numtape.array.tensor import Scalar
-from numtape.errors import Place
+from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import Place, UnsupportedError, unsupported
 from numtape.ir import Builder, Constant, Graph, Node, Type
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, Elementwise, where
@@ -20,7 +20,7 @@ from numtape.tape.cell import Cell
 from numtape.tape.record import apply, replay
 from numtape.tape.scopes import context
 from numtape.transforms.capture import twins
-from numtape.transforms.capture.effects import Attempt, Location, made
+from numtape.transforms.capture.effects import Attempt, Location, SideEffect, made
 from numtape.transforms.capture.flow import aliases
 from numtape.transforms.capture.flow.checks import check
 from numtape.transforms.capture.flow.region import (
@@ -29,19 +29,23 @@ from numtape.transforms.capture.flow.region import (
     Hoisting,
     Key,
     Names,
+    Order,
     Region,
     Variables,
     as_carried,
     as_complex,
     cast,
     check_alike,
+    in_order,
     is_numeric,
     is_same,
     joined,
+    order_of,
     truth,
     zeros,
 )
 from numtape.transforms.capture.outside import is_equal
+from numtape.transforms.capture.state import state
 from numtape.transforms.slot import Slot
 from numtape_kernels.scalar import BOOL, INT64
 
@@ -104,6 +108,7 @@ class _Number(NamedTuple):
     is_unchanged: bool
     #: A Python or NumPy scalar, if it is not traced.
     constant: Any
+    order: Order
 
 
 class _Side:
@@ -120,11 +125,11 @@ class _Side:
             with self.region.tracing():
                 self._trace(block, locations, promoted)
         except Exception as error:
-            self.failure = self.region.attempt.raised
-            if self.failure is None or self.failure[0] is not error:
-                if not isinstance(error, _OF_THE_PATH):
-                    raise
-                self.failure = error.with_traceback(None), None
+            if isinstance(error, RecursionError) and self.region.attempt.outer is None:
+                raise unsupported("a recursion that ends on a traced condition", "Write it as a loop.") from None
+            self.failure = _deferred(error, self.region.attempt)
+            if self.failure is None:
+                raise
         if context.staging is not None and not self.failure:
             context.staging.has_shown |= self.region.staging.has_shown
 
@@ -140,7 +145,7 @@ class _Side:
                 if is_numeric(leaf):
                     is_unchanged = new.structure == old.structure and is_same(leaf, old.leaves[number])
                     constant = leaf if isinstance(leaf, int | float | np.generic) else None
-                    self.numbers[location.key, number] = _Number(Slot.of(leaf), is_unchanged, constant)
+                    self.numbers[location.key, number] = _Number(Slot.of(leaf), is_unchanged, constant, order_of(leaf))
                     values[location.key, number] = as_carried(leaf)
             leaves = [Slot.of(leaf) if is_numeric(leaf) else leaf for leaf in new.leaves]
             self.held[location.key] = new._replace(leaves=leaves)
@@ -159,6 +164,20 @@ class _Side:
             outputs = [cast(self.region.outputs[key], type) for key, type in types.items()]
         graph = Graph(self.region.captured.values(), [*self.region.nodes, *casts.nodes], outputs)
         return dict(zip(types, replay(graph, list(self.region.captured)), strict=True))
+
+
+def _deferred(error: Exception, attempt: Attempt) -> tuple[BaseException, Place | None] | None:
+    """What a side that met this error should raise if it is ever taken. None if the tracing cannot go on."""
+    if attempt.raised is not None and attempt.raised[0] is error:
+        return attempt.raised
+    if isinstance(error, SideEffect):
+        # In a loop the condition may follow from the counter alone, which a step that Python runs will show.
+        if attempt.can_unroll and error.site not in state.guarded_effects:
+            error.is_guarded = True
+            return None
+        state.guarded_effects[error.site] = None
+        return UnsupportedError(f"{error.fault} {error.remedy}"), error.site
+    return (error.with_traceback(None), None) if isinstance(error, _OF_THE_PATH) else None
 
 
 def _cost(node: Node) -> float:
@@ -192,10 +211,10 @@ def _merge(test: Any, sides: list[_Side], locations: list[Location], variables: 
             is_default = position == 0 and key in ordered[1][0].region.outputs
             start[key] = cell if is_default else apply(where, cell_of(is_taken), cell, start[key])
         results = start
-    tensors = {key: slot.tensor(results[key]) for key, slot in slots.items()}
-    for key, tensor in tensors.items():
-        if not slots[key].is_scalar and len({x.numbers[key].slot.type.is_float for x in sides if key in x.numbers}) > 1:
-            tensor._read_only = "it holds integers on one path through a traced branch, and floats on another"
+    tensors = {
+        key: _merged(slot, results[key], [x.numbers[key] for x in sides if key in x.numbers])
+        for key, slot in slots.items()
+    }
     flags = {pair: Scalar(results[pair]) for pair in pairs if pair not in partial}
     aliases.link_all(flags | partial, tensors)  # type: ignore[arg-type]
     variables.forget_the_dead()
@@ -204,6 +223,14 @@ def _merge(test: Any, sides: list[_Side], locations: list[Location], variables: 
             value = shapes[location.key].build(location.key, settled | tensors)
             twins.note(list(map(made, twins.containers_in(value))), *(side.containers[location.key] for side in sides))
             location.assign(value)
+
+
+def _merged(slot: Slot, cell: Cell, numbers: list[_Number]) -> Tensor:
+    first, second = numbers[0], numbers[-1]
+    tensor = in_order(slot, cell, first.order if first.order == second.order else None)
+    if not slot.is_scalar and first.slot.type.is_float != second.slot.type.is_float:
+        tensor._read_only = "it holds integers on one path through a traced branch, and floats on another"
+    return tensor
 
 
 def _results(

@@ -58,7 +58,7 @@ def _counted(sequence: Sequence, first: int, body: Body, variables: Variables) -
     if left > _FEW_STEPS and _may_try():
         if (failure := attempt_loop(steps, variables)) is None:
             return None
-        if can_peel and not isinstance(failure, Plain | SideEffect):
+        if can_peel and _may_pass(failure):
             return peeled()
         outcome = failure
     items = elements(sequence.python()) if sequence.may_grow else map(sequence.at, range(first, sequence.length))
@@ -105,7 +105,7 @@ def _while(go_on: Callable[[], Any], first: int, body: Callable[[], None], varia
         if unrolling is None and _may_try():
             if (failure := attempt_loop(steps, variables)) is None:
                 return None
-            if step >= _PEELED or isinstance(failure, Plain | SideEffect):
+            if step >= _PEELED or not _may_pass(failure):
                 unrolling = Unrolling(failure)
         with unrolling or contextlib.nullcontext():
             body()
@@ -115,6 +115,11 @@ def _while(go_on: Callable[[], Any], first: int, body: Callable[[], None], varia
 
 def _nothing() -> None:
     pass
+
+
+def _may_pass(failure: Exception) -> bool:
+    """Whether the loop may yet be native, once Python has run a step."""
+    return failure.is_guarded if isinstance(failure, SideEffect) else not isinstance(failure, Plain)
 
 
 def _may_try() -> bool:
@@ -138,7 +143,7 @@ def _insisting(steps: Steps, variables: Variables, peeled: Callable[[], None] | 
     """Python cannot run a loop whose length is traced, except for a first step, under the condition that it has one."""
     if (error := attempt_loop(steps, variables, can_be_plain=False)) is None:
         return None
-    if peeled is not None and not isinstance(error, SideEffect):
+    if peeled is not None and _may_pass(error):
         del error  # its frames hold on to the arrays of the failed attempt
         has_a_step = steps.enters if steps.count is None else limits(steps.count)[0] > 0 or steps.count > 0
         return either_way(has_a_step, variables.at_the_end(), peeled, _nothing)

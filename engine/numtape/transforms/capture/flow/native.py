@@ -26,15 +26,18 @@ from numtape.transforms.capture.flow.region import (
     Hoisting,
     Key,
     Mismatch,
+    Order,
     Region,
     Variables,
     as_carried,
     as_complex,
     check_alike,
+    in_order,
     is_array,
     is_numeric,
     is_same,
     joined,
+    order_of,
     zeros,
 )
 from numtape.transforms.capture.flow.sequences import ENDLESS
@@ -80,6 +83,7 @@ class NativeLoop:
         #: The locations whose values a step reads before it assigns them.
         self._entering: dict[Hashable, None] = {}
         self._carried: dict[Key, Slot] = {}
+        self._orders: dict[Key, Order] = {}
         self._surely_carried: dict[Key, None] = {}
         #: Which carried arrays may be one, at the start of a step. False if only in part.
         self._pairs: dict[aliases.Pair, bool] = {}
@@ -107,6 +111,7 @@ class NativeLoop:
         held = self._before[location.key] = Held.of(location.get() if is_entering or not self._is_sure else MISSING)
         self._entering.update({location.key: None} if is_entering else {})
         for number, leaf in enumerate(held.leaves):
+            self._orders[location.key, number] = order_of(leaf) if is_numeric(leaf) else None
             if is_numeric(leaf) and (is_rebound or not is_array(leaf)):
                 self._carried[location.key, number] = Slot.of(leaf)
 
@@ -122,7 +127,8 @@ class NativeLoop:
         self._is_settled = True
         self._learn(aliases.relations(self._initial(), None))
         count = self._steps.count
-        attempt = Attempt(is_loop=True, trips=count if isinstance(count, int) else None)
+        is_known = self._steps.enters is True and not is_traced(count)
+        attempt = Attempt(is_loop=True, trips=count if is_known else None, can_unroll=is_known)
         region = Region("a loop", attempt, [*self._variables.assigned, *self._locations])
         with region.tracing():
             self._is_settled = True
@@ -139,8 +145,12 @@ class NativeLoop:
             count = staging.input(INDEX, Input(is_bookkeeping=True))
             region.inputs[_COUNT] = staging.node_of(count)
             region.give(_COUNT, Scalar(count) + 1)
-        given = {key: region.take(key, slot) for key, slot in self._carried.items() if key[0] in self._entering}
-        flags = {pair: region.take(pair, _FLAG) if is_whole else None for pair, is_whole in self._pairs.items()}
+        given = {
+            key: region.take(key, slot, self._orders.get(key))
+            for key, slot in self._carried.items()
+            if key[0] in self._entering
+        }
+        flags = {pair: region.take(pair, _FLAG, None) if is_whole else None for pair, is_whole in self._pairs.items()}
         aliases.link_all(flags, given)  # type: ignore[arg-type]
         starts = {}
         for location in self._locations:
@@ -207,13 +217,23 @@ class NativeLoop:
                     self._is_settled = False
                     continue
             slot = joined(location, self._carried[key], Slot.of(new))
-            if is_entering and not slot.is_scalar and slot.type.dtype != self._carried[key].type.dtype:
-                raise Mismatch(location, str(self._carried[key]), str(slot))  # the first step's writes would round
+            if is_entering:
+                self._check_first_step(location, self._carried[key], slot, new)
+            if self._orders.setdefault(key, order_of(new)) not in (order_of(new), None):
+                self._orders[key] = None
+                self._is_settled &= not is_entering
             if isinstance(new, int | float | np.generic):
                 self._constants[key] = new
             self._is_settled &= slot == self._carried[key] or not is_entering
             self._carried[key], values[key] = slot, as_carried(new)
         return values
+
+    def _check_first_step(self, location: Location, before: Slot, after: Slot, new: Any) -> None:
+        """A write in the first step must round, and reach other names, as it does in Python."""
+        if not before.is_scalar and before.type.dtype != after.type.dtype:
+            raise Mismatch(location, str(before), str(after))
+        if before.is_scalar == is_array(new) and location in self._variables.written:
+            raise Mismatch(location, "a scalar", "a 0-d array")
 
     def _promote(self, location: Location, numbers: list[int]) -> None:
         """Start again, with these leaves of the location complex."""
@@ -250,7 +270,11 @@ class NativeLoop:
         self.is_committed = True
         with setting("staging", None if is_constant and state.attempt is None else context.staging):
             results = dict(zip(types, region.run(loop, trips, cells), strict=True))
-        tensors = {key: _value(slot, results[key]) for key, slot in self._carried.items() if key not in self._unchanged}
+        tensors = {
+            key: _value(slot, results[key], self._orders.get(key))
+            for key, slot in self._carried.items()
+            if key not in self._unchanged
+        }
         pairs = [pair for pair in self._pairs if pair in self._leaving or (pair in entering and not self._is_sure)]
         aliases.link_all({pair: Scalar(results[pair]) if self._pairs[pair] else None for pair in pairs}, tensors)  # type: ignore[arg-type]
         tensors |= {key: x for key, x in self._constants.items() if self._is_sure or is_equal(x, initial[key])}
@@ -277,9 +301,9 @@ def _is_recorded(cell: Cell) -> bool:
     return context.staging.current(cell).data is None or bool(open_scopes(cell))
 
 
-def _value(slot: Slot, cell: Cell) -> Any:
+def _value(slot: Slot, cell: Cell, order: Order) -> Any:
     if cell.data is None or not slot.is_scalar:
-        return slot.tensor(cell)
+        return in_order(slot, cell, order)
     return cell.data.item() if slot.is_weak else cell.data[()]
 
 

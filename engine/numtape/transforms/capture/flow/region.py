@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from numtape.array.base import DTYPES, RaggedBase
-from numtape.array.convert import cell_of, result_type
+from numtape.array.convert import as_tensor, cell_of, memory_order, new_array, result_type
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import UnsupportedError, message
 from numtape.ir import INPUT, Array, Builder, Graph, Node, Type
@@ -39,6 +39,9 @@ from numtape.transforms.structure import Structure, flatten
 
 #: A location's key, and the number of a leaf of what it holds.
 Key = tuple[Hashable, int]
+
+#: How the axes of an array lie in memory, outermost first. None is as in C.
+Order = tuple[int, ...] | None
 
 #: The fields of a `Variables`, as the rewriting found them.
 Names = tuple[tuple[str, ...], ...]
@@ -163,6 +166,15 @@ def as_carried(leaf: Any) -> Any:
     return use(leaf)
 
 
+def order_of(leaf: Any) -> Order:
+    return tuple(memory_order(as_tensor(leaf), "K")) if is_array(leaf) and leaf.ndim > 1 else None
+
+
+def in_order(slot: Slot, cell: Cell, order: Order) -> Tensor:
+    """The order decides whether a later `reshape` gives a view."""
+    return slot.tensor(cell) if order is None else new_array(cell, order)
+
+
 def is_same(a: Any, b: Any) -> bool:
     """Whether a leaf is what it was: an equal number, or the same elements of the same array."""
     a, b = (resolved(x) if isinstance(x, np.ndarray) else x for x in (a, b))
@@ -174,11 +186,11 @@ def is_same(a: Any, b: Any) -> bool:
 
 
 def joined(location: Location, a: Slot, b: Slot) -> Slot:
-    """The type that holds the values of both. A dtype may widen, but a shape may not change."""
+    """The type for the values of both. A dtype may widen, a 0-d array may become a scalar, and that is all."""
     if a.type.shape != b.type.shape:
         raise Mismatch(location, str(a), str(b))
     wider = Type(a.type.shape, result_type(a.type.dtype, b.type.dtype))
-    return a.joined(b) or Slot(wider, a.is_scalar and b.is_scalar, is_weak=False)
+    return (a.joined(b) or Slot(wider, is_scalar=False, is_weak=False))._replace(is_scalar=a.is_scalar or b.is_scalar)
 
 
 def check_alike(location: Location, a: Held, b: Held) -> None:
@@ -257,16 +269,20 @@ class Region:
             self.attempt.fresh.clear()
             staging.release()
 
-    def take(self, key: Hashable, slot: Slot) -> Tensor:
+    def take(self, key: Hashable, slot: Slot, order: Order) -> Tensor:
         cell = self.staging.input(slot.type)
         self.inputs[key] = self.staging.node_of(cell)
-        return slot.tensor(cell)
+        return in_order(slot, cell, order)
 
     def give(self, key: Hashable, value: Any) -> None:
         self.outputs[key] = self.staging.node_of(self.staging.current(cell_of(value)))
 
     def _finish(self) -> None:
         staging = self.staging
+        # Two names for one array must leave with the same elements, since each will tell the other.
+        for storage in [x for x in staging.overdue if x in staging.captured]:
+            if staging.captured[storage].node is not staging.entries[storage]:
+                staging.current(storage)
         self.captured = dict(staging.entries)
         self.written = {x: staging.node_of(y) for x, y in staging.captured.items() if y.node is not self.captured[x]}
         self.nodes = staging.nodes

@@ -11,7 +11,7 @@ import numpy as np
 from numtape.array.base import RaggedBase
 from numtape.array.convert import compute
 from numtape.array.ragged.integers import Integer, as_integer, limits, minimum
-from numtape.array.tensor import Tensor
+from numtape.array.tensor import Scalar, Tensor
 from numtape.ops.indexing import Within
 from numtape.ops.require import Require
 from numtape.transforms.capture.calls import callee
@@ -24,6 +24,7 @@ from numtape.transforms.capture.values import is_traced, python_number, unpack
 ENDLESS = 2**62
 #: A list that is no longer, such as the weights of a Runge-Kutta method, is better unrolled.
 _SHORT_LIST = 16
+_LARGEST_TABLE = 10**7
 
 
 class Sequence:
@@ -130,16 +131,58 @@ def _ndindex(*shape: Any) -> Sequence | None:
     return _product(*map(_range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape))
 
 
+def _choices(choose: Callable[..., Any], part: Sequence, r: Any = None) -> Sequence | None:
+    """`itertools.combinations` and its kin, by a table of positions."""
+    if is_traced(part.length) or part.length ** (part.length if r is None else r) > _LARGEST_TABLE or r == 0:
+        return None
+    table = np.array(list(choose(range(part.length), r)))
+
+    def at(position: Integer) -> tuple[Any, ...]:
+        chosen = (item(table, (position, k)) for k in range(table.shape[1]))
+        return tuple(part.at(python_number(x, int) if isinstance(x, Tensor) else int(x)) for x in chosen)
+
+    return Sequence(len(table), at)
+
+
+def _repeat(object: Any, times: Any = ENDLESS) -> Sequence:
+    return Sequence(as_integer(times), lambda _: object)
+
+
+def _ndenumerate(arr: Any) -> Sequence | None:
+    positions = _ndindex(arr.shape) if isinstance(arr, Tensor | np.ndarray) else None
+    return positions and Sequence(positions.length, lambda n: (index := positions.at(n), item(arr, index)))
+
+
+def _arange(*args: Any, **kwargs: Any) -> Any:
+    """As a range, its items have known limits, and index without a table."""
+    if kwargs or not all(type(x) is int or (isinstance(x, Scalar | np.int64) and x.dtype == np.int64) for x in args):
+        return _as_python(np.arange, *args, **kwargs)
+    numbers = _range(*args)
+
+    def at(position: Integer) -> Any:
+        return as_integer(value) if isinstance(value := numbers.at(position), Tensor) else np.int64(value)
+
+    return Sequence(numbers.length, at, lambda: callee(np.arange)(*args))
+
+
 def _count(start: Any = 0, step: Any = 1) -> Sequence | None:
     return Sequence(ENDLESS, lambda position: start + position * step) if type(start) is type(step) is int else None
 
 
-_OF_NUMBERS: dict[Any, Callable[..., Sequence | None]] = {range: _range, np.ndindex: _ndindex, itertools.count: _count}
+_OF_VALUES: dict[Any, Callable[..., Sequence | None]] = {
+    range: _range,
+    np.ndindex: _ndindex,
+    np.ndenumerate: _ndenumerate,
+    itertools.count: _count,
+    itertools.repeat: _repeat,
+}
+_CHOOSERS = (itertools.combinations, itertools.combinations_with_replacement, itertools.permutations)
 _OF_SEQUENCES: dict[Any, Callable[..., Sequence | None]] = {
     zip: _zip,
     enumerate: _enumerate,
     reversed: _reversed,
     itertools.product: _product,
+    **{choose: functools.partial(_choices, choose) for choose in _CHOOSERS},
 }
 
 
@@ -147,26 +190,34 @@ def in_header(function: Any) -> Callable[..., Any]:
     """The callee of a call in the header of a `for`."""
     if str(getattr(function, "__module__", "")).partition(".")[0] == "tqdm":
         return functools.partial(_without_bar, function)
+    if function is np.arange:
+        return _arange
     if not isinstance(function, type):
         return functools.partial(_as_python, function)
     if function.__name__ == "prange" and function.__module__.startswith("numba."):
         return _range
+    return functools.partial(_described, function)
 
-    def describe(*args: Any, **kwargs: Any) -> Any:
-        found = None
-        if function in _OF_NUMBERS:
-            found = _OF_NUMBERS[function](*args, **kwargs)
-        elif function in _OF_SEQUENCES:
-            count = 1 if function is enumerate else len(args)
-            parts = list(map(sequence_of, args[:count]))
-            if not any(part is None for part in parts):
-                found = _OF_SEQUENCES[function](*parts, *args[count:], **kwargs)
-            if found is not None and any(part is not None and part.may_grow for part in parts):
-                python = functools.partial(_as_python, function, *args, **kwargs)
-                found = Sequence(found.length, found.at, python, may_grow=True)
-        return _as_python(function, *args, **kwargs) if found is None else found
 
-    return describe
+def _described(function: type, /, *args: Any, **kwargs: Any) -> Any:
+    python = functools.partial(_as_python, function, *args, **kwargs)
+    if function in _OF_VALUES:
+        return _OF_VALUES[function](*args, **kwargs) or python()
+    if function not in _OF_SEQUENCES:
+        return python()
+    count = len(args) if function in (zip, itertools.product) else 1
+    reads_ahead = function is itertools.product or function in _CHOOSERS
+    parts = [part for x in args[:count] if (part := sequence_of(_as_it_is_now(x) if reads_ahead else x))]
+    found = _OF_SEQUENCES[function](*parts, *args[count:], **kwargs) if parts and len(parts) == count else None
+    if found is not None and any(part.may_grow for part in parts):
+        return Sequence(found.length, found.at, python, may_grow=True)
+    return found or python()
+
+
+def _as_it_is_now(iterable: Any) -> Any:
+    if isinstance(iterable, Tensor | np.ndarray) and iterable.ndim == 1:
+        return callee(np.copy)(iterable)
+    return tuple(unpack(iterable)) if type(iterable) is list else iterable
 
 
 def _without_bar(function: Any, /, *args: Any, **kwargs: Any) -> Any:
