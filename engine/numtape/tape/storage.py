@@ -91,7 +91,7 @@ def _write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, 
     (into, reader, back), shifts = locate(layout, selection)
     epoch, site = storage.epoch, user_site(3)
     assert epoch is not None
-    op = _writer(kind, reader.window)
+    op = _writer(reader.window, kind)  # type: ignore[arg-type]
     operands = [value, *shifts] if mask is None else [value, *shifts, mask]
     _check_writable(storage, operands)
     staging = context.staging
@@ -173,7 +173,7 @@ def _through(ops: Sequence[Op], cell: Cell) -> Cell:
 
 
 @functools.lru_cache(maxsize=4096)
-def _writer(kind: type[Write], window: Window) -> Write:
+def _writer(window: Window, kind: type[Write]) -> Write:
     """Always the same object, which the tables behind `apply` then find without comparing."""
     return kind(window)
 
