@@ -5,10 +5,13 @@ import io
 import linecache
 import math
 import pdb
+import site
+import sys
 import traceback
 
 import numpy as np
 import pytest
+import scipy.special
 from agreement import X, assert_agrees
 
 import numtape as nt
@@ -139,3 +142,79 @@ def test_the_rest_of_pythons_syntax():
         return total + first * sum([v**2 for v in others if v is not first]) + len(rest) + len(locals()["rest"])
 
     assert_agrees(f)
+
+
+@WRAPPERS
+def test_a_refusal_that_is_caught_unawares_is_raised_at_the_end(wrap):
+    def careless(x):
+        try:
+            return np.sum(scipy.special.struve(1, x))
+        except Exception:
+            return 1e10 * x[0]
+
+    def deliberate(x):
+        try:
+            return np.sum(scipy.special.struve(1, x))
+        except nt.UnsupportedError:
+            return 2 * x[0]
+
+    with pytest.raises(nt.UnsupportedError, match="struve"):
+        wrap(careless)(X)
+    assert wrap(deliberate)(X)[0] == 2
+
+
+PACKAGE = """
+import math
+import numpy as np
+
+SETTINGS = {"rate": 1.0}
+
+def rate():
+    return SETTINGS["rate"]
+
+def tabulated(f):
+    return np.array([f(0), f(1)])
+
+class Model:
+    gain = 1.0
+
+    def amplified(self):
+        return self.gain * rate()
+
+    def __call__(self, x):
+        return math.exp(x[0])
+
+    def __mul__(self, x):
+        return math.sin(x[1])
+
+    def energy(self):
+        return math.cos(self.x[2])
+"""
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    (path := tmp_path / "installed.py").write_text(PACKAGE)
+    monkeypatch.setattr(site, "getusersitepackages", lambda: str(tmp_path))
+    monkeypatch.setitem(sys.modules, "installed", load(path))
+    return sys.modules["installed"]
+
+
+def test_an_installed_package_is_captured_however_a_traced_value_reaches_it(package):
+    def held(x):
+        model = package.Model()
+        model.x = x
+        return model.energy()
+
+    model = package.Model()
+    for f in (held, lambda x: model(x), lambda x: model * x, lambda x: package.tabulated(lambda i: x[i]).prod()):
+        assert_agrees(f)
+
+
+def test_the_settings_of_an_installed_package_are_not_stale(package):
+    compiled = nt.jit(lambda x: x * package.Model().amplified())
+    found = [compiled(1.0)]
+    package.SETTINGS["rate"] = 2.0
+    found.append(compiled(1.0))
+    package.Model.gain = 3.0
+    assert [*found, compiled(1.0)] == [1, 2, 6]

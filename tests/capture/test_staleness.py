@@ -8,6 +8,7 @@ import random
 import sys
 import types
 import warnings
+from collections import defaultdict
 
 import numba
 import numpy as np
@@ -312,6 +313,26 @@ def test_a_table_that_stays_as_it_is_costs_one_trace():
     compiled = nt.jit(counted := counting(lambda x: x @ table["y"].to_numpy() + table.iloc[0, 0]))
     assert [compiled(X) for _ in range(3)] == [15] * 3
     assert counted.traces == 1
+
+
+class Bunch(dict):
+    __getattr__, __setattr__ = dict.__getitem__, dict.__setitem__
+
+
+@pytest.mark.parametrize(
+    ("given", "read", "change"),
+    [
+        ({1}, len, lambda o: o.add(2)),
+        (defaultdict(float, a=1.0), lambda o: o["a"], lambda o: o.update(a=2.0)),
+        (Bunch(a=1.0), lambda o: o.a, lambda o: o.update(a=2.0)),
+    ],
+    ids=["set", "defaultdict", "bunch"],
+)
+def test_an_argument_that_is_another_kind_of_container(given, read, change):
+    gradient = nt.jit(nt.grad(lambda x, given: x * read(given)))
+    assert gradient(1.0, given) == 1
+    change(given)
+    assert gradient(1.0, given) == 2
 
 
 def test_an_iterator_from_outside_moves_at_every_call():

@@ -44,8 +44,8 @@ def test_floats_and_numpy_scalars_are_inputs():
 
 
 def test_an_argument_that_could_change_unseen_is_refused():
-    with pytest.raises(TypeError, match="cannot take a set"):
-        nt.jit(len)({1})
+    with pytest.raises(TypeError, match="cannot take a range_iterator"):
+        nt.jit(len)(iter(range(3)))
 
 
 def test_a_method_of_a_dataclass():

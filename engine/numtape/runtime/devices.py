@@ -105,7 +105,7 @@ def is_foreign(value: Any) -> bool:
     """Whether this is another library's array on a GPU."""
     if hasattr(type(value), "__dlpack_device__"):
         return bool(value.__dlpack_device__()[0] == DLPACK_CUDA)
-    return hasattr(value, "__cuda_array_interface__")
+    return not isinstance(value, dict) and hasattr(value, "__cuda_array_interface__")
 
 
 def borrowed(value: Any) -> DeviceArray:

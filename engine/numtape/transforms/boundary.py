@@ -22,8 +22,8 @@ _DATA = (np.ndarray, Tensor, float, complex)
 def is_array(leaf: Any) -> bool:
     """Whether a leaf is data: a Tensor, a float, or what NumPy would call an array or a scalar."""
     return isinstance(leaf, _DATA) or (
-        (hasattr(leaf, "__array__") or hasattr(leaf, "__dlpack__") or is_foreign(leaf))
-        and not isinstance(leaf, type | str)
+        not isinstance(leaf, type | str | dict)  # a dict that gives its items as attributes may raise KeyError
+        and (hasattr(leaf, "__array__") or hasattr(leaf, "__dlpack__") or is_foreign(leaf))
     )
 
 

@@ -23,7 +23,8 @@ def is_complex_data(value: Any) -> bool:
         return isinstance(value, Complex)
     if isinstance(value, complex):
         return True
-    return isinstance(dtype := getattr(value, "dtype", None), np.dtype) and dtype.kind == "c"
+    dtype = getattr(value, "dtype", None) if hasattr(type(value), "__array__") else None
+    return isinstance(dtype, np.dtype) and dtype.kind == "c"
 
 
 def keys_of(value: Any) -> tuple[str, ...]:

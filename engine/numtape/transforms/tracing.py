@@ -1,5 +1,6 @@
 """Runs a function on values without data, to get its graph."""
 
+import datetime
 import enum
 import operator
 import types
@@ -22,6 +23,7 @@ from numtape.tape.scopes import context
 from numtape.tape.staging import Staging
 from numtape.transforms.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
 from numtape.transforms.capture import call_captured, watching
+from numtape.transforms.capture.outside import CONTAINERS
 from numtape.transforms.names import input_names, name_of
 from numtape.transforms.reach import reached
 from numtape.transforms.structure import Structure, flatten
@@ -38,9 +40,11 @@ def static(leaf: Any) -> tuple[type, Any]:
     """What a leaf that is not an array adds to the signature. An object counts by identity, and guards do the rest."""
     if isinstance(leaf, slice) and all(isinstance(x, int | None) for x in (leaf.start, leaf.stop, leaf.step)):
         return slice, (leaf.start, leaf.stop, leaf.step)
-    if isinstance(leaf, (*_STATIC, types.MethodType)):
+    if isinstance(leaf, (*_STATIC, types.MethodType, frozenset, datetime.date, datetime.timedelta)):
         return type(leaf), leaf
-    if not (hasattr(leaf, "__dict__") or hasattr(leaf, "__slots__") or isinstance(leaf, np.random.Generator)):
+    if not (
+        hasattr(leaf, "__dict__") or hasattr(leaf, "__slots__") or isinstance(leaf, (np.random.Generator, *CONTAINERS))
+    ):
         raise TypeError(
             message(
                 f"jit cannot take a {type(leaf).__name__} as an argument, because it could not tell when that changes.",

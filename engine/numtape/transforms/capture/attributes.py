@@ -75,7 +75,9 @@ def _watch(outside: Outside, owner: Any, name: str) -> None:
         if is_setting or isinstance(value, Mapping | list):  # as `os.environ` and `sys.argv` are
             outside.watch_attribute(owner, name)
     elif not outside.has(owner):
-        return
+        if origin(type(owner)) is Origin.INSTALLED and not name.startswith("_"):  # its class is older
+            outside.watch_attribute(type(owner), name)
+            consume(getattr(type(owner), name, None))
     elif is_equal(getattr(owner, name, MISSING), getattr(owner, name, MISSING)):
         outside.watch_attribute(owner, name)
     elif not watch_column(owner, name):  # it is made anew each time, from whatever the object holds

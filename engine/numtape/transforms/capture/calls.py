@@ -5,7 +5,7 @@
 
 import functools
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,16 @@ from numtape.transforms.capture.adoption import is_tracked
 from numtape.transforms.capture.effects import refuse
 from numtape.transforms.capture.functions import rewritten
 from numtape.transforms.capture.instances import instance
-from numtape.transforms.capture.origins import Origin, enter_package, is_users, origin, python_function, users_method
+from numtape.transforms.capture.origins import (
+    Origin,
+    enter_package,
+    is_defined_by_hooks,
+    is_users,
+    origin,
+    python_function,
+    users_method,
+)
+from numtape.transforms.capture.outside import CONTAINERS, IMMUTABLE, attributes_of, parts_of
 from numtape.transforms.capture.purity import calls_back, name_of
 from numtape.transforms.capture.randomness import may_draw, refusing_draws
 from numtape.transforms.capture.state import state
@@ -84,6 +93,7 @@ def _unless_it_reads_the_frame(function: Any) -> Any:
             refuse(f"calls {name}")
         return function
     inner = function.__func__ if isinstance(function, MethodType) else function
+    inner = inner if isinstance(inner, FunctionType | type) else type(inner).__call__ if callable(inner) else None
     if isinstance(inner, FunctionType | type) and origin(inner) is Origin.INSTALLED:
         return functools.partial(_installed_call, function, inner)
     return functools.partial(_library_call, function)
@@ -119,12 +129,24 @@ def _without_source(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any
 
 
 def _installed_call(function: Any, inner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if any(holds(current(value), is_tracked) for value in (*args, *kwargs.values())):
+    if _may_be_traced([getattr(function, "__self__", function), *args, *kwargs.values()]):
         enter_package(inner)
         return callee(function)(*args, **kwargs)
     consume([function, args, kwargs])
     with refusing_draws(function):
         return library.call(function, *args, **kwargs)
+
+
+def _may_be_traced(value: Any, depth: int = 3) -> bool:
+    """Whether code that is handed `value` may get a traced value from it, or from what is close to the surface."""
+    if isinstance(value, FunctionType):
+        return is_defined_by_hooks(value)
+    if isinstance(value, np.ndarray) or is_tensor(value):
+        return is_tracked(current(value))
+    if not depth or isinstance(value, (*IMMUTABLE, type, ModuleType)):
+        return False
+    parts = parts_of(value) if isinstance(value, CONTAINERS) else [part for _, part in attributes_of(value)]
+    return any(_may_be_traced(part, depth - 1) for part in parts)
 
 
 def _numba_call(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -84,11 +84,10 @@ def attribute_location(owner: Any, name: str) -> Location:
 
 def _stored_attribute(owner: Any, name: str) -> Any:
     """Without `__getattr__`, which may need the very attribute that is about to be set."""
-    if any("__setattr__" in vars(base) for base in type(owner).__mro__[:-1]):
-        return getattr(owner, name, MISSING)
+    has_own_setter = any("__setattr__" in vars(base) for base in type(owner).__mro__[:-1])
     try:
-        return object.__getattribute__(owner, name)
-    except AttributeError:
+        return getattr(owner, name) if has_own_setter else object.__getattribute__(owner, name)
+    except (AttributeError, KeyError):  # the second from a dict that gives its items as attributes
         return MISSING
 
 
@@ -188,8 +187,10 @@ def raising(error: Any) -> Any:
     return error
 
 
-def handling() -> None:
+def handling(catches_all: bool) -> None:
     """At the start of an `except` block. What went wrong in an attempt may be the tracing, so nothing may hide it."""
     error = sys.exception()
     if error is not None and state.attempt is not None and (state.attempt.in_loop or isinstance(error, Error)):
         raise error
+    if catches_all and isinstance(error, UnsupportedError) and state.depth:
+        state.swallowed = state.swallowed or error

@@ -29,17 +29,19 @@ def call_captured(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     """Call the rewritten function. No array in the result is plain if a Tensor stands for it."""
     staging = context.staging
     starts_a_body = staging is not state.staging and staging is not None and staging.is_body and not staging.carries
-    before = state.staging, state.all_is_well, state.is_plain
-    state.depth += 1
+    before = state.staging, state.all_is_well, state.is_plain, state.swallowed
+    state.depth, state.swallowed = state.depth + 1, None
     try:
         if starts_a_body:
             state.staging, state.all_is_well, state.is_plain = staging, _true(), False
         _enter_package(function)
         start = tick()
         result = current(callee(function)(*args, **kwargs))
+        if state.swallowed is not None:
+            raise state.swallowed
         return _leave_body(use(result), start) if starts_a_body else result
     finally:
-        state.staging, state.all_is_well, state.is_plain = before
+        state.staging, state.all_is_well, state.is_plain, state.swallowed = before
         _leave()
 
 

@@ -25,7 +25,7 @@ from numtape.transforms.capture.effects import (
     storing,
 )
 from numtape.transforms.capture.library import writable
-from numtape.transforms.capture.origins import is_users
+from numtape.transforms.capture.origins import enter_package, is_users
 from numtape.transforms.capture.outside import IMMUTABLE, attribute_reader, item_reader, parts_reader
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import SIMPLE, beside_traced, current, holds, is_tensor, is_traced, unpack, use
@@ -45,6 +45,8 @@ def binary(op: Operator, a: Any, b: Any) -> Any:
         return op(current(a), current(b))
     name = op.__name__.rstrip("_")
     for owner, method, other in ((a, name, b), (b, _SWAPPED.get(name, f"r{name}"), a)):
+        if is_tensor(other) and type(owner) is not np.ndarray:
+            enter_package(type(owner))
         if (special := special_method(owner, f"__{method}__")) and (result := special(other)) is not NotImplemented:
             return result
     a, b = current(a), current(b)

@@ -29,6 +29,8 @@ class _State(threading.local):
     is_plain = False
     #: What became of each Python loop, if somebody asks.
     loops: dict[Place, str] | None = None
+    #: A refusal that the user's `except` has caught unawares. Its fallback is not what plain Python would compute.
+    swallowed: Exception | None = None
     #: Whether this trace has warned of a long unrolling.
     has_warned = False
 

@@ -52,12 +52,14 @@ def consume(value: Any) -> None:
 def consume_imports(outside: Outside) -> None:
     """No hook sees what `from module import name` gives inside a function, so it is guarded after the trace."""
     for module, name in [found for function in outside.functions.values() for found in imported(function)]:
-        if origin(module) in (Origin.USER, Origin.INSTALLED) and not isinstance(
-            getattr(module, name, None), ModuleType
-        ):
+        if _is_followed(module) and not isinstance(getattr(module, name, None), ModuleType):
             outside.watch_attribute(module, name)
             if not callable(value := getattr(module, name, None)):
                 consume(value)
+
+
+def _is_followed(thing: Any) -> bool:
+    return origin(thing) in (Origin.USER, Origin.INSTALLED)
 
 
 def _parts(outside: Outside, value: Any, depth: int) -> Parts:
@@ -65,10 +67,10 @@ def _parts(outside: Outside, value: Any, depth: int) -> Parts:
     if isinstance(value, np.ndarray):
         for array in outside.arrays_around(value):
             yield from watch_contents(outside, (id(array), MISSING), array.view)
-    elif isinstance(value, FunctionType) and origin(value) in (Origin.USER, Origin.INSTALLED):
+    elif isinstance(value, FunctionType) and _is_followed(value):
         yield from _of_function(outside, value, depth)
     elif isinstance(value, ModuleType | type):
-        if origin(value) is Origin.USER or (origin(value) is Origin.INSTALLED and isinstance(value, ModuleType)):
+        if _is_followed(value):
             outside.namespaces.append(value)
             yield from _of_namespace(outside, value, depth)
     else:
@@ -100,22 +102,23 @@ def _of_namespace(outside: Outside, owner: ModuleType | type, depth: int) -> Par
     """Of a module or a class: what unseen code names, and the special methods, which it need not name."""
     bases = owner.__mro__ if isinstance(owner, type) else ()
     is_open = any(not is_users(base) and base not in _IDLE_BASES for base in bases)
-    for holder in filter(is_users, bases) if bases else [owner]:
+    for holder in filter(_is_followed, bases or [owner]):
         for name, part in list(vars(holder).items()):
-            is_method = bool(bases) and isinstance(part, FunctionType) and (is_open or name.startswith("__"))
-            if is_method or (name in outside.attributes and (is_users(holder) or not name.startswith("_"))):
+            is_code = isinstance(part, FunctionType | property)
+            is_unnamed = bool(bases) and is_code and is_users(holder) and (is_open or name.startswith("__"))
+            is_named = name in outside.attributes and (is_code or is_users(holder) or not name.startswith("_"))
+            if is_unnamed or is_named:
                 outside.watch_entry(holder, name)
                 yield part, _DEPTH if is_users(holder) else depth
 
 
 def _of_object(outside: Outside, value: Any, depth: int) -> Parts:
     is_outside, is_own = outside.has(value), is_users_object(value)
-    if is_own:
-        yield type(value), depth
-    elif is_outside and hasattr(type(value), "__array__") and not isinstance(value, np.flatiter):
+    yield type(value), depth
+    if not is_own and is_outside and hasattr(type(value), "__array__") and not isinstance(value, np.flatiter):
         yield from watch_table(outside, (id(value), MISSING), lambda: value)
         return
-    elif is_outside and isinstance(value, bytearray | memoryview) | hasattr(type(value), "buffer_info"):
+    if is_outside and isinstance(value, bytearray | memoryview) | hasattr(type(value), "buffer_info"):
         yield from watch_contents(outside, (id(value), MISSING), functools.partial(np.frombuffer, value, np.uint8))
     yield from ((part, depth) for part in handed_out(value))
     # Deep in a library's objects is state, such as caches, that comes and goes.

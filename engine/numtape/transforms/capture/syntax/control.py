@@ -66,11 +66,6 @@ class Effects(Expressions):
         node.exc = node.exc and hook("raising", node, node.exc)
         return node
 
-    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
-        self.generic_visit(node)
-        node.body.insert(0, at(ast.Expr(hook("handling", node)), node))
-        return node
-
     def visit_withitem(self, node: ast.withitem) -> ast.withitem:
         self.generic_visit(node)
         node.context_expr = hook("entering", node.context_expr, node.context_expr)

@@ -132,6 +132,13 @@ class Expressions(ast.NodeTransformer):
         node.value = value if node.arg else hook("unpack", node.value, value)
         return node
 
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        names = {x.id for x in ast.walk(node.type) if isinstance(x, ast.Name)} if node.type else {"BaseException"}
+        self.generic_visit(node)
+        notice = hook("handling", node, constant(not names.isdisjoint(["Exception", "BaseException"])))
+        node.body.insert(0, at(ast.Expr(notice), node))
+        return node
+
     def visit_For(self, node: ast.For) -> Any:
         self.generic_visit(node)
         node.iter = hook("elements", node.iter, node.iter)
