@@ -317,8 +317,9 @@ def iterators_copies_and_functions_for_operators(x):
     operator.setitem(holder.grid, slice(2), x[:2])
     twin = copy.deepcopy(holder)
     operator.iadd(twin.grid, x[2:])
-    holder.grid.shape = (2, 2)
-    total = sum(value * (1 + i + 2 * j) for (i, j), value in np.ndenumerate(holder.grid)) + np.ndarray.prod(twin.grid)
+    total = sum(
+        value * (1 + i + 2 * j) for (i, j), value in np.ndenumerate(holder.grid.reshape(2, 2))
+    ) + np.ndarray.prod(twin.grid)
     return total + np.fromiter(map(float, x), float).prod()
 
 
@@ -389,3 +390,14 @@ def test_numbas_names_for_dtypes():
         return squares[1]
 
     assert nt.grad(f)(X)[0] == nt.jit(nt.grad(f))(X)[0] == 2 * X[0]
+
+
+@pytest.mark.filterwarnings("ignore:Setting the shape")  # NumPy 2.5 deprecates it
+def test_an_array_that_holds_traced_values_takes_a_new_shape():
+    def f(x):
+        y = np.zeros(4)
+        y[:] = x[:4]
+        y.shape = (2, 2)
+        return np.linalg.det(y)
+
+    assert_agrees(f)

@@ -8,6 +8,7 @@ import pdb
 import site
 import sys
 import traceback
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -50,6 +51,32 @@ def test_a_file_that_was_edited_after_it_ran_is_not_believed(tmp_path):
     old = load(path).f
     path.write_text("def f(x):\n    return 30 * x\n")
     assert (nt.grad(old)(1.0), nt.grad(load(path).f)(1.0)) == (2, 30)
+
+
+def test_nor_is_one_whose_edit_only_indented_a_line(tmp_path):
+    source = "def f(x):\n    if x > 5:\n        x = x + 1\n    %sx = 2 * x\n    return np.sin(x) + np.cos(x)\nimport numpy as np"
+    (path := tmp_path / "indented.py").write_text(source % "")
+    old = load(path).f
+    path.write_text(source % "    ")
+    assert nt.grad(old)(0.0) == 2
+
+
+def test_a_function_that_an_edit_has_only_moved_is_found(tmp_path):
+    (path := tmp_path / "moved.py").write_text(SOURCE)
+    old = load(path).f
+    path.write_text("def g(y):\n    return y\n" + SOURCE)
+    assert nt.grad(old)(X)[0] == 2
+
+
+@pytest.mark.parametrize("file", ["<string>", "<timed exec>"], ids=["python -c", "%%time"])
+def test_source_that_is_in_no_file(file, monkeypatch):
+    history = SimpleNamespace(input_hist_raw=["%%time\n" + SOURCE, "%time f(1)"])
+    shell = SimpleNamespace(history_manager=history, transform_cell=str)
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
+    monkeypatch.setattr(sys, "argv", ["-c", "--option"])
+    monkeypatch.setattr(sys, "orig_argv", ["python", "-c", "\n" + SOURCE, "--option"])
+    exec(compile("\n" + SOURCE, file, "exec"), namespace := {})
+    assert nt.grad(namespace["f"])(X)[0] == 2
 
 
 def test_lambdas_on_one_line_are_told_apart():

@@ -3,13 +3,16 @@
 import __future__
 
 import ast
+import bisect
 import copy
 import dis
 import functools
+import inspect
 import linecache
+import re
+import sys
 import warnings
 from collections.abc import Iterator
-from inspect import CO_OPTIMIZED
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -18,6 +21,8 @@ from numtape.transforms.capture.syntax.nodes import define
 _SCAFFOLD = ".scaffold"
 #: These depend on what else was in the file, or on the length of the code.
 _INCIDENTAL = ("NOP", "EXTENDED_ARG", "PUSH_NULL", "NOT_TAKEN")
+#: IPython keeps no source for what these magics run, except in its history.
+_TIMING = re.compile(r"\A\s*%%time.*\n|%time(it)?( +-\w *\d*)* +")
 
 
 class Definition(NamedTuple):
@@ -43,35 +48,62 @@ class Definition(NamedTuple):
 
 
 def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
-    """A copy of the definition that compiles to `code`. A file that was edited since it ran has none."""
-    for _ in range(2):
-        text = "".join(linecache.getlines(code.co_filename, namespace))
-        for node, owner in _definitions(text).get((code.co_name, code.co_firstlineno), ()):
-            found = Definition(_bare(node), owner)
+    """A copy of the definition that compiles to `code`. A function that was edited since it ran has none."""
+    for text in _texts(code.co_filename, namespace):
+        candidates = _definitions(text).get(code.co_name, [])
+        # One that has moved, as lines above it were edited, comes second.
+        for node, owner in sorted(candidates, key=lambda x: _first_line(x[0]) != code.co_firstlineno):
+            found, has_moved = Definition(_bare(node), owner), _first_line(node) != code.co_firstlineno
             # Test runners instrument assertions, so those are taken on trust.
-            skipped = {n for x in ast.walk(node) if isinstance(x, ast.Assert) for n in _lines(x)}
-            if list(_fingerprint(found.compile(code), skipped)) == list(_fingerprint(code, skipped)):
+            skipped = {n for x in ast.walk(node) if isinstance(x, ast.Assert) and not has_moved for n in _lines(x)}
+            if _compiles_to(found, code, skipped):
                 return found
-        linecache.checkcache(code.co_filename)
     return None
 
 
+def _compiles_to(definition: Definition, code: CodeType, skipped: set[int]) -> bool:
+    try:
+        ours = definition.compile(code)
+    except SyntaxError:  # it is another function of that name, with a `nonlocal` of its own
+        return False
+    return _parameters(ours) == _parameters(code) and [*_fingerprint(ours, skipped)] == [*_fingerprint(code, skipped)]
+
+
+def _parameters(code: CodeType) -> tuple[object, ...]:
+    return inspect.getargs(code), code.co_argcount, code.co_posonlyargcount
+
+
+def _texts(file: str, namespace: dict[str, Any]) -> Iterator[str]:
+    """What may be the source of this file."""
+    for _ in range(2):
+        yield "".join(linecache.getlines(file, namespace))
+        linecache.checkcache(file)
+    if file == "<string>" and sys.argv[:1] == ["-c"]:
+        yield sys.orig_argv[-len(sys.argv)]
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell is not None and file in ("<timed exec>", "<timed eval>", "<magic-timeit>"):
+        for cell in reversed(shell.history_manager.input_hist_raw):
+            if _TIMING.search(cell):
+                yield shell.transform_cell(_TIMING.sub("", cell))
+
+
+def _first_line(node: ast.FunctionDef | ast.Lambda) -> int:
+    return min([node.lineno, *(x.lineno for x in getattr(node, "decorator_list", ()))])
+
+
 @functools.lru_cache(maxsize=16)
-def _definitions(text: str) -> dict[tuple[str, int], list[tuple[ast.FunctionDef | ast.Lambda, str | None]]]:
-    """By name and first line."""
+def _definitions(text: str) -> dict[str, list[tuple[ast.FunctionDef | ast.Lambda, str | None]]]:
+    """By name, each with the class around it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             pending: list[tuple[ast.AST, str | None]] = [(ast.parse(text), None)]
     except (SyntaxError, ValueError):
         return {}
-    found: dict[tuple[str, int], list[tuple[ast.FunctionDef | ast.Lambda, str | None]]] = {}
+    found: dict[str, list[tuple[ast.FunctionDef | ast.Lambda, str | None]]] = {}
     while pending:
         node, owner = pending.pop()
-        if isinstance(node, ast.FunctionDef):
-            first = min([node.lineno, *(x.lineno for x in node.decorator_list)])
-            found.setdefault((node.name, first), []).append((node, owner))
-        elif isinstance(node, ast.Lambda):
-            found.setdefault(("<lambda>", node.lineno), []).append((node, owner))
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            found.setdefault(getattr(node, "name", "<lambda>"), []).append((node, owner))
         pending += [(x, node.name if isinstance(node, ast.ClassDef) else owner) for x in ast.iter_child_nodes(node)]
     return found
 
@@ -101,15 +133,20 @@ def _lines(node: ast.stmt) -> range:
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
+def _counts(instruction: dis.Instruction, skipped: set[int]) -> bool:
+    name, line = instruction.opname, instruction.positions and instruction.positions.lineno
+    is_blurred = bool(skipped) and (line in skipped or name.startswith(("JUMP", "RETURN")))
+    return not (name in _INCIDENTAL or line is None or is_blurred)
+
+
 def _fingerprint(code: CodeType, skipped: set[int]) -> Iterator[object]:
-    for instruction in dis.get_instructions(code):
+    instructions = [x for x in dis.get_instructions(code) if _counts(x, skipped)]
+    offsets = [x.offset for x in instructions]
+    for instruction in instructions:
         name, value = instruction.opname, instruction.argval
-        line = instruction.positions.lineno if instruction.positions else None
-        if name in _INCIDENTAL or line is None or line in skipped or (skipped and name.startswith(("JUMP", "RETURN"))):
-            continue
         if isinstance(value, CodeType):
-            yield from _fingerprint(value, skipped) if value.co_flags & CO_OPTIMIZED else ()
+            yield from _fingerprint(value, skipped) if value.co_flags & inspect.CO_OPTIMIZED else ()
         elif instruction.opcode in dis.hasjrel:
-            yield name
+            yield name, None if skipped else bisect.bisect_left(offsets, value)  # an edit may only have indented a line
         elif not (skipped and value is None):
             yield name.replace("METHOD", "ATTR"), type(value), value if isinstance(value, frozenset) else repr(value)
