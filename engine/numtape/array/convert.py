@@ -135,7 +135,7 @@ def cell_of(value: Any, dtype: DType | None = None) -> Cell:
     if isinstance(value, Tensor):
         cell = value._cell()
     elif dtype is not None and (type(value) in _NUMBERS or type(value) is dtype.type):
-        return Cell(_SCALARS[dtype.type], dtype.type(value))
+        return Cell(_SCALARS[dtype.type], dtype.type(value) if type(value) in _NUMBERS else value)
     else:
         cell = as_tensor(value)._cell()
     return cell if dtype is None or cell.type.dtype == dtype else apply(AsType(dtype), cell)

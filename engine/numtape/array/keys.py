@@ -26,6 +26,8 @@ from numtape.tape.selection import Pick, Selection, index_cell
 from numtape_kernels.scalar import INT64
 
 _INTEGERS = frozenset([int, np.int64, np.int32])
+#: Adding to it takes a fraction of the time of `np.int64(index)`.
+_ZERO = np.int64(0)
 _BOUNDS = _INTEGERS | {NoneType}
 
 
@@ -77,7 +79,7 @@ def element_of(shape: Shape, key: Any) -> list[Cell] | None:
     for axis, index in enumerate(given):
         if type(index) not in _INTEGERS or not -shape[axis] <= index < shape[axis]:
             return None
-        indices.append(Cell(INDEX, np.int64(int(index) % shape[axis])))
+        indices.append(Cell(INDEX, _ZERO + int(index) % shape[axis]))
     return indices
 
 

@@ -4,10 +4,13 @@ The choice rests on the shapes alone, and NumPy computes so little on one thread
 depends on the number of threads.
 """
 
+import contextlib
 import functools
 import math
 import operator
 from collections.abc import Callable
+
+import numpy as np
 
 from numtape.ir import INPUT, Array, Builder, Constant, Graph, Node, Op, Result, Type, emit
 from numtape.ops import arithmetic
@@ -103,8 +106,20 @@ class Native:
     """A graph on kernels that serve every shape."""
 
     def __init__(self, graph: Graph) -> None:
+        _keep_freed_pages()
         self._compiled = functools.lru_cache(maxsize=8)(functools.partial(Compiled, graph, generic=True))
 
     def __call__(self, *operands: Array) -> list[Array]:
         arrays = [native_form(operand) for operand in operands]
         return self._compiled(tuple([array.strides for array in arrays]))(*arrays)
+
+
+@functools.cache
+def _keep_freed_pages() -> None:
+    """Each large op makes an array, and faulting its pages in again takes as long as computing them.
+
+    glibc sets how much freed memory it keeps by the largest block that it has freed, up to 32 MiB; see
+    mallopt(3). So this does once what any array of that size would do. The block is never touched.
+    """
+    with contextlib.suppress(MemoryError):
+        np.empty(31 * 2**20, np.uint8)
