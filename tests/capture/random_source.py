@@ -164,7 +164,7 @@ class Writer:
             jump = self.one_of(*("break", "continue") * 2 * at.in_loop, lambda: f"return s * {self.number(at, 1)}")
             return f"if {self.condition(at)}:\n    {jump}"
         kinds = (self.assignment, self.assignment, self.write, self.write, self.renaming)
-        kinds += (self.write, self.renaming, self.renaming) * self.is_about_aliases
+        kinds += (self.write, self.renaming, self.renaming_and_write) * 3 * self.is_about_aliases
         return self.random.choice(kinds if at.in_helper else (*kinds, self.state, self.state))(at)
 
     def assignment(self, at):
@@ -198,6 +198,11 @@ class Writer:
             lambda: f"{a} = {b} if {self.condition(at)} else {c}",
             *[lambda: f"{a} = {self.vector(at)}"] * 2,
         )
+
+    def renaming_and_write(self, at):
+        a, b, c = self.random.sample(VECTORS, 3)
+        choice = self.one_of(b, f"{b} if {self.one_of(*VECTORS)}[0] > 0.111 else {c}", f"np.add({b}, 0.1, out={b})")
+        return f"{a} = {choice}\n{self.write(at)}"
 
     def state(self, at):
         number, i = f"np.sin({self.number(at, 1)})", self.index(at)

@@ -207,6 +207,15 @@ def a_branch_that_writes_an_array_under_two_names(x, n):
 
 
 @program
+def a_branch_that_chooses_an_array_and_writes_it(x, n):
+    a, b = x * 2, x * 3
+    if x[0] > 0:
+        chosen = a if x[1] > 0 else b
+        chosen += 1
+    return a @ b
+
+
+@program
 def the_order_in_memory_decides_what_is_a_view(x, n):
     table = np.asfortranarray(np.outer(x, x + 1))
     for _ in range(5):
@@ -408,6 +417,72 @@ def test_a_side_effect_that_only_some_inputs_reach_raises_only_for_them():
     assert loop_outcomes(halve, 24.0) == ["native"]
     with pytest.raises(nt.UnsupportedError, match=r"(?s)calls print.*far too large"):
         compiled(1000.0)
+
+
+def halvings(x):
+    history = [x]
+    for _ in range(1000):
+        x = x / 2
+        history.append(x)
+        if x < 1:
+            break
+    while x < 5:
+        x = x * 3
+        history.append(x)
+    return x, history
+
+
+def test_a_history_that_nothing_reads_costs_nothing():
+    def f(x):
+        return halvings(x)[0]
+
+    compiled = nt.jit(f)
+    assert [compiled(x) for x in (1.0, 24.0, 1e6)] == [f(x) for x in (1.0, 24.0, 1e6)]
+    assert loop_outcomes(f, 24.0) == ["native", "native"]
+
+
+def reads_before_it_appends(x):
+    history = [x]
+    while x > 1:
+        x = x / 2 - 0.1 * history[-1]
+        history.append(x)
+    return x
+
+
+def counts_while_it_appends(x):
+    history, count = [x, x], 0
+    for _ in history:
+        count += 1
+        if x > count:
+            history.append(x)
+    return count
+
+
+def overwrites_an_entry(x):
+    _, history = halvings(x)
+    history[0] = x
+    return history[-1]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        halvings,
+        reads_before_it_appends,
+        overwrites_an_entry,
+        counts_while_it_appends,
+        lambda x: x * len(halvings(x)[1]),
+        lambda x: halvings(x)[1][0],
+        lambda x: np.sum(halvings(x)[1]),
+        lambda x: np.array([halvings(x)[1]]).size,
+        lambda x: sum(1 for _ in halvings(x)[1]),
+        lambda x: x if halvings(x)[1] else 0.0,
+        lambda x: len(halvings(x)[1] + [x]),
+    ],
+)
+def test_a_history_cannot_be_read(f):
+    with pytest.raises(nt.UnsupportedError, match=r"list is used whose length depends.*history\.append"):
+        nt.jit(f)(24.0)
 
 
 def test_a_recursion_without_a_known_end_is_refused():

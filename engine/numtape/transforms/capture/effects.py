@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from numtape.errors import Error, Place, UnsupportedError, describe, message, user_site
-from numtape.transforms.capture import twins
+from numtape.transforms.capture import histories, twins
 from numtape.transforms.capture.origins import is_users
 from numtape.transforms.capture.outside import IMMUTABLE, MISSING, cell_contents, item_of
 from numtape.transforms.capture.state import state
@@ -100,10 +100,12 @@ def item_location(owner: Any, key: Any) -> Location:
 class Attempt:
     """One tracing of a body."""
 
-    def __init__(self, *, is_loop: bool, trips: int | None = None, can_unroll: bool = False) -> None:
+    def __init__(self, *, is_loop: bool, trips: int | None = None, is_known: bool = False) -> None:
         outer = self.outer = state.attempt
+        #: Whether Python could tell how often the body runs.
+        self.is_known = is_known
         #: Whether a failure has a way out, which is to run a loop as Python.
-        self.can_unroll: bool = can_unroll or (outer is not None and outer.can_unroll)
+        self.can_unroll: bool = is_known or (outer is not None and outer.can_unroll)
         self.in_loop: bool = is_loop or (outer is not None and outer.in_loop)
         #: How often the body runs in all, if that is known.
         self.runs: int | None = trips if is_loop else 1
@@ -134,6 +136,7 @@ def is_fresh(value: Any) -> bool:
 
 def changing(container: Any, what: str) -> None:
     """Before a change that cannot be journalled."""
+    histories.reading(container)
     twins.changing(container)
     if not is_fresh(container):
         refuse(what)

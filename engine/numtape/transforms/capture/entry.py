@@ -16,6 +16,7 @@ from numtape.tape.scopes import context
 from numtape.transforms.capture.adoption import adopted_since, discard, reals
 from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.concrete import data_of
+from numtape.transforms.capture.histories import check_item
 from numtape.transforms.capture.origins import enter_package, python_function
 from numtape.transforms.capture.outside import CONTAINERS, Guard, Outside
 from numtape.transforms.capture.state import state
@@ -117,6 +118,7 @@ class Watch:
 
     def result(self, leaf: Any) -> Any:
         """An array from outside that the function returns is read at each call too."""
+        check_item(leaf)
         return beside_traced(leaf)
 
 

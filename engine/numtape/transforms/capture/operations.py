@@ -12,7 +12,7 @@ from numtape.array.dispatch import FUNCTIONS
 from numtape.array.tensor import Scalar, Tensor
 from numtape.scipy._lookup import sparse_operator
 from numtape.tape.scopes import context
-from numtape.transforms.capture import integers, twins
+from numtape.transforms.capture import histories, integers, twins
 from numtape.transforms.capture.adoption import adopted, can_adopt, resolved, storage_of
 from numtape.transforms.capture.attributes import attribute, watch_column
 from numtape.transforms.capture.calls import callee, special_method
@@ -146,6 +146,7 @@ def _array_item(array: Any, key: Any) -> Any:
 
 
 def _container_item(container: Any, key: Any) -> Any:
+    histories.reading(container)
     kinds = set(map(type, container)) if isinstance(container, list | tuple) and is_traced(key) else set()
     if len(kinds) == 1 and kinds <= {int, float, bool, np.float64, np.float32, np.int64}:
         element = as_tensor(np.array(unpack(container)))[key]
@@ -210,6 +211,7 @@ class _Target:
 
     def _store(self, location: Location, key: Any, value: Any) -> None:
         if location.get() is not value:  # `self.u += du` ends by storing the same array
+            histories.reading(self._owner)
             twins.changing(self._owner)
             storing(location)
             self._changing(key, is_update=False)

@@ -33,6 +33,8 @@ class _State(threading.local):
     swallowed: Exception | None = None
     #: Whether this trace has warned of a long unrolling.
     has_warned = False
+    #: How many lists have been given up, since they grow a traced number of times.
+    lost_lists = 0
 
     def __init__(self) -> None:
         #: By the `id` of the plain array that owns the memory.

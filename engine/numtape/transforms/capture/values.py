@@ -7,6 +7,7 @@ import numpy as np
 from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.tensor import Scalar, Tensor
 from numtape.tape.scopes import context
+from numtape.transforms.capture import histories
 from numtape.transforms.capture.adoption import resolved, storage_of
 from numtape.transforms.capture.effects import advancing
 from numtape.transforms.capture.outside import CONTAINERS
@@ -39,6 +40,7 @@ def use(value: Any) -> Any:
     """`value`, for Python or a library to read all of."""
     if type(value) in SIMPLE:
         return value
+    histories.reading(value)
     value = current(value)
     if state.outside is not None:
         consume(value)
@@ -51,6 +53,7 @@ def unpack(value: Any) -> Any:
     """`value`, for its items to be passed on."""
     if not isinstance(value, CONTAINERS):
         return use(value)
+    histories.reading(value)
     if state.outside is not None:
         state.outside.watch_parts(value)
     return value

@@ -9,6 +9,7 @@ from typing import Any
 from numtape.array.ragged.integers import limits
 from numtape.errors import Error, unsupported
 from numtape.tape.scopes import context
+from numtape.transforms.capture import histories
 from numtape.transforms.capture.effects import SideEffect
 from numtape.transforms.capture.flow.branches import either_way
 from numtape.transforms.capture.flow.logic import both, negation
@@ -58,7 +59,7 @@ def _counted(sequence: Sequence, first: int, body: Body, variables: Variables) -
     if left > _FEW_STEPS and _may_try():
         if (failure := attempt_loop(steps, variables)) is None:
             return None
-        if can_peel and _may_pass(failure):
+        if can_peel and (_may_pass(failure) or (stop is not None and isinstance(failure, SideEffect))):
             return peeled()
         outcome = failure
     items = elements(sequence.python()) if sequence.may_grow else map(sequence.at, range(first, sequence.length))
@@ -70,6 +71,7 @@ def _in_python(
 ) -> None:
     stopped: Any = False
     for item in items:
+        histories.check_item(item)
         if stopped is not False and not is_finite:
             raise unrolling.cause or unsupported(
                 "leaving a loop over an iterator on a traced condition", "Loop over a range or an array instead."

@@ -128,11 +128,12 @@ class NativeLoop:
         self._learn(aliases.relations(self._initial(), None))
         count = self._steps.count
         is_known = self._steps.enters is True and not is_traced(count)
-        attempt = Attempt(is_loop=True, trips=count if is_known else None, can_unroll=is_known)
+        attempt = Attempt(is_loop=True, trips=count if is_known else None, is_known=is_known)
         region = Region("a loop", attempt, [*self._variables.assigned, *self._locations])
         with region.tracing():
-            self._is_settled = True
+            self._is_settled, lost = True, state.lost_lists
             self._step(region)
+            self._is_settled &= state.lost_lists == lost  # the next step must not read one
             if region.staging.has_shown:
                 raise unsupported("making text of a traced value in a loop whose length is traced")
         return region

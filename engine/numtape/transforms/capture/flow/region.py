@@ -279,10 +279,13 @@ class Region:
 
     def _finish(self) -> None:
         staging = self.staging
-        # Two names for one array must leave with the same elements, since each will tell the other.
-        for storage in [x for x in staging.overdue if x in staging.captured]:
-            if staging.captured[storage].node is not staging.entries[storage]:
-                staging.current(storage)
+        # A write to a storage from outside is announced again after the body, and reaches the others then. One to a
+        # storage of its own is not. And two that will both be announced must leave with the same elements.
+        for storage, sources in list(staging.overdue.items()):
+            if storage in staging.captured:
+                is_written = staging.captured[storage].node is not staging.entries[storage]
+                if is_written or any(source.born > staging.born for source in sources):
+                    staging.current(storage)
         self.captured = dict(staging.entries)
         self.written = {x: staging.node_of(y) for x, y in staging.captured.items() if y.node is not self.captured[x]}
         self.nodes = staging.nodes

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.transforms.capture import purity
+from numtape.transforms.capture import histories, purity
 from numtape.transforms.capture.effects import changing, made
 from numtape.transforms.capture.library.given import Call
 from numtape.transforms.capture.library.plain import noted
@@ -24,6 +24,8 @@ _LAZY = (
 
 def call_method(call: Call) -> Any:
     owner, name = call.owner, call.function.__name__
+    if name == "append" and type(owner) is list and histories.drops_append(owner):
+        return None
     if not purity.is_pure(call.function, {}):
         changing(owner, f"calls {type(owner).__name__}.{name}")
     if state.outside is not None and state.outside.has(owner) and name in ("append", "extend", "add", "insert"):
