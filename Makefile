@@ -3,6 +3,7 @@
 PYTHON ?= python3
 ARGS :=
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
 .PHONY: help demo test test-slow test-cuda lint format bench bench-quick compare gpu
@@ -14,10 +15,10 @@ demo: .venv/.has-examples ## Train a digit classifier and save digits.png
 	$(BIN)/python examples/digits.py $(ARGS)
 
 test: .venv/.has-dev ## Run the tests
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-slow: .venv/.has-dev ## Run the slow tests, some of which install numtape into new environments and need Graphviz
-	$(BIN)/python -m pytest tests/slow $(ARGS)
+	$(PYTEST) tests/slow $(ARGS)
 
 test-cuda: .venv/.has-cuda-dev ## Run the CUDA back end in simulators and compile its kernels (no GPU, a large download)
 	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python -m pytest tests/gpu $(ARGS)
