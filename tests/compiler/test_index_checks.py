@@ -46,3 +46,12 @@ def test_an_ignored_index_into_a_reversed_view():
     assert f(np.zeros(7), np.array(2)) == 1
     with pytest.raises(IndexError, match="index 7 is out of bounds"):
         f(np.zeros(7), np.array(7))
+
+
+def test_an_index_may_have_a_long_history():
+    def f(x, k):
+        for _ in iter(range(400)):
+            k = (k * k + 1) % 7
+        return x[k] + np.zeros_like(x)[k]
+
+    assert nt.jit(f)(np.arange(7.0), np.array(3)) == f(np.arange(7.0), 3)

@@ -5,6 +5,8 @@ from numtape.ops.bounds import bounds
 from numtape.ops.indexing import Within, WrapIndex
 from numtape.optimize.rules import rule
 
+_LONGEST_HISTORY = 64
+
 
 @rule(WrapIndex)
 def _in_range(op: WrapIndex, type: Type, index: Node) -> Node | None:
@@ -21,9 +23,17 @@ def _known_already(op: Within, type: Type, index: Node) -> Node | None:
 
 
 def is_checked(shift: Node) -> bool:
-    """Whether dropping this shift could hide an index that is out of range."""
-    if isinstance(shift.op, WrapIndex):
-        limits = bounds(shift.inputs[0])
-        if limits is None or limits[0] < -shift.op.extent or limits[1] >= shift.op.extent:
+    """Whether dropping this shift could hide an index that is out of range. After a long history, it is assumed."""
+    history = [shift]
+    for node in history:
+        if len(history) > _LONGEST_HISTORY or bounds(node) is None or _may_fail(node):
             return True
-    return bounds(shift) is None or any(map(is_checked, shift.inputs))
+        history += [operand for operand in node.inputs if operand not in history]
+    return False
+
+
+def _may_fail(node: Node) -> bool:
+    if not isinstance(node.op, WrapIndex):
+        return False
+    limits = bounds(node.inputs[0])
+    return limits is None or limits[0] < -node.op.extent or limits[1] >= node.op.extent

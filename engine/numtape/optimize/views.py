@@ -60,8 +60,8 @@ def _write_all(op: Write, type: Type, base: Node, value: Node, *shifts: Node) ->
 
 @rule(View)
 def _view_of_fill(op: View, type: Type, x: Node, *shifts: Node) -> Node | None:
-    value = None if any(map(is_checked, shifts)) or isinstance(op, BroadcastTo) else fill_value(x)
-    return None if value is None else full(type, value)
+    value = None if isinstance(op, BroadcastTo) else fill_value(x)
+    return None if value is None or any(map(is_checked, shifts)) else full(type, value)
 
 
 @rule(Elementwise, AsType)
