@@ -33,7 +33,7 @@ from numtape.transforms.capture.values import SIMPLE, beside_traced, current, ho
 Operator = Callable[[Any, Any], Any]
 
 _NUMBERS = SIMPLE - {str}
-_MIXED = {Tensor, np.ndarray}
+_NUMBERS_AND_ARRAYS = _NUMBERS | {np.ndarray}
 _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -41,7 +41,7 @@ def binary(op: Operator, a: Any, b: Any) -> Any:
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
         is_weak = (type(a) is Scalar and a._weak) or (type(b) is Scalar and b._weak)
         return integers.checked(op, a, b) if is_weak and integers.may_differ(op, a, b) else op(a, b)
-    if context.staging is None and {type(a), type(b)} == _MIXED:
+    if context.staging is None and type(a) in _NUMBERS_AND_ARRAYS and type(b) in _NUMBERS_AND_ARRAYS:
         return op(current(a), current(b))
     name = op.__name__.rstrip("_")
     for owner, method, other in ((a, name, b), (b, _SWAPPED.get(name, f"r{name}"), a)):

@@ -1,11 +1,13 @@
 """A call, from rewritten code, of a function that is not rewritten: NumPy's, Python's, numtape's or any other."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from numtape.array import dispatch
 from numtape.array.tensor import Tensor
+from numtape.tape.scopes import context
 from numtape.transforms.capture import purity
 from numtape.transforms.capture.library import containers, plain, traced, writing
 from numtape.transforms.capture.library.given import DISPATCHER, Call, is_numbas_type
@@ -21,6 +23,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(function, "__self__", None)
     if type(owner) is Tensor and function.__name__ not in ("item", "tolist") and _are_simple(args, kwargs):
         return function(*args, **kwargs)
+    if context.staging is None and (owner is None or type(owner) is ModuleType) and _are_numbers(args, kwargs):
+        return plain.run(Call(function, owner, args, kwargs))
     if purity.is_inspection(function) and not (args and is_tensor(args[0])):
         return function(*args, **kwargs)
     given = Call(function, owner, args, kwargs)
@@ -54,3 +58,7 @@ def needs_no_hook(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 def _are_simple(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return SIMPLE.issuperset(map(type, (*args, *kwargs.values())))
+
+
+def _are_numbers(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return not kwargs and {int, float, np.float64}.issuperset(map(type, args))
