@@ -56,6 +56,10 @@ class UnsupportedError(Error):
     """numtape cannot do this yet."""
 
 
+class UnsupportedAttributeError(UnsupportedError, AttributeError):
+    """NumPy or SciPy has this attribute, and numtape does not. `hasattr` must stay quiet."""
+
+
 class InplaceError(Error):
     """A write would make a gradient wrong."""
 

@@ -9,7 +9,7 @@ import pytest
 from complex_tools import X, Z, assert_close, both_modes
 
 import numtape as nt
-from numtape.array.dispatch import _PIECEWISE_CONSTANT, COMPLEX, FUNCTIONS
+from numtape.array.dispatch import COMPLEX, FUNCTIONS, PIECEWISE_CONSTANT
 
 
 def test_it_is_a_tensor_like_an_array():
@@ -138,7 +138,7 @@ def test_no_imaginary_part_is_dropped_silently():
 
 
 def test_every_other_function_refuses():
-    others = [f for f in FUNCTIONS if f not in [*COMPLEX, *_PIECEWISE_CONSTANT] and hasattr(f, "_implementation")]
+    others = [f for f in FUNCTIONS if f not in [*COMPLEX, *PIECEWISE_CONSTANT] and hasattr(f, "_implementation")]
     assert np.max in others
     z = nt.tensor(Z(3, 3), requires_grad=True)
     for function in others:

@@ -7,7 +7,7 @@ from complex_tools import X, assert_close
 
 import numtape as nt
 from numtape.scipy import fft
-from numtape.scipy._lookup import equivalent
+from numtape.transforms.capture.scipy_names import equivalent
 
 
 @pytest.mark.parametrize("name", fft.__all__)

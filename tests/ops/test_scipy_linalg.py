@@ -12,7 +12,7 @@ from op_records.record import SUMMED, A, Given, Record, call
 
 import numtape as nt
 from numtape.scipy import linalg
-from numtape.scipy._lookup import equivalent
+from numtape.transforms.capture.scipy_names import equivalent
 
 STRUCTURES = ["gen", "sym", "pos", "diagonal", "tridiagonal", "banded", "upper triangular", "lower triangular"]
 NOT_FINITE = Given([[1, np.inf], [0, 1]])

@@ -22,7 +22,7 @@ FUNCTIONS: dict[object, Callable[..., Any]] = {}
 COMPLEX: dict[object, Callable[..., Any]] = {}
 
 #: Their results have no derivative, so NumPy may compute them from any Tensor that has data.
-_PIECEWISE_CONSTANT = (
+PIECEWISE_CONSTANT = (
     *(np.allclose, np.isclose, np.array_equal, np.array_equiv, np.isin, np.isneginf, np.isposinf),
     *(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.lexsort),
     *(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.digitize, np.searchsorted),
@@ -68,7 +68,7 @@ def name_of(function: Any) -> str:
 
 def with_numpy(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Hand a call to NumPy itself, which is sound only if it loses no dependence."""
-    is_constant = function in _PIECEWISE_CONSTANT
+    is_constant = function in PIECEWISE_CONSTANT
 
     def unwrap(value: Any) -> Any:
         if type(value) in (list, tuple):

@@ -13,7 +13,7 @@ from numtape.array.base import TensorBase
 from numtape.array.complexness import is_complex
 from numtape.array.dispatch import COMPLEX, FUNCTIONS
 from numtape.array.flags import Flags
-from numtape.errors import UnsupportedError, message
+from numtape.errors import UnsupportedAttributeError, message
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -126,9 +126,5 @@ class Methods(TensorBase):
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(np.ndarray, name):
-            raise _MissingAttribute(message(f"numtape does not support ndarray.{name} on a Tensor."))
+            raise UnsupportedAttributeError(message(f"numtape does not support ndarray.{name} on a Tensor."))
         raise AttributeError(f"'Tensor' object has no attribute {name!r}")
-
-
-class _MissingAttribute(UnsupportedError, AttributeError):
-    """`hasattr` must stay quiet."""

@@ -13,7 +13,7 @@ from numtape.array.dispatch import name_of
 from numtape.array.functions.common import as_array, as_dtype
 from numtape.array.functions.guards import checked
 from numtape.array.functions.lanes import along_lanes, as_lanes
-from numtape.array.functions.reductions import as_initial, axes_of, masked, with_axes
+from numtape.array.functions.reductions import as_initial, axes_of, masked, with_kept_axes
 from numtape.array.indexing import add_at
 from numtape.array.keys import is_traced, read_item
 from numtape.array.tensor import Tensor
@@ -81,7 +81,7 @@ def reduce(
     if initial is not None:
         lanes = np.concatenate([np.broadcast_to(as_initial(initial, a.dtype), (*lanes.shape[:-1], 1)), lanes], -1)
     result = np.take(compute(Accumulate(_op(ufunc, "reduce")), lanes), -1, -1)
-    return with_axes(result, a, axes) if keepdims else result
+    return with_kept_axes(result, a, axes) if keepdims else result
 
 
 def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None) -> Any:

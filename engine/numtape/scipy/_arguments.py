@@ -1,20 +1,18 @@
 """What the functions of this package do with their arguments."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from numtape.array import Tensor
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, compute, holds_tensor, plain_array
+from numtape.array.dispatch import F
 from numtape.array.ragged.alignment import broadcast
 from numtape.array.ragged.array import assemble, filled
 from numtape.errors import unsupported
 from numtape.ir import Op
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def array_like(value: Any) -> Any:
@@ -50,7 +48,3 @@ def quiet(function: F) -> F:
             return function(*args, **kwargs)
 
     return cast(F, call)
-
-
-def scalar_if_0d(result: Any) -> Any:
-    return result if result.ndim else result[()]

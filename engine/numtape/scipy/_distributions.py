@@ -10,12 +10,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from numtape.errors import UnsupportedError, message
-from numtape.scipy._arguments import floats, quiet, scalar_if_0d
-
-
-class _MissingMethod(UnsupportedError, AttributeError):
-    """`hasattr` must stay quiet."""
+from numtape.array.functions.common import scalar_if_0d
+from numtape.errors import UnsupportedAttributeError, message
+from numtape.scipy._arguments import floats, quiet
 
 
 class Family:
@@ -29,7 +26,7 @@ class Family:
         if method.startswith("_"):
             raise AttributeError(method)
         what = f"numtape does not support scipy.stats.{self.name}.{method}."
-        raise _MissingMethod(message(what, f"It has {', '.join(self.methods)}."))
+        raise UnsupportedAttributeError(message(what, f"It has {', '.join(self.methods)}."))
 
     def __repr__(self) -> str:
         return f"numtape.scipy.stats.{self.name}"

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor, compute, holds_tensor
+from numtape.array.functions.common import scalar_if_0d
 from numtape.errors import message, unsupported
 from numtape.ops.require import Require
-from numtape.scipy._arguments import floats, quiet, scalar_if_0d
+from numtape.scipy._arguments import floats, quiet
 from numtape.scipy._distributions import Family, Frozen
 from numtape.scipy.linalg import solve_triangular
 

@@ -33,12 +33,12 @@ from scipy.special import (
 )
 
 from numtape.array.base import RaggedBase
-from numtape.array.functions.common import known
+from numtape.array.functions.common import known, scalar_if_0d
 from numtape.errors import unsupported
 from numtape.ops.elementwise import chain
 from numtape.ops.linear import StopGradient
 from numtape.ops.special.polygamma import polygamma as polygamma_op
-from numtape.scipy._arguments import applied, array_like, floats, quiet, scalar_if_0d
+from numtape.scipy._arguments import applied, array_like, floats, quiet
 
 __all__ = [
     "beta", "betaln", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "expit", "gamma", "gammaln",

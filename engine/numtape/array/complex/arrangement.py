@@ -115,23 +115,15 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
     _each_alone(_function)
 
 
-@handles(np.broadcast_arrays)
-def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
-    arrays = list(map(as_tensor, args))
-    shape = np.broadcast_shapes(*[x.shape for x in arrays])
-    return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
-
-
 # These read only shapes, or are written with functions that take complex values, in a way that is right for them.
 _AS_THEY_ARE: list[Any] = [
     *(np.shape, np.ndim, np.size, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from, np.einsum_path),
-    *(np.meshgrid, np.vander, np.apply_along_axis, np.apply_over_axes),
+    *(np.can_cast, np.broadcast_arrays, np.meshgrid, np.vander, np.apply_along_axis, np.apply_over_axes),
     *(np.polyval, np.sinc, np.trapezoid, np.count_nonzero, np.linalg.multi_dot),
     *(np.array_equal, np.isclose, np.allclose),
 ]
 COMPLEX.update({function: FUNCTIONS[function] for function in _AS_THEY_ARE})
 
-handles(np.can_cast)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
 handles(np.real)(lambda val: as_complex(val).real)
 handles(np.imag)(lambda val: as_complex(val).imag)
 handles(np.iscomplexobj)(lambda x: True)

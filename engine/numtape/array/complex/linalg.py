@@ -12,14 +12,10 @@ from numtape.array.complex.convert import as_complex, from_parts, handles
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, compute
 from numtape.array.dispatch import FUNCTIONS
-from numtape.array.functions.decomposing import Factors, epsilon, matrices
+from numtape.array.functions.decomposing import EighResult, Factors, SlogdetResult, epsilon, is_lower, matrices
 from numtape.array.tensor import Tensor
-from numtape.errors import message, unsupported
+from numtape.errors import unsupported
 from numtape.ops.linalg.embedded import ComplexEigh, ComplexSlogdet
-
-#: NumPy gives its named tuples no public names.
-_SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
-_EighResult = type(np.linalg.eigh(np.empty((0, 0))))
 
 #: A smaller element of an eigenvector is too near to rounding to give the vector its phase.
 _LEAST_ANCHOR = 1e-6
@@ -85,7 +81,7 @@ def _sign_and_size(a: Any) -> tuple[Any, Any]:
 
 @handles(np.linalg.slogdet)
 def _slogdet(a: Any) -> Any:
-    return _SlogdetResult(*[_rounded(x, a) for x in _sign_and_size(a)])
+    return SlogdetResult(*[_rounded(x, a) for x in _sign_and_size(a)])
 
 
 @handles(np.linalg.det)
@@ -95,9 +91,7 @@ def _det(a: Any) -> Any:
 
 
 def _spectrum(a: Any, triangle: str) -> Factors:
-    if triangle.upper() not in ("L", "U"):
-        raise ValueError(message("UPLO argument must be 'L' or 'U'"))
-    lower = triangle.upper() == "L"
+    lower = is_lower(triangle)
     return Factors(ComplexEigh(epsilon(a.real), lower), embedded(_hermitian(a, lower)))
 
 
@@ -111,10 +105,10 @@ def _eigh(a: Any, UPLO: str = "L") -> Any:
     factors = _spectrum(a, UPLO)
     vectors = extracted(factors[1])
     # LAPACK makes one row real. Turning it back by its angle, which is 0, keeps it so in every derivative.
-    anchor = vectors[..., :1, :] if UPLO.upper() == "L" else vectors[..., -1:, :]
+    anchor = vectors[..., :1, :] if is_lower(UPLO) else vectors[..., -1:, :]
     anchor = np.where(abs(anchor.real) > _LEAST_ANCHOR, anchor, 1)
     vectors = vectors * np.exp(-1j * np.arctan(anchor.imag / anchor.real))
-    return _EighResult(_rounded(factors[0][..., 0, ::2].copy(), a), _rounded(vectors, a))
+    return EighResult(_rounded(factors[0][..., 0, ::2].copy(), a), _rounded(vectors, a))
 
 
 @handles(np.linalg.svdvals)

@@ -60,13 +60,11 @@ def _einsum(*operands: Any, dtype: Any = None, casting: str = "safe", optimize: 
         einsum.Term(letters, x.astype(dtype if isinstance(x, Complex) else part_dtype(dtype), copy=False))
         for letters, x in zip(inputs, arrays, strict=True)
     ]
-    for group in einsum.path(terms, output, optimize):
-        first, *others = [terms.pop(position) for position in sorted(group, reverse=True)][::-1]
-        while others:
-            second = others.pop(0)
-            wanted = output + "".join(term.letters for term in terms + others)
-            letters = "".join(x for x in dict.fromkeys(wanted) if x in first.letters + second.letters)
-            pairwise = functools.partial(np.einsum, f"{first.letters},{second.letters}->{letters}")
-            first = einsum.Term(letters, product(pairwise, first.array, second.array))
-        terms.append(first)
-    return by_parts(np.einsum, first=False, operand=1)(f"{terms[0].letters}->{output}", terms[0].array)
+    letters, result = einsum.multiplied(terms, output, optimize, _product_of_terms)
+    return by_parts(np.einsum, first=False, operand=1)(f"{letters}->{output}", result)
+
+
+def _product_of_terms(left: einsum.Term, right: einsum.Term, wanted: str) -> einsum.Term:
+    letters = "".join(x for x in dict.fromkeys(wanted) if x in left.letters + right.letters)
+    real = functools.partial(np.einsum, f"{left.letters},{right.letters}->{letters}")
+    return einsum.Term(letters, product(real, left.array, right.array))

@@ -11,7 +11,7 @@ from numtape.array.complex.convert import Parts, from_parts, handles, part_dtype
 from numtape.array.complex.writes import add_at, apart_from, deliver
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import COMPLEX, FUNCTIONS, call, name_of, with_numpy
-from numtape.array.functions.common import as_array
+from numtape.array.functions.common import as_array, scalar_if_0d
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
 from numtape.ir import DType
@@ -124,7 +124,7 @@ def _evaluate(ufunc: np.ufunc, inputs: Any, dtype: Any = None, casting: str = "s
         result = FORMULAS[ufunc](*split) if exponent is None else arithmetic.whole_power(split[0], exponent)
     if isinstance(result, Parts):
         return from_parts(*result)
-    return result if result.ndim else result[()]
+    return scalar_if_0d(result)
 
 
 def _unit(value: Any) -> complex:

@@ -39,3 +39,8 @@ def along(a: Tensor, axis: int, key: Any) -> Tensor:
     """`a` indexed along one axis, which must not be negative."""
     selected: Tensor = a[(*[slice(None)] * axis, key)]
     return selected
+
+
+def scalar_if_0d(result: Any) -> Any:
+    """As NumPy hands out a result without dimensions."""
+    return result if result.ndim else result[()]

@@ -12,6 +12,12 @@ from numtape.ops.linalg.decomposition import Decomposition, Factor
 from numtape.ops.linalg.matrices import batch_of
 from numtape_kernels.scalar import FLOAT32, FLOAT64
 
+#: NumPy gives its named tuples no public names.
+EighResult = type(np.linalg.eigh(np.empty((0, 0))))
+QRResult = type(np.linalg.qr(np.empty((0, 0))))
+SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
+SVDResult = type(np.linalg.svd(np.empty((0, 0))))
+
 
 def real(value: Any) -> Tensor:
     tensor = as_tensor(value)
@@ -43,6 +49,12 @@ def rounded(result: Tensor, *operands: Tensor) -> Any:
 def epsilon(*operands: Tensor) -> float:
     """The precision of that dtype."""
     return float(np.finfo(FLOAT32 if all(x.dtype == FLOAT32 for x in operands) else FLOAT64).eps)
+
+
+def is_lower(triangle: str) -> bool:
+    if triangle.upper() not in ("L", "U"):
+        raise ValueError(message("UPLO argument must be 'L' or 'U'"))
+    return triangle.upper() == "L"
 
 
 def mirrored(a: Tensor, lower: bool) -> Any:

@@ -4,6 +4,7 @@ import collections
 import functools
 import string
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,13 +42,7 @@ def einsum(*operands: Any, dtype: Any = None, casting: str = "safe", optimize: A
         check_cast(array, dtype, casting)
     inputs, output, extents = parse(subscripts, tuple([array.shape for array in arrays]))
     terms = [_simplified(x.astype(dtype, copy=False), own, extents) for x, own in zip(arrays, inputs, strict=True)]
-    for group in path(terms, output, optimize):
-        first, *others = [terms.pop(position) for position in sorted(group, reverse=True)][::-1]
-        while others:
-            second = others.pop(0)
-            first = _product(first, second, output + "".join(term.letters for term in terms + others))
-        terms.append(first)
-    letters, result = _summed(terms[0], output)
+    letters, result = _summed(multiplied(terms, output, optimize, _product), output)
     if not output:
         scalar: Tensor = result[()]
         return scalar
@@ -105,7 +100,18 @@ def _simplified(array: Tensor, letters: str, extents: dict[str, int]) -> Term:
     return Term(distinct, array if distinct == letters else rearrange(_view, array, f"{letters}->{distinct}"))
 
 
-def path(terms: list[Term], output: str, optimize: Any) -> list[tuple[int, ...]]:
+def multiplied(terms: list[Term], output: str, optimize: Any, product: Callable[[Term, Term, str], Term]) -> Term:
+    """All the terms in one. `product` takes two, and the letters that are wanted after it."""
+    for group in _path(terms, output, optimize):
+        first, *others = [terms.pop(position) for position in sorted(group, reverse=True)][::-1]
+        while others:
+            second = others.pop(0)
+            first = product(first, second, output + "".join(term.letters for term in terms + others))
+        terms.append(first)
+    return terms[0]
+
+
+def _path(terms: list[Term], output: str, optimize: Any) -> list[tuple[int, ...]]:
     """Which terms to multiply at each step. Their product goes to the end of the list."""
     if len(terms) < 3:
         return [tuple(range(len(terms)))]

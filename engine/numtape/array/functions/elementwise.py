@@ -10,7 +10,7 @@ from scipy import special
 
 from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_array, new_result, result_type
 from numtape.array.dispatch import implements
-from numtape.array.functions.common import MISSING, as_array, as_dtype
+from numtape.array.functions.common import MISSING, as_array, as_dtype, scalar_if_0d
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Tensor
 from numtape.errors import message, unsupported
@@ -32,7 +32,7 @@ def where(condition: Any, x: Any = MISSING, y: Any = MISSING, /) -> Any:
 
 @implements(np.positive, np.conjugate)
 def positive(x: Tensor) -> Any:
-    return x.copy("K")[()] if x.ndim == 0 else x.copy("K")
+    return scalar_if_0d(x.copy("K"))
 
 
 @implements(np.reciprocal)
@@ -57,7 +57,7 @@ implements(np.logical_not)(lambda x: ~x.astype(bool, copy=False))
 
 implements(np.fix)(lambda x: np.trunc(x))
 implements(np.real)(lambda val: val)
-implements(np.imag)(lambda val: np.zeros_like(val) if val.ndim else np.zeros_like(val)[()])
+implements(np.imag)(lambda val: scalar_if_0d(np.zeros_like(val)))
 
 
 def _mapped(op: elementwise.Elementwise, x: Tensor, *others: Tensor) -> Tensor:

@@ -8,16 +8,19 @@ import numpy as np
 from numtape.array.convert import as_tensor, compute
 from numtape.array.dispatch import implements
 from numtape.array.functions.common import known
-from numtape.array.functions.decomposing import Factors, in_float64, matrices, rounded
+from numtape.array.functions.decomposing import (
+    Factors,
+    QRResult,
+    SlogdetResult,
+    in_float64,
+    matrices,
+    rounded,
+)
 from numtape.array.tensor import Tensor
 from numtape.errors import message, unsupported
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
 from numtape.ops.linalg.determinant import Det
 from numtape.ops.linalg.triangular import Qr
-
-#: NumPy gives its named tuples no public names.
-_SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
-_QRResult = type(np.linalg.qr(np.empty((0, 0))))
 
 
 @implements(np.linalg.solve)
@@ -50,7 +53,7 @@ def det(a: Tensor) -> Any:
 def slogdet(a: Tensor) -> Any:
     both = rounded(compute(Slogdet(), in_float64(a)), a)
     sign, size = both.detach()[0], both[1]
-    return _SlogdetResult(sign, size) if a.ndim == 2 else _SlogdetResult(sign.copy(), size.copy())
+    return SlogdetResult(sign, size) if a.ndim == 2 else SlogdetResult(sign.copy(), size.copy())
 
 
 @implements(np.linalg.qr)
@@ -66,7 +69,7 @@ def qr(a: Tensor, mode: str = "reduced") -> Any:
     *batch, rows, columns = a.shape
     if mode == "complete" and rows > columns:
         r = np.concatenate([r, np.zeros((*batch, rows - columns, columns), r.dtype)], -2)
-    return _QRResult(rounded(factors[0], a), r)
+    return QRResult(rounded(factors[0], a), r)
 
 
 @implements(np.linalg.matrix_power)

@@ -6,7 +6,7 @@ import numpy as np
 
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array
+from numtape.array.functions.common import as_array, scalar_if_0d
 from numtape.array.functions.guards import checked
 from numtape.errors import message
 from numtape_kernels.scalar import FLOAT64
@@ -36,7 +36,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         inside = _on_segments(x, xp, fp) if len(xp) > 1 else fp[0]
     result = np.where(x < xp[0], fp[0] if left is None else as_tensor(left), inside)
     result = np.where(x > xp[-1], fp[-1] if right is None else as_tensor(right), result)
-    return result if result.ndim else result[()]
+    return scalar_if_0d(result)
 
 
 def _on_segments(x: Any, xp: Any, fp: Any) -> Any:

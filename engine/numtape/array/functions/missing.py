@@ -8,9 +8,9 @@ import numpy as np
 
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array, as_dtype
+from numtape.array.functions.common import as_array, as_dtype, scalar_if_0d
 from numtape.array.functions.guards import checked, when_traced
-from numtape.array.functions.reductions import as_mask, joined
+from numtape.array.functions.reductions import as_mask, with_initial
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 
@@ -54,7 +54,7 @@ def _extremum(function: Callable[..., Any], combine: np.ufunc, loser: float) -> 
         start = None if initial is None else loser
         best = function(without_nan(a, loser), axis, keepdims=keepdims, initial=start, where=where)
         best = np.where(np.any(not_nan(a, where), axis, keepdims=keepdims), best, math.nan)
-        return joined(combine, initial, best if best.ndim else best[()])
+        return with_initial(combine, initial, scalar_if_0d(best))
 
     return extremum
 
@@ -89,4 +89,4 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
             result = np.where(is_replaced, np.broadcast_to(as_dtype(value, x.dtype), x.shape), result)
     if not (copy or isinstance(x, Scalar)):
         x[...], result = result, x
-    return result if result.ndim else result[()]
+    return scalar_if_0d(result)

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from numtape.array.convert import as_tensor, compute
 from numtape.array.dispatch import implements
+from numtape.array.functions.common import scalar_if_0d
 from numtape.array.functions.decomposing import matrices, rounded
 from numtape.array.functions.spectra import svdvals
 from numtape.array.tensor import Tensor
@@ -57,7 +58,7 @@ def cond(x: Tensor, p: Any = None) -> Any:
             inverse = compute(SolveOrNan(), a, np.eye(a.shape[-1]))
             ratio = rounded(matrix_norm(a, ord=p) * matrix_norm(inverse, ord=p), x)
     is_singular = np.isnan(ratio) & ~np.any(np.isnan(a), (-2, -1))
-    return _finished(np.where(is_singular, math.inf, ratio), (), keepdims=True)
+    return scalar_if_0d(np.where(is_singular, math.inf, ratio))
 
 
 def _inexact(x: Any) -> Any:
@@ -66,8 +67,7 @@ def _inexact(x: Any) -> Any:
 
 
 def _finished(result: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
-    result = result if keepdims else np.squeeze(result, axes)
-    return result if result.ndim else result[()]
+    return scalar_if_0d(result if keepdims else np.squeeze(result, axes))
 
 
 def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Any:

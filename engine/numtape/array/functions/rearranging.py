@@ -1,4 +1,4 @@
-"""New arrays of elements that are moved, repeated, removed or inserted, and differences between neighbours."""
+"""New arrays of elements that are moved, repeated, removed or inserted."""
 
 import functools
 import math
@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from numtape.array.convert import as_tensor, compute, holds_tensor, memory_order, new_array
 from numtape.array.dispatch import implements
-from numtape.array.functions.common import MISSING, along, as_array, known, with_ndim
+from numtape.array.functions.common import along, known, with_ndim
 from numtape.array.functions.picking import picked, take, with_axis
 from numtape.array.functions.views import as_shape
 from numtape.array.keys import is_integer, is_traced
@@ -152,23 +152,3 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
         sources = np.where(places < index + count, places - index + extent, places - count)
         return laid_out_like(arr, take(both, np.where(places < index, places, sources), axis))
     return laid_out_like(arr, picked(both, np.insert(np.arange(extent), obj, extent + np.arange(count)), axis))
-
-
-@implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = MISSING, append: Any = MISSING) -> Any:
-    if n == 0:
-        return a
-    if n < 0:
-        raise ValueError(message(f"order must be non-negative but got {n}"))
-    a = as_tensor(a)
-    if a.ndim == 0:
-        raise ValueError(message("diff requires input that is at least one dimensional"))
-    axis = normalize_axis_index(axis, a.ndim)
-    pieces = [as_array(piece) for piece in (prepend, a, append) if piece is not MISSING]
-    if len(pieces) > 1:
-        edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
-        a = np.concatenate([piece if piece.ndim else np.broadcast_to(piece, edge) for piece in pieces], axis)
-    difference = np.not_equal if a.dtype.kind == "b" else np.subtract
-    for _ in range(n):
-        a = difference(along(a, axis, slice(1, None)), along(a, axis, slice(-1)))
-    return a

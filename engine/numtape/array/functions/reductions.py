@@ -74,7 +74,7 @@ def as_initial(initial: Any, dtype: DType) -> Tensor:
     return as_dtype(initial, dtype)
 
 
-def joined(combine: np.ufunc, initial: Any, result: Any) -> Any:
+def with_initial(combine: np.ufunc, initial: Any, result: Any) -> Any:
     return result if initial is None else combine(as_initial(initial, result.dtype), result)
 
 
@@ -83,7 +83,7 @@ def sum(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Any:
     a = as_tensor(a)
-    return joined(np.add, initial, reduce(Sum, masked(a, where, 0), axis, keepdims, accumulator(a, dtype)))
+    return with_initial(np.add, initial, reduce(Sum, masked(a, where, 0), axis, keepdims, accumulator(a, dtype)))
 
 
 @implements(np.prod)
@@ -98,10 +98,10 @@ def prod(
         result = functools.reduce(operator.mul, np.moveaxis(factors, -1, 0))
     else:
         result = compute(Prod(), factors)
-    return joined(np.multiply, initial, with_axes(result, a, axes) if keepdims else result)
+    return with_initial(np.multiply, initial, with_kept_axes(result, a, axes) if keepdims else result)
 
 
-def with_axes(result: Any, a: Tensor, axes: tuple[int, ...]) -> Any:
+def with_kept_axes(result: Any, a: Tensor, axes: tuple[int, ...]) -> Any:
     """A reduction of `a`, with the `axes` put back as by `keepdims`."""
     return result.reshape(_kept_shape(a, axes)).copy() if axes else result
 
@@ -121,9 +121,9 @@ def _extremum(kind: type[Max | Min], combine: np.ufunc) -> Callable[..., Any]:
                 raise ValueError(message(f"{combine.__name__} has no identity, so where= needs initial="))
             return reduce(kind, a, axis, keepdims)
         if a.size == 0:
-            return joined(np.add, initial, reduce(Sum, a, axis, keepdims))
+            return with_initial(np.add, initial, reduce(Sum, a, axis, keepdims))
         loser = extreme_values(a.dtype)[kind is Min]
-        return joined(combine, initial, reduce(kind, masked(a, where, loser), axis, keepdims))
+        return with_initial(combine, initial, reduce(kind, masked(a, where, loser), axis, keepdims))
 
     return extremum
 

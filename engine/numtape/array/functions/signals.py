@@ -8,10 +8,30 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from numtape.array.convert import as_tensor, compute, result_type
 from numtape.array.dispatch import implements
-from numtape.array.functions.common import along, as_array
+from numtape.array.functions.common import MISSING, along, as_array
 from numtape.errors import message
 from numtape.ops.correlate import Correlate
 from numtape_kernels.scalar import FLOAT64
+
+
+@implements(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = MISSING, append: Any = MISSING) -> Any:
+    if n == 0:
+        return a
+    if n < 0:
+        raise ValueError(message(f"order must be non-negative but got {n}"))
+    a = as_tensor(a)
+    if a.ndim == 0:
+        raise ValueError(message("diff requires input that is at least one dimensional"))
+    axis = normalize_axis_index(axis, a.ndim)
+    pieces = [as_array(piece) for piece in (prepend, a, append) if piece is not MISSING]
+    if len(pieces) > 1:
+        edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
+        a = np.concatenate([piece if piece.ndim else np.broadcast_to(piece, edge) for piece in pieces], axis)
+    difference = np.not_equal if a.dtype.kind == "b" else np.subtract
+    for _ in range(n):
+        a = difference(along(a, axis, slice(1, None)), along(a, axis, slice(-1)))
+    return a
 
 
 @implements(np.ediff1d)

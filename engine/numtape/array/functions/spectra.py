@@ -6,20 +6,25 @@ import numpy as np
 
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import implements
-from numtape.array.functions.decomposing import Factors, epsilon, matrices, mirrored, rounded
+from numtape.array.functions.decomposing import (
+    EighResult,
+    Factors,
+    SVDResult,
+    epsilon,
+    is_lower,
+    matrices,
+    mirrored,
+    rounded,
+)
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ops.linalg.spectral import Eigh, Svd
-
-#: NumPy gives its named tuples no public names.
-_EighResult = type(np.linalg.eigh(np.empty((0, 0))))
-_SVDResult = type(np.linalg.svd(np.empty((0, 0))))
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Tensor, UPLO: str = "L") -> Any:
     factors = _eigh(a, UPLO)
-    return _EighResult(rounded(factors[0][..., 0, :], a), rounded(factors[1], a))
+    return EighResult(rounded(factors[0][..., 0, :], a), rounded(factors[1], a))
 
 
 @implements(np.linalg.eigvalsh)
@@ -28,9 +33,7 @@ def eigvalsh(a: Tensor, UPLO: str = "L") -> Any:
 
 
 def _eigh(a: Tensor, triangle: str) -> Factors:
-    if triangle.upper() not in ("L", "U"):
-        raise ValueError(message("UPLO argument must be 'L' or 'U'"))
-    lower = triangle.upper() == "L"
+    lower = is_lower(triangle)
     return Factors(Eigh(epsilon(a), lower), mirrored(matrices(a), lower))
 
 
@@ -39,7 +42,7 @@ def svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True, hermitia
     decomposition = Svd(epsilon(a), bool(full_matrices and compute_uv), bool(hermitian))
     factors = Factors(decomposition, as_read(a, hermitian))
     s = rounded(factors[1][..., 0, :], a)
-    return _SVDResult(rounded(factors[0], a), s, rounded(factors[2], a)) if compute_uv else s
+    return SVDResult(rounded(factors[0], a), s, rounded(factors[2], a)) if compute_uv else s
 
 
 @implements(np.linalg.svdvals)

@@ -20,7 +20,7 @@ from numtape.array.dispatch import F, implements, name_of
 from numtape.array.ragged.axes import Axis, are_fixed, length_of
 from numtape.array.ragged.integers import Integer, as_integer
 from numtape.array.tensor import Tensor
-from numtape.errors import UnsupportedError, unsupported
+from numtape.errors import UnsupportedAttributeError, UnsupportedError, unsupported
 from numtape.ir import DType
 
 #: The functions that know how to keep padding out of their results.
@@ -150,12 +150,8 @@ class Ragged(RaggedBase, NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(np.ndarray, name):
-            raise _MissingAttribute(*refusal(f"ndarray.{name}").args)
+            raise UnsupportedAttributeError(*refusal(f"ndarray.{name}").args)
         raise AttributeError(f"'Ragged' object has no attribute {name!r}")
-
-
-class _MissingAttribute(UnsupportedError, AttributeError):
-    """`hasattr` must stay quiet."""
 
 
 def _weak(length: Integer) -> Integer:

@@ -9,7 +9,7 @@ from scipy import special
 
 from numtape.ops.elementwise import Elementwise, ufunc
 from numtape.ops.special.coefficients import STIRLING_FROM
-from numtape.ops.special.formulas import in_double, is_pole, mend
+from numtape.ops.special.formulas import in_double, is_odd, is_pole, mend
 from numtape.ops.special.gamma import LOG_ROOT_TAU, gamma_of, gammaln_of, gammasgn_of, stirling_remainder
 from numtape.ops.special.polygamma import digamma_rise
 from numtape_kernels import scalar
@@ -58,8 +58,7 @@ def _beta(a: Expr, b: Expr) -> Expr:
     near = gamma_of(outer) / gamma_of(total) * gamma_of(inner)
     far = call("exp", _betaln(a, b)) * (gammasgn_of(low) * gammasgn_of(high) * gammasgn_of(total))
     value = select(is_pole(low) | is_pole(high), math.inf, select(is_pole(total), 0, select(in_range, near, far)))
-    greater = scalar.maximum(a, b)
-    changes_sign = is_pole(scalar.minimum(a, b)) & (low > 0) & (0.5 * greater).ne(scalar.floor(0.5 * greater))
+    changes_sign = is_pole(scalar.minimum(a, b)) & (low > 0) & is_odd(scalar.maximum(a, b))
     return select(changes_sign, -value, value)
 
 

@@ -65,6 +65,10 @@ def is_pole(x: Expr) -> Expr:
     return (x <= 0) & x.eq(scalar.floor(x))
 
 
+def is_odd(whole: Expr) -> Expr:
+    return (0.5 * whole).ne(scalar.floor(0.5 * whole))
+
+
 def sine_over_pi(r: Expr) -> Expr:
     """sin(pi r) / pi, for |r| up to 1/2."""
     return fma(r * (r * r), polynomial(r * r, SINPI), r)

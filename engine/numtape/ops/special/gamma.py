@@ -7,7 +7,7 @@ from scipy import special
 
 from numtape.ops.elementwise import Elementwise, ufunc
 from numtape.ops.special.coefficients import GAMMA, GAMMALN_P, GAMMALN_Q, STIRLING, STIRLING_FROM
-from numtape.ops.special.formulas import clamp, in_double, is_pole, polynomial, rational, sine_over_pi
+from numtape.ops.special.formulas import clamp, in_double, is_odd, is_pole, polynomial, rational, sine_over_pi
 from numtape.ops.special.polygamma import digamma
 from numtape_kernels import scalar
 from numtape_kernels.scalar import Expr, call, fma, select
@@ -61,20 +61,16 @@ def _gamma_of_positive(a: Expr) -> _Factors:
     return _Factors(select(a < _STEPS_BELOW, near, far), select(a < _STEPS_BELOW, 1, root))
 
 
-def _is_odd(whole: Expr) -> Expr:
-    return (0.5 * whole).ne(scalar.floor(0.5 * whole))
-
-
 def gamma_of(x: Expr) -> Expr:
     a, whole = abs(x), scalar.rint(x)
     first, second = _gamma_of_positive(a)
     sine = sine_over_pi(x - whole)
-    reflected = select(_is_odd(whole), -1, scalar.const(1, x.dtype)) / (sine * select(a < 1, 1, a) * first) / second
+    reflected = select(is_odd(whole), -1, scalar.const(1, x.dtype)) / (sine * select(a < 1, 1, a) * first) / second
     return select(x < 0, select(is_pole(x), math.nan, reflected), select(a < 1, first / x, first * second))
 
 
 def gammasgn_of(x: Expr) -> Expr:
-    sign = select((x < 0) & ~_is_odd(scalar.floor(x)), 1, scalar.copysign(1, x))
+    sign = select((x < 0) & ~is_odd(scalar.floor(x)), 1, scalar.copysign(1, x))
     return select(scalar.isnan(x) | (x < 0) & is_pole(x), math.nan, sign)
 
 

@@ -2,21 +2,20 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, holds_tensor
-from numtape.array.functions import guards
+from numtape.array.dispatch import F
 from numtape.array.functions.decomposing import in_float64, real
+from numtape.array.functions.guards import checked
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ir import DType
 from numtape.ops.linalg.lapack import scipy_linalg
 from numtape_kernels.scalar import FLOAT32, FLOAT64
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def for_tensors(ours: F) -> F:
@@ -30,18 +29,18 @@ def for_tensors(ours: F) -> F:
     return cast(F, either)
 
 
-def checked(value: Any, check_finite: bool) -> Any:
+def as_finite(value: Any, check_finite: bool) -> Any:
     tensor = as_tensor(value)
     if check_finite and isinstance(tensor, Complex):
-        return Complex(checked(tensor._pairs, check_finite))
+        return Complex(as_finite(tensor._pairs, check_finite))
     if not (check_finite and tensor.dtype.kind == "f"):
         return tensor
-    return guards.checked(tensor, np.isfinite(tensor), "array must not contain infs or NaNs")
+    return checked(tensor, np.isfinite(tensor), "array must not contain infs or NaNs")
 
 
 def square(value: Any, check_finite: bool) -> Any:
     """A stack of square matrices, in float64."""
-    a = in_float64(checked(value, check_finite))
+    a = in_float64(as_finite(value, check_finite))
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError(message(f"expected a square matrix, not the shape {a.shape}"))
     return a
@@ -49,7 +48,7 @@ def square(value: Any, check_finite: bool) -> Any:
 
 def solved(solver: Callable[[Tensor], Any], a: Tensor, b: Any, check_finite: bool) -> Any:
     """Apply a solver for matrices to `b`, which may be a vector, and needs a row for each column of `a`."""
-    b = in_float64(checked(b, check_finite))
+    b = in_float64(as_finite(b, check_finite))
     if b.shape[-2:][:1] != a.shape[-1:]:
         raise ValueError(message(f"shapes of a {a.shape} and b {b.shape} are incompatible"))
     return solver(b[:, None])[..., 0] if b.ndim == 1 else solver(b)
@@ -58,7 +57,3 @@ def solved(solver: Callable[[Tensor], Any], a: Tensor, b: Any, check_finite: boo
 def lapack_dtype(*values: Any) -> DType:
     """Most of SciPy's functions answer in float32 if that holds every operand, as it does small integers."""
     return FLOAT32 if all(np.can_cast(real(value).dtype, FLOAT32) for value in values) else FLOAT64
-
-
-def in_dtype(result: Tensor, dtype: DType) -> Any:
-    return result if result.dtype == dtype else result.astype(dtype)

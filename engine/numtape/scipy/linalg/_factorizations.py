@@ -6,13 +6,14 @@ import numpy as np
 
 from numtape.array.complex.linalg import embedded, extracted
 from numtape.array.convert import as_tensor, compute
+from numtape.array.functions.common import as_dtype
 from numtape.array.functions.decomposing import Factors, matrices, mirrored, rounded
 from numtape.errors import message, unsupported
 from numtape.ops.linalg import Cholesky
 from numtape.ops.linalg.exponential import ExpmOfTranspose
 from numtape.ops.linalg.spectral import Eigh
 from numtape.ops.linalg.triangular import PivotedLU
-from numtape.scipy.linalg._arguments import checked, for_tensors, in_dtype, lapack_dtype, square
+from numtape.scipy.linalg._arguments import as_finite, for_tensors, lapack_dtype, square
 from numtape.scipy.linalg._solvers import substitute
 
 
@@ -20,7 +21,7 @@ from numtape.scipy.linalg._solvers import substitute
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     matrix = square(np.atleast_2d(as_tensor(a)), check_finite)
     factor = compute(Cholesky(), matrix) if lower else compute(Cholesky(), matrix.mT).mT
-    return in_dtype(factor, lapack_dtype(a))
+    return as_dtype(factor, lapack_dtype(a))
 
 
 @for_tensors
@@ -35,7 +36,7 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
     if a.ndim >= 2 and a.shape[-1] != a.shape[-2]:
         raise unsupported("scipy.linalg.lu_factor of a matrix that is not square", "Use numpy.linalg.qr.")
     factors = Factors(PivotedLU(), square(a, check_finite))
-    return in_dtype(factors[0].mT, lapack_dtype(a)), factors[1][..., 0, :].astype(np.int32)
+    return as_dtype(factors[0].mT, lapack_dtype(a)), factors[1][..., 0, :].astype(np.int32)
 
 
 @for_tensors
@@ -67,13 +68,13 @@ def eigh(
         float(np.finfo(dtype).eps), bool(lower), _standard_driver(driver, is_generalized=b is not None)
     )
     factors = Factors(decomposition, matrix)
-    values = in_dtype(factors[0][..., 0, first : last + 1], dtype)
+    values = as_dtype(factors[0][..., 0, first : last + 1], dtype)
     if eigvals_only:
         return values
     vectors = factors[1][..., first : last + 1]
     if b is not None:
         vectors = factor @ vectors if type == 3 else substitute(factor, vectors, lower=True, transposed=True)
-    return values, in_dtype(vectors, dtype)
+    return values, as_dtype(vectors, dtype)
 
 
 def _standard_form(a: Any, factor: Any, kind: int) -> Any:
@@ -137,4 +138,4 @@ def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
 
 @for_tensors
 def norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True) -> Any:
-    return np.linalg.norm(checked(a, check_finite), ord, axis, keepdims)
+    return np.linalg.norm(as_finite(a, check_finite), ord, axis, keepdims)

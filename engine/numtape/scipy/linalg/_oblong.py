@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor
+from numtape.array.functions.common import as_dtype
 from numtape.errors import message, unsupported
-from numtape.scipy.linalg._arguments import checked, for_tensors, in_dtype, lapack_dtype
+from numtape.scipy.linalg._arguments import as_finite, for_tensors, lapack_dtype
 
 
 @for_tensors
@@ -71,7 +72,7 @@ def lstsq(
 ) -> Any:
     _only_driver("gelsd", lapack_driver or "gelsd")
     dtype = lapack_dtype(a, b)
-    matrix, target = in_dtype(_matrices(a, check_finite), dtype), in_dtype(checked(b, check_finite), dtype)
+    matrix, target = as_dtype(_matrices(a, check_finite), dtype), as_dtype(as_finite(b, check_finite), dtype)
     if matrix.ndim > 2 or target.ndim > 2:
         raise unsupported("scipy.linalg.lstsq of a stack of matrices", "Use nt.vmap, or pinv.")
     x, residues, rank, s = np.linalg.lstsq(matrix, target, float(np.finfo(dtype).eps) if cond is None else cond)
@@ -81,7 +82,7 @@ def lstsq(
 def _matrices(a: Any, check_finite: bool) -> Any:
     if as_tensor(a).ndim < 2:
         raise ValueError(message(f"expected a matrix, not the shape {as_tensor(a).shape}"))
-    return in_dtype(checked(a, check_finite), lapack_dtype(a))
+    return as_dtype(as_finite(a, check_finite), lapack_dtype(a))
 
 
 def _only_driver(ours: str, given: str) -> None:

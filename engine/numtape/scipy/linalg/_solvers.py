@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 
 from numtape.array.complexness import holds_complex, is_complex
 from numtape.array.convert import as_tensor, compute
+from numtape.array.functions.common import as_dtype
 from numtape.array.functions.decomposing import in_float64, mirrored, rounded
 from numtape.array.tensor import Tensor
 from numtape.errors import message
@@ -17,7 +18,7 @@ from numtape.ops.linalg import Cholesky, Solve, SolveLower
 from numtape.ops.linalg.banded import SolveBanded
 from numtape.ops.linalg.triangular import RowOrder
 from numtape.ops.require import Require
-from numtape.scipy.linalg._arguments import checked, for_tensors, in_dtype, lapack_dtype, solved, square
+from numtape.scipy.linalg._arguments import as_finite, for_tensors, lapack_dtype, solved, square
 from numtape_kernels.scalar import FLOAT32, FLOAT64, INT64
 
 
@@ -34,10 +35,10 @@ def solve(
 ) -> Any:
     a, b = np.atleast_2d(as_tensor(a)), np.atleast_1d(as_tensor(b))
     if holds_complex((a, b)) and assume_a is None and not transposed:
-        return np.linalg.solve(checked(a, check_finite), checked(b, check_finite))
+        return np.linalg.solve(as_finite(a, check_finite), as_finite(b, check_finite))
     matrix = square(a, check_finite)
     x = solved(_solver(matrix, assume_a, lower, bool(transposed)), matrix, b, check_finite)
-    return in_dtype(x, FLOAT32 if np.result_type(a.dtype, b.dtype) == FLOAT32 else FLOAT64)
+    return as_dtype(x, FLOAT32 if np.result_type(a.dtype, b.dtype) == FLOAT32 else FLOAT64)
 
 
 @for_tensors
@@ -45,9 +46,9 @@ def inv(
     a: Any, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: str | None = None, lower: bool = False
 ) -> Any:
     if is_complex(a) and assume_a is None:
-        return np.linalg.inv(checked(a, check_finite))
+        return np.linalg.inv(as_finite(a, check_finite))
     matrix = square(a, check_finite)
-    return in_dtype(_solver(matrix, assume_a, lower, False)(np.eye(matrix.shape[-1])), lapack_dtype(a))
+    return as_dtype(_solver(matrix, assume_a, lower, False)(np.eye(matrix.shape[-1])), lapack_dtype(a))
 
 
 def _solver(a: Tensor, structure: str | None, lower: bool, transposed: bool) -> Callable[[Any], Any]:
@@ -80,7 +81,7 @@ def solve_triangular(
     matrix = square(a, check_finite)
     matrix = _with_unit_diagonal(matrix) if unit_diagonal else _regular(matrix)
     solver = functools.partial(substitute, matrix, lower=lower, transposed=_is_transposed(trans))
-    return in_dtype(solved(solver, matrix, b, check_finite), lapack_dtype(a, b))
+    return as_dtype(solved(solver, matrix, b, check_finite), lapack_dtype(a, b))
 
 
 @for_tensors
@@ -88,7 +89,7 @@ def cho_solve(c_and_lower: tuple[Any, bool], b: Any, overwrite_b: bool = False, 
     c, lower = c_and_lower
     factor = square(c, check_finite)
     solver = functools.partial(_with_cholesky, np.tril(factor if lower else factor.mT))
-    return in_dtype(solved(solver, factor, b, check_finite), lapack_dtype(c, b))
+    return as_dtype(solved(solver, factor, b, check_finite), lapack_dtype(c, b))
 
 
 @for_tensors
@@ -108,7 +109,7 @@ def lu_solve(
         half = substitute(factors, b, lower=False, transposed=True)
         return permutation.mT @ substitute(unit, half, lower=True, transposed=True)
 
-    return in_dtype(solved(solver, factors, b, check_finite), lapack_dtype(lu_and_piv[0], b))
+    return as_dtype(solved(solver, factors, b, check_finite), lapack_dtype(lu_and_piv[0], b))
 
 
 @for_tensors
@@ -121,7 +122,7 @@ def solve_banded(
     check_finite: bool = True,
 ) -> Any:
     below, above = map(operator.index, l_and_u)
-    band = in_float64(checked(ab, check_finite))
+    band = in_float64(as_finite(ab, check_finite))
     if min(below, above) < 0 or band.shape[-2:-1] != (below + 1 + above,):
         raise ValueError(message(f"{below} lower and {above} upper diagonals do not fit ab of shape {band.shape}"))
     x = solved(functools.partial(_with_band, SolveBanded(below, above), band), band, b, check_finite)

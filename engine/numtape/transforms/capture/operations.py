@@ -10,7 +10,6 @@ import numpy as np
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import FUNCTIONS
 from numtape.array.tensor import Scalar, Tensor
-from numtape.scipy._lookup import sparse_operator
 from numtape.tape.scopes import context
 from numtape.transforms.capture import histories, integers, twins
 from numtape.transforms.capture.adoption import adopted, can_adopt, resolved, storage_of
@@ -27,6 +26,7 @@ from numtape.transforms.capture.effects import (
 from numtape.transforms.capture.library import writable
 from numtape.transforms.capture.origins import enter_package, is_users
 from numtape.transforms.capture.outside import IMMUTABLE, attribute_reader, item_reader, parts_reader
+from numtape.transforms.capture.scipy_names import sparse_operator
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import SIMPLE, beside_traced, current, holds, is_tensor, is_traced, unpack, use
 

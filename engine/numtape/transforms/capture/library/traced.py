@@ -10,11 +10,11 @@ from numtape.array import dispatch
 from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.tensor import Tensor
 from numtape.errors import TraceEscapeError, UnsupportedError
-from numtape.scipy._lookup import equivalent
 from numtape.tape.scopes import context
 from numtape.transforms.capture import stand_ins
 from numtape.transforms.capture.adoption import is_tracked
 from numtape.transforms.capture.library.given import DISPATCHER, Call
+from numtape.transforms.capture.scipy_names import equivalent
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import beside_traced, holds, is_tensor, is_traced, use
 

@@ -1,4 +1,4 @@
-"""From SciPy's callables that do not dispatch to numtape's. Nothing here imports a part of SciPy."""
+"""numtape's versions of those SciPy callables that do not dispatch. Nothing here imports a part of SciPy."""
 
 import functools
 import operator
