@@ -21,13 +21,14 @@ TEMPLATE = """\
 
 Call these by their NumPy or SciPy names. Each works eagerly and under `jit`, on float32, float64,
 integers and bools, with forward and reverse derivatives of any order. On a value that is being
-differentiated or traced, any other function, and any option that is not supported, raises `UnsupportedError`.
+differentiated or traced, any other function, and any option that is not supported, raises `UnsupportedError`, or
+`TraceEscapeError` if the function converts its arguments.
 
 ## Ufuncs
 
 {ufuncs}
 
-A ufunc takes `dtype`, `casting`, `out` and `where`. An elementwise one has the
+A ufunc takes `dtype`, `casting`, `out` and `where`, and `vecdot` also `axis`. An elementwise one has the
 [methods](reductions.md#methods-of-ufuncs) `.outer`, `.reduce`, `.accumulate`, `.reduceat` and `.at`.
 
 `tan`, `sinh`, `cosh`, `cbrt`, the inverse functions and float remainders compile to calls of the C
@@ -40,7 +41,11 @@ number up to 6, or a half up to 2.5, of either sign, compiles to products, divis
 |---|---|
 {functions}
 
-They take NumPy's parameters. Pass `out` by keyword. `device` raises, and so do these:
+Inside a transform, there are also `np.array`, `np.asarray`, `np.full` and [their kin](capture.md#what-is-captured),
+and `np.polynomial`, whose source is captured like your own.
+Under `jit`, those of its functions that trim a traced series raise.
+
+They take NumPy's parameters. `device` raises, and so do these:
 
 | Parameters | Of |
 |---|---|
@@ -74,6 +79,7 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | `cross` | Vectors with two components raise. |
 | `apply_along_axis` | It is a Python loop, which `jit` unrolls. For many rows, use `vmap`. |
 | `bincount`, `nonzero`, `unique` | [Under `jit`](reductions.md#under-jit), data cannot decide a fixed shape. |
+| `polyfit` | It gives no `RankWarning`. |
 | `histogram` | The name of a rule as `bins` raises. |
 
 ## Derivatives at kinks
@@ -100,6 +106,7 @@ FAMILIES = {
     "Statistics": ["statistics", "quantiles", "covariance", "histograms"],
     "Sorting and searching": ["sorting", "searching"],
     "Sampled values": ["signals", "interpolation"],
+    "Polynomials": ["polynomials"],
     "Views": ["views"],
     "Joining and splitting": ["joining", "splitting"],
     "Rearranging": ["rearranging", "padding"],

@@ -45,6 +45,9 @@ ORDERED = [
 ]
 
 USES = {
+    # Polynomials
+    "polyfit": (lambda x, y, w: np.polyfit(x + KNOTS, y, 1, w=w), A(5, within=(0, 0.1)), A(5, 2), POSITIVE),
+    "polyint": (lambda p, k: (np.polyint(p), np.polyint(p, 2, k), np.polyder(p, 4)), A(3), A()),
     # Ufuncs
     "two outputs": (lambda x: np.modf(x, out=(x.copy(), x.copy()), where=x > 0), A(4)),
     "ldexp to the ends": (np.ldexp, Given([[1.5], [5e-324], [1.7e308]]), Given([-(2**62), -2098, -1074, 1100, 2097])),

@@ -74,3 +74,32 @@ def test_data_that_nothing_tracks_is_left_to_numpy():
     labels = nt.tensor([2, 0, 2])
     assert np.unique(labels, axis=0).tolist() == [0, 2]
     assert type(np.histogram(labels, "auto")[0]) is np.ndarray
+
+
+def test_a_plain_out_by_position_takes_a_traced_result():
+    def f(x):
+        out = np.zeros(2)
+        np.var(x, 0, None, out, 1)
+        return out.sum()
+
+    x = np.array([[1.0, 2], [3, 6]])
+    np.testing.assert_allclose(nt.grad(f)(x), [[-2, -4], [2, 4]])
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, nt.jit], ids=["eager", "jit"])
+def test_asarray_chkfinite_checks(transform):
+    f = transform(nt.value_and_grad(lambda x: np.sum(np.asarray_chkfinite(x))))
+    assert f(np.ones(2))[0] == 2
+    with pytest.raises(ValueError, match="infs or NaNs"):
+        f(np.array([1, np.inf]))
+
+
+def test_the_series_of_numpy_polynomial():
+    def f(c):
+        at = np.polynomial.legendre.leggauss(3)[0]
+        return np.polynomial.polynomial.polyval(at, c) @ np.polynomial.chebyshev.chebval(c[0] * at, c)
+
+    c = np.array([0.5, -1, 2, 0.25])
+    nt.check_grads(f, (c,), order=2)
+    value, gradient = nt.jit(nt.value_and_grad(f))(c)
+    np.testing.assert_allclose([value, *gradient], [f(c), *nt.grad(f)(c)], rtol=1e-13)

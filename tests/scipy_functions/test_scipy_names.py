@@ -50,6 +50,11 @@ def test_sparse_operators_are_told_the_name():
             product()
 
 
+def test_a_missing_ufunc_is_named_in_full():
+    with pytest.raises(nt.UnsupportedError, match=r"scipy\.special\.j0 on a value"):
+        nt.grad(special.j0)(1.0)
+
+
 def test_freezing():
     frozen = equivalent(stats.t)(3, loc=nt.tensor(X))
     np.testing.assert_allclose(frozen.logpdf(x=1), stats.t(3, loc=X).logpdf(x=1), rtol=1e-14)

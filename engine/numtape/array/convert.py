@@ -61,7 +61,10 @@ def array_of(value: Any, dtype: DType | None = None) -> Array:
                 f"{kind.__name__}, whose arithmetic is not that of a plain array", "Convert it with np.asarray."
             )
     elif kind.__module__.startswith("scipy.sparse."):
-        raise unsupported("a sparse matrix here", "For its product with a Tensor, call numtape.scipy.sparse.matmul.")
+        raise unsupported(
+            "a sparse matrix here",
+            "It can only multiply a Tensor: as A @ x inside a transform, and elsewhere by numtape.scipy.sparse.matmul.",
+        )
     elif hasattr(kind, "__dlpack__") and not hasattr(kind, "__array__"):
         value = np.from_dlpack(value)
     return np.asarray(value, dtype)

@@ -1,10 +1,12 @@
 """The tables behind NumPy's dispatch, and what happens to a call that is in none of them."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import special
 
 from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.complexness import ComplexBase, holds_complex
@@ -42,6 +44,8 @@ def implements(*keys: object) -> Callable[[F], F]:
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run numtape's version of a NumPy function."""
+    if len(args) > 1:
+        args, kwargs = out_by_keyword(function, args, kwargs)
     if context.staging is not None and any(isinstance(x, RaggedBase) for x in args):
         return FUNCTIONS["ragged"](function, args, kwargs)
     table = COMPLEX if holds_complex(args) or (kwargs and holds_complex(kwargs.values())) else FUNCTIONS
@@ -61,9 +65,35 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return result if out is None else COMPLEX["deliver"](result, out)
 
 
+def out_by_keyword(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The same call, with `out` and the arguments after it named, which is how numtape's versions take them."""
+    position, names = _from_out_on(function)
+    if not position < len(args) <= position + len(names):
+        return args, kwargs
+    return args[:position], dict(**dict(zip(names, args[position:], strict=False)), **kwargs)
+
+
+@functools.lru_cache(maxsize=1024)
+def _from_out_on(function: Any) -> tuple[int, list[str]]:
+    """Where `out` stands among the positional parameters, and their names from there on."""
+    if isinstance(function, np.ufunc):
+        return function.nin, ["out"]
+    if function in (np.dot, np.concatenate):  # before NumPy 2.4 these have no signature
+        return 2, ["out"]
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return 0, []
+    names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+    position = names.index("out") if "out" in names else len(names)
+    return position, names[position:]
+
+
 def name_of(function: Any) -> str:
-    module = getattr(function, "__module__", None)
-    return f"{module}.{function.__name__}" if module else str(function.__name__)
+    name, module = function.__name__, getattr(function, "__module__", None)
+    if module is None and vars(special).get(name) is function:  # SciPy's ufuncs do not know their module
+        module = "scipy.special"
+    return f"{module}.{name}" if module else str(name)
 
 
 def with_numpy(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -110,6 +110,9 @@ def _is_python_number(value: Any) -> bool:
 
 @implements("ufunc")
 def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if ufunc is np.vecdot and "axis" in options:
+        inputs = tuple(np.moveaxis(x, options["axis"], -1) for x in inputs)
+        options = {key: value for key, value in options.items() if key != "axis"}
     if holds_complex(inputs) or (options and holds_complex(options.values())):
         return COMPLEX["ufunc"](ufunc, method, inputs, options)
     known = ufunc in UFUNCS or ufunc in FUNCTIONS

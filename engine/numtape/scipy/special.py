@@ -14,6 +14,7 @@ from scipy.special import (
     erfcx,
     erfinv,
     expit,
+    expm1,
     gamma,
     gammaln,
     gammasgn,
@@ -21,6 +22,7 @@ from scipy.special import (
     i0e,
     i1,
     i1e,
+    log1p,
     log_expit,
     log_ndtr,
     logit,
@@ -41,9 +43,9 @@ from numtape.ops.special.polygamma import polygamma as polygamma_op
 from numtape.scipy._arguments import applied, array_like, floats, quiet
 
 __all__ = [
-    "beta", "betaln", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "expit", "gamma", "gammaln",
-    "gammasgn", "i0", "i0e", "i1", "i1e", "log_expit", "log_ndtr", "log_softmax", "logit", "logsumexp", "ndtr",
-    "ndtri", "polygamma", "psi", "rel_entr", "softmax", "xlog1py", "xlogy",
+    "beta", "betaln", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "expit", "expm1", "gamma",
+    "gammaln", "gammasgn", "i0", "i0e", "i1", "i1e", "log1p", "log_expit", "log_ndtr", "log_softmax", "logit",
+    "logsumexp", "ndtr", "ndtri", "polygamma", "psi", "rel_entr", "softmax", "xlog1py", "xlogy",
 ]  # fmt: skip
 
 

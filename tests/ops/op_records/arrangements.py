@@ -237,6 +237,7 @@ BUILDS = [
         bad=[call(lambda a, axis: a.sum(), A(2, 3), 0)],
         ulps=SUMMED,
     ),
+    Record(np.common_type, [call(A(2), A(3, dtype=np.float32))], observe=lambda f, *args: f(*args).__name__),
     Record(np.can_cast, [call(A(2), np.float32), call(A(2), np.int64, "same_kind")]),
 ]
 

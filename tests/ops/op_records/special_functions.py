@@ -39,6 +39,8 @@ RECORDS = [
     ufunc(special.erfcinv, PROBABILITY, ulps=8, signed_zeros=False, disputed=subnormal),
     ufunc(special.ndtri, PROBABILITY, ulps=8),
     *ufuncs(special.i0, special.i1, special.i0e, special.i1e, ulps=8, signed_zeros=False),
+    ufunc(special.expm1, ulps=4, signed_zeros=False),
+    ufunc(special.log1p, POSITIVE, ulps=4, signed_zeros=False),
     ufunc(special.entr, POSITIVE, ulps=4),
     ufunc(special.rel_entr, POSITIVE, POSITIVE, ulps=4),
     Record(np.i0, [call(A(3, 4)), call(A()), call(A(0))], call(A(131, 127)), ulps=8),

@@ -83,6 +83,7 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) ->
 
 implements(np.result_type)(result_type)
 implements(np.can_cast)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
+implements(np.common_type)(lambda *arrays: np.common_type(*[np.empty(0, x.dtype) for x in arrays]))
 implements(np.shape)(lambda a: as_tensor(a).shape)
 implements(np.ndim)(lambda a: as_tensor(a).ndim)
 implements(np.size)(lambda a, axis=None: np.size(as_tensor(a)._layout.phantom(), axis))

@@ -48,6 +48,8 @@ implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 implements(np.divmod)(lambda x, y: (x // y, x % y))
 implements(np.modf)(lambda x: (np.fmod(np.where(np.isinf(x), np.copysign(0, x), x), 1), np.trunc(x)))
+implements(special.expm1)(np.expm1)
+implements(special.log1p)(np.log1p)
 implements(special.log_expit)(lambda x: -np.logaddexp(0, -x))
 
 implements(np.logical_and)(lambda x, y: x.astype(bool, copy=False) & y.astype(bool, copy=False))

@@ -1,4 +1,4 @@
-"""Functions given by a table or by coefficients."""
+"""Functions given by a table."""
 
 from typing import Any
 
@@ -10,15 +10,6 @@ from numtape.array.functions.common import as_array, scalar_if_0d
 from numtape.array.functions.guards import checked
 from numtape.errors import message
 from numtape_kernels.scalar import FLOAT64
-
-
-@implements(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
-    x = as_array(x)
-    y = np.zeros_like(x)
-    for coefficient in as_array(p):
-        y = y * x + coefficient
-    return y
 
 
 @implements(np.interp)

@@ -68,4 +68,10 @@ def nonzero(a: Any) -> tuple[Any, ...]:
     return tuple(np.broadcast_to(as_tensor(k), mask.shape)[mask] for k in np.indices(mask.shape, sparse=True))
 
 
+@when_traced(np.argwhere)
+def argwhere(a: Any) -> Any:
+    mask = as_tensor(a) != 0
+    return as_tensor(np.moveaxis(np.indices(mask.shape), 0, -1))[mask]
+
+
 when_traced(np.flatnonzero)(lambda a: nonzero(as_tensor(a).ravel())[0])

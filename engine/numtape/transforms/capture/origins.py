@@ -9,6 +9,8 @@ import sysconfig
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 import numtape_kernels
 from numtape import errors
 from numtape.transforms.capture.state import state
@@ -17,6 +19,8 @@ from numtape.transforms.capture.state import state
 HOOKS = "numtape.transforms.capture.hooks"
 #: These packages never do anything with a Tensor that a rewriting would mend.
 _LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas", "matplotlib", "sklearn", "torch", "jax")
+#: This part of NumPy is ordinary Python that does not dispatch.
+_POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial", "")
 #: These of numtape's files are rewritten as the user's are, since they read the user's objects or call the user's code.
 _REWRITTEN = tuple(
     os.path.join(os.path.dirname(errors.__file__), name)
@@ -39,6 +43,8 @@ def _locate(file: str) -> tuple[Origin, str]:
         return Origin.USER, ""
     if file.startswith(tuple(os.path.dirname(x.__file__ or "") + os.sep for x in (errors, numtape_kernels))):
         return Origin.NUMTAPE, ""
+    if file.startswith(_POLYNOMIALS):
+        return Origin.INSTALLED, "numpy.polynomial"
     for folder in (*site.getsitepackages(), site.getusersitepackages()):
         if file.startswith(folder + os.sep):
             package = file[len(folder) + 1 :].partition(os.sep)[0]

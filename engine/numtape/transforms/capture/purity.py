@@ -66,18 +66,3 @@ def calls_back(function: Any) -> bool:
 def is_inspection(function: Any) -> bool:
     """These look at what their arguments are, and not at what they hold."""
     return id(function) in map(id, (isinstance, issubclass, type, id, callable, hasattr, np.random.default_rng))
-
-
-@functools.lru_cache(maxsize=1024)
-def out_position(function: Any) -> int | None:
-    """Where a NumPy function takes `out` if it is passed by position."""
-    if isinstance(function, np.ufunc):
-        return function.nin
-    if function in (np.dot, np.concatenate):  # before NumPy 2.4 these have no signature
-        return 2
-    try:
-        parameters = inspect.signature(function).parameters
-    except (TypeError, ValueError):
-        return None
-    out = parameters.get("out")
-    return list(parameters).index("out") if out and out.kind is out.POSITIONAL_OR_KEYWORD else None

@@ -14,6 +14,7 @@ from scipy import special
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, memory_order, result_type
 from numtape.array.dispatch import F
+from numtape.array.functions.guards import checked
 from numtape.array.ragged import making
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
@@ -54,9 +55,15 @@ def _array(
     return array[(None,) * (ndmin - array.ndim)] if ndmin > array.ndim else array
 
 
-@stands_in_for(np.asarray, np.asanyarray, np.asarray_chkfinite)
+@stands_in_for(np.asarray, np.asanyarray)
 def _asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
     return _array(a, dtype, copy=copy, order=order)
+
+
+@stands_in_for(np.asarray_chkfinite)
+def _asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    array = _asarray(a, dtype, order)
+    return checked(array, np.isfinite(array), "array must not contain infs or NaNs")
 
 
 stands_in_for(np.ascontiguousarray)(lambda a, dtype=None: _array(a, dtype, copy=None, order="C", ndmin=1))

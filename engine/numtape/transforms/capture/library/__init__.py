@@ -53,7 +53,7 @@ def needs_no_hook(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     """Whether numtape's version of this NumPy function can take the call as it is."""
     is_ours = function in dispatch.FUNCTIONS and function not in STAND_INS
     has_tensor = Tensor in map(type, args)
-    return is_ours and has_tensor and _are_simple(args, kwargs) and purity.out_position(function) != len(args) - 1
+    return is_ours and has_tensor and _are_simple(args, kwargs)
 
 
 def _are_simple(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

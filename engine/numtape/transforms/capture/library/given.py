@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor
-from numtape.transforms.capture import purity
+from numtape.array.dispatch import out_by_keyword
 from numtape.transforms.capture.values import beside_traced, current, holds, is_tensor, unpack, use
 
 DISPATCHER = type(np.sum)
@@ -51,8 +51,8 @@ class Call:
 
     def normalize(self) -> None:
         """Give each argument the one form that the later steps know."""
-        if type(self.function) in (np.ufunc, DISPATCHER) and purity.out_position(self.function) == len(self.args) - 1:
-            self.args, self.kwargs = self.args[:-1], {**self.kwargs, "out": self.args[-1]}
+        if type(self.function) in (np.ufunc, DISPATCHER):
+            self.args, self.kwargs = out_by_keyword(self.function, self.args, self.kwargs)
         if len(self.args) == 1 and self.is_one_of(_REDUCERS) and isinstance(self.args[0], Iterator):
             self.args = (list(use(self.args[0])),)
         if any(type(x) is deque or is_numbas_type(x) for x in self.values) and self._is_numpys():

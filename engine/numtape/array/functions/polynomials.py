@@ -1,0 +1,78 @@
+"""Polynomials as vectors of coefficients, the highest power first."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from numtape.array.dispatch import implements
+from numtape.array.functions.common import as_array
+from numtape.errors import message, unsupported
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    x = as_array(x)
+    y = np.zeros_like(x)
+    for coefficient in as_array(p):
+        y = y * x + coefficient
+    return y
+
+
+def _coefficients(p: Any) -> Any:
+    if isinstance(p, np.poly1d):  # the result would have to be one too
+        raise unsupported("np.poly1d beside a Tensor", "Pass its .coeffs.")
+    return np.atleast_1d(as_array(p))
+
+
+def _order(m: Any) -> int:
+    if (order := int(m)) < 0:
+        raise ValueError(message(f"the order must not be negative, but is {order}"))
+    return order
+
+
+def _equally_long(*polynomials: Any) -> list[Any]:
+    vectors = list(map(_coefficients, polynomials))
+    length = max(map(len, vectors))
+    return [np.concatenate([np.zeros(length - len(p), p.dtype), p]) if len(p) < length else p for p in vectors]
+
+
+implements(np.polyadd)(lambda a1, a2: operator.add(*_equally_long(a1, a2)))
+implements(np.polysub)(lambda a1, a2: operator.sub(*_equally_long(a1, a2)))
+
+
+@implements(np.polyder)
+def polyder(p: Any, m: int = 1) -> Any:
+    p = _coefficients(p)
+    for _ in range(_order(m)):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+@implements(np.polyint)
+def polyint(p: Any, m: int = 1, k: Any = None) -> Any:
+    p, order = _coefficients(p), _order(m)
+    constants = _coefficients(0.0 if k is None else k)
+    if len(constants) == 1 and order > 1:
+        constants = constants * np.ones(order)
+    if len(constants) < order:
+        raise ValueError(message(f"k must be one constant, or one for each of the {order} integrals"))
+    for step in range(order):
+        p = np.concatenate([p / np.arange(len(p), 0, -1), constants[step : step + 1]])
+    return p
+
+
+@implements(np.polyfit)
+def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = None) -> Any:
+    x, y, degree = as_array(x) + 0.0, as_array(y) + 0.0, _order(deg)
+    if x.ndim != 1 or not x.size or y.ndim > 2 or y.shape[:1] != x.shape:
+        raise TypeError(message(f"polyfit needs a vector x, and a y with a row for each, not {x.shape} and {y.shape}"))
+    powers = np.vander(x, degree + 1)
+    if w is not None:
+        if (w := as_array(w)).shape != x.shape:
+            raise TypeError(message(f"polyfit needs a weight for each of {len(x)} points, not the shape {w.shape}"))
+        powers, y = (powers.T * w).T.astype(powers.dtype, copy=False), (y.T * w).T.astype(y.dtype, copy=False)
+    # The cutoff applies to columns of length 1.
+    lengths = np.linalg.norm(powers, axis=0)
+    scaled, *_ = np.linalg.lstsq(powers / lengths, y, len(x) * np.finfo(x.dtype).eps if rcond is None else rcond)
+    return (scaled.T / lengths).T
