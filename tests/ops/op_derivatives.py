@@ -33,8 +33,9 @@ def has_derivative(record, sample):
 
 
 def directions(values):
-    random = np.random.default_rng(1)
-    return [np.asarray(random.normal(size=x.shape), x.dtype) for x in values]
+    """Scattered numbers. They are not drawn, since `jit` refuses that."""
+    counts = [np.arange(1, x.size + 1).reshape(x.shape) for x in values]
+    return [np.asarray(2 * np.sin(counts[k] ** 2 + k), x.dtype) for k, x in enumerate(values)]
 
 
 def assert_close(found, expected, tolerance):

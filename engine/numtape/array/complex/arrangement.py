@@ -118,7 +118,15 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
 # These read only shapes, or are written with functions that take complex values, in a way that is right for them.
 _AS_THEY_ARE: list[Any] = [
     *(np.shape, np.ndim, np.size, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from, np.einsum_path),
-    *(np.can_cast, np.common_type, np.broadcast_arrays, np.meshgrid, np.vander, np.apply_along_axis, np.apply_over_axes),
+    *(
+        np.can_cast,
+        np.common_type,
+        np.broadcast_arrays,
+        np.meshgrid,
+        np.vander,
+        np.apply_along_axis,
+        np.apply_over_axes,
+    ),
     *(np.polyval, np.sinc, np.trapezoid, np.count_nonzero, np.linalg.multi_dot),
     *(np.array_equal, np.isclose, np.allclose),
 ]
