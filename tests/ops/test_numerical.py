@@ -86,6 +86,27 @@ def test_a_plain_out_by_position_takes_a_traced_result():
     np.testing.assert_allclose(nt.grad(f)(x), [[-2, -4], [2, 4]])
 
 
+def test_two_plain_outs_by_position():
+    def f(x):
+        fraction, whole = np.zeros(2), np.zeros(2)
+        np.modf(x, fraction, whole)
+        return fraction @ whole
+
+    np.testing.assert_array_equal(nt.grad(f)(np.array([2.5, -3.25])), [2, -3])
+
+
+def test_positions_past_out_for_a_traced_shape():
+    assert nt.jit(lambda x: x[x > 0].max(0, None, True))(np.array([1.0, -5, 3])).tolist() == [3]
+
+
+@pytest.mark.parametrize("rtol", [None, 0.5])
+def test_rtol_of_a_complex_pseudo_inverse(rtol):
+    z = np.array([[2j, 1], [0.5, 0.1]])
+    np.testing.assert_allclose(
+        nt.jit(lambda z: np.linalg.pinv(z, rtol=rtol))(z), np.linalg.pinv(z, rtol=rtol), atol=1e-14
+    )
+
+
 @pytest.mark.parametrize("transform", [lambda f: f, nt.jit], ids=["eager", "jit"])
 def test_asarray_chkfinite_checks(transform):
     f = transform(nt.value_and_grad(lambda x: np.sum(np.asarray_chkfinite(x))))

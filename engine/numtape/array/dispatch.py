@@ -67,6 +67,8 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 def out_by_keyword(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The same call, with `out` and the arguments after it named, which is how numtape's versions take them."""
+    if isinstance(function, np.ufunc) and (outs := args[function.nin :]):
+        return args[: function.nin], dict(out=(*outs, *[None] * (function.nout - len(outs))), **kwargs)
     position, names = _from_out_on(function)
     if not position < len(args) <= position + len(names):
         return args, kwargs
@@ -76,8 +78,6 @@ def out_by_keyword(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 @functools.lru_cache(maxsize=1024)
 def _from_out_on(function: Any) -> tuple[int, list[str]]:
     """Where `out` stands among the positional parameters, and their names from there on."""
-    if isinstance(function, np.ufunc):
-        return function.nin, ["out"]
     if function in (np.dot, np.concatenate):  # before NumPy 2.4 these have no signature
         return 2, ["out"]
     try:

@@ -11,13 +11,13 @@ from numtape_kernels import scalar
 from numtape_kernels.scalar import Expr, select
 
 
-def over_length(x: Node | float, length: Node) -> Node:
+def _over_length(x: Node | float, length: Node) -> Node:
     """`x / length`. Where the length is zero, so is this, with all its derivatives."""
     return x / where(length.eq(0), math.inf, length)
 
 
 #: The square root of a sum of squares. Unlike `sqrt`, it has slope 0 at 0.
-root = Elementwise("root", np.sqrt, scalar.sqrt, [lambda out, x: over_length(0.5, out)])
+root = Elementwise("root", np.sqrt, scalar.sqrt, [lambda out, x: _over_length(0.5, out)])
 
 
 def _limit_and_factor(dtype: DType) -> tuple[float, float]:
@@ -88,4 +88,4 @@ sine: Elementwise = Elementwise(
 
 def turning(part: Elementwise, x: Node, y: Node) -> Node:
     """With `cosine`, how fast the angle of the point grows with `y`. With `sine`, how fast it falls with `x`."""
-    return over_length(part(x, y), hypot(x, y))
+    return _over_length(part(x, y), hypot(x, y))

@@ -12,6 +12,7 @@ from numtape.array.complex.convert import as_complex, from_parts, handles
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, compute
 from numtape.array.dispatch import FUNCTIONS
+from numtape.array.functions.common import MISSING
 from numtape.array.functions.decomposing import EighResult, Factors, SlogdetResult, epsilon, is_lower, matrices
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
@@ -127,9 +128,12 @@ def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian:
 
 
 @handles(np.linalg.pinv)
-def _pinv(a: Any, rcond: Any = None, hermitian: bool = False) -> Any:
+def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = MISSING) -> Any:
+    if rtol is None:  # the default goes by this matrix, not by the real one
+        rtol = max(a.shape[-2:]) * epsilon(a.real)
+    tolerance = {} if rtol is MISSING else {"rtol": rtol}
     blocks = embedded(_hermitian(a, lower=True) if hermitian else a, square=False)
-    return _rounded(extracted(np.linalg.pinv(blocks, rcond)), a)
+    return _rounded(extracted(np.linalg.pinv(blocks, rcond, **tolerance)), a)
 
 
 @handles(np.linalg.lstsq)

@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numtape.array.base import RaggedBase
 from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor
-from numtape.array.dispatch import F, implements, name_of
+from numtape.array.dispatch import F, implements, name_of, out_by_keyword
 from numtape.array.ragged.axes import Axis, are_fixed, length_of
 from numtape.array.ragged.integers import Integer, as_integer
 from numtape.array.tensor import Tensor
@@ -47,6 +47,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     ours = _FUNCTIONS.get(function)
     if ours is None:
         raise refusal(name_of(function))
+    args, kwargs = out_by_keyword(function, tuple(args), kwargs)
+    kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
     if function not in _COMPLEX_TOO and holds_complex([*args, *kwargs.values()]):
         raise refusal(f"{name_of(function)} of complex values")
     try:
