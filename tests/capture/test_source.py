@@ -54,7 +54,7 @@ def test_a_file_that_was_edited_after_it_ran_is_not_believed(tmp_path):
 
 
 def test_nor_is_one_whose_edit_only_indented_a_line(tmp_path):
-    source = "def f(x):\n    if x > 5:\n        x = x + 1\n    %sx = 2 * x\n    return np.sin(x) + np.cos(x)\nimport numpy as np"
+    source = "def f(x):\n    if x > 5:\n        x = x + 1\n    %sx = 2 * x\n    return x + x * x + x * x * x\n"
     (path := tmp_path / "indented.py").write_text(source % "")
     old = load(path).f
     path.write_text(source % "    ")
