@@ -90,6 +90,19 @@ def test_a_loop_that_steps_an_object_from_outside_is_native():
     assert loss.traces == 1
 
 
+def test_an_array_that_a_native_loop_rebinds_costs_one_trace():
+    state = Oscillator()
+
+    def drift(x):
+        for _ in range(10):
+            state.v = state.v + x
+
+    compiled = nt.jit(counting := counted(drift))
+    for _ in range(3):
+        compiled(X)
+    assert (state.v.tolist(), counting.traces) == ([30, 60, 90], 1)
+
+
 def test_globals_and_closure_variables_are_stored_too(monkeypatch):
     monkeypatch.setitem(globals(), "FIELD", field := np.ones(3))
     total, history = 0.0, np.zeros(3)
@@ -106,6 +119,43 @@ def test_globals_and_closure_variables_are_stored_too(monkeypatch):
         f(X)
     assert FIELD is field
     np.testing.assert_array_equal([*FIELD, total, *history], [*(1 + 3 * X), 6, *(3 + 6 * X)])
+
+
+def reset(state, x):
+    state.u, state.time = np.ones(3), 1.0
+    return state.u @ x
+
+
+def two_names(state, x):
+    state.u += x
+    state.v = state.u
+
+
+def on_a_condition(state, x):
+    if x[0] > 1.5:
+        state.u = state.u + x
+
+
+def until_large(state, x):
+    while state.u.sum() < 20 * x[0]:
+        state.u = 1.5 * state.u
+
+
+def swapped_buffers(state, x):
+    for _ in range(7):
+        state.v[:] = np.sin(state.u) + x
+        state.u, state.v = state.v, state.u
+
+
+@pytest.mark.parametrize("step", [reset, two_names, on_a_condition, until_large, swapped_buffers])
+def test_the_state_is_pythons_whatever_the_caller_does_between_calls(step):
+    ours, theirs = Oscillator(), Oscillator()
+    compiled = nt.jit(step)
+    for scale in range(1, 5):
+        assert compiled(ours, scale * X) == step(theirs, scale * X)
+        np.testing.assert_allclose([*ours.u, *ours.v, ours.time], [*theirs.u, *theirs.v, theirs.time])
+        for state in (ours, theirs):
+            state.u[0], state.v, state.time = 7, state.v + 1, 5.0
 
 
 def test_a_trace_that_fails_or_is_only_looked_at_leaves_the_state_alone():

@@ -106,6 +106,7 @@ class Attempt:
         self.is_known = is_known
         #: Whether a failure has a way out, which is to run a loop as Python.
         self.can_unroll: bool = is_known or (outer is not None and outer.can_unroll)
+        self.is_loop = is_loop
         self.in_loop: bool = is_loop or (outer is not None and outer.in_loop)
         #: How often the body runs in all, if that is known.
         self.runs: int | None = trips if is_loop else 1
@@ -143,7 +144,7 @@ def changing(container: Any, what: str) -> None:
 
 
 def storing(location: Location) -> None:
-    """Before a store. A place outside can be carried once this trace has given it a value, which a first step does."""
+    """Before a store. A place outside can be carried if it holds an array, or once this trace has given it a value."""
     attempt, outside = state.attempt, state.outside
     is_outside = outside is not None and outside.has(location.owner)
     if outside is not None and is_outside and attempt is None:
@@ -153,7 +154,10 @@ def storing(location: Location) -> None:
     if outside is None or (outside.is_count(location.key) and isinstance(location.get(), IMMUTABLE)):
         raise SideEffect(f"assigns to {location.name}")
     if is_outside and location.key not in outside.stored:
-        raise FirstStore(location)
+        if not isinstance(location.get(), np.ndarray):  # a number would be a constant, and need a trace for each value
+            raise FirstStore(location) if attempt.is_loop else SideEffect(f"assigns to {location.name}")
+        outside.watch(location.key, location.get, location.name)
+        outside.stored[location.key] = location, location.get()
     attempt.journal.setdefault(location.key, (location, location.get()))
 
 

@@ -141,7 +141,7 @@ class Outside:
                 self.pin(*parts)
 
     def is_watched(self, key: Hashable) -> bool:
-        return key in self._guards
+        return key in self._guards and self._guards[key].expected is not self._guards[key].read
 
     def watch(self, key: Hashable, read: Callable[[], Any], subject: str) -> None:
         if key not in self._guards:

@@ -1,6 +1,6 @@
-"""Traced values that a function leaves in attributes, items and variables outside itself, as in `self.u = u + du`.
+"""What a traced function leaves in attributes, items and variables outside itself, as in `self.u = u + du`.
 
-They are results of the trace, and are stored after each call. The trace itself leaves these places as they were.
+These are results of the trace, and are stored after each call. The trace itself leaves these places as they were.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numtape.array.base import DTYPES
 from numtape.array.tensor import Tensor
 from numtape.tape.staging import Staging
 from numtape.transforms.capture.adoption import resolved
@@ -46,7 +47,9 @@ class Stores:
             value = location.get()
             leaves, structure = flatten(value)
             leaves = [resolved(x) if isinstance(x, np.ndarray) and not outside.has(x) else x for x in leaves]
-            if any(_is_computed(leaf, staging) for leaf in leaves):
+            # A plain value needs no repeating in a place that is guarded, and a count is of traces.
+            is_blind = not (outside.is_watched(location.key) or outside.is_count(location.key) or value is MISSING)
+            if is_blind or any(_is_computed(leaf, staging) for leaf in leaves):
                 location.set(before)
                 outside.awaken(location.key)
                 leaves = [self._numbered(x) if _is_new(x, outside, staging) else x for x in leaves]
@@ -70,4 +73,4 @@ def _is_computed(leaf: Any, staging: Staging) -> bool:
 
 
 def _is_new(leaf: Any, outside: Outside, staging: Staging) -> bool:
-    return _is_computed(leaf, staging) or (isinstance(leaf, np.ndarray) and not outside.has(leaf))
+    return _is_computed(leaf, staging) or (type(leaf) is np.ndarray and leaf.dtype in DTYPES and not outside.has(leaf))
