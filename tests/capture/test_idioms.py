@@ -8,7 +8,7 @@ import functools
 import math
 import operator
 import types
-from collections import namedtuple
+from collections import deque, namedtuple
 from collections.abc import Iterable
 
 import numba
@@ -320,7 +320,7 @@ def iterators_copies_and_functions_for_operators(x):
     total = sum(
         value * (1 + i + 2 * j) for (i, j), value in np.ndenumerate(holder.grid.reshape(2, 2))
     ) + np.ndarray.prod(twin.grid)
-    return total + np.fromiter(map(float, x), float).prod()
+    return total + np.fromiter(map(float, x), float).prod() + np.mean(deque(x**2, maxlen=3))
 
 
 @pytest.mark.parametrize("mode", ["eager", "jit"])

@@ -17,6 +17,7 @@ import pytest
 import scipy.integrate
 import scipy.interpolate
 import scipy.sparse
+from agreement import loop_outcomes
 from scipy import stats
 from scipy.optimize import OptimizeResult
 
@@ -257,6 +258,18 @@ def test_code_that_is_replaced(monkeypatch):
 
 def helper():
     return 0.0
+
+
+def test_a_function_that_needs_the_elements_of_an_array_gets_them_inside_a_loop():
+    levels = np.array([0.25, 0.5])
+
+    def f(x):
+        for _ in range(5):
+            x = x + 0.1 * np.quantile(x, q=levels).sum()
+        return x.sum()
+
+    assert loop_outcomes(f, X) == ["native"]
+    assert_follows(f, lambda: levels.fill(0.8))
 
 
 def test_a_cache_is_asked_again():
