@@ -128,3 +128,13 @@ def test_nodes_keep_their_order():
         return third * second + first
 
     assert ops_of(nt.trace(f, X, Y)) == ["sin", "exp", "tanh", "multiply", "add"]
+
+
+def test_a_read_finds_its_piece_under_many_concatenations():
+    def first_row(x):
+        rows = x[None]
+        for _ in iter(range(400)):
+            rows = np.vstack([rows, np.sin(rows[-1])])
+        return 2 * rows[0]
+
+    assert nt.trace(first_row, np.ones(3)).count("concatenate") == 0

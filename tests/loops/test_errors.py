@@ -146,3 +146,17 @@ def test_a_traced_body_cannot_write_a_plain_array_that_it_closes_over():
 
     with pytest.raises(nt.UnsupportedError, match="a write inside fori_loop to an array from outside it"):
         nt.jit(f)(1.0)
+
+
+def test_ends_whose_difference_wraps_make_no_steps():
+    def count(high, low, step):
+        total = nt.fori_loop(high, low, lambda i, total: total + 1.0, 0.0)
+        for _ in range(high, low):
+            total += 1
+        for _ in range(low, high, -2):
+            total += 1
+        for _ in range(high, low, step):
+            total += 1
+        return total
+
+    assert nt.jit(count)(np.int64(2**63 - 1), np.int64(-(2**63)), np.int64(3)) == 0

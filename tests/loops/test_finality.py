@@ -48,3 +48,38 @@ def test_a_read_gives_what_was_there_at_the_time(down, across, sweeps, backward)
 def test_second_derivatives_go_through_the_final_array():
     a = positive_definite(4)
     assert_close(nt.jit(nt.hvp(cholesky))(a, np.sin(a)), nt.hvp(cholesky)(a, np.sin(a)))
+
+
+def read_through_a_stop(x):
+    a, total = x.copy(), 0.0
+    for i in range(1, 6):
+        total = total + x[i] ** 2 * nt.stop_gradient(a)[i - 1]
+        a[i] = np.sin(x[i])
+    return total
+
+
+def stopped_between_writes(x):
+    a, total = np.concatenate([x] * 10), 0.0
+    for i in range(6):
+        a[i] = np.sin(x[i])
+        total = total + a[i] ** 3 + np.sum(a**3)
+        a = nt.stop_gradient(a)
+    return total
+
+
+@pytest.mark.parametrize("f", [read_through_a_stop, stopped_between_writes])
+def test_an_array_is_not_the_same_after_stop_gradient(f):
+    x, second = np.linspace(0.3, 1, 6), nt.grad(lambda x: nt.grad(f)(x).sum())
+    assert_close(nt.jit(second)(x), second(x))
+
+
+def test_restoring_overlapping_windows_has_the_right_derivative():
+    def f(t):
+        x = t * np.linspace(0.1, 1, 40)
+        a = x.copy()
+        for _ in range(4):
+            a[:36] += 0.3 * np.sin(np.sum(np.sin(np.lib.stride_tricks.sliding_window_view(a[:4], 2))) * x[:36])
+        return np.sum(a**3)
+
+    third = nt.grad(nt.grad(nt.grad(f)))
+    assert_close(nt.jit(third)(0.7), third(0.7))

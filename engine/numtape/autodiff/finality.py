@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from numtape.autodiff.changes import changes, runs_once
 from numtape.autodiff.inequalities import Form, combined, contradict
 from numtape.ir import UNBOUNDED, Constant, Graph, Node, Op, Result
 from numtape.ops.affine import linear_parts
 from numtape.ops.indexing import Read, WrapIndex, Write
-from numtape.ops.linear import Copy
+from numtape.ops.linear import Copy, Reshape
 from numtape.ops.loop import INDEX, Loop, input_like
 
 #: The most pairs of a read and a write to look at for one array.
@@ -22,7 +23,10 @@ _MOST_PAIRS = 400
 
 
 class Finality:
-    """`loop` is a copy of the given one in which each read has an op object of its own, by which it is known."""
+    """`loop` is a copy of the given one in which each read has an op object of its own, by which it is known.
+
+    So whatever copies that loop again must keep its ops.
+    """
 
     def __init__(self, loop: Loop) -> None:
         #: For the input that stands for each final array, the number of its carry.
@@ -59,17 +63,11 @@ def _with_own_reads(graph: Graph) -> Graph:
 
 def _chain(loop: Loop, number: int) -> dict[Node, None]:
     """The nodes that make a carry's next value, if they are all writes, copies and loops of such."""
-    chain: dict[Node, None] = {}
-    node = loop.region.outputs[number]
-    while isinstance(op := node.op, Write | Copy | Result):
-        chain[node] = None
-        node = node.inputs[0]
-        if isinstance(op, Result):
-            inner = node.op
-            if not isinstance(inner, Loop) or inner.recomputes or not _chain(inner, op.number):
-                return {}
-            node = node.inputs[1 + op.number]
-    return chain if node is loop.carries[number] else {}
+    return dict.fromkeys(changes(loop, number, _can_be_followed) or ())
+
+
+def _can_be_followed(nodes: list[Node]) -> bool:
+    return runs_once(nodes) and not any(isinstance(node.op, Reshape) for node in nodes)
 
 
 class _Moment(NamedTuple):

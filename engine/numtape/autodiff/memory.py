@@ -12,11 +12,12 @@ In order of preference, a value is:
 import math
 from collections.abc import Collection
 
+from numtape.autodiff.changes import changes, runs_once
 from numtape.autodiff.finality import Finality
 from numtape.ir import UNBOUNDED, Input, Located, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Within, Write
-from numtape.ops.linear import Copy, Reshape
+from numtape.ops.linear import Reshape
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input, input_like
 from numtape.ops.primitive import Pointwise
 from numtape.ops.window import Window
@@ -113,16 +114,16 @@ class Memory:
 
     def _find_restorable(self) -> None:
         for number, carry in enumerate(self._loop.carries):
-            if (changes := _small_changes(self._loop, number)) is None:
+            if (steps := changes(self._loop, number, _keep_most)) is None:
                 continue
             self._values[self._loop.region.outputs[number]] = self.restored[carry] = input_like(carry)
-            written = sum(math.prod(x.op.window.shape) for x in changes if isinstance(x.op, Write))
+            written = sum(math.prod(x.op.window.shape) for x in steps if isinstance(x.op, Write))
             price = min(_RESTORING + 2 * written, carry.size)
-            for version in (*changes, carry):
+            for version in (*steps, carry):
                 self._prices[version] = price
                 if isinstance(version.op, Result):
                     price = carry.size  # an earlier one is logged whole if it is needed before that loop's reverse
-            for change in changes:
+            for change in steps:
                 op, (base, *others) = change.op, change.inputs
                 if isinstance(op, Result):
                     self.rewound.setdefault(base, []).append(op.number)
@@ -158,17 +159,6 @@ def _is_computed_again(node: Node, sources: Collection[Node], prices: dict[Node,
     return not sources or (isinstance(op, Pointwise | Concatenate) and is_cheap and is_smaller)
 
 
-def _small_changes(loop: Loop, number: int) -> list[Node] | None:
-    """The nodes that turn a carry into its next value, inner loops' results included, if they keep most of it."""
-    changes, written, node = [], 0, loop.region.outputs[number]
-    while isinstance(op := node.op, Write | Copy | Reshape | Result):
-        changes.append(node)
-        node = node.inputs[0]
-        if isinstance(op, Write):
-            written += math.prod(op.window.shape)
-        elif isinstance(op, Result):
-            assert isinstance(node.op, Loop)
-            if node.op.recomputes or _small_changes(node.op, op.number) is None:
-                return None
-            node = node.inputs[1 + op.number]
-    return changes if node is loop.carries[number] and 2 * written < node.size else None
+def _keep_most(nodes: list[Node]) -> bool:
+    written = sum(math.prod(node.op.window.shape) for node in nodes if isinstance(node.op, Write))
+    return runs_once(nodes) and all(2 * written < node.size for node in nodes)

@@ -7,7 +7,7 @@ from numtape.ir import Constant, Node
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType
 from numtape.ops.indexing import Within
-from numtape.ops.linear import Copy
+from numtape.ops.linear import Identity
 from numtape_kernels.scalar import INT64
 
 #: How far back these functions look. Stopping early only leaves something unproved.
@@ -16,7 +16,7 @@ _DEPTH = 8
 
 def fingerprint(node: Node, depth: int = _DEPTH) -> Hashable:
     """Equal for two values only if the same ops made them from the same values."""
-    while isinstance(node.op, Copy):
+    while isinstance(node.op, Identity):
         node = node.inputs[0]
     if isinstance(node.op, Constant):
         return node.op
@@ -50,7 +50,7 @@ def _add_terms(node: Node, scale: int, terms: Counter[Node], depth: int) -> int:
 def linear_parts(node: Node) -> list[tuple[int, Node]]:
     """The operands and their factors, if the node is their sum, and otherwise nothing."""
     op, operands = node.op, node.inputs
-    if op is arithmetic.add or (isinstance(op, Copy | AsType | Within) and operands[0].dtype == INT64):
+    if op is arithmetic.add or (isinstance(op, Identity | AsType | Within) and operands[0].dtype == INT64):
         return [(1, operand) for operand in operands]
     if op is arithmetic.subtract:
         return [(1, operands[0]), (-1, operands[1])]

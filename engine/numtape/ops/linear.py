@@ -31,10 +31,8 @@ class View(Pointwise):
 
 
 @dataclass(frozen=True)
-class Copy(Linear, View):
-    """The same value under a new name, which is how a differentiation tells its input from other uses."""
-
-    name = "copy"
+class Identity(Linear, View):
+    """The same value under a new name. Its derivative may differ."""
 
     def infer(self, *operands: Type) -> Type:
         return operands[0]
@@ -45,12 +43,19 @@ class Copy(Linear, View):
     def element(self, point: Point, *operands: Source) -> Expr:
         return operands[0].at(point)
 
-    def transpose(self, cotangent: Node, operands: Sequence[Node], position: int) -> Node | None:
+
+@dataclass(frozen=True)
+class Copy(Identity):
+    """It is how a differentiation tells its input from other uses of the value."""
+
+    name = "copy"
+
+    def transpose(self, cotangent: Node, operands: Sequence[Node], position: int) -> Node:
         return cotangent
 
 
 @dataclass(frozen=True)
-class StopGradient(Copy):
+class StopGradient(Identity):
     name = "stop_gradient"
 
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> None:

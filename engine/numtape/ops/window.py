@@ -54,21 +54,24 @@ class Window(NamedTuple):
         return self.shifted == tuple(range(len(self.starts))) and not any(self.starts) and not any(map(any, self.steps))
 
     def may_collide(self, shifts: Sequence[Shape]) -> bool:
-        """Whether shifts of these shapes may send two elements to one. Not if they vary only from row to row."""
+        """Whether two elements may be one, with shifts of these shapes. Those that vary only by row make none."""
         rank = len(self.shape)
         varying = [k for shape in shifts for k, n in enumerate(shape, rank - len(shape)) if n > 1]
         rows = [d for d in range(len(self.starts)) if d not in self.shifted and sum(s[d] != 0 for s in self.steps) == 1]
-        return any(self.may_repeat or not any(self.steps[k][d] for d in rows) for k in varying)
+        return self.may_repeat or any(not any(self.steps[k][d] for d in rows) for k in varying)
 
     def fits(self, source: Shape) -> bool:
         """Whether the window, before any shift, stays inside an array of this shape."""
         if len(source) != len(self.starts):
             return False
-        for d, (start, extent) in enumerate(zip(self.starts, source, strict=True)):
-            moves = [step[d] * (n - 1) for step, n in zip(self.steps, self.shape, strict=True)]
-            if start + sum(m for m in moves if m < 0) < 0 or start + sum(m for m in moves if m > 0) >= extent:
-                return 0 in self.shape
-        return True
+        reaches = zip(map(self.reach, range(len(source))), source, strict=True)
+        return 0 in self.shape or all(reach.start >= 0 and reach.stop <= extent for reach, extent in reaches)
+
+    def reach(self, axis: int) -> range:
+        """The stretch of a source axis that the window lies in, before any shift."""
+        moves = [step[axis] * (n - 1) for step, n in zip(self.steps, self.shape, strict=True)]
+        start = self.starts[axis]
+        return range(start + sum(m for m in moves if m < 0), start + sum(m for m in moves if m > 0) + 1)
 
     def point_in_source(self, point: Point, shifts: Sequence[Expr]) -> Point:
         shift_of = dict(zip(self.shifted, map(Index.of, shifts), strict=True))

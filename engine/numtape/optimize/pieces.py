@@ -11,13 +11,6 @@ from numtape.ops.window import Window
 from numtape.optimize.rules import rule
 
 
-def _reach(window: Window, axis: int) -> range:
-    """The stretch of a source axis that a window without shifts lies in."""
-    moves = [step[axis] * (n - 1) for step, n in zip(window.steps, window.shape, strict=True)]
-    start = window.starts[axis]
-    return range(start + sum(m for m in moves if m < 0), start + sum(m for m in moves if m > 0) + 1)
-
-
 def _takes_block(window: Window, shape: Shape) -> bool:
     """Whether the window takes a block of this shape in order, so that the two differ only by unit axes."""
 
@@ -34,16 +27,22 @@ def _part(window: Window, pairs: Node) -> int | None:
 
 @rule(Read)
 def _read_of_concatenation(op: Read, type: Type, x: Node, *shifts: Node) -> Node | None:
-    if not isinstance(x.op, Concatenate) or x.op.axis in op.window.shifted or not type.size:
+    source, window = x, op.window
+    while type.size and (found := _piece_under(source, window)):
+        source, window = found
+    if source is x:
         return None
-    reach = _reach(op.window, x.op.axis)
+    return Reshape(type.shape)(source) if _takes_block(window, source.shape) else Read(window)(source, *shifts)
+
+
+def _piece_under(x: Node, window: Window) -> tuple[Node, Window] | None:
+    if not isinstance(x.op, Concatenate) or x.op.axis in window.shifted:
+        return None
+    reach = window.reach(x.op.axis)
     for piece, place in zip(x.inputs, x.op.windows(x.inputs), strict=True):
         start = place.starts[x.op.axis]
         if start <= reach.start and reach.stop <= start + piece.shape[x.op.axis]:
-            window = op.window._replace(
-                starts=tuple(a - b for a, b in zip(op.window.starts, place.starts, strict=True))
-            )
-            return Reshape(type.shape)(piece) if _takes_block(window, piece.shape) else Read(window)(piece, *shifts)
+            return piece, window._replace(starts=tuple(a - b for a, b in zip(window.starts, place.starts, strict=True)))
     return None
 
 

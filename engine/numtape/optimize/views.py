@@ -5,7 +5,7 @@ from numtape.ops.elementwise import AsType, Elementwise
 from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import (
     BroadcastTo,
-    Copy,
+    Identity,
     Reduction,
     Reshape,
     Transpose,
@@ -19,8 +19,8 @@ from numtape.optimize.indices import is_checked
 from numtape.optimize.rules import rule
 
 
-@rule(Copy)
-def _copy(op: Copy, type: Type, x: Node) -> Node:
+@rule(Identity)
+def _copy(op: Identity, type: Type, x: Node) -> Node:
     return x
 
 

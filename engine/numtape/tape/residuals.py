@@ -3,7 +3,7 @@
 from numtape.autodiff import RESULT
 from numtape.errors import Error, InplaceError, describe, message
 from numtape.ir import Array, Node
-from numtape.ops.linear import Copy, View
+from numtape.ops.linear import Identity, View
 from numtape.runtime.devices import DeviceArray
 from numtape.tape.cell import Cell, Recorded, Saved
 from numtape.tape.scopes import open_scopes
@@ -73,7 +73,7 @@ def _value(node: Recorded, slot: int) -> Node:
 
 def _overwritten(node: Recorded, slot: int, epoch: Epoch, write: Ending) -> InplaceError:
     value = _value(node, slot)
-    is_view = isinstance(value.op, View) and not isinstance(value.op, Copy)
+    is_view = isinstance(value.op, View) and not isinstance(value.op, Identity)
     tensor = f"the tensor {epoch.name!r}" if epoch.name else "a tensor"
     if is_view:
         tensor += f", used through a view of type {value.type},"

@@ -76,3 +76,9 @@ def fingerprint(cell: Cell) -> Hashable:
 def difference(a: Integer, b: Integer) -> int | None:
     """`a - b`, if as affine forms they differ by a constant."""
     return affine.difference(*(x if isinstance(x, int) else _node(x._cell()) for x in (a, b)))
+
+
+def steps_between(start: Integer, stop: Integer) -> Integer:
+    """`stop - start` if that is positive, and otherwise not positive, even where the subtraction would wrap."""
+    is_safe = limits(start) == (0, 0) or _UNKNOWN not in (limits(start), limits(stop))
+    return stop - start if is_safe or difference(stop, start) is not None else np.maximum(stop, start) - start

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numtape.autodiff.batching.lanes import Lanes, Value, batched
-from numtape.ir import Builder, Graph, Node, Result, Type, constant
+from numtape.autodiff.changes import changes
+from numtape.ir import Builder, Graph, Node, Type, constant
 from numtape.ops.elementwise import where
 from numtape.ops.extrema import Max
-from numtape.ops.indexing import Write
-from numtape.ops.linear import Copy, Reshape
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input
 from numtape.ops.pruning import fixed_point
 from numtape_kernels.scalar import BOOL, INT64
@@ -85,12 +84,4 @@ def _inputs(nodes: Sequence[Node], lanes: Lanes, flags: Sequence[bool]) -> list[
 
 def _only_writes(loop: Loop, number: int) -> bool:
     """Whether a carry changes by writes alone. These spare the idle lanes, and cost less than selecting all of it."""
-    node = loop.region.outputs[number]
-    while isinstance(op := node.op, Write | Copy | Reshape | Result):
-        node = node.inputs[0]
-        if isinstance(op, Result):
-            assert isinstance(node.op, Loop)
-            if not _only_writes(node.op, op.number):
-                return False
-            node = node.inputs[1 + op.number]
-    return node is loop.carries[number]
+    return changes(loop, number, lambda _: True) is not None

@@ -12,7 +12,7 @@ from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.extrema import Max
 from numtape.ops.indexing import Concatenate, Read, Within, WrapIndex, Write
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
-from numtape.ops.linear import BroadcastTo, Copy, Reduction, Reshape, Transpose, broadcast
+from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Transpose, broadcast
 from numtape.ops.loop import Reserve
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Library
@@ -20,7 +20,7 @@ from numtape.ops.require import Require
 from numtape.ops.window import Window
 
 
-@batched.register(Elementwise | AsType | Copy)
+@batched.register(Elementwise | AsType | Identity)
 def _elementwise(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node:
     if op is power and not node.type.is_float:  # it refuses a negative exponent
         operands = tuple(map(lanes.zeroed, operands))

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from numtape.ir import Array, DType, Op, Shape
 from numtape.ops.indexing import Read
-from numtape.ops.linear import BroadcastTo, Copy, Reshape, Transpose
+from numtape.ops.linear import BroadcastTo, Identity, Reshape, Transpose
 from numtape.ops.window import Window
 from numtape_kernels.cuda.device import Device, Strided
 from numtape_kernels.nest import dense_strides
@@ -32,7 +32,7 @@ def upload(device: Device, data: Array) -> Strided:
 def view(op: Op, source: Strided) -> Strided | None:
     """The result of an op on one operand, if that can lie in the operand's memory."""
     match op:
-        case Copy():
+        case Identity():
             return source
         case Transpose(axes):
             shape, strides = (tuple(numbers[axis] for axis in axes) for numbers in (source.shape, source.strides))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor
+from numtape.array.ragged.integers import steps_between
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.tape.scopes import context
@@ -60,7 +61,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
     The carry and `checkpoint` are as in `scan`.
     """
     lower, upper = _integer(lower, "lower"), _integer(upper, "upper")
-    trips = upper - lower
+    trips = steps_between(lower, upper)
     # A body that never runs may not be traceable, as when it indexes an empty array.
     is_skipped = isinstance(trips, int) and trips <= 0
 

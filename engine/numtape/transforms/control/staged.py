@@ -14,7 +14,7 @@ from numtape.ops import arithmetic, rounding
 from numtape.ops.bounds import bounds
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import Update, broadcasts
-from numtape.ops.linear import BroadcastTo, Copy
+from numtape.ops.linear import BroadcastTo, Identity
 from numtape.ops.loop import INDEX, Blank, Loop, bookkeeping_input, counter_input, known
 from numtape.ops.window import Window
 from numtape.runtime.devices import on_host
@@ -69,7 +69,7 @@ def _only_broadcasts(loop: Loop, carry: Node, shape: Shape) -> bool:
         is_stacked = isinstance(node.op, Update) and node in loop.region.outputs and node.inputs[0].op == _BOOKKEEPING
         if is_stacked or not any(operand in scalars for operand in node.inputs):
             continue
-        if not isinstance(node.op, Elementwise | AsType | Copy | BroadcastTo):
+        if not isinstance(node.op, Elementwise | AsType | Identity | BroadcastTo):
             return False
         if node.shape == ():
             scalars[node] = None

@@ -166,7 +166,7 @@ class _Reusing(Builder):
         self._callee, self._arguments, self._value = callee, arguments, value
 
     def add(self, op: Op, inputs: tuple[Node, ...]) -> Node:
-        if type(op) is Copy:
+        if isinstance(op, Copy):
             return inputs[0]
         if isinstance(op, Custom) and op.callee == self._callee:
             given = [x if counts else x.inputs[0] for x, counts in zip(inputs[1:], op.counted[1:], strict=True)]

@@ -13,7 +13,7 @@ from numtape.ir import Builder, Constant, Graph, Node, Type
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import Read, WrapIndex
-from numtape.ops.linear import Copy, Reshape
+from numtape.ops.linear import Identity, Reshape
 from numtape.ops.loop import Loop, counter_input
 from numtape.optimize.indices import is_checked
 from numtape.tape.cell import Cell
@@ -182,7 +182,7 @@ def _deferred(error: Exception, attempt: Attempt) -> tuple[BaseException, Place 
 
 def _cost(node: Node) -> float:
     op = node.op
-    if isinstance(op, Constant | Copy):
+    if isinstance(op, Constant | Identity):
         return 0
     if node.size == 1 and isinstance(op, Elementwise) and (op is not arithmetic.power or node.type.is_float):
         return op.cost(*(operand.dtype for operand in node.inputs))

@@ -10,7 +10,7 @@ import numpy as np
 
 from numtape.array.base import RaggedBase
 from numtape.array.convert import compute
-from numtape.array.ragged.integers import Integer, as_integer, limits, minimum
+from numtape.array.ragged.integers import Integer, as_integer, limits, minimum, steps_between
 from numtape.array.tensor import Scalar, Tensor
 from numtape.ops.indexing import Within
 from numtape.ops.require import Require
@@ -74,10 +74,12 @@ def _range(start: Any, stop: Any = None, step: Any = 1) -> Sequence:
     start, stop, step = (as_integer(plain_if_possible(x)) for x in (start, stop, step))
     if not any(map(is_traced, (start, stop, step))):
         length: Integer = len(range(start, stop, step))
-    elif isinstance(step, int) and range(0, 1, step).step in (1, -1):
-        length = stop - start if step == 1 else start - stop
+    elif isinstance(step, int):
+        distance = steps_between(*(start, stop)[:: 1 if range(0, 1, step).step > 0 else -1])
+        length = distance if abs(step) == 1 else -(-distance // abs(step))
     else:
-        length = -((start - stop) // step)
+        distance = as_integer(np.where(step > 0, steps_between(start, stop), steps_between(stop, start)))
+        length = -(-distance // abs(step))
         if is_traced(step) and limits(step)[0] <= 0 <= limits(step)[1]:
             length = compute(Require(ValueError, "range() arg 3 must not be zero"), step != 0, length)
 
