@@ -70,31 +70,6 @@ def is_light(loop: Repeat[Stage]) -> bool:
 def describe(outermost: Repeat[Stage]) -> tuple[Routine, list[Argument]]:
     numbers = {ALARM: 0}
 
-    def number(buffer: Buffer) -> int:
-        return numbers.setdefault(buffer, len(numbers))
-
-    def optional(buffer: Buffer | None) -> int | None:
-        return None if buffer is None else number(buffer)
-
-    def calls(items: Iterable[Stage | Block[Stage]]) -> Iterable[_Call | _Loop]:
-        for item in items:
-            if isinstance(item, Block):
-                assert isinstance(item, Repeat)
-                yield described(item)
-                continue
-            for step, _ in item.calls:
-                description, arguments = kernel.describe(step.nest, step.vector_axis, None, generic=False)
-                yield _Call(description, tuple((optional(x.buffer), x.constant) for x in arguments))
-
-    def described(loop: Repeat[Stage]) -> _Loop:
-        return _Loop(
-            number(loop.trips),
-            number(loop.counter),
-            optional(loop.go_on),
-            loop.most_trips == 1,
-            tuple(calls(loop.body)),
-        )
-
     def placement(buffer: Buffer) -> _Placement:
         assert buffer.strides is not None
         is_small = buffer.nbytes <= _STACK_BUFFER_BYTES and is_dense(buffer.shape, buffer.strides, buffer.order)
@@ -105,8 +80,30 @@ def describe(outermost: Repeat[Stage]) -> tuple[Routine, list[Argument]]:
             buffer.nbytes, is_state or buffer in (outermost.trips, *outermost.invariants), is_state, False
         )
 
-    loop = described(outermost)
+    loop = _described(outermost, numbers)
     return Routine(tuple(map(placement, numbers)), loop), [Argument(0, buffer) for buffer in numbers]
+
+
+def _described(loop: Repeat[Stage], numbers: dict[Buffer, int]) -> _Loop:
+    """Gives the next free `numbers` to the buffers that it meets."""
+
+    def number(buffer: Buffer) -> int:
+        return numbers.setdefault(buffer, len(numbers))
+
+    def optional(buffer: Buffer | None) -> int | None:
+        return None if buffer is None else number(buffer)
+
+    def calls() -> Iterable[_Call | _Loop]:
+        for item in loop.body:
+            if isinstance(item, Block):
+                assert isinstance(item, Repeat)
+                yield _described(item, numbers)
+                continue
+            for step, _ in item.calls:
+                description, arguments = kernel.describe(step.nest, step.vector_axis, None, generic=False)
+                yield _Call(description, tuple((optional(x.buffer), x.constant) for x in arguments))
+
+    return _Loop(number(loop.trips), number(loop.counter), optional(loop.go_on), loop.most_trips == 1, tuple(calls()))
 
 
 def kernel_module(routine: Routine) -> Module:
