@@ -47,6 +47,29 @@ def test_a_remembered_key_excuses_no_bad_one(key):
         t[key]
 
 
+def test_an_element_that_is_read_again_follows_every_write():
+    def f(x):
+        total = x[0] * x[0] + x[-3]
+        x[::-1][2] = x[1] * x[1]
+        total = total + x[0] * x[2]
+        x *= x[0]
+        return total + x[0] + nt.grad(lambda y: y[0] * y[0] * x[0])(x)[0]
+
+    a, b, c = x = np.array([2.0, 3.0, 5.0])
+    value, gradient = nt.value_and_grad(f)(x)
+    assert value == a * a + a + b**2 * c + b**4 + 2 * b**8
+    np.testing.assert_array_equal(gradient, [2 * a + 1, 2 * b * c + 4 * b**3 + 16 * b**7, b**2])
+
+
+def test_an_element_is_read_anew_for_each_backward():
+    x = nt.tensor([2.0, 3.0], requires_grad=True)
+    with nt.no_grad():
+        x[0]
+    for _ in range(2):
+        (x[0] * x[1]).backward()
+    np.testing.assert_array_equal(x.grad, [6.0, 4.0])
+
+
 @pytest.mark.parametrize("shape", [(3, 4), (40, 50)], ids=["gathered", "joined"])
 @pytest.mark.parametrize("axis", [None, 0, -1])
 def test_roll_on_both_sides_of_its_limit(shape, axis):

@@ -1,6 +1,5 @@
 """Subscripts: `t[key]`, `t[key] = value` and `np.add.at`."""
 
-import functools
 from typing import Any
 
 from numtape.array.assign import assign
@@ -9,16 +8,16 @@ from numtape.array.dispatch import implements
 from numtape.array.keys import element_of, parse
 from numtape.array.ragged import indexing as ragged
 from numtape.array.tensor import Scalar, Tensor
-from numtape.ops.indexing import AddAt, Read
-from numtape.ops.window import Window
-from numtape.tape.record import apply, duplicate
+from numtape.ops.indexing import AddAt
+from numtape.tape.elements import read_element
+from numtape.tape.record import duplicate
 from numtape.tape.selection import Selection
 
 
 @implements("getitem")
 def getitem(tensor: Tensor, key: Any) -> Any:
     if tensor._selection is None and not tensor._detached and (indices := element_of(tensor._storage.type.shape, key)):
-        return Scalar(apply(_element_read(len(indices)), tensor._storage, *indices))
+        return Scalar(read_element(tensor._storage, indices))
     if ragged.is_ragged(key):
         return ragged.getitem(tensor, key)
     if isinstance(tensor, Scalar):
@@ -31,12 +30,6 @@ def getitem(tensor: Tensor, key: Any) -> Any:
     if cell.epoch is not None or not selection.picks or 0 in selection.layout.shape:
         cell = duplicate(cell)  # nothing was picked, so the cell still lies in the storage
     return Scalar(cell) if is_element else new_array(cell, order)
-
-
-@functools.cache
-def _element_read(rank: int) -> Read:
-    """An element of a whole storage lies at its own indices, whatever the layout."""
-    return Read(Window((), (0,) * rank, (), tuple(range(rank))))
 
 
 @implements("setitem")

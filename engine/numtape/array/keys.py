@@ -17,7 +17,6 @@ from numtape.errors import message
 from numtape.ir import Shape
 from numtape.ops.indexing import WrapIndex
 from numtape.ops.linear import Reshape
-from numtape.ops.loop import INDEX
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout
 from numtape.tape.record import apply
@@ -26,8 +25,6 @@ from numtape.tape.selection import Pick, Selection, index_cell
 from numtape_kernels.scalar import INT64
 
 _INTEGERS = frozenset([int, np.int64, np.int32])
-#: Adding to it takes a fraction of the time of `np.int64(index)`.
-_ZERO = np.int64(0)
 _BOUNDS = _INTEGERS | {NoneType}
 
 
@@ -60,26 +57,22 @@ def parse(tensor: Tensor, key: Any) -> Key:
     layout, picks = tensor._selection or (tensor._layout, ())
     shape, strides, offset = layout
     if indices := element_of(shape, key):
-        return Key(Selection(Layout((), (), offset), (*picks, *map(Pick, shape, strides, indices))), False, True)
+        picks += tuple(map(Pick, shape, strides, map(index_cell, indices)))
+        return Key(Selection(Layout((), (), offset), picks), False, True)
     given = key if isinstance(key, tuple) else (key,)
     if (spelled := _spelled(given)) is not None and (shape or given):
         return Key(Selection(_sliced(layout, spelled), picks), True)
     return _parse(layout, list(picks), given)
 
 
-def element_of(shape: Shape, key: Any) -> list[Cell] | None:
-    """The indices, if the key is a plain integer for each axis.
-
-    They are operands, so every element of an array is read by the same op, and their tapes look alike.
-    """
+def element_of(shape: Shape, key: Any) -> tuple[int, ...]:
+    """The indices, counted from the start, if the key is a plain integer in range for each axis. Otherwise none."""
     given = key if isinstance(key, tuple) else (key,)
-    if len(given) != len(shape):
-        return None
-    indices = []
-    for axis, index in enumerate(given):
-        if type(index) not in _INTEGERS or not -shape[axis] <= index < shape[axis]:
-            return None
-        indices.append(Cell(INDEX, _ZERO + int(index) % shape[axis]))
+    indices: tuple[int, ...] = ()
+    for index, extent in zip(given, shape, strict=True) if len(given) == len(shape) else ():
+        if type(index) not in _INTEGERS or not -extent <= index < extent:
+            return ()
+        indices += (int(index) % extent,)
     return indices
 
 

@@ -49,7 +49,7 @@ class Cell:
     A cell that a Tensor holds is a storage, and writes change it. Others last for one op.
     """
 
-    __slots__ = ("born", "data", "epoch", "export", "is_pinned", "layout", "memory", "node", "type")
+    __slots__ = ("born", "data", "elements", "epoch", "export", "is_pinned", "layout", "memory", "node", "type")
 
     #: Whether it may not follow an op to a device. It is set only once one is in use; see `placement.py`.
     is_pinned: bool
@@ -66,6 +66,8 @@ class Cell:
         self.memory: Array | None = None
         #: A weak reference to the owner of the plain views of `data` that users hold.
         self.export: Callable[[], object] | None = None
+        #: The elements that have been read, with the epoch and the node that they are from.
+        self.elements: tuple[Epoch | None, Recorded, dict[tuple[int, ...], Cell]] | None = None
         self.born = tick()
 
 

@@ -18,6 +18,9 @@ from numtape.tape.layout import Access, Layout, access
 from numtape.tape.record import apply
 from numtape_kernels.scalar import INT64
 
+#: Adding to it takes a fraction of the time of `np.int64(index)`.
+_ZERO = np.int64(0)
+
 
 class Pick(NamedTuple):
     """An axis along which an index chooses. The index is in range, and broadcasts to the selection."""
@@ -39,7 +42,7 @@ class Selection(NamedTuple):
 
 
 def index_cell(value: int | Array) -> Cell:
-    data = np.int64(value)
+    data = _ZERO + value if type(value) is int else np.int64(value)
     return Cell(Type(data.shape, INT64) if data.ndim else INDEX, data)
 
 

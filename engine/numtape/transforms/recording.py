@@ -71,7 +71,7 @@ class Recording:
         """A module's buffer would keep this tape alive, and through it those of all the calls before."""
         for storage in (x._storage for x in self._shared if type(x) is Tensor):
             if storage.node is not None and storage.node.scopes == (self._scope,):
-                storage.node = None
+                storage.node = storage.elements = None
 
     def _enter(self, argument: Any, leaves: list[Any], structure: Structure, position: int | None) -> Any:
         self._shared += structure.held()
