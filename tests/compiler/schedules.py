@@ -6,7 +6,7 @@ import numpy as np
 
 import numtape as nt
 from numtape.runtime.compiled import Compiled
-from numtape_kernels.cpu import bounds, executable, pool
+from numtape_kernels.cpu import checks, executable, pool
 from numtape_kernels.program import leaves
 
 #: Every float made of this byte is a NaN, and every integer is -1.
@@ -34,14 +34,14 @@ def workspace_bytes(compiled, threads=1):
 
 def check_bounds(compiled):
     """Every affine access of every scheduled nest stays inside its buffer."""
-    bounds.add_checks([copy.copy(stage) for stage in leaves(compiled.executable.stages)])
+    checks.add_checks([copy.copy(stage) for stage in leaves(compiled.executable.stages)])
 
 
 class _Guarded:
     """A poisoned array with the layout of `model`, between two poisoned zones."""
 
     def __init__(self, model):
-        low, high = bounds.span(0, zip(model.strides, model.shape, strict=True)) if model.size else (0, -model.itemsize)
+        low, high = checks.span(0, zip(model.strides, model.shape, strict=True)) if model.size else (0, -model.itemsize)
         self.block = np.full(high - low + model.itemsize + 2 * GUARD_BYTES, POISON, np.uint8)
         self.array = np.ndarray(model.shape, model.dtype, self.block, GUARD_BYTES - low, model.strides)
 

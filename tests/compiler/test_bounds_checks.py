@@ -5,7 +5,7 @@ import pytest
 
 import numtape as nt
 from numtape.runtime import lower, values
-from numtape_kernels.cpu.bounds import BoundsError
+from numtape_kernels.cpu.checks import BoundsError
 from numtape_kernels.nest import Access
 from tools.fuzz.checks import check
 from tools.fuzz.programs import random_program

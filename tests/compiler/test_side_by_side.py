@@ -5,7 +5,7 @@ import pytest
 
 import numtape as nt
 from numtape.runtime.compiled import Compiled
-from numtape_kernels.cpu.branches import Fork
+from numtape_kernels.cpu.forks import Fork
 
 
 def chain(x, steps=20_000):

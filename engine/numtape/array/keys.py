@@ -15,7 +15,7 @@ from numtape.array.escape import plain
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.ir import Shape
-from numtape.ops.indexing import WrapIndex
+from numtape.ops.indices import WrapIndex
 from numtape.ops.linear import Reshape
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout

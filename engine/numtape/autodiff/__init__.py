@@ -1,4 +1,4 @@
-"""Forward and reverse derivatives. They know no particular op, and emit ordinary nodes."""
+"""Forward and reverse derivatives. The sweeps ask each op for its rule, and emit ordinary nodes."""
 
 from numtape.autodiff.loops import LOOPS
 from numtape.autodiff.residuals import residual_slots

@@ -14,7 +14,8 @@ from numtape.autodiff.changes import changes, runs_once
 from numtape.autodiff.inequalities import Form, combined, contradict
 from numtape.ir import UNBOUNDED, Constant, Graph, Node, Op, Result
 from numtape.ops.affine import linear_parts
-from numtape.ops.indexing import Read, WrapIndex, Write
+from numtape.ops.indexing import Read, Write
+from numtape.ops.indices import WrapIndex
 from numtape.ops.linear import Copy, Reshape
 from numtape.ops.loop import INDEX, Loop, input_like
 

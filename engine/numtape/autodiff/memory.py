@@ -16,7 +16,8 @@ from numtape.autodiff.changes import changes, runs_once
 from numtape.autodiff.finality import Finality
 from numtape.ir import UNBOUNDED, Input, Located, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.indexing import Concatenate, Read, Update, Within, Write
+from numtape.ops.indexing import Concatenate, Read, Update, Write
+from numtape.ops.indices import Within
 from numtape.ops.linear import Reshape
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input, input_like
 from numtape.ops.primitive import Pointwise

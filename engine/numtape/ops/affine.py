@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from numtape.ir import Constant, Node
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType
-from numtape.ops.indexing import Within
+from numtape.ops.indices import Within
 from numtape.ops.linear import Identity
 from numtape_kernels.scalar import INT64
 

@@ -8,7 +8,7 @@ import numpy as np
 from numtape.ir import Constant, Input, Node, Op
 from numtape.ops import affine, arithmetic, rounding
 from numtape.ops.elementwise import AsType, where
-from numtape.ops.indexing import Arange, Within, WrapIndex
+from numtape.ops.indices import Arange, Within, WrapIndex
 from numtape.ops.linear import View
 from numtape_kernels.scalar import BOOL, INT64
 

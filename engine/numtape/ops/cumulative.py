@@ -9,7 +9,8 @@ import numpy as np
 from numtape.ir import INPUT, Array, Builder, Graph, Node, Type, constant
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, Elementwise, chain_both, where
-from numtape.ops.indexing import Arange, Read, Update
+from numtape.ops.indexing import Read, Update
+from numtape.ops.indices import Arange
 from numtape.ops.last_axis import picks, shifted
 from numtape.ops.linear import Linear, broadcast, full, zeros
 from numtape.ops.logic import isnan

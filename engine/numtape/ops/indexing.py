@@ -9,74 +9,13 @@ import numpy as np
 
 from numtape.ir import Array, Node, Shape, Type, constant
 from numtape.ops.elementwise import where
+from numtape.ops.indices import Arange
 from numtape.ops.linear import Linear, Reshape, View, zeros
-from numtape.ops.primitive import Contribution, Point, Pointwise, Source
+from numtape.ops.primitive import Contribution, Point, Source
 from numtape.ops.window import Window
 from numtape_kernels import scalar
 from numtape_kernels.nest import Combine, Index
 from numtape_kernels.scalar import INT64, Expr
-
-
-@dataclass(frozen=True)
-class Arange(Pointwise):
-    start: int
-    step: int
-    count: int
-    name = "arange"
-
-    def infer(self, *operands: Type) -> Type:
-        return Type((self.count,), INT64)
-
-    def evaluate(self, *operands: Array) -> Array:
-        return self.start + self.step * np.arange(self.count, dtype=INT64)
-
-    def element(self, point: Point, *operands: Source) -> Expr:
-        return Index.total([(self.step, point[0])], self.start).value()
-
-
-@dataclass(frozen=True)
-class WrapIndex(Pointwise):
-    """Counts negative indices from the end, and refuses those out of range. Every shift passes here."""
-
-    axis: int
-    extent: int
-    name = "wrap_index"
-
-    def infer(self, *operands: Type) -> Type:
-        if operands[0].dtype != INT64:
-            raise TypeError(f"an index must be int64, not {operands[0].dtype}")
-        return operands[0]
-
-    def evaluate(self, *operands: Array) -> Array:
-        (index,) = operands
-        low, high = (index.min(), index.max()) if index.size else (0, -1)
-        if low < -self.extent or high >= self.extent:
-            culprit = high if high >= self.extent else low
-            raise IndexError(f"index {culprit} is out of bounds for axis {self.axis} with size {self.extent}")
-        return np.where(index < 0, index + self.extent, index) if low < 0 else index.copy()
-
-    def element(self, point: Point, *operands: Source) -> Expr:
-        index = operands[0].at(point)
-        wrapped = scalar.select(index < 0, index + self.extent, index)
-        return scalar.require((wrapped >= 0) & (wrapped < self.extent), wrapped)
-
-
-@dataclass(frozen=True)
-class Within(Pointwise):
-    """An integer that follows from a loop's counter, with the promise that in the body it lies in this closed range."""
-
-    low: int
-    high: int
-    name = "within"
-
-    def infer(self, *operands: Type) -> Type:
-        return operands[0]
-
-    def evaluate(self, *operands: Array) -> Array:
-        return operands[0].copy()
-
-    def element(self, point: Point, *operands: Source) -> Expr:
-        return operands[0].at(point)
 
 
 def checking(indices: Sequence[Expr], value: Expr, *others: Expr) -> Expr:

@@ -111,7 +111,7 @@ def bookkeeping_input(type: Type) -> Node:
 
 @dataclass(frozen=True, eq=False)
 class Blank(Pointwise):
-    """An array that a loop will fill. No element is read before it is written, so it costs no time."""
+    """An array that a loop will fill. No element is used before it is written, so compiled code leaves it as it is."""
 
     type: Type
     name = "empty"

@@ -2,7 +2,7 @@
 
 from numtape.ir import Node, Type
 from numtape.ops.bounds import bounds
-from numtape.ops.indexing import Within, WrapIndex
+from numtape.ops.indices import Within, WrapIndex
 from numtape.optimize.rules import rule
 
 _LONGEST_HISTORY = 64

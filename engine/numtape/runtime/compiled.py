@@ -5,16 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numtape.errors import message, out_of_memory
+from numtape.errors import out_of_memory
 from numtape.ir import Array, Graph, Node
 from numtape.ir.collector import collector_paused
-from numtape.ops.require import Require
 from numtape.optimize import expanded
 from numtape.optimize.stencils import merge_stencils
 from numtape.runtime.capacity import bytes_per_entry, check_fixed_logs, next_capacity, with_capacity
-from numtape.runtime.diagnosis import raise_failure
+from numtape.runtime.diagnosis import likeliest_error, raise_failure
 from numtape.runtime.lower import lower
-from numtape_kernels.cpu.bounds import BoundsError
+from numtape_kernels.cpu.checks import BoundsError
 from numtape_kernels.cpu.executable import Executable
 from numtape_kernels.nest import Buffer, dense_strides
 from numtape_kernels.scalar import Failure
@@ -72,14 +71,6 @@ class Compiled:
                     raise_failure(graph, arrays, _attempts)
                 raise likeliest_error(graph)
             self._version = self._compile(next_capacity(capacity, self._entry_bytes))
-
-
-def likeliest_error(graph: Graph) -> BaseException:
-    """For a failure that NumPy does not repeat because it rounds otherwise, as on a nearly singular matrix."""
-    checks = [(node.op, node.site) for node in graph.walk() if isinstance(node.op, Require)]
-    for check, site in sorted(checks, key=lambda pair: pair[0].error is not np.linalg.LinAlgError):
-        return check.error(message(check.text, site=site))
-    return IndexError(message("an index computed in compiled code is out of bounds"))
 
 
 class _Version(NamedTuple):

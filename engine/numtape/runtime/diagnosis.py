@@ -9,8 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from numtape.errors import message
 from numtape.ir import Array, Builder, Graph, Node
 from numtape.ops.loop import Loop, input_like
+from numtape.ops.require import Require
 
 #: Compiles a graph for arrays like these. What it returns gives the outputs, or None after a failure.
 Compiler: TypeAlias = Callable[[Graph, Sequence[Array]], Callable[..., list[Array] | None]]
@@ -25,6 +27,14 @@ def raise_failure(graph: Graph, arguments: Sequence[Array], compiler: Compiler) 
             values[node] = _run_loop(node.op, operands, compiler)
         else:
             (values[node],) = Graph(node.inputs, [node], [node]).evaluate(operands)
+
+
+def likeliest_error(graph: Graph) -> BaseException:
+    """For a failure that NumPy does not repeat because it rounds otherwise, as on a nearly singular matrix."""
+    checks = [(node.op, node.site) for node in graph.walk() if isinstance(node.op, Require)]
+    for check, site in sorted(checks, key=lambda pair: pair[0].error is not np.linalg.LinAlgError):
+        return check.error(message(check.text, site=site))
+    return IndexError(message("an index computed in compiled code is out of bounds"))
 
 
 def _run_loop(loop: Loop, operands: list[Array], compiler: Compiler) -> list[Array]:

@@ -22,7 +22,7 @@ from numtape.ops.matmul import Matmul, with_numpy
 from numtape.ops.primitive import Library
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, native_form
-from numtape_kernels.cpu import blas
+from numtape_kernels.cpu import blas_threads
 
 #: The most elements, and the most multiplications in a product, that NumPy is given.
 NUMPY_ELEMENTS = 16_384
@@ -85,7 +85,7 @@ def _run_loop(op: Loop, inputs: tuple[Node, ...], *operands: Array) -> list[Arra
 
 
 def _run_library(op: Library, *operands: Array) -> Array:
-    with blas.single_threaded:
+    with blas_threads.single_threaded:
         return op.evaluate(*operands)
 
 

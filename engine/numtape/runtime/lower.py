@@ -12,7 +12,8 @@ import numpy as np
 
 from numtape.ir import Array, Constant, Graph, Node, Result
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.indexing import Arange, Concatenate, Write, checking
+from numtape.ops.indexing import Concatenate, Write, checking
+from numtape.ops.indices import Arange
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
 from numtape.ops.loop import INDEX, Blank, Loop
 from numtape.ops.matmul import Matmul

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape_kernels.cpu import blas, bounds, branches, layout, memory, pool, rows, tile
+from numtape_kernels.cpu import blas_threads, checks, forks, layout, memory, pool, rows, tile
 from numtape_kernels.cpu.table import Table
 from numtape_kernels.fuse import fuse
 from numtape_kernels.program import Program, blocks, leaves
@@ -37,13 +37,13 @@ class Executable:
         fused = fuse(program).nests
         nests = list(leaves(fused))
         external = dict.fromkeys([*program.inputs, *program.outputs, *program.constants])
-        self.stages = branches.side_by_side(tile.stages(layout.settle(fused), external.keys()))
-        if bounds.are_checked():
-            bounds.add_checks(self.stages)
+        self.stages = forks.side_by_side(tile.stages(layout.settle(fused), external.keys()))
+        if checks.are_checked():
+            checks.add_checks(self.stages)
         self.workspace = memory.plan(self.stages, external)
         releases_gil = sum(map(rows.work, nests)) > _GIL_WORK or any(blocks(fused))
         self.table = Table(program, self.stages, self.workspace, generic=generic, releases_gil=releases_gil)
-        self._most_tasks = branches.most_tasks(self.stages)
+        self._most_tasks = forks.most_tasks(self.stages)
         self._pool = pool.shared_pool()
 
     def staff(self) -> int:
@@ -63,7 +63,7 @@ class Executable:
         if workspace is None or len(workspace) < size:
             workspace = _new_workspace(size)
         if self.table.uses_blas:
-            with blas.single_threaded:
+            with blas_threads.single_threaded:
                 failures = self._pool.run(self.table.words, workspace, *arrays, threads)
         else:
             failures = self._pool.run(self.table.words, workspace, *arrays, threads)

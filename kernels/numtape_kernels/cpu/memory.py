@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from numtape_kernels.arena import place
-from numtape_kernels.cpu.branches import Fork
+from numtape_kernels.cpu.forks import Fork
 from numtape_kernels.cpu.signals import ALARM
 from numtape_kernels.cpu.tile import Stage
 from numtape_kernels.nest import Buffer, Nest

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numtape_kernels.cpu import host, inline, kernel, loops, product
-from numtape_kernels.cpu.branches import Fork
+from numtape_kernels.cpu.forks import Fork
 from numtape_kernels.cpu.kernel import Argument, Kernel
 from numtape_kernels.cpu.loader import Code
 from numtape_kernels.cpu.memory import Workspace

@@ -18,7 +18,7 @@ from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ir import DType, Shape
 from numtape.ops.extrema import Max, Min
-from numtape.ops.indexing import Arange
+from numtape.ops.indices import Arange
 from numtape.ops.linear import Reshape, Sum
 from numtape.ops.prod import Prod
 from numtape.tape.record import apply, duplicate

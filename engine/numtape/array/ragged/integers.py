@@ -13,7 +13,7 @@ from numtape.errors import TraceEscapeError, message
 from numtape.ir import Node
 from numtape.ops import affine
 from numtape.ops.bounds import bounds
-from numtape.ops.indexing import Arange
+from numtape.ops.indices import Arange
 from numtape.ops.require import Require
 from numtape.tape.cell import Cell
 from numtape.tape.scopes import context

@@ -16,7 +16,8 @@ from numtape.errors import UnsupportedError, message
 from numtape.ir import UNBOUNDED, Graph, Located, Node, Op, Result, Shape, Type, emit
 from numtape.ops.elementwise import where
 from numtape.ops.extrema import Min
-from numtape.ops.indexing import Arange, Read
+from numtape.ops.indexing import Read
+from numtape.ops.indices import Arange
 from numtape.ops.linear import Reshape, StopGradient, broadcast
 from numtape.ops.loop import Blank
 from numtape.ops.window import Window

@@ -10,7 +10,8 @@ from numtape.ops.correlate import Correlate
 from numtape.ops.cumulative import Sequential
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.extrema import Max
-from numtape.ops.indexing import Concatenate, Read, Within, WrapIndex, Write
+from numtape.ops.indexing import Concatenate, Read, Write
+from numtape.ops.indices import Within, WrapIndex
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
 from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Transpose, broadcast
 from numtape.ops.loop import Reserve

@@ -8,7 +8,8 @@ from numpy.linalg import LinAlgError
 
 from numtape.ir import Array, Node, Shape, Type
 from numtape.ops.elementwise import AsType
-from numtape.ops.indexing import Arange, Read
+from numtape.ops.indexing import Read
+from numtape.ops.indices import Arange
 from numtape.ops.linear import Reduction, Reshape, Transpose, broadcast
 from numtape.ops.matmul import Matmul
 from numtape.ops.window import Window

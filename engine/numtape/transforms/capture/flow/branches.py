@@ -12,7 +12,8 @@ from numtape.errors import Place, UnsupportedError, unsupported
 from numtape.ir import Builder, Constant, Graph, Node, Type
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, Elementwise, where
-from numtape.ops.indexing import Read, WrapIndex
+from numtape.ops.indexing import Read
+from numtape.ops.indices import WrapIndex
 from numtape.ops.linear import Identity, Reshape
 from numtape.ops.loop import Loop, counter_input
 from numtape.optimize.indices import is_checked

@@ -12,7 +12,7 @@ from numtape.array.base import RaggedBase
 from numtape.array.convert import compute
 from numtape.array.ragged.integers import Integer, as_integer, limits, minimum, steps_between
 from numtape.array.tensor import Scalar, Tensor
-from numtape.ops.indexing import Within
+from numtape.ops.indices import Within
 from numtape.ops.require import Require
 from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.concrete import plain_if_possible
