@@ -58,7 +58,8 @@ def test_an_unknown_device(name):
 
 def test_the_manual_lists_every_op_that_goes_through_the_host():
     def names(kind):
-        return {getattr(kind, "name", None)}.union(*map(names, kind.__subclasses__()))
+        own = [sub for sub in kind.__subclasses__() if sub.__module__.startswith("numtape.")]  # tests define ops too
+        return {getattr(kind, "name", None)}.union(*map(names, own))
 
     for module in pkgutil.walk_packages(ops.__path__, "numtape.ops."):
         importlib.import_module(module.name)

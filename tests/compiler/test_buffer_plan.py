@@ -26,7 +26,7 @@ def test_pairwise_intermediates_are_not_stored():
 
 def test_temporaries_that_are_not_alive_together_share_memory():
     def f(x):
-        for _ in list(range(20)):  # a loop over a list is unrolled
+        for _ in (k for k in range(20)):  # a loop over a generator is unrolled
             x = np.tanh(x) + np.tanh(x)[::-1]
         return x
 
@@ -51,7 +51,7 @@ def test_the_buffers_of_one_nest_never_overlap():
 
 def recurrence(x):
     y = 2 * x
-    for t in list(range(1, 30)):
+    for t in (k for k in range(1, 30)):
         y[t] = y[t - 1] * y[t] + 1
     return y
 

@@ -39,7 +39,7 @@ def test_a_costly_value_is_computed_before_it_is_broadcast():
 
 def test_nests_of_one_structure_share_a_kernel():
     def smooth(x, steps):
-        for step in list(range(steps)):  # a loop over a list is unrolled
+        for step in (k for k in range(steps)):  # a loop over a generator is unrolled
             x = np.concatenate([x[1:], x[:1]]) * (0.3 + step) + x
         return x
 

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from compiler.fresh_process import run_python
 from pictures import fills, nested, titles
 
 import numtape as nt
+from fresh_process import run_python
 from numtape.inspection import dumps
 
 
