@@ -210,7 +210,7 @@ def mistakes():
     }
 
 
-def simulated_gpu():
+def on_a_gpu():
     states = {}
     for device in ("cuda", "cpu"):
         model = nn.Sequential(nn.Linear(3, 2), nn.BatchNorm(2)).initialize(RANK).to(device)

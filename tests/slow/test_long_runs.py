@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
+from numtape.runtime import eager
 from numtape.runtime.compiled import Compiled
 from numtape.tape.cell import Recorded
 from numtape_kernels.cpu import table
@@ -77,17 +78,21 @@ TRACED_AT_EACH_CALL = {
 @pytest.mark.parametrize("name", TRACED_AT_EACH_CALL)
 def test_a_function_that_is_traced_at_each_call_leaves_neither_its_data_nor_cycles(name, no_collector):
     def step(number):
-        nt.grad(TRACED_AT_EACH_CALL[name](np.full(10_000, 0.5 + number)))(np.ones(2))
+        nt.grad(TRACED_AT_EACH_CALL[name](np.linspace(0, 0.5 + number, 10_000)))(np.ones(2))
 
     step(0)
     gc.collect()
+    remembered = eager._remembered_step.cache_info().misses
     tracemalloc.start()
     try:
         for number in range(1, 11):
             step(number)
-        assert tracemalloc.get_traced_memory()[0] < 3 * 80_000
+        # Only arrays count, since Python's free lists take thousands of steps to fill.
+        arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
     finally:
         tracemalloc.stop()
+    assert sum(trace.size for trace in arrays.traces) < 3 * 80_000
+    assert eager._remembered_step.cache_info().misses == remembered
     assert gc.collect() == 0
 
 

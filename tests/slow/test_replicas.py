@@ -142,15 +142,6 @@ def test_an_exception_before_mpi_has_started_ends_the_job():
     assert "TIMED OUT" not in job.stdout + job.stderr
 
 
-def test_replicas_on_simulated_gpus(tmp_path):
-    first, second = results(tmp_path, 2, "simulated_gpu", NUMBA_ENABLE_CUDASIM="1")["simulated_gpu"]
-
-    assert first["cuda devices"] == second["cuda devices"] == ["cuda:0"]
-    assert bits(first["cuda"]) == bits(second["cuda"])
-    for name, expected in first["cpu"].items():
-        np.testing.assert_allclose(first["cuda"][name], expected, atol=1e-12)
-
-
 @pytest.mark.parametrize(("page", "ranks"), [("models.md", 1), ("replicas.md", 2)])
 def test_the_snippets_of_the_manual_run(tmp_path, page, ranks):
     snippets = re.findall(r"```python\n(.*?)```", (PROGRAMS.parents[2] / "docs" / page).read_text(), re.DOTALL)

@@ -115,6 +115,7 @@ class Blank(Pointwise):
 
     type: Type
     name = "empty"
+    is_reusable = False
 
     def infer(self, *operands: Type) -> Type:
         return self.type

@@ -53,7 +53,8 @@ class DeviceArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         raise NotImplementedError
 
-    def copy(self) -> DeviceArray:
+    def copy(self, order: str = "C") -> DeviceArray:
+        """The device chooses the order."""
         return self.device.copy(self)
 
     def over(self, shape: Shape, strides: tuple[int, ...], offset: int) -> DeviceArray:

@@ -100,7 +100,7 @@ class Past:
         timeline = self._timelines.get(id(memory))
         if timeline is None:
             timeline = self._timelines[id(memory)] = _Timeline(memory)
-        return (region or whole).over(timeline.at(epoch)).copy()
+        return (region or whole).over(timeline.at(epoch)).copy("K")  # another order could round differently
 
 
 class _Timeline:

@@ -94,7 +94,7 @@ class Adoption:
             return
         del state.adoptions[id(owner)]
         if self.is_written and self.storage.data is not None and not self.is_outside:
-            reals(owner)[...] = self.storage.data.reshape(reals(owner).shape)  # its `shape` may have been assigned
+            reals(owner)[...] = np.asarray(self.storage.data).reshape(reals(owner).shape)  # `shape` can be assigned
         elif self.is_outside and self._before is not None:
             owner[...] = self._before
 
