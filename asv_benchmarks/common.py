@@ -58,7 +58,7 @@ def best_seconds(statement, names=None):
     return min(timer.repeat(7, number)) / number
 
 
-def time_ratio(first, second):
+def ratio_of_times(first, second):
     """How many times as long one call takes as another. Taking turns spreads a busy moment over both."""
     first(), second()
     times = np.min([[best_seconds(first), best_seconds(second)] for _ in range(3)], axis=0)

@@ -9,7 +9,7 @@ import numpy as np
 import numtape as nt
 from numtape.runtime.compiled import Compiled
 
-from .common import gradient_call, peak_bytes, time_ratio
+from .common import gradient_call, peak_bytes, ratio_of_times
 
 EXAMPLE = types.SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "examples/nearest_neighbours.py")))
 
@@ -74,4 +74,4 @@ class EightDeadCarries:
     def track_slowdown(self):
         calls = [gradient_call(loss, _arguments(), "jit") for loss in (EXAMPLE.loss, lean_loss)]
         np.testing.assert_array_equal(*(call()[1] for call in calls))
-        return time_ratio(*calls)
+        return ratio_of_times(*calls)

@@ -6,7 +6,7 @@ Tracing and compiling are left out.
 
 import numpy as np
 
-from .common import MODES, gradient_call, time_ratio
+from .common import MODES, gradient_call, ratio_of_times
 
 _SIZES = {"eager": 1000, "jit": 10_000}
 
@@ -44,4 +44,4 @@ class Scaling:
     unit = "ratio"
 
     def track_time_at_ten_times_the_size(self, mode):
-        return time_ratio(_prepared(mode, 10), _prepared(mode, 1))
+        return ratio_of_times(_prepared(mode, 10), _prepared(mode, 1))

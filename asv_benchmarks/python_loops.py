@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from . import loop_programs
-from .common import first_call_seconds, gradient_call, time_ratio, workload_call
+from .common import first_call_seconds, gradient_call, ratio_of_times, workload_call
 from .programs import WORKLOADS
 
 
@@ -44,7 +44,7 @@ class ElementByElement:
         a, forward = positive_definite(400), numba.njit(globals()[name])
         call = gradient_call(globals()[name], (a,), "jit")
         np.testing.assert_allclose(call()[0], forward(a))
-        return time_ratio(call, lambda: forward(a))
+        return ratio_of_times(call, lambda: forward(a))
 
     def track_first_call_at_400_over_10(self, name):
         large, small = (first_call_seconds(__name__, f"_sized({name}, {n})") for n in (400, 10))
@@ -65,7 +65,7 @@ class AsWritten:
     def track_slowdown(self, name):
         _, make_args, argnums = WORKLOADS[name]
         rewritten = gradient_call(getattr(loop_programs, name), make_args(np.random.default_rng(0)), "jit", argnums)
-        return time_ratio(workload_call(name, "jit"), rewritten)
+        return ratio_of_times(workload_call(name, "jit"), rewritten)
 
 
 def _with_a_side_effect(x):

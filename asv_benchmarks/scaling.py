@@ -7,7 +7,7 @@ import numpy as np
 import numtape as nt
 
 from . import loop_programs
-from .common import first_call_seconds, gradient_call, peak_bytes, time_ratio, workload_call
+from .common import first_call_seconds, gradient_call, peak_bytes, ratio_of_times, workload_call
 from .programs import WORKLOADS
 
 #: Which arguments have the samples or the steps along their first axis.
@@ -44,7 +44,7 @@ class TenTimesTheSize:
 
     def track_time(self, name):
         """It should stay under 12, unless the larger size leaves a cache."""
-        return time_ratio(_scaled(name, 10), _scaled(name, 1))
+        return ratio_of_times(_scaled(name, 10), _scaled(name, 1))
 
     def track_time_to_compile(self, name):
         """The first call with an empty cache, less the second call."""
@@ -57,7 +57,7 @@ def _gain_of_a_second_thread(call):
         nt.set_num_threads(threads)
         call()
 
-    return time_ratio(functools.partial(on, 1), functools.partial(on, 2))
+    return ratio_of_times(functools.partial(on, 1), functools.partial(on, 2))
 
 
 class TwoThreads:
