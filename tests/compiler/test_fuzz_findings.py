@@ -27,3 +27,58 @@ def test_a_write_after_a_running_maximum_down_the_columns():
         return y.sum()
 
     np.testing.assert_array_equal(nt.grad(f)(np.array([[1.0, 4.0], [2.0, 3.0]])), [[1, 2], [1, 0]])
+
+
+def _by_index(counts):
+    counts[[1, 2]] = 7
+
+
+def _through_a_view(counts):
+    tail = counts[1:]
+    tail += counts[0]
+
+
+def _by_flat(counts):
+    counts.flat[2] = 7
+
+
+LATER_WRITES = {
+    "index": _by_index,
+    "view": _through_a_view,
+    "flat": _by_flat,
+    "out": lambda counts: np.add(counts, counts[::-1], out=counts),
+    "at": lambda counts: np.add.at(counts, [2, 2], counts[0]),
+    "copyto": lambda counts: np.copyto(counts, counts[::-1]),
+    "fill": lambda counts: counts.fill(1),
+    "sort": lambda counts: counts.sort(),
+}
+
+
+@pytest.mark.parametrize("dtype", [bool, int])
+@pytest.mark.parametrize("name", LATER_WRITES)
+def test_later_writes_into_integers_that_were_given_a_differentiated_value(name, dtype):
+    def f(x):
+        counts = np.zeros(3, dtype)
+        counts[0] = x[0]
+        LATER_WRITES[name](counts)
+        return np.sum(counts * x), counts
+
+    x = np.array([2.5, 3.0, 4.0])
+    gradient, counts = nt.grad(f, has_aux=True)(x)
+    np.testing.assert_array_equal(counts, f(x)[1])
+    np.testing.assert_array_equal(gradient, counts)
+
+
+def test_a_later_write_into_an_array_that_an_inner_gradient_has_filled():
+    def f(x):
+        log = np.zeros(2)
+
+        def inner(y):
+            log[0] = y
+            return y * y
+
+        slope = nt.grad(inner)(3.0)
+        log[1] = 5.0
+        return x * (slope + log[0] + log[1])
+
+    assert nt.grad(f)(1.0) == 14

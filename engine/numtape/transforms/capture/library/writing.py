@@ -20,7 +20,9 @@ def writable(target: Any, *values: Any) -> Any:
     if not isinstance(target, np.ndarray):
         return target
     is_watched = state.attempt is not None or (state.outside is not None and state.outside.has(target))
-    return for_writing(target) if is_watched or holds(tuple(map(current, (target, *values))), _is_recorded) else target
+    is_adopted = current(target) is not target  # even if nothing tracks it, its Tensor is what is read
+    needs_tensor = is_watched or is_adopted or holds(tuple(map(current, values)), _is_recorded)
+    return for_writing(target) if needs_tensor else target
 
 
 def _is_recorded(value: Any) -> bool:
