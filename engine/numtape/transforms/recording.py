@@ -11,6 +11,7 @@ from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Type
+from numtape.ir.collector import FullCollectionsPostponed
 from numtape.runtime.devices import OPENED
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.derivative import Tape
@@ -57,7 +58,7 @@ class Recording:
         self._device = device_among([leaf for leaves, _ in flat for leaf in leaves])
         #: The leaves and the structure of each differentiated argument, by position.
         self.arguments: dict[int, tuple[list[Any], Structure]] = {}
-        with Differentiation(name) as self._scope:
+        with Differentiation(name) as self._scope, FullCollectionsPostponed(self._scope):
             args = [self._enter(x, *flat[n], n if n in wanted else None) for n, x in enumerate(args)]
             kwargs = {key: self._enter(x, *flat[n], None) for n, (key, x) in enumerate(kwargs.items(), len(args))}
             self.result = call_captured(function, *args, **kwargs)
