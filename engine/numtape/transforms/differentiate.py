@@ -143,7 +143,7 @@ def _scalar_output(result: Any, has_aux: bool) -> Any:
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError(message("with has_aux=True the function must return a pair, (scalar, aux)."))
     output = result[0] if has_aux else result
-    if is_differentiable(output) and np.shape(output) == ():
+    if is_differentiable(output) and as_tensor(output).shape == ():
         return output
     found = f"{as_tensor(output).dtype} of shape {np.shape(output)}" if is_array(output) else type(output).__name__
     raise TypeError(

@@ -53,7 +53,7 @@ class Structure(NamedTuple):
     blueprint: Blueprint | None = None
 
     def build(self, leaves: Sequence[Any]) -> Any:
-        return self.builder()(leaves)
+        return leaves[0] if self.kind is None else self.builder()(leaves)
 
     def builder(self, numbers: Iterator[int] | None = None) -> Callable[[Sequence[Any]], Any]:
         """A function from the list of leaves to the whole."""
@@ -94,6 +94,8 @@ class Structure(NamedTuple):
 
     def for_derivatives(self) -> Structure:
         """The same structure, without the state that its Composites share with their originals."""
+        if self.kind is None:
+            return self
         children = tuple([child.for_derivatives() if child.children else child for child in self.children])
         return Structure(self.kind, self.keys, children, self.blueprint and self.blueprint.for_derivatives())
 
