@@ -60,6 +60,10 @@ class UnsupportedAttributeError(UnsupportedError, AttributeError):
     """NumPy or SciPy has this attribute, and numtape does not. `hasattr` must stay quiet."""
 
 
+class UnsupportedIndexError(UnsupportedError, IndexError):
+    """NumPy takes this subscript, but compiled code cannot, as it finds when it runs."""
+
+
 class InplaceError(Error):
     """A write would make a gradient wrong."""
 

@@ -82,3 +82,47 @@ def test_a_later_write_into_an_array_that_an_inner_gradient_has_filled():
         return x * (slope + log[0] + log[1])
 
     assert nt.grad(f)(1.0) == 14
+
+
+def _after_a_branch(v, x):
+    if x[1] > 0:
+        v = v + 1
+    return v
+
+
+def _after_branches_in_a_loop(v, x):
+    for _ in range(9):
+        v = _after_a_branch(v, x)
+    return v
+
+
+def _after_a_while(v, x):
+    while v < x[1]:
+        v = v + 1
+    return v
+
+
+@pytest.mark.parametrize("perhaps_a_scalar", [_after_a_branch, _after_branches_in_a_loop, _after_a_while])
+def test_a_0d_array_that_is_a_scalar_on_another_path(perhaps_a_scalar):
+    def f(x, write):
+        array = np.array(x[0])
+        v = perhaps_a_scalar(array, x)
+        if write == "item":
+            v[...] = 0
+        elif write == "array":
+            array *= 2
+        else:
+            v *= 2
+        return v if write == "unseen" else array + v
+
+    x = np.array([0.5, -1])
+    assert nt.jit(f)(x, "unseen") == 1
+    for write in ("item", "array", "operator"):
+        with pytest.raises(nt.UnsupportedError, match="0-d array"):
+            nt.jit(f)(x, write)
+
+
+def test_a_slice_that_numpy_would_cut_short_is_numtapes_own_error():
+    with pytest.raises(IndexError, match="reaches past an end") as caught:
+        nt.jit(lambda x, i: x[i : i + 2].sum())(np.ones(3), np.int64(2))
+    assert isinstance(caught.value, nt.UnsupportedError)

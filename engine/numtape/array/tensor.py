@@ -16,7 +16,7 @@ from numtape.array.escape import plain
 from numtape.array.exchange import Exchange
 from numtape.array.methods import Methods
 from numtape.array.operators import Operators
-from numtape.errors import message, user_site
+from numtape.errors import message, unsupported, user_site
 from numtape.ir import Graph
 from numtape.tape.history import history
 from numtape.tape.scopes import context, setting
@@ -130,6 +130,8 @@ class Scalar(Tensor):
     _is_scalar = True
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self._read_only:
+            raise unsupported(f"a write into a value that {self._read_only}", "Assign to the name instead.")
         raise TypeError(message(f"'numpy.{self.dtype}' object does not support item assignment"))
 
     def __hash__(self) -> int:

@@ -10,7 +10,7 @@ from numtape.array.ragged.array import refusal
 from numtape.array.ragged.axes import Axis, Mask, Span
 from numtape.array.ragged.integers import Integer, as_integer, difference, limits, maximum, minimum, require
 from numtape.array.tensor import Tensor
-from numtape.errors import message, unsupported
+from numtape.errors import UnsupportedIndexError, message, unsupported
 from numtape.tape.layout import Layout
 from numtape.tape.scopes import context
 from numtape.tape.selection import Pick, Selection
@@ -101,7 +101,7 @@ def _window(base: Tensor, k: int, start: Any, stop: Any, step: int, count: int) 
     if least < 0 or greatest + reach >= extent or limits(stop)[0] < 0:
         lowest = np.where(start < 0, lowest + extent, lowest)
         fits = ((start < 0) == (stop < 0)) & (lowest >= 0) & (lowest < extent - reach)
-        lowest = require(fits, lowest, IndexError, _CLIPPED)
+        lowest = require(fits, lowest, UnsupportedIndexError, _CLIPPED)
     layout = Layout(
         (*shape[:k], count, *shape[k + 1 :]),
         (*strides[:k], step * strides[k], *strides[k + 1 :]),

@@ -82,6 +82,8 @@ def _for_text(value: Any) -> Any:
 
 def in_place(op: Operator, target: Any, value: Any) -> Any:
     name = op.__name__.rstrip("_")
+    if isinstance(target, Scalar) and target._read_only and context.staging is not None:
+        context.staging.announce(target._storage)  # where it is a 0-d array, this is a write
     if isinstance(target, (*IMMUTABLE, tuple, Scalar)):
         return binary(op, target, value)
     if special := special_method(target, f"__i{name}__"):

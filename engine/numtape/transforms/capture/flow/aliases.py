@@ -26,6 +26,9 @@ Flag: TypeAlias = Any
 #: The first is the key of a value that a construct hands on. The second is another, or a storage from before it.
 Pair: TypeAlias = tuple[Hashable, Hashable]
 
+#: Marks a Scalar that another name may hold as an array. Its links have no flags.
+_EITHER = "is a 0-d array on one path through a traced loop or branch, and a scalar on another"
+
 
 class _Links:
     """The links of one storage, as one trace knows them. The trace calls it after each write to that storage."""
@@ -49,7 +52,8 @@ def _catch_up(storage: Cell, flag: Flag, value: Cell, written: Place) -> None:
         raise unsupported(
             "a read of an array that may share some elements with one that has been written since, depending on a "
             f"traced loop or branch.\n  The write is at {describe(written)}",
-            "Where the loop or branch assigns a slice or a row to a name, assign its .copy()",
+            "Where the loop or branch assigns a slice or a row to a name, assign its .copy(). If the name may hold "
+            "a scalar or a 0-d array, assign it array[()].",
         )
     if value.type.dtype != storage.type.dtype:  # one of the names has widened on another path
         value = cell_of(Tensor(value), storage.type.dtype)
@@ -75,7 +79,7 @@ def _links_of(storage: Cell) -> Iterator[tuple[Cell, Flag]]:
 
 def relations(values: Mapping[Hashable, Any], before: int | None) -> dict[Pair, Flag]:
     """How these values may alias each other, and the storages that were made before this tick, or ever."""
-    arrays = [(key, x) for key, x in values.items() if isinstance(x, Tensor) and not isinstance(x, Scalar)]
+    arrays = [(key, x) for key, x in values.items() if isinstance(x, Tensor) and _may_be_array(x)]
     found: dict[Pair, Flag] = {}
     for number, (key, array) in enumerate(arrays):
         for storage, flag in _links_of(array._storage):
@@ -86,6 +90,10 @@ def relations(values: Mapping[Hashable, Any], before: int | None) -> dict[Pair, 
                 if other._storage is storage:
                     found[key, other_key] = flag if is_whole(other) else None
     return found
+
+
+def _may_be_array(value: Tensor) -> bool:
+    return not isinstance(value, Scalar) or value._read_only is _EITHER
 
 
 def are_one(a: Tensor, b: Tensor) -> Flag:
@@ -108,4 +116,8 @@ def link_all(flags: Mapping[Pair, Flag], tensors: Mapping[Hashable, Tensor]) -> 
     """Link the new storages of the values with these keys."""
     for (key, other), flag in flags.items():
         if key in tensors and (isinstance(other, Cell) or other in tensors):
-            link(tensors[key]._storage, other if isinstance(other, Cell) else tensors[other]._storage, flag)
+            ends = [tensors[x] for x in (key, other) if not isinstance(x, Cell)]
+            scalars = [x for x in ends if isinstance(x, Scalar)]
+            for scalar in scalars:
+                scalar._read_only = _EITHER
+            link(ends[0]._storage, other if isinstance(other, Cell) else ends[1]._storage, None if scalars else flag)
