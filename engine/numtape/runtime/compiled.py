@@ -1,5 +1,7 @@
 """A graph as native code, for inputs with given strides."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -58,7 +60,7 @@ class Compiled:
         while True:
             executable, allocators, graph, capacity = self._version
             try:
-                results = [allocate() for allocate in allocators]
+                results = [*map(operator.call, allocators)]
                 failures = executable.run(*arrays, *results)
             except MemoryError as error:
                 raise out_of_memory(error) from None
@@ -95,5 +97,5 @@ def _attempts(graph: Graph, examples: Sequence[Array]) -> Callable[..., list[Arr
 def _allocator(node: Node, buffer: Buffer) -> Callable[[], Array]:
     shape, dtype = node.type
     if buffer.strides == dense_strides(buffer.shape):
-        return lambda: np.empty(shape, dtype)
-    return lambda: np.empty(shape, dtype, "F")
+        return functools.partial(np.empty, shape, dtype)
+    return functools.partial(np.empty, shape, dtype, "F")

@@ -62,7 +62,10 @@ class Jitted(Transformed):
         if context.transforms:
             return _copied(call_captured(self._function, *args, **kwargs))
         is_usual = context.policy is None and not context.detects_anomalies
-        key: Any = tuple([(x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in args])
+        forms = []
+        for x in args:  # before Python 3.12, a comprehension would cost a twentieth of a small call
+            forms.append((x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None)
+        key: Any = tuple(forms)
         if is_usual and not kwargs and (found := self._direct.get(key)) and not first_broken(found[0]):
             return found[1](*args)
         leaves, structure = flatten((args, kwargs))

@@ -91,7 +91,8 @@ class Program:
         if not all(isinstance(output, Computed) for output in self._outputs):
             return lambda *arrays: self.run((), list(arrays))
         outside, build = self.captured, self._build
-        compiled = self._compiled(tuple([array.strides for array in (*arrays, *map(data_of, outside))]))
+        # Python calls a bound method without leaving its interpreter loop, unlike the object itself.
+        compiled = self._compiled(tuple([array.strides for array in (*arrays, *map(data_of, outside))])).__call__
         scalars = [number for number, output in enumerate(self._outputs) if output.is_scalar]
 
         def call(*arrays: Array) -> Any:

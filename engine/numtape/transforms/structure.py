@@ -60,6 +60,8 @@ class Structure(NamedTuple):
         numbers = numbers or itertools.count()
         if self.kind is None:
             return operator.itemgetter(next(numbers))
+        if self.kind is tuple and len(self.children) > 1 and not any(child.kind for child in self.children):
+            return operator.itemgetter(*itertools.islice(numbers, len(self.children)))  # such as a value and a gradient
         parts, assemble = (
             [child.builder(numbers) for child in self.children],
             assembler(self.kind, self.keys) if self.blueprint is None else self.blueprint.assemble,
