@@ -52,6 +52,7 @@ def peak_bytes(call):
 def best_seconds(statement, names=None):
     """The least time of one run of a callable or a statement. The garbage collector stays on, as it is for users."""
     timer = timeit.Timer(statement, "import gc; gc.enable()", globals=names)
+    timer.timeit(1)  # it may compile
     number = 1
     while timer.timeit(number) < 0.02:
         number *= 2

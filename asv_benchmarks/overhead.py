@@ -4,7 +4,7 @@ import numpy as np
 
 import numtape as nt
 
-from .common import best_seconds
+from .common import best_seconds, gradient_call
 
 _CHAIN = 100
 _MIXING = np.full((4, 4), 0.25)
@@ -49,17 +49,13 @@ class EagerOp:
 
 
 class CompiledCall:
-    """From Python into a compiled gradient and back."""
+    """From Python into a compiled gradient and back. A `time_` benchmark would set up again before each call."""
 
-    def setup(self):
-        self.x = np.ones(4)
-        self.of_array = nt.jit(nt.value_and_grad(lambda x: np.sum(x * x)))
-        self.of_dict = nt.jit(nt.value_and_grad(lambda p: np.sum(p["w"] * p["b"])))
-        self.time_array()
-        self.time_dict()
+    unit = "seconds"
 
-    def time_array(self):
-        self.of_array(self.x)
+    def track_array(self):
+        return best_seconds(gradient_call(lambda x: np.sum(x * x), (np.ones(4),), "jit"))
 
-    def time_dict(self):
-        self.of_dict({"w": self.x, "b": self.x})
+    def track_dict(self):
+        argument = {"w": np.ones(4), "b": np.ones(4)}
+        return best_seconds(gradient_call(lambda p: np.sum(p["w"] * p["b"]), (argument,), "jit"))

@@ -2,8 +2,8 @@
 
 Counters cannot be switched off, and timing noise would hide the difference if they could. So one step
 is traced, and each bytecode instruction that the engine runs for versions is counted: all of
-`tape/versions.py`, and every other line that names an epoch, a version or a policy. Nothing of the
-engine is repeated here, so the count follows its changes.
+`tape/versions.py`, and every other line of `tape/` and `array/` that names an epoch, a version or a policy.
+Nothing of the engine is repeated here, so the count follows its changes.
 
 An instruction is priced at the mean of a step on small arrays. That mean includes NumPy's own time,
 so the share errs on the high side.
@@ -23,7 +23,7 @@ from numtape.tape import versions
 from .common import best_seconds
 from .programs import WORKLOADS, mlp
 
-_ENGINE = os.path.dirname(nt.__file__)
+_FOLDERS = tuple(os.path.join(os.path.dirname(nt.__file__), name) for name in ("tape", "array"))
 _NAMES = re.compile("epoch|version|policy|preserve", re.IGNORECASE)
 
 
@@ -47,7 +47,7 @@ def _instructions(step):
 
 
 def _is_for_versions(file, line):
-    return file == versions.__file__ or (file.startswith(_ENGINE) and _NAMES.search(linecache.getline(file, line)))
+    return file == versions.__file__ or (file.startswith(_FOLDERS) and _NAMES.search(linecache.getline(file, line)))
 
 
 def _mlp(rng):
