@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
+from numtape.errors import UnsupportedIndexError
 
 X = np.array([0.5, -1.25, 2.0, 0.75, -3.0, 1.5])
 A = np.cos(np.arange(24.0)).reshape(4, 6)
@@ -116,7 +117,8 @@ def test_a_slice_of_constant_length_is_whole_or_raises(distance, step):
     for a in np.arange(-14, 14):
         is_whole = len(X[a : a + distance : step]) == len(range(0, distance, step))
         starts_there = -len(X) <= a < len(X)
-        assert_same(outcome(fast, a), outcome(f, a) if is_whole and starts_there else IndexError)
+        expected = outcome(f, a) if is_whole and starts_there else UnsupportedIndexError
+        assert_same(outcome(fast, a), expected)
 
 
 @pytest.mark.parametrize(
