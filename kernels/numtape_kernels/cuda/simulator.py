@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 import functools
 import operator
+import re
+import threading
 import types
 from collections.abc import Callable
 from typing import Any
@@ -84,8 +86,11 @@ class Simulator(Device):
         return int(array.ctypes.data)
 
     def compile(self, kernel: Kernel) -> Any:
-        # The simulator swaps `cuda` among the globals of the function that it is given, so those must be the kernel's.
-        scope = define(kernel, NAMES | {"errstate": np.errstate}).__globals__
+        # The simulator makes a shared array without a lock, so two threads of a block could each get their own.
+        text = re.sub(r"\w+ = cuda\.shared\.array", r"with allocating: \g<0>", kernel.text)
+        names = NAMES | {"errstate": np.errstate, "allocating": threading.Lock()}
+        # It also swaps `cuda` among the globals of the function that it is given, so those must be the kernel's.
+        scope = define(kernel._replace(text=text), names).__globals__
         return cuda.jit(types.FunctionType(_quietly.__code__, scope))
 
     def launcher(self, kernel: Kernel, blocks: int, threads: int) -> Callable[..., None]:
