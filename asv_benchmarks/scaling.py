@@ -7,7 +7,7 @@ import numpy as np
 import numtape as nt
 
 from . import loop_programs
-from .common import first_call_seconds, gradient_call, peak_bytes, ratio_of_times, workload_call
+from .common import first_call_seconds, gradient_call, ratio_of_times, workload_call
 from .programs import WORKLOADS
 
 #: Which arguments have the samples or the steps along their first axis.
@@ -85,16 +85,3 @@ class TwoSerialBranches:
     def track_speed_up(self):
         call = gradient_call(lambda x, y: _pendulum(x) * _pendulum(y), (0.5, 1.5), "jit", (0, 1))
         return _gain_of_a_second_thread(call)
-
-
-class Pairwise:
-    """The peak memory of a gradient. One float for each pair would take 8 MB and 1 MB."""
-
-    params = (("nbody_energy", "gaussian_mixture"),)
-    param_names = ("workload",)
-    unit = "bytes"
-
-    def track_peak_memory(self, name):
-        call = workload_call(name, "jit")
-        call()
-        return peak_bytes(call)

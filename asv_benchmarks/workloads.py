@@ -1,6 +1,6 @@
 """The value and gradient of whole programs, once everything is compiled and cached."""
 
-from .common import MODES, best_seconds, workload_call
+from .common import MODES, best_seconds, peak_bytes, workload_call
 from .programs import WORKLOADS
 
 
@@ -11,3 +11,19 @@ class Workloads:
 
     def track_value_and_grad(self, name, mode):
         return best_seconds(workload_call(name, mode))
+
+
+class WorkloadMemory:
+    """The peak memory of one gradient. The resident size would hide it behind that of the interpreter and LLVM.
+
+    One float for each pair would take 8 MB in nbody_energy and 1 MB in gaussian_mixture.
+    """
+
+    params = (tuple(WORKLOADS), MODES)
+    param_names = ("workload", "mode")
+    unit = "bytes"
+
+    def track_peak_memory(self, name, mode):
+        call = workload_call(name, mode)
+        call()
+        return peak_bytes(call)
