@@ -6,11 +6,8 @@ import linecache
 import os
 import sys
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Literal, TypeAlias
-
-import numpy as np
-import scipy
 
 #: A place in the user's code: the function and the offset of an instruction in it. Every recorded
 #: op has one, so finding the line is left until somebody asks.
@@ -41,7 +38,10 @@ class Padded(Provenance):
 
 Site: TypeAlias = Place | Provenance
 
-_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__, scipy.__file__))
+#: These packages are never the user's code, wherever they are installed.
+LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas", "xarray", "matplotlib", "sklearn", "torch", "jax")
+OWN_PACKAGES = ("numtape", "numtape_kernels")
+_STANDARD_FILES = ("<frozen ", os.path.dirname(linecache.__file__) + os.sep)
 
 
 class Error(Exception):
@@ -54,6 +54,17 @@ class TraceEscapeError(Error):
 
 class UnsupportedError(Error):
     """numtape cannot do this yet."""
+
+
+class NeedsPython(UnsupportedError):
+    """Compiled code cannot do this as Python does. `jit` then runs the call uncompiled, and anything else refuses."""
+
+    #: Whether it lies under a traced condition.
+    is_guarded = False
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.site = user_site()
 
 
 class UnsupportedAttributeError(UnsupportedError, AttributeError):
@@ -88,25 +99,37 @@ class OutOfMemoryError(MemoryError):
     """A MemoryError that has the user's line and a remedy."""
 
 
-class _IsLibrary(dict[str, bool]):
-    """By the name of a file. Every op asks about every frame above it."""
+def is_library(module: str, file: str) -> bool:
+    """Whether this module is Python's, or one of the `LIBRARIES`. A user's own `random.py` is neither."""
+    package = module.partition(".")[0]
+    return package in LIBRARIES or (package in sys.stdlib_module_names and file.startswith(_STANDARD_FILES))
 
-    def __missing__(self, file: str) -> bool:
-        return self.setdefault(file, file.startswith(_LIBRARIES))
+
+#: By the name of a file. Every op asks about every frame above it.
+_IS_PASSED_OVER: dict[str, bool] = {}
 
 
-_is_library = _IsLibrary()
+def _is_passed_over(frame: FrameType) -> bool:
+    file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
+    is_theirs = module.partition(".")[0] in OWN_PACKAGES or is_library(module, file)
+    if file != "<string>":  # anyone's `exec` makes that name
+        _IS_PASSED_OVER[file] = is_theirs
+    return is_theirs
 
 
 def user_site(own_frames: int = 0) -> Place:
-    """The innermost running code that belongs to none of numtape, NumPy and SciPy.
+    """The innermost running code that belongs neither to numtape nor to a library.
 
     To look at a frame, Python must first make an object of it. So a caller may say how many are surely numtape's.
     """
     frame = sys._getframe(1 + own_frames)
-    while _is_library[frame.f_code.co_filename] and (caller := frame.f_back) is not None:
+    while True:
+        is_passed_over = _IS_PASSED_OVER.get(frame.f_code.co_filename)
+        if is_passed_over is None:
+            is_passed_over = _is_passed_over(frame)
+        if not is_passed_over or (caller := frame.f_back) is None:
+            return frame.f_code, frame.f_lasti
         frame = caller
-    return frame.f_code, frame.f_lasti
 
 
 def place_of(site: Site | None) -> Place | None:
@@ -137,6 +160,10 @@ def message(what: str, remedy: str = "", site: Site | None = None) -> str:
 
 def unsupported(what: str, remedy: str = "") -> UnsupportedError:
     return UnsupportedError(message(f"numtape does not support {what}.", remedy))
+
+
+def needs_python(what: str, remedy: str = "") -> NeedsPython:
+    return NeedsPython(message(f"compiled code does not support {what}.", remedy))
 
 
 def out_of_memory(cause: MemoryError | str) -> OutOfMemoryError:

@@ -32,7 +32,8 @@ class _Rules:
             )
             return [x in found for x in outputs[: loop.carried]]
 
-        moving = fixed_point(reached, map(bool, tangents[1:split]))
+        guess = [x.type.is_float for x in loop.carries] if loop.is_deep_branch else map(bool, tangents[1:split])
+        moving = fixed_point(reached, guess)
         initial = [t or zeros(x.type) for x, t in compress(zip(loop.carries, tangents[1:], strict=False), moving)]
         extended = replace(loop, region=regions[-1], carried=loop.carried + len(initial), extends=loop)
         results = extended.results(*operands[:split], *initial, *operands[split:], *filter(None, tangents[split:]))

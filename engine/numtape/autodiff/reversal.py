@@ -70,7 +70,7 @@ class Reversal:
             self._body = _ReverseBody(self, nonzero, steady)
             return self._body.fed
 
-        fixed_point(fed, [a and b for a, b in zip(seeded, moving, strict=True)])
+        fixed_point(fed, moving if loop.is_deep_branch else [a and b for a, b in zip(seeded, moving, strict=True)])
         self._prune()
 
     def _prune(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -13,6 +14,7 @@ from numtape_kernels import scalar
 from numtape_kernels.scalar import BOOL, INT64, Expr
 
 INDEX = Type((), INT64)
+_SHALLOW = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,19 @@ class Loop(Op):
     def most_trips(self) -> int | None:
         bounds = known(self.counter).bounds
         return None if bounds is None else bounds[1] + 1
+
+    @functools.cached_property
+    def height(self) -> int:
+        """How many loops lie one inside the other here, this one included. Each arm of an `elif` adds one."""
+        return 1 + max((node.op.height for node in self.region.nodes if isinstance(node.op, Loop)), default=0)
+
+    @property
+    def is_deep_branch(self) -> bool:
+        """Whether a fixed point over its carries should start from a safe guess, instead of from the best one.
+
+        Each further round goes through all the branches inside again, which takes a time exponential in the height.
+        """
+        return self.name == "cond" and self.height > _SHALLOW
 
     def with_region(self, region: Graph, carried: int | None = None) -> Loop:
         return replace(self, region=region, carried=self.carried if carried is None else carried, extends=None)

@@ -63,9 +63,8 @@ class LoopLiveness:
             return [carry in self._body.live for carry in loop.carries]
 
         # Whoever reverses a while loop needs its count of trips.
-        self.carries = fixed_point(
-            read_by, [is_used or (loop.stops_early and k == 0) for k, is_used in enumerate(used)]
-        )
+        needed = [is_used or (loop.stops_early and k == 0) for k, is_used in enumerate(used)]
+        self.carries = fixed_point(read_by, needed)
         self.operands = [True, *self.carries, *(node in self._body.live for node in loop.invariants)]
 
     def pruned(self) -> Loop:

@@ -37,7 +37,7 @@ def simplify_loop(
         attempts.append(_Body(loop, operands, counter, varying, simplifier()))
         return attempts[-1].changed
 
-    varying = fixed_point(changed, [False] * loop.carried)
+    varying = fixed_point(changed, _first_guess(loop))
     if not any(varying):
         return initial
     body = attempts[-1]
@@ -48,6 +48,12 @@ def simplify_loop(
         append(Result(next(numbers), x.type), (node,), x.type) if v else x
         for x, v in zip(initial, varying, strict=True)
     ]
+
+
+def _first_guess(loop: Loop) -> list[bool]:
+    if not loop.is_deep_branch:
+        return [False] * loop.carried
+    return [after is not before for before, after in zip(loop.carries, loop.region.outputs, strict=False)]
 
 
 class _Body:

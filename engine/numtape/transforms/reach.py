@@ -27,6 +27,6 @@ def _through_loop(loop: Loop, results: list[int]) -> list[bool]:
         found = reached(loop.region, [loop.region.outputs[number] for number in results])
         found |= {loop.carries[number]: None for number in results}  # there may be no trip
         carried = [number for number, carry in enumerate(loop.carries) if carry in found]
-        if carried == results:
+        if carried == results or loop.most_trips == 1:
             return [node in found for node in loop.region.inputs]
         results = carried

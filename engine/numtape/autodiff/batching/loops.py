@@ -41,7 +41,7 @@ def _in_step(
         regions.append(Graph(inputs, builder.nodes, outputs))
         return [x.is_batched for x in found[: loop.carried]]
 
-    flags = fixed_point(reached, [x.is_batched for x in initial])
+    flags = fixed_point(reached, [x.is_batched or loop.is_deep_branch for x in initial])
     if loop.stops_early and regions[-1].outputs[-1].shape:
         return None
     starts = [lanes.each(x) if flag else x.node for x, flag in zip(initial, flags, strict=True)]

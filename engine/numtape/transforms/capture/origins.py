@@ -5,72 +5,65 @@ import functools
 import os
 import site
 import sys
-import sysconfig
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
-import numtape_kernels
-from numtape import errors
+from numtape.errors import OWN_PACKAGES, is_library
 from numtape.transforms.capture.state import state
 
 #: The module that rewritten code calls, and that imports all the others.
 HOOKS = "numtape.transforms.capture.hooks"
-#: These packages never do anything with a Tensor that a rewriting would mend.
-_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas", "matplotlib", "sklearn", "torch", "jax")
 #: This part of NumPy is ordinary Python that does not dispatch.
-_POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial", "")
-#: These of numtape's files are rewritten as the user's are, since they read the user's objects or call the user's code.
-_REWRITTEN = tuple(
-    os.path.join(os.path.dirname(errors.__file__), name)
-    for name in ("nn/layers.py", "optim/rules.py", "transforms/capture/elementwise.py")
-)
+POLYNOMIALS = "numpy.polynomial"
+#: These of numtape's modules are rewritten as the user's are, since they read the user's objects or call their code.
+_REWRITTEN = ("numtape.nn.layers", "numtape.optim.rules", "numtape.transforms.capture.elementwise")
+_HEAP_TYPE = 1 << 9
 
 
 class Origin(enum.Enum):
     USER = enum.auto()
-    #: Code in `site-packages`, which counts as the user's once it has been given a Tensor.
+    #: Code in `site-packages`, which counts as the user's once a transform has had to follow it.
     INSTALLED = enum.auto()
     LIBRARY = enum.auto()
     NUMTAPE = enum.auto()
 
 
 @functools.lru_cache(maxsize=4096)
-def _locate(file: str) -> tuple[Origin, str]:
-    """The origin of a file, and its top-level package if it is installed."""
-    if file in _REWRITTEN:
-        return Origin.USER, ""
-    if file.startswith(tuple(os.path.dirname(x.__file__ or "") + os.sep for x in (errors, numtape_kernels))):
-        return Origin.NUMTAPE, ""
-    if file.startswith(_POLYNOMIALS):
-        return Origin.INSTALLED, "numpy.polynomial"
-    for folder in (*site.getsitepackages(), site.getusersitepackages()):
-        if file.startswith(folder + os.sep):
-            package = file[len(folder) + 1 :].partition(os.sep)[0]
-            return Origin.LIBRARY if package in _LIBRARIES else Origin.INSTALLED, package
-    is_standard = file.startswith(("<frozen ", sysconfig.get_path("stdlib") + os.sep))
-    return Origin.LIBRARY if is_standard else Origin.USER, ""
+def _locate(module: str, file: str) -> tuple[Origin, str]:
+    """The origin of a module's code, and its package."""
+    package = module.partition(".")[0]
+    if package in OWN_PACKAGES:
+        return Origin.USER if module in _REWRITTEN else Origin.NUMTAPE, package
+    if module.startswith(POLYNOMIALS):
+        return Origin.INSTALLED, POLYNOMIALS
+    if is_library(module, file):
+        return Origin.LIBRARY, package
+    folders = tuple(folder + os.sep for folder in (*site.getsitepackages(), site.getusersitepackages()))
+    return Origin.INSTALLED if file.startswith(folders) else Origin.USER, package
 
 
-def _file(thing: Any) -> str | None:
+def _located(thing: Any) -> tuple[Origin, str]:
     if isinstance(thing, FunctionType):
-        return thing.__code__.co_filename
+        return _locate(str(thing.__globals__.get("__name__")), thing.__code__.co_filename)
     if isinstance(thing, type):
-        if not thing.__flags__ & 1 << 9:  # it is not a heap type, and so was written in C
-            return None
+        if not thing.__flags__ & _HEAP_TYPE:  # it was written in C
+            return Origin.LIBRARY, ""
         thing = sys.modules.get(thing.__module__)
-    if thing is None or thing.__name__ == "__main__":
-        return "<main>"
-    return vars(thing).get("__file__") or (None if thing.__name__ in sys.builtin_module_names else "<made>")
+    if thing is None:
+        return Origin.USER, ""
+    if thing.__name__ in sys.builtin_module_names:
+        return Origin.LIBRARY, ""
+    return _locate(thing.__name__, vars(thing).get("__file__") or "")
 
 
 def origin(thing: Any) -> Origin:
     """Of a function, a class or a module."""
-    if (file := _file(thing)) is None:
-        return Origin.LIBRARY
-    found, package = _locate(file)
+    found, package = _located(thing)
     return Origin.USER if found is Origin.INSTALLED and package in state.packages else found
+
+
+def package_of(thing: Any) -> str:
+    return _located(thing)[1]
 
 
 def is_users(thing: Any) -> bool:
@@ -90,7 +83,7 @@ def is_defined_by_hooks(function: FunctionType) -> bool:
 
 def enter_package(thing: Any) -> None:
     if origin(thing) is Origin.INSTALLED:
-        state.packages[_locate(_file(thing) or "")[1]] = None
+        state.packages[package_of(thing)] = None
 
 
 def users_method(value: Any, name: str) -> FunctionType | None:

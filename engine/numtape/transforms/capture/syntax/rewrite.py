@@ -1,6 +1,10 @@
 """From a function's code to the rewritten code."""
 
 import ast
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -9,6 +13,9 @@ from numtape.transforms.capture.syntax.expressions import Expressions
 from numtape.transforms.capture.syntax.nodes import HOOKS, ITEM, at, load, loaded, mangled, own
 from numtape.transforms.capture.syntax.source import definition_of
 
+_EXTRA_FRAMES = 30_000
+_LIMIT_LOCK = threading.RLock()
+
 
 class Rewritten(NamedTuple):
     code: CodeType
@@ -16,6 +23,19 @@ class Rewritten(NamedTuple):
     reads: tuple[str, ...]
 
 
+@contextlib.contextmanager
+def _room_for_deep_trees() -> Iterator[None]:
+    """Python compiles a tree three times as deep as its recursion limit, and a visitor takes several frames a level."""
+    with _LIMIT_LOCK:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _EXTRA_FRAMES)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+@_room_for_deep_trees()
 def rewrite(code: CodeType, namespace: dict[str, Any], hooks: object, *, is_traced: bool) -> Rewritten | None:
     """None if the source cannot be had."""
     definition = definition_of(code, namespace)
