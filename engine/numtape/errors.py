@@ -71,6 +71,10 @@ class UnsupportedAttributeError(UnsupportedError, AttributeError):
     """NumPy or SciPy has this attribute, and numtape does not. `hasattr` must stay quiet."""
 
 
+class UnsupportedTypeError(UnsupportedError, TypeError):
+    """A library has raised TypeError for a Tensor."""
+
+
 class UnsupportedIndexError(UnsupportedError, IndexError):
     """NumPy takes this subscript, but compiled code cannot, as it finds when it runs."""
 

@@ -11,7 +11,7 @@ from numtape.array.escape import exported, plain
 from numtape.array.flags import Flags
 from numtape.ir import Array
 from numtape.runtime.devices import CPU, on_host
-from numtape.tape.scopes import context, setting
+from numtape.tape.scopes import context, open_scopes, setting
 
 #: NumPy prints a subclass of `ndarray` under its own name, with every print option.
 _Printed = type("tensor", (np.ndarray,), {})
@@ -63,6 +63,8 @@ class Conversions(TensorBase):
             context.staging.has_shown = True
         if self._storage.data is None or context.staging is not None:
             return None
+        if context.transforms and self.dtype.kind in "fc" and not self._detached and open_scopes(self._storage):
+            context.has_formatted = True
         with setting("grad_enabled", False):
             return on_host(self._cell().data)
 

@@ -18,12 +18,18 @@ from numtape.runtime.devices import borrowed, is_foreign
 from numtape.tape.cell import FOREIGN, Cell
 from numtape.tape.layout import Layout, c_layout, layout_like
 from numtape.tape.record import apply
+from numtape.tape.scopes import context, left_to_python
 from numtape.tape.selection import Selection
 from numtape.tape.versions import Epoch
 from numtape_kernels.nest import dense_strides
 
 _HOST_TYPES = (np.ndarray, float, int)
 _NUMBERS = frozenset([float, int, bool])
+#: A subclass of `ndarray` may have its own of these, and still compute as an ndarray does.
+_HARMLESS = (
+    *("__doc__", "__new__", "__array_finalize__", "__array_wrap__", "__array_priority__", "__repr__", "__str__"),
+    *("__format__", "__reduce__", "__reduce_ex__", "__setstate__", "__copy__", "__deepcopy__", "__hash__"),
+)
 
 #: The type of each of NumPy's scalar classes.
 _SCALARS = {np.dtype(code).type: Type((), DTYPES[np.dtype(code)]) for code in CODES}
@@ -47,19 +53,33 @@ def supported(dtype: Any) -> DType:
     return found
 
 
+def check_plain_meaning(array: Array) -> None:
+    """Refuse an instance of a subclass that does something else than an ndarray, which a Tensor would not do."""
+    kind = type(array)
+    if isinstance(array, np.ma.MaskedArray):
+        what = "a masked array (MaskedArray), whose mask would be lost"
+        remedy = "Pass its .filled(0) and its .mask as two arrays, and apply the mask with np.where."
+    elif (name := _overridden(kind)) is not None:
+        what = f"{kind.__name__}, whose arithmetic is not that of a plain array, since it has its own {name}"
+        remedy = "Convert it with np.asarray."
+    else:
+        return
+    raise unsupported(what, remedy) if context.staging is None else left_to_python(what, remedy)
+
+
+@functools.lru_cache(maxsize=256)
+def _overridden(kind: type) -> str | None:
+    own = [base for base in kind.__mro__ if base not in (np.memmap, np.recarray, *np.ndarray.__mro__)]
+    return next(
+        (name for base in own for name in vars(base) if name in vars(np.ndarray) and name not in _HARMLESS), None
+    )
+
+
 def array_of(value: Any, dtype: DType | None = None) -> Array:
     """As `np.asarray`, which also takes DLPack, and refuses an array that is more than its elements."""
     kind = type(value)
-    if isinstance(value, np.ma.MaskedArray):
-        raise unsupported(
-            "a masked array (MaskedArray), whose mask would be lost",
-            "Pass its .filled(0) and its .mask as two arrays, and apply the mask with np.where.",
-        )
     if isinstance(value, np.ndarray):
-        if isinstance(value, np.matrix) or kind.__array_ufunc__ is not np.ndarray.__array_ufunc__:
-            raise unsupported(
-                f"{kind.__name__}, whose arithmetic is not that of a plain array", "Convert it with np.asarray."
-            )
+        check_plain_meaning(value)
     elif kind.__module__.startswith("scipy.sparse."):
         raise unsupported(
             "a sparse matrix here",

@@ -10,7 +10,7 @@ from scipy import special
 
 from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.complexness import ComplexBase, holds_complex
-from numtape.array.escape import exported, plain
+from numtape.array.escape import OWN_RULE, exported, plain
 from numtape.errors import UnsupportedError, unsupported
 from numtape.ops.pairs import complex_view
 from numtape.tape.scopes import context, open_scopes
@@ -122,10 +122,8 @@ def with_numpy(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str
 
 
 def _refusal(name: str, has_data: bool) -> UnsupportedError:
-    remedy = "Write it with the functions that numtape supports"
     if has_data:
-        return unsupported(
-            f"{name} on a value that is being differentiated",
-            f"{remedy}, or, if no gradient should flow through it, call it on nt.stop_gradient(x).",
-        )
-    return unsupported(f"{name} on a traced value", f"{remedy}, or call it outside jit.")
+        return unsupported(f"{name} on a value that is being differentiated", OWN_RULE)
+    return unsupported(
+        f"{name} on a traced value", "Write it with the functions that numtape supports, or call it outside jit."
+    )

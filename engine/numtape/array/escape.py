@@ -25,7 +25,12 @@ _UNSEEN = (
     "numtape follows such a conversion only in code whose source it can read, which is not that of a library, "
     f"of `exec` or of the plain prompt. Elsewhere {_REWORDING}"
 )
-_BARE = f"Keep it a Tensor: outside a transform such as nt.grad, {_REWORDING}"
+_BARE = (
+    f"Keep it a Tensor: outside a transform such as nt.grad, {_REWORDING} "
+    "To look at the numbers, as for a plot, use x.numpy()."
+)
+#: The remedy for a function that numtape cannot differentiate.
+OWN_RULE = "Write it with the functions that numtape supports, or give it a derivative with nt.custom_vjp."
 #: For a traced value whose data was asked for, by the kind of its dtype.
 _REMEDIES = {
     "b": "Choose with np.where, or with an `if` or a `while` in a function whose source can be read and that is no "
@@ -52,6 +57,12 @@ def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     return on_host(guarded(tensor, action, purpose))
 
 
+def has_data(tensor: TensorBase) -> bool:
+    """Whether its elements can be had, as they can unless it follows from a traced argument."""
+    cell, staging = (tensor._pairs if isinstance(tensor, ComplexBase) else tensor)._cell(), context.staging
+    return staging is None or (cell := staging.current(cell)).data is not None or staging.data_of(cell) is not None
+
+
 def guarded(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     """The tensor's data, wherever it is. Raises if taking it would lose a dependence."""
     cell = tensor._cell()
@@ -74,8 +85,7 @@ def guarded(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
             tuple(cut),
             f"{action} would turn a {cell.type} value that is being differentiated into a plain one, "
             "and silently cut its gradient.",
-            (_advice() or (_UNSEEN if context.transforms else _BARE))
-            + " To cut the gradient on purpose, call nt.stop_gradient(x) or x.detach() first.",
+            _advice() or (_UNSEEN if context.transforms else _BARE),
         )
     return cell.data
 

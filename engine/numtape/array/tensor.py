@@ -12,14 +12,14 @@ from numtape.array import dispatch
 from numtape.array.base import RaggedBase
 from numtape.array.conversions import Conversions
 from numtape.array.dispatch import FUNCTIONS
-from numtape.array.escape import plain
+from numtape.array.escape import has_data, plain
 from numtape.array.exchange import Exchange
 from numtape.array.methods import Methods
 from numtape.array.operators import Operators
 from numtape.errors import message, unsupported, user_site
 from numtape.ir import Graph
 from numtape.tape.history import history
-from numtape.tape.scopes import context, setting
+from numtape.tape.scopes import context, left_to_python, setting
 
 
 class Tensor(Operators, Methods, Conversions, Exchange):
@@ -135,11 +135,16 @@ class Scalar(Tensor):
         raise TypeError(message(f"'numpy.{self.dtype}' object does not support item assignment"))
 
     def __hash__(self) -> int:
-        """An integer finds its entry in a dict, as NumPy's does."""
-        return hash(plain(self, "Use as a key", "constant")[()]) if self.dtype.kind in "biu" else id(self)
+        """It finds its entry in a dict or a set, as NumPy's scalar does."""
+        if self.dtype.kind in "fc" and not has_data(self):
+            raise left_to_python("a traced float as a key of a dict, or in a set", "Index an array instead.")
+        value = plain(self, "Use as a key", "constant")[()]
+        return hash(value) if value == value else id(self)
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(plain(self, "round()", "constant")[()]) if ndigits is None else np.round(self, ndigits)
+        if ndigits is None:
+            return round(plain(self, "round()", "constant")[()])
+        return np.round(self, ndigits)
 
     def __floor__(self) -> int:
         return int(np.floor(plain(self, "math.floor()", "constant")))

@@ -28,6 +28,8 @@ class Op:
     carried: int
     #: False for an op that is made anew for each use. Remembering it would only hold on to its memory.
     is_reusable: bool = True
+    #: Whether some values of its operands are an error.
+    may_raise: bool = False
 
     def infer(self, *operands: Type) -> Type:
         """The type of the result. Raises if the operands do not fit."""

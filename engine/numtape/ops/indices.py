@@ -39,6 +39,7 @@ class WrapIndex(Pointwise):
     axis: int
     extent: int
     name = "wrap_index"
+    may_raise = True
 
     def infer(self, *operands: Type) -> Type:
         if operands[0].dtype != INT64:

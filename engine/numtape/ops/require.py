@@ -20,7 +20,10 @@ class Require(Pointwise):
 
     error: type[BaseException]
     text: str
+    #: Whether the derivatives are checked too. That costs a loop a log of the conditions.
+    covers_derivatives: bool = True
     name = "require"
+    may_raise = True
 
     def infer(self, *operands: Type) -> Type:
         condition, value = operands
@@ -38,10 +41,13 @@ class Require(Pointwise):
         return scalar.require(operands[0].broadcast(point), operands[1].at(point))
 
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
-        return None if tangents[1] is None else self(operands[0], tangents[1])
+        return None if tangents[1] is None else self._covered(operands[0], tangents[1])
 
     def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
-        return [None, self(operands[0], cotangent)]
+        return [None, self._covered(operands[0], cotangent)]
+
+    def _covered(self, condition: Node, derivative: Node) -> Node:
+        return self(condition, derivative) if self.covers_derivatives else derivative
 
     def __str__(self) -> str:
         return f"require[{self.error.__name__}]"

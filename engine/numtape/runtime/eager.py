@@ -22,6 +22,7 @@ from numtape.ops.matmul import Matmul, with_numpy
 from numtape.ops.primitive import Library
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, native_form
+from numtape.runtime.traps import traps
 from numtape_kernels.cpu import blas_threads
 
 #: The most elements, and the most multiplications in a product, that NumPy is given.
@@ -63,7 +64,7 @@ class Step:
         if is_large(op, self.types, self.type):
             node = Node(op, self.placeholders, self.type)
             native = Native(Graph(self.placeholders, [node], [node]))
-            return lambda *operands: native(*operands)[0]
+            return functools.partial(_run_large, op, native)
         if isinstance(op, Matmul):
             return with_numpy(op, *(type.shape for type in self.types))
         return _ON_FLOATS.get(op, op.evaluate) if self.type.shape == () and self.type.is_float else op.evaluate
@@ -82,6 +83,12 @@ def _run_loop(op: Loop, inputs: tuple[Node, ...], *operands: Array) -> list[Arra
         # Constants let the optimizer see the number of trips.
         results = op.results(emit(Constant(operands[0][()])), *inputs[1:])
     return Compiled(optimize(Graph(inputs, builder.nodes, results)), [array.strides for array in arrays])(*arrays)
+
+
+def _run_large(op: Op, native: "Native", *operands: Array) -> Array:
+    if traps():  # only NumPy raises these
+        op.evaluate(*operands)
+    return native(*operands)[0]
 
 
 def _run_library(op: Library, *operands: Array) -> Array:

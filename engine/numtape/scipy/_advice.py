@@ -5,7 +5,7 @@ import sys
 import traceback
 from types import FrameType, FunctionType
 
-from numtape.array.escape import ADVISERS
+from numtape.array.escape import ADVISERS, OWN_RULE
 
 
 def _package(frame: FrameType) -> str:
@@ -51,10 +51,7 @@ def _advise() -> str | None:
     name = ".".join([part, *path])
     if ours is not None:
         return f"SciPy converts its arguments. Call numtape.scipy.{name} instead."
-    return (
-        f"SciPy converts its arguments, and numtape has no version of scipy.{name}. Write it with supported "
-        "functions or, if no gradient should flow through it, call it on nt.stop_gradient(x) outside jit."
-    )
+    return f"SciPy converts its arguments, and numtape has no version of scipy.{name}. {OWN_RULE}"
 
 
 ADVISERS.append(_advise)

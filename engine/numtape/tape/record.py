@@ -13,6 +13,7 @@ from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy
 from numtape.runtime.devices import OPENED, copied, device_of
 from numtape.runtime.eager import Step, step_for
+from numtape.runtime.traps import traps
 from numtape.tape.cell import FOREIGN, Cell, Recorded, Saved
 from numtape.tape.placement import device_for, is_pinned
 from numtape.tape.scopes import BACKWARD, Differentiation, Scope, context
@@ -83,6 +84,8 @@ def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = N
         node.is_staged = True
         if not context.grad_enabled:
             staging.unrecorded[node] = None
+        if kinds := traps():
+            staging.trapped[node] = kinds
     if differentiations and (slots := step.residual_slots.get(moving)) != ():
         _save(node, slots or _residual_slots(step, moving), (*operands, result), differentiations)
     return result

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, Self
 
-from numtape.errors import TraceEscapeError, message
+from numtape.errors import Error, NeedsPython, TraceEscapeError, message, needs_python
 from numtape.tape.cell import Cell, tick
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class Scope:
         self.name = name
         self.is_open = True
         self.born = tick()
-        self.escape: TraceEscapeError | None = None
+        self.escape: Error | None = None
 
     def __enter__(self) -> Self:
         context.transforms += 1
@@ -33,6 +33,8 @@ class Scope:
         escape, self.escape = self.escape, None
         # NumPy replaces some errors with its own, and a bare `except` hides them all.
         if escape is not None and (error is None or error.__cause__ is escape):
+            raise escape from None
+        if isinstance(escape, NeedsPython) and isinstance(error, Exception) and not isinstance(error, NeedsPython):
             raise escape from None
 
 
@@ -50,6 +52,8 @@ class _Context(threading.local):
     grad_enabled = True
     policy: str | None = None
     detects_anomalies = False
+    #: Whether a value that is being differentiated has just been made into text. Capture resets it.
+    has_formatted = False
 
 
 context = _Context()
@@ -67,6 +71,14 @@ def escape_error(scopes: tuple[Scope, ...], what: str, remedy: str) -> TraceEsca
     for scope in scopes:
         if scope is not BACKWARD:
             scope.escape = scope.escape or error
+    return error
+
+
+def left_to_python(what: str, remedy: str = "") -> NeedsPython:
+    """The error that ends a trace at something that it cannot hold. The trace raises it again if it was caught."""
+    error = needs_python(what, remedy)
+    if context.staging is not None:
+        context.staging.escape = context.staging.escape or error
     return error
 
 

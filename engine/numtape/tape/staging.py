@@ -31,7 +31,9 @@ class Staging(Scope):
         self.nodes: list[Node] = []
         #: Those of them that were made under `no_grad`.
         self.unrecorded: dict[Node, None] = {}
-        #: Whether a trace inside this one had such nodes, whose graph no longer shows that.
+        #: Those that were made while NumPy would raise floating-point errors, with the kinds that it would raise.
+        self.trapped: dict[Node, tuple[str, ...]] = {}
+        #: Whether a trace inside this one had nodes under `no_grad`, which its graph no longer shows.
         self.hides_no_grad = False
         #: Under `jit`, what stands in for the `.grad` of the leaves from outside. See `traced_backward.py`.
         self.gradients: Any = None
@@ -124,7 +126,7 @@ class Staging(Scope):
     def release(self) -> None:
         """Let go of the nodes. They refer to their scope, so keeping them would make a cycle."""
         self.nodes, self._inputs, self.captured, self.entries = [], [], {}, {}
-        self.watchers, self.overdue, self.unrecorded, self.gradients = {}, {}, {}, None
+        self.watchers, self.overdue, self.unrecorded, self.trapped, self.gradients = {}, {}, {}, {}, None
 
 
 def leak_error(cell: Cell) -> TraceEscapeError:

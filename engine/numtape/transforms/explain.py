@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from numtape import optimize
-from numtape.errors import Derived, describe, line_of
+from numtape.errors import Derived, NeedsPython, describe, line_of
 from numtape.inspection.fates import Fates, origin
 from numtape.inspection.fusion import Fusion
 from numtape.ir import Graph, Node, Type
 from numtape.ops.indexing import Update
 from numtape.ops.loop import Loop, known
-from numtape.transforms.structure import flatten
-from numtape.transforms.tracing import Trace
+from numtape.transforms.capture import Watch
+from numtape.transforms.tracing import Arguments, Trace
 from numtape_kernels.nest import Nest
 
 #: A longer list is cut short, as an unrolled loop's would be.
@@ -72,7 +72,7 @@ def _loops(subject: Subject) -> Iterator[str]:
 
 
 def _python_loops(subject: Subject) -> Iterator[str]:
-    for place, outcome in sorted(subject.trace.loops.items(), key=lambda item: line_of(item[0])):
+    for place, outcome in sorted(subject.trace.watch.loops.items(), key=lambda item: line_of(item[0])):
         yield f"{describe(place)}\n    {outcome}"
 
 
@@ -110,7 +110,10 @@ def explain(f: Callable[..., Any], *args: Any) -> str:
     It lists what each pass removes, the kernels, the loops, and the memory that is kept for backward.
     The wording is for people, and may change between releases.
     """
-    subject = Subject(Trace("explain", f, *flatten((args, {}))))
+    try:
+        subject = Subject(Trace("explain", f, Arguments.of(*args), Watch(can_fall_back=True)))
+    except NeedsPython as error:
+        return _Report(f"Not compiled: Python runs each call, since {error}")
     sections = []
     for title, section in SECTIONS:
         lines = list(section(subject)) or ["none"]

@@ -9,20 +9,23 @@ import numpy as np
 from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import message
+from numtape.errors import NeedsPython, message
 from numtape.ir import Array
 from numtape.runtime.devices import form
+from numtape.runtime.traps import traps
 from numtape.tape.scopes import context, open_scopes
 from numtape.transforms.boundary import is_input, passed_on
-from numtape.transforms.capture import call_captured
+from numtape.transforms.capture import Watch, call_captured
 from numtape.transforms.capture.outside import Guard, first_broken
-from numtape.transforms.program import Program, data_of
+from numtape.transforms.program import Plan, Program, Rerun, Uncompiled, data_of
 from numtape.transforms.retracing import Retracing
-from numtape.transforms.structure import Structure, flatten
-from numtape.transforms.tracing import Trace, static
+from numtape.transforms.structure import flatten
+from numtape.transforms.tracing import Arguments, Trace, static
 from numtape.transforms.transformed import Transformed
 
 _SIGNATURES_KEPT = 256
+#: For each signature. A flag from outside that takes turns then needs no new trace.
+_PLANS_KEPT = 2
 _PLAIN_INPUTS = (np.ndarray, float, np.float64, np.float32, np.int64)
 
 
@@ -32,7 +35,8 @@ def jit(f: Callable[..., Any]) -> "Jitted":
     Arrays and floats are inputs. Their shapes, dtypes and strides belong to the signature, as do
     the values of ints, bools, strings and None. Writes into arguments happen as they do in `f`.
     Python's loops and branches become native ones. If a global, a closure variable or an attribute that
-    `f` reads has changed, the next call sees that.
+    `f` reads has changed, the next call sees that. Each call makes the assignments that `f` makes outside itself.
+    A call that does what compiled code cannot, such as drawing random numbers or writing a file, runs in Python.
     A transform of the result, such as `grad(jit(f))`, is compiled too. When it is called from a function that an
     eager transform runs, or on Tensors that require a gradient, and when `f` writes into an argument that overlaps
     another, `f` runs without being compiled.
@@ -52,34 +56,53 @@ def jit_for_any_shape(f: Callable[..., Any]) -> "Jitted":
 class Jitted(Transformed):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(jit, function)
-        self._programs: dict[Hashable, Program] = {}
+        self._plans: dict[Hashable, tuple[Plan, ...]] = {}
         #: A short cut, for calls whose inputs native code can take as they are.
-        self._direct: dict[Hashable, tuple[tuple[Guard, ...], Callable[..., Any]]] = {}
+        self._direct: dict[Hashable, tuple[tuple[Guard, ...], Callable[..., Any], Program]] = {}
         self._retracing = Retracing(function)
         self._lock = threading.RLock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.transforms:
             return _copied(call_captured(self._function, *args, **kwargs))
-        is_usual = context.policy is None and not context.detects_anomalies
+        is_usual = context.policy is None and not context.detects_anomalies and not traps()
         forms = []
         for x in args:  # before Python 3.12, a comprehension would cost a twentieth of a small call
             forms.append((x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None)
         key: Any = tuple(forms)
-        if is_usual and not kwargs and (found := self._direct.get(key)) and not first_broken(found[0]):
-            return found[1](*args)
-        leaves, structure = flatten((args, kwargs))
-        if kwargs or None in key or holds_complex(args):
-            key = (structure, *map(_plain_key, leaves))
-            if is_usual and (found := self._direct.get(key)) and not first_broken(found[0]):
-                return found[1](*[np.asarray(leaf) for leaf in leaves if type(leaf) in _PLAIN_INPUTS])
-        program, arrays = self._program(leaves, structure)
-        if program is None or not program.can_run(leaves):
+        found = None
+        try:
+            if is_usual and not kwargs and (found := self._direct.get(key)) and not first_broken(found[0]):
+                return found[1](*args)
+            found = None
+            leaves, structure = flatten((args, kwargs))
+            if kwargs or None in key or holds_complex(args):
+                key = (structure, *map(_plain_key, leaves))
+                if is_usual and (found := self._direct.get(key)) and not first_broken(found[0]):
+                    return found[1](*[np.asarray(leaf) for leaf in leaves if type(leaf) in _PLAIN_INPUTS])
+                found = None
+            return self._call(Arguments((args, kwargs), leaves, structure), key if is_usual else None)
+        except Rerun as rerun:
+            reason = str(rerun)
+        except Exception as error:
+            if found is None or not found[2].leaves_to_python(error):
+                raise
+            reason = str(error)
+        with self._retracing.uncompiled(reason):
             return _copied(call_captured(self._function, *args, **kwargs))
-        is_direct = program.is_pure and all(map(_is_same_array, filter(is_input, leaves), arrays))
-        if is_direct and is_usual and None not in key and program.is_kept:
-            self._remember(self._direct, key, (program.guards, program.direct(arrays)))
-        return program.run(leaves, arrays)
+
+    def _call(self, arguments: Arguments, key: Any) -> Any:
+        """The long way. The `key` is that of the short cut."""
+        plan, arrays = self._plan(arguments)
+        if isinstance(plan, Uncompiled):
+            raise Rerun(plan.reason)
+        if not isinstance(plan, Program) or not plan.can_run(arguments):
+            args, kwargs = arguments.given
+            return _copied(call_captured(self._function, *args, **kwargs))
+        is_direct = plan.is_pure and all(map(_is_same_array, filter(is_input, arguments.leaves), arrays))
+        if is_direct and key is not None and None not in key and plan.is_kept:
+            self._remember(self._direct, key, (plan.guards, plan.direct(arrays), plan))
+        return plan.run(arguments, arrays)
 
     def compile(self, *example_args: Any) -> Callable[..., Any]:
         """A function that `numba.njit` code can call, and Python too, on arguments like these.
@@ -96,11 +119,11 @@ class Jitted(Transformed):
         """So `grad(jit(f))` is compiled as `jit(grad(f))` is."""
         return Jitted(call)
 
-    def _program(self, leaves: list[Any], structure: Structure) -> tuple[Program | None, list[Array]]:
-        """The program for any arguments, and its inputs. None if one of them is being recorded."""
+    def _plan(self, arguments: Arguments) -> tuple[Plan | None, list[Array]]:
+        """The plan for any arguments, and the inputs of its program. None if one of them is being recorded."""
         arrays: list[Array] = []
         parts: list[Any] = []
-        for leaf in leaves:
+        for leaf in arguments.leaves:
             if not is_input(leaf):
                 parts.append(static(leaf))
                 continue
@@ -109,21 +132,30 @@ class Jitted(Transformed):
                 return None, []
             arrays.append(data_of(cell))
             parts.append((type(leaf), cell.type, form(arrays[-1]), tensor._layout.strides, tensor._weak))
-        signature = (structure, context.policy, context.detects_anomalies, *parts)
-        if (program := self._programs.get(signature)) is not None and not first_broken(program.guards):
-            return program, arrays
+        signature = (arguments.structure, context.policy, context.detects_anomalies, traps(), *parts)
+        for plan in (tried := self._plans.get(signature, ())):
+            if plan.fits(arguments):
+                return plan, arrays
         with self._lock:  # one trace at a time, since a trace may borrow an array from outside
-            program = self._programs.get(signature)
-            broken = None if program is None else first_broken(program.guards)
-            if program is None or broken is not None:
-                program = Program(Trace("jit", self._function, leaves, structure))
-                # A function that changes what it reads must be traced for every call.
-                changed = first_broken(program.guards)
-                program.is_kept = changed is None
-                if program.is_kept:
-                    self._remember(self._programs, signature, program)
-                self._retracing.count(structure, parts, changed or broken)
-            return program, arrays
+            known = self._plans.get(signature, ())
+            for plan in known:
+                if plan not in tried and plan.fits(arguments):
+                    return plan, arrays
+            broken = first_broken(known[0].guards) if known else None
+            plan = self._trace(arguments)
+            if not isinstance(plan, Program) or plan.is_kept:
+                self._remember(self._plans, signature, (plan, *known)[:_PLANS_KEPT])
+            self._retracing.count(arguments.structure, parts, first_broken(plan.guards) or broken)
+            return plan, arrays
+
+    def _trace(self, arguments: Arguments) -> Plan:
+        watch = Watch(can_fall_back=True)
+        try:
+            return Program(arguments, Trace("jit", self._function, arguments, watch))
+        except NeedsPython as reason:
+            if watch.has_hidden_effects:  # Python would have them a second time
+                raise
+            return Uncompiled(arguments, watch, reason)
 
     def _remember(self, table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
         with self._lock:

@@ -1,7 +1,7 @@
 """One trace of a function under `jit`, and its native code."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from numtape.array.assign import check_writable
 from numtape.array.convert import new_array
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import message, user_site
+from numtape.errors import Error, NeedsPython, Site, message, user_site
 from numtape.inspection.anomalies import Detector
 from numtape.ir import Array, Type
 from numtape.optimize import optimize
@@ -21,40 +21,80 @@ from numtape.tape.scopes import BACKWARD, context, open_scopes
 from numtape.tape.staging import leak_error
 from numtape.tape.storage import refill
 from numtape.transforms.boundary import is_input, overlaps
-from numtape.transforms.capture.stores import put
-from numtape.transforms.tracing import Computed, Trace
+from numtape.transforms.capture import Watch
+from numtape.transforms.capture.outside import first_broken
+from numtape.transforms.capture.recipes import Ingredients
+from numtape.transforms.commit import Footprint, commit
+from numtape.transforms.structure import parts_in, split
+from numtape.transforms.tracing import Arguments, Computed, Trace
+from numtape_kernels.cpu.checks import BoundsError
 
 
-class Program:
-    def __init__(self, trace: Trace) -> None:
+class Plan:
+    """How to make the calls that have one signature, for as long as what its trace has assumed holds."""
+
+    def __init__(self, arguments: Arguments, watch: Watch) -> None:
+        self.guards, self._identities = watch.guards, watch.identities
+        self._statics = arguments.statics()  # which must stay alive
+
+    def fits(self, arguments: Arguments) -> bool:
+        if first_broken(self.guards):
+            return False
+        return not self._identities or all(x.holds(parts_in(arguments.given)) for x in self._identities)
+
+
+class Uncompiled(Plan):
+    """Python runs these calls."""
+
+    def __init__(self, arguments: Arguments, watch: Watch, reason: NeedsPython) -> None:
+        super().__init__(arguments, watch)
+        self.reason = str(reason)
+
+
+class Program(Plan):
+    def __init__(self, arguments: Arguments, trace: Trace) -> None:
+        super().__init__(arguments, watch := trace.watch)
         graph = optimize(trace.graph)
         self.guards = trace.guards
-        #: Whether it may serve later calls.
-        self.is_kept = False
+        #: Whether it may serve later calls. A function that changes what it reads unseen is traced for each.
+        self.is_kept = watch.is_reusable and not first_broken(self.guards)
+        self.has_hidden_effects = watch.has_hidden_effects
         self.captured = trace.captured
         self._differentiable = trace.differentiable
-        self._statics = trace.statics
         self._written, self._written_outside = trace.written, trace.written_outside
+        self._footprints, self._sources = list(map(Footprint, trace.finals)), trace.sources
+        self._read_arrays, self._changed = watch.read_arrays, watch.changed
         self._outputs, self._gradients = trace.outputs, trace.gradients
-        self._stores, self._stored = trace.stores, trace.stored
+        self._steps, self._stored = watch.steps, trace.stored
         self._build = trace.structure.builder()
         self._detector = Detector(trace.graph) if context.detects_anomalies else None
         # A captured Tensor may move in memory, so strides can differ within one signature.
         self._compiled = functools.lru_cache(maxsize=8)(functools.partial(Compiled, graph))
         self._on_device = OnDevices(graph)
+        has_effects = bool(self._written or self._written_outside or self._gradients or self._steps)
+        #: Whether Python would catch an exception, or leave something behind before it.
+        self._minds_errors = has_effects or watch.has_handlers
         is_steady = all(cell.born < 0 and native_form(cell.data) is cell.data for cell in self.captured)
-        #: It writes nothing, and reads no Tensor from outside.
-        self.is_pure = is_steady and not (self._written or self._written_outside or self._gradients or self._stores)
+        #: It writes nothing, reads no Tensor from outside, and cannot tell an argument from its copy.
+        self.is_pure = is_steady and not has_effects and not self._identities
 
-    def can_run(self, leaves: Sequence[Any]) -> bool:
-        """Native code records nothing, and writes each changed array back whole, when it has finished."""
+    def can_run(self, arguments: Arguments) -> bool:
+        """Native code records nothing, and makes its changes only when it has finished."""
+        leaves = arguments.leaves
         for leaf in (leaves[number] for number in self._written):
-            if _has_history(leaf) or overlaps(leaf, [*leaves, *map(Tensor, self.captured)]):
+            if _has_history(leaf) or overlaps(leaf, [*leaves, *map(Tensor, self.captured), *self._read_arrays]):
                 return False
         inputs = list(filter(is_input, leaves)) if self._written_outside else []
         if any(_has_history(target) or self._has_alias(target, inputs) for target in self._written_outside):
             return False
+        if self._changed and any(id(x) in self._changed and split(x) for x in parts_in(arguments.given)):
+            return False
         return not any(map(open_scopes, self._differentiable))
+
+    def leaves_to_python(self, error: Exception) -> bool:
+        """Whether a call whose native code has raised this is to be made again. It has changed nothing."""
+        is_pythons = not isinstance(error, Error | MemoryError | BoundsError)
+        return (isinstance(error, NeedsPython) or (is_pythons and self._minds_errors)) and not self.has_hidden_effects
 
     def _has_alias(self, target: Any, inputs: list[Any]) -> bool:
         if not isinstance(target, Tensor):
@@ -63,33 +103,58 @@ class Program:
             return overlaps(target, [*inputs, *map(Tensor, self.captured)])
         return any(isinstance(leaf, Tensor) and leaf._storage is target._storage for leaf in inputs)
 
-    def run(self, leaves: Sequence[Any], arrays: list[Array]) -> Any:
+    def run(self, arguments: Arguments, arrays: list[Array]) -> Any:
+        """Raises `Rerun` if Python must make the call."""
+        leaves = arguments.leaves
         targets = [*(leaves[number] for number in self._written), *self._written_outside]
-        for target in targets:
-            _check_writable(target)
         arrays = arrays + [data_of(cell) for cell in self.captured]
-        if self._detector:
-            self._detector(*arrays)
+        snapshots: list[Array | None] = []
+        for target, footprint, source in zip(targets, self._footprints, self._sources, strict=True):
+            _check_writable(target)
+            needs_one = footprint.needs_snapshot and isinstance(target, np.ndarray)
+            if needs_one:
+                arrays[source] = arrays[source].copy("K")
+            snapshots.append(arrays[source] if needs_one else None)
         cells = [*(leaf._storage for leaf in leaves if isinstance(leaf, Tensor)), *self.captured] if OPENED else ()
-        if device := OPENED and (device_for(cells) or first_device(arrays)):
-            results = iter(self._on_device(device, arrays))
+        device = OPENED and (device_for(cells) or first_device(arrays))
+        if device:
+            native: Callable[..., list[Array]] = lambda *arrays: self._on_device(device, list(arrays))  # noqa: E731
         else:
-            results = iter(self._compiled(tuple([array.strides for array in arrays]))(*arrays))
+            native = self._compiled(tuple([array.strides for array in arrays]))
+        try:
+            if self._detector:
+                self._detector(*arrays)
+            results = iter(native(*arrays))
+        except Exception as error:
+            if self.leaves_to_python(error):
+                raise Rerun(error) from None
+            raise
         finish = _as_tensor if device or any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
         outputs = [finish(next(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]
-        put(self._stores, [finish(next(results), x.is_scalar) for x in self._stored])
+        steps: list[Callable[[], Any]] = []
+        if self._steps:
+            computed = [finish(next(results), x.is_scalar) for x in self._stored]
+            ingredients = Ingredients(parts_in(arguments.given), computed, {})
+            steps += [step(ingredients) for step in self._steps]
         site = user_site() if targets else None
-        for target, value in zip(targets, results, strict=False):
-            if not (site and _is_whole(target) and refill(target._storage, value, site)):
-                target[...] = _written(value, target)
+        for target, footprint, snapshot in zip(targets, self._footprints, snapshots, strict=True):
+            if isinstance(target, np.ndarray):
+                steps.append(functools.partial(footprint.write, target, on_host(next(results)), snapshot))
+            else:
+                steps.append(functools.partial(_overwrite, target, next(results), site))
         for leaf, is_set in self._gradients:
-            leaf._grad = _as_tensor(next(results), False) if is_set else None
+            steps.append(
+                functools.partial(setattr, leaf, "_grad", _as_tensor(next(results), False) if is_set else None)
+            )
+        if steps:
+            commit(steps)
         return self._build(outputs)
 
     def direct(self, arrays: list[Array]) -> Callable[..., Any]:
-        """`run` for a pure function on plain arrays like these, with nothing left to decide."""
+        """`run` for a pure function on plain arrays like these, with nothing left to decide. It raises as it is."""
         if not all(isinstance(output, Computed) for output in self._outputs):
-            return lambda *arrays: self.run((), list(arrays))
+            nothing = Arguments.of()
+            return lambda *arrays: self.run(nothing, list(arrays))
         outside, build = self.captured, self._build
         # Python calls a bound method without leaving its interpreter loop, unlike the object itself.
         compiled = self._compiled(tuple([array.strides for array in (*arrays, *map(data_of, outside))])).__call__
@@ -102,6 +167,10 @@ class Program:
             return build(results)
 
         return call
+
+
+class Rerun(Exception):
+    """Its argument is the error that native code has raised."""
 
 
 def data_of(cell: Cell) -> Array:
@@ -130,6 +199,11 @@ def _check_writable(leaf: Any) -> None:
                 "Pass a .copy().",
             )
         )
+
+
+def _overwrite(target: Tensor, value: Array, site: Site) -> None:
+    if not (_is_whole(target) and refill(target._storage, value, site)):
+        target[...] = _written(value, target)
 
 
 def _written(value: Array, leaf: Any) -> Any:

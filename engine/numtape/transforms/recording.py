@@ -26,9 +26,9 @@ from numtape.transforms.boundary import (
     overlaps,
     standing_for,
 )
-from numtape.transforms.capture import call_captured
+from numtape.transforms.capture import call_captured, standing_in
 from numtape.transforms.names import input_names
-from numtape.transforms.structure import Structure, flatten
+from numtape.transforms.structure import Structure, flatten, parts_in
 
 
 def is_differentiable(leaf: Any) -> bool:
@@ -59,9 +59,12 @@ class Recording:
         #: The leaves and the structure of each differentiated argument, by position.
         self.arguments: dict[int, tuple[list[Any], Structure]] = {}
         with Differentiation(name) as self._scope, FullCollectionsPostponed(self._scope):
+            given = [*args, *kwargs.values()]
             args = [self._enter(x, *flat[n], n if n in wanted else None) for n, x in enumerate(args)]
             kwargs = {key: self._enter(x, *flat[n], None) for n, (key, x) in enumerate(kwargs.items(), len(args))}
-            self.result = call_captured(function, *args, **kwargs)
+            pairs = zip(parts_in(given), parts_in([*args, *kwargs.values()]), strict=True)
+            with standing_in(pairs, checks_writes=True):
+                self.result = call_captured(function, *args, **kwargs)
             self._check_aliasing(name)
             self.outputs, self.structure = flatten(self.result)
             #: The value of each output that is an array, while it is still tracked.

@@ -1,8 +1,10 @@
-"""Warns, once for each function, if `jit` keeps tracing it."""
+"""Warns, once for each function, if `jit` keeps tracing it or leaving it to Python."""
 
+import contextlib
+import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from numtape.errors import line_of, user_site
@@ -12,6 +14,8 @@ from numtape.transforms.structure import Structure
 
 #: How often one thing may cause a new trace before it is reported.
 _PATIENCE = 8
+#: One uncompiled call that takes more seconds than this is reported too.
+_LONG_CALL = 1.0
 
 
 class Retracing:
@@ -19,6 +23,7 @@ class Retracing:
         self._function = function
         self._causes: Counter[tuple[str, str]] = Counter()
         self._last: tuple[Structure, Sequence[Any]] | None = None
+        self._uncompiled = 0
         self.is_quiet = False
 
     def count(self, structure: Structure, parts: Sequence[Any], broken: Guard | None) -> None:
@@ -34,10 +39,24 @@ class Retracing:
             changes = zip(self._paths(structure), parts, last[1], strict=True)
             causes = [_cause(path, new) for path, new, old in changes if new != old]
         self._causes.update(causes)
-        for cause in causes:
-            if self._causes[cause] >= _PATIENCE and not self.is_quiet:
-                self.is_quiet = True
-                self._warn(*cause)
+        for subject, remedy in causes:
+            if self._causes[subject, remedy] >= _PATIENCE and not self.is_quiet:
+                self._warn(
+                    f"jit has traced {self._name} again {_PATIENCE} times, because {subject} keeps changing. {remedy}"
+                )
+
+    @contextlib.contextmanager
+    def uncompiled(self, reason: str) -> Iterator[None]:
+        """Around a call that Python runs."""
+        start = time.perf_counter()
+        yield
+        self._uncompiled += 1
+        if not self.is_quiet and (self._uncompiled >= _PATIENCE or time.perf_counter() - start > _LONG_CALL):
+            self._warn(f"jit runs {self._name} in Python, which is right but slow: {reason}")
+
+    @property
+    def _name(self) -> str:
+        return str(getattr(self._function, "__name__", "a function"))
 
     def _paths(self, structure: Structure) -> list[str]:
         args, kwargs = structure.children
@@ -46,9 +65,8 @@ class Retracing:
             x for name, child in zip(names, args.children + kwargs.children, strict=True) for x in child.paths(name)
         ]
 
-    def _warn(self, subject: str, remedy: str) -> None:
-        name = getattr(self._function, "__name__", "a function")
-        text = f"jit has traced {name} again {_PATIENCE} times, because {subject} keeps changing. {remedy}"
+    def _warn(self, text: str) -> None:
+        self.is_quiet = True
         warnings.warn_explicit(text, RuntimeWarning, *line_of(user_site()))
 
 

@@ -6,11 +6,14 @@ A complex value counts as a container too. See `complex_leaves`. So does a `Comp
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import operator
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from numtape.errors import message
 from numtape.transforms import complex_leaves
@@ -166,9 +169,24 @@ def split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
     if hasattr(kind, "__dataclass_fields__"):
         # Whatever else `__post_init__` has set belongs to the value too.
         declared = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
-        names = tuple(dict.fromkeys([*declared, *getattr(value, "__dict__", ())]))
+        own = [name for name in getattr(value, "__dict__", ()) if not _is_cached(kind, name)]
+        names = tuple(dict.fromkeys([*declared, *own]))
         return names, [getattr(value, name) for name in names]
     return None
+
+
+def _is_cached(kind: type, name: str) -> bool:
+    """A copy with other fields must compute this one again."""
+    return isinstance(getattr(kind, name, None), functools.cached_property)
+
+
+def parts_in(value: Any) -> list[Any]:
+    """The value, and all the containers and leaves in it. A copy that a Structure builds has its own in this order."""
+    parts = [value]
+    for part in parts:
+        if type(part) is not np.ndarray and (found := split(part)) is not None:
+            parts += found[1]
+    return parts
 
 
 def assembler(kind: Any, keys: tuple[Any, ...]) -> Callable[[list[Any]], Any]:

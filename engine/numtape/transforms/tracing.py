@@ -4,16 +4,16 @@ import datetime
 import enum
 import operator
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import message, unsupported
+from numtape.errors import message, needs_python
 from numtape.ir import Builder, Constant, Graph, Node, Type, emit
 from numtape.ops.loop import known
 from numtape.optimize import optimize as optimized
@@ -22,11 +22,11 @@ from numtape.tape.cell import Cell
 from numtape.tape.scopes import context
 from numtape.tape.staging import Staging
 from numtape.transforms.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
-from numtape.transforms.capture import call_captured, watching
+from numtape.transforms.capture import Watch, call_captured
 from numtape.transforms.capture.outside import CONTAINERS
 from numtape.transforms.names import input_names, name_of
 from numtape.transforms.reach import reached
-from numtape.transforms.structure import Structure, flatten
+from numtape.transforms.structure import Structure, flatten, parts_in
 from numtape.transforms.traced_backward import TracedGradients
 
 #: Values that cannot change, so that a trace made for one stays right.
@@ -54,15 +54,34 @@ def static(leaf: Any) -> tuple[type, Any]:
     return type(leaf), id(leaf)
 
 
+class Arguments(NamedTuple):
+    """Those of one call."""
+
+    #: The positional ones, and those by keyword.
+    given: tuple[tuple[Any, ...], dict[str, Any]]
+    leaves: list[Any]
+    structure: Structure
+
+    @staticmethod
+    def of(*args: Any) -> "Arguments":
+        return Arguments((args, {}), *flatten((args, {})))
+
+    def statics(self) -> list[Any]:
+        """The objects that a signature knows by identity."""
+        return [leaf for leaf in self.leaves if not is_input(leaf)] + self.structure.held()
+
+
 class Trace:
     """The graph takes the array leaves, then the `captured` storages. It gives the arrays among the `outputs`, those
     that are `stored`, the final value of each leaf that is `written` and of each array in `written_outside`, the
     `gradients`, and then any checks.
     """
 
-    def __init__(self, name: str, function: Callable[..., Any], leaves: Sequence[Any], structure: Structure) -> None:
-        #: Keeps alive the objects that the signature knows by identity.
-        self.statics = [leaf for leaf in leaves if not is_input(leaf)] + structure.held()
+    def __init__(
+        self, name: str, function: Callable[..., Any], arguments: Arguments, watch: Watch | None = None
+    ) -> None:
+        leaves, structure = arguments.leaves, arguments.structure
+        watch = self.watch = watch or Watch()
         with Staging(name, writes_back=True) as staging:
             staging.device = staging.device or device_among(leaves)
             staging.gradients = gradients = TracedGradients(staging)
@@ -72,32 +91,35 @@ class Trace:
                     original = as_argument(leaf)
                     stand_ins[number] = standing_for(original, staging.input(Type(original.shape, original.dtype)))
             given = [stand_ins.get(number, leaf) for number, leaf in enumerate(leaves)]
-            args, kwargs = structure.build(given)
-            with watching([function, *self.statics]) as watch:
+            args, kwargs = copy = structure.build(given)
+            with watch.around([function, *arguments.statics()], parts_in(arguments.given), parts_in(copy)):
                 outputs, self.structure = flatten(call_captured(function, *args, **kwargs))
                 outputs = list(map(watch.result, outputs))
                 kept = passed_on(outputs, self.structure, staging.born)
                 for tensor in stand_ins.values():
                     staging.current(tensor._storage)  # a write under another name may be overdue
-            _check_containers(name, (given, structure), flatten((args, kwargs)))
-            self.written = [number for number, tensor in stand_ins.items() if tensor.version > 0]
-            results = [leaf for number, leaf in enumerate(outputs) if _is_computed(leaf) and number not in kept]
-            results += watch.stores.values
-            results += [stand_ins[n] for n in self.written]
-            storages = staging.written()
-            results += [*(tensor for _, tensor in watch.written), *map(Tensor, storages)]
-            results += [*(value for value in gradients.assigned.values() if value is not None), *watch.checks]
+                _check_containers((given, structure), flatten(copy))
+                self.written = [number for number, tensor in stand_ins.items() if tensor.version > 0]
+                returned = [leaf for number, leaf in enumerate(outputs) if _is_computed(leaf) and number not in kept]
+                finals, storages = [stand_ins[n] for n in self.written], staging.written()
+                set_gradients = [value for value in gradients.assigned.values() if value is not None]
+                watch.finish([*returned, *finals, *set_gradients])
+            finals += [*(x.final for x in watch.written), *map(Tensor, storages)]
+            results = [*returned, *watch.stored, *finals, *set_gradients, *watch.checks]
             self.graph = staging.graph([as_tensor(leaf)._cell() for leaf in results])
         self.captured = list(staging.captured)
         #: The captured storages that `backward` could reach from a result.
         self.differentiable = _differentiable(staging, self.graph, gradients.released) + gradients.ends
         staging.release()
-        self.written_outside = [*(array for array, _ in watch.written), *(Tensor(x).detach() for x in storages)]
+        self.written_outside = [*(x.array for x in watch.written), *(Tensor(x).detach() for x in storages)]
+        #: For each leaf or array that it writes, the node of the final value, and the input with the first.
+        self.finals = self.graph.outputs[len(returned) + len(watch.stored) :][: len(finals)]
+        inputs = [*stand_ins, *self.captured]
+        self.sources = list(map(inputs.index, [*self.written, *(x.source for x in watch.written), *storages]))
         #: The leaves from outside whose `.grad` it sets, each with whether that is a Tensor or else None.
         self.gradients = [(leaf, value is not None) for leaf, value in gradients.assigned.items()]
-        self.stores = watch.stores.stores
-        self.stored = [_output(name, value) for value in watch.stores.values]
-        self.guards, self.loops = (*watch.guards, *gradients.guards), watch.loops
+        self.stored = [_output(name, value) for value in watch.stored]
+        self.guards = (*watch.guards, *gradients.guards)
         objects = [leaf for leaf in leaves if not is_array(leaf)]
         #: For each leaf of the result, its type if the graph computes it, and otherwise the leaf itself.
         self.outputs = [
@@ -126,11 +148,11 @@ def _differentiable(staging: Staging, graph: Graph, released: dict[Node, None]) 
     return [storage for storage, entry in staging.entries.items() if entry in found]
 
 
-def _check_containers(name: str, before: tuple[list[Any], Structure], after: tuple[list[Any], Structure]) -> None:
+def _check_containers(before: tuple[list[Any], Structure], after: tuple[list[Any], Structure]) -> None:
     """The function has copies of its arguments' containers, so a change to one would be lost."""
     if before[1] != after[1] or any(map(operator.is_not, before[0], after[0])):
-        raise unsupported(
-            f"a change, inside {name}, to a list, dict, dataclass or module that is an argument",
+        raise needs_python(
+            "a change to a list, dict, dataclass or module that is an argument",
             "Return the new values, or write into the arrays that it holds: state[key][...] = value.",
         )
 
@@ -162,7 +184,7 @@ def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> Graph:
 
     With `optimize=False` it holds every op that `f` ran. A plain array from outside shows as a constant.
     """
-    traced = Trace("trace", f, *flatten((args, {})))
+    traced = Trace("trace", f, Arguments.of(*args))
     graph = traced.graph
     names = [*input_names(f, dict(enumerate(map(flatten, args))), is_input), *map(name_of, traced.captured)]
     for node, name in zip(graph.inputs, names, strict=False):

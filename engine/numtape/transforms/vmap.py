@@ -15,7 +15,7 @@ from numtape.ops.linear import Transpose
 from numtape.tape.cell import Cell
 from numtape.tape.record import duplicate
 from numtape.transforms.boundary import as_argument, handed_back, is_array, standing_for
-from numtape.transforms.capture import call_captured
+from numtape.transforms.capture import call_captured, standing_in
 from numtape.transforms.differentiate import check_callable
 from numtape.transforms.structure import Structure, flatten
 from numtape.transforms.subgraph import Subgraph
@@ -119,7 +119,9 @@ class _Call:
     def _one_lane(self, *cells: Cell) -> list[Cell]:
         slices = map(new_result, cells)
         args, kwargs = self._structure.build([next(slices) if _is_mapped(x) else _shared(x) for x in self._arguments])
-        result = call_captured(self._f, *args, **kwargs)
+        leaves = flatten((args, kwargs))[0]
+        with standing_in((x.value, copy) for x, copy in zip(self._arguments, leaves, strict=True) if x.axis is None):
+            result = call_captured(self._f, *args, **kwargs)
         self._returned = flatten(result)[1]
         self._results = _leaves(result, "the result", self._out_axes, "out_axes")
         return [cell_of(leaf.value) for leaf in self._results if _is_stacked(leaf)]

@@ -22,6 +22,7 @@ class SolveBanded(Library):
     below: int
     above: int
     name = "solve_banded"
+    may_raise = True
 
     def infer(self, *operands: Type) -> Type:
         band, b = operands

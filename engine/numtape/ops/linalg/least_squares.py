@@ -16,6 +16,7 @@ class LeastSquares(Library, Expandable):
     """
 
     name = "lstsq"
+    may_raise = True
 
     def infer(self, *operands: Type) -> Type:
         a, b, _, _ = operands

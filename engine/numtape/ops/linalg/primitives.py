@@ -44,6 +44,7 @@ class Solve(Expandable):
     #: It solves with the transpose of `a`, and with the same factorization.
     transposed: bool = False
     name = "solve"
+    may_raise = True
 
     def __str__(self) -> str:
         return self.name + "[transposed]" * self.transposed
@@ -91,6 +92,7 @@ class SolveOrNan(Solve):
     """A singular matrix gives NaN, and spares the rest of its batch."""
 
     name = "solve_or_nan"
+    may_raise = False
 
     def evaluate(self, *operands: Array) -> Array:
         a, b = operands
@@ -105,6 +107,7 @@ class SolveLower(Solve):
     """The matrix has zeros above its diagonal. A zero on the diagonal gives infinity or NaN."""
 
     name = "solve_lower"
+    may_raise = False
 
     def evaluate(self, *operands: Array) -> Array:
         a, b = operands
@@ -126,6 +129,7 @@ class Cholesky(Expandable):
     """The lower factor. Only the lower triangle is read, so only it has a derivative."""
 
     name = "cholesky"
+    may_raise = True
 
     def infer(self, *operands: Type) -> Type:
         batch_of(operands[0])

@@ -37,6 +37,7 @@ class Eigh(Decomposition):
     lower: bool = True
     driver: str | None = None
     name = "eigh"
+    may_raise = True
     #: How often every value occurs, without being tied.
     copies = 1
     needs_square = True
@@ -78,6 +79,7 @@ class Svd(Decomposition):
     full: bool = False
     hermitian: bool = False
     name = "svd"
+    may_raise = True
 
     def __str__(self) -> str:
         return self.name + "[full]" * self.full

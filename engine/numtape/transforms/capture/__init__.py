@@ -5,6 +5,8 @@ NumPy's protocols see an operation only if a Tensor is among its operands. They 
 """
 
 from numtape.transforms.capture import hooks  # noqa: F401 (rewritten code finds it in `sys.modules`)
-from numtape.transforms.capture.entry import Watch, call_captured, call_in_transform, taking_apart, watching
+from numtape.transforms.capture.copies import standing_in
+from numtape.transforms.capture.entry import call_captured, call_in_transform, taking_apart
+from numtape.transforms.capture.watch import Watch
 
-__all__ = ["Watch", "call_captured", "call_in_transform", "taking_apart", "watching"]
+__all__ = ["Watch", "call_captured", "call_in_transform", "standing_in", "taking_apart"]

@@ -2,8 +2,8 @@
 
 Note: adoption. An array stays plain for as long as it can, so any library takes it. At the first
 write of a traced value, the memory that it lies in gets a storage on the tape, and from then on the
-hooks swap every plain view of that memory for a Tensor. The old floats become NaN, so code that no
-hook reaches cannot read stale numbers unnoticed. The final values go back when the transform ends.
+hooks swap every plain view of that memory for a Tensor. Code that no hook reaches must not read the
+old numbers; see `poison.py`. The final values go back when the transform ends.
 """
 
 import gc
@@ -15,6 +15,7 @@ import numpy as np
 
 from numtape.array.base import DTYPES
 from numtape.array.complex.tensor import Complex
+from numtape.array.convert import check_plain_meaning
 from numtape.array.tensor import Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Array, Type
@@ -22,11 +23,14 @@ from numtape.ops.pairs import pairs_view
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout, c_layout
 from numtape.tape.record import duplicate
-from numtape.tape.scopes import context, open_scopes
+from numtape.tape.scopes import context, left_to_python, open_scopes
 from numtape.tape.selection import Selection
 from numtape.tape.storage import layout_of
 from numtape.tape.versions import Epoch
 from numtape.transforms.capture.state import state
+
+#: A quiet NaN whose payload survives a conversion between the two widths of float.
+POISON = np.uint32(0x7FE5_A5A5).view(np.float32)
 
 
 def owner_of(array: Array) -> Array:
@@ -61,7 +65,7 @@ class Adoption:
         layout = Layout(memory.shape, tuple(stride // memory.itemsize for stride in memory.strides))
         self.storage.epoch, self.storage.layout = Epoch(), None if layout == c_layout(memory.shape) else layout
         self._address = _address(memory)
-        self._before: Array | None = None
+        self._is_filled = False
         self._whole = self._view(owner)
 
     @property
@@ -69,6 +73,8 @@ class Adoption:
         return self.storage.epoch is not None and self.storage.epoch.version > 0
 
     def tensor(self, array: Array) -> Tensor:
+        if type(array) is not np.ndarray:
+            check_plain_meaning(array)
         return self._whole if array.shape == self._whole.shape and array is self.owner() else self._view(array)
 
     def _view(self, array: Array) -> Tensor:
@@ -82,21 +88,22 @@ class Adoption:
         tensor._read_only = None if array.flags.writeable else "it is a read-only array"
         return Complex(tensor) if array.dtype.kind == "c" else tensor
 
-    def spoil(self) -> None:
+    def poison(self) -> None:
+        """An array from outside a trace is left alone, since other threads may be using it."""
         owner = self.owner()
-        if self._before is None and owner is not None and owner.dtype.kind in "fc" and owner.flags.writeable:
-            self._before = owner.copy() if self.is_outside else ()
-            owner.fill(np.nan)
+        if owner is None or self._is_filled or self.is_outside:
+            return
+        if owner.dtype.kind in "fc" and owner.flags.writeable:
+            self._is_filled = state.has_poisoned = True
+            np.asarray(owner).fill(POISON)
 
     def end(self) -> None:
         """Let the plain array stand for itself again."""
         if (owner := self.owner()) is None:
             return
         del state.adoptions[id(owner)]
-        if self.is_written and self.storage.data is not None and not self.is_outside:
+        if (self.is_written or self._is_filled) and self.storage.data is not None and not self.is_outside:
             reals(owner)[...] = np.asarray(self.storage.data).reshape(reals(owner).shape)  # `shape` can be assigned
-        elif self.is_outside and self._before is not None:
-            owner[...] = self._before
 
 
 def _address(array: Array) -> int:
@@ -114,6 +121,10 @@ def adopted(array: Array) -> Tensor:
     """The Tensor that stands for a plain array from now on."""
     owner = owner_of(array)
     if id(owner) not in state.adoptions:
+        if type(array) is not np.ndarray:
+            check_plain_meaning(array)
+        if array.size and not can_adopt(array) and state.outside is not None:
+            raise left_to_python(f"a write into this array of {array.dtype}, or a traced view of it")
         if array.size and not can_adopt(array):
             raise unsupported(
                 f"a traced write into this {type(array).__name__} of {array.dtype}, or a traced view of it",
@@ -128,7 +139,7 @@ def for_writing(array: Array) -> Tensor:
         raise ValueError(message("assignment destination is read-only"))
     tensor = adopted(array)
     if state.attempt is None:  # an attempt must be able to leave no mark
-        state.adoptions[id(owner_of(array))].spoil()
+        state.adoptions[id(owner_of(array))].poison()
     return tensor
 
 

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from numtape.transforms.capture.asking import asked
 from numtape.transforms.capture.calls import callee, special_method
-from numtape.transforms.capture.effects import attribute_location
-from numtape.transforms.capture.origins import Origin, is_users, origin
+from numtape.transforms.capture.effects import assign
+from numtape.transforms.capture.locations import attribute_location
+from numtape.transforms.capture.origins import Origin, is_users, origin, users_method
 from numtape.transforms.capture.outside import IMMUTABLE, MISSING, Outside, is_equal
+from numtape.transforms.capture.purity import has_hidden_state
 from numtape.transforms.capture.stand_ins import numpys_value
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.unseen import consume, watch_table
@@ -30,11 +33,18 @@ def attribute(owner: Any, name: str) -> Any:
         # A method's call takes care of the array that it is bound to.
         is_data = name not in _OUTLINE and not callable(getattr(kind, name, None))
         return getattr(use(owner) if is_data and name != "flat" else owner, name)
+    if outside is not None and users_method(owner, "__getattribute__"):
+        return getattr(use(owner), name)
     if is_users(kind) and (value := _computed(owner, name)) is not MISSING:
         return value
     if outside is not None and (is_users(kind) or not isinstance(owner, IMMUTABLE)):
         _watch(outside, owner, name)
     return getattr(owner, name)
+
+
+def raw_attribute(owner: Any, name: str) -> Any:
+    """As `object.__getattribute__`."""
+    return object.__getattribute__(use(owner), name)
 
 
 def _computed(owner: Any, name: str) -> Any:
@@ -47,8 +57,10 @@ def _computed(owner: Any, name: str) -> Any:
         outside.watch_class(kind, name)
     if type(found) is property and is_users(found.fget):
         return callee(found.fget)(owner)
-    if type(found) is functools.cached_property and not (is_own or is_outside):
-        attribute_location(owner, name).assign(value := callee(found.func)(owner))
+    if type(found) is functools.cached_property and not is_own and is_users(found.func):
+        if outside is not None and is_outside:
+            outside.watch_entry(owner, name)
+        assign(attribute_location(owner, name, is_raw=True), value := callee(found.func)(owner))
         return value
     if type(found) is functools.singledispatchmethod:
         return functools.partial(_dispatched, found.dispatcher, owner)
@@ -72,7 +84,8 @@ def _watch(outside: Outside, owner: Any, name: str) -> None:
     elif isinstance(owner, ModuleType | type) and not is_users(owner):
         value = getattr(owner, name, None)
         is_setting = origin(owner) is Origin.INSTALLED and not isinstance(value, ModuleType) and not callable(value)
-        if is_setting or isinstance(value, Mapping | list):  # as `os.environ` and `sys.argv` are
+        is_state = isinstance(value, Mapping | list) or (not callable(value) and has_hidden_state(value))
+        if is_setting or is_state:  # as `os.environ` and `sys.stdout` are
             outside.watch_attribute(owner, name)
     elif not outside.has(owner):
         if origin(type(owner)) is Origin.INSTALLED and not name.startswith("_"):  # its class is older
@@ -80,6 +93,8 @@ def _watch(outside: Outside, owner: Any, name: str) -> None:
             consume(getattr(type(owner), name, None))
     elif is_equal(getattr(owner, name, MISSING), getattr(owner, name, MISSING)):
         outside.watch_attribute(owner, name)
+    elif has_hidden_state(owner):
+        asked(getattr, owner, name)
     elif not watch_column(owner, name):  # it is made anew each time, from whatever the object holds
         consume(owner)
 

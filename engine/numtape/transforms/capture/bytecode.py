@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 class Mentions(NamedTuple):
     #: The globals and the closure variables.
     variables: tuple[str, ...]
+    #: Those that it assigns or deletes.
+    assigned: tuple[str, ...]
     attributes: tuple[str, ...]
     #: The module, with any leading dots, and the name, for each `from module import name` inside it.
     imports: tuple[tuple[str, str], ...]
@@ -20,18 +22,20 @@ class Mentions(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def mentions(code: CodeType) -> Mentions:
     """Those of the functions that it defines count too."""
-    variables, attributes, imports = [], [], []
+    variables, assigned, attributes, imports = [], [], [], []
     module, instructions = "", list(_instructions(code))
     for position, (name, value) in enumerate(instructions):
         if name in ("LOAD_GLOBAL", "LOAD_NAME") or (name == "LOAD_DEREF" and value in code.co_freevars):
             variables.append(value)
+        elif name in ("STORE_GLOBAL", "DELETE_GLOBAL") or (name == "STORE_DEREF" and value in code.co_freevars):
+            assigned.append(value)
         elif name in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR") or (name == "LOAD_CONST" and type(value) is str):
             attributes.append(value)  # a string may be for `getattr`
         elif name == "IMPORT_NAME":
             module = "." * instructions[position - 2][1] + value
         elif name == "IMPORT_FROM":
             imports.append((module, value))
-    return Mentions(tuple(dict.fromkeys(variables)), tuple(dict.fromkeys(attributes)), tuple(imports))
+    return Mentions(*(tuple(dict.fromkeys(found)) for found in (variables, assigned, attributes, imports)))
 
 
 def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:

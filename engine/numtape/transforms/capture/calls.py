@@ -4,25 +4,30 @@
 """
 
 import functools
+import operator
+import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from numtape.array import dispatch
-from numtape.tape.scopes import context
-from numtape.transforms.capture import library
+from numtape.errors import Error, NeedsPython
+from numtape.tape.scopes import context, left_to_python
+from numtape.transforms.capture import library, poison, reports, texts
 from numtape.transforms.capture.adoption import is_tracked
 from numtape.transforms.capture.effects import refuse
 from numtape.transforms.capture.functions import rewritten
 from numtape.transforms.capture.instances import instance
 from numtape.transforms.capture.origins import (
+    POLYNOMIALS,
     Origin,
     enter_package,
     is_defined_by_hooks,
     is_users,
     origin,
+    package_of,
     python_function,
     users_method,
 )
@@ -30,14 +35,21 @@ from numtape.transforms.capture.outside import CONTAINERS, IMMUTABLE, attributes
 from numtape.transforms.capture.purity import calls_back, name_of
 from numtape.transforms.capture.randomness import may_draw, refusing_draws
 from numtape.transforms.capture.state import state
-from numtape.transforms.capture.unseen import consume
 from numtape.transforms.capture.values import current, holds, is_tensor, use
 from numtape.transforms.structure import Composite
 
 #: A library may be handed one of these to call, which may be `math.exp` as well as the user's.
-_CALLBACKS = (FunctionType, MethodType, functools.partial, type(len))
+_CALLBACKS = (
+    FunctionType,
+    MethodType,
+    functools.partial,
+    type(len),
+    MethodWrapperType,
+    operator.itemgetter,
+    operator.attrgetter,
+)
 #: These look at the frame that calls them.
-_FRAME_READERS = {"builtins": ("locals", "globals", "dir", "exec", "breakpoint", "super")}
+_FRAME_READERS = {"builtins": ("locals", "globals", "dir", "exec", "breakpoint")}
 _FRAME_MODULES = ("sys", "pdb", "ipdb", "bdb", "inspect", "traceback", "warnings", "_warnings", "logging")
 
 #: What to call for a library's function, by its `id`. `substitutes` fills it.
@@ -88,24 +100,41 @@ def _python_function(function: FunctionType) -> Any:
 
 def _unless_it_reads_the_frame(function: Any) -> Any:
     module, name = str(getattr(function, "__module__", "")), name_of(function)
-    if module in _FRAME_MODULES or module.startswith("IPython") or name in _FRAME_READERS.get(module, ()):
-        if function is not super:
-            refuse(f"calls {name}")
+    if function is super:
         return function
+    if module in _FRAME_MODULES or module.startswith("IPython") or name in _FRAME_READERS.get(module, ()):
+        return function if context.staging is None else _traced_frame_reader(function, name)
     inner = function.__func__ if isinstance(function, MethodType) else function
     inner = inner if isinstance(inner, FunctionType | type) else type(inner).__call__ if callable(inner) else None
     if isinstance(inner, FunctionType | type) and origin(inner) is Origin.INSTALLED:
         return functools.partial(_installed_call, function, inner)
-    return functools.partial(_library_call, function)
+    return functools.partial(library_call, function)
+
+
+def _traced_frame_reader(function: Any, name: str) -> Any:
+    if state.outside is not None and (found := reports.stand_in(function)) is not None:
+        return found
+    refuse(f"calls {name}")
+    if state.outside is None or name in ("locals", "dir"):
+        return function
+    if name == "globals":
+        return _globals
+    return functools.partial(library.call, function)
+
+
+def _globals() -> dict[str, Any]:
+    assert state.outside is not None
+    state.outside.note(namespace := sys._getframe(1).f_globals)
+    return namespace
 
 
 def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if library.needs_no_hook(function, args, kwargs):
         return dispatch.call(function, args, kwargs)
-    return _library_call(function, *args, **kwargs)
+    return library_call(function, *args, **kwargs)
 
 
-def _library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(type(x) in _CALLBACKS for x in (*args, *kwargs.values())) and calls_back(function):
         args, kwargs = tuple(map(_if_callback, args)), {key: _if_callback(x) for key, x in kwargs.items()}
     return library.call(function, *args, **kwargs)
@@ -117,27 +146,42 @@ def _if_callback(value: Any) -> Any:
 
 def as_callback(function: Any) -> Callable[..., Any]:
     """For a library to call. It gets no array that holds traced values, but the Tensor."""
-    return functools.wraps(function, updated=())(lambda *args, **kwargs: use(callee(function)(*args, **kwargs)))
+
+    @functools.wraps(function, updated=())
+    def callback(*args: Any, **kwargs: Any) -> Any:
+        return use(callee(function)(*args, **kwargs))
+
+    callback.has_hooks = True  # type: ignore[attr-defined]
+    return callback
 
 
 def _without_source(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """NumPy's protocols still reach it."""
     refuse(f"calls {function.__name__}, whose source cannot be read")
     function, args, kwargs = use(function), tuple(map(use, args)), {key: use(x) for key, x in kwargs.items()}
+    if state.outside is None:
+        return texts.followed(poison.checked(function(*args, **kwargs)), *args, *kwargs.values())
     with refusing_draws(function):
-        return function(*args, **kwargs)
+        return texts.followed(poison.checked(function(*args, **kwargs)))
 
 
 def _installed_call(function: Any, inner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if _may_be_traced([getattr(function, "__self__", function), *args, *kwargs.values()]):
+    """A package is followed once it may meet a traced value, and under `jit`, which must see all that it does."""
+    if may_be_traced([getattr(function, "__self__", function), *args, *kwargs.values()]):
         enter_package(inner)
         return callee(function)(*args, **kwargs)
-    consume([function, args, kwargs])
-    with refusing_draws(function):
+    if state.outside is None or package_of(inner) == POLYNOMIALS:
         return library.call(function, *args, **kwargs)
+    enter_package(inner)
+    try:
+        return callee(function)(*args, **kwargs)
+    except Error as error:
+        if isinstance(error, NeedsPython):
+            raise
+        raise left_to_python(f"what {name_of(function)} does", "Call it outside jit.") from error
 
 
-def _may_be_traced(value: Any, depth: int = 3) -> bool:
+def may_be_traced(value: Any, depth: int = 3) -> bool:
     """Whether code that is handed `value` may get a traced value from it, or from what is close to the surface."""
     if isinstance(value, FunctionType):
         return is_defined_by_hooks(value)
@@ -146,7 +190,7 @@ def _may_be_traced(value: Any, depth: int = 3) -> bool:
     if not depth or isinstance(value, (*IMMUTABLE, type, ModuleType)):
         return False
     parts = parts_of(value) if isinstance(value, CONTAINERS) else [part for _, part in attributes_of(value)]
-    return any(_may_be_traced(part, depth - 1) for part in parts)
+    return any(may_be_traced(part, depth - 1) for part in parts)
 
 
 def _numba_call(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -155,7 +199,16 @@ def _numba_call(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not is_watched and not any(holds(current(value), is_tensor) for value in (*args, *kwargs.values())):
         return library.call(dispatcher, *args, **kwargs)
     enter_package(dispatcher.py_func)
-    return callee(dispatcher.py_func)(*args, **kwargs)
+    return as_numba(callee(dispatcher.py_func), *args, **kwargs)
+
+
+def as_numba(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run the source of a Numba function, in which floats raise no errors of Python's."""
+    was_numba, state.is_numba = state.is_numba, True
+    try:
+        return function(*args, **kwargs)
+    finally:
+        state.is_numba = was_numba
 
 
 def special_method(value: Any, name: str) -> Callable[..., Any] | None:

@@ -4,97 +4,42 @@ A body is traced on speculation. Whatever would outlast the attempt is either jo
 can be undone and carried, or refused before it happens. The loop then runs as plain Python.
 """
 
-import functools
-import io
-import itertools
-import operator
 import sys
-from collections.abc import Callable, Hashable, Iterator
-from types import CellType, FunctionType
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Hashable, Iterator
+from types import CellType
+from typing import Any, TypeVar
 
 import numpy as np
 
-from numtape.errors import Error, Place, UnsupportedError, describe, message, user_site
+from numtape.errors import Error, NeedsPython, Place, UnsupportedError, describe, message, user_site
+from numtape.tape.scopes import context, left_to_python
 from numtape.transforms.capture import histories, twins
-from numtape.transforms.capture.origins import is_users
-from numtape.transforms.capture.outside import IMMUTABLE, MISSING, cell_contents, item_of
+from numtape.transforms.capture.locations import Location
+from numtape.transforms.capture.outside import IMMUTABLE
 from numtape.transforms.capture.state import state
-from numtape.transforms.capture.unseen import consume
 
 T = TypeVar("T")
 
 
-class SideEffect(UnsupportedError):
-    remedy = "Move it out, keep the values in an array, or call the function without jit."
-    #: Whether it lies under a traced condition.
-    is_guarded = False
-
+class SideEffect(NeedsPython):
     def __init__(self, what: str) -> None:
-        self.site = user_site()
+        super().__init__(_complaint(what))
         self.reason = f"it {what}, at {describe(self.site)}"
-        self.fault = (
-            f"this code {what}, inside a loop or a branch that depends on a traced value. Compiled code cannot do that."
-        )
-        super().__init__(message(self.fault, self.remedy))
 
 
-class FirstStore(UnsupportedError):
+class FirstStore(NeedsPython):
     """Not a `SideEffect`, since the loop may be native after its first step."""
 
-    def __init__(self, location: "Location") -> None:
-        effect = SideEffect(f"assigns to {location.name}")
-        self.reason = effect.reason
-        super().__init__(*effect.args)
+    def __init__(self, location: Location) -> None:
+        super().__init__(_complaint(f"assigns to {location.name}"))
+        self.reason = f"it assigns to {location.name}, at {describe(self.site)}"
 
 
-class Location(NamedTuple):
-    """Somewhere that holds a value: a variable, an attribute or an item."""
-
-    key: Hashable
-    name: str
-    get: Callable[[], Any]
-    put: Callable[[Any], None]
-    remove: Callable[[], None]
-    #: What it is a part of. A variable of the running function has none.
-    owner: Any = None
-
-    def set(self, value: Any) -> None:
-        if value is not MISSING:
-            self.put(value)
-        elif self.get() is not MISSING:
-            self.remove()
-
-    def assign(self, value: Any) -> None:
-        """Set it for good, which a surrounding attempt must know."""
-        if self.owner is not None:
-            storing(self)
-        self.set(value)
-
-
-def variable(name: str, cell: CellType, owner: Any = None) -> Location:
-    put, remove = (functools.partial(change, cell, "cell_contents") for change in (setattr, delattr))
-    return Location(id(cell), name, functools.partial(cell_contents, cell), put, remove, owner)
-
-
-def attribute_location(owner: Any, name: str) -> Location:
-    get, put, remove = (functools.partial(action, owner, name) for action in (_stored_attribute, setattr, delattr))
-    return Location((id(owner), name), f"the attribute {name}", get, put, remove, owner)
-
-
-def _stored_attribute(owner: Any, name: str) -> Any:
-    """Without `__getattr__`, which may need the very attribute that is about to be set."""
-    has_own_setter = any("__setattr__" in vars(base) for base in type(owner).__mro__[:-1])
-    try:
-        return getattr(owner, name) if has_own_setter else object.__getattribute__(owner, name)
-    except (AttributeError, KeyError):  # the second from a dict that gives its items as attributes
-        return MISSING
-
-
-def item_location(owner: Any, key: Any) -> Location:
-    key = key + len(owner) if isinstance(owner, list) and key < 0 else key
-    get, put, remove = (functools.partial(act, owner, key) for act in (item_of, operator.setitem, operator.delitem))
-    return Location((id(owner), key), f"item {key!r}", get, put, remove, owner)
+def _complaint(what: str) -> str:
+    return message(
+        f"this code {what}, inside a loop or a branch that depends on a traced value. Compiled code cannot do that.",
+        "Move it out, or keep the values in an array.",
+    )
 
 
 class Attempt:
@@ -128,6 +73,8 @@ def refuse(what: str) -> None:
 def made(value: T) -> T:
     if state.attempt is not None:
         state.attempt.fresh[id(value)] = value
+    if state.body is not None:
+        state.body[0][id(value)] = value
     return value
 
 
@@ -135,38 +82,66 @@ def is_fresh(value: Any) -> bool:
     return state.attempt is None or id(value) in state.attempt.fresh
 
 
+def is_outside(value: Any) -> bool:
+    """Whether it is older than the trace of `jit` that is running."""
+    return state.outside is not None and state.outside.has(value)
+
+
 def changing(container: Any, what: str) -> None:
-    """Before a change that cannot be journalled."""
+    """Before a change that no attempt can undo."""
     histories.reading(container)
     twins.changing(container)
     if not is_fresh(container):
         refuse(what)
+    _check_body(container, what)
+
+
+def _check_body(owner: Any, what: str) -> None:
+    """The body of `scan`, say, is traced once, and Python would run it at every step."""
+    if state.body is None or context.staging is None:
+        return
+    own, closure = state.body
+    is_older = any(owner is cell for cell in closure) if isinstance(owner, CellType) else id(owner) not in own
+    if is_older:
+        raise left_to_python(f"a body of {context.staging.name} that {what}", "Return the value from the body instead.")
 
 
 def storing(location: Location) -> None:
     """Before a store. A place outside can be carried if it holds an array, or once this trace has given it a value."""
-    attempt, outside = state.attempt, state.outside
-    is_outside = outside is not None and outside.has(location.owner)
-    if outside is not None and is_outside and attempt is None:
-        outside.stored.setdefault(location.key, (location, location.get()))
-    if attempt is None or is_fresh(location.owner):
+    attempt, outside, journal = state.attempt, state.outside, state.journal
+    what = f"assigns to {location.name}"
+    if attempt is None:
+        _check_body(location.owner, what)
+        if journal is not None and is_outside(location.owner):
+            journal.assigning(location)
         return
-    if outside is None or (outside.is_count(location.key) and isinstance(location.get(), IMMUTABLE)):
-        raise SideEffect(f"assigns to {location.name}")
-    if is_outside and location.key not in outside.stored:
+    if is_fresh(location.owner):
+        return
+    if outside is None or journal is None:
+        raise SideEffect(what)
+    if outside.is_count(location.key) and isinstance(location.get(), IMMUTABLE):
+        raise SideEffect(what)
+    if is_outside(location.owner) and location.key not in journal.locations:
         if not isinstance(location.get(), np.ndarray):  # a number would be a constant, and need a trace for each value
-            raise FirstStore(location) if attempt.is_loop else SideEffect(f"assigns to {location.name}")
+            raise FirstStore(location) if attempt.is_loop else SideEffect(what)
         outside.watch(location.key, location.get, location.name)
-        outside.stored[location.key] = location, location.get()
-    attempt.journal.setdefault(location.key, (location, location.get()))
+        journal.save(location)
+    attempt.journal.setdefault(location.key, (location, location.own_value()))
 
 
-def rebinding(reader: FunctionType, name: str) -> None:
-    """Before a store to a `global` or `nonlocal` name, which `reader` reads."""
-    if reader.__closure__ is None:
-        storing(item_location(reader.__globals__, name)._replace(name=f"the global {name}"))
-    else:
-        storing(variable(name, reader.__closure__[0], owner=reader.__closure__[0]))
+def deleting(location: Location) -> None:
+    """Before `del`."""
+    if state.attempt is None and state.journal is not None and is_outside(location.owner):
+        state.journal.deleting(location)
+        assert state.outside is not None
+        state.outside.changing(location.key, location.get, location.name, is_update=False)
+
+
+def assign(location: Location, value: Any) -> None:
+    """Set it for good, which a surrounding attempt must know."""
+    if location.owner is not None:
+        storing(location)
+    location.set(value)
 
 
 def advancing(value: Any) -> None:
@@ -174,30 +149,36 @@ def advancing(value: Any) -> None:
         return
     if not is_fresh(value):
         refuse("advances an iterator")
-    if state.outside is not None and state.outside.has(value) and not isinstance(value, io.IOBase):
-        # Its position cannot be read, so this guard never holds.
-        state.outside.watch(id(value), itertools.count().__next__, "the position of an iterator")
-
-
-def entering(manager: T) -> T:
-    if not isinstance(manager, np.errstate) and not is_fresh(manager):
-        refuse("enters a context manager")
-    if is_users(type(manager)):
-        consume(manager)
-    return manager
+    if is_outside(value):
+        raise left_to_python("an iterator from outside the function", "Take its items outside, and pass them in.")
 
 
 def raising(error: Any) -> Any:
-    if state.attempt is not None:
+    if context.staging is not None:
         error = error() if isinstance(error, type) and issubclass(error, BaseException) else error
-        state.attempt.raised = error, user_site()
+        state.handlers.raised = error
+        if state.attempt is not None:
+            state.attempt.raised = error, user_site()
     return error
 
 
 def handling(catches_all: bool) -> None:
     """At the start of an `except` block. What went wrong in an attempt may be the tracing, so nothing may hide it."""
     error = sys.exception()
-    if error is not None and state.attempt is not None and (state.attempt.in_loop or isinstance(error, Error)):
+    if error is not None and must_not_be_caught(error):
         raise error
     if catches_all and isinstance(error, UnsupportedError) and state.depth:
         state.swallowed = state.swallowed or error
+
+
+def must_not_be_caught(error: BaseException) -> bool:
+    if state.attempt is not None and (state.attempt.in_loop or isinstance(error, Error)):
+        return True
+    return isinstance(error, NeedsPython) and context.staging is not None
+
+
+def binding(name: str) -> None:
+    """Before a `def`, an `import` or a pattern binds a `global` or `nonlocal` name, which no hook can follow."""
+    refuse(f"assigns to {name}")
+    if state.outside is not None:
+        raise left_to_python(f"binding the shared name {name} in this way", "Bind a local name, and assign that.")

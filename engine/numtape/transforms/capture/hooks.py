@@ -4,10 +4,11 @@ import operator
 
 from numtape.transforms.capture import substitutes, wrappers  # noqa: F401 (they fill the tables of `calls`)
 from numtape.transforms.capture.attributes import attribute
+from numtape.transforms.capture.blocks import Trying, entering
 from numtape.transforms.capture.calls import callee
-from numtape.transforms.capture.effects import entering, handling, made, raising, rebinding
+from numtape.transforms.capture.effects import binding, handling, made, raising
 from numtape.transforms.capture.flow.branches import branch
-from numtape.transforms.capture.flow.checks import if_bound
+from numtape.transforms.capture.flow.checks import if_bound, if_captured
 from numtape.transforms.capture.flow.comprehensions import Clause, over
 from numtape.transforms.capture.flow.logic import (
     both,
@@ -24,26 +25,36 @@ from numtape.transforms.capture.flow.logic import (
 from numtape.transforms.capture.flow.loops import for_loop, while_loop
 from numtape.transforms.capture.flow.region import truth
 from numtape.transforms.capture.flow.sequences import in_header
-from numtape.transforms.capture.operations import Attributes, Items, binary, elements, in_place, item, unary
+from numtape.transforms.capture.operations import binary, elements, in_place, item, unary
+from numtape.transforms.capture.remembering import displaced, forgetting
+from numtape.transforms.capture.targets import Attributes, Items, Shared
+from numtape.transforms.capture.texts import followed, piece
 from numtape.transforms.capture.values import unpack, use
 
 __all__ = [
     "Attributes",
     "Clause",
     "Items",
+    "Shared",
+    "Trying",
     "attribute",
     "binary",
+    "binding",
     "both",
     "branch",
     "callee",
     "chained",
     "choose",
+    "displaced",
     "either",
     "elements",
     "entering",
+    "followed",
     "for_loop",
+    "forgetting",
     "handling",
     "if_bound",
+    "if_captured",
     "in_header",
     "in_place",
     "is_in",
@@ -56,8 +67,8 @@ __all__ = [
     "negation",
     "operator",
     "over",
+    "piece",
     "raising",
-    "rebinding",
     "truth",
     "unary",
     "unpack",

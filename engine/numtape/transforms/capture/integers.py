@@ -9,7 +9,7 @@ import numpy as np
 from numtape.array.convert import compute
 from numtape.array.ragged.integers import limits
 from numtape.array.tensor import Scalar
-from numtape.errors import unsupported
+from numtape.errors import NeedsPython, message, unsupported
 from numtape.ops.require import Require
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import is_traced, python_number
@@ -24,7 +24,7 @@ _LIMIT = 2.0**62
 _FEW_RUNS = 200
 
 
-class IntegerOverflow(OverflowError, ValueError):
+class IntegerOverflow(NeedsPython, OverflowError, ValueError):
     pass
 
 
@@ -42,7 +42,9 @@ def checked(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     b = b if is_traced(b) else operator.index(b)
     if op in _DIVIDING:
         if is_traced(b) and limits(b)[0] <= 0 <= limits(b)[1]:
-            b = python_number(compute(Require(ZeroDivisionError, "division by zero"), b != 0, b), int)
+            b = python_number(compute(Require(ZeroDivisionError, message("division by zero")), b != 0, b), int)
+        if not is_traced(b) and b == 0:
+            raise ZeroDivisionError("division by zero")
         return op(a, b)
     a = a if is_traced(a) else operator.index(a)
     if op in _COMPARING:

@@ -1,8 +1,8 @@
-"""Operators, subscripts and attributes in rewritten code."""
+"""Operators and subscripts in rewritten code."""
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,22 +10,19 @@ import numpy as np
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import FUNCTIONS
 from numtape.array.tensor import Scalar, Tensor
-from numtape.tape.scopes import context
-from numtape.transforms.capture import histories, integers, twins
+from numtape.tape.scopes import context, left_to_python
+from numtape.transforms.capture import copies, floats, histories, integers, library, poison, texts
 from numtape.transforms.capture.adoption import adopted, can_adopt, resolved, storage_of
-from numtape.transforms.capture.attributes import attribute, watch_column
+from numtape.transforms.capture.asking import asked
+from numtape.transforms.capture.attributes import watch_column
 from numtape.transforms.capture.calls import callee, special_method
-from numtape.transforms.capture.effects import (
-    Location,
-    attribute_location,
-    changing,
-    item_location,
-    made,
-    storing,
-)
+from numtape.transforms.capture.effects import advancing, changing, is_outside, made, storing
+from numtape.transforms.capture.entries import use_key, watch_item, watch_store
 from numtape.transforms.capture.library import writable
-from numtape.transforms.capture.origins import enter_package, is_users
-from numtape.transforms.capture.outside import IMMUTABLE, attribute_reader, item_reader, parts_reader
+from numtape.transforms.capture.locations import item_location
+from numtape.transforms.capture.origins import enter_package
+from numtape.transforms.capture.outside import CONTAINERS, IMMUTABLE
+from numtape.transforms.capture.purity import has_hidden_state
 from numtape.transforms.capture.scipy_names import sparse_operator
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import SIMPLE, beside_traced, current, holds, is_tensor, is_traced, unpack, use
@@ -34,13 +31,16 @@ Operator = Callable[[Any, Any], Any]
 
 _NUMBERS = SIMPLE - {str}
 _NUMBERS_AND_ARRAYS = _NUMBERS | {np.ndarray}
+_JOINING = (operator.add, operator.mul)
 _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 def binary(op: Operator, a: Any, b: Any) -> Any:
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
         is_weak = (type(a) is Scalar and a._weak) or (type(b) is Scalar and b._weak)
-        return integers.checked(op, a, b) if is_weak and integers.may_differ(op, a, b) else op(a, b)
+        if is_weak and integers.may_differ(op, a, b):
+            return integers.checked(op, a, b)
+        return floats.checked(op, a, b) if is_weak and floats.may_raise(op, a, b) else op(a, b)
     if context.staging is None and type(a) in _NUMBERS_AND_ARRAYS and type(b) in _NUMBERS_AND_ARRAYS:
         return op(current(a), current(b))
     name = op.__name__.rstrip("_")
@@ -51,10 +51,11 @@ def binary(op: Operator, a: Any, b: Any) -> Any:
             return result
     a, b = current(a), current(b)
     if isinstance(a, str) and op is operator.mod:
-        return a % _for_text(use(b))
+        return texts.followed(a % _for_text(use(b)), a, b)
     if not (is_tensor(a) or is_tensor(b)):
-        joins = isinstance(a, list | tuple) and op is not operator.eq and not isinstance(b, np.ndarray | np.generic)
-        return made(op(*map(unpack if joins else use, (a, b))))
+        joins = op in _JOINING and isinstance(a, list | tuple) and not isinstance(b, np.ndarray | np.generic)
+        result = op(*map(unpack if joins else use, (a, b)))
+        return made(texts.followed(poison.checked(result) if state.has_poisoned else result, a, b))
     if op is operator.mul and isinstance(b if is_tensor(a) else a, list | tuple | str):
         a, b = (operator.index(x) if isinstance(x, Scalar) and x.dtype.kind == "i" else x for x in (a, b))
     a, b = map(beside_traced if is_traced(a) or is_traced(b) else use, (a, b))
@@ -69,15 +70,21 @@ def binary(op: Operator, a: Any, b: Any) -> Any:
 def unary(op: Callable[[Any], Any], value: Any) -> Any:
     if type(value) not in SIMPLE and (method := special_method(value, f"__{op.__name__}__")):
         return method()
+    if op is operator.invert and type(value) is Scalar and value._weak and value.dtype.kind == "b":
+        return -1 - value  # to Python a bool is an int
     return op(use(value))
 
 
 def _for_text(value: Any) -> Any:
-    """Text carries no gradient, so `%` may have the data."""
+    """`%` asks for a float, which a Tensor would refuse to be."""
     if type(value) is tuple:
         return tuple(map(_for_text, value))
+    if type(value) is dict:
+        return {key: _for_text(part) for key, part in value.items()}
     data = value._shown() if isinstance(value, Tensor) else None
-    return value if data is None else data[()]
+    if data is None and is_traced(value) and state.can_fall_back:
+        raise texts.refusal()
+    return value if data is None else data.item() if value._weak else data[()]
 
 
 def in_place(op: Operator, target: Any, value: Any) -> Any:
@@ -90,18 +97,21 @@ def in_place(op: Operator, target: Any, value: Any) -> Any:
         return special(value)
     if not hasattr(type(target), f"__i{name}__"):
         return binary(op, target, value)
+    if isinstance(target, CONTAINERS):
+        return library.change(target, getattr(target, f"__i{name}__"), value)
     array, value = writable(target, value), current(value)
     if not (is_tensor(array) or isinstance(array, np.ndarray)):
-        _changing(target)
-        return getattr(operator, f"i{name}")(target, unpack(value))
+        changing_unseen(target)
+        return getattr(operator, f"i{name}")(use(target), use(value))
     result = getattr(operator, f"i{name}")(array, beside_traced(value) if is_traced(array) else use(value))
     return target if result is array else result
 
 
-def _changing(container: Any) -> None:
-    changing(container, f"changes a {type(container).__name__}")
-    if state.outside is not None and isinstance(container, list | dict | set) and state.outside.has(container):
-        state.outside.changing(id(container), *parts_reader(container), is_update=True)
+def changing_unseen(owner: Any) -> None:
+    """Before a library changes one of its objects, in a way that could be neither undone nor repeated."""
+    changing(owner, f"changes a {type(owner).__name__}")
+    if is_outside(owner):
+        raise left_to_python(f"a change to a {type(owner).__name__} from outside the function", "Change a copy.")
 
 
 # Subscripts
@@ -111,28 +121,39 @@ def item(container: Any, key: Any) -> Any:
     if type(container) is Tensor and (
         type(key) in SIMPLE or (type(key) is tuple and SIMPLE.issuperset(map(type, key)))
     ):
-        return container[key]
+        return container[key if state.outside is None else index(key)]
     if isinstance(container, np.flatiter):
-        container = _flat(container, resolved(container.base) if state.adoptions else container.base, key)
+        container = flat(container, resolved(container.base) if state.adoptions else container.base, key)
     if isinstance(container, np.ndarray):
-        return _array_item(container, use(key))
+        return _array_item(container, index(key))
     if type(container) not in (list, tuple, dict) and (method := special_method(container, "__getitem__")):
         return method(key)
     if isinstance(container, list | tuple | dict):
         return _container_item(container, key)
     if watch_column(container, key):
         return container[key]
-    key = use(key)
+    key = index(key)
     if (container is np.r_ or container is np.c_) and holds(key, is_tensor):
         return FUNCTIONS["r_"](container, key)
-    return use(container)[key]
+    if isinstance(container, Mapping) and is_outside(container) and has_hidden_state(container):
+        return asked(operator.getitem, container, key)
+    return texts.followed(use(container)[key], container)
 
 
-def _flat(iterator: Any, array: Any, key: Any) -> Any:
+def index(key: Any) -> Any:
+    """The bounds of a slice may be arrays without dimensions."""
+    if type(key) is slice:
+        return slice(use(key.start), use(key.stop), use(key.step))
+    return tuple(map(index, key)) if type(key) is tuple else use(key)
+
+
+def flat(iterator: Any, array: Any, key: Any) -> Any:
     return as_tensor(use(array)).flat if is_tensor(array) or holds(key, is_traced) else iterator
 
 
 def _array_item(array: Any, key: Any) -> Any:
+    if state.copied:
+        copies.reading(array)
     if state.adoptions and is_tensor(tensor := resolved(array)):
         return tensor[key]
     if context.staging is None or not holds(key, is_traced):
@@ -154,137 +175,34 @@ def _container_item(container: Any, key: Any) -> Any:
         element = as_tensor(np.array(unpack(container)))[key]
         element._weak = kinds <= {int, float, bool}
         return element
-    if state.outside is not None and not isinstance(container, tuple) and state.outside.has(container):
-        if isinstance(container, dict) or isinstance(key, int):
-            state.outside.watch((id(container), key), *item_reader(container, key))
-        else:
-            unpack(container)
+    key = use_key(key) if isinstance(container, dict) else index(key)
+    watch_item(container, key)
     if isinstance(container, dict) and hasattr(container, "__missing__") and key not in container:
-        _changing(container)
+        return _missing(container, key)
     return made(container[key]) if type(key) is slice else container[key]
+
+
+def _missing(container: Any, key: Any) -> Any:
+    if method := special_method(container, "__missing__"):
+        return method(key)
+    if getattr(container, "default_factory", None) is None:
+        return container[key]
+    changing(container, "adds an entry to a defaultdict")
+    value = callee(container.default_factory)()
+    storing(location := item_location(container, key))
+    watch_store(container, key)
+    location.put(value)
+    return value
 
 
 def elements(iterable: Any) -> Any:
     """What to iterate over. An array may be adopted halfway through, so each element is fetched anew."""
     if type(iterable) is np.ndarray and iterable.ndim:
         return map(functools.partial(item, iterable), range(len(iterable)))
-    method = special_method(iterable, "__iter__")
-    return made(method()) if method and not isinstance(iterable, Iterator) else unpack(iterable)
-
-
-# Stores
-
-
-class _Target:
-    """The left side of an assignment, short of its last subscript or attribute."""
-
-    __slots__ = ("_owner",)
-
-    def __init__(self, owner: Any) -> None:
-        self._owner = owner
-
-    def updating(self, key: Any) -> Callable[[Operator, Any], None]:
-        """For `+=` and its kin. A count that is only ever updated is nothing that the trace depends on."""
-        is_count = self._changing(key, is_update=True)
-        old = self._peek(key) if is_count else self._read(key)
-        if state.outside is not None and is_count and not isinstance(old, IMMUTABLE):
-            old = self._read(key)
-        return lambda op, value: self.__setitem__(key, in_place(op, old, value))
-
-    def _changing(self, key: Any, *, is_update: bool) -> bool:
-        """Tell the guards of a store, and give whether it is to something that they watch."""
-        outside, reader = state.outside, self._reader(key)
-        if outside is None or reader is None or not outside.has(self._owner):
-            return False
-        outside.changing((id(self._owner), _from_the_start(self._owner, key)), *reader, is_update=is_update)
-        return True
-
-    def _reader(self, key: Any) -> tuple[Callable[[], Any], str] | None:
-        raise NotImplementedError
-
-    def _read(self, key: Any) -> Any:
-        raise NotImplementedError
-
-    def _peek(self, key: Any) -> Any:
-        raise NotImplementedError
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        raise NotImplementedError
-
-    def _store(self, location: Location, key: Any, value: Any) -> None:
-        if location.get() is not value:  # `self.u += du` ends by storing the same array
-            histories.reading(self._owner)
-            twins.changing(self._owner)
-            storing(location)
-            self._changing(key, is_update=False)
-        location.put(value)
-
-
-def _from_the_start(owner: Any, key: Any) -> Any:
-    return key + len(owner) if type(owner) is list and key < 0 else key
-
-
-class Items(_Target):
-    __slots__ = ()
-
-    def _reader(self, key: Any) -> tuple[Callable[[], Any], str] | None:
-        is_single = type(self._owner) is dict or (type(self._owner) is list and isinstance(key, int))
-        return item_reader(self._owner, key) if is_single else None
-
-    def _read(self, key: Any) -> Any:
-        return item(self._owner, key)
-
-    def _peek(self, key: Any) -> Any:
-        return self._owner[key]
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        owner = self._owner
-        if isinstance(owner, np.flatiter):
-            owner = _flat(owner, writable(owner.base, key, value), key)
-        if isinstance(owner, np.ndarray) or is_tensor(owner) or owner is not self._owner:
-            target, value = writable(owner, key, value), current(value)
-            target[use(key)] = beside_traced(value) if is_traced(target) else use(value)
-        elif self._reader(key) is not None:
-            self._store(item_location(owner, key), key, value)
-        elif method := special_method(owner, "__setitem__"):
-            method(key, value)
-        else:
-            _changing(owner)
-            owner[use(key)] = value if isinstance(owner, list | dict) else use(value)
-
-    def __delitem__(self, key: Any) -> None:
-        _changing(self._owner)
-        del self._owner[key]
-
-
-class Attributes(_Target):
-    __slots__ = ()
-
-    def _reader(self, key: str) -> tuple[Callable[[], Any], str] | None:
-        is_property = isinstance(getattr(type(self._owner), key, None), property)
-        return None if is_property or isinstance(self._owner, np.ndarray) else attribute_reader(self._owner, key)
-
-    def _read(self, key: str) -> Any:
-        return attribute(self._owner, key)
-
-    def _peek(self, key: str) -> Any:
-        return getattr(self._owner, key)
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        owner = self._owner
-        descriptor = getattr(type(owner), key, None)
-        if isinstance(owner, np.ndarray) and key in ("real", "imag", "flat"):
-            Items(getattr(owner, key))[:] = value
-        elif type(descriptor) is property and descriptor.fset is not None and is_users(descriptor.fset):
-            callee(descriptor.fset)(owner, value)
-        elif method := special_method(owner, "__setattr__"):
-            method(key, value)
-        elif self._reader(key) is not None and not is_tensor(owner):
-            self._store(attribute_location(owner, key), key, value)
-        else:
-            _changing(owner)
-            setattr(owner, key, value)
-
-    def __delitem__(self, key: str) -> None:
-        _changing(self._owner)
-        delattr(self._owner, key)
+    if (method := special_method(iterable, "__iter__")) is None:
+        return unpack(iterable)
+    if step := special_method(iterator := method(), "__next__"):
+        return made(iter(step, object()))  # which ends at StopIteration too
+    if is_outside(iterator):
+        advancing(iterator)
+    return made(iterator)

@@ -5,11 +5,21 @@ or by value if they are numbers. An array that only meets traced values becomes 
 graph. One whose elements Python or a library has seen is guarded by its contents, in `unseen`.
 """
 
+import builtins
 import functools
 import gc
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, MappingView
-from types import BuiltinMethodType, CellType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +62,12 @@ def is_equal(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(is_equal, a, b))
     if isinstance(a, float | complex | np.inexact):
         return np.asarray(a).tobytes() == np.asarray(b).tobytes()
-    return isinstance(a, (*IMMUTABLE, MethodType, BuiltinMethodType)) and bool(a == b)
+    return (is_constant(a) or isinstance(a, MethodType | BuiltinMethodType | MethodWrapperType)) and bool(a == b)
+
+
+def is_constant(value: Any) -> bool:
+    """An instance of a user's subclass of `float`, say, may have attributes that change."""
+    return isinstance(value, IMMUTABLE) and not type(value).__dictoffset__
 
 
 def cell_contents(cell: CellType) -> Any:
@@ -65,12 +80,16 @@ def cell_contents(cell: CellType) -> Any:
 def item_of(container: Any, key: Any) -> Any:
     """Without the entry that a `defaultdict` would add."""
     if isinstance(container, dict):
-        return container.get(key, MISSING)
-    return container[key] if -len(container) <= key < len(container) else MISSING
+        return dict.get(container, key, MISSING)
+    return list.__getitem__(container, key) if -len(container) <= key < len(container) else MISSING
 
 
 def parts_of(container: Any) -> tuple[Any, ...]:
-    return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
+    """Without the methods of a subclass, which may be the user's."""
+    if isinstance(container, dict):
+        kind: Any = OrderedDict if isinstance(container, OrderedDict) else dict
+        return *kind.keys(container), *kind.values(container)
+    return tuple(next(kind for kind in CONTAINERS if isinstance(container, kind)).__iter__(container))  # type: ignore[arg-type]
 
 
 class Outside:
@@ -84,9 +103,9 @@ class Outside:
         self._inputs: dict[Hashable, Cell] = {}
         #: By `id`, the arrays that the trace may depend on by another way than their guards. None is all.
         self._pinned: set[int] | None = set()
+        #: Each time that `is` was asked of an argument: the two sides, and the answer.
+        self.identities: list[tuple[Any, Any, bool]] = []
         self.functions: dict[int, FunctionType] = {}
-        #: Each `Location` that it has stored to, and what that held before.
-        self.stored: dict[Hashable, tuple[Any, Any]] = {}
         #: What code without hooks has been given, the attributes that it names, and the modules and classes among it.
         self.consumed: dict[int, Any] = {}
         self.attributes: dict[str, None] = {}
@@ -106,6 +125,18 @@ class Outside:
         )
         inputs = [x for x in self._inputs.values() if owner_of(x.data) is owner_of(array)]
         return Guard(Following(guard.read, array, inputs if is_alone and is_free else None), True, guard.subject)
+
+    def broken(self) -> list[Guard]:
+        """The guards that do not hold now."""
+        return [guard for guard in self._guards.values() if guard.expected is not guard.read and first_broken((guard,))]
+
+    def place_of(self, array: Array) -> Callable[[], Any] | None:
+        """What reads the place where this array was found. Another like it may be there at a later call."""
+        return next((guard.read for guard in self._guards.values() if guard.expected is array), None)
+
+    def read_arrays(self) -> list[Array]:
+        """Those whose contents are guarded."""
+        return [x for arrays in self._arrays.values() for x in arrays if (id(x), MISSING) in self._guards]
 
     def pin(self, *values: Any) -> None:
         if self._pinned is not None:
@@ -130,7 +161,7 @@ class Outside:
             value = pending.pop()
             if isinstance(value, np.void):  # a record is a view
                 self.pin(value := value.base)
-            if isinstance(value, IMMUTABLE) or id(value) in self._objects:
+            if is_constant(value) or id(value) in self._objects:
                 continue
             self._objects[id(value)] = value
             if isinstance(value, np.ndarray):
@@ -152,15 +183,13 @@ class Outside:
         """Before a write. What is read after a plain one does not come from outside, and needs no guard."""
         self._dormant.setdefault(key, Guard(read, read() if is_update else read, subject))
 
+    def is_changed(self, key: Hashable) -> bool:
+        return key in self._dormant
+
     def is_count(self, key: Hashable) -> bool:
         """Whether the function has so far only updated this place, as with `+= 1`."""
         guard = self._dormant.get(key)
         return guard is not None and guard.expected is not guard.read and key not in self._guards
-
-    def awaken(self, key: Hashable) -> None:
-        """What this place ends as is part of the result, and so is any value that was updated to get there."""
-        if key in self._dormant:
-            self._guards.setdefault(key, self._dormant[key])
 
     def watch_attribute(self, owner: Any, name: str) -> None:
         self.watch((id(owner), name), *attribute_reader(owner, name))
@@ -185,6 +214,10 @@ class Outside:
         self._objects[id(namespace)], self.functions[id(code)] = namespace, function
         if is_outside:
             self._watch_definition(function)
+        if is_users(function):  # one that is unbound now may be bound at a later call
+            for name in names:
+                if name not in closure and name not in namespace and name not in vars(builtins):
+                    self.watch(*_variable(name, closure, namespace))
         found = [function.__defaults__, function.__kwdefaults__]
         for name in (*names, *mentions(code).variables) if is_users(function) else names:
             if name in closure and not is_outside:
@@ -207,7 +240,7 @@ class Outside:
         self.watch_parts(function.__kwdefaults__)
 
     def watch_parts(self, container: Any) -> None:
-        if id(container) in self._objects and not isinstance(container, tuple):
+        if id(container) in self._objects and isinstance(container, CONTAINERS) and not isinstance(container, tuple):
             self.watch(id(container), *parts_reader(container))
 
     def input_for(self, array: Array) -> Cell:
@@ -238,7 +271,8 @@ def item_reader(container: Any, key: Any) -> tuple[Callable[[], Any], str]:
 
 
 def parts_reader(container: Any) -> tuple[Callable[[], Any], str]:
-    return functools.partial(parts_of, container), f"the items of a {type(container).__name__}"
+    read = tuple if type(container) is list else parts_of  # which is quicker
+    return functools.partial(read, container), f"the items of a {type(container).__name__}"
 
 
 def _variable(
@@ -267,7 +301,7 @@ def handed_out(value: Any) -> list[Any]:
         return [] if is_users(value) else list(map(cell_contents, value.__closure__ or ()))
     if callable(value) and origin(type(value)) is Origin.NUMTAPE:
         return [part for _, part in attributes_of(value)]
-    if isinstance(value, BuiltinMethodType):
+    if isinstance(value, BuiltinMethodType | MethodWrapperType):
         return [value.__self__]
     return [python_function(value) or getattr(value, "__wrapped__", None)] if _is_wrapper(value) else []
 
@@ -279,7 +313,8 @@ def _is_wrapper(value: Any) -> bool:
 def attributes_of(value: Any) -> list[tuple[str, Any]]:
     if type(value).__module__.startswith("numba."):
         return []
-    slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
+    members = [x for kind in type(value).__mro__ if "__slots__" in vars(kind) for x in vars(kind).values()]
+    slots = [member.__name__ for member in members if isinstance(member, MemberDescriptorType)]
     own = vars(value) if type(value).__dictoffset__ else {}
     found = {**own, **{name: getattr(value, name, None) for name in slots}}
     return [(name, part) for name, part in found.items() if isinstance(name, str) and not name.startswith("__")]

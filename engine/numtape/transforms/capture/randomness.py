@@ -1,6 +1,9 @@
 """Random numbers, which a trace would draw once for all its calls."""
 
 import contextlib
+import functools
+import inspect
+import pickle
 import random
 from collections.abc import Iterator
 from types import FunctionType
@@ -8,52 +11,55 @@ from typing import Any
 
 import numpy as np
 
-from numtape.errors import unsupported
-from numtape.tape.scopes import context
+from numtape.tape.scopes import left_to_python
 from numtape.transforms.capture.bytecode import mentions
 from numtape.transforms.capture.origins import python_function
-from numtape.transforms.capture.purity import is_inspection, name_of
-from numtape.transforms.capture.state import state
+from numtape.transforms.capture.purity import module_of, name_of, receiver_of
 
-_GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
+GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
+_SEEDS = ("rng", "seed", "random_state")
 
 
-def refuse_a_draw(function: Any, arguments: tuple[Any, ...]) -> None:
-    if context.staging is not None and _draws(function, arguments):
+def refuse_a_draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    is_handed_one = any(isinstance(x, GENERATORS) for x in (*args, *kwargs.values()))
+    if is_handed_one and module_of(function) != "builtins":
+        raise _refusal(function)
+    if _draws(function) and not any(type(kwargs.get(name)) is int for name in _SEEDS):
         raise _refusal(function)
 
 
-def _draws(function: Any, arguments: tuple[Any, ...]) -> bool:
-    name, owner = name_of(function), getattr(function, "__self__", None)
-    if isinstance(owner, _GENERATORS) or getattr(np.random, name, None) is function:
+def _draws(function: Any) -> bool:
+    name, owner = name_of(function), receiver_of(function)
+    if isinstance(owner, GENERATORS) or getattr(np.random, name, None) is function:
         return not isinstance(function, type) and name not in ("default_rng", "seed", "spawn", "get_state")
-    is_scipys = str(type(owner).__module__).startswith("scipy.")
-    is_handed_one = any(isinstance(x, _GENERATORS) for x in arguments) and not isinstance(function, type)
-    return (is_scipys and name in ("rvs", "random", "resample")) or (is_handed_one and not is_inspection(function))
+    if not module_of(function).startswith(("scipy.", "pandas.", "sklearn.")):
+        return False
+    return name in ("rvs", "random", "resample", "sample") or _takes_a_seed(getattr(function, "__func__", function))
+
+
+def _takes_a_seed(function: Any) -> bool:
+    """Such a function may seed a generator of its own from the system. A constructor only keeps the seed."""
+    return inspect.isroutine(function) and _has_seed_parameter(function)
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_seed_parameter(function: Any) -> bool:
+    try:
+        return any(name in _SEEDS for name in inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        return False
 
 
 @contextlib.contextmanager
 def refusing_draws(function: Any) -> Iterator[None]:
-    """Around a call into code without hooks, which gives itself away by moving a generator that it can reach."""
-    if state.outside is None:
-        yield
-        return
-    generators = [x for x in state.outside.consumed.values() if isinstance(x, _GENERATORS)]
-    before = _positions(generators)
+    """Around a call into code without hooks, which gives itself away by moving a global generator."""
+    before = np.random.get_state(legacy=False), random.getstate()
     yield
-    if _positions(generators) != before:
+    now = np.random.get_state(legacy=False), random.getstate()
+    if pickle.dumps(now[0]) != pickle.dumps(before[0]) or now[1] != before[1]:
+        np.random.set_state(before[0])  # Python is about to make the same draws
+        random.setstate(before[1])
         raise _refusal(function)
-
-
-def _positions(generators: list[Any]) -> list[Any]:
-    numpys: list[Any] = [np.random.mtrand._rand, *(x for x in generators if not isinstance(x, random.Random))]
-    pythons: list[Any] = [random, *(x for x in generators if type(x) is random.Random)]
-    states = [getattr(x, "_bit_generator", x).state for x in numpys]
-    return [*(x.getstate() for x in pythons), *(_comparable(x["state"]) for x in states)]
-
-
-def _comparable(fields: dict[str, Any]) -> list[Any]:
-    return [x.tobytes() if isinstance(x, np.ndarray) else x for x in fields.values()]
 
 
 def may_draw(function: FunctionType, seen: tuple[FunctionType, ...] = ()) -> bool:
@@ -63,14 +69,13 @@ def may_draw(function: FunctionType, seen: tuple[FunctionType, ...] = ()) -> boo
     helpers = [x for x in map(python_function, values) if x is not None and x not in (function, *seen)]
     return (
         "random" in (*found.attributes, *found.variables)
-        or any(callable(x) and _draws(x, ()) for x in values)
+        or any(callable(x) and _draws(x) for x in values)
         or any(may_draw(helper, (function, *seen)) for helper in helpers)
     )
 
 
 def _refusal(function: Any) -> Exception:
-    return unsupported(
-        f"drawing random numbers, as {name_of(function)} does, in a function that is traced. "
-        "They would be drawn once, and be the same at every call and in every iteration",
+    return left_to_python(
+        f"drawing random numbers, as {name_of(function)} does. They would be the same at every call and in every step",
         "Draw them outside, and pass them as an argument.",
     )

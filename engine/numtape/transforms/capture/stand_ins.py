@@ -18,8 +18,10 @@ from numtape.array.functions.guards import checked
 from numtape.array.ragged import making
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
+from numtape.transforms.capture import floats
 from numtape.transforms.capture.adoption import is_tracked
 from numtape.transforms.capture.concrete import plain_if_possible
+from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import holds, is_tensor, is_traced, python_number
 
 #: By the function that each stands in for. One that returns NotImplemented leaves the call to the original.
@@ -119,7 +121,7 @@ def _to_number(dtype: type, value: Any, *others: Any) -> Any:
         return NotImplemented
     if value.dtype.kind == "c" and dtype is not bool:
         raise TypeError(message(f"{dtype.__name__}() argument must be a real number, not complex"))
-    return python_number(value != 0 if dtype is bool else value, dtype)
+    return floats.to_int(value) if dtype is int else python_number(value != 0 if dtype is bool else value, dtype)
 
 
 STAND_INS |= {kind: functools.partial(_to_number, kind) for kind in (float, int, bool)}
@@ -135,13 +137,18 @@ def tolist(tensor: Any) -> Any:
     return [tolist(part) for part in tensor] if tensor.ndim else item(tensor)
 
 
-def _of_numbers(function: Callable[..., Any], result: type, given: type = float) -> Callable[..., Any]:
+def _stand_in_for_math(original: Any, function: Callable[..., Any], result: type = float, given: type = float) -> None:
     def stand_in(*args: Any) -> Any:
         numbers = [python_number(x, given) if is_tensor(x) else given(x) for x in args]
-        value = function(*numbers)
-        return python_number(value, result) if is_traced(value) or result not in (int, bool) else result(value)
+        return _as_python(floats.math_call(original, function, numbers), result)
 
-    return stand_in
+    STAND_INS[original] = stand_in
+
+
+def _as_python(value: Any, kind: type) -> Any:
+    if kind in (int, bool) and not is_traced(value):
+        return kind(value)
+    return floats.to_int(value) if kind is int else python_number(value, kind)
 
 
 def _log(x: Any, base: Any = None) -> Any:
@@ -152,38 +159,44 @@ _SAME_NAME = (
     *("exp", "exp2", "expm1", "log2", "log10", "log1p", "sqrt", "cbrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"),
     *("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh", "fabs", "fmod", "copysign", "degrees", "radians"),
 )
-STAND_INS |= {getattr(math, name): _of_numbers(getattr(np, name), float) for name in _SAME_NAME}
+for _name in _SAME_NAME:
+    _stand_in_for_math(getattr(math, _name), getattr(np, _name))
+    if hasattr(cmath, _name):
+        _stand_in_for_math(getattr(cmath, _name), getattr(np, _name), complex, complex)
+for _name in ("floor", "ceil", "trunc"):
+    _stand_in_for_math(getattr(math, _name), getattr(np, _name), int)
+for _name in ("isnan", "isinf", "isfinite"):
+    _stand_in_for_math(getattr(math, _name), getattr(np, _name), bool)
+for _name in ("erf", "erfc", "gamma"):
+    _stand_in_for_math(getattr(math, _name), getattr(special, _name))
+_stand_in_for_math(math.log, _log)
+_stand_in_for_math(math.pow, np.power)
+_stand_in_for_math(math.lgamma, special.gammaln)
+_stand_in_for_math(math.hypot, lambda *sides: functools.reduce(np.hypot, sides, 0.0))
+_stand_in_for_math(math.remainder, lambda x, y: x - y * np.rint(x / y))
+_stand_in_for_math(cmath.log, _log, complex, complex)
+_stand_in_for_math(cmath.phase, np.angle, float, complex)
 STAND_INS |= {
-    getattr(cmath, name): _of_numbers(getattr(np, name), complex, complex)
-    for name in _SAME_NAME
-    if hasattr(cmath, name)
-}
-STAND_INS |= {getattr(math, name): _of_numbers(getattr(np, name), int) for name in ("floor", "ceil", "trunc")}
-STAND_INS |= {getattr(math, name): _of_numbers(getattr(np, name), bool) for name in ("isnan", "isinf", "isfinite")}
-STAND_INS |= {getattr(math, name): _of_numbers(getattr(special, name), float) for name in ("erf", "erfc", "gamma")}
-STAND_INS |= {
-    math.log: _of_numbers(_log, float),
-    math.pow: _of_numbers(np.power, float),
-    math.lgamma: _of_numbers(special.gammaln, float),
-    math.hypot: _of_numbers(lambda *sides: functools.reduce(np.hypot, sides, 0.0), float),
-    math.remainder: _of_numbers(lambda x, y: x - y * np.rint(x / y), float),
     math.dist: lambda p, q: STAND_INS[math.hypot](*(a - b for a, b in zip(p, q, strict=True))),
-    math.ldexp: lambda x, i: python_number(np.ldexp(python_number(as_tensor(x), float), i), float),
+    math.ldexp: lambda x, i: python_number(
+        floats.math_call(math.ldexp, np.ldexp, [python_number(as_tensor(x), float), i]), float
+    ),
     math.modf: lambda x: tuple(python_number(part, float) for part in np.modf(python_number(x, float))),
-    cmath.log: _of_numbers(_log, complex, complex),
-    cmath.phase: _of_numbers(np.angle, float, complex),
 }
 
 
 @stands_in_for(math.isclose)
 def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
     allowed = np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
-    return _of_numbers(lambda x: x, bool)((a == b) | ((abs(a - b) <= allowed) & np.isfinite(a) & np.isfinite(b)))
+    return _as_python((a == b) | ((abs(a - b) <= allowed) & np.isfinite(a) & np.isfinite(b)), bool)
 
 
 @stands_in_for(round)
 def _round(number: Any, ndigits: Any = None) -> Any:
-    return python_number(np.rint(number), int) if ndigits is None and is_traced(number) else NotImplemented
+    if ndigits is None:
+        return floats.to_int(np.rint(number)) if is_traced(number) else NotImplemented
+    is_pythons = type(number) is Scalar and number._weak and not state.is_numba
+    return floats.rounded(number, operator.index(ndigits)) if is_pythons else NotImplemented
 
 
 # Python's reductions

@@ -11,8 +11,20 @@ if TYPE_CHECKING:
     from numtape.array.tensor import Tensor
     from numtape.tape.staging import Staging
     from numtape.transforms.capture.adoption import Adoption
+    from numtape.transforms.capture.copies import Copy
     from numtape.transforms.capture.effects import Attempt
+    from numtape.transforms.capture.journal import Journal
     from numtape.transforms.capture.outside import Outside
+
+
+class Handlers:
+    """The `try` statements of one trace, and the context managers that may swallow an exception."""
+
+    def __init__(self) -> None:
+        self.open = 0
+        self.were_entered = False
+        #: The exception of the latest `raise` statement.
+        self.raised: BaseException | None = None
 
 
 class _State(threading.local):
@@ -21,6 +33,14 @@ class _State(threading.local):
     staging: Staging | None = None
     #: What the function has read from outside itself, if its trace will be used again.
     outside: Outside | None = None
+    #: What it has done outside itself.
+    journal: Journal | None = None
+    #: Whether Python will run the call if the trace, or its compiled code, raises `NeedsPython`.
+    can_fall_back = False
+    #: In the body of a construct under `jit`, the objects that the body has made, by `id`, and the body's closure.
+    body: tuple[dict[int, Any], tuple[Any, ...]] | None = None
+    #: Whether the running source is that of a Numba function, whose `math.log(-1.0)` is NaN.
+    is_numba = False
     #: The innermost loop or branch that is being traced.
     attempt: Attempt | None = None
     #: True, unless a `raise` under a traced condition has been reached.
@@ -31,6 +51,10 @@ class _State(threading.local):
     loops: dict[Place, str] | None = None
     #: A refusal that the user's `except` has caught unawares. Its fallback is not what plain Python would compute.
     swallowed: Exception | None = None
+    #: Whether any array has been filled with `POISON` since the outermost transform began.
+    has_poisoned = False
+    #: How many `catch_warnings` are open in the trace.
+    warning_scopes = 0
     #: Whether this trace has warned of a long unrolling.
     has_warned = False
     #: How many lists have been given up, since they grow a traced number of times.
@@ -45,8 +69,15 @@ class _State(threading.local):
         self.caches: dict[Any, dict[Any, Any]] = {}
         #: The side effects that a traced condition guards even when no loop around them is being traced.
         self.guarded_effects: dict[Place, None] = {}
-        #: The installed packages whose code has been given a Tensor.
+        #: The installed packages whose code is being followed.
         self.packages: dict[Any, None] = {}
+        self.handlers = Handlers()
+        #: By `id`, what the transforms have handed on in place of their arguments.
+        self.copies: dict[int, Copy] = {}
+        #: By the `id` of the owner of its memory, each plain array that has such copies, or is one.
+        self.copied: dict[int, list[Copy]] = {}
+        #: By `id`, the texts that hold the digits of a value that is being differentiated.
+        self.texts: dict[int, Any] = {}
 
 
 state = _State()

@@ -13,17 +13,21 @@ from typing import Any
 import numpy as np
 
 from numtape.array.dispatch import F
-from numtape.transforms.capture import library
+from numtape.tape.cell import tick
+from numtape.tape.scopes import left_to_python
+from numtape.transforms.capture import copies, floats, library, reports, texts
 from numtape.transforms.capture.adoption import resolved
 from numtape.transforms.capture.attributes import attribute
 from numtape.transforms.capture.bytecode import mentions
-from numtape.transforms.capture.calls import SUBSTITUTES, as_callback, callee, special_method
+from numtape.transforms.capture.calls import SUBSTITUTES, as_callback, callee, library_call, special_method
 from numtape.transforms.capture.effects import made, refuse
-from numtape.transforms.capture.operations import Attributes, Items, binary, elements, in_place, item
+from numtape.transforms.capture.operations import binary, elements, in_place, item
 from numtape.transforms.capture.origins import is_users_object, users_method
 from numtape.transforms.capture.outside import CONTAINERS, attributes_of, parts_of
+from numtape.transforms.capture.remembering import is_differentiated
 from numtape.transforms.capture.stand_ins import numpys_value
 from numtape.transforms.capture.state import state
+from numtape.transforms.capture.targets import Attributes, Items
 from numtape.transforms.capture.unseen import consume
 from numtape.transforms.capture.values import SIMPLE, current, holds, is_tensor, unpack, use
 
@@ -60,6 +64,11 @@ def _setattr(owner: Any, name: str, value: Any, /) -> None:
     Attributes(owner)[name] = value
 
 
+@substitutes(delattr)
+def _delattr(owner: Any, name: str, /) -> None:
+    del Attributes(owner)[name]
+
+
 @substitutes(vars)
 def _vars(*owner: Any) -> Any:
     if not owner:
@@ -77,7 +86,7 @@ def _eval(source: Any, /, globals: Any = None, locals: Any = None) -> Any:
     code = compile(source.strip(), "<string>", "eval") if isinstance(source, str | bytes) else source
     if state.outside is not None:
         consume([FunctionType(code, globals), *(locals[x] for x in mentions(code).variables if x in (locals or ()))])
-    return eval(code, globals, locals)
+    return texts.followed(eval(code, globals, locals), source)
 
 
 @substitutes(os.getenv)
@@ -85,6 +94,33 @@ def _getenv(key: str, default: Any = None) -> Any:
     if state.outside is not None:
         state.outside.watch((os.getenv, key), functools.partial(os.getenv, key), f"the environment variable {key}")
     return os.getenv(key, default)
+
+
+@substitutes(print)
+def _print(*values: Any, **options: Any) -> None:
+    if state.journal is None:
+        return library.call(print, *values, **options)  # type: ignore[no-any-return]
+    return reports.traced_print(*values, **options)
+
+
+# Identity
+
+
+@substitutes(id)
+def _id(value: Any, /) -> int:
+    if state.outside is not None:
+        if copies.original_of(value) is not value:
+            raise left_to_python("id() of an argument", "Compare with `is`.")
+        state.outside.pin(value)
+    return id(copies.original_of(value))
+
+
+@substitutes(hash)
+def _hash(value: Any, /) -> int:
+    """As a key of a cache, the hash of a point that is being differentiated must find nothing."""
+    if method := special_method(value, "__hash__"):
+        return hash(method())
+    return hash((library.call(hash, value), tick())) if is_differentiated(value) else library.call(hash, value)  # type: ignore[no-any-return]
 
 
 # Operators
@@ -102,7 +138,20 @@ for _name in ("add", "sub", "mul", "truediv", "pow", "matmul"):
     substitutes(getattr(operator, _name))(functools.partial(binary, getattr(operator, _name)))
     substitutes(getattr(operator, f"i{_name}"))(functools.partial(in_place, getattr(operator, _name)))
 substitutes(operator.getitem)(item)
+substitutes(operator.delitem)(lambda container, key: Items(container).__delitem__(key))
 substitutes(operator.setitem)(lambda container, key, value: Items(container).__setitem__(key, value))
+
+
+@substitutes(pow)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    return binary(operator.pow, base, exp) if mod is None else library.call(pow, base, exp, mod)
+
+
+@substitutes(divmod)
+def _divmod(a: Any, b: Any, /) -> Any:
+    if (is_tensor(a) or is_tensor(b)) and floats.may_raise(divmod, a, b):
+        return binary(operator.floordiv, a, b), binary(operator.mod, a, b)
+    return library.call(divmod, a, b)
 
 
 @substitutes(sum)
@@ -118,6 +167,37 @@ def _sum(values: Any, /, start: Any = 0) -> Any:
 @substitutes(map)
 def _map(function: Any, /, *iterables: Any, **options: Any) -> Any:
     return library.call(map, as_callback(function), *iterables, **options)
+
+
+@substitutes(next)
+def _next(iterator: Any, /, *default: Any) -> Any:
+    if (step := special_method(iterator, "__next__")) is None:
+        return library.call(next, iterator, *default)
+    return next(iter(step, object()), *default)
+
+
+def _ordering(function: Any, /, *args: Any, **options: Any) -> Any:
+    """`sorted` and its kin, which would run the user's comparisons without their hooks."""
+    values = args[0] if len(args) == 1 else args
+    is_listed = type(values) in (list, tuple) and options.get("key") is None
+    if is_listed and any(users_method(x, name) for x in values[:1] for name in ("__lt__", "__gt__")):
+        return made(function(unpack(values), **options | {"key": _Compared}))
+    return library_call(function, *args, **options)
+
+
+class _Compared:
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __lt__(self, other: "_Compared") -> bool:
+        return bool(binary(operator.lt, self._value, other._value))
+
+    def __gt__(self, other: "_Compared") -> bool:
+        return bool(binary(operator.gt, self._value, other._value))
+
+
+for _order in (sorted, min, max):
+    substitutes(_order)(functools.partial(_ordering, _order))
 
 
 @substitutes(np.fromiter)

@@ -11,15 +11,16 @@ import numpy as np
 from numtape.array.base import DTYPES
 from numtape.array.tensor import Tensor
 from numtape.ir import Array
+from numtape.transforms.capture import opaque
 from numtape.transforms.capture.bytecode import imported, mentions
 from numtape.transforms.capture.origins import Origin, is_users, is_users_object, origin
 from numtape.transforms.capture.outside import (
     CONTAINERS,
-    IMMUTABLE,
     MISSING,
     Outside,
     attributes_of,
     handed_out,
+    is_constant,
     parts_of,
 )
 from numtape.transforms.capture.state import state
@@ -35,13 +36,17 @@ Parts = Iterator[tuple[Any, int]]
 def consume(value: Any) -> None:
     if (outside := state.outside) is None:
         return
+    if id(value) not in outside.consumed:
+        opaque.check(value)
     pending = [(value, _DEPTH)]
     seen: dict[int, Any] = {}
     while pending:
         value, depth = pending.pop()
         if isinstance(value, np.void):  # a record is a view
             value = value.base
-        if isinstance(value, (*IMMUTABLE, Tensor)) or id(value) in seen or id(value) in outside.consumed:
+        if is_constant(value) or isinstance(value, Tensor) or id(value) in seen or id(value) in outside.consumed:
+            continue
+        if isinstance(value, FunctionType) and hasattr(value, "has_hooks"):  # it guards what it reads by itself
             continue
         # What the function made may gain other parts, and so is looked into each time.
         is_settled = outside.has(value) and not isinstance(value, np.ndarray)
@@ -84,7 +89,7 @@ def _parts(outside: Outside, value: Any, depth: int) -> Parts:
 def _of_function(outside: Outside, function: FunctionType, depth: int) -> Parts:
     code = mentions(function.__code__)
     if is_users(function):
-        yield from ((x, _DEPTH) for x in outside.watch_variables(function, code.variables))
+        yield from ((x, _DEPTH) for x in outside.watch_variables(function, (*code.variables, *code.assigned)))
     elif depth:  # a package's private names are its caches and counters
         names = tuple(name for name in code.variables if not name.startswith("_") or _is_function(function, name))
         yield from ((x, depth - 1) for x in outside.watch_variables(function, names))
@@ -118,15 +123,21 @@ def _of_object(outside: Outside, value: Any, depth: int) -> Parts:
     if not is_own and is_outside and hasattr(type(value), "__array__") and not isinstance(value, np.flatiter):
         yield from watch_table(outside, (id(value), MISSING), lambda: value)
         return
-    if is_outside and isinstance(value, bytearray | memoryview) | hasattr(type(value), "buffer_info"):
-        yield from watch_contents(outside, (id(value), MISSING), functools.partial(np.frombuffer, value, np.uint8))
+    if is_outside and (isinstance(value, bytearray | memoryview) or hasattr(type(value), "buffer_info")):
+        yield from watch_contents(outside, (id(value), MISSING), lambda: np.asarray(memoryview(value)))
     yield from ((part, depth) for part in handed_out(value))
+    if is_outside and is_own and type(value).__dictoffset__:  # it may gain an attribute
+        outside.watch((id(value), vars), functools.partial(_names_in, value), f"a {type(value).__name__}'s attributes")
     # Deep in a library's objects is state, such as caches, that comes and goes.
     kinds = object if is_own or depth >= _DEPTH - 1 else (np.ndarray, float)
     for name, part in attributes_of(value):
         if is_outside and isinstance(part, kinds):
             outside.watch_attribute(value, name)
         yield part, depth
+
+
+def _names_in(value: Any) -> tuple[str, ...]:
+    return tuple(vars(value))
 
 
 def watch_table(outside: Outside, key: Any, read: Callable[[], Any]) -> list[tuple[Any, int]]:

@@ -6,10 +6,11 @@ import numpy as np
 
 from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.tensor import Scalar, Tensor
-from numtape.tape.scopes import context
-from numtape.transforms.capture import histories
+from numtape.tape.scopes import context, left_to_python
+from numtape.transforms.capture import copies, histories, poison, purity
 from numtape.transforms.capture.adoption import resolved, storage_of
 from numtape.transforms.capture.effects import advancing
+from numtape.transforms.capture.origins import users_method
 from numtape.transforms.capture.outside import CONTAINERS
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.unseen import consume
@@ -22,10 +23,14 @@ TENSORS = (TensorBase, RaggedBase)
 
 def current(value: Any) -> Any:
     """`value`, with a Tensor for each adopted array in it. A container that holds none is itself."""
-    if type(value) in SIMPLE or not state.adoptions:
+    if type(value) in SIMPLE:
         return value
     if isinstance(value, np.ndarray):
-        return resolved(value)
+        if state.copied:
+            copies.reading(value)
+        return resolved(value) if state.adoptions else value
+    if not state.adoptions:
+        return value
     if not isinstance(value, list | tuple | dict) and not hasattr(type(value), "__dataclass_fields__"):
         return value
     try:
@@ -42,10 +47,14 @@ def use(value: Any) -> Any:
         return value
     histories.reading(value)
     value = current(value)
-    if state.outside is not None:
-        consume(value)
     if context.staging is not None:
         advancing(value)
+    if state.adoptions:
+        poison.check_operand(value)
+    if state.outside is not None:
+        if state.outside.has(value) and not callable(value) and purity.has_hidden_state(value):
+            raise left_to_python(f"this use of a {type(value).__name__}, whose state it cannot check")
+        consume(value)
     return value
 
 
@@ -53,6 +62,8 @@ def unpack(value: Any) -> Any:
     """`value`, for its items to be passed on."""
     if not isinstance(value, CONTAINERS):
         return use(value)
+    if type(value) not in CONTAINERS and any(users_method(value, x) for x in ("__iter__", "__len__", "__getitem__")):
+        consume(value)
     histories.reading(value)
     if state.outside is not None:
         state.outside.watch_parts(value)

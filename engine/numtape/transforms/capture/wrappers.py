@@ -1,6 +1,7 @@
 """A library's callables that hold a function of the user's, and would run it without its hooks."""
 
 import functools
+import operator
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import Any
@@ -10,12 +11,15 @@ import numpy as np
 from numtape.tape.scopes import context
 from numtape.transforms.capture import elementwise, library
 from numtape.transforms.capture.adoption import is_tracked
-from numtape.transforms.capture.calls import WRAPPERS, callee
+from numtape.transforms.capture.attributes import attribute, raw_attribute
+from numtape.transforms.capture.calls import WRAPPERS, as_numba, callee
 from numtape.transforms.capture.effects import refuse
+from numtape.transforms.capture.operations import item
 from numtape.transforms.capture.origins import Origin, is_defined_by_hooks, is_users, is_users_object, origin
 from numtape.transforms.capture.outside import cell_contents
 from numtape.transforms.capture.stand_ins import numpys_value
 from numtape.transforms.capture.state import state
+from numtape.transforms.capture.targets import RawAttributes, RawItems
 from numtape.transforms.capture.values import current, holds, is_tensor
 
 Unwrap = Callable[[Any], Callable[..., Any] | None]
@@ -111,7 +115,7 @@ def _numbas_vectorized(wrapper: Any) -> Callable[..., Any]:
         arrays = tuple(map(callee(np.asarray), args))
         dtypes = [array.dtype for array in arrays]
         declared = wrapper.ufunc.resolve_dtypes((*dtypes, None))[-1:] if wrapper._frozen else None
-        return callee(elementwise.mapped)(wrapper.__wrapped__, arrays, declared, np.result_type(*dtypes))[()]
+        return as_numba(callee(elementwise.mapped), wrapper.__wrapped__, arrays, declared, np.result_type(*dtypes))[()]
 
     return call
 
@@ -121,9 +125,41 @@ def _numbas_cast(kind: Any) -> Callable[..., Any] | None:
     return callee(np.dtype(kind.name).type) if library.is_numbas_type(kind) else None
 
 
-@_unwraps("method_descriptor")
-def _unbound(method: Any) -> Callable[..., Any] | None:
-    """`np.ndarray.sum(x)` is `x.sum()`."""
-    if method.__objclass__ is not np.ndarray:
+@_unwraps("method_descriptor", "wrapper_descriptor")
+def _unbound(method: Any) -> Callable[..., Any]:
+    """`np.ndarray.sum(x)` is `x.sum()`, and `list.append(a, x)` is nearly `a.append(x)`."""
+
+    def call(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_array = method.__objclass__ is np.ndarray and (is_tensor(owner) or type(owner) is np.ndarray)
+        return callee(getattr(owner, method.__name__) if is_array else method.__get__(owner))(*args, **kwargs)
+
+    return call
+
+
+@_unwraps("method-wrapper")
+def _slot(method: Any) -> Callable[..., Any] | None:
+    """What a class's own `__setattr__` or `__setitem__` ends in, or a key such as `scores.__getitem__`."""
+    owner, name = method.__self__, method.__name__
+    if method.__objclass__ is object and name in ("__setattr__", "__delattr__"):
+        return getattr(RawAttributes(owner), name.replace("attr", "item"))  # type: ignore[no-any-return]
+    if isinstance(owner, list | dict) and name in ("__setitem__", "__delitem__"):
+        return getattr(RawItems(owner), name)  # type: ignore[no-any-return]
+    if method.__objclass__ is object and name == "__getattribute__":
+        return functools.partial(raw_attribute, owner)
+    if method.__objclass__ is object and name in ("__init__", "__init_subclass__"):
+        return method  # type: ignore[no-any-return]
+    return None
+
+
+@_unwraps("itemgetter", "attrgetter")
+def _getter(getter: Any) -> Callable[..., Any] | None:
+    if type(getter) not in (operator.itemgetter, operator.attrgetter):
         return None
-    return lambda array, /, *args, **kwargs: callee(getattr(array, method.__name__))(*args, **kwargs)
+
+    def get(owner: Any, key: Any) -> Any:
+        if type(getter) is operator.itemgetter:
+            return item(owner, key)
+        return functools.reduce(attribute, key.split("."), owner)
+
+    keys = getter.__reduce__()[1]
+    return lambda owner: get(owner, keys[0]) if len(keys) == 1 else tuple(get(owner, key) for key in keys)

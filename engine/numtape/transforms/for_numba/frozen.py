@@ -13,7 +13,7 @@ from numtape.runtime.compiled import Compiled
 from numtape.transforms.boundary import is_array, overlaps
 from numtape.transforms.names import parameter_name
 from numtape.transforms.structure import Structure, flatten
-from numtape.transforms.tracing import Trace
+from numtape.transforms.tracing import Arguments, Trace
 from numtape_kernels.cpu.entrance import Entrance
 
 _CONSTANTS = (int, str, type(None))
@@ -24,22 +24,24 @@ class Frozen:
 
     def __init__(self, function: Callable[..., Any], examples: tuple[Any, ...]) -> None:
         self.name = str(getattr(function, "__name__", "compiled"))
-        pairs, structure = flatten(examples)
+        structure = flatten(examples)[1]
         _check_containers(structure, "take")
         self.structure = structure.with_complex_leaves()
         self.examples = [_example(leaf) for leaf in self.structure.leaves_of(examples, "the examples")]
         names = [parameter_name(function, position) for position in range(len(examples))]
         self.names = [path for name, x in zip(names, structure.children, strict=True) for path in x.paths(name)]
-        pairs, structure = flatten((self.structure.build(self.examples), {}))
-        self.trace = Trace("jit", function, pairs, structure)
+        arguments = Arguments.of(*self.structure.build(self.examples))
+        self.trace = Trace("jit", function, arguments)
         _check_containers(self.trace.structure, "return")
-        if self.trace.written_outside or self.trace.stores or self.trace.gradients:
+        if self.trace.written_outside or self.trace.watch.steps or self.trace.gradients:
             raise unsupported(
-                "compiling for Numba a function that writes into a global or closed-over array, which is frozen",
-                "Pass the array as an argument.",
+                "compiling for Numba a function that prints, or changes a global or closed-over value, which is frozen",
+                "Pass an array as an argument, and write into that.",
             )
+        if self.trace.watch.identities:
+            raise unsupported("compiling for Numba a function that asks `is` of an argument", "Pass a flag instead.")
         graph = optimize(self.trace.frozen(lambda storage: True))
-        self.compiled = Compiled(graph, [np.asarray(x).strides for x in pairs if is_array(x)])
+        self.compiled = Compiled(graph, [np.asarray(x).strides for x in arguments.leaves if is_array(x)])
         self.entrance = Entrance(self.compiled.executable)
 
     def run(self, leaves: Sequence[Any], results: Sequence[Array]) -> None:

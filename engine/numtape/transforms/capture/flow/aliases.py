@@ -68,7 +68,7 @@ def link(a: Cell, b: Cell, flag: Flag) -> None:
         links.flags[other] = flag
 
 
-def _links_of(storage: Cell) -> Iterator[tuple[Cell, Flag]]:
+def links_of(storage: Cell) -> Iterator[tuple[Cell, Flag]]:
     yield storage, True
     staging: Staging | None = context.staging
     while staging is not None:
@@ -82,7 +82,7 @@ def relations(values: Mapping[Hashable, Any], before: int | None) -> dict[Pair, 
     arrays = [(key, x) for key, x in values.items() if isinstance(x, Tensor) and _may_be_array(x)]
     found: dict[Pair, Flag] = {}
     for number, (key, array) in enumerate(arrays):
-        for storage, flag in _links_of(array._storage):
+        for storage, flag in links_of(array._storage):
             flag = flag if is_whole(array) else None
             if (before is None or storage.born < before) and storage.born >= 0:
                 found[key, storage] = flag
@@ -99,7 +99,7 @@ def _may_be_array(value: Tensor) -> bool:
 def are_one(a: Tensor, b: Tensor) -> Flag:
     """The answer to `a is b`, for two objects."""
     a, b = (getattr(x, "_pairs", x) for x in (a, b))
-    for storage, flag in list(_links_of(a._storage))[1:]:
+    for storage, flag in list(links_of(a._storage))[1:]:
         if storage is b._storage and a.shape == b.shape:
             if flag is None or not (is_whole(a) and is_whole(b)):
                 raise unsupported("`is` between views that a traced loop or branch has chosen", "Keep a flag instead.")

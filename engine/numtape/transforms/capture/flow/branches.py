@@ -8,7 +8,7 @@ import numpy as np
 
 from numtape.array.convert import cell_of
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import Place, UnsupportedError, unsupported
+from numtape.errors import NeedsPython, Place, message, needs_python
 from numtape.ir import Builder, Constant, Graph, Node, Type
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, Elementwise, where
@@ -20,10 +20,10 @@ from numtape.optimize.indices import is_checked
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply, replay
 from numtape.tape.scopes import context
-from numtape.transforms.capture import twins
-from numtape.transforms.capture.effects import Attempt, Location, SideEffect, made
+from numtape.transforms.capture import texts, twins
+from numtape.transforms.capture.effects import Attempt, assign, made
 from numtape.transforms.capture.flow import aliases
-from numtape.transforms.capture.flow.checks import check
+from numtape.transforms.capture.flow.checks import check, check_bound
 from numtape.transforms.capture.flow.region import (
     ATTEMPTS,
     Held,
@@ -45,6 +45,7 @@ from numtape.transforms.capture.flow.region import (
     truth,
     zeros,
 )
+from numtape.transforms.capture.locations import Location
 from numtape.transforms.capture.outside import is_equal
 from numtape.transforms.capture.state import state
 from numtape.transforms.slot import Slot
@@ -125,10 +126,12 @@ class _Side:
         try:
             with self.region.tracing():
                 self._trace(block, locations, promoted)
+                if self.region.staging.has_shown and state.can_fall_back:
+                    raise texts.refusal()
         except Exception as error:
             if isinstance(error, RecursionError) and self.region.attempt.outer is None:
-                raise unsupported("a recursion that ends on a traced condition", "Write it as a loop.") from None
-            self.failure = _deferred(error, self.region.attempt)
+                raise needs_python("a recursion that ends on a traced condition", "Write it as a loop.") from None
+            self.failure = _deferred(error, self.region)
             if self.failure is None:
                 raise
         if context.staging is not None and not self.failure:
@@ -167,18 +170,28 @@ class _Side:
         return dict(zip(types, replay(graph, list(self.region.captured)), strict=True))
 
 
-def _deferred(error: Exception, attempt: Attempt) -> tuple[BaseException, Place | None] | None:
+def _deferred(error: Exception, region: Region) -> tuple[BaseException, Place | None] | None:
     """What a side that met this error should raise if it is ever taken. None if the tracing cannot go on."""
-    if attempt.raised is not None and attempt.raised[0] is error:
-        return attempt.raised
-    if isinstance(error, SideEffect):
+    attempt = region.attempt
+    if isinstance(error, NeedsPython):
         # In a loop the condition may follow from the counter alone, which a step that Python runs will show.
         if attempt.can_unroll and error.site not in state.guarded_effects:
             error.is_guarded = True
             return None
         state.guarded_effects[error.site] = None
-        return UnsupportedError(f"{error.fault} {error.remedy}"), error.site
+        return NeedsPython(str(error)), error.site
+    if attempt.raised is not None and attempt.raised[0] is error:
+        site = attempt.raised[1]
+        if state.can_fall_back and (region.staging.has_shown or not _is_only_text(error)):
+            return NeedsPython(message(f"only Python can make this {type(error).__name__}.", site=site)), site
+        return attempt.raised
     return (error.with_traceback(None), None) if isinstance(error, _OF_THE_PATH) else None
+
+
+def _is_only_text(error: BaseException) -> bool:
+    """Whether its class and its text are all that compiled code needs to raise one like it."""
+    has_own_constructor = isinstance(type(error).__init__, FunctionType)
+    return error.args in ((), (str(error),)) and not (vars(error) or error.__cause__ or has_own_constructor)
 
 
 def _cost(node: Node) -> float:
@@ -193,6 +206,10 @@ def _cost(node: Node) -> float:
 
 def _merge(test: Any, sides: list[_Side], locations: list[Location], variables: Variables) -> None:
     shapes, slots, settled = _results(sides, locations)
+    for location in locations:
+        is_bound = [side.held[location.key].structure is not None for side in sides]
+        if location.owner is not None and is_bound[0] != is_bound[1]:
+            check_bound(test if is_bound[0] else ~test, location.name)
     pairs = [pair for side in sides for pair in side.relations if pair[0] in slots]
     partial = {pair: None for pair in pairs if any(side.relations.get(pair, True) is None for side in sides)}
     types: dict[Hashable, Type] = {key: slot.type for key, slot in slots.items()}
@@ -223,7 +240,7 @@ def _merge(test: Any, sides: list[_Side], locations: list[Location], variables: 
         if location.key in shapes:
             value = shapes[location.key].build(location.key, settled | tensors)
             twins.note(list(map(made, twins.containers_in(value))), *(side.containers[location.key] for side in sides))
-            location.assign(value)
+            assign(location, value)
 
 
 def _merged(slot: Slot, cell: Cell, numbers: list[_Number]) -> Tensor:

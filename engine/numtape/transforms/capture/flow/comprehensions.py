@@ -13,7 +13,7 @@ from numtape.array.tensor import Tensor
 from numtape.tape.cell import tick
 from numtape.transforms.capture.adoption import storage_of
 from numtape.transforms.capture.calls import callee
-from numtape.transforms.capture.effects import made, refuse, variable
+from numtape.transforms.capture.effects import made, refuse
 from numtape.transforms.capture.flow.branches import either_way
 from numtape.transforms.capture.flow.checks import check
 from numtape.transforms.capture.flow.logic import choose, either, negation
@@ -21,6 +21,7 @@ from numtape.transforms.capture.flow.loops import attempt_loop, run_loop
 from numtape.transforms.capture.flow.native import Steps
 from numtape.transforms.capture.flow.region import Variables, is_array, truth
 from numtape.transforms.capture.flow.sequences import Sequence, sequence_of
+from numtape.transforms.capture.locations import variable
 from numtape.transforms.capture.operations import binary, elements
 from numtape.transforms.capture.outside import MISSING
 from numtape.transforms.capture.state import state

@@ -1,20 +1,27 @@
 """The expressions that branch, or that would silently take a traced value for an object like any other."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import CellType
 from typing import Any
 
 import numpy as np
 
 from numtape.array.tensor import Scalar, Tensor
-from numtape.transforms.capture.effects import variable
+from numtape.tape.scopes import context
+from numtape.transforms.capture import copies
+from numtape.transforms.capture.asking import asked
+from numtape.transforms.capture.calls import special_method
+from numtape.transforms.capture.effects import is_outside
+from numtape.transforms.capture.entries import use_key, watch_item
 from numtape.transforms.capture.flow import aliases
 from numtape.transforms.capture.flow.branches import traced_branch
 from numtape.transforms.capture.flow.region import Variables, is_array, truth
+from numtape.transforms.capture.locations import variable
 from numtape.transforms.capture.operations import Operator, binary
+from numtape.transforms.capture.purity import has_hidden_state
 from numtape.transforms.capture.state import state
-from numtape.transforms.capture.values import current, is_traced, python_number, unpack, use
+from numtape.transforms.capture.values import current, is_traced, python_number, use
 
 
 def choose(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
@@ -46,8 +53,13 @@ def chained(left: Any, *links: tuple[Operator, Callable[[], Any]]) -> Any:
 
 
 def is_in(value: Any, container: Any) -> Any:
+    if method := special_method(container, "__contains__"):
+        return truth(method(value))
     if isinstance(container, dict) and not is_traced(value):
-        return value in unpack(container)
+        watch_item(container, use_key(value))
+        return value in container
+    if isinstance(container, Mapping) and is_outside(container) and has_hidden_state(container):
+        return asked(operator.contains, container, use(value))
     container = use(container)
     is_numeric = isinstance(container, np.ndarray) or is_traced(container)
     is_numeric |= isinstance(container, list | tuple | range) and all(type(x) in (int, float) for x in container)
@@ -66,11 +78,16 @@ def is_same(a: Any, b: Any) -> Any:
         state.outside.pin(a, b)
     flags = [type(x) is bool or (type(x) is Scalar and x._weak and x.dtype.kind == "b") for x in (a, b)]
     if all(flags):
-        return a == b
-    if a is b or not (is_array(a) and is_array(b)):
+        return truth(a == b)
+    if a is b or a is None or b is None:
         return a is b
+    if state.copies and copies.are_one(a, b):
+        return True
+    if not (is_array(a) and is_array(b)):
+        return False
     a, b = current(a), current(b)
-    return a is b or (isinstance(a, Tensor) and isinstance(b, Tensor) and truth(aliases.are_one(a, b)))
+    may_be_linked = context.staging is not None and isinstance(a, Tensor) and isinstance(b, Tensor)
+    return a is b or (may_be_linked and truth(aliases.are_one(a, b)))
 
 
 def is_not_same(a: Any, b: Any) -> Any:

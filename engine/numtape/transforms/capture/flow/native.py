@@ -12,14 +12,14 @@ import numpy as np
 from numtape.array.convert import cell_of
 from numtape.array.ragged.integers import Integer, limits
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import unsupported
 from numtape.ir import Graph, Input, Type
 from numtape.ops.loop import INDEX, Loop, counter_input, known
 from numtape.tape.cell import Cell
 from numtape.tape.scopes import context, open_scopes, setting
-from numtape.transforms.capture import twins
-from numtape.transforms.capture.effects import Attempt, Location, made
+from numtape.transforms.capture import texts, twins
+from numtape.transforms.capture.effects import Attempt, assign, made
 from numtape.transforms.capture.flow import aliases
+from numtape.transforms.capture.flow.checks import check_bound
 from numtape.transforms.capture.flow.region import (
     ATTEMPTS,
     Held,
@@ -41,6 +41,7 @@ from numtape.transforms.capture.flow.region import (
     zeros,
 )
 from numtape.transforms.capture.flow.sequences import ENDLESS
+from numtape.transforms.capture.locations import Location
 from numtape.transforms.capture.outside import MISSING, is_equal
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import is_traced
@@ -135,7 +136,7 @@ class NativeLoop:
             self._step(region)
             self._is_settled &= state.lost_lists == lost  # the next step must not read one
             if region.staging.has_shown:
-                raise unsupported("making text of a traced value in a loop whose length is traced")
+                raise texts.refusal()
         return region
 
     def _step(self, region: Region) -> None:
@@ -269,6 +270,9 @@ class NativeLoop:
         if is_constant and self._can_be_plain and (steps.go_on or _steps_in(loop) <= _PYTHON_STEPS):
             raise Plain
         self.is_committed = True
+        for location in () if self._is_sure else self._locations:
+            if location.owner is not None and location.get() is MISSING:
+                check_bound(Scalar(trips) > 0, location.name)
         with setting("staging", None if is_constant and state.attempt is None else context.staging):
             results = dict(zip(types, region.run(loop, trips, cells), strict=True))
         tensors = {
@@ -285,7 +289,7 @@ class NativeLoop:
                 value = self._before[location.key].build(location.key, tensors)
                 sources = twins.containers_in(location.get()), self._containers.get(location.key, [])
                 twins.note(list(map(made, twins.containers_in(value))), *sources)
-                location.assign(value)
+                assign(location, value)
 
     def _trips(self) -> Any:
         steps, all_is_well = self._steps, state.all_is_well

@@ -29,11 +29,14 @@ from numtape.transforms.capture.adoption import (
     resolved,
     storage_of,
 )
-from numtape.transforms.capture.effects import Attempt, Location, variable
+from numtape.transforms.capture.calls import special_method
+from numtape.transforms.capture.effects import Attempt
 from numtape.transforms.capture.flow import aliases
-from numtape.transforms.capture.outside import MISSING, is_equal
+from numtape.transforms.capture.flow.failures import keep_failures
+from numtape.transforms.capture.locations import Location, variable
+from numtape.transforms.capture.outside import CONTAINERS, MISSING, is_equal
 from numtape.transforms.capture.state import state
-from numtape.transforms.capture.values import is_traced, python_number, use
+from numtape.transforms.capture.values import SIMPLE, is_traced, python_number, unpack, use
 from numtape.transforms.slot import Slot
 from numtape.transforms.structure import Structure, flatten
 
@@ -66,7 +69,15 @@ class Mismatch(UnsupportedError):
 
 def truth(value: Any) -> Any:
     """A bool, traced if need be."""
-    if type(value) is bool or not isinstance(value := use(value), Tensor) or not is_traced(value):
+    if type(value) is bool:
+        return value
+    if type(value) not in SIMPLE:
+        if method := special_method(value, "__bool__") or special_method(value, "__len__"):
+            return truth(method())
+        if not (hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")):
+            return True
+        value = unpack(value) if isinstance(value, CONTAINERS) else use(value)
+    if not isinstance(value, Tensor) or not is_traced(value):
         return bool(value)
     if value.size != 1:
         raise ValueError(message("The truth value of an array with more than one element is ambiguous."))
@@ -233,7 +244,7 @@ class Hoisting:
             if is_known and adoption.storage not in context.staging.watchers:
                 adoption.end()
             elif adoption.is_written and state.attempt is None:
-                adoption.spoil()
+                adoption.poison()
 
 
 class Region:
@@ -242,7 +253,7 @@ class Region:
     def __init__(self, name: str, attempt: Attempt, locations: Sequence[Location]) -> None:
         self.staging = Staging(name, is_body=True, carries=True)
         self.attempt = attempt
-        self._saved = [(location, location.get()) for location in locations]
+        self._saved = [(location, location.own_value()) for location in locations]
         #: The nodes of the inputs that the body was given, and of the values that it gives, by any keys.
         self.inputs: dict[Hashable, Node] = {}
         self.outputs: dict[Hashable, Node] = {}
@@ -279,6 +290,7 @@ class Region:
 
     def _finish(self) -> None:
         staging = self.staging
+        keep_failures(self.outputs.values())
         # A write to a storage from outside is announced again after the body, and reaches the others then. One to a
         # storage of its own is not. And two that will both be announced must leave with the same elements.
         for storage, sources in list(staging.overdue.items()):

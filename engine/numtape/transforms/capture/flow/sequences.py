@@ -18,7 +18,7 @@ from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.concrete import plain_if_possible
 from numtape.transforms.capture.effects import made
 from numtape.transforms.capture.operations import item
-from numtape.transforms.capture.values import is_traced, python_number, unpack
+from numtape.transforms.capture.values import is_traced, python_number, unpack, use
 
 #: The length of `itertools.count()`.
 ENDLESS = 2**62
@@ -71,7 +71,7 @@ def _weak(value: Integer) -> Integer:
 
 def _range(start: Any, stop: Any = None, step: Any = 1) -> Sequence:
     start, stop = (0, start) if stop is None else (start, stop)
-    start, stop, step = (as_integer(plain_if_possible(x)) for x in (start, stop, step))
+    start, stop, step = (as_integer(plain_if_possible(use(x))) for x in (start, stop, step))
     if not any(map(is_traced, (start, stop, step))):
         length: Integer = len(range(start, stop, step))
     elif isinstance(step, int):
@@ -104,6 +104,7 @@ def _zip(*parts: Sequence, strict: bool = False) -> Sequence | None:
 
 
 def _enumerate(iterable: Sequence, start: Any = 0) -> Sequence:
+    start = use(start)
     return Sequence(iterable.length, lambda position: (_weak(position + start), iterable.at(position)))
 
 
@@ -147,7 +148,7 @@ def _choices(choose: Callable[..., Any], part: Sequence, r: Any = None) -> Seque
 
 
 def _repeat(object: Any, times: Any = ENDLESS) -> Sequence:
-    return Sequence(as_integer(times), lambda _: object)
+    return Sequence(as_integer(use(times)), lambda _: object)
 
 
 def _ndenumerate(arr: Any) -> Sequence | None:

@@ -10,21 +10,22 @@ from numtape.array.tensor import Tensor
 from numtape.tape.scopes import context
 from numtape.transforms.capture import purity
 from numtape.transforms.capture.library import containers, plain, traced, writing
+from numtape.transforms.capture.library.containers import change
 from numtape.transforms.capture.library.given import DISPATCHER, Call, is_numbas_type
 from numtape.transforms.capture.library.writing import writable
 from numtape.transforms.capture.outside import CONTAINERS
 from numtape.transforms.capture.stand_ins import STAND_INS
 from numtape.transforms.capture.values import SIMPLE, is_tensor
 
-__all__ = ["DISPATCHER", "call", "call_ufunc", "is_numbas_type", "needs_no_hook", "writable"]
+__all__ = ["DISPATCHER", "call", "call_ufunc", "change", "is_numbas_type", "needs_no_hook", "writable"]
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(function, "__self__", None)
     if type(owner) is Tensor and function.__name__ not in ("item", "tolist") and _are_simple(args, kwargs):
         return function(*args, **kwargs)
-    if context.staging is None and (owner is None or type(owner) is ModuleType) and _are_numbers(args, kwargs):
-        return plain.run(Call(function, owner, args, kwargs))
+    if context.staging is None and type(owner) is ModuleType and _are_numbers(args, kwargs):
+        return function(*args)
     if purity.is_inspection(function) and not (args and is_tensor(args[0])):
         return function(*args, **kwargs)
     given = Call(function, owner, args, kwargs)

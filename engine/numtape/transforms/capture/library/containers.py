@@ -2,18 +2,28 @@
 
 import functools
 import itertools
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from numtape.transforms.capture import histories, purity
-from numtape.transforms.capture.effects import changing, made
+from numtape.transforms.capture.effects import changing, deleting, is_outside, made, storing
+from numtape.transforms.capture.entries import use_key, watch_item, watch_store
 from numtape.transforms.capture.library.given import Call
 from numtape.transforms.capture.library.plain import noted
-from numtape.transforms.capture.outside import parts_reader
+from numtape.transforms.capture.locations import item_location
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import is_tensor, unpack, use
 
+_BY_KEY = ("get", "__contains__", "setdefault", "pop")
+#: They compare the items with a value.
+_SEARCHES = ("index", "count", "remove", "__contains__")
+_TAKE_ITEMS = (
+    *("extend", "extendleft", "update", "subtract", "difference_update", "intersection_update"),
+    *("symmetric_difference_update", "__iadd__", "__ior__"),
+)
 _MOVERS = (len, list, tuple, dict, zip, enumerate, reversed, iter, next, functools.partial)
 #: They take an item only when it is asked for.
 _LAZY = (
@@ -26,15 +36,63 @@ def call_method(call: Call) -> Any:
     owner, name = call.owner, call.function.__name__
     if name == "append" and type(owner) is list and histories.drops_append(owner):
         return None
-    if not purity.is_pure(call.function, {}):
-        changing(owner, f"calls {type(owner).__name__}.{name}")
-    if state.outside is not None and state.outside.has(owner) and name in ("append", "extend", "add", "insert"):
-        state.outside.changing(id(owner), *parts_reader(owner), is_update=True)
-    else:
+    if isinstance(owner, dict) and name in _BY_KEY and call.args and not isinstance(owner, Counter):
+        return _by_key(call, name)
+    if purity.kind_of(call.function) is purity.Kind.PURE:
         unpack(owner)
-    if name in ("extend", "update", "index", "count", "sort"):
+        if name in _SEARCHES:
+            use([owner, *call.args])
         call.args = tuple(map(unpack, call.args))
-    return noted(call, call.run())
+        return noted(call, call.run())
+    return change(owner, call.function, *call.args, **call.kwargs)
+
+
+def _by_key(call: Call, name: str) -> Any:
+    """These depend on one entry of a dict, and not on the others."""
+    owner, key = call.owner, use_key(call.args[0])
+    watch_item(owner, key)
+    if name == "setdefault" and key not in owner:
+        changing(owner, "calls dict.setdefault")
+        storing(item_location(owner, key))
+        watch_store(owner, key)
+    elif name == "pop" and key in owner:
+        changing(owner, "calls dict.pop")
+        deleting(item_location(owner, key))
+    return call.function(key, *call.args[1:], **call.kwargs)
+
+
+def change(owner: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a method that changes a list, a dict, a set or a deque."""
+    name = method.__name__
+    changing(owner, f"calls {type(owner).__name__}.{name}")
+    if name in _TAKE_ITEMS:
+        args = tuple(_items_of(x, owner) for x in args)
+    elif name in _SEARCHES or name == "sort":
+        use([owner, *args, *kwargs.values()])
+    elif isinstance(owner, set | dict):
+        args = (*map(use_key, args[:1]), *args[1:])
+    if state.journal is None or not is_outside(owner):
+        return method(*args, **kwargs)
+    state.journal.changing(owner)
+    if name in purity.BLIND_CHANGES or name == "__iadd__":
+        result = method(*args, **kwargs)
+        state.journal.record(method, *args)
+        if kwargs:  # only `update` takes any
+            state.journal.record(method, kwargs)
+        return result
+    unpack(owner)
+    try:
+        return method(*args, **kwargs)
+    finally:
+        state.journal.record_contents(owner)
+
+
+def _items_of(source: Any, target: Any) -> Any:
+    """As they are now, in a container that nothing else holds."""
+    source = unpack(source)
+    if isinstance(target, dict) and hasattr(source, "keys"):
+        return dict(source)
+    return set(source) if isinstance(source, set | frozenset) else list(source)
 
 
 def only_passes_items_on(call: Call) -> bool:

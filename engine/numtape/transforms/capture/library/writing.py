@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from numtape.array.tensor import Tensor
-from numtape.transforms.capture import purity
-from numtape.transforms.capture.adoption import for_writing, is_tracked
+from numtape.transforms.capture import copies, purity
+from numtape.transforms.capture.adoption import for_writing, is_tracked, resolved
 from numtape.transforms.capture.library.given import Call
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import current, holds, is_tensor
@@ -19,8 +19,10 @@ def writable(target: Any, *values: Any) -> Any:
     """
     if not isinstance(target, np.ndarray):
         return target
+    if state.copied:
+        copies.writing(target)
     is_watched = state.attempt is not None or (state.outside is not None and state.outside.has(target))
-    is_adopted = current(target) is not target  # even if nothing tracks it, its Tensor is what is read
+    is_adopted = resolved(target) is not target  # even if nothing tracks it, its Tensor is what is read
     needs_tensor = is_watched or is_adopted or holds(tuple(map(current, values)), _is_recorded)
     return for_writing(target) if needs_tensor else target
 

@@ -7,15 +7,17 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
-from numtape.transforms.capture.syntax.nodes import SCOPES, assign, at, blocks, bound, constant, load, own
+from numtape.transforms.capture.syntax.nodes import SCOPES, assign, at, blocks, bound, constant, free, load, own
 
-#: A doubtful read of `x` becomes a call of this name, with the flag and `x`.
-CHECKED = ".checked"
+_READ, _CAPTURED = ".read", ".captured"
+#: A doubtful read, or a use of a function that may make one, becomes a call of one of these names, for which there
+#: are these hooks. Its arguments are the flag, the variable's name, and the expression.
+CHECKS = {_READ: "if_bound", _CAPTURED: "if_captured"}
 
 
 def flag_bindings(function: ast.FunctionDef) -> None:
     """Rewrite the function in place."""
-    finder = _DoubtfulReads(_only_assigned(function))
+    finder = _DoubtfulReads(_only_assigned(function), _closures(function))
     finder.block(function.body, set())
     if names := list(finder.found):
         starts = [assign(_flag(name), constant(False), function.body[0]) for name in names]
@@ -40,9 +42,24 @@ def _only_assigned(function: ast.FunctionDef) -> set[str]:
     return {name for name in names - others if not name.startswith(".")}
 
 
+def _closures(function: ast.FunctionDef) -> dict[str, set[str]]:
+    """By the name of each nested function, the variables that a call of it may read."""
+    found: dict[str, set[str]] = {}
+    for node in own(function.body):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            found.setdefault(node.name, set()).update(free(node))
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda):
+            for name in bound(node.targets):
+                found.setdefault(name, set()).update(free(node.value))
+    for _ in found:  # one may call another
+        for names in found.values():
+            names.update(*[found[name] for name in names & found.keys()])
+    return found
+
+
 class _DoubtfulReads(ast.NodeTransformer):
-    def __init__(self, names: set[str]) -> None:
-        self._names = names
+    def __init__(self, names: set[str], closures: dict[str, set[str]]) -> None:
+        self._names, self._closures = names, closures
         self._sure: set[str] = set()
         self.found: dict[str, None] = {}
 
@@ -54,7 +71,8 @@ class _DoubtfulReads(ast.NodeTransformer):
                 read = self.visit(at(load(statement.target.id), statement))
                 if isinstance(read, ast.Call):
                     statements.insert(statements.index(statement), at(ast.Expr(read), statement))
-            if not isinstance(statement, SCOPES):
+            is_definition = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Lambda)
+            if not isinstance(statement, SCOPES) and not (is_definition and bound(statement.targets)):  # type: ignore[attr-defined]
                 self.generic_visit(statement)
             inner = [self.block(getattr(holder, field), sure) for holder, field in blocks(statement)]
             if isinstance(statement, ast.If | ast.With):
@@ -66,7 +84,9 @@ class _DoubtfulReads(ast.NodeTransformer):
         return sure
 
     def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, (ast.stmt, *SCOPES)):
+        if isinstance(node, ast.Lambda):
+            return self._checked(node, _CAPTURED, free(node))
+        if isinstance(node, ast.stmt):
             return node
         sure = self._sure
         self._sure = sure | set(bound([clause.target for clause in getattr(node, "generators", ())]))
@@ -74,10 +94,15 @@ class _DoubtfulReads(ast.NodeTransformer):
         return visited
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        if node.id not in self._names or node.id in self._sure or not isinstance(node.ctx, ast.Load):
+        if not isinstance(node.ctx, ast.Load):
             return node
-        self.found[node.id] = None
-        return at(ast.Call(load(CHECKED), [load(_flag(node.id)), node], []), node)
+        return self._checked(self._checked(node, _READ, {node.id}), _CAPTURED, self._closures.get(node.id, set()))
+
+    def _checked(self, node: ast.expr, check: str, names: set[str]) -> ast.expr:
+        for name in sorted(names & self._names - self._sure):
+            self.found[name] = None
+            node = at(ast.Call(load(check), [load(_flag(name)), constant(name), node], []), node)
+        return node
 
 
 def _with_flags(statements: Sequence[ast.stmt], names: list[str]) -> list[ast.stmt]:

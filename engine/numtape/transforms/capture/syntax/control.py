@@ -20,6 +20,8 @@ from numtape.transforms.capture.syntax.nodes import (
     define,
     hook,
     hook_attribute,
+    is_hook,
+    last_name,
     load,
     loaded,
     mangled,
@@ -28,7 +30,8 @@ from numtape.transforms.capture.syntax.nodes import (
 )
 from numtape.transforms.capture.syntax.source import Definition
 
-_COMPARISONS = {ast.In: "is_in", ast.NotIn: "is_not_in", ast.Is: "is_same", ast.IsNot: "is_not_same"}
+#: These statements bind names that are no expressions.
+_OTHER_BINDERS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Match, ast.Try)
 _NEED_THE_FRAME = {"locals", "vars", "eval", "exec"}
 #: A comprehension that is handed straight to a function of one of these names may become a loop.
 _REDUCTIONS = {"sum", "prod", "max", "min", "any", "all", "mean", "array", "asarray", "stack"}
@@ -42,15 +45,42 @@ class Effects(Expressions):
         nodes = list(own(definition.node.body))
         self.globals = [name for node in nodes if isinstance(node, ast.Global) for name in node.names]
         self.nonlocals = [name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names]
+        self._private = {x for node in nodes if isinstance(node, ast.comprehension) for x in ast.walk(node.target)}
+
+    # Global and nonlocal names
+
+    def _is_shared(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Name) and node.id in self.globals + self.nonlocals and node not in self._private
+
+    def _holder(self, name: ast.Name) -> tuple[ast.expr, ast.expr]:
+        return hook("Shared", name, thunk(at(load(name.id), name))), constant(mangled(name.id, self.owner))
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if isinstance(node.ctx, ast.Load) or not self._is_shared(node):
+            return node
+        return at(ast.Subscript(*self._holder(node), node.ctx), node)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        if isinstance(node.target, ast.Name) and self._is_shared(node.target):
+            return self.update(*self._holder(node.target), node)
+        return super().visit_AugAssign(node)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
+        node.value = self.visit(node.value)
+        if not self._is_shared(node.target):
+            return node
+        holder, key = self._holder(node.target)
+        return at(ast.Call(ast.Attribute(holder, "assigned", ast.Load()), [key, node.value], []), node)
 
     def visit(self, node: ast.AST) -> Any:
-        if not (self.globals or self.nonlocals):
+        if not (self.globals or self.nonlocals) or not isinstance(node, _OTHER_BINDERS):
             return super().visit(node)
-        is_simple = isinstance(node, ast.stmt) and not hasattr(node, "body") and not isinstance(node, ast.Match)
-        shared = [name for name in bound([node]) if name in self.globals + self.nonlocals] if is_simple else []
-        notices = [at(ast.Expr(hook("rebinding", node, thunk(load(x)), constant(x))), node) for x in shared]
-        new = super().visit(node)
-        return [*notices, new] if notices else new
+        parts = [case.pattern for case in node.cases] if isinstance(node, ast.Match) else [node]
+        names = [x.name for x in node.handlers] if isinstance(node, ast.Try) else bound(parts)
+        shared = [name for name in names if name in self.globals + self.nonlocals]
+        return [*(at(ast.Expr(hook("binding", node, constant(name))), node) for name in shared), super().visit(node)]
+
+    # Other effects
 
     def _new_container(self, node: ast.expr) -> ast.expr:
         self.generic_visit(node)
@@ -66,20 +96,17 @@ class Effects(Expressions):
         node.exc = node.exc and hook("raising", node, node.exc)
         return node
 
-    def visit_withitem(self, node: ast.withitem) -> ast.withitem:
+    def visit_Try(self, node: ast.Try) -> ast.stmt:
         self.generic_visit(node)
-        node.context_expr = hook("entering", node.context_expr, node.context_expr)
+        node.body = [at(ast.With([ast.withitem(hook("Trying", node))], node.body), node)]
         return node
+
+    visit_TryStar = visit_Try
 
     def visit_Match(self, node: ast.Match) -> Any:
         self.generic_visit(node)
         node.subject = hook("matching", node.subject, node.subject)
         return node
-
-    def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        if len(node.ops) == 1 and (name := _COMPARISONS.get(type(node.ops[0]))):
-            return hook(name, node, self.visit(node.left), self.visit(node.comparators[0]))
-        return super().visit_Compare(node)
 
 
 class Control(Effects):
@@ -162,7 +189,7 @@ class Control(Effects):
 
     def _sequence(self, node: ast.expr) -> Any:
         """In a loop's header, `zip` and its kin give a description instead of an iterator."""
-        if not isinstance(node, ast.Call) or _name_of(node.func) in (bindings.CHECKED, "super"):
+        if not isinstance(node, ast.Call) or last_name(node.func) in (*bindings.CHECKS, "super") or is_hook(node):
             return self.visit(node)
         if any(isinstance(x, ast.Starred) for x in node.args):
             return self.visit(node)
@@ -172,9 +199,10 @@ class Control(Effects):
     # Calls that are checks or loops
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        name, rest = _name_of(node.func), node.args[1:]
-        if name == bindings.CHECKED:
-            return at(ast.Call(hook("if_bound", node, node.args[0], constant(_name_of(node.args[1]))), rest, []), node)
+        name, rest = last_name(node.func), node.args[1:]
+        if name in bindings.CHECKS:
+            flag, variable, value = node.args
+            return at(ast.Call(hook(bindings.CHECKS[name], node, flag, variable), [self.visit(value)], []), node)
         if name not in _REDUCTIONS or not node.args or isinstance(first := node.args[0], ast.Starred):
             return super().visit_Call(node)
         if isinstance(first, ast.GeneratorExp | ast.ListComp) and _can_be_split(first):
@@ -238,10 +266,6 @@ class Control(Effects):
             for op, operand in zip(node.ops, node.comparators, strict=True)
         ]
         return hook("chained", node, self.visit(node.left), *links)
-
-
-def _name_of(node: ast.expr) -> str | None:
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
 
 
 def _can_be_split(node: ast.GeneratorExp | ast.ListComp) -> bool:

@@ -7,13 +7,14 @@ that has no hook of its own gets `use`. A nested function is left alone until it
 import ast
 from typing import Any
 
-from numtape.transforms.capture.syntax.nodes import at, constant, hook, hook_attribute, load, mangled
+from numtape.transforms.capture.syntax.nodes import at, constant, hook, hook_attribute, is_hook, load, mangled
 from numtape.transforms.capture.syntax.source import Definition
 
 _NODES = "Add Sub Mult Div FloorDiv Mod Pow MatMult LShift RShift BitAnd BitOr BitXor Eq NotEq Lt LtE Gt GtE"
 _NAMES = "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor eq ne lt le gt ge"
 #: The function of `operator` for each kind of node.
 OPERATORS = {getattr(ast, node): name for node, name in zip(_NODES.split(), _NAMES.split(), strict=True)}
+_RELATIONS = {ast.In: "is_in", ast.NotIn: "is_not_in", ast.Is: "is_same", ast.IsNot: "is_not_same"}
 _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 
@@ -44,13 +45,18 @@ class Expressions(ast.NodeTransformer):
         return hook("binary", node, _operator(node.op), self.visit(node.left), self.visit(node.right))
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        if len(node.ops) > 1 or type(node.ops[0]) not in OPERATORS:
+        if len(node.ops) == 1 and (name := _RELATIONS.get(type(node.ops[0]))):
+            return hook(name, node, self.visit(node.left), self.visit(node.comparators[0]))
+        if len(node.ops) > 1:
             return self._using(node, "left", "comparators")  # type: ignore[no-any-return]
         return hook("binary", node, _operator(node.ops[0]), self.visit(node.left), self.visit(node.comparators[0]))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if isinstance(node.func, ast.Name) and node.func.id == "super" and not node.args and self.owner:
             return at(ast.Call(node.func, [load("__class__"), *self._self], []), node)
+        if is_hook(node):
+            node.args = list(map(self.visit, node.args))
+            return node
         self.generic_visit(node)
         node.func = hook("callee", node, node.func)
         return node
@@ -76,10 +82,13 @@ class Expressions(ast.NodeTransformer):
         if isinstance(target, ast.Name):
             value = hook("in_place", node, operator, at(load(target.id), target), self.visit(node.value))
             return ast.copy_location(ast.Assign([target], value), node)
-        # The inner call reads the old value, as Python does before it evaluates the right-hand side.
         holder = self._target("Attributes" if isinstance(target, ast.Attribute) else "Items", target)
-        update = ast.Call(ast.Attribute(holder, "updating", ast.Load()), [self._key(target)], [])
-        return at(ast.Expr(ast.Call(update, [operator, self.visit(node.value)], [])), node)
+        return self.update(holder, self._key(target), node)
+
+    def update(self, holder: ast.expr, key: ast.expr, node: ast.AugAssign) -> ast.stmt:
+        """The inner call reads the old value, as Python does before it evaluates the right-hand side."""
+        finish = ast.Call(ast.Attribute(holder, "updating", ast.Load()), [key], [])
+        return at(ast.Expr(ast.Call(finish, [_operator(node.op), self.visit(node.value)], [])), node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
         patterns = [x for target in node.targets for x in ast.walk(target) if isinstance(x, ast.Tuple | ast.List)]
@@ -115,8 +124,20 @@ class Expressions(ast.NodeTransformer):
     def visit_Match(self, node: ast.Match) -> Any:
         return self._using(node, "subject")
 
-    def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
-        return self._using(node, "value")
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        return hook("followed", node, self._parts_of_text(node))
+
+    def _parts_of_text(self, node: Any) -> Any:
+        for part in node.values:
+            if isinstance(part, ast.FormattedValue):
+                part.value = hook("piece", part.value, self.used(part.value))
+                part.format_spec = part.format_spec and self._parts_of_text(part.format_spec)
+        return node
+
+    def visit_withitem(self, node: ast.withitem) -> ast.withitem:
+        self.generic_visit(node)
+        node.context_expr = hook("entering", node.context_expr, node.context_expr)
+        return node
 
     def visit_YieldFrom(self, node: ast.YieldFrom) -> Any:
         return self._using(node, "value")

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numtape.transforms.capture.syntax.nodes import SCOPES, blocks, bound, loaded, own, statements_in
+from numtape.transforms.capture.syntax.nodes import SCOPES, blocks, free, loaded, own, statements_in
 
 
 class Live(NamedTuple):
@@ -25,7 +25,7 @@ class Liveness:
         closures: list[ast.AST] = [node for node in own(function.body) if isinstance(node, SCOPES)]
         kept = [node.value for node in own(function.body) if isinstance(node, ast.Assign)]
         closures += [node for node in kept if isinstance(node, ast.GeneratorExp)]
-        self._always = {name for closure in closures for name in _free(closure)}
+        self._always = {name for closure in closures for name in free(closure)}
         # The body of a loop is gone through twice, and so that of an inner loop many times.
         self._read = functools.cache(_read)
         self._before(function.body, set())
@@ -65,12 +65,3 @@ def _read(*nodes: ast.AST) -> set[str]:
     updated = [x.target for x in statements if isinstance(x, ast.AugAssign)]
     updated += [target for x in statements if isinstance(x, ast.Delete) for target in x.targets]  # type: ignore[misc]
     return loaded(nodes) | {target.id for target in updated if isinstance(target, ast.Name)}
-
-
-def _free(closure: ast.AST) -> set[str]:
-    shared = {name for node in ast.walk(closure) if isinstance(node, ast.Nonlocal) for name in node.names}
-    if not isinstance(closure, ast.FunctionDef | ast.Lambda):
-        return loaded([closure]) | shared
-    body = closure.body if isinstance(closure.body, list) else [closure.body]
-    parameters = [x.arg for x in ast.walk(closure.args) if isinstance(x, ast.arg)]
-    return loaded(body) - {*parameters, *bound(body)} | shared

@@ -26,6 +26,11 @@ def hook(name: str, place: ast.AST, *args: ast.expr) -> ast.Call:
     return ast.copy_location(ast.Call(hook_attribute(name), list(args), []), place)
 
 
+def is_hook(node: ast.Call) -> bool:
+    holder = getattr(node.func, "value", None)
+    return isinstance(holder, ast.Constant) and holder.value == HOOKS
+
+
 def hook_attribute(path: str) -> ast.expr:
     node: ast.expr = ast.Constant(HOOKS)
     for name in path.split("."):
@@ -114,6 +119,20 @@ def loaded(nodes: Iterable[ast.AST]) -> set[str]:
     """The names that these nodes may read, inside other functions too."""
     names = (x for node in nodes for x in ast.walk(node) if isinstance(x, ast.Name))
     return {name.id for name in names if isinstance(name.ctx, ast.Load)}
+
+
+def free(closure: ast.AST) -> set[str]:
+    """The variables that a nested function or class may take from around it."""
+    shared = {name for node in ast.walk(closure) if isinstance(node, ast.Nonlocal) for name in node.names}
+    if not isinstance(closure, ast.FunctionDef | ast.Lambda):
+        return loaded([closure]) | shared
+    body = closure.body if isinstance(closure.body, list) else [closure.body]
+    parameters = [x.arg for x in ast.walk(closure.args) if isinstance(x, ast.arg)]
+    return loaded(body) - {*parameters, *bound(body)} | shared
+
+
+def last_name(node: ast.AST) -> str | None:
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
 
 
 def mangled(name: str, owner: str | None) -> str:

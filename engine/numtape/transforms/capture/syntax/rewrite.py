@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from numtape.transforms.capture.syntax.control import Control, Effects
 from numtape.transforms.capture.syntax.expressions import Expressions
+from numtape.transforms.capture.syntax.memos import mark_memos
 from numtape.transforms.capture.syntax.nodes import HOOKS, ITEM, at, load, loaded, mangled, own
 from numtape.transforms.capture.syntax.source import definition_of
 
@@ -45,6 +46,7 @@ def rewrite(code: CodeType, namespace: dict[str, Any], hooks: object, *, is_trac
     local = (*code.co_varnames, *code.co_cellvars)
     names = (mangled(name, definition.owner) for name in sorted(loaded(function.body)))
     reads = tuple(name for name in names if name not in local)
+    mark_memos(definition)
     _simplify(function)
     if is_traced and Control.applies(function):
         function.body = Control(definition).function_body(function.body)

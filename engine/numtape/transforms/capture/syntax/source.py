@@ -31,6 +31,8 @@ class Definition(NamedTuple):
     node: ast.FunctionDef
     #: The innermost class around it, which mangles its private names.
     owner: str | None
+    #: All the functions of its file that have the same owner.
+    relatives: tuple[ast.FunctionDef, ...] = ()
 
     def compile(self, like: CodeType) -> CodeType:
         """Its code, with the file, the names and the free variables of `like`."""
@@ -57,7 +59,7 @@ def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | Non
             # Test runners instrument assertions, so those are taken on trust.
             skipped = {n for x in ast.walk(node) if isinstance(x, ast.Assert) and not has_moved for n in _lines(x)}
             if _compiles_to(found, code, skipped):
-                return found
+                return found._replace(relatives=_relatives(text, owner))
     return None
 
 
@@ -106,6 +108,11 @@ def _definitions(text: str) -> dict[str, list[tuple[ast.FunctionDef | ast.Lambda
             found.setdefault(getattr(node, "name", "<lambda>"), []).append((node, owner))
         pending += [(x, node.name if isinstance(node, ast.ClassDef) else owner) for x in ast.iter_child_nodes(node)]
     return found
+
+
+def _relatives(text: str, owner: str | None) -> tuple[ast.FunctionDef, ...]:
+    named = (pair for pairs in _definitions(text).values() for pair in pairs)
+    return tuple(node for node, its_owner in named if its_owner == owner and isinstance(node, ast.FunctionDef))
 
 
 def _bare(original: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef:
