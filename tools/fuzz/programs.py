@@ -1,6 +1,5 @@
 """Seeded random Python functions, as source text, so that a failure is its own reproducer."""
 
-import linecache
 import math
 import random
 import re
@@ -11,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from tools.fuzz.sources import compiled
 from tools.fuzz.vocabulary import EXPRESSIONS, WRITES
 
 #: A program draws its extents from one of these, so that its arrays often fit together.
@@ -41,9 +41,8 @@ class Program(NamedTuple):
 
     def function(self, single=np.float32):
         """Gives a tuple of values. It casts to `single` where it means float32."""
-        file, namespace = f"<program {self.seed}>", {**NAMES, "single": single}
-        linecache.cache[file] = (len(self.source), None, self.source.splitlines(keepends=True), file)
-        exec(compile(self.source, file, "exec"), namespace)
+        namespace = {**NAMES, "single": single}
+        exec(compiled(self.source, f"<program {self.seed}>"), namespace)
         return namespace["f"]
 
     def __str__(self):
