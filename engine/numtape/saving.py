@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import zlib
 from collections.abc import Mapping
@@ -16,9 +17,13 @@ from numtape.errors import StateError, message, unsupported
 from numtape.ir import Array
 from numtape.ops.pairs import complex_view, pairs_view
 
-_VERSION = 1
+_VERSION = 2
 #: The only key of the metadata. safetensors writes several in a random order, and equal states should be equal files.
 _KEY = "numtape_format"
+#: How its value starts. By this a file whose key is damaged is told from a foreign one.
+_START = re.compile(r'\{"version":\d+,"state":\{"dict":\[')
+#: It comes last in that value, and covers all the text before it.
+_CHECKSUM = ',"crc32":'
 
 
 def save(state: Any, path: str | os.PathLike[str]) -> None:
@@ -32,7 +37,8 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
     if not isinstance(state, Mapping):
         raise TypeError(message(f"save takes a dict, not {type(state).__name__}.", "Pass model.state_dict()."))
     arrays: dict[str, Array] = {}
-    description = json.dumps({"version": _VERSION, "state": _encoded(state, (), arrays)}, separators=(",", ":"))
+    header = json.dumps({"version": _VERSION, "state": _encoded(state, (), arrays)}, separators=(",", ":"))
+    description = _with_checksum(header.removesuffix("}"))
     target = Path(path).resolve()
     partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(8)}.partial")
     partial.touch(exist_ok=False)
@@ -45,6 +51,10 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
     finally:
         partial.unlink(missing_ok=True)
     _flush(target.parent)
+
+
+def _with_checksum(text: str) -> str:
+    return f"{text}{_CHECKSUM}{zlib.crc32(text.encode())}}}"
 
 
 def _flush(path: Path) -> None:
@@ -66,7 +76,7 @@ def _encoded(value: Any, keys: tuple[str, ...], arrays: dict[str, Array]) -> Any
             )
         arrays[name] = data
         kind = "tensor" if isinstance(value, Tensor) else "scalar" if isinstance(value, np.generic) else "array"
-        return {kind: {"name": name, "complex": value.dtype.kind == "c", "crc32": zlib.crc32(data)}}
+        return {kind: {"name": name, "complex": value.dtype.kind == "c", **_outline(data)}}
     if value is None or type(value) in (bool, int, str):
         return value
     if type(value) is float:
@@ -82,6 +92,11 @@ def _encoded(value: Any, keys: tuple[str, ...], arrays: dict[str, Array]) -> Any
             "Use arrays, numbers and strings, in dicts, lists and tuples. For a module, use its state_dict().",
         )
     )
+
+
+def _outline(data: Array) -> dict[str, Any]:
+    """safetensors' own header has no checksum, so what it says of an array is repeated under one."""
+    return {"dtype": data.dtype.name, "shape": list(data.shape), "crc32": zlib.crc32(data)}
 
 
 def _stored(value: Any, name: str) -> Array:
@@ -104,23 +119,34 @@ def load(path: str | os.PathLike[str]) -> dict[str, Any]:
         pass
     try:
         with safe_open(path, "numpy") as file:
-            description = (file.metadata() or {}).get(_KEY)
+            header = _header(file.metadata() or {}, path)
             arrays = {name: _read(file, name) for name in sorted(file.keys())}
-        if description is None:
-            return arrays
-        header = json.loads(description)
-        if header["version"] > _VERSION:
-            raise StateError(
-                message(
-                    f"{path} has format version {header['version']}, and this release reads up to {_VERSION}.",
-                    "Load it with a later release.",
-                )
-            )
-        return dict(_decoded(header["state"], arrays))
+        return arrays if header is None else dict(_decoded(header["state"], arrays))
     except StateError:
         raise
     except (SafetensorError, ValueError, LookupError, TypeError) as error:
         raise StateError(message(f"{path} is cut short, damaged, or not a safetensors file: {error}")) from None
+
+
+def _header(metadata: dict[str, str], path: str | os.PathLike[str]) -> Any:
+    """What `save` wrote into the metadata, once it is checked. None for a foreign file."""
+    if _KEY not in metadata:
+        if any(map(_START.match, metadata.values())):
+            raise ValueError(f"its metadata has lost the key {_KEY}")
+        return None
+    description = metadata[_KEY]
+    header = json.loads(description)
+    if header["version"] > _VERSION:
+        raise StateError(
+            message(
+                f"{path} has format version {header['version']}, and this release reads up to {_VERSION}.",
+                "Load it with a later release.",
+            )
+        )
+    predates_checksum = header["version"] == 1 and list(header) == ["version", "state"]
+    if not predates_checksum and description != _with_checksum(description.rpartition(_CHECKSUM)[0]):
+        raise ValueError("its metadata does not match its checksum")
+    return header
 
 
 def _read(file: Any, name: str) -> Array:
@@ -142,7 +168,9 @@ def _decoded(entry: Any, arrays: dict[str, Array]) -> Any:
         case "dict":
             return {key: _decoded(item, arrays) for key, item in content}
     data = arrays[content["name"]]
-    if zlib.crc32(data) != content["crc32"]:
-        raise ValueError(f"the bytes of {content['name']} do not match their checksum")
+    for aspect, found in _outline(data).items():
+        is_recorded = aspect == "crc32" or aspect in content  # version 1 has no dtype and no shape
+        if is_recorded and found != content[aspect]:
+            raise ValueError(f"the {aspect} of {content['name']} is {found}, but was saved as {content[aspect]}")
     data = complex_view(data) if content["complex"] else data
     return tensor(data) if kind == "tensor" else data[()] if kind == "scalar" else data

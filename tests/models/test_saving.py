@@ -1,10 +1,13 @@
 """Saved files: their promised form, damage, interrupted saves, and resumed training."""
 
+import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +17,8 @@ from model_tools import batch, bits, eager_step, network, whole_step
 
 import numtape as nt
 
-#: Written by release 0.1.0. It must load for ever, so never write it again.
-VERSION_1 = Path(__file__).with_name("version_1.safetensors")
+#: They must load for ever, so never write them again.
+VERSION_1, VERSION_2 = (Path(__file__).with_name(f"version_{number}.safetensors") for number in (1, 2))
 
 
 def everything():
@@ -27,41 +30,81 @@ def everything():
     }
 
 
-def test_a_file_of_version_1_loads():
-    assert repr(nt.load(VERSION_1)) == repr(everything())
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_a_file_of_every_version_loads(path):
+    assert repr(nt.load(path)) == repr(everything())
 
 
 def test_the_form_of_a_file(tmp_path):
     nt.save(everything(), tmp_path / "state")
-    with safetensors.safe_open(tmp_path / "state", "numpy") as new, safetensors.safe_open(VERSION_1, "numpy") as old:
+    with safetensors.safe_open(tmp_path / "state", "numpy") as new, safetensors.safe_open(VERSION_2, "numpy") as old:
         assert new.metadata() == old.metadata()
-        assert json.loads(new.metadata()["numtape_format"])["version"] == 1
+        assert json.loads(new.metadata()["numtape_format"])["version"] == 2
+        text, _, checksum = new.metadata()["numtape_format"].rpartition(',"crc32":')
+        assert checksum == f"{zlib.crc32(text.encode())}}}"
         assert new.get_tensor("model.layer.weight").tolist() == [[1.5, -2.0]]
         assert new.get_tensor("arrays.0").tolist() == [[0, 3], [1, 4], [2, 5]]
         assert new.get_tensor("arrays.2").tolist() == [[1, 2]]
     assert repr(nt.load(tmp_path / "state")) == repr(everything())
 
 
-def test_other_safetensors_files_load(tmp_path):
+def test_equal_states_give_equal_files(tmp_path):
+    for name in "ab":
+        nt.save(everything(), tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+@pytest.mark.parametrize("metadata", [None, {"format": "pt", "config": '{"version":1,"state":{"a":1}}'}])
+def test_other_safetensors_files_load(tmp_path, metadata):
     state = {name: value.numpy() for name, value in network(1).state_dict().items()}
-    safetensors.numpy.save_file(state, tmp_path / "state")
+    safetensors.numpy.save_file(state, tmp_path / "state", metadata)
     model = network()
     model.load_state_dict(nt.load(tmp_path / "state"))
     assert bits(model) == bits(state)
 
 
-def test_damage_is_an_error(tmp_path):
-    whole, path = VERSION_1.read_bytes(), tmp_path / "state"
+@pytest.mark.parametrize("original", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_damage_is_an_error(tmp_path, original):
+    whole, path = original.read_bytes(), tmp_path / "state"
     flipped = whole[:-1] + bytes([whole[-1] ^ 1])
-    for contents in (flipped, whole + b"0", b"not a state at all", *(whole[:n] for n in range(0, len(whole), 7))):
+    edits = [
+        (b"numtape_format", b"numtape_formad"),
+        (b'version\\":1', b'version\\":0'),
+        (b'version\\":2', b'version\\":1'),
+    ]
+    edited = [whole.replace(old, new) for old, new in edits if old in whole]
+    for contents in (flipped, *edited, whole + b"0", b"not a state", *(whole[:n] for n in range(0, len(whole), 7))):
         path.write_bytes(contents)
         with pytest.raises(nt.StateError, match=r"state is cut short, damaged, or not a safetensors file"):
             nt.load(path)
-    path.write_bytes(whole.replace(b'version\\":1', b'version\\":2'))
-    with pytest.raises(nt.StateError, match="format version 2, and this release reads up to 1"):
+    path.write_bytes(re.sub(rb'(version\\":)\d', rb"\g<1>3", whole))
+    with pytest.raises(nt.StateError, match="format version 3, and this release reads up to 2"):
         nt.load(path)
     with pytest.raises(FileNotFoundError):
         nt.load(tmp_path / "nothing")
+
+
+@pytest.mark.parametrize("state", [everything(), {"epoch": 777001, "rate": 0.1}, {}], ids=["all", "numbers", "empty"])
+def test_every_flipped_bit_is_an_error(tmp_path, state):
+    nt.save(state, path := tmp_path / "state")
+    whole, accepted = path.read_bytes(), []
+    with path.open("r+b", buffering=0) as file:
+        for position, byte in enumerate(whole):
+            for bit in range(8):
+                os.pwrite(file.fileno(), bytes([byte ^ 1 << bit]), position)
+                with contextlib.suppress(nt.StateError):
+                    accepted.append((position, bit, nt.load(path)))
+            os.pwrite(file.fileno(), bytes([byte]), position)
+
+    assert accepted == []
+    assert repr(nt.load(path)) == repr(state)
+
+
+@pytest.mark.parametrize(("old", "new"), [(b'"F32"', b'"I32"'), (b'"shape":[3,2]', b'"shape":[2,3]')])
+def test_another_dtype_or_shape_of_the_same_size_is_an_error(tmp_path, old, new):
+    (tmp_path / "state").write_bytes(VERSION_2.read_bytes().replace(old, new))
+    with pytest.raises(nt.StateError, match="but was saved as"):
+        nt.load(tmp_path / "state")
 
 
 @pytest.mark.parametrize(
