@@ -1,5 +1,6 @@
 """`DataParallel` on real ranks, each with another hash seed. One launch serves most of the tests."""
 
+import gzip
 import re
 from pathlib import Path
 
@@ -140,6 +141,35 @@ def test_an_exception_before_mpi_has_started_ends_the_job():
     assert job.returncode != 0
     assert "ZeroDivisionError: division by zero\nThis ends the job, from rank 0 of 2." in job.stderr
     assert "TIMED OUT" not in job.stdout + job.stderr
+
+
+WRITER = """
+import atexit, gzip, os, sys, threading
+import numtape as nt
+rank, folder, moment = os.environ["PMI_RANK"], *sys.argv[1:]
+log, packed = open(f"{folder}/log{rank}", "w"), gzip.open(f"{folder}/packed{rank}", "wt")
+log.write("kept"), packed.write("kept"), atexit.register(packed.close)
+assert (rank, moment) != ("1", "before")
+replicas = nt.distributed.DataParallel(nt.nn.Module())
+if moment == "stuck":
+    threading.Thread(target=threading.Event().wait).start()
+assert rank != "1"
+replicas.verify()
+"""
+
+
+@pytest.mark.parametrize(
+    ("moment", "kept"), [("before", ["log1", "packed1"]), ("after", ["log0", "log1", "packed1"]), ("stuck", ["log1"])]
+)
+def test_a_failure_loses_no_file_that_can_be_saved(tmp_path, moment, kept):
+    job = launch(2, "-c", WRITER, tmp_path, moment, timeout=60)
+
+    assert job.returncode != 0
+    assert "AssertionError\nThis ends the job, from rank 1 of 2." in job.stderr
+    assert "TIMED OUT" not in job.stdout + job.stderr
+    for name in kept:
+        contents = (tmp_path / name).read_bytes()
+        assert (gzip.decompress(contents) if name.startswith("packed") else contents) == b"kept"
 
 
 @pytest.mark.parametrize(("page", "ranks"), [("models.md", 1), ("replicas.md", 2)])

@@ -8,11 +8,12 @@ that is exiting is therefore seen by the others, which would otherwise wait for 
 import atexit
 import contextlib
 import hashlib
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from numtape.distributed.failure import abort_on_exceptions, running_mpi
+from numtape.distributed.failure import abort_on_exceptions, has_failed, linger, running_mpi
 from numtape.errors import Error, ReplicaMismatchError, message
 
 T = TypeVar("T")
@@ -21,6 +22,8 @@ _CARD = hashlib.sha256().digest_size
 _FAREWELL = bytes(_CARD)
 #: MPI waits by spinning. After this many seconds a rank sleeps instead, and leaves the core to a slower one.
 _SPIN, _NAP = 2e-4, 5e-5
+#: How many seconds a rank that has failed gives the others to hear of it. They may be in the user's own MPI calls.
+_NOTICE = 2.0
 
 
 class _Failure(NamedTuple):
@@ -84,10 +87,10 @@ class Channel:
         return not self._exited
 
 
-def _wait(requests: Sequence[Any]) -> None:
+def _wait(requests: Sequence[Any], limit: float = math.inf) -> None:
     start = time.perf_counter()
-    while not all(request.Test() for request in requests):
-        if (waited := time.perf_counter() - start) > _SPIN:
+    while not all(request.Test() for request in requests) and (waited := time.perf_counter() - start) < limit:
+        if waited > _SPIN:
             time.sleep(min(max(waited / 20, _NAP), 0.01))
 
 
@@ -131,4 +134,6 @@ def channel_for(comm: Any) -> Channel:
 def _say_farewell() -> None:
     if running_mpi():
         shown = [channel.show(_FAREWELL) for channel in _CHANNELS if channel.is_open()]
-        _wait([request for request, _ in shown])
+        _wait([request for request, _ in shown], _NOTICE if has_failed() else math.inf)
+        if has_failed():
+            linger()

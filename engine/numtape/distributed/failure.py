@@ -1,7 +1,15 @@
-"""Ends the job at an uncaught exception. Left alone, that rank waits in MPI_Finalize for others that wait for it."""
+"""Ends the job at an uncaught exception. Left alone, that rank waits in MPI_Finalize for others that wait for it.
 
+Python first shuts down as usual, so that `atexit` handlers run and files are closed.
+"""
+
+import atexit
+import contextlib
+import ctypes
 import functools
+import gc
 import importlib.util
+import io
 import os
 import signal
 import sys
@@ -9,14 +17,24 @@ import time
 from types import TracebackType
 from typing import Any
 
-#: The launchers of MPICH and Intel MPI, of Open MPI, and of Slurm set one of these.
-_SET_BY_LAUNCHERS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
+#: How long shutting down may take. A thread or an `atexit` handler may be waiting for another rank.
+_SECONDS_TO_EXIT = 15
 
 
 def running_mpi() -> Any:
     """mpi4py's `MPI` module, if this process is one of several ranks."""
     mpi = sys.modules.get("mpi4py.MPI")
     return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1 else None
+
+
+def has_failed() -> bool:
+    """Whether the process is ending at an uncaught exception."""
+    return _end_job.cache_info().currsize > 0
+
+
+def linger() -> None:
+    """mpiexec drops the output that it has not yet forwarded, and other ranks may be flushing their files."""
+    time.sleep(0.4)
 
 
 def _is_awaited() -> bool:
@@ -31,24 +49,35 @@ def abort_on_exceptions() -> None:
 
     def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         mpi = running_mpi()
-        if mpi is None and not _is_awaited():
-            report(kind, error, traceback)
-            return
-        try:
+        # A program may also call the hook itself, to print an error that it survives.
+        is_uncaught = error is getattr(sys, "last_value", None)
+        if is_uncaught and (mpi or _is_awaited()):
             rank, size = (mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size) if mpi else map(os.getenv, ("PMI_RANK", "PMI_SIZE"))
             error.add_note(f"This ends the job, from rank {rank} of {size}.")
-            report(kind, error, traceback)
-            sys.stderr.flush()
-            sys.stdout.flush()
-            time.sleep(0.3)  # mpiexec drops the output that it has not yet forwarded
-        finally:
-            if mpi:
-                mpi.COMM_WORLD.Abort(1)
-            signal.raise_signal(signal.SIGKILL)
+            _end_job()
+        report(kind, error, traceback)
 
     sys.excepthook = hook
 
 
-# A rank may fail before it comes to its first DataParallel, as it builds its model or loads its data.
-if any(name in os.environ for name in _SET_BY_LAUNCHERS):
-    abort_on_exceptions()
+@functools.cache
+def _end_job() -> None:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(_SECONDS_TO_EXIT)
+    if running_mpi():
+        from mpi4py.run import set_abort_status
+
+        set_abort_status(1)
+    else:
+        libc = ctypes.CDLL(None)  # whose handlers run after all of Python's
+        libc["__cxa_atexit"](libc["raise"], ctypes.c_void_p(signal.SIGKILL), None)
+    atexit.register(linger)
+    _flush_files()
+
+
+def _flush_files() -> None:
+    """Now, since another rank's failure may end this one before it has shut down."""
+    for file in gc.get_objects():
+        if issubclass(type(file), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):
+            with contextlib.suppress(OSError, ValueError):
+                file.flush()
