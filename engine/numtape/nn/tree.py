@@ -1,23 +1,27 @@
 """Finds a module's parameters and buffers, names them, and says how to build the module again.
 
 Note: copies. A transform gives its function a copy of a module, with other values in the places of the
-parameters. Everything else in the copy is the original's own object. So a write to a buffer reaches the
-caller's module as it happens, and nothing has to be copied back.
+parameters. Whatever leads back to the module, as a stored bound method does, is made anew by `links`. Everything
+else in the copy is the original's own object, so a write to a buffer reaches the caller's module as it happens.
 """
 
 from __future__ import annotations
 
+import operator
 from collections import deque
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Tensor
 from numtape.errors import Error, message
+from numtape.nn.links import Relinker, shallow_copy
+from numtape.nn.write_back import WriteBack
 from numtape.transforms.capture import taking_apart
+from numtape.transforms.composite_copies import Copy, Lineage
 from numtape.transforms.structure import Composite, assembler, split
 
 #: The way from a module to one of its values: an attribute, and then any keys.
@@ -27,7 +31,9 @@ Plan: TypeAlias = tuple[Any, ...]
 
 #: Values of these classes cannot change. It is only ever asked for membership.
 _CONSTANT = {bool, int, str, bytes, type(None)}
-_BOOKKEEPING = ("_buffer_names", "_parameter_paths")
+#: These never lead back to a module.
+_INERT = (np.ndarray, np.generic, np.ufunc, np.dtype, type(np.sum), type)
+_BOOKKEEPING = ("_buffer_names", "_parameter_paths", "_lineage")
 
 
 class Node(Composite):
@@ -36,6 +42,7 @@ class Node(Composite):
     _buffer_names: tuple[str, ...] = ()
     #: In a copy, whose parameters are not of the class Parameter, this is where they are.
     _parameter_paths: tuple[Path, ...] = ()
+    _lineage = Lineage()
     #: An attribute that is left out of names.
     _unnamed: str | None = None
 
@@ -53,6 +60,8 @@ class Tree:
         self.buffers: dict[str, Tensor] = {}
         self.modules: list[Any] = []
         self._held: list[Any] = []
+        self._links: list[tuple[str, Any]] = []
+        self._containers: list[Any] = []
         self._seen: dict[int, Plan] = {}
         self._plan = self._module(root, "")
         self.parameters, self.buffers = dict(sorted(self.parameters.items())), dict(sorted(self.buffers.items()))
@@ -61,7 +70,8 @@ class Tree:
         return dict(sorted((self.parameters | self.buffers).items()))
 
     def blueprint(self) -> Blueprint:
-        return Blueprint(self._plan, tuple(self.parameters), tuple(self._held))
+        sources = _Sources(self.modules, self._containers, list(self.parameters.values()), self._links)
+        return Blueprint(self._plan, tuple(self.parameters), tuple(self._held), sources)
 
     def check_initialized(self) -> None:
         if blank := [name for name, x in self.parameters.items() if isinstance(x, Parameter) and x._is_blank]:
@@ -102,7 +112,7 @@ class Tree:
             taking_apart(value, parts[0])
             return self._container(value, parts[0], parts[1], name, owner, path)
         check_container(value, name)
-        return self._hold(value)
+        return self._hold(value) if isinstance(value, _INERT) else self._link(value, name, owner)
 
     def _container(
         self, value: Any, keys: tuple[Any, ...], items: Sequence[Any], name: str, owner: Node, path: Path
@@ -110,6 +120,7 @@ class Tree:
         if not isinstance(value, tuple) and _CONSTANT.issuperset(map(type, items)) and not owner._parameter_paths:
             return self._hold(value)
         labels = keys or getattr(value, "_fields", None) or range(len(items))
+        links = len(self._links)
         self._seen[id(value)] = ()  # while it is open, for one that holds itself
         plans = {
             number: self._value(items[number], _joined(name, labels[number]), owner, (*path, labels[number]))
@@ -118,17 +129,24 @@ class Tree:
         del self._seen[id(value)]
         stateful = [labels[number] for number, plan in plans.items() if _has_state(plan)]
         if not stateful and not isinstance(value, tuple):
-            return self._hold(value)
+            return self._link(value, name, owner) if len(self._links) > links else self._hold(value)
         for label in stateful:
             if not isinstance(label, str | int):
                 raise TypeError(
                     message(f"the key {label!r} of {name} cannot be part of a name.", "Use a str or an int.")
                 )
-        return "container", type(value), keys, tuple(labels), tuple(plans[n] for n in range(len(items))), bool(stateful)
+        self._containers.append(value)
+        in_order = tuple(plans[number] for number in range(len(items)))
+        return "container", len(self._containers) - 1, type(value), keys, tuple(labels), in_order, bool(stateful)
 
     def _hold(self, value: Any) -> Plan:
         self._held.append(value)
         return "held", len(self._held) - 1, id(value)
+
+    def _link(self, value: Any, name: str, owner: Node) -> Plan:
+        """Hold what may lead back to the module. Its counterpart in a copy counts as the same thing."""
+        self._links.append((name, value))
+        return "link", self._hold(value)[1], id(owner._lineage.origin_of(value))
 
     def _claim(self, table: dict[str, Any], name: str, value: Any) -> None:
         if name in self.parameters or name in self.buffers:
@@ -169,6 +187,16 @@ def _holds(collection: Collection[Any], kinds: Any) -> bool:
     )
 
 
+class _Sources(NamedTuple):
+    """The parts of the module that a blueprint was taken from."""
+
+    modules: list[Node]
+    containers: list[Any]
+    parameters: list[Any]
+    #: What it holds that may lead back to it, by name.
+    links: list[tuple[str, Any]]
+
+
 @dataclass(frozen=True)
 class Blueprint:
     """A module without its parameters. Two are equal if no function could tell their modules apart."""
@@ -177,19 +205,60 @@ class Blueprint:
     names: tuple[str, ...]
     #: The plan knows these by identity.
     held: tuple[Any, ...] = field(compare=False)
+    #: None for a derivative, which has no buffers and is not meant to be called.
+    sources: _Sources | None = field(compare=False)
     has_buffers: bool = True
+    copies: list[Copy] | None = field(default=None, compare=False)
 
     def for_derivatives(self) -> Blueprint:
-        return replace(self, has_buffers=False)
+        return replace(self, sources=None, has_buffers=False)
+
+    def reporting_to(self, copies: list[Copy]) -> Blueprint:
+        return replace(self, copies=copies)
 
     def assemble(self, parameters: Sequence[Any]) -> Any:
-        return _Builder(self, dict(zip(self.names, parameters, strict=True))).build(self.plan, [], ())
+        builder = _Builder(self, parameters)
+        module = builder.build(self.plan, [], ())
+        builder.finish()
+        return module
 
 
 class _Builder:
-    def __init__(self, blueprint: Blueprint, parameters: dict[str, Any]) -> None:
-        self._blueprint, self._parameters = blueprint, parameters
+    def __init__(self, blueprint: Blueprint, parameters: Sequence[Any]) -> None:
+        self._blueprint, self._parameters = blueprint, dict(zip(blueprint.names, parameters, strict=True))
         self._modules: list[Node] = []
+        #: Each that it has built, by its number among the sources.
+        self._containers: dict[int, Any] = {}
+        #: The copies of the modules, if links need them before they are filled.
+        self._shells: list[Node] = []
+        self._relink: Relinker | None = None
+        sources = blueprint.sources
+        # Around the same parameters, as under `jit`, a link may as well go on pointing at the original.
+        if sources and sources.links and any(map(operator.is_not, sources.parameters, parameters)):
+            self._shells = list(map(shallow_copy, sources.modules))
+            pairs = list(zip([*sources.modules, *sources.parameters], [*self._shells, *parameters], strict=True))
+            pairs += [
+                (older, new)
+                for old, new in zip(sources.modules, self._shells, strict=True)
+                if (older := old._lineage.stands_for) is not None
+            ]
+            self._relink = Relinker(pairs, [value for _, value in sources.links])
+
+    def finish(self) -> None:
+        if (sources := self._blueprint.sources) is None:
+            return
+        modules = list(zip(sources.modules, self._modules, strict=True))
+        rebuilt = self._relink.rebuilt if self._relink else []
+        for old, new in modules if sources.links else ():
+            if rebuilt:
+                vars(new)["_lineage"] = Lineage((old._lineage.origin_of(a), b) for a, b in rebuilt)
+            elif self._relink is None:
+                vars(new)["_lineage"] = old._lineage.shared_with_copy_of(old)
+        if self._blueprint.copies is not None:
+            held = [(name, self._relink(value) if self._relink else value) for name, value in sources.links]
+            containers = [(sources.containers[number], new) for number, new in self._containers.items()]
+            parameters = list(zip(sources.parameters, self._parameters.values(), strict=True))
+            self._blueprint.copies.append(Copy(WriteBack([*modules, *containers, *rebuilt], parameters), held))
 
     def build(self, plan: Plan, found: list[Path], path: Path) -> Any:
         """`found` collects the paths of the parameters of the module that is being filled."""
@@ -203,18 +272,21 @@ class _Builder:
                 return float.fromhex(text)
             case "buffer", _, _ if not self._blueprint.has_buffers:
                 return None
-            case "held" | "buffer", number, _:
+            case "link", number, _ if self._relink:
+                return self._relink(self._blueprint.held[number])
+            case "held" | "link" | "buffer", number, _:
                 return self._blueprint.held[number]
             case "again", number:
                 return self._modules[number]
-            case "container", kind, keys, labels, plans, _:
+            case "container", place, kind, keys, labels, plans, _:
                 order = sorted(range(len(plans)), key=lambda number: str(labels[number]))
                 items = {number: self.build(plans[number], found, (*path, labels[number])) for number in order}
-                return assembler(kind, keys)([items[number] for number in range(len(plans))])
+                self._containers[place] = assembler(kind, keys)([items[number] for number in range(len(plans))])
+                return self._containers[place]
         return self._module(*plan[1:])
 
     def _module(self, kind: type[Node], attributes: tuple[tuple[str, Plan], ...]) -> Node:
-        module, found = object.__new__(kind), list[Path]()
+        module, found = self._shells[len(self._modules)] if self._shells else object.__new__(kind), list[Path]()
         self._modules.append(module)
         vars(module).update({key: self.build(plan, found, (key,)) for key, plan in attributes})
         buffers = [key for key, plan in attributes if plan[0] == "buffer" and self._blueprint.has_buffers]

@@ -27,6 +27,7 @@ from numtape.transforms.boundary import (
     standing_for,
 )
 from numtape.transforms.capture import call_captured
+from numtape.transforms.composite_copies import CompositeCopies
 from numtape.transforms.names import input_names
 from numtape.transforms.structure import Structure, flatten
 
@@ -58,14 +59,20 @@ class Recording:
         self._device = device_among([leaf for leaves, _ in flat for leaf in leaves])
         #: The leaves and the structure of each differentiated argument, by position.
         self.arguments: dict[int, tuple[list[Any], Structure]] = {}
-        with Differentiation(name) as self._scope, FullCollectionsPostponed(self._scope):
+        with (
+            Differentiation(name) as self._scope,
+            FullCollectionsPostponed(self._scope),
+            CompositeCopies(name) as self._modules,
+        ):
             args = [self._enter(x, *flat[n], n if n in wanted else None) for n, x in enumerate(args)]
             kwargs = {key: self._enter(x, *flat[n], None) for n, (key, x) in enumerate(kwargs.items(), len(args))}
+            self._modules.begin()
             self.result = call_captured(function, *args, **kwargs)
             self._check_aliasing(name)
             self.outputs, self.structure = flatten(self.result)
             #: The value of each output that is an array, while it is still tracked.
             self._cells = {id(x): _frozen(x) for x in self.outputs if is_array(x)}
+            self._modules.check(self._cells.values())
         self._forget_history()
 
     def _forget_history(self) -> None:
@@ -79,7 +86,8 @@ class Recording:
         if position is not None:
             self.arguments[position] = leaves, structure
         copies = [self._copy(leaf, position is not None and is_differentiable(leaf)) for leaf in leaves]
-        return argument if all(a is b for a, b in zip(leaves, copies, strict=True)) else structure.build(copies)
+        is_same = all(a is b for a, b in zip(leaves, copies, strict=True))
+        return argument if is_same else self._modules.build(structure, leaves, copies, position is not None)
 
     def _copy(self, leaf: Any, differentiate: bool) -> Any:
         is_tensor = is_placed(leaf)

@@ -1,0 +1,118 @@
+"""Repeats on a module what a function has done to its copy: assignments, deletions and changes to its containers."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import is_dataclass
+from types import CellType
+from typing import Any, NamedTuple
+
+from numtape.array.parameter import Parameter
+from numtape.errors import unsupported
+from numtape.nn.links import Relinker
+from numtape.tape.scopes import context
+from numtape.transforms.capture.effects import Location, item_location, variable
+from numtape.transforms.capture.outside import MISSING, cell_contents
+from numtape.transforms.capture.state import state
+from numtape.transforms.structure import Composite
+
+
+class _Watched(NamedTuple):
+    original: Any
+    copy: Any
+    #: The entries of each before the call.
+    had: dict[Any, Any]
+    given: dict[Any, Any]
+
+    def changes(self) -> Iterator[tuple[Any, Any]]:
+        """The keys that differ in the copy, each with its new value."""
+        now, given = _entries(self.copy), self.given
+        if (
+            len(now) != len(given)
+            or any(map(operator.is_not, now.values(), given.values()))
+            or now.keys() != given.keys()
+        ):
+            for key in given | now:
+                if (value := now.get(key, MISSING)) is not given.get(key, MISSING):
+                    yield key, value
+
+
+class WriteBack:
+    def __init__(self, pairs: Sequence[tuple[Any, Any]], parameters: Sequence[tuple[Any, Any]]) -> None:
+        """Each pair is an original and its copy."""
+        self._pairs = [*pairs, *parameters]
+        self._watched = [
+            _Watched(old, new, dict(_entries(old)), dict(_entries(new))) for old, new in pairs if _can_change(new)
+        ]
+
+    def __call__(self, name: str) -> None:
+        """`name` is the transform's."""
+        changed = [(watched, changes) for watched in self._watched if (changes := dict(watched.changes()))]
+        if not changed:
+            return
+        for watched, changes in changed:
+            _check(name, watched, changes)
+        # A new value may lead to the copy, as `self.active = self.first` does.
+        values = [x for watched, _ in changed for x in _entries(watched.copy).values()]
+        relink = Relinker([(new, old) for old, new in self._pairs], values)
+        for (original, copy, _, _), changes in changed:
+            if isinstance(original, list):
+                original[:] = map(relink, copy)
+            else:
+                for key, value in changes.items():
+                    _assign(_location(original, key), relink(value))
+
+
+def _can_change(value: Any) -> bool:
+    return isinstance(value, (Composite, dict, list, CellType)) or (is_dataclass(value) and hasattr(value, "__dict__"))
+
+
+def _entries(value: Any) -> dict[Any, Any]:
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, list):
+        return dict(enumerate(value))
+    return {"a closure variable": cell_contents(value)} if isinstance(value, CellType) else vars(value)
+
+
+def _check(name: str, watched: _Watched, changes: dict[Any, Any]) -> None:
+    original, had = watched.original, watched.had
+    if isinstance(original, list) and context.staging is not None:
+        raise unsupported(
+            f"a change, inside a traced {name}, to a list of a module's layers or parameters",
+            "Change it before the call.",
+        )
+    for key, value in changes.items():
+        place = f"{type(original).__name__}.{key}" if isinstance(original, Composite) else f"{key!r} in a module"
+        if _entries(original).get(key, MISSING) is not had.get(key, MISSING):
+            raise unsupported(
+                f"a change, inside {name}, to {place} both through an argument and by another name",
+                f"{name} works on a copy of the module. Reach it only through one argument.",
+            )
+        if isinstance(original, Composite) and isinstance(had.get(key), Parameter) and not _may_replace(value, watched):
+            raise unsupported(
+                f"an assignment, inside {name}, that would stop {place} from being a parameter",
+                "Keep the new value in a variable, or under another name.",
+            )
+
+
+def _may_replace(value: Any, watched: _Watched) -> bool:
+    """Whether `Module.__setattr__` would let the value's counterpart take the place of a parameter."""
+    if value is MISSING or isinstance(value, Parameter | Composite | None):
+        return True
+    return any(value is x and isinstance(watched.had.get(key), Parameter) for key, x in watched.given.items())
+
+
+def _location(owner: Any, key: Any) -> Location:
+    if isinstance(owner, CellType):
+        return variable(key, owner, owner)
+    if isinstance(owner, dict):
+        return item_location(owner, key)
+    # The class's own `__setattr__` has run already, on the copy.
+    return item_location(vars(owner), key)._replace(key=(id(owner), key), name=f"the attribute {key}", owner=owner)
+
+
+def _assign(location: Location, value: Any) -> None:
+    """As the user's own assignment would be made, so that a surrounding `jit` repeats it."""
+    if state.outside is not None and state.outside.has(location.owner):
+        state.outside.changing(location.key, location.get, location.name, is_update=False)
+    location.assign(value)
