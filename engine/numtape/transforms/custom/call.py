@@ -9,6 +9,7 @@ from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.tape.record import duplicate
 from numtape.transforms.boundary import is_array
+from numtape.transforms.capture.state import state
 from numtape.transforms.custom.packing import Packing
 from numtape.transforms.recording import is_differentiable
 from numtape.transforms.slot import Slot
@@ -63,6 +64,19 @@ class Arguments:
 
 def copy_of(leaf: Any) -> Any:
     return leaf.copy("K") if isinstance(leaf, np.ndarray) and leaf.flags.writeable else leaf
+
+
+def copied(value: Any) -> Any:
+    """What a rule gave, safe from its next use of a work array."""
+    leaves, structure = flatten(value)
+    return structure.build([x.copy("K") if type(x) is Tensor or _may_change(x) else x for x in leaves])
+
+
+def _may_change(leaf: Any) -> bool:
+    """A read-only view changes with its base. An array from outside `jit` must stay itself, to be read at each call."""
+    if not isinstance(leaf, np.ndarray) or (state.outside is not None and state.outside.has(leaf)):
+        return False
+    return leaf.flags.writeable or leaf.base is not None
 
 
 class Results:

@@ -10,8 +10,9 @@ import numpy as np
 
 from numtape.errors import Error, message
 from numtape.transforms.capture import call_captured
+from numtape.transforms.capture.state import state
 from numtape.transforms.custom.applying import apply_custom
-from numtape.transforms.custom.call import Arguments
+from numtape.transforms.custom.call import Arguments, copied
 from numtape.transforms.custom.rules import ForwardRules, ReverseRules, Rules
 from numtape.transforms.differentiate import check_callable
 from numtape.transforms.structure import flatten
@@ -19,20 +20,26 @@ from numtape.transforms.transformed import Transformed
 
 
 class _CustomFunction(Transformed):
+    #: The attribute that holds the rules.
+    _SLOT: str
+
     def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         check_callable(f)
         super().__init__(type(self), f, nondiff_argnums)
         self._name: str = getattr(f, "__name__", repr(f))
         self._nondiff = sorted(map(operator.index, nondiff_argnums))
+        self._made_under = state.outside
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: rules for name, rules in vars(self).items() if name in ("_jvp", "_pair")}
+        return {self._SLOT: getattr(self, self._SLOT)}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         args = self._by_position(args, kwargs)
         if not all(0 <= position < len(args) for position in self._nondiff):
             what = f"nondiff_argnums is {tuple(self._nondiff)}, but {self._name} has {len(args)} arguments."
             raise TypeError(message(what))
+        if state.outside is not None and state.outside is not self._made_under:
+            state.outside.watch_attribute(self, self._SLOT)  # the rules may be defined again
         return apply_custom(self._rules(Arguments(args, self._nondiff)))
 
     @functools.cached_property
@@ -67,6 +74,7 @@ class custom_jvp(_CustomFunction):
     The arguments at `nondiff_argnums` are constants, and come first in the calls of the rule.
     """
 
+    _SLOT = "_jvp"
     _jvp: Callable[..., Any] | None = None
 
     def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
@@ -86,12 +94,12 @@ class custom_jvp(_CustomFunction):
     ) -> tuple[Any, Any]:
         if len(jvps) != len(primals):
             raise TypeError(message(f"defjvps gave {len(jvps)} rules for {len(primals)} arguments of {self._name}."))
-        value = self(*primals)
+        value = copied(self(*primals))
         leaves, structure = flatten(value)
         totals: list[Any] = [None] * len(leaves)
         for rule, tangent, is_zero in zip(jvps, tangents, still, strict=True):
             if rule is not None and not is_zero:
-                term = call_captured(rule, tangent, value, *primals)
+                term = copied(call_captured(rule, tangent, value, *primals))
                 totals = list(map(_sum, totals, structure.leaves_of(term, f"a tangent of {self._name}")))
         return value, structure.build(totals)
 
@@ -116,6 +124,7 @@ class custom_vjp(_CustomFunction):
     Outside `jit`, `vmap` and traced loops, a first derivative calls the rules on plain arrays.
     """
 
+    _SLOT = "_pair"
     _pair: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:

@@ -10,7 +10,8 @@ from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ops.custom import Mode
 from numtape.transforms.capture import call_captured
-from numtape.transforms.custom.call import Arguments, Results, conforming, copy_of
+from numtape.transforms.custom.call import Arguments, Results, conforming, copied
+from numtape.transforms.custom.residuals import Residuals
 from numtape.transforms.custom.transposition import transposed
 from numtape.transforms.recording import is_differentiable
 from numtape.transforms.slot import Slot
@@ -96,23 +97,28 @@ class ReverseRules(Rules):
     ) -> None:
         super().__init__(name, function, arguments)
         self._fwd, self._bwd = fwd, bwd
-        self._recorded: list[Any] = []
+        self._recorded: Residuals | None = None
 
     def _forward(self, operands: Sequence[Any]) -> tuple[Any, Any]:
         found = call_captured(self._fwd, *self.arguments.build(operands))
         return _pair(found, f"the fwd rule of {self.name}", "(value, residuals)")
 
     def record(self, operands: Sequence[Any]) -> Any:
-        value, *self._recorded = self._forward(operands)
+        value, residuals = self._forward(operands)
+        self._recorded = Residuals(residuals)
         return value
 
     def written(self, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
         if self._recorded and not any(isinstance(operand, Tensor) for operand in operands):
-            leaves, structure = flatten(self._recorded[0])
-            residuals = structure.build(list(map(copy_of, leaves)))  # `bwd` may write them, and run again
-        else:  # the residuals must be seen to depend on the operands
-            value, residuals = self._forward(operands)
-            self.results.packed(value, f"the value from the fwd rule of {self.name}")
+            with self._recorded.as_saved() as residuals:
+                return self._backward(moving, operands, seeds, residuals)
+        value, residuals = self._forward(operands)  # the residuals must be seen to depend on the operands
+        self.results.packed(value, f"the value from the fwd rule of {self.name}")
+        return self._backward(moving, operands, seeds, copied(residuals))
+
+    def _backward(
+        self, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any], residuals: Any
+    ) -> list[Any]:
         arguments, what = self.arguments, f"the bwd rule of {self.name}"
         structures = arguments.structure.children
         nondiff = arguments.split(arguments.build(operands))[0] if arguments.nondiff else []
@@ -131,7 +137,7 @@ class ReverseRules(Rules):
             given, structure = by_position[position], structures[position]
             leaf = None if given is None else structure.leaves_of(given, f"in {what}, cotangent {position}")[number]
             path = structure.paths(f"in {what}, the cotangent of args[{position}]")[number]
-            cotangents.append(conforming(leaf, path, slot))
+            cotangents.append(copied(conforming(leaf, path, slot)))
         return cotangents
 
 
