@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import gc
 import pickle
 import weakref
 
@@ -163,6 +164,30 @@ def test_jit_traces_once_and_a_returned_module_still_trains():
         update(nt.grad(loss)(net, X))
     assert (len(step._programs), len(update._programs)) == (1, 1)
     assert_gradient(nt.grad(loss)(net, X), net)
+
+
+@pytest.mark.parametrize("link", ["method", "lambda", "sequential", "partial", "checkpoint", "jit", "dataclass"])
+def test_a_copy_is_freed_without_the_collector(link):
+    net, copies = Net(LINKS[link]), []
+
+    def remembering(model):
+        copies.append(weakref.ref(model))
+        return model(X)
+
+    nt.grad(remembering)(net)  # to rewrite a function the first time does leave cycles
+    gc.disable()
+    try:
+        nt.grad(remembering)(net)
+        assert copies[1]() is None
+    finally:
+        gc.enable()
+
+
+def test_a_module_that_is_returned_points_into_itself():
+    net = Net(LINKS["lambda"])
+    (value, returned), _ = nt.value_and_grad(lambda model: (model(X), model), has_aux=True)(net)
+    net.initialize(1)
+    assert returned(X).item() == value.item()
 
 
 def test_a_copy_pickles():

@@ -5,7 +5,7 @@ Only what leads to a replaced object is made anew. All else, such as a closure's
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
@@ -124,6 +124,21 @@ class Relinker:
 
         self._unfilled.append(fill)
         return new
+
+
+def unlink(modules: Sequence[Any], rebuilt: Sequence[tuple[Any, Any]]) -> None:
+    """Give copies that have served their original's callables back.
+
+    Each of their own closes a cycle, which would hold the copied parameters until a full collection.
+    """
+    if not rebuilt:
+        return
+    modules = [*modules, *(new for _, new in rebuilt if isinstance(new, Composite))]
+    pairs = [*((new, old) for old, new in rebuilt), *((module, module) for module in modules)]
+    relink = Relinker(pairs, [value for module in modules for value in vars(module).values()])
+    for module in modules:
+        vars(module).update({key: relink(value) for key, value in vars(module).items()})
+        vars(module).pop("_lineage", None)
 
 
 def shallow_copy(old: Any) -> Any:

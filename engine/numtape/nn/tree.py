@@ -7,6 +7,7 @@ else in the copy is the original's own object, so a write to a buffer reaches th
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections import deque
 from collections.abc import Collection, Hashable, Sequence
@@ -18,7 +19,7 @@ import numpy as np
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Tensor
 from numtape.errors import Error, message
-from numtape.nn.links import Relinker, shallow_copy
+from numtape.nn.links import Relinker, shallow_copy, unlink
 from numtape.nn.write_back import WriteBack
 from numtape.transforms.capture import taking_apart
 from numtape.transforms.composite_copies import Copy, Lineage
@@ -258,7 +259,8 @@ class _Builder:
             held = [(name, self._relink(value) if self._relink else value) for name, value in sources.links]
             containers = [(sources.containers[number], new) for number, new in self._containers.items()]
             parameters = list(zip(sources.parameters, self._parameters.values(), strict=True))
-            self._blueprint.copies.append(Copy(WriteBack([*modules, *containers, *rebuilt], parameters), held))
+            write_back = WriteBack([*modules, *containers, *rebuilt], parameters)
+            self._blueprint.copies.append(Copy(write_back, functools.partial(unlink, self._modules, rebuilt), held))
 
     def build(self, plan: Plan, found: list[Path], path: Path) -> Any:
         """`found` collects the paths of the parameters of the module that is being filled."""

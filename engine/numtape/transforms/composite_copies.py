@@ -24,6 +24,7 @@ from numtape.transforms.structure import Blueprint, Structure
 class Copy(NamedTuple):
     #: It takes the name of the transform.
     write_back: Callable[[str], None]
+    release: Callable[[], None]
     #: The values in the copy that may lead to an original, each with the name of its attribute.
     held: list[tuple[str, Any]]
 
@@ -115,6 +116,7 @@ class CompositeCopies:
         copies, self._copies, self._held = self._copies, [], []
         for copy in copies:
             copy.write_back(self._name)
+            copy.release()
 
 
 def _reporting(structure: Structure, copies: list[Copy]) -> Structure:
