@@ -10,7 +10,8 @@ from numtape.array.parameter import Parameter
 from numtape.errors import unsupported
 from numtape.nn.links import Relinker
 from numtape.tape.scopes import context
-from numtape.transforms.capture.effects import Location, item_location, variable
+from numtape.transforms.capture.effects import assign, deleting
+from numtape.transforms.capture.locations import Location, attribute_location, item_location, variable
 from numtape.transforms.capture.outside import MISSING, cell_contents
 from numtape.transforms.capture.state import state
 from numtape.transforms.structure import Composite
@@ -108,11 +109,14 @@ def _location(owner: Any, key: Any) -> Location:
     if isinstance(owner, dict):
         return item_location(owner, key)
     # The class's own `__setattr__` has run already, on the copy.
-    return item_location(vars(owner), key)._replace(key=(id(owner), key), name=f"the attribute {key}", owner=owner)
+    return attribute_location(owner, key, is_raw=True)
 
 
 def _assign(location: Location, value: Any) -> None:
     """As the user's own assignment would be made, so that a surrounding `jit` repeats it."""
+    if value is MISSING:
+        deleting(location)
+        return location.set(value)
     if state.outside is not None and state.outside.has(location.owner):
         state.outside.changing(location.key, location.get, location.name, is_update=False)
-    location.assign(value)
+    return assign(location, value)

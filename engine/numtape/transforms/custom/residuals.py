@@ -18,7 +18,7 @@ from numtape.array.base import DTYPES
 from numtape.ir import Array
 from numtape.tape.snapshots import snapshot
 from numtape.transforms.capture.bytecode import mentions
-from numtape.transforms.capture.effects import Location, item_location, variable
+from numtape.transforms.capture.locations import Location, item_location, variable
 from numtape.transforms.capture.origins import Origin, is_users, is_users_object, origin
 from numtape.transforms.capture.outside import IMMUTABLE, MISSING, attributes_of, handed_out
 from numtape.transforms.custom.call import copied
