@@ -1,10 +1,13 @@
 import functools
 import os
+from contextlib import nullcontext
 
 import pytest
 
 from numtape import optimize
 from numtape.ir import verify
+from numtape.transforms import retracing
+from numtape.transforms.jit import Jitted
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -33,3 +36,25 @@ def verified_passes():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(optimize, "PASSES", [verified(run) for run in optimize.PASSES])
         yield
+
+
+@pytest.fixture(autouse=True)
+def only_compiled_calls(monkeypatch):
+    """A call that `jit` leaves to Python warns at once. So it fails its test, which was meant for compiled code."""
+    monkeypatch.setattr(retracing, "_MANY_CALLS", 1)
+
+
+@pytest.fixture
+def uncompiled(monkeypatch):
+    """The reason for each call that `jit` leaves to Python, which is then no failure."""
+    reasons = []
+    monkeypatch.setattr(retracing.Retracing, "uncompiled", lambda _, reason: nullcontext(reasons.append(reason)))
+    return reasons
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """Grows whenever `jit` traces a function."""
+    found, trace = [], Jitted._trace
+    monkeypatch.setattr(Jitted, "_trace", lambda self, arguments: found.append(self) or trace(self, arguments))
+    return found

@@ -389,15 +389,16 @@ def test_each_side_effect_happens_as_often_as_in_python(capsys):
     assert (events, next(source), counter.calls, capsys.readouterr().out) == ([*range(6)], 6, 6, "0\n3\n")
 
 
-def test_a_side_effect_under_a_traced_condition_is_refused_with_its_line():
+def test_a_side_effect_in_a_loop_of_traced_length_is_left_to_python(uncompiled, capsys):
     def f(x):
         while x.sum() > 1:
             x = x / 2
             print("halved")
         return x
 
-    with pytest.raises(nt.UnsupportedError, match=r'(?s)calls print.*print\("halved"\).*without jit'):
-        nt.jit(f)(X)
+    np.testing.assert_array_equal(nt.jit(f)(X), X / 4)
+    assert capsys.readouterr().out == "halved\n" * 2
+    assert 'print("halved")' in uncompiled[0]
 
 
 def test_sides_of_different_shapes_are_refused():
@@ -427,7 +428,7 @@ def test_raise_and_assert_are_checked_when_the_code_runs():
         gradient(-X)
 
 
-def test_an_integer_that_outgrows_64_bits_raises():
+def test_an_integer_that_outgrows_64_bits_is_left_to_python(uncompiled):
     def f(x, n):
         factorial = 1
         for k in range(1, n):
@@ -435,8 +436,9 @@ def test_an_integer_that_outgrows_64_bits_raises():
         return x / factorial
 
     assert nt.jit(f)(1.0, np.int64(15)) == f(1.0, 15)
-    with pytest.raises(OverflowError, match="outgrown 64 bits"):
-        nt.jit(f)(1.0, np.int64(30))
+    assert not uncompiled
+    assert nt.jit(f)(1.0, np.int64(30)) == f(1.0, 30)
+    assert "outgrown 64 bits" in uncompiled[0]
 
 
 def test_a_write_that_may_reach_part_of_another_array_is_refused_when_that_is_read():

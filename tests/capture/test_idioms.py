@@ -371,7 +371,8 @@ def test_code_that_no_hook_reaches_cannot_read_stale_numbers():
         buffer[0] = x[0]
         return hidden[0] * x[1]
 
-    assert np.isnan(nt.value_and_grad(f)(X)[0])
+    with pytest.raises(nt.TraceEscapeError, match=r"(?s)cannot follow.*hidden\[0\]"):
+        nt.value_and_grad(f)(X)
 
 
 def test_second_derivatives_and_forward_mode():

@@ -402,7 +402,7 @@ def test_iterators_of_itertools_and_numpy_are_native():
     assert loop_outcomes(f, X) == ["native"] * 5
 
 
-def test_a_side_effect_that_only_some_inputs_reach_raises_only_for_them():
+def test_a_side_effect_that_only_some_inputs_reach_leaves_only_them_to_python(uncompiled, capsys):
     def halve(x):
         for _ in range(1000):
             x = x / 2
@@ -415,8 +415,9 @@ def test_a_side_effect_that_only_some_inputs_reach_raises_only_for_them():
     compiled = nt.jit(halve)
     assert compiled(24.0) == 0.75
     assert loop_outcomes(halve, 24.0) == ["native"]
-    with pytest.raises(nt.UnsupportedError, match=r"(?s)calls print.*far too large"):
-        compiled(1000.0)
+    assert not uncompiled
+    assert compiled(1000.0) == 1000 / 1024
+    assert capsys.readouterr().out == "far too large\n" * 3
 
 
 def halvings(x):
@@ -485,12 +486,12 @@ def test_a_history_cannot_be_read(f):
         nt.jit(f)(24.0)
 
 
-def test_a_recursion_without_a_known_end_is_refused():
+def test_a_recursion_without_a_known_end_is_left_to_python(uncompiled):
     def power(x, n):
         return 1.0 if n <= 0 else x * power(x, n - 1)
 
-    with pytest.raises(nt.UnsupportedError, match="recursion that ends on a traced condition"):
-        nt.jit(power)(2.0, np.int64(3))
+    assert nt.jit(power)(2.0, np.int64(3)) == 8
+    assert "recursion that ends on a traced condition" in uncompiled[0]
 
 
 def test_a_progress_bar_does_not_unroll_a_loop():

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 import random
+import re
 import sys
 import types
 import warnings
@@ -38,15 +39,6 @@ def assert_follows(f, *changes):
             np.testing.assert_allclose(gradient(X), nt.grad(f)(X))
         assert f(X) not in seen
         seen.append(f(X))
-
-
-def counting(f):
-    def counted(*args):
-        counted.traces += 1
-        return f(*args)
-
-    counted.traces = 0
-    return counted
 
 
 def scaled(x):
@@ -321,11 +313,11 @@ def test_views_of_a_dict_and_the_environment(monkeypatch):
         assert_follows(lambda x, read=read: float(read()) * x[0], lambda: monkeypatch.setenv("RATE", "2"))
 
 
-def test_a_table_that_stays_as_it_is_costs_one_trace():
+def test_a_table_that_stays_as_it_is_costs_one_trace(traces):
     table = pd.DataFrame({"y": X, "name": list("abc")})
-    compiled = nt.jit(counted := counting(lambda x: x @ table["y"].to_numpy() + table.iloc[0, 0]))
+    compiled = nt.jit(lambda x: x @ table["y"].to_numpy() + table.iloc[0, 0])
     assert [compiled(X) for _ in range(3)] == [15] * 3
-    assert counted.traces == 1
+    assert len(traces) == 1
 
 
 class Bunch(dict):
@@ -354,16 +346,16 @@ def test_an_iterator_from_outside_moves_at_every_call():
     assert [compiled(2.0) for _ in range(3)] == [2, 4, 6]
 
 
-def test_a_transform_of_a_compiled_function_is_compiled():
+def test_a_transform_of_a_compiled_function_is_compiled(traces):
     for transform in (nt.grad, nt.hessian, lambda f: nt.vmap(nt.grad(f))):
-        counted = counting(lambda x: np.sum(x**3))
-        found = transform(nt.jit(counted))
+        traces.clear()
+        found = transform(nt.jit(lambda x: np.sum(x**3)))
         for x in (X, 2 * X, 3 * X):
             np.testing.assert_allclose(found(x), transform(lambda x: np.sum(x**3))(x))
-        assert counted.traces == 1
+        assert len(traces) == 1
 
 
-def test_an_array_that_only_meets_traced_values_changes_without_a_new_trace():
+def test_an_array_that_only_meets_traced_values_changes_without_a_new_trace(traces):
     data = np.ones((4, 3))
 
     def f(x):
@@ -372,11 +364,11 @@ def test_an_array_that_only_meets_traced_values_changes_without_a_new_trace():
             total += np.tanh(data[i] @ x)
         return total
 
-    compiled = nt.jit(counted := counting(f))
+    compiled = nt.jit(f)
     for value in (0.1, 0.2, 0.3):
         data.fill(value)
         assert compiled(X) == pytest.approx(f(X))
-    assert counted.traces == 1
+    assert len(traces) == 1
 
 
 def test_a_function_that_changes_what_it_reads_is_traced_every_time():
@@ -415,9 +407,10 @@ GENERATOR = np.random.default_rng(0)
         lambda x: x + stats.norm.rvs(size=3),
     ],
 )
-def test_random_numbers_are_refused_under_jit_alone(f):
-    with pytest.raises(nt.UnsupportedError, match=r"(?s)random numbers.*lambda x: x \+.*pass them as an argument"):
-        nt.jit(f)(X)
+def test_random_numbers_are_drawn_at_every_call(f, uncompiled):
+    compiled = nt.jit(f)
+    assert np.all(compiled(X) != compiled(X))
+    assert re.search(r"(?s)random numbers.*lambda x: x \+.*pass them as an argument", uncompiled[0])
     np.testing.assert_array_equal(nt.grad(lambda x: f(x).sum())(X), 1)
 
 
@@ -429,9 +422,10 @@ def noise(n):
 @pytest.mark.parametrize(
     "draw", [noise, eval("lambda n: np.random.rand(n)"), eval("lambda n: g.random(n)", {"g": GENERATOR})]
 )
-def test_random_numbers_are_refused_in_numba_and_without_source(draw):
-    with pytest.raises(nt.UnsupportedError, match="random numbers"):
-        nt.jit(lambda x: x + draw(3))(X)
+def test_random_numbers_are_drawn_at_every_call_in_numba_and_without_source(draw, uncompiled):
+    compiled = nt.jit(lambda x: x + draw(3))
+    assert np.all(compiled(X) != compiled(X))
+    assert "random numbers" in uncompiled[0]
 
 
 def test_repeated_tracing_warns_once_and_says_why():

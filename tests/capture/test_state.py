@@ -12,23 +12,14 @@ X = np.array([1.0, 2.0, 3.0])
 FIELD = np.ones(3)
 
 
-def counted(f):
-    def counting(*args):
-        counting.traces += 1
-        return f(*args)
-
-    counting.traces = 0
-    return counting
-
-
 @pytest.mark.parametrize("read", [lambda a: a[0], lambda a: a[::-1, ::-1].T[:, 0]])
-def test_another_array_of_the_same_kind_is_read_without_a_new_trace(read):
+def test_another_array_of_the_same_kind_is_read_without_a_new_trace(read, traces):
     batch = {"data": np.zeros((2, 3))}
-    compiled = nt.jit(f := counted(lambda x: x @ read(batch["data"])))
+    compiled = nt.jit(lambda x: x @ read(batch["data"]))
     for step in range(4):
         batch["data"] = (np.arange(24.0) ** 2).reshape(4, 2, 3)[step]
         assert compiled(X) == compiled(X) == X @ read(batch["data"])
-    assert f.traces == 1
+    assert len(traces) == 1
 
 
 @pytest.mark.parametrize(
@@ -67,40 +58,40 @@ class Oscillator:
         return self.energy
 
 
-def test_traced_values_that_are_assigned_outside_are_stored_at_every_call():
+def test_traced_values_that_are_assigned_outside_are_stored_at_every_call(traces):
     ours, theirs = Oscillator(), Oscillator()
-    compiled = nt.jit(step := counted(ours.step))
+    compiled = nt.jit(ours.step)
     for _ in range(12):
         compiled(X), theirs.step(X)
         for name, value in vars(theirs).items():
             assert type(getattr(ours, name)) is type(value)
             np.testing.assert_allclose(getattr(ours, name), value)
     assert ours.shown is ours.u
-    assert step.traces == 1
+    assert len(traces) == 1
 
 
-def test_a_loop_that_steps_an_object_from_outside_is_native():
+def test_a_loop_that_steps_an_object_from_outside_is_native(traces):
     ours, theirs = Oscillator(), Oscillator()
     assert loop_outcomes(ours.loss, X) == ["native"]
-    gradient = nt.jit(nt.grad(loss := counted(ours.loss)))
+    gradient = nt.jit(nt.grad(ours.loss))
     for scale in (1, 2, 3):
         np.testing.assert_allclose(gradient(scale * X), nt.grad(Oscillator().loss)(scale * X))
         theirs.loss(scale * X)
         np.testing.assert_allclose([*ours.u, ours.time, ours.energy], [*theirs.u, theirs.time, theirs.energy])
-    assert loss.traces == 1
+    assert len(traces) == 1
 
 
-def test_an_array_that_a_native_loop_rebinds_costs_one_trace():
+def test_an_array_that_a_native_loop_rebinds_costs_one_trace(traces):
     state = Oscillator()
 
     def drift(x):
         for _ in range(10):
             state.v = state.v + x
 
-    compiled = nt.jit(counting := counted(drift))
+    compiled = nt.jit(drift)
     for _ in range(3):
         compiled(X)
-    assert (state.v.tolist(), counting.traces) == ([30, 60, 90], 1)
+    assert (state.v.tolist(), len(traces)) == ([30, 60, 90], 1)
 
 
 def test_globals_and_closure_variables_are_stored_too(monkeypatch):
@@ -158,11 +149,11 @@ def test_the_state_is_pythons_whatever_the_caller_does_between_calls(step):
             state.u[0], state.v, state.time = 7, state.v + 1, 5.0
 
 
-def test_a_trace_that_fails_or_is_only_looked_at_leaves_the_state_alone():
+def test_a_trace_that_is_only_looked_at_leaves_the_state_alone():
     model = Oscillator()
     before = dict(vars(model))
     nt.trace(model.step, X)
     with pytest.raises(ZeroDivisionError):
-        nt.jit(lambda x: (model.step(x), 1 / 0))(X)
+        nt.trace(lambda x: (model.step(x), 1 / 0), X)
     assert vars(model).keys() == before.keys()
     assert all(getattr(model, name) is value for name, value in before.items())

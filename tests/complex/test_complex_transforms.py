@@ -20,12 +20,9 @@ def test_gradients_have_the_form_of_their_arguments(run):
     assert [type(x) for x in gradient.values()] == [np.complex128, np.complex64, *[np.ndarray] * 3]
 
 
-def test_jit_takes_complex_numbers_as_inputs_and_writes_into_arrays():
-    traces = []
-
+def test_jit_takes_complex_numbers_as_inputs_and_writes_into_arrays(traces):
     @nt.jit
     def turn(z, c):
-        traces.append(None)
         z *= c
 
     z, double = Z(3), nt.jit(lambda z: 2 * z)

@@ -149,7 +149,7 @@ def test_second_derivatives_and_other_transforms():
     assert nt.fori_loop(0, 3, lambda _, model: model, frozen)(X).item() == before
 
 
-def test_jit_traces_once_and_a_returned_module_still_trains():
+def test_jit_traces_once_and_a_returned_module_still_trains(traces):
     net = Net(LINKS["lambda"])
     optimizer = nt.optim.SGD(net.parameters(), 0.1)
     update = nt.jit(optimizer.step)
@@ -162,7 +162,7 @@ def test_jit_traces_once_and_a_returned_module_still_trains():
     for _ in range(3):
         net = step(net)
         update(nt.grad(loss)(net, X))
-    assert (len(step._programs), len(update._programs)) == (1, 1)
+    assert (traces.count(step), traces.count(update)) == (1, 1)
     assert_gradient(nt.grad(loss)(net, X), net)
 
 

@@ -383,17 +383,18 @@ def test_gradients_for_each_sample():
     np.testing.assert_allclose(each[0].weight.mean(0), nt.grad(loss)(model, x, y)[0].weight, atol=1e-14)
 
 
-def test_errors_name_the_users_line():
-    model, (x, y) = network(), batch()
-    for wrap in (lambda f: f, nt.jit):
+def test_errors_name_the_users_line(uncompiled):
+    models, (x, y) = [network(), network()], batch()
+    for model, wrap in zip(models, (lambda f: f, nt.jit), strict=True):
         with pytest.raises(ValueError, match=r"(?s)Linear takes .* \(\.\.\., 3\), not \(6, 2\).*model_tools\.py"):
             wrap(nt.grad(loss))(model, x[:, :2], y)
-        before = bits(model)
         with pytest.raises(ValueError, match="a label is not among the classes 0 to 1"):
             wrap(nt.grad(loss))(model, x, y - 1)
-    assert bits(model) == before, "a compiled call that fails writes nothing"
+    assert bits(models[0]) == bits(models[1]), "a compiled call that fails leaves what Python would"
 
 
-def test_jit_refuses_a_change_that_would_be_lost():
-    with pytest.raises(nt.UnsupportedError, match=r"a change, inside jit, to .* module that is an argument"):
-        nt.jit(lambda model, x: model.eval()(x))(network(), batch()[0])
+def test_jit_keeps_a_change_to_a_module_that_is_an_argument(uncompiled):
+    model = network()
+    nt.jit(lambda model, x: model.eval()(x))(model, batch()[0])
+    assert not model.training
+    assert "module that is an argument" in uncompiled[0]

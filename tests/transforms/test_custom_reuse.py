@@ -187,7 +187,7 @@ class Holder(nt.nn.Module):
 
 
 @pytest.mark.parametrize("name", DEFINITIONS)
-def test_jit_uses_a_rule_that_is_defined_again(name):
+def test_jit_uses_a_rule_that_is_defined_again(name, traces):
     kind, define = DEFINITIONS[name]
     model = Holder(kind)
     double = model.double
@@ -197,6 +197,6 @@ def test_jit_uses_a_rule_that_is_defined_again(name):
         define(double, slope)
         assert [gradient(1.0) for gradient in gradients] == [slope] * 3
         assert by_weight(model).weight == slope
-    programs = [*gradients[1]._programs.values()]
+    traces.clear()
     gradients[1](2.0)
-    assert [*gradients[1]._programs.values()] == programs
+    assert not traces

@@ -9,22 +9,11 @@ import pytest
 import numtape as nt
 
 
-def counted(f):
-    """`jit(f)`, and a list that grows with each trace."""
-    traces = []
-
-    def noting(*args, **kwargs):
-        traces.append(None)
-        return f(*args, **kwargs)
-
-    return nt.jit(noting), traces
-
-
-def test_each_signature_is_traced_once():
+def test_each_signature_is_traced_once(traces):
     def f(x, c=1):
         return x * (3 if c is None else len(c) if isinstance(c, str) else c)
 
-    compiled, traces = counted(f)
+    compiled = nt.jit(f)
     square = np.arange(4.0).reshape(2, 2)
     calls = [(square,), (square.T,), (square[0],), (square.astype(np.float32),), (square.astype(">f8")[:1],)]
     calls += [(square, c) for c in (1, 2, True, None, "ab", 2.0, np.float32(2), np.int64(2))]
@@ -35,8 +24,8 @@ def test_each_signature_is_traced_once():
         assert len(traces) == count
 
 
-def test_floats_and_numpy_scalars_are_inputs():
-    f, traces = counted(lambda x, *, scale, i: x[i] * scale)
+def test_floats_and_numpy_scalars_are_inputs(traces):
+    f = nt.jit(lambda x, *, scale, i: x[i] * scale)
     x = np.array([1.0, 2.0], np.float32)
     results = [f(x, scale=scale, i=np.int64(i)) for scale, i in [(2.0, 0), (3.0, 1)]]
     assert (results, len(traces)) == ([2, 6], 1)
@@ -132,10 +121,15 @@ def test_an_argument_that_overlaps_itself():
     assert windows.tolist() == [[0, 0], [0, 1]]
 
 
-@pytest.mark.parametrize("statement", ["state['w'] = state['w'] * 2", "state['time'] += 0.1", "state['new'] = 1"])
-def test_a_change_to_an_arguments_container_is_never_lost(statement):
-    with pytest.raises(nt.UnsupportedError, match="Return the new values"):
-        nt.jit(lambda state: exec(statement, {"state": state}))({"w": np.ones(2), "time": 0.0})
+@pytest.mark.parametrize("statement", ["w=state['w'] * 2", "time=state['time'] + 0.1", "new=1"])
+def test_a_change_to_an_arguments_container_is_never_lost(statement, uncompiled):
+    change = eval(f"lambda state: state.update({statement})")
+    states = [{"w": np.ones(2), "time": 0.0} for _ in range(2)]
+    for f, state in zip((change, nt.jit(change)), states, strict=True):
+        f(state)
+        f(state)
+    np.testing.assert_equal(*states)
+    assert "Return the new values" in uncompiled[0]
 
 
 def test_a_result_that_could_hide_a_traced_value_is_refused():
@@ -143,7 +137,7 @@ def test_a_result_that_could_hide_a_traced_value_is_refused():
         nt.jit(lambda x: types.SimpleNamespace(y=2 * x))(1.0)
 
 
-def test_a_failed_call_writes_nothing():
+def test_a_failed_call_writes_what_python_would(uncompiled):
     def f(x, y, i):
         x += 1
         y[i] = 1.0
@@ -152,9 +146,10 @@ def test_a_failed_call_writes_nothing():
     frozen.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         nt.jit(f)(x, frozen, 0)
+    assert x.tolist() == [1, 1]
     with pytest.raises(IndexError):
         nt.jit(f)(x, np.zeros(2), np.int64(2))
-    assert not x.any()
+    assert x.tolist() == [2, 2]
 
 
 def test_a_failed_trace_is_not_remembered():
@@ -253,7 +248,7 @@ def test_backward_on_a_leaf_made_inside_jit():
 )
 def test_a_traced_value_cannot_outlive_its_trace(use):
     kept = []
-    nt.jit(lambda x: kept.append(2 * x))(np.ones(2))
+    nt.vmap(lambda x: kept.append(2 * x) or x)(np.ones((3, 2)))
     with pytest.raises(nt.TraceEscapeError, match="Return the value"):
         use(kept[0])
     assert (kept[0].version, "traced" in repr(kept[0])) == (0, True)

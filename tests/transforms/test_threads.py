@@ -61,12 +61,12 @@ def test_settings_and_traces_belong_to_one_thread():
         assert other.result() == 2
 
 
-def test_a_differentiated_function_may_use_a_worker():
+def test_a_differentiated_function_may_use_a_worker(uncompiled):
     def with_worker(x):
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(nt.jit(f), x).result()
 
     x = np.ones(3)
     np.testing.assert_array_equal(nt.grad(with_worker)(x), nt.grad(f)(x))
-    with pytest.raises(nt.TraceEscapeError, match="another thread"):
-        nt.jit(with_worker)(x)
+    assert nt.jit(with_worker)(x) == nt.jit(f)(x)
+    assert "ThreadPoolExecutor" in uncompiled[0]

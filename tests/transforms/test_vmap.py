@@ -47,8 +47,9 @@ def test_containers_and_none(wrap):
 
 def test_the_function_is_called_once_and_the_graph_does_not_grow():
     shapes = []
-    graph = nt.trace(nt.vmap(lambda x: shapes.append(x.shape) or np.cos(W @ x)), np.ones((1000, 3)))
+    nt.vmap(lambda x: shapes.append(x.shape) or x)(np.ones((1000, 3)))
     assert shapes == [(3,)]
+    graph = nt.trace(nt.vmap(lambda x: np.cos(W @ x)), np.ones((1000, 3)))
     assert (graph.count("cos"), graph.count("matmul"), graph.loops()) == (1, 1, [])
 
 

@@ -110,6 +110,8 @@ class Program(Plan):
         arrays = arrays + [data_of(cell) for cell in self.captured]
         snapshots: list[Array | None] = []
         for target, footprint, source in zip(targets, self._footprints, self._sources, strict=True):
+            if isinstance(target, np.ndarray) and not target.flags.writeable and not self.has_hidden_effects:
+                raise Rerun("an argument that it writes is read-only")
             _check_writable(target)
             needs_one = footprint.needs_snapshot and isinstance(target, np.ndarray)
             if needs_one:
@@ -151,7 +153,7 @@ class Program(Plan):
         return self._build(outputs)
 
     def direct(self, arrays: list[Array]) -> Callable[..., Any]:
-        """`run` for a pure function on plain arrays like these, with nothing left to decide. It raises as it is."""
+        """`run` for a pure function on plain arrays like these. The caller must ask `leaves_to_python`."""
         if not all(isinstance(output, Computed) for output in self._outputs):
             nothing = Arguments.of()
             return lambda *arrays: self.run(nothing, list(arrays))
@@ -170,7 +172,7 @@ class Program(Plan):
 
 
 class Rerun(Exception):
-    """Its argument is the error that native code has raised."""
+    """Python must make this call, which has changed nothing so far. The argument says why."""
 
 
 def data_of(cell: Cell) -> Array:

@@ -14,8 +14,8 @@ from numtape.transforms.structure import Structure
 
 #: How often one thing may cause a new trace before it is reported.
 _PATIENCE = 8
-#: One uncompiled call that takes more seconds than this is reported too.
-_LONG_CALL = 1.0
+#: Calls that Python runs are reported once there have been so many, or one has taken so many seconds.
+_MANY_CALLS, _LONG_CALL = 8, 1.0
 
 
 class Retracing:
@@ -41,9 +41,8 @@ class Retracing:
         self._causes.update(causes)
         for subject, remedy in causes:
             if self._causes[subject, remedy] >= _PATIENCE and not self.is_quiet:
-                self._warn(
-                    f"jit has traced {self._name} again {_PATIENCE} times, because {subject} keeps changing. {remedy}"
-                )
+                cause = f"because {subject} keeps changing. {remedy}"
+                self._warn(f"jit has traced {self._name} again {_PATIENCE} times, {cause}")
 
     @contextlib.contextmanager
     def uncompiled(self, reason: str) -> Iterator[None]:
@@ -51,7 +50,7 @@ class Retracing:
         start = time.perf_counter()
         yield
         self._uncompiled += 1
-        if not self.is_quiet and (self._uncompiled >= _PATIENCE or time.perf_counter() - start > _LONG_CALL):
+        if not self.is_quiet and (self._uncompiled >= _MANY_CALLS or time.perf_counter() - start > _LONG_CALL):
             self._warn(f"jit runs {self._name} in Python, which is right but slow: {reason}")
 
     @property

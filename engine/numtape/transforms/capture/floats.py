@@ -46,6 +46,8 @@ def _is_pythons(value: Any) -> bool:
 def _number(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
+    if value.dtype.kind == "c":
+        return complex(_number(value.real), _number(value.imag))
     data = value._storage.data
     return (data if type(data) is np.float64 else plain(value, "a check", "constant")).item()
 

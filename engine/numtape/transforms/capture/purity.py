@@ -73,7 +73,7 @@ _EXCEPTIONS = {
 }
 #: Of these packages, only the names given here are pure.
 _ONLY = {
-    "contextlib": ("contextmanager", "nullcontext", "suppress"),
+    "contextlib": ("contextmanager", "_GeneratorContextManager", "nullcontext", "suppress"),
     "inspect": ("signature", "bind", "apply_defaults", "is*", "getfullargspec"),
     "argparse": ("Namespace",),
     "posixpath": ("join", "basename", "dirname", "split*", "normpath"),

@@ -35,7 +35,8 @@ class Frozen:
         _check_containers(self.trace.structure, "return")
         if self.trace.written_outside or self.trace.watch.steps or self.trace.gradients:
             raise unsupported(
-                "compiling for Numba a function that prints, or changes a global or closed-over value, which is frozen",
+                "compiling for Numba a function that writes into a global or closed-over array, which is frozen, "
+                "or that has any other effect outside itself",
                 "Pass an array as an argument, and write into that.",
             )
         if self.trace.watch.identities:
