@@ -40,3 +40,28 @@ def collector():
     """A list, and a decorator that adds a function to it."""
     found = []
     return found, lambda f: found.append(f) or f
+
+
+def assert_like_python(scenario, transform=nt.jit):
+    """A scenario makes its own state, calls functions that it has passed through its argument, and gives what it saw."""
+    assert_alike(scenario(transform), scenario(lambda f: f))
+
+
+def assert_alike(found, expected):
+    if isinstance(expected, dict):
+        found, expected = list(found.items()), list(expected.items())
+    if isinstance(expected, list | tuple):
+        assert (type(found), len(found)) == (type(expected), len(expected)), (found, expected)
+        for parts in zip(found, expected, strict=True):
+            assert_alike(*parts)
+    elif isinstance(expected, float | complex | np.ndarray | np.inexact):
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+    else:
+        assert found == expected
+
+
+def outcome(f, *args):
+    try:
+        return f(*args)
+    except Exception as error:
+        return next(kind.__name__ for kind in type(error).__mro__ if not kind.__module__.startswith("numtape"))

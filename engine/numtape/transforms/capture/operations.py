@@ -25,7 +25,17 @@ from numtape.transforms.capture.outside import CONTAINERS, IMMUTABLE
 from numtape.transforms.capture.purity import has_hidden_state
 from numtape.transforms.capture.scipy_names import sparse_operator
 from numtape.transforms.capture.state import state
-from numtape.transforms.capture.values import SIMPLE, beside_traced, current, holds, is_tensor, is_traced, unpack, use
+from numtape.transforms.capture.values import (
+    SIMPLE,
+    beside_traced,
+    current,
+    holds,
+    is_tensor,
+    is_traced,
+    python_number,
+    unpack,
+    use,
+)
 
 Operator = Callable[[Any, Any], Any]
 
@@ -52,6 +62,8 @@ def binary(op: Operator, a: Any, b: Any) -> Any:
     a, b = current(a), current(b)
     if isinstance(a, str) and op is operator.mod:
         return texts.followed(a % _for_text(use(b)), a, b)
+    if op in (operator.eq, operator.ne) and type(a) is type(b) in (list, tuple) and holds((a, b), is_traced):
+        return _compared(op, unpack(a), unpack(b))
     if not (is_tensor(a) or is_tensor(b)):
         joins = op in _JOINING and isinstance(a, list | tuple) and not isinstance(b, np.ndarray | np.generic)
         result = op(*map(unpack if joins else use, (a, b)))
@@ -65,6 +77,15 @@ def binary(op: Operator, a: Any, b: Any) -> Any:
         if op is operator.matmul and not is_tensor(a):
             return as_tensor(a) @ b  # pandas would convert the Tensor itself
     return op(a, b)
+
+
+def _compared(op: Operator, a: Any, b: Any) -> Any:
+    """`==` or `!=` of two lists or tuples."""
+    if len(a) != len(b):
+        return op is operator.ne
+    answers = [op is operator.eq if x is y else binary(op, x, y) for x, y in zip(a, b, strict=True)]
+    answer = functools.reduce(operator.and_ if op is operator.eq else operator.or_, answers)
+    return python_number(answer, bool) if is_tensor(answer) else bool(answer)
 
 
 def unary(op: Callable[[Any], Any], value: Any) -> Any:

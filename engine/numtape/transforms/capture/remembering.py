@@ -14,6 +14,9 @@ from numtape.transforms.capture.targets import Items
 from numtape.transforms.capture.values import current, is_traced
 from numtape.transforms.structure import flatten
 
+#: Its square is finite, so no measure of distance gives a warning.
+_FAR = np.float64(1e100)
+
 
 def is_differentiated(value: Any) -> bool:
     return any(
@@ -35,8 +38,8 @@ def _far_from(value: Any) -> Any:
     if type(value) is dict:
         return {key: _far_from(part) for key, part in value.items()}
     if isinstance(value, np.ndarray | Tensor) and value.dtype.kind in "fc":
-        return np.full(value.shape, np.inf)[()]
-    return np.inf if isinstance(value, float | complex | np.inexact) else value
+        return np.full(value.shape, _FAR)[()]
+    return _FAR if isinstance(value, float | complex | np.inexact) else value
 
 
 def forgetting(memo: Any, key: Any) -> None:
