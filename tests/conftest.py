@@ -1,6 +1,6 @@
 import functools
+import math
 import os
-from contextlib import nullcontext
 
 import pytest
 
@@ -45,10 +45,12 @@ def only_compiled_calls(monkeypatch):
 
 
 @pytest.fixture
-def uncompiled(monkeypatch):
+def uncompiled(only_compiled_calls, monkeypatch):
     """The reason for each call that `jit` leaves to Python, which is then no failure."""
-    reasons = []
-    monkeypatch.setattr(retracing.Retracing, "uncompiled", lambda _, reason: nullcontext(reasons.append(reason)))
+    reasons, run = [], retracing.Retracing.uncompiled
+    monkeypatch.setattr(retracing, "_MANY_CALLS", math.inf)
+    monkeypatch.setattr(retracing, "_LONG_CALL", math.inf)
+    monkeypatch.setattr(retracing.Retracing, "uncompiled", lambda self, why: reasons.append(why) or run(self, why))
     return reasons
 
 

@@ -48,7 +48,11 @@ class Retracing:
     def uncompiled(self, reason: str) -> Iterator[None]:
         """Around a call that Python runs."""
         start = time.perf_counter()
-        yield
+        try:
+            yield
+        except Exception as error:
+            error.add_note(f"jit ran this call in Python, after this: {reason}")
+            raise
         self._uncompiled += 1
         if not self.is_quiet and (self._uncompiled >= _MANY_CALLS or time.perf_counter() - start > _LONG_CALL):
             self._warn(f"jit runs {self._name} in Python, which is right but slow: {reason}")

@@ -113,7 +113,7 @@ THEMES = {
         "C": "bool(gate) | bool(gate) | (not gate)",
         "S": "<V>[cursor] | (1.0, 2.0, 4.0)[cursor] | np.sum(<V>[:cursor])",
         "n": "cursor.n",
-        "do": "gate.on = <C> | <v>[cursor] = <S> | <s> = gate and 1.5 or <S>",
+        "do": "gate.on = <C> | <v>[cursor] = <S> | <s> = 1.5 if gate and <C> else <S>",
         "compound": "if gate:\n<block> | if gate:\n<block>\nelse:\n<block> | for i in range(cursor):\n<loop>",
         "change": "gate.on = not gate.on | cursor.n += 1",
     },

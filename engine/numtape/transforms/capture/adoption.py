@@ -138,6 +138,8 @@ def for_writing(array: Array) -> Tensor:
     if not array.flags.writeable:
         raise ValueError(message("assignment destination is read-only"))
     tensor = adopted(array)
+    if state.outside is not None:
+        state.outside.forget_code()
     if state.attempt is None:  # an attempt must be able to leave no mark
         state.adoptions[id(owner_of(array))].poison()
     return tensor

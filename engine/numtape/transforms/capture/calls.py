@@ -49,7 +49,7 @@ _CALLBACKS = (
     operator.attrgetter,
 )
 #: These look at the frame that calls them.
-_FRAME_READERS = {"builtins": ("locals", "globals", "dir", "exec", "breakpoint")}
+_FRAME_READERS = {"builtins": ("locals", "globals", "dir", "breakpoint")}
 _FRAME_MODULES = ("sys", "pdb", "ipdb", "bdb", "inspect", "traceback", "warnings", "_warnings", "logging")
 
 #: What to call for a library's function, by its `id`. `substitutes` fills it.

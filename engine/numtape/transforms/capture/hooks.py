@@ -26,7 +26,7 @@ from numtape.transforms.capture.flow.loops import for_loop, while_loop
 from numtape.transforms.capture.flow.region import truth
 from numtape.transforms.capture.flow.sequences import in_header
 from numtape.transforms.capture.operations import binary, elements, in_place, item, unary
-from numtape.transforms.capture.remembering import displaced, forgetting
+from numtape.transforms.capture.remembering import apart, forgetting
 from numtape.transforms.capture.targets import Attributes, Items, Shared
 from numtape.transforms.capture.texts import followed, piece
 from numtape.transforms.capture.values import unpack, use
@@ -37,6 +37,7 @@ __all__ = [
     "Items",
     "Shared",
     "Trying",
+    "apart",
     "attribute",
     "binary",
     "binding",
@@ -45,7 +46,6 @@ __all__ = [
     "callee",
     "chained",
     "choose",
-    "displaced",
     "either",
     "elements",
     "entering",

@@ -7,14 +7,14 @@ Each call then does them again, in the same order, once its compiled code has su
 import functools
 import operator
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from numtape.tape.scopes import context, left_to_python
 from numtape.transforms.capture.locations import Location
-from numtape.transforms.capture.outside import CONTAINERS, MISSING, Outside, parts_reader
+from numtape.transforms.capture.outside import CONTAINERS, MISSING, Outside, is_equal, parts_reader
 
 
 class Effect(NamedTuple):
@@ -37,6 +37,11 @@ class Journal:
         #: The keys of the locations that it has changed, and by `id` the containers that it has changed otherwise.
         self.locations: dict[Hashable, None] = {}
         self.containers: dict[int, Any] = {}
+        #: The locations and containers for which `_undoing` has an entry since the last `expose`.
+        self._saved: set[Hashable] = set()
+        self._exposed: dict[int, Any] = {}
+        #: Whether `undo` has found that code without hooks changed something.
+        self.has_unseen_changes = False
         #: By `id`, all the objects that it has changed.
         self.owners: dict[int, Any] = {}
 
@@ -92,13 +97,39 @@ class Journal:
 
     def save(self, location: Location) -> None:
         """Prepare to undo a change."""
-        if location.key in self.locations:
+        if location.key in self._saved:
             return
         owner = location.owner
+        self._saving(location.key)
+        self._saved.discard((id(owner), list))  # this entry must be back in its place before it is restored
         self.locations[location.key], self.owners[id(owner)] = None, owner
         self._undoing.append(functools.partial(location.set, location.own_value()))
         if isinstance(owner, CONTAINERS):
             self._outside.changing(id(owner), *parts_reader(owner), is_update=True)
+
+    def expose(self, things: Iterable[Any]) -> None:
+        """Before the user's code may run without hooks, given the locations, containers and arrays in its reach."""
+        self._saved.clear()
+        for thing in things:
+            if isinstance(thing, Location):
+                self._remember(thing.own_value, thing.set, operator.is_)
+            elif not isinstance(thing, np.ndarray):
+                self._remember(functools.partial(_contents, thing), functools.partial(_refill, thing), _are_same)
+            elif id(thing) not in self._exposed and thing.flags.writeable:  # no hook changes its memory
+                self._exposed[id(thing)] = thing
+                self._remember(thing.copy, functools.partial(np.copyto, thing), lambda a, b: a.tobytes() == b.tobytes())
+
+    def _remember(self, get: Callable[[], Any], put: Callable[[Any], Any], is_same: Callable[[Any, Any], bool]) -> None:
+        def restore(before: Any) -> None:
+            if not is_same(get(), before):
+                self.has_unseen_changes = True
+                put(before)
+
+        self._undoing.append(functools.partial(restore, get()))
+
+    def _saving(self, key: Hashable) -> None:
+        self._saved.add(key)
+        self._outside.forget_code()
 
     def effects(self) -> list[Effect]:
         """At the end of the trace, before `undo`."""
@@ -127,7 +158,8 @@ class Journal:
         return _calling(_nothing) if value is MISSING else _calling(location.put, value)
 
     def _save_contents(self, owner: Any) -> None:
-        if isinstance(owner, CONTAINERS) and id(owner) not in self.containers:
+        if isinstance(owner, CONTAINERS) and (id(owner), list) not in self._saved:
+            self._saving((id(owner), list))
             self._undoing.append(functools.partial(_refill, owner, _contents(owner)))
 
 
@@ -163,6 +195,10 @@ def _base_of(container: Any) -> Any:
 def _contents(container: Any) -> list[Any]:
     kind = _base_of(container)
     return list(kind.items(container) if isinstance(container, dict) else kind.__iter__(container))
+
+
+def _are_same(first: list[Any], second: list[Any]) -> bool:
+    return is_equal(tuple(first), tuple(second))
 
 
 def _refill(container: Any, contents: list[Any]) -> None:

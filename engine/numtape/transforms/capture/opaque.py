@@ -7,7 +7,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from numtape.tape.scopes import left_to_python
-from numtape.transforms.capture import purity
+from numtape.transforms.capture import purity, randomness
 from numtape.transforms.capture.bytecode import mentions
 from numtape.transforms.capture.origins import Origin, is_users, is_users_object, origin
 from numtape.transforms.capture.outside import CONTAINERS, MISSING, cell_contents, is_constant, parts_of
@@ -61,6 +61,8 @@ class _Search:
             self._visit_function(value)
         elif isinstance(value, ModuleType) or is_users_object(value) or (isinstance(value, type) and is_users(value)):
             self._add_owner(value)
+        elif isinstance(value, randomness.GENERATORS):
+            raise randomness.refusal(value)
         elif _has_effects(value):
             raise left_to_python(
                 f"{purity.name_of(value)} in {self._entry}, which Python or a library calls by itself",

@@ -108,6 +108,8 @@ class Outside:
         self.functions: dict[int, FunctionType] = {}
         #: What code without hooks has been given, the attributes that it names, and the modules and classes among it.
         self.consumed: dict[int, Any] = {}
+        #: The `id`s of those of them that were reached together with code of the user's.
+        self.exposing: dict[int, None] = {}
         self.attributes: dict[str, None] = {}
         self.namespaces: list[Any] = []
 
@@ -137,6 +139,11 @@ class Outside:
     def read_arrays(self) -> list[Array]:
         """Those whose contents are guarded."""
         return [x for arrays in self._arrays.values() for x in arrays if (id(x), MISSING) in self._guards]
+
+    def forget_code(self) -> None:
+        """After a change that the user's code without hooks may meet, so that it is looked into again."""
+        while self.exposing:
+            self.consumed.pop(self.exposing.popitem()[0], None)
 
     def pin(self, *values: Any) -> None:
         if self._pinned is not None:

@@ -23,15 +23,15 @@ _SEEDS = ("rng", "seed", "random_state")
 def refuse_a_draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     is_handed_one = any(isinstance(x, GENERATORS) for x in (*args, *kwargs.values()))
     if is_handed_one and module_of(function) != "builtins":
-        raise _refusal(function)
+        raise refusal(function)
     if _draws(function) and not any(type(kwargs.get(name)) is int for name in _SEEDS):
-        raise _refusal(function)
+        raise refusal(function)
 
 
 def _draws(function: Any) -> bool:
     name, owner = name_of(function), receiver_of(function)
     if isinstance(owner, GENERATORS) or getattr(np.random, name, None) is function:
-        return not isinstance(function, type) and name not in ("default_rng", "seed", "spawn", "get_state")
+        return True
     if not module_of(function).startswith(("scipy.", "pandas.", "sklearn.")):
         return False
     return name in ("rvs", "random", "resample", "sample") or _takes_a_seed(getattr(function, "__func__", function))
@@ -59,7 +59,7 @@ def refusing_draws(function: Any) -> Iterator[None]:
     if pickle.dumps(now[0]) != pickle.dumps(before[0]) or now[1] != before[1]:
         np.random.set_state(before[0])  # Python is about to make the same draws
         random.setstate(before[1])
-        raise _refusal(function)
+        raise refusal(function)
 
 
 def may_draw(function: FunctionType, seen: tuple[FunctionType, ...] = ()) -> bool:
@@ -74,7 +74,7 @@ def may_draw(function: FunctionType, seen: tuple[FunctionType, ...] = ()) -> boo
     )
 
 
-def _refusal(function: Any) -> Exception:
+def refusal(function: Any) -> Exception:
     return left_to_python(
         f"drawing random numbers, as {name_of(function)} does. They would be the same at every call and in every step",
         "Draw them outside, and pass them as an argument.",

@@ -9,13 +9,14 @@ import numpy as np
 
 from numtape.array.tensor import Tensor
 from numtape.tape.scopes import Differentiation, open_scopes
+from numtape.transforms.boundary import is_array
 from numtape.transforms.capture.adoption import storage_of
 from numtape.transforms.capture.targets import Items
 from numtape.transforms.capture.values import current, is_traced
 from numtape.transforms.structure import flatten
 
 #: Its square is finite, so no measure of distance gives a warning.
-_FAR = np.float64(1e100)
+_FAR = 1e100
 
 
 def is_differentiated(value: Any) -> bool:
@@ -27,19 +28,18 @@ def is_differentiated(value: Any) -> bool:
     )
 
 
-def displaced(remembered: Any, *points: Any) -> Any:
-    """The last point, or if one of these is being differentiated, a point that is far from any."""
-    return _far_from(remembered) if is_differentiated(points) else remembered
+def apart(a: Any, b: Any, remembered: int) -> tuple[Any, Any]:
+    """The operands of a comparison, of which one is the last point. Two that differ, if the other is differentiated."""
+    last, point = (b, a) if remembered else (a, b)
+    if last is None or not is_differentiated(point):
+        return a, b
+    last, point = _filled(last, _FAR), _filled(point, 0.0)
+    return (point, last) if remembered else (last, point)
 
 
-def _far_from(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_far_from, value))
-    if type(value) is dict:
-        return {key: _far_from(part) for key, part in value.items()}
-    if isinstance(value, np.ndarray | Tensor) and value.dtype.kind in "fc":
-        return np.full(value.shape, _FAR)[()]
-    return _FAR if isinstance(value, float | complex | np.inexact) else value
+def _filled(value: Any, number: float) -> Any:
+    leaves, structure = flatten(value)
+    return structure.build([np.full(np.shape(x), number)[()] if is_array(x) else x for x in leaves])
 
 
 def forgetting(memo: Any, key: Any) -> None:

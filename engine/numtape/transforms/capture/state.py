@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from numtape.errors import Place
@@ -78,6 +80,18 @@ class _State(threading.local):
         self.copied: dict[int, list[Copy]] = {}
         #: By `id`, the texts that hold the digits of a value that is being differentiated.
         self.texts: dict[int, Any] = {}
+
+    @contextlib.contextmanager
+    def afresh(self) -> Iterator[None]:
+        """For a trace, which shares nothing with the transforms around it."""
+        before = dict(vars(self))
+        try:
+            vars(self).clear()
+            _State.__init__(self)
+            yield
+        finally:
+            vars(self).clear()
+            vars(self).update(before)
 
 
 state = _State()

@@ -1,5 +1,6 @@
 """Built-in functions that do what an operator or a statement does, and so need the same hooks."""
 
+import contextlib
 import copy
 import functools
 import itertools
@@ -20,10 +21,11 @@ from numtape.transforms.capture.adoption import resolved
 from numtape.transforms.capture.attributes import attribute
 from numtape.transforms.capture.bytecode import mentions
 from numtape.transforms.capture.calls import SUBSTITUTES, as_callback, callee, library_call, special_method
-from numtape.transforms.capture.effects import made, refuse
+from numtape.transforms.capture.effects import is_outside, made, refuse
 from numtape.transforms.capture.operations import binary, elements, in_place, item
 from numtape.transforms.capture.origins import is_users_object, users_method
 from numtape.transforms.capture.outside import CONTAINERS, attributes_of, parts_of
+from numtape.transforms.capture.randomness import refusing_draws
 from numtape.transforms.capture.remembering import is_differentiated
 from numtape.transforms.capture.stand_ins import numpys_value
 from numtape.transforms.capture.state import state
@@ -77,16 +79,25 @@ def _vars(*owner: Any) -> Any:
     return attribute(owner[0], "__dict__") if hasattr(owner[0], "__dict__") else vars(*owner)
 
 
-@substitutes(eval)
-def _eval(source: Any, /, globals: Any = None, locals: Any = None) -> Any:
-    refuse("calls eval")
+def _evaluate(function: Any, source: Any, /, globals: Any = None, locals: Any = None) -> Any:
+    """`eval` or `exec`, whose text is code without source."""
+    name = function.__name__
+    refuse(f"calls {name}")
     if globals is None:
         frame = sys._getframe(1)
         globals, locals = frame.f_globals, frame.f_locals if locals is None else locals
-    code = compile(source.strip(), "<string>", "eval") if isinstance(source, str | bytes) else source
+    is_text = isinstance(source, str | bytes)
+    code = compile(source.strip() if function is eval else source, "<string>", name) if is_text else source
     if state.outside is not None:
+        if function is exec and is_outside(globals if locals is None else locals):
+            raise left_to_python("exec in a namespace from outside the function")
         consume([FunctionType(code, globals), *(locals[x] for x in mentions(code).variables if x in (locals or ()))])
-    return texts.followed(eval(code, globals, locals), source)
+    with refusing_draws(function) if state.outside is not None else contextlib.nullcontext():
+        return texts.followed(function(code, globals, locals), source)
+
+
+for _evaluator in (eval, exec):
+    substitutes(_evaluator)(functools.partial(_evaluate, _evaluator))
 
 
 @substitutes(os.getenv)
@@ -132,7 +143,7 @@ def _by_special_method(function: Any, name: str, /, *args: Any, **kwargs: Any) -
     return library.call(function, *args, **kwargs)
 
 
-for _function, _name in ((abs, "__abs__"), (float, "__float__"), (len, "__len__")):
+for _function, _name in ((abs, "__abs__"), (bool, "__bool__"), (float, "__float__"), (len, "__len__")):
     substitutes(_function)(functools.partial(_by_special_method, _function, _name))
 for _name in ("add", "sub", "mul", "truediv", "pow", "matmul"):
     substitutes(getattr(operator, _name))(functools.partial(binary, getattr(operator, _name)))

@@ -11,8 +11,11 @@ import numpy as np
 from numtape.array.base import DTYPES
 from numtape.array.tensor import Tensor
 from numtape.ir import Array
+from numtape.tape.scopes import left_to_python
 from numtape.transforms.capture import opaque
+from numtape.transforms.capture.adoption import owner_of
 from numtape.transforms.capture.bytecode import imported, mentions
+from numtape.transforms.capture.locations import attribute_location, item_location, variable
 from numtape.transforms.capture.origins import Origin, is_users, is_users_object, origin
 from numtape.transforms.capture.outside import (
     CONTAINERS,
@@ -38,20 +41,59 @@ def consume(value: Any) -> None:
         return
     if id(value) not in outside.consumed:
         opaque.check(value)
+    reached, known = _walk(outside, value)
+    if state.journal is None or not any(isinstance(x, FunctionType) and is_users(x) for x in reached):
+        return
+    if any(id(x) not in outside.exposing for x in known):  # so far only a library has had these
+        outside.consumed.clear()
+        reached, _ = _walk(outside, value)
+    outside.exposing |= dict.fromkeys(map(id, reached))
+    state.journal.expose([thing for x in reached for thing in _changeable(outside, x)])
+
+
+def _walk(outside: Outside, value: Any) -> tuple[list[Any], list[Any]]:
+    """Guard all that can be reached. Gives what was looked into, and what had been before."""
     pending = [(value, _DEPTH)]
-    seen: dict[int, Any] = {}
+    reached: dict[int, Any] = {}
+    known = []
     while pending:
         value, depth = pending.pop()
         if isinstance(value, np.void):  # a record is a view
             value = value.base
-        if is_constant(value) or isinstance(value, Tensor) or id(value) in seen or id(value) in outside.consumed:
+        if is_constant(value) or isinstance(value, Tensor) or id(value) in reached:
             continue
-        if isinstance(value, FunctionType) and hasattr(value, "has_hooks"):  # it guards what it reads by itself
-            continue
-        # What the function made may gain other parts, and so is looked into each time.
-        is_settled = outside.has(value) and not isinstance(value, np.ndarray)
-        (outside.consumed if is_settled else seen)[id(value)] = value
-        pending += _parts(outside, value, depth)
+        if id(value) in outside.consumed:
+            known.append(value)
+        elif not (isinstance(value, FunctionType) and hasattr(value, "has_hooks")):  # which guards what it reads
+            reached[id(value)] = value
+            # What the function made may gain other parts, and so is looked into each time.
+            if outside.has(value) and not isinstance(value, np.ndarray):
+                outside.consumed[id(value)] = value
+            pending += _parts(outside, value, depth)
+    return list(reached.values()), known
+
+
+def _changeable(outside: Outside, value: Any) -> list[Any]:
+    """What of this value the user's code could change."""
+    if isinstance(value, np.ndarray):
+        if outside.has(value) and (adoption := state.adoptions.get(id(owner_of(value)))) and adoption.is_written:
+            raise left_to_python(
+                "code that numtape cannot follow, within reach of an array that the function has written"
+            )
+        return outside.arrays_around(value)
+    if isinstance(value, FunctionType):
+        cells = dict(zip(value.__code__.co_freevars, value.__closure__ or (), strict=True))
+        names = mentions(value.__code__).assigned if is_users(value) else ()
+        return [variable(x, cells[x]) if x in cells else item_location(value.__globals__, x) for x in names]
+    if not outside.has(value) or isinstance(value, tuple | ModuleType | type):
+        return []
+    if isinstance(value, CONTAINERS):
+        return [value]
+    if not is_users_object(value):
+        return []
+    if type(value).__dictoffset__:
+        return [vars(value)]
+    return [attribute_location(value, name, is_raw=True) for name, _ in attributes_of(value)]
 
 
 def consume_imports(outside: Outside) -> None:

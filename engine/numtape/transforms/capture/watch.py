@@ -53,7 +53,7 @@ class Watch:
         self.guards: tuple[Guard, ...] = ()
         self.identities: list[Identity] = []
         self.loops: dict[Place, str] = {}
-        #: Whether code without hooks has changed something that the function reads. That cannot be undone.
+        #: Whether a library has changed something that the function reads. That cannot be undone.
         self.has_hidden_effects = False
 
         self.written: list[Written] = []
@@ -75,35 +75,26 @@ class Watch:
 
         The `roots` are the function and the arguments that are not arrays.
         """
-        staging, before = context.staging, dict(vars(state))
+        staging = context.staging
         assert staging is not None
         outside = self._outside = Outside()
         journal = self._journal = Journal(outside)
         self._copies = copies
         outside.note(list(roots))
         staging.data_of = data_of
-        vars(state).clear()
-        state.__init__()  # type: ignore[misc]
-        state.depth, state.staging, state.all_is_well, state.loops = 1, staging, true(), self.loops
-        state.outside, state.journal, state.can_fall_back = outside, journal, self.can_fall_back
-        try:
-            with standing_in(zip(originals, copies, strict=True)):
-                try:
-                    yield
-                except Exception as error:
-                    if self.can_fall_back and not isinstance(error, Error) and self._has_acted():
-                        raise left_to_python(f"what a function has done before it raises {error!r}") from error
-                    raise
-                finally:
-                    self.identities = [self._identity(*question) for question in outside.identities]
-        finally:
-            broken = set(map(id, outside.broken())) if not journal.is_empty else None
-            journal.undo()
-            self.has_hidden_effects = any(broken is None or id(x) in broken for x in outside.broken())
-            leave()
-            self.guards = outside.guards
-            vars(state).clear()
-            vars(state).update(before)
+        with state.afresh(), standing_in(zip(originals, copies, strict=True)):
+            state.depth, state.staging, state.all_is_well, state.loops = 1, staging, true(), self.loops
+            state.outside, state.journal, state.can_fall_back = outside, journal, self.can_fall_back
+            try:
+                yield
+            except Exception as error:
+                if self.can_fall_back and not isinstance(error, Error) and self._has_acted():
+                    raise left_to_python(f"what a function has done before it raises {error!r}") from error
+                raise
+            finally:
+                self._undo()
+        if journal.has_unseen_changes:
+            raise left_to_python("changes that code without source, or that a library calls, makes outside itself")
 
     def result(self, leaf: Any) -> Any:
         """An array from outside that the function returns is read at each call too."""
@@ -135,6 +126,15 @@ class Watch:
         self.checks = [state.all_is_well] if state.all_is_well.version else []
         if state.has_poisoned:
             poison.checked([node.op.data for node in staging.nodes if isinstance(node.op, Constant)])
+
+    def _undo(self) -> None:
+        outside = self._outside
+        broken = set(map(id, outside.broken()))
+        self._journal.undo()
+        self.has_hidden_effects = bool(broken) and any(id(guard) in broken for guard in outside.broken())
+        leave()
+        self.guards = outside.guards
+        self.identities = [self._identity(*question) for question in outside.identities]
 
     def _has_acted(self) -> bool:
         """Whether Python would leave a mark by now, or might have taken another way."""

@@ -25,7 +25,7 @@ class Expressions(ast.NodeTransformer):
         self._self = [load(argument.arg) for argument in (*arguments.posonlyargs, *arguments.args)][:1]
 
     def used(self, node: Any) -> Any:
-        if node is None or isinstance(node, ast.Constant | ast.BinOp | ast.Compare | ast.UnaryOp):
+        if node is None or isinstance(node, ast.Constant | ast.BoolOp | ast.BinOp | ast.Compare | ast.UnaryOp):
             return node and self.visit(node)
         return hook("use", node, self.visit(node))
 
@@ -42,14 +42,14 @@ class Expressions(ast.NodeTransformer):
     # Operations
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        return hook("binary", node, _operator(node.op), self.visit(node.left), self.visit(node.right))
+        return hook("binary", node, operator_of(node.op), self.visit(node.left), self.visit(node.right))
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         if len(node.ops) == 1 and (name := _RELATIONS.get(type(node.ops[0]))):
             return hook(name, node, self.visit(node.left), self.visit(node.comparators[0]))
         if len(node.ops) > 1:
             return self._using(node, "left", "comparators")  # type: ignore[no-any-return]
-        return hook("binary", node, _operator(node.ops[0]), self.visit(node.left), self.visit(node.comparators[0]))
+        return hook("binary", node, operator_of(node.ops[0]), self.visit(node.left), self.visit(node.comparators[0]))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if isinstance(node.func, ast.Name) and node.func.id == "super" and not node.args and self.owner:
@@ -78,7 +78,7 @@ class Expressions(ast.NodeTransformer):
         return constant(mangled(node.attr, self.owner)) if isinstance(node, ast.Attribute) else self.visit(node.slice)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
-        target, operator = node.target, _operator(node.op)
+        target, operator = node.target, operator_of(node.op)
         if isinstance(target, ast.Name):
             value = hook("in_place", node, operator, at(load(target.id), target), self.visit(node.value))
             return ast.copy_location(ast.Assign([target], value), node)
@@ -88,7 +88,7 @@ class Expressions(ast.NodeTransformer):
     def update(self, holder: ast.expr, key: ast.expr, node: ast.AugAssign) -> ast.stmt:
         """The inner call reads the old value, as Python does before it evaluates the right-hand side."""
         finish = ast.Call(ast.Attribute(holder, "updating", ast.Load()), [key], [])
-        return at(ast.Expr(ast.Call(finish, [_operator(node.op), self.visit(node.value)], [])), node)
+        return at(ast.Expr(ast.Call(finish, [operator_of(node.op), self.visit(node.value)], [])), node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
         patterns = [x for target in node.targets for x in ast.walk(target) if isinstance(x, ast.Tuple | ast.List)]
@@ -185,5 +185,5 @@ class Expressions(ast.NodeTransformer):
     visit_ClassDef = visit_MatchValue = visit_MatchClass = visit_MatchMapping = _untouched
 
 
-def _operator(op: ast.AST) -> ast.expr:
+def operator_of(op: ast.AST) -> ast.expr:
     return hook_attribute(f"operator.{OPERATORS[type(op)]}")

@@ -12,17 +12,19 @@ Their hooks make the cache miss while the point is being differentiated.
 import ast
 import copy
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from numtape.transforms.capture.syntax.expressions import operator_of
 from numtape.transforms.capture.syntax.nodes import (
     LOOPS,
     at,
     blocks,
     bound,
+    constant,
     hook,
     last_name,
-    load,
     loaded,
     own,
     statements_in,
@@ -41,7 +43,7 @@ def mark_memos(definition: Definition) -> None:
     function = _Function(definition.node)
     function.node.body = function.with_forgetting(function.node.body)
     if any(True for node in own(function.node.body) for _ in function.sides(node)):
-        _Displacing(function, _last_points(definition.relatives)).visit(ast.Module(function.node.body, []))
+        _Parting(function, _last_points(definition.relatives)).visit(ast.Module(function.node.body, []))
 
 
 class _Function:
@@ -96,14 +98,7 @@ class _Function:
 
     def sides(self, node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
         """If it compares a place with something that follows from the arguments, these two."""
-        match node:
-            case ast.Compare(a, [ast.Eq() | ast.NotEq()], [b]) | ast.BinOp(a, ast.Sub(), b):
-                pass
-            case ast.Call(function, [a, b, *_]) if last_name(function) in _COMPARERS:
-                pass
-            case _:
-                return
-        for kept, given in ((a, b), (b, a)):
+        for kept, given in itertools.permutations(_operands(node), 2):
             if self.place(kept) is not None and self.roots(given):
                 yield kept, given
 
@@ -149,19 +144,29 @@ class _Function:
         return bool(values) and is_computed and not (is_updated or is_tally)
 
 
-class _Displacing(ast.NodeTransformer):
+class _Parting(ast.NodeTransformer):
     def __init__(self, function: _Function, spans: set[Span]) -> None:
-        self._given = {
-            kept: sorted(loaded([given]) & function.locals)
-            for node in function.nodes
-            for kept, given in function.sides(node)
-            if _span(kept) in spans
-        }
+        self._kept = {node: kept for node in function.nodes for kept, _ in function.sides(node) if _span(kept) in spans}
 
     def visit(self, node: ast.AST) -> Any:
-        if node in self._given and isinstance(node, ast.expr):
-            return hook("displaced", node, node, *map(load, self._given[node]))
-        return self.generic_visit(node)
+        if node not in self._kept:
+            return self.generic_visit(node)
+        a, b = _operands(node)
+        pair = ast.Starred(hook("apart", node, a, b, constant(int(b is self._kept[node]))), ast.Load())
+        if isinstance(node, ast.Call):
+            return at(ast.Call(node.func, [at(pair, node), *node.args[2:]], node.keywords), node)
+        op = node.op if isinstance(node, ast.BinOp) else node.ops[0]  # type: ignore[attr-defined]
+        return hook("binary", node, operator_of(op), at(pair, node))
+
+
+def _operands(node: ast.AST) -> list[ast.expr]:
+    """The two that it compares, if it does."""
+    match node:
+        case ast.Compare(a, [ast.Eq() | ast.NotEq()], [b]) | ast.BinOp(a, ast.Sub(), b):
+            return [a, b]
+        case ast.Call(function, [a, b, *_]) if last_name(function) in _COMPARERS:
+            return [a, b]
+    return []
 
 
 @functools.lru_cache(maxsize=64)
