@@ -56,6 +56,10 @@ class UnsupportedError(Error):
     """numtape cannot do this yet."""
 
 
+class NeedsPython(UnsupportedError):
+    """Compiled code cannot do this as Python does. `jit` then runs the call uncompiled, and anything else refuses."""
+
+
 class UnsupportedAttributeError(UnsupportedError, AttributeError):
     """NumPy or SciPy has this attribute, and numtape does not. `hasattr` must stay quiet."""
 
@@ -137,6 +141,10 @@ def message(what: str, remedy: str = "", site: Site | None = None) -> str:
 
 def unsupported(what: str, remedy: str = "") -> UnsupportedError:
     return UnsupportedError(message(f"numtape does not support {what}.", remedy))
+
+
+def needs_python(what: str, remedy: str = "") -> NeedsPython:
+    return NeedsPython(message(f"compiled code does not support {what}.", remedy))
 
 
 def out_of_memory(cause: MemoryError | str) -> OutOfMemoryError:

@@ -6,7 +6,6 @@ from numtape.array import (  # noqa: F401
     backward,
     complex,
     flat,
-    from_pandas,
     functions,
     indexing,
     pickling,

@@ -1,6 +1,6 @@
 """Most ops of most programs: arithmetic on floats of one dtype, and the functions of one float.
 
-Nothing is promoted, weak, complex, ragged or from pandas, so these go past `ufuncs.py` and its questions.
+Nothing is promoted, weak, complex, ragged or labelled, so these go past `ufuncs.py` and its questions.
 """
 
 import functools

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 from numtape.array.base import CODES, DTYPES
 from numtape.array.complexness import NotReal, WeakPair, holds_complex
 from numtape.array.dispatch import COMPLEX, FUNCTIONS
+from numtape.array.labels import unlabelled
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Array, DType, Op, Shape, Type
@@ -100,8 +101,11 @@ def as_tensor(value: Any) -> Tensor:
     if type(value) in (list, tuple) and holds_tensor(value):
         stacked: Tensor = (COMPLEX if holds_complex(value) else FUNCTIONS)[np.stack](value)
         return stacked
-    if type(value) not in _HOST_TYPES and is_foreign(value):
-        return _borrowing(value)
+    if type(value) not in _HOST_TYPES:
+        if is_foreign(value):
+            return _borrowing(value)
+        if isinstance(inner := unlabelled(value), Tensor):
+            return inner
     try:
         data = plain_array(value)
     except NotReal:

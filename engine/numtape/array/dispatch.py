@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import special
 
+from numtape.array import labels
 from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.complexness import ComplexBase, holds_complex
 from numtape.array.escape import exported, plain
@@ -44,6 +45,10 @@ def implements(*keys: object) -> Callable[[F], F]:
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run numtape's version of a NumPy function."""
+    if labels.any_nested(args) or (kwargs and labels.any_nested(kwargs.values())):
+        if function in labels.METHOD_CALLERS and labels.any_labelled(args[:1]):
+            return labels.call_method(function, args, kwargs)
+        args, kwargs = labels.as_elements(args), {key: labels.as_elements(x) for key, x in kwargs.items()}
     if len(args) > 1:
         args, kwargs = out_by_keyword(function, args, kwargs)
     if context.staging is not None and any(isinstance(x, RaggedBase) for x in args):

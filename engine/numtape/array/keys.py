@@ -12,6 +12,7 @@ import numpy as np
 from numtape.array.complexness import ComplexBase
 from numtape.array.convert import as_tensor, cell_of, elementwise_order, holds_tensor
 from numtape.array.escape import plain
+from numtape.array.labels import unlabelled
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.ir import Shape
@@ -185,6 +186,7 @@ def read_item(item: Any) -> Any:
         return as_tensor(item)
     if hasattr(item, "__index__") and not (isinstance(item, bool) or hasattr(item, "__array__")):
         return operator.index(item)
+    item = unlabelled(item)
     if not (isinstance(item, Tensor | np.ndarray) or holds_tensor(item)):
         item = np.asarray(item)
         item = item if item.size else item.astype(INT64)  # `[]` has no dtype of its own

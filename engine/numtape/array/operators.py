@@ -9,6 +9,7 @@ import numpy as np
 
 from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.dispatch import FUNCTIONS
+from numtape.array.labels import any_labelled, apply_ufunc
 
 
 def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]:
@@ -16,7 +17,9 @@ def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]
         if others and (isinstance(others[0], RaggedBase) or getattr(others[0], "__array_ufunc__", True) is None):
             return NotImplemented
         operands = (*others, self) if reflected else (self, *others)
-        return FUNCTIONS["marked"](FUNCTIONS["operator"](ufunc, *operands), *operands)
+        if any_labelled(others):
+            return apply_ufunc(ufunc, "__call__", operands, {})
+        return FUNCTIONS["operator"](ufunc, *operands)
 
     return method
 

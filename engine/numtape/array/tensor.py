@@ -14,6 +14,7 @@ from numtape.array.conversions import Conversions
 from numtape.array.dispatch import FUNCTIONS
 from numtape.array.escape import plain
 from numtape.array.exchange import Exchange
+from numtape.array.labels import any_labelled, apply_ufunc
 from numtape.array.methods import Methods
 from numtape.array.operators import Operators
 from numtape.errors import message, unsupported, user_site
@@ -81,8 +82,9 @@ class Tensor(Operators, Methods, Conversions, Exchange):
             return result
         if context.staging is not None and any(isinstance(x, RaggedBase) for x in (*inputs, *options.get("out", ()))):
             return NotImplemented
-        result = FUNCTIONS["ufunc"](ufunc, method, inputs, options)
-        return result if "out" in options else FUNCTIONS["marked"](result, *inputs)
+        if any_labelled(inputs):
+            return apply_ufunc(ufunc, method, inputs, options)
+        return FUNCTIONS["ufunc"](ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return dispatch.call(function, args, kwargs)

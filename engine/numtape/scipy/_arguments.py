@@ -9,6 +9,7 @@ from numtape.array import Tensor
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, compute, holds_tensor, plain_array
 from numtape.array.dispatch import F
+from numtape.array.labels import unlabelled
 from numtape.array.ragged.alignment import broadcast
 from numtape.array.ragged.array import assemble, filled
 from numtape.errors import unsupported
@@ -17,7 +18,7 @@ from numtape.ir import Op
 
 def array_like(value: Any) -> Any:
     """A Tensor, an array of traced shape, or a plain array. Plain data stays plain, and so do results of it alone."""
-    if isinstance(value, RaggedBase):
+    if isinstance(value := unlabelled(value), RaggedBase):
         return value
     array = as_tensor(value) if holds_tensor(value) else plain_array(value)
     if array.dtype.kind == "c":

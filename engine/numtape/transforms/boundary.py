@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor, new_array
-from numtape.array.from_pandas import marked
+from numtape.array.labels import has_labels
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
+from numtape.errors import needs_python
 from numtape.runtime.devices import CPU, DeviceArray, is_foreign
 from numtape.tape.cell import Cell
 from numtape.tape.layout import c_layout, layout_like, share_memory
@@ -64,7 +65,7 @@ def standing_for(original: Tensor, cell: Cell) -> Tensor:
     layout = original._layout
     if layout is not c_layout(layout.shape):
         cell.layout = layout_like(layout.shape, layout.strides, 1)
-    array: Tensor = marked(new_array(cell), original)
+    array = new_array(cell)
     array._weak = original._weak
     return array
 
@@ -107,5 +108,10 @@ def _share_elements(first: Any, second: Any) -> bool:
 
 def as_argument(leaf: Any) -> Tensor:
     """Like `as_tensor`, but a 0-d array stays an array, which the function may write."""
-    tensor: Tensor = marked(as_tensor(leaf), leaf)
+    if type(leaf) is not np.ndarray and has_labels(leaf):
+        raise needs_python(
+            f"a {type(leaf).__name__} as an argument, and nor does a derivative by one, since its labels would be lost",
+            "Pass its values as an array, and label them inside the function.",
+        )
+    tensor = as_tensor(leaf)
     return Tensor(tensor._storage) if isinstance(leaf, np.ndarray) and leaf.ndim == 0 else tensor

@@ -68,13 +68,13 @@ def jacobian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callabl
         def by_arguments(output: Any, is_pairs: bool) -> Any:
             blocks, found = iter(next(rows)), {}
             for position, (leaves, structure) in recording.arguments.items():
-                found[position] = structure.build(
+                found[position] = structure.without_labels().build(
                     [None if x is None else _block(recording, next(blocks), output, x, is_pairs) for x in leaves]
                 )
             return tuple(found[p] for p in positions) if isinstance(argnums, Sequence) else found[positions[0]]
 
         results = zip(recording.outputs, are_pairs, strict=True)
-        build = recording.structure.with_complex_leaves().build
+        build = recording.structure.with_complex_leaves().without_labels().build
         return build([by_arguments(x, is_pairs) if is_array(x) else None for x, is_pairs in results])
 
     return derivative

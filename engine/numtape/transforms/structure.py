@@ -1,6 +1,7 @@
 """Nested tuples, lists, dicts, named tuples and dataclasses, taken apart into leaves and put together again.
 
-A complex value counts as a container too. See `complex_leaves`. So does a `Composite`, such as a Module.
+A complex value counts as a container too. See `complex_leaves`. So does a `Composite`, such as a Module, and
+a pandas table. See `table_leaves`.
 """
 
 from __future__ import annotations
@@ -10,10 +11,17 @@ import itertools
 import operator
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
-from numtape.errors import message
+from numtape.array.labels import Carrier, is_table_class
+from numtape.errors import message, needs_python
 from numtape.transforms import complex_leaves
+
+if TYPE_CHECKING:
+    from numtape.transforms.table_leaves import Labels
+
+#: Each is told of a table that is about to be taken apart.
+TABLE_READERS: list[Callable[[Any], None]] = []
 
 
 class Blueprint(Protocol):
@@ -68,6 +76,11 @@ class Structure(NamedTuple):
         )
         return lambda leaves: assemble([part(leaves) for part in parts])
 
+    @property
+    def _labels(self) -> Labels:
+        """The blueprint of a table."""
+        return cast("Labels", self.blueprint)
+
     def leaves_of(self, value: Any, what: str) -> list[Any]:
         """The parts of `value` that stand where this structure has leaves."""
         if self.kind is None:
@@ -75,6 +88,8 @@ class Structure(NamedTuple):
         if self.kind is complex:
             return [complex_leaves.leaf_of(value)]
         keys, children = split(value) or ((), None)
+        if is_table_class(self.kind):
+            keys, children = self.keys, self._labels.children_of(value)
         if children is not None and isinstance(value, dict) and set(keys) == set(self.keys):
             keys, children = self.keys, [value[key] for key in self.keys]
         if children is None or keys != self.keys or len(children) != len(self.children):
@@ -101,6 +116,12 @@ class Structure(NamedTuple):
         children = tuple([child.for_derivatives() if child.children else child for child in self.children])
         return Structure(self.kind, self.keys, children, self.blueprint and self.blueprint.for_derivatives())
 
+    def without_labels(self) -> Structure:
+        """The same structure, with an array for each Series and a dict for each DataFrame."""
+        if self.kind is not None and is_table_class(self.kind):
+            return self._replace(blueprint=self._labels.without_labels())
+        return self._replace(children=tuple([child.without_labels() for child in self.children]))
+
     def held(self) -> list[Any]:
         """The objects that whatever is built shares with the original."""
         own = self.blueprint.held if self.blueprint else ()
@@ -126,6 +147,8 @@ class Structure(NamedTuple):
             return "*"
         if self.kind is complex:
             return "complex"
+        if is_table_class(self.kind):
+            return f"{self.kind.__name__}({self.blueprint})"
         labels = [f"{key}=" for key in self.keys] or [""] * len(self.children)
         return f"{self.kind.__name__}({', '.join(f'{a}{b}' for a, b in zip(labels, self.children, strict=True))})"
 
@@ -145,11 +168,24 @@ def _flatten(value: Any, leaves: list[Any]) -> Structure:
     parts = split(value)
     if parts is not None:
         return Structure(type(value), parts[0], tuple([_flatten(child, leaves) for child in parts[1]]))
+    if is_table_class(value.__class__):
+        return _flatten_table(value, leaves)
+    if isinstance(value, Carrier) and not hasattr(type(value), "take"):
+        raise needs_python("handing on the rows of a Series that a traced value has chosen", "Use .where(mask).")
     if complex_leaves.is_complex_data(value):
         leaves.append(complex_leaves.leaf_of(value))
         return Structure(complex, complex_leaves.keys_of(value), (_LEAF,))
     leaves.append(value)
     return _LEAF
+
+
+def _flatten_table(table: Any, leaves: list[Any]) -> Structure:
+    from numtape.transforms import table_leaves
+
+    for read in TABLE_READERS:
+        read(table)
+    kind, children, labels = table_leaves.taken_apart(table)
+    return Structure(kind, labels.keys, tuple([_flatten(child, leaves) for child in children]), labels)
 
 
 def split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from numtape.array import dispatch
+from numtape.array.labels import unlabelled
 from numtape.tape.scopes import context
-from numtape.transforms.capture import library
+from numtape.transforms.capture import library, tables
 from numtape.transforms.capture.adoption import is_tracked
 from numtape.transforms.capture.effects import refuse
 from numtape.transforms.capture.functions import rewritten
@@ -106,6 +107,8 @@ def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if tables.is_pandas(function):
+        return tables.call(library.call, as_callback, function, *args, **kwargs)
     if any(type(x) in _CALLBACKS for x in (*args, *kwargs.values())) and calls_back(function):
         args, kwargs = tuple(map(_if_callback, args)), {key: _if_callback(x) for key, x in kwargs.items()}
     return library.call(function, *args, **kwargs)
@@ -141,7 +144,7 @@ def _may_be_traced(value: Any, depth: int = 3) -> bool:
     """Whether code that is handed `value` may get a traced value from it, or from what is close to the surface."""
     if isinstance(value, FunctionType):
         return is_defined_by_hooks(value)
-    if isinstance(value, np.ndarray) or is_tensor(value):
+    if isinstance(value := unlabelled(value), np.ndarray) or is_tensor(value):
         return is_tracked(current(value))
     if not depth or isinstance(value, (*IMMUTABLE, type, ModuleType)):
         return False

@@ -11,7 +11,7 @@ from numtape.array.convert import as_tensor
 from numtape.array.dispatch import FUNCTIONS
 from numtape.array.tensor import Scalar, Tensor
 from numtape.tape.scopes import context
-from numtape.transforms.capture import histories, integers, twins
+from numtape.transforms.capture import histories, integers, tables, twins
 from numtape.transforms.capture.adoption import adopted, can_adopt, resolved, storage_of
 from numtape.transforms.capture.attributes import attribute, watch_column
 from numtape.transforms.capture.calls import callee, special_method
@@ -50,6 +50,8 @@ def binary(op: Operator, a: Any, b: Any) -> Any:
         if (special := special_method(owner, f"__{method}__")) and (result := special(other)) is not NotImplemented:
             return result
     a, b = current(a), current(b)
+    if (result := tables.operate(op, a, b)) is not NotImplemented:
+        return result
     if isinstance(a, str) and op is operator.mod:
         return a % _for_text(use(b))
     if not (is_tensor(a) or is_tensor(b)):
@@ -90,6 +92,8 @@ def in_place(op: Operator, target: Any, value: Any) -> Any:
         return special(value)
     if not hasattr(type(target), f"__i{name}__"):
         return binary(op, target, value)
+    if tables.is_subscript(target, value):
+        return tables.in_place(op, target, value)
     array, value = writable(target, value), current(value)
     if not (is_tensor(array) or isinstance(array, np.ndarray)):
         _changing(target)
@@ -112,6 +116,9 @@ def item(container: Any, key: Any) -> Any:
         type(key) in SIMPLE or (type(key) is tuple and SIMPLE.issuperset(map(type, key)))
     ):
         return container[key]
+    if tables.is_subscript(container, key):
+        return tables.getitem(container, key)
+    key = tables.bare(key) if isinstance(container, np.ndarray | Tensor) else key
     if isinstance(container, np.flatiter):
         container = _flat(container, resolved(container.base) if state.adoptions else container.base, key)
     if isinstance(container, np.ndarray):
@@ -241,7 +248,10 @@ class Items(_Target):
         owner = self._owner
         if isinstance(owner, np.flatiter):
             owner = _flat(owner, writable(owner.base, key, value), key)
-        if isinstance(owner, np.ndarray) or is_tensor(owner) or owner is not self._owner:
+        if tables.is_subscript(owner, key, value):
+            tables.setitem(owner, key, value)
+        elif isinstance(owner, np.ndarray) or is_tensor(owner) or owner is not self._owner:
+            key, value = tables.bare((key, value))
             target, value = writable(owner, key, value), current(value)
             target[use(key)] = beside_traced(value) if is_traced(target) else use(value)
         elif self._reader(key) is not None:
@@ -275,6 +285,8 @@ class Attributes(_Target):
         descriptor = getattr(type(owner), key, None)
         if isinstance(owner, np.ndarray) and key in ("real", "imag", "flat"):
             Items(getattr(owner, key))[:] = value
+        elif tables.is_column(owner, key):
+            Items(owner)[key] = value
         elif type(descriptor) is property and descriptor.fset is not None and is_users(descriptor.fset):
             callee(descriptor.fset)(owner, value)
         elif method := special_method(owner, "__setattr__"):

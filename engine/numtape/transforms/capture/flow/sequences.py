@@ -10,10 +10,12 @@ import numpy as np
 
 from numtape.array.base import RaggedBase
 from numtape.array.convert import compute
+from numtape.array.labels import Carrier
 from numtape.array.ragged.integers import Integer, as_integer, limits, minimum, steps_between
 from numtape.array.tensor import Scalar, Tensor
 from numtape.ops.indices import Within
 from numtape.ops.require import Require
+from numtape.transforms.capture import tables
 from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.concrete import plain_if_possible
 from numtape.transforms.capture.effects import made
@@ -47,6 +49,8 @@ class Sequence:
 def sequence_of(iterable: Any) -> Sequence | None:
     if isinstance(iterable, Sequence):
         return iterable
+    if isinstance(iterable, Carrier) and iterable.ndim == 1:
+        iterable = tables.bare(iterable)
     if type(iterable) is range:
         return _range(iterable.start, iterable.stop, iterable.step)
     if isinstance(iterable, Tensor | RaggedBase) or type(iterable) is np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from numtape.array import dispatch
 from numtape.array.tensor import Tensor
 from numtape.tape.scopes import context
-from numtape.transforms.capture import purity
+from numtape.transforms.capture import purity, tables
 from numtape.transforms.capture.library import containers, plain, traced, writing
 from numtape.transforms.capture.library.given import DISPATCHER, Call, is_numbas_type
 from numtape.transforms.capture.library.writing import writable
@@ -27,7 +27,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return plain.run(Call(function, owner, args, kwargs))
     if purity.is_inspection(function) and not (args and is_tensor(args[0])):
         return function(*args, **kwargs)
-    given = Call(function, owner, args, kwargs)
+    given = Call(function, owner, *tables.for_arrays(function, args, kwargs))
     if isinstance(owner, CONTAINERS):
         return containers.call_method(given)
     if containers.only_passes_items_on(given):

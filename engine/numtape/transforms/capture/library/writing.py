@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.labels import unlabelled
 from numtape.array.tensor import Tensor
 from numtape.transforms.capture import purity
 from numtape.transforms.capture.adoption import for_writing, is_tracked
@@ -26,7 +27,7 @@ def writable(target: Any, *values: Any) -> Any:
 
 
 def _is_recorded(value: Any) -> bool:
-    return is_tensor(value) and (not isinstance(value, Tensor) or is_tracked(value))
+    return is_tensor(value := unlabelled(value)) and (not isinstance(value, Tensor) or is_tracked(value))
 
 
 def adopt_targets(call: Call) -> None:

@@ -1,0 +1,86 @@
+"""Makes a call of pandas take Tensors where it would take arrays and numbers."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from numtape.array.convert import holds_tensor
+from numtape.array.tables import containers, subscripts
+from numtape.array.tables.column import TensorArray, elements_of
+from numtape.array.tables.conversion import TABLES, as_data, columns_of, marked, rebuilt, series_of
+from numtape.array.tables.reductions import is_missing
+from numtape.array.tensor import Tensor
+
+Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+
+#: These put an argument among the elements, which a plain column could not hold.
+_FILLERS = ("shift", "reindex")
+
+
+def _is_na(value: Any) -> Any:
+    return is_missing(value) if isinstance(value, Tensor) else pd.isna(value)
+
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    pd.Series: containers.new_series,
+    pd.DataFrame: containers.new_frame,
+    pd.isna: _is_na,
+    pd.notna: lambda value: ~_is_na(value),
+}
+
+
+def adapted(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    """The same call, which has a Tensor among its arguments, in a form that keeps it."""
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if function.__hash__ is not None and owner is None and function in _FUNCTIONS:
+        return _FUNCTIONS[function], args, kwargs
+    if not isinstance(owner, TABLES):
+        return function, tuple(map(as_data, args)), as_data(kwargs)
+    if name in containers.METHODS:
+        return functools.partial(_method, owner, name), args, kwargs
+    if name == "map" and owner.ndim == 1 and args and not callable(args[0]):
+        return functools.partial(_looked_up, owner), args, kwargs
+    if name in _FILLERS:
+        function = getattr(_with_tensor_columns(owner), name)
+    index = owner.index if name in ("assign", "insert") else None
+    return function, tuple(as_data(x, index) for x in args), {key: as_data(x, index) for key, x in kwargs.items()}
+
+
+def _method(table: Any, name: str, /, *args: Any, inplace: bool = False, **kwargs: Any) -> Any:
+    result = getattr(containers.as_traced(table), name)(*args, **kwargs)
+    if inplace:
+        subscripts.replace(table, result)
+    return table if inplace else result
+
+
+def _looked_up(keys: Any, mapping: Any, na_action: Any = None) -> Any:
+    if isinstance(keys.dtype, pd.CategoricalDtype):  # whose categories cannot be Tensors
+        keys = keys.astype(object)
+    if isinstance(mapping, dict) and holds_tensor(list(mapping.values())):
+        mapping = containers.new_series(mapping)
+    return keys.map(mapping, na_action)
+
+
+def _with_tensor_columns(table: Any) -> Any:
+    columns = [
+        TensorArray(elements_of(x)) if x.dtype.kind in "iuf" and not isinstance(x, TensorArray) else x.copy()
+        for x in columns_of(table)
+    ]
+    return rebuilt(table, columns)
+
+
+def callback(function: Any, users: Callable[..., Any]) -> Callable[..., Any]:
+    """The user's function, for this one of pandas to call."""
+    name = getattr(function, "__name__", "")
+
+    @functools.wraps(users, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = users(*map(marked, args), **kwargs)
+        if name in ("assign", "transform") and isinstance(result, Tensor) and isinstance(args[0], TABLES):
+            result = as_data(result, args[0].index)
+            return series_of(result, args[0].index, None) if name == "transform" and result.ndim == 1 else result
+        return result
+
+    return call

@@ -1,0 +1,394 @@
+"""`TensorArray`: a column of pandas that is a Tensor. NaN is its missing value, as in a column of floats."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default
+
+from numtape.array import dispatch, labels
+from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array.escape import plain
+from numtape.array.keys import is_traced
+from numtape.array.tables import reductions
+from numtape.array.tables.segments import Segments, taken
+from numtape.array.tensor import Tensor
+from numtape.errors import needs_python, unsupported
+from numtape.ir import Array, DType
+from numtape.tape.scopes import Scope, escape_error, open_scopes
+
+
+class TensorDtype(ExtensionDtype):  # type: ignore[misc]
+    _metadata = ("numpy_dtype", "is_nullable")
+    na_value = math.nan
+
+    def __init__(self, numpy_dtype: DType, is_nullable: bool) -> None:
+        self.numpy_dtype = numpy_dtype
+        #: It stands for one of pandas' nullable dtypes, and so a NaN stands for `pd.NA`.
+        self.is_nullable = is_nullable
+        self.type, self.itemsize = numpy_dtype.type, numpy_dtype.itemsize
+
+    type: Any = None
+    name = property(lambda self: f"tensor[{self.numpy_dtype.name.title() if self.is_nullable else self.numpy_dtype}]")
+    kind = property(lambda self: self.numpy_dtype.kind)
+    _is_numeric = True
+    _is_boolean = property(lambda self: self.kind == "b")
+
+    @classmethod
+    def construct_array_type(cls) -> Any:
+        return TensorArray
+
+    @classmethod
+    def construct_from_string(cls, string: str) -> Any:
+        raise TypeError(f"Cannot construct a 'TensorDtype' from '{string}'")
+
+    def _get_common_dtype(self, dtypes: list[Any]) -> TensorDtype | None:
+        found = [getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes]
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biufc" for dtype in found):
+            return None
+        return TensorDtype(np.result_type(*found), any(map(is_nullable, dtypes)))
+
+
+def is_nullable(dtype: Any) -> bool:
+    return dtype.is_nullable if isinstance(dtype, TensorDtype) else getattr(dtype, "na_value", None) is pd.NA
+
+
+def scopes_of(tensor: Tensor) -> tuple[Scope, ...]:
+    return open_scopes(getattr(tensor, "_pairs", tensor)._cell())
+
+
+def is_live(value: Any) -> bool:
+    """Whether this is a Tensor that plain data could not stand for."""
+    return isinstance(value, Tensor) and (is_traced(value) or bool(scopes_of(value)))
+
+
+def elements_of(values: Any) -> Any:
+    """The Tensor, the array or the number that a column, a Series or any other operand holds."""
+    values = values.array if isinstance(values, pd.Series | pd.Index) else values
+    if isinstance(values, TensorArray):
+        return values.tensor
+    if isinstance(values, ExtensionArray):
+        if not (is_nullable(values.dtype) and values.dtype.kind in "biuf"):
+            values = np.asarray(values)
+        elif values.isna().any():
+            return values.to_numpy(values.dtype.numpy_dtype if values.dtype.kind == "f" else float, na_value=math.nan)
+        else:
+            return values.to_numpy(values.dtype.numpy_dtype)
+    if isinstance(values, np.ndarray) and values.dtype == object:
+        return np.reshape(elements_of(list(values.flat)), values.shape)
+    if isinstance(values, list | tuple):
+        items = [elements_of(item) for item in values]
+        return as_tensor(items) if holds_tensor(items) else np.array(items)
+    return math.nan if values is None or values is pd.NA or values is no_default else labels.unlabelled(values)
+
+
+def is_number(value: Any) -> bool:
+    if isinstance(value, Tensor):
+        return value.ndim == 0
+    return isinstance(value, numbers.Number | np.bool_) or value is None or value is pd.NA
+
+
+def column_of(values: Any, nullable: bool = False) -> Any:
+    """What pandas should hold for a new vector: its own kind of column, unless that would lose a dependence."""
+    if is_live(values):
+        return TensorArray(values, nullable)
+    data = np.array(values)
+    return pd.array(data) if nullable and data.dtype.kind != "c" else data
+
+
+def column_of_items(items: Sequence[Any]) -> Any:
+    """Python objects as a column. They stay objects unless all are numbers."""
+    if len(items) and all(map(is_number, items)):
+        return column_of(elements_of(list(items)))
+    return pd.Series(np.fromiter(items, object, len(items))).infer_objects().array
+
+
+def _array_method(name: str) -> Callable[..., Any]:
+    """For `series.values`, which is this array if the dtype is nullable."""
+
+    def method(self: TensorArray, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Any:
+        defaults = {"skipna": self.is_nullable} | ({"ddof": self.is_nullable} if name in ("var", "std") else {})
+        return self._reduce(name, **defaults | options)
+
+    return method
+
+
+class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # type: ignore[misc]
+    """No other array has its Tensor's storage, unless pandas knows that one for a view."""
+
+    def __init__(self, tensor: Any, nullable: bool = False) -> None:
+        self.tensor: Any = as_tensor(tensor)
+        self.is_nullable = nullable
+        #: The matrix that it is a column of, and the number of that column.
+        self.source: tuple[Tensor, int] | None = None
+
+    def _like(self, tensor: Any) -> TensorArray:
+        return TensorArray(tensor, self.is_nullable)
+
+    @classmethod
+    def _from_sequence(cls, scalars: Any, *, dtype: Any = None, copy: bool = False) -> TensorArray:
+        tensor = as_tensor(elements_of(scalars))
+        if not isinstance(dtype, TensorDtype):
+            return cls(tensor.copy())
+        # A NaN makes floats of integers, as it does in pandas.
+        keeps_floats = tensor.dtype.kind == "f" and dtype.kind in "biu"
+        return cls(tensor.astype(tensor.dtype if keeps_floats else dtype.numpy_dtype), dtype.is_nullable)
+
+    @classmethod
+    def _from_scalars(cls, scalars: Any, *, dtype: Any) -> Any:
+        return column_of_items(list(scalars))
+
+    def _cast_pointwise_result(self, values: Any) -> Any:
+        return column_of_items(list(values))
+
+    @classmethod
+    def _concat_same_type(cls, to_concat: Sequence[TensorArray]) -> TensorArray:
+        return to_concat[0]._like(np.concatenate([array.tensor for array in to_concat]))
+
+    @property
+    def dtype(self) -> TensorDtype:
+        return TensorDtype(self.tensor.dtype, self.is_nullable)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.tensor.nbytes)
+
+    def __len__(self) -> int:
+        return len(self.tensor)
+
+    def copy(self) -> TensorArray:
+        return self._like(self.tensor.copy())
+
+    def astype(self, dtype: Any, copy: bool = True) -> Any:
+        dtype = pd.api.types.pandas_dtype(dtype)
+        target = getattr(dtype, "numpy_dtype", dtype)
+        if not (isinstance(target, np.dtype) and target.kind in "biufc"):
+            return (
+                np.asarray(self, object) if dtype == np.dtype(object) else pd.Series(np.array(self)).astype(dtype).array
+            )
+        if isinstance(dtype, TensorDtype):
+            return self._from_sequence(self, dtype=dtype)
+        if target.kind in "biu" and self.dtype.kind == "f" and (is_nullable(dtype) or not is_traced(self.tensor)):
+            return pd.Series(self.plain_data("cast")).astype(dtype)._values  # which keeps or refuses a NaN
+        return column_of(self.tensor.astype(target), is_nullable(dtype))
+
+    # Elements
+
+    def __getitem__(self, key: Any) -> Any:
+        found = self.tensor[self._checked(key)]
+        if found.ndim > 1:
+            return found.copy()
+        if found.ndim == 0:
+            return found
+        array = self._like(found)
+        array.source = self.source if isinstance(key, slice) and key == slice(None) else None
+        return array
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """Into a copy, since a gradient may need the old elements."""
+        key, value = self._checked(key), elements_of(value)
+        if np.ndim(value) and np.size(value) == 1:
+            value = value.reshape(())
+        tensor = self.tensor.astype(self.dtype.numpy_dtype if self.dtype.kind in "fc" else _widened(self.tensor, value))
+        tensor[key] = value
+        self.tensor, self.source = tensor, None
+
+    def _checked(self, key: Any) -> Any:
+        key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+        if isinstance(key, TensorArray | Tensor):
+            key = np.asarray(key) if isinstance(key, TensorArray) else key
+        return key if isinstance(key, tuple | Tensor) else pd.api.indexers.check_array_indexer(self, key)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tensor)
+
+    def take(self, indices: Any, *, allow_fill: bool = False, fill_value: Any = None, axis: int = 0) -> Any:
+        positions = np.asarray(indices, np.intp)
+        if not (allow_fill and (positions < 0).any()):
+            return self._like(self.tensor[positions])
+        filler = elements_of(fill_value)
+        if isinstance(filler, float) and math.isnan(filler):
+            if self.dtype.kind == "b":  # pandas makes objects of these
+                return pd.api.extensions.take(self.plain_data("align"), positions, allow_fill=True)
+            return self._like(taken(self.tensor, positions))
+        return self._like(np.where(positions < 0, filler, self.tensor[np.maximum(positions, 0)] if len(self) else 0))
+
+    def shift(self, periods: int = 1, fill_value: Any = None) -> Any:
+        count, filler = min(abs(periods), len(self)), elements_of(fill_value)
+        if self.dtype.kind == "b" and not isinstance(filler, bool):
+            return pd.Series(self.plain_data("shift")).shift(periods)._values
+        gap = np.broadcast_to(as_tensor(filler).astype(_widened(self.tensor, filler)), count)
+        parts = [gap, self.tensor[: len(self) - count]] if periods > 0 else [self.tensor[count:], gap]
+        return self._like(np.concatenate(parts))
+
+    def map(self, mapper: Any, na_action: Any = None) -> Any:
+        if not callable(mapper):
+            return pd.Series(self.plain_data("look up")).map(mapper, na_action)._values
+        skipped = np.asarray(self.isna()) if na_action == "ignore" else np.zeros(len(self), bool)
+        return column_of_items([math.nan if skips else mapper(x) for x, skips in zip(self, skipped, strict=True)])
+
+    # Missing values
+
+    def isna(self) -> Any:
+        return column_of(reductions.is_missing(self.tensor))
+
+    @property
+    def _hasna(self) -> bool:
+        return self.dtype.kind in "fc" and (is_traced(self.tensor) or bool(self.isna().any()))
+
+    def fillna(self, value: Any, limit: int | None = None, copy: bool = True, method: None = None) -> TensorArray:
+        gaps = reductions.is_missing(self.tensor)
+        if limit is not None:
+            gaps = gaps & (np.cumsum(gaps) <= limit)
+        return self._like(np.where(gaps, elements_of(value), self.tensor))
+
+    def _where(self, mask: Any, value: Any) -> TensorArray:
+        return self._like(np.where(elements_of(mask), self.tensor, elements_of(value)))
+
+    def _neighbours(self) -> tuple[Any, Any]:
+        """For each row, the nearest with a value at or before it, or -1, and at or after it, or the length."""
+        rows, gaps = np.arange(len(self)), reductions.is_missing(self.tensor)
+        before = np.maximum.accumulate(np.where(gaps, -1, rows))
+        return before, np.minimum.accumulate(np.where(gaps, len(self), rows)[::-1])[::-1]
+
+    def _pad_or_backfill(
+        self, *, method: str, limit: int | None = None, limit_area: str | None = None, copy: bool = True
+    ) -> TensorArray:
+        (before, after), rows = self._neighbours(), np.arange(len(self))
+        sources = before if method in ("pad", "ffill") else after
+        fills = (sources >= 0) & (sources < len(self)) & (abs(sources - rows) <= (limit or len(self)))
+        if limit_area is not None:
+            fills = fills & (((before >= 0) & (after < len(self))) == (limit_area == "inside"))
+        return self._like(self.tensor[np.where(fills, sources, rows)])
+
+    def interpolate(self, *, method: str, index: Any, copy: bool = True, axis: int = 0, **options: Any) -> TensorArray:
+        if method not in ("linear", "index", "values", "time"):
+            raise unsupported(f"interpolate(method={method!r}) of a Tensor", "Use a linear method.")
+        gaps = np.asarray(self.isna())
+        if gaps.all() or not gaps.any():
+            return self.copy()
+        is_left_out = pd.Series(np.where(gaps, math.nan, 0), index).interpolate(method, **options).isna().to_numpy()
+        places = np.arange(len(self)) if method == "linear" else getattr(index, "asi8", None)
+        places = np.asarray(index if places is None else places - places[0], float)
+        known = np.flatnonzero(~gaps)[np.argsort(places[~gaps])]
+        line = np.interp(places, places[known], self.tensor[known]).astype(self.tensor.dtype)
+        return self._like(np.where(gaps & ~is_left_out, line, self.tensor))
+
+    # Arithmetic
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return labels.apply_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return dispatch.call(function, args, kwargs)
+
+    def round(self, decimals: int = 0, *args: Any, **kwargs: Any) -> TensorArray:
+        return self._like(np.round(self.tensor, decimals))
+
+    def _reduce(self, name: str, *, skipna: bool = True, keepdims: bool = False, **options: Any) -> Any:
+        if name in ("argmin", "argmax"):
+            return np.reshape(getattr(self, name)(skipna), (1,) * keepdims)[()]
+        result = reductions.reduce(name, self.tensor, skipna=skipna, **options)
+        return column_of(np.reshape(result, 1), self.is_nullable) if keepdims else result
+
+    sum, prod, mean, var, std = (_array_method(name) for name in ("sum", "prod", "mean", "var", "std"))
+    min, max, any, all = (_array_method(name) for name in ("min", "max", "any", "all"))
+
+    def _accumulate(self, name: str, *, skipna: bool = True, **_: Any) -> TensorArray:
+        return self._like(reductions.accumulate(name, self.tensor, skipna=skipna))
+
+    def _quantile(self, qs: Array, interpolation: str) -> TensorArray:
+        return self._like(reductions.reduce("quantile", self.tensor, q=qs, interpolation=interpolation))
+
+    def _groupby_op(
+        self, *, how: str, has_dropped_na: bool, min_count: int, ngroups: int, ids: Array, **options: Any
+    ) -> Any:
+        if how in ("rank", "idxmin", "idxmax"):
+            return self._order_in_groups(how, has_dropped_na, ngroups, ids, options)
+        groups, skipna = Segments.of_groups(ids, ngroups), options.get("skipna", True)
+        if how in reductions.RUNNING:
+            return column_of(groups.accumulate(how, self.tensor, skipna=skipna), self.is_nullable)
+        degrees = {"ddof": options["ddof"]} if "ddof" in options else {}
+        result = groups.reduce(how, self.tensor, skipna=skipna, min_count=min_count, **degrees)
+        return column_of(result, self.is_nullable)
+
+    def _order_in_groups(self, how: str, has_dropped_na: bool, ngroups: int, ids: Array, options: Any) -> Any:
+        data = pd.arrays.FloatingArray(self.plain_data("rank").astype(float), np.asarray(self.isna()))
+        found = data._groupby_op(
+            how=how, has_dropped_na=has_dropped_na, min_count=-1, ngroups=ngroups, ids=ids, **options
+        )
+        return elements_of(found)
+
+    # Plain data
+
+    def _unlabelled(self) -> Any:
+        return self.tensor
+
+    def plain_data(self, action: str) -> Array:
+        """The elements, for a result that is piecewise constant."""
+        if is_traced(self.tensor):
+            raise needs_python(
+                f"a traced pandas column that pandas is to {action}",
+                "Select with .where(mask) or np.where, or compute this outside jit.",
+            )
+        return np.array(plain(self.tensor, "pandas", "constant"))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        data = self.plain_data("select by, group by or convert")
+        if not is_live(self.tensor) or (dtype is not None and np.dtype(dtype).kind in "biu"):
+            return np.asarray(data, dtype)
+        if dtype is not None and np.dtype(dtype) == object:  # pandas knows only a plain NaN for missing
+            return np.fromiter((x if x != x else self.tensor[n] for n, x in enumerate(data)), object, len(self))
+        raise escape_error(
+            scopes_of(self.tensor),
+            "this would turn a pandas column that is being differentiated into a plain array, and cut its gradient.",
+            "Compute it with NumPy's functions on the column's .values. To cut the gradient on purpose, call "
+            "nt.stop_gradient on the Series first.",
+        )
+
+    def reshape(self, *shape: Any) -> Any:
+        """pandas takes the result of `isna` for an ndarray when it counts groups."""
+        return (np.asarray(self) if self.dtype.kind == "b" else self.tensor.copy()).reshape(*shape)
+
+    def _values_for_argsort(self) -> Array:
+        return self.plain_data("sort")
+
+    def _values_for_factorize(self) -> tuple[Array, float]:
+        return np.asarray(self), math.nan
+
+    @classmethod
+    def _from_factorized(cls, values: Array, original: TensorArray) -> Any:
+        return column_of(values, original.is_nullable)
+
+    def factorize(self, use_na_sentinel: bool = True) -> Any:
+        return pd.factorize(np.asarray(self), use_na_sentinel=use_na_sentinel)
+
+    def unique(self) -> Any:
+        return self[~self.duplicated()]
+
+    def duplicated(self, keep: Any = "first") -> Any:
+        return pd.Series(self.plain_data("compare")).duplicated(keep).to_numpy()
+
+    def isin(self, values: Any) -> Any:
+        return pd.Series(self.plain_data("compare")).isin(values).to_numpy()
+
+    def searchsorted(self, value: Any, side: Any = "left", sorter: Any = None) -> Any:
+        return np.searchsorted(self.tensor, elements_of(value), side, sorter)
+
+    def _formatter(self, boxed: bool = False) -> Callable[[Any], str]:
+        return str
+
+    def __repr__(self) -> str:
+        return f"<TensorArray> {self.tensor!r}"
+
+
+def _widened(tensor: Tensor, value: Any) -> DType:
+    """The dtype that holds both. A float column keeps its own, as in pandas."""
+    dtype: DType = tensor.dtype if tensor.dtype.kind in "fc" else np.result_type(tensor.dtype, as_tensor(value).dtype)
+    return dtype

@@ -1,0 +1,307 @@
+"""The subclasses of Series and DataFrame for a table with Tensors in it.
+
+They replace only the methods in which pandas would need plain arrays, or would not take a Tensor as an argument.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import no_default
+
+from numtape.array import dispatch, labels
+from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array.functions.missing import without_nan
+from numtape.array.keys import is_traced
+from numtape.array.tables import operators, reductions, subscripts
+from numtape.array.tables.column import TensorArray, column_of, elements_of, is_live
+from numtape.array.tables.conversion import (
+    TABLES,
+    TRACED,
+    as_data,
+    columns_of,
+    frame_of,
+    has_nullable,
+    is_numeric,
+    marked,
+    rebuilt,
+    series_of,
+    set_class,
+    split,
+    values_of,
+)
+from numtape.array.tables.windows import Decay, Windows
+from numtape.array.tensor import Tensor
+from numtape.errors import unsupported
+
+_ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+}
+_OTHER_OPERATORS = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "matmul": np.matmul}
+_COMPARISONS = dict(zip(("lt", "le", "gt", "ge", "eq", "ne"), operators.COMPARISONS, strict=True))
+_SYNONYMS = {"subtract": "sub", "multiply": "mul", "div": "truediv", "divide": "truediv", "rdiv": "rtruediv"}
+
+
+def new_series(data: Any = None, index: Any = None, dtype: Any = None, name: Any = None, copy: Any = None) -> Any:
+    """`pd.Series`, which also takes Tensors."""
+    if type(data) is dict and holds_tensor(list(data.values())):
+        data = series_of(column_of(elements_of(list(data.values()))), pd.Series(dict.fromkeys(data, 0)).index, None)
+    elif holds_tensor(data):
+        data = as_data(as_tensor(data), index if index is not None or np.ndim(data) else [0])
+    return marked(pd.Series(data, index, dtype, name, copy))
+
+
+def new_frame(data: Any = None, index: Any = None, columns: Any = None, dtype: Any = None, copy: Any = None) -> Any:
+    """`pd.DataFrame`, which also takes Tensors."""
+    if isinstance(data, Tensor):
+        if data.ndim == 0:
+            data = np.broadcast_to(data, (len(index), len(columns)))
+        data = as_data(data.reshape(len(data), -1))
+        data = data.set_axis(data.index if index is None else index)
+        data, index, columns = data.set_axis(data.columns if columns is None else columns, axis=1), None, None
+    elif type(data) is list and data and all(isinstance(row, Tensor) and row.ndim for row in data):
+        return new_frame(np.stack(data), index, columns, dtype)
+    elif type(data) is dict:
+        rows = next((x.index if isinstance(x, pd.Series) else x for x in data.values() if _is_vector(x)), None)
+        rows = rows if index is None else index
+        data = {key: as_data(as_tensor(x), rows) if holds_tensor(x) else x for key, x in data.items()}
+    return marked(pd.DataFrame(data, index, columns, dtype, copy))
+
+
+def _is_vector(value: Any) -> bool:
+    return bool(pd.api.types.is_list_like(value))
+
+
+def as_traced(table: Any) -> Any:
+    """A shallow copy that has the methods below, whether or not it holds a Tensor."""
+    if isinstance(table, _Traced):
+        return table
+    copy = table.copy(deep=False)
+    set_class(copy, TRACED[TABLES[table.ndim - 1]])
+    return copy
+
+
+class _Traced(labels.Carrier):
+    def _unlabelled(self: Any) -> Any:
+        return values_of(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return labels.apply_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return dispatch.call(function, args, kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return subscripts.getitem(self, None, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        subscripts.setitem(self, None, key, value)
+
+    def __repr__(self: Any) -> str:
+        """With the numbers, if there are any."""
+        return repr(rebuilt(self, [_shown(column) for column in columns_of(self)]))
+
+    @property
+    def values(self: Any) -> Any:
+        if self.ndim == 1 and has_nullable(self):
+            return self.array
+        return self.to_numpy()
+
+    def to_numpy(self: Any, dtype: Any = None, copy: bool = False, na_value: Any = no_default) -> Any:
+        if not is_numeric(self) or (dtype is not None and np.dtype(dtype).kind not in "biufc"):
+            return TABLES[self.ndim - 1].to_numpy(self, dtype, copy, na_value)
+        values = values_of(self if na_value is no_default else self.fillna(na_value))
+        if not is_live(values):
+            return np.array(values, dtype)
+        result = values.astype(dtype or values.dtype)
+        if not copy and result.dtype == values.dtype:  # a write could not reach the table
+            result._read_only = "it is the .values of a pandas table"
+        return result
+
+    def dot(self, other: Any) -> Any:
+        return operators.dot(self, other)
+
+    def _finished(self, result: Any, inplace: bool) -> Any:
+        if inplace:
+            subscripts.replace(self, result)
+        return self if inplace else result
+
+    def _axis(self: Any, axis: Any) -> int | None:
+        return None if axis is None else int(self._get_axis_number(axis))
+
+    def where(
+        self: Any, cond: Any, other: Any = math.nan, *, inplace: bool = False, axis: Any = None, level: Any = None
+    ) -> Any:
+        cond, other = (x(self) if callable(x) else x for x in (cond, other))
+        if level is not None or not is_numeric(self) or isinstance(other, str):
+            return TABLES[self.ndim - 1].where(self, cond, as_data(other), inplace=inplace, axis=axis, level=level)
+        return self._finished(operators.chosen(self, cond, other, self._axis(axis)), inplace)
+
+    def mask(self: Any, cond: Any, other: Any = math.nan, **options: Any) -> Any:
+        cond = cond(self) if callable(cond) else cond
+        return self.where(~(cond if hasattr(cond, "__invert__") else np.array(cond)), other, **options)
+
+    def clip(
+        self: Any, lower: Any = None, upper: Any = None, *, axis: Any = None, inplace: bool = False, out: None = None
+    ) -> Any:
+        """As in pandas, a bound that is NaN clips nothing, and one that lacks a label gives NaN."""
+        if all(x is not None and np.ndim(x) == 0 for x in (lower, upper)):
+            lower, upper = np.where(lower > upper, upper, lower), np.where(lower > upper, lower, upper)
+        result, along = self.copy(), {} if axis is None else {"axis": axis}
+        for bound, is_within, loosest in ((lower, self.ge, -math.inf), (upper, self.le, math.inf)):
+            if bound is not None:
+                limit = bound.fillna(loosest) if isinstance(bound, TABLES) else without_nan(bound, loosest)
+                result = as_traced(result).where(is_within(limit, **along) | self.isna(), bound, axis=axis)
+        return self._finished(result, inplace)
+
+    def fillna(self: Any, value: Any = None, *, inplace: bool = False, **options: Any) -> Any:
+        if self.ndim == 2 and isinstance(value, dict | pd.Series) and not options:
+            result = self.copy()
+            for name in [name for name in value.keys() if name in self.columns]:  # noqa: SIM118 (a Series has no `in` for this)
+                result[name] = as_traced(self[name]).fillna(value[name])
+        elif is_numeric(self) and not options and not isinstance(value, dict | str | None):
+            result = operators.chosen(self, self.notna(), value)
+        else:
+            result = TABLES[self.ndim - 1].fillna(self, value, **options)
+        return self._finished(result, inplace)
+
+    def combine_first(self: Any, other: Any) -> Any:
+        if not (is_numeric(self) and is_numeric(other)):
+            return TABLES[self.ndim - 1].combine_first(self, other)
+        mine, theirs = self.align(other)
+        return operators.chosen(mine, mine.notna(), theirs)
+
+    def _extremes(self: Any, name: str, *args: Any, **options: Any) -> Any:
+        """pandas finds the rows in plain data."""
+        columns = [x.plain_data("sort") if isinstance(x, TensorArray) else x for x in columns_of(self)]
+        return self.iloc[getattr(rebuilt(self, columns).reset_index(drop=True), name)(*args, **options).index]
+
+    def nlargest(self, *args: Any, **options: Any) -> Any:
+        return self._extremes("nlargest", *args, **options)
+
+    def nsmallest(self, *args: Any, **options: Any) -> Any:
+        return self._extremes("nsmallest", *args, **options)
+
+    def rolling(self: Any, *args: Any, **options: Any) -> Windows:
+        return Windows(self, TABLES[self.ndim - 1].rolling(self, *args, **options))
+
+    def expanding(self: Any, *args: Any, **options: Any) -> Windows:
+        return Windows(self, TABLES[self.ndim - 1].expanding(self, *args, **options))
+
+    def ewm(self, *args: Any, **options: Any) -> Decay:
+        return Decay(self, *args, **options)
+
+
+def _shown(column: Any) -> Any:
+    if not isinstance(column, TensorArray):
+        return column
+    data = column.tensor._shown()
+    return np.full(len(column), "<traced>", object) if data is None else data
+
+
+def _operator(ufunc: np.ufunc, reflected: bool) -> Callable[..., Any]:
+    def method(self: _Traced, other: Any) -> Any:
+        if ufunc in (np.equal, np.not_equal) and (other is None or isinstance(other, str)):
+            other = math.nan
+        return labels.apply_ufunc(ufunc, "__call__", (other, self) if reflected else (self, other), {})
+
+    return method
+
+
+def _flexible(ufunc: np.ufunc, reflected: bool) -> Callable[..., Any]:
+    """A method such as `add`, whose options come in another order for a Series than for a DataFrame."""
+
+    def method(self: Any, other: Any, *args: Any, **options: Any) -> Any:
+        names = ("level", "fill_value", "axis") if self.ndim == 1 else ("axis", "level", "fill_value")
+        options |= dict(zip(names, args, strict=False))
+        axis = self._axis(options.pop("axis", None))
+        inputs = (other, self) if reflected else (self, other)
+        return operators.elementwise(ufunc, inputs, {}, axis=1 if axis is None else axis, **options)
+
+    return method
+
+
+def _add_operators() -> None:
+    for name, ufunc in (_ARITHMETIC | _OTHER_OPERATORS | _COMPARISONS).items():
+        for prefix in ("",) if name in _COMPARISONS else ("", "r"):
+            setattr(_Traced, f"__{prefix}{name}__", _operator(ufunc, reflected=bool(prefix)))
+            if name not in _OTHER_OPERATORS:
+                setattr(_Traced, prefix + name, _flexible(ufunc, reflected=bool(prefix)))
+    for synonym, name in _SYNONYMS.items():
+        setattr(_Traced, synonym, getattr(_Traced, name))
+
+
+_add_operators()
+
+
+class TracedSeries(_Traced, pd.Series):  # type: ignore[misc]
+    #: It outranks a plain DataFrame, which would not know what to do with it. A Tensor outranks it.
+    __pandas_priority__ = 4500
+    _constructor = property(lambda self: new_series)
+    _constructor_expanddim = property(lambda self: new_frame)
+
+    def dropna(self, **options: Any) -> Any:
+        if options or not is_traced(self._unlabelled()):
+            return super().dropna(**options)
+        return self[self.notna()] if self.dtype.kind in "fc" else self.copy()
+
+    def cov(self, other: Any, min_periods: int | None = None, ddof: int = 1) -> Any:
+        pair = map(values_of, self.align(other, join="inner"))
+        return reductions.covariance(*pair, min_count=min_periods or 0, ddof=ddof)
+
+    def corr(self, other: Any, method: Any = "pearson", min_periods: int | None = None) -> Any:
+        a, b = self.align(other, join="inner")
+        if method == "pearson":
+            return reductions.correlation(values_of(a), values_of(b), min_count=min_periods or 0)
+        return a.rank().corr(b.rank(), method, min_periods) if isinstance(method, str) else method(a.values, b.values)
+
+    def quantile(self, q: Any = 0.5, interpolation: str = "linear") -> Any:
+        result = reductions.reduce("quantile", as_tensor(values_of(self)), q=q, interpolation=interpolation)
+        return series_of(column_of(result), pd.Index(q, float), self.name) if np.ndim(q) else result
+
+
+class TracedFrame(_Traced, pd.DataFrame):  # type: ignore[misc]
+    __pandas_priority__ = 4600
+    _constructor = property(lambda self: new_frame)
+    _constructor_sliced = property(lambda self: new_series)
+
+    def _reduce(self, op: Any, name: str, *, axis: Any = 0, skipna: bool = True, **options: Any) -> Any:
+        """All the columns at once, where pandas would take one after the other."""
+        if name not in reductions.REDUCTIONS or not is_numeric(self) or options.get("filter_type") or not self.size:
+            return super()._reduce(op, name, axis=axis, skipna=skipna, **options)
+        options = {key: x for key, x in options.items() if key in ("ddof", "min_count")}
+        values, axis = as_tensor(values_of(self)), self._axis(axis)
+        lanes = values.ravel() if axis is None else values if axis else values.T
+        result = reductions.reduce(name, lanes, skipna=skipna, **options)
+        return result if axis is None else series_of(column_of(result, has_nullable(self)), self.axes[1 - axis], None)
+
+    def transpose(self, *args: Any, **options: Any) -> Any:
+        if not is_numeric(self):
+            return super().transpose(*args, **options)
+        return frame_of(split(values_of(self).T.copy(), has_nullable(self)), self.columns, self.index)
+
+    def _pairwise(self, function: Callable[..., Any], numeric_only: bool, **options: Any) -> Any:
+        frame = self.select_dtypes(["number", "bool"]) if numeric_only else self
+        lanes = as_tensor(values_of(frame)).T
+        return frame_of(split(function(lanes[:, None], lanes[None], **options)), frame.columns, frame.columns)
+
+    def cov(self, min_periods: int | None = None, ddof: int = 1, numeric_only: bool = False) -> Any:
+        return self._pairwise(reductions.covariance, numeric_only, min_count=min_periods or 0, ddof=ddof)
+
+    def corr(self, method: Any = "pearson", min_periods: int = 1, numeric_only: bool = False) -> Any:
+        if method != "pearson":
+            raise unsupported(f"corr(method={method!r}) of a DataFrame of Tensors", "Call it on the .rank().")
+        return self._pairwise(reductions.correlation, numeric_only, min_count=min_periods)
+
+
+TRACED |= {pd.Series: TracedSeries, pd.DataFrame: TracedFrame}
+#: The methods that take a Tensor beside a plain table.
+METHODS = frozenset(name for kind in (_Traced, TracedSeries) for name in vars(kind))

@@ -1,0 +1,174 @@
+"""Ufuncs of Tensors and tables. pandas aligns the labels, and numtape computes with the elements."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionArray
+
+from numtape.array.convert import as_tensor
+from numtape.array.keys import is_traced
+from numtape.array.labels import any_labelled
+from numtape.array.tables import reductions
+from numtape.array.tables.column import column_of, is_live
+from numtape.array.tables.conversion import TABLES, frame_of, has_nullable, labelled_like, series_of, split, values_of
+from numtape.array.tables.subset import Subset
+from numtape.errors import message, needs_python, unsupported
+
+COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+#: pandas computes `ufunc.reduce` of these by its own reductions, which then skip no NaN.
+_REDUCERS = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
+
+
+def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    for x in inputs:
+        if isinstance(x, Subset):
+            return x.__array_ufunc__(ufunc, method, *inputs, **options)
+    options = {key: values_of(x) if key == "where" else x for key, x in options.items()}
+    if any_labelled(options.get("out", ())):
+        return _into_labelled(ufunc, method, inputs, options)
+    if method != "__call__":
+        result = getattr(ufunc, method)(*map(values_of, inputs), **options)
+        return _labelled_by_method(result, method, inputs[0], options.get("axis", 0))
+    if ufunc is np.matmul and not options:
+        return dot(*inputs)
+    if ufunc in COMPARISONS:
+        _check_identical(inputs)
+    return elementwise(ufunc, inputs, options)
+
+
+def _into_labelled(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    target, *others = options.pop("out")
+    if others or "where" in options or not isinstance(target, ExtensionArray):
+        raise unsupported(f"{ufunc.__name__} with a {type(target).__name__} as out=", "Assign the result instead.")
+    target[:] = apply_ufunc(ufunc, method, inputs, options)
+    return target
+
+
+def _labelled_by_method(result: Any, method: str, first: Any, axis: Any) -> Any:
+    if method == "accumulate" and isinstance(first, TABLES):
+        return labelled_like(first, result)
+    if method == "reduce" and isinstance(first, pd.DataFrame) and np.ndim(result) == 1:
+        return series_of(column_of(result), first.axes[1 - axis % 2], None)
+    return result
+
+
+def _check_identical(inputs: tuple[Any, ...]) -> None:
+    """pandas does not align the operands of a comparison."""
+    tables = [x for x in inputs if isinstance(x, TABLES)]
+    if len(tables) == 2 and not all(a.equals(b) for a, b in zip(*(x.axes[::-1] for x in tables), strict=False)):
+        raise ValueError(message("Can only compare identically-labeled Series or DataFrame objects"))
+
+
+def aligned(inputs: tuple[Any, ...], axis: int = 1, level: Any = None) -> tuple[Any, list[Any]]:
+    """A table with the labels of the result, if any operand has labels, and the elements of each operand.
+
+    A Series or a vector runs along `axis` of a DataFrame.
+    """
+    operands = list(inputs)
+    places = sorted((n for n, x in enumerate(inputs) if isinstance(x, TABLES)), key=lambda n: -inputs[n].ndim)
+    if not places:
+        return None, list(map(values_of, inputs))
+    first = places[0]
+    # The first table gains the labels of each other one, which a second round then hands to them all.
+    for other in places[1:] + places[1:-1]:
+        a, b = operands[first], operands[other]
+        along = axis if a.ndim > b.ndim else None
+        theirs = a.axes if along is None else [a.axes[along]]
+        if not all(x.equals(y) for x, y in zip(theirs, b.axes, strict=True)):
+            operands[first], operands[other] = a.align(b, axis=along, level=level)
+    values = list(map(values_of, operands))
+    if operands[first].ndim == 2 and axis == 0:
+        values = [x[:, None] if np.ndim(x) == 1 else x for x in values]
+    return operands[first], values
+
+
+def elementwise(
+    ufunc: np.ufunc, inputs: tuple[Any, ...], options: dict[str, Any], fill_value: Any = None, **alignment: Any
+) -> Any:
+    """`fill_value` stands for an element that is missing from just one of two operands."""
+    model, values = aligned(inputs, **alignment)
+    if fill_value is not None:
+        gaps = [reductions.is_missing(as_tensor(x)) for x in values]
+        values = [np.where(gap & (gaps[0] ^ gaps[1]), fill_value, x) for gap, x in zip(gaps, values, strict=True)]
+    if ufunc in (np.bitwise_and, np.bitwise_or, np.bitwise_xor) and any(
+        np.asarray(x.dtype.kind == "f") for x in map(as_tensor, values)
+    ):
+        raise needs_python("a logical operation on a traced Series with missing values", "Use .fillna(False) first.")
+    with np.errstate(all="ignore"):
+        result = ufunc(*values, **options)
+
+    def labelled(result: Any) -> Any:
+        nullable = any(map(has_nullable, inputs))
+        if nullable and result.dtype.kind == "b" and ufunc is not np.isnan:
+            table = labelled(result.astype(float) * _nan_where_missing(values, result))
+            return table.astype("boolean")
+        if model is None:
+            return column_of(result, nullable) if result.ndim == 1 else result
+        table = labelled_like(model, result.copy() if "out" in options else result, nullable)
+        if table.ndim == 1 and any(isinstance(x, pd.Series) and not _is_same(x.name, model.name) for x in inputs):
+            table.name = None
+        return table
+
+    return tuple(map(labelled, result)) if isinstance(result, tuple) else labelled(result)
+
+
+def _nan_where_missing(values: list[Any], result: Any) -> Any:
+    """A comparison with `pd.NA` is neither true nor false."""
+    if is_traced(result):
+        raise needs_python("a comparison of a traced column with a nullable dtype", "Convert it with .astype(float).")
+    return np.where(sum(reductions.is_missing(as_tensor(x)) for x in values), np.nan, 1)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (a == b) is True or (a == b) is np.True_
+
+
+def dot(a: Any, b: Any) -> Any:
+    """`a @ b`, which pairs the inner axes by label and keeps the labels of the outer ones."""
+    if isinstance(a, Subset) or isinstance(b, Subset):
+        return apply_ufunc(np.matmul, "__call__", (a, b), {})
+    if isinstance(a, TABLES) and isinstance(b, TABLES) and not (inner := a.axes[-1]).equals(b.index):
+        if len(inner.union(b.index)) > min(len(inner), len(b.index)):
+            raise ValueError(message("matrices are not aligned"))
+        b = b.reindex(inner)
+    result = _product(values_of(a), values_of(b))
+    rows = a.index if isinstance(a, pd.DataFrame) else None
+    columns = b.columns if isinstance(b, pd.DataFrame) else None
+    if rows is None and columns is None:
+        return result
+    if result.ndim == 1:
+        return series_of(column_of(result), columns if rows is None else rows, None)
+    rows, columns = (pd.RangeIndex(n) if x is None else x for x, n in zip((rows, columns), result.shape, strict=True))
+    return frame_of(split(result), rows, columns)
+
+
+def _product(a: Any, b: Any) -> Any:
+    """A row with a NaN gives NaN. It is kept out of the product, or it would reach the gradient though skipped."""
+    if np.ndim(a) == 2 and a.dtype.kind == "f" and (is_traced(a) or np.isnan(a).any()) and is_live(b):
+        gaps = np.isnan(a)
+        return np.where(np.any(gaps, 1, keepdims=b.ndim == 2), np.nan, np.where(gaps, 0, a) @ b)
+    return a @ b
+
+
+def chosen(table: Any, keeps: Any, other: Any, axis: int | None = None) -> Any:
+    """`table.where(keeps, other)`. A row for which `keeps` has no label is replaced."""
+
+    def fitted(value: Any, gap: Any, along: int) -> Any:
+        if not isinstance(value, TABLES):
+            return values_of(value)
+        names = table.axes if value.ndim == table.ndim else [table.axes[along]]
+        for number, labels in enumerate(names):
+            if not value.axes[number].equals(labels):
+                value = value.reindex(labels, axis=number, fill_value=gap)
+        return values_of(value)[:, None] if value.ndim < table.ndim and along == 0 else values_of(value)
+
+    condition, values = fitted(keeps, False, axis or 0), values_of(table)
+    if as_tensor(condition).dtype.kind == "f" and has_nullable(keeps):
+        condition = condition == 1
+    if as_tensor(condition).dtype.kind != "b":
+        raise TypeError(message(f"Boolean array expected for the condition, not {as_tensor(condition).dtype}"))
+    result = np.where(condition, values, fitted(other, np.nan, 1 if axis is None else axis))
+    return labelled_like(
+        table, result.astype(values.dtype) if values.dtype.kind == "f" else result, has_nullable(table)
+    )

@@ -1,0 +1,130 @@
+"""`Subset`: the rows of a Series that a traced mask, slice or array of positions has chosen.
+
+Their labels are not known while `jit` traces, so it cannot be a Series. It has what needs no labels.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from numtape.array import dispatch, labels
+from numtape.array.ragged.array import assemble, parts, valid
+from numtape.array.ragged.axes import are_fixed
+from numtape.array.ragged.integers import fingerprint
+from numtape.array.tables import reductions
+from numtape.array.tensor import Tensor
+from numtape.errors import NeedsPython, needs_python
+
+
+def refusal(action: str) -> NeedsPython:
+    return needs_python(
+        f"{action} the rows of a Series that a traced value has chosen",
+        "Reduce them, take their .values, or keep all the rows with .where(mask).",
+    )
+
+
+def choice_of(key: Any) -> Hashable:
+    """Equal for two keys only if they choose the same rows."""
+    if isinstance(key, slice):
+        return tuple(map(choice_of, (key.start, key.stop, key.step)))
+    return fingerprint(key._cell()) if isinstance(key, Tensor) else key
+
+
+class Subset(NDArrayOperatorsMixin, labels.Carrier):
+    ndim = 1
+    __pandas_priority__ = 4900
+
+    def __init__(self, array: Any, index: Any, choice: Hashable, name: Hashable) -> None:
+        self._array = array
+        #: The labels of the whole Series, and the `choice_of` the key.
+        self._index, self._choice = index, choice
+        self.name = name
+
+    def with_values(self, array: Any) -> Subset:
+        return Subset(array, self._index, self._choice, self.name)
+
+    def is_chosen(self, index: Any, choice: Hashable) -> bool:
+        return self._choice == choice and bool(self._index.equals(index))
+
+    def _unlabelled(self) -> Any:
+        return self._array
+
+    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
+        return self._array.astype(dtype or self.dtype)
+
+    values = property(to_numpy)
+    shape = property(lambda self: self._array.shape)
+    size = property(lambda self: self._array.size)
+    dtype = property(lambda self: self._array.dtype)
+    empty = property(lambda self: self.size == 0)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        for x in inputs:
+            is_alike = isinstance(x, Subset) and x.is_chosen(self._index, self._choice)
+            if labels.any_labelled([x]) and not is_alike:
+                raise refusal("aligning other labels with")
+        targets = options.pop("out", ())
+        if method != "__call__" or ufunc.nout > 1 or any(target is not self for target in targets):
+            raise refusal(f"this use of {ufunc.__name__} on")
+        result = ufunc(*map(labels.unlabelled, inputs), **options)
+        if targets:
+            self._array = result
+        return self if targets else self.with_values(result) if ufunc.signature is None else result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return dispatch.call(function, args, kwargs)
+
+    def _reduce(self, name: str, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Any:
+        padded, axes = parts(self._array)
+        return reductions.reduce(name, padded, are_fixed(axes) or valid(axes), **options)
+
+    def _accumulate(self, name: str, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Subset:
+        padded, axes = parts(self._array)
+        running = reductions.accumulate(name, padded, are_fixed(axes) or valid(axes), **options)
+        return self.with_values(assemble(running, axes))
+
+    def quantile(self, q: Any = 0.5, interpolation: str = "linear") -> Any:
+        if np.ndim(q):
+            raise refusal("several quantiles of")
+        return self._reduce("quantile", q=q, interpolation=interpolation)
+
+    def abs(self) -> Any:
+        return abs(self)
+
+    def pow(self, other: Any) -> Any:
+        return self**other
+
+    def dot(self, other: Any) -> Any:
+        return self @ other
+
+    def copy(self, deep: bool = True) -> Subset:
+        return self.with_values(self._array.copy())
+
+    def astype(self, dtype: Any) -> Subset:
+        return self.with_values(self._array.astype(dtype))
+
+    def clip(self, lower: Any = None, upper: Any = None, out: None = None) -> Any:
+        raised = self if lower is None else np.maximum(self, lower)
+        return raised if upper is None else np.minimum(raised, upper)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in reductions.REDUCTIONS:
+            return functools.partial(self._reduce, name)
+        if name in reductions.RUNNING:
+            return functools.partial(self._accumulate, name)
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise refusal(f".{name} of")
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise refusal("this use of")
+
+    __array__ = __len__ = __iter__ = __getitem__ = __setitem__ = __bool__ = __contains__ = _refuse
+
+    def __repr__(self) -> str:
+        return f"Series(<traced rows>, name={self.name!r}, dtype={self.dtype})"

@@ -1,0 +1,185 @@
+"""Where rewritten code hands a Tensor to one of pandas' plain tables, or a table of Tensors to code for arrays.
+
+Nothing here imports pandas unless the program has.
+"""
+
+import math
+import operator
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from numtape.array import labels
+from numtape.array.base import TensorBase
+from numtape.errors import TraceEscapeError, needs_python
+from numtape.tape.scopes import context
+from numtape.transforms import structure
+from numtape.transforms.capture.effects import changing, made
+from numtape.transforms.capture.origins import is_users
+from numtape.transforms.capture.purity import name_of
+from numtape.transforms.capture.scipy_names import sparse_operator
+from numtape.transforms.capture.state import state
+from numtape.transforms.capture.unseen import consume
+from numtape.transforms.capture.values import beside_traced, current, is_traced, use
+
+#: They run through one Series as they do through an array.
+_OF_ELEMENTS = (sum, max, min, any, all, len, float, int, bool, math.fsum)
+_ACCESSORS = {"_LocIndexer": "loc", "_iLocIndexer": "iloc", "_AtIndexer": "at", "_iAtIndexer": "iat"}
+_MUTATORS = ("insert", "pop", "update")
+
+structure.TABLE_READERS.append(consume)  # its leaves are new views, which no guard would know
+
+
+def _package(thing: Any) -> str:
+    return str(getattr(thing, "__module__", None)).partition(".")[0]
+
+
+def holds_tensor(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return any(map(holds_tensor, value.values() if type(value) is dict else value))
+    if type(value) is slice:
+        return holds_tensor((value.start, value.stop, value.step))
+    return isinstance(value, TensorBase) or labels.carries_tensor(value)
+
+
+# Calls
+
+
+def is_pandas(function: Any) -> bool:
+    owner = getattr(function, "__self__", None)
+    return _package(function) == "pandas" or _package(type(owner)) == "pandas" or isinstance(owner, labels.Carrier)
+
+
+def call(
+    run: Callable[..., Any], as_callback: Callable[[Any], Any], function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """A call of pandas. `run` makes it as it would any library's, and `as_callback` rewrites a function for it."""
+    from numtape.array.tables import arguments, conversion
+
+    owner, name = getattr(function, "__self__", None), name_of(function)
+
+    def prepared(value: Any) -> Any:
+        is_followed = _package(value) == "math" or (isinstance(value, FunctionType) and is_users(value))
+        return arguments.callback(function, as_callback(value)) if is_followed else current(value)
+
+    args, kwargs = tuple(map(prepared, args)), {key: prepared(x) for key, x in kwargs.items()}
+    has_tensors = holds_tensor([args, kwargs])
+    changes = kwargs.get("inplace") or name in _MUTATORS
+    if changes and (has_tensors or isinstance(owner, labels.Carrier)):
+        _changing(owner)
+    if has_tensors:
+        use([owner, args, kwargs])
+        function, args, kwargs = arguments.adapted(function, args, kwargs)
+    try:
+        result = conversion.marked(run(function, *args, **kwargs))
+    except TraceEscapeError as error:
+        if context.staging is None or context.staging.escape is not error:
+            raise
+        context.staging.escape = None
+        raise needs_python(f"pandas' {name} of traced values, which it must see") from error
+    if changes:
+        conversion.marked(owner)
+    return made(result) if isinstance(result, labels.Carrier) and result is not owner else result
+
+
+def for_arrays(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The arguments, with its Tensor for each table that the function would make an array of."""
+    if any(function is x for x in _OF_ELEMENTS):
+        is_one = len(args) == 1 and getattr(args[0], "ndim", 2) < 2
+        return (labels.unlabelled(args[0]),) if is_one else args, kwargs
+    owner = getattr(function, "__self__", None)
+    package = _package(function if owner is None or isinstance(owner, type(sys)) else type(owner))
+    is_scipys = package == "scipy" or _package(type(function)) == "scipy" or _package(function) == "numtape.scipy"
+    keeps_labels = isinstance(function, np.ufunc) or (isinstance(owner, np.ufunc) and function.__name__ != "at")
+    if keeps_labels or not (package == "numpy" or is_scipys):
+        return args, kwargs
+    kept = int(function.__hash__ is not None and function in labels.METHOD_CALLERS and labels.any_labelled(args[:1]))
+    return (*args[:kept], *map(bare, args[kept:])), {key: bare(x) for key, x in kwargs.items()}
+
+
+def bare(value: Any) -> Any:
+    """`value`, with a copy of its Tensor for each labelled container in it that has one."""
+    if type(value) in (list, tuple):
+        return type(value)(map(bare, value)) if _has_carrier(value) else value
+    return labels.unlabelled(use(value)).copy() if labels.carries_tensor(value) else value
+
+
+def _has_carrier(value: Any) -> bool:
+    return any(map(_has_carrier, value)) if type(value) in (list, tuple) else labels.carries_tensor(value)
+
+
+# Operators
+
+
+def operate(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """`op(a, b)` for a labelled operand and a Tensor, or a table that holds one. Otherwise NotImplemented."""
+    if not (labels.any_labelled((a, b)) and holds_tensor([a, b])):
+        return NotImplemented
+    if op is not operator.matmul:
+        a, b = map(beside_traced if is_traced(labels.unlabelled(a)) or is_traced(labels.unlabelled(b)) else use, (a, b))
+        return made(op(a, b))
+    # pandas leaves every other operator to the operand of higher priority.
+    product = sparse_operator(op, bare(use(a)), bare(use(b)))
+    return made(labels.apply_ufunc(np.matmul, "__call__", (a, b), {})) if product is NotImplemented else product
+
+
+# Subscripts
+
+
+def _target(container: Any) -> tuple[Any, str | None] | None:
+    """The table that this subscripts, and how."""
+    kind = container.__class__
+    if labels.is_table_class(kind):
+        return container, None
+    return (container.obj, _ACCESSORS[kind.__name__]) if kind.__name__ in _ACCESSORS else None
+
+
+def is_subscript(container: Any, *parts: Any) -> bool:
+    """Whether this subscripts a table, and a Tensor is in the table, the key or the value."""
+    target = _target(container)
+    return target is not None and holds_tensor([target[0], *map(current, parts)])
+
+
+def is_column(table: Any, name: str) -> bool:
+    """Whether a store to this attribute is one to a DataFrame's column."""
+    is_frame = labels.is_table_class(table.__class__) and table.ndim == 2
+    return is_frame and not hasattr(type(table), name) and name in table.columns
+
+
+def getitem(container: Any, key: Any) -> Any:
+    from numtape.array.tables import subscripts
+
+    table, accessor = _target(container) or (None, None)
+    return made(subscripts.getitem(use(table), accessor, use(key)))
+
+
+def setitem(container: Any, key: Any, value: Any) -> None:
+    from numtape.array.tables import subscripts
+
+    table, accessor = _target(container) or (None, None)
+    key, value = use(key), use(value)
+    if state.attempt is None or not subscripts.write_in_place(table, accessor, key, value):
+        _changing(table)
+        subscripts.setitem(table, accessor, key, value)
+
+
+def in_place(op: Callable[[Any, Any], Any], table: Any, value: Any) -> Any:
+    """`table += value` and its kin."""
+    from numtape.array.tables import subscripts
+
+    result = op(use(table), use(value))
+    if not (result.index.equals(table.index) and result.axes[-1].equals(table.axes[-1])):
+        result = result.reindex_like(table)
+    if state.attempt is None or not subscripts.write_in_place(table, "iloc", slice(None), labels.unlabelled(result)):
+        _changing(table)
+        subscripts.replace(table, result)
+    return table
+
+
+def _changing(table: Any) -> None:
+    if state.outside is not None and state.outside.has(table):
+        raise needs_python(f"a change to a {type(table).__name__} from outside", "Change a .copy() of it.")
+    changing(table, "changes a pandas table")
