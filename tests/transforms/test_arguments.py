@@ -127,18 +127,16 @@ def test_methods_keep_the_defaults_of_pandas(wrap, program):
     assert value == pytest.approx(f(DATA[0], SERIES), rel=1e-14)
 
 
-def test_labels_are_refused():
-    with pytest.raises(AttributeError, match=r"pandas Series.*\.loc"):
-        nt.grad(lambda x: x.loc[0])(SERIES)
+def test_a_series_keeps_its_labels():
+    assert nt.grad(lambda x: x.loc[0])(SERIES[::-1]).tolist() == [0, 0, 1]
 
 
-def test_a_data_frame_works_only_where_it_means_what_an_array_does():
+def test_a_data_frame_means_what_it_does_in_pandas():
     frame = pd.DataFrame(DATA, columns=["a", "b", "c"])
     gradient = nt.grad(lambda x, data: np.sum(np.dot(data, x)) + np.sum(data["a"] * x[0]))
     assert gradient(np.ones(3), frame).tolist() == [4, 2, -0.5]
-    for refused in (lambda: nt.jit(np.sum)(frame), lambda: nt.vjp(lambda x: frame * x, 1.0)):
-        with pytest.raises(nt.UnsupportedError, match="DataFrame"):
-            refused()
+    pd.testing.assert_series_equal(nt.jit(lambda data: data.mean())(frame), frame.mean())
+    pd.testing.assert_frame_equal(nt.vjp(lambda x: frame * x, 2.0)[0], frame * 2)
 
 
 @modes

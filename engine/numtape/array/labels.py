@@ -33,6 +33,10 @@ class Carrier:
         """What `np.asarray` would give, as a Tensor. It must not be written."""
         raise NotImplementedError
 
+    def _as_leaf(self) -> Any:
+        """What a transform hands on for one that is no table."""
+        return self._unlabelled()
+
 
 class Library(enum.Enum):
     PANDAS = enum.auto()
@@ -60,6 +64,12 @@ def library_of(kind: type) -> Library | None:
 def is_table_class(kind: type) -> bool:
     """Whether it is pandas' Series or DataFrame, or a subclass."""
     return any(base.__name__ == "NDFrame" and base.__module__.startswith("pandas.") for base in kind.__mro__)
+
+
+@functools.lru_cache(maxsize=1024)
+def is_container_class(kind: type) -> bool:
+    """Whether a transform takes it apart, into arrays and labels."""
+    return is_table_class(kind) or (library_of(kind) is Library.XARRAY and hasattr(kind, "to_dataset"))
 
 
 #: Every op asks, so the classes without labels are known at a glance. They join when first seen.
@@ -96,7 +106,8 @@ def carries_tensor(value: Any) -> bool:
     if isinstance(value, Carrier):
         return True
     # `.data` would load a variable that is still on the disk.
-    variable = getattr(value, "variable", None) if library_of(value.__class__) is Library.XARRAY else None
+    is_array = library_of(value.__class__) is Library.XARRAY and hasattr(type(value), "variable")
+    variable = value.variable if is_array else None
     return isinstance(getattr(variable, "_data", None), TensorBase)
 
 

@@ -10,7 +10,7 @@ from numtape.array.convert import as_tensor, new_array
 from numtape.array.labels import has_labels
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import needs_python
+from numtape.errors import unsupported
 from numtape.runtime.devices import CPU, DeviceArray, is_foreign
 from numtape.tape.cell import Cell
 from numtape.tape.layout import c_layout, layout_like, share_memory
@@ -29,8 +29,11 @@ def is_array(leaf: Any) -> bool:
 
 
 def is_input(leaf: Any) -> bool:
-    """Whether `jit` passes a leaf by value. A Parameter counts by identity, as an optimizer holds it too."""
-    return is_array(leaf) and not isinstance(leaf, Parameter)
+    """Whether `jit` passes a leaf by value.
+
+    A Parameter counts by identity, as an optimizer holds it too. So does an array with labels that would be lost.
+    """
+    return type(leaf) is np.ndarray or (is_array(leaf) and not isinstance(leaf, Parameter) and not has_labels(leaf))
 
 
 def passed_on(leaves: Sequence[Any], structure: Structure, since: float = math.inf) -> list[int]:
@@ -109,8 +112,8 @@ def _share_elements(first: Any, second: Any) -> bool:
 def as_argument(leaf: Any) -> Tensor:
     """Like `as_tensor`, but a 0-d array stays an array, which the function may write."""
     if type(leaf) is not np.ndarray and has_labels(leaf):
-        raise needs_python(
-            f"a {type(leaf).__name__} as an argument, and nor does a derivative by one, since its labels would be lost",
+        raise unsupported(
+            f"a derivative by a {type(leaf).__name__}, which is more than its elements",
             "Pass its values as an array, and label them inside the function.",
         )
     tensor = as_tensor(leaf)

@@ -33,8 +33,8 @@ def value_and_grad(
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         positions = [differentiated_position(number, args, "grad") for number in numbers]
         recording = Recording("grad", f, args, kwargs, positions)
-        output = _scalar_output(recording.result, has_aux)
-        adjoints = recording.tape([output]).pull_back([ONE])
+        _check_scalar_output(recording.result, has_aux)
+        adjoints = recording.tape(recording.outputs[:1]).pull_back([ONE])
         gradients = recording.gradients(adjoints)
         value = recording.structure.build([recording.value(leaf) for leaf in recording.outputs])
         return value, gradients[positions[0]] if is_single else tuple(gradients[p] for p in positions)
@@ -139,12 +139,12 @@ def _not_differentiable(leaf: Any, context: str) -> TypeError:
     )
 
 
-def _scalar_output(result: Any, has_aux: bool) -> Any:
+def _check_scalar_output(result: Any, has_aux: bool) -> None:
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError(message("with has_aux=True the function must return a pair, (scalar, aux)."))
     output = result[0] if has_aux else result
     if is_differentiable(output) and as_tensor(output).shape == ():
-        return output
+        return
     found = f"{as_tensor(output).dtype} of shape {np.shape(output)}" if is_array(output) else type(output).__name__
     raise TypeError(
         message(

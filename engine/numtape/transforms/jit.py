@@ -16,6 +16,7 @@ from numtape.tape.scopes import context, open_scopes
 from numtape.transforms.boundary import is_input, passed_on
 from numtape.transforms.capture import call_captured
 from numtape.transforms.capture.outside import Guard, first_broken
+from numtape.transforms.label_watch import without_rows
 from numtape.transforms.program import Program, data_of
 from numtape.transforms.retracing import Retracing
 from numtape.transforms.structure import Structure, flatten
@@ -56,6 +57,8 @@ class Jitted(Transformed):
         #: A short cut, for calls whose inputs native code can take as they are.
         self._direct: dict[Hashable, tuple[tuple[Guard, ...], Callable[..., Any]]] = {}
         self._retracing = Retracing(function)
+        #: Whether a trace has read the row labels of a pandas argument. From then on they are in the signature.
+        self._reads_labels = False
         self._lock = threading.RLock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -70,10 +73,11 @@ class Jitted(Transformed):
             return found[1](*args)
         leaves, structure = flatten((args, kwargs))
         if kwargs or None in key or holds_complex(args):
-            key = (structure, *map(_plain_key, leaves))
+            key = (self._signed(structure), *map(_plain_key, leaves))
             if is_usual and (found := self._direct.get(key)) and not first_broken(found[0]):
                 return found[1](*[np.asarray(leaf) for leaf in leaves if type(leaf) in _PLAIN_INPUTS])
         program, arrays = self._program(leaves, structure)
+        key = (structure, *key[1:]) if self._reads_labels and key and isinstance(key[0], Structure) else key
         if program is None or not program.can_run(leaves):
             return _copied(call_captured(self._function, *args, **kwargs))
         is_direct = program.is_pure and all(map(_is_same_array, filter(is_input, leaves), arrays))
@@ -109,14 +113,16 @@ class Jitted(Transformed):
                 return None, []
             arrays.append(data_of(cell))
             parts.append((type(leaf), cell.type, form(arrays[-1]), tensor._layout.strides, tensor._weak))
-        signature = (structure, context.policy, context.detects_anomalies, *parts)
+        signature = (self._signed(structure), context.policy, context.detects_anomalies, *parts)
         if (program := self._programs.get(signature)) is not None and not first_broken(program.guards):
             return program, arrays
         with self._lock:  # one trace at a time, since a trace may borrow an array from outside
             program = self._programs.get(signature)
             broken = None if program is None else first_broken(program.guards)
             if program is None or broken is not None:
-                program = Program(Trace("jit", self._function, leaves, structure))
+                program = Program(trace := Trace("jit", self._function, leaves, structure))
+                if trace.reads_labels:
+                    self._reads_labels, signature = True, (structure, *signature[1:])
                 # A function that changes what it reads must be traced for every call.
                 changed = first_broken(program.guards)
                 program.is_kept = changed is None
@@ -124,6 +130,9 @@ class Jitted(Transformed):
                     self._remember(self._programs, signature, program)
                 self._retracing.count(structure, parts, changed or broken)
             return program, arrays
+
+    def _signed(self, structure: Structure) -> Structure:
+        return structure if self._reads_labels else without_rows(structure)
 
     def _remember(self, table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
         with self._lock:

@@ -1,7 +1,7 @@
 """Nested tuples, lists, dicts, named tuples and dataclasses, taken apart into leaves and put together again.
 
 A complex value counts as a container too. See `complex_leaves`. So does a `Composite`, such as a Module, and
-a pandas table. See `table_leaves`.
+a labelled array. See `table_leaves` and `xarray_leaves`.
 """
 
 from __future__ import annotations
@@ -13,14 +13,16 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
-from numtape.array.labels import Carrier, is_table_class
-from numtape.errors import message, needs_python
-from numtape.transforms import complex_leaves
+import numpy as np
+
+from numtape.array.labels import Carrier, any_labelled, is_container_class, is_table_class
+from numtape.errors import message
+from numtape.transforms import complex_leaves, xarray_leaves
 
 if TYPE_CHECKING:
     from numtape.transforms.table_leaves import Labels
 
-#: Each is told of a table that is about to be taken apart.
+#: Each is told of a labelled container that is about to be taken apart.
 TABLE_READERS: list[Callable[[Any], None]] = []
 
 
@@ -77,8 +79,8 @@ class Structure(NamedTuple):
         return lambda leaves: assemble([part(leaves) for part in parts])
 
     @property
-    def _labels(self) -> Labels:
-        """The blueprint of a table."""
+    def _labels(self) -> Labels | xarray_leaves.Coordinates:
+        """The blueprint of a labelled container."""
         return cast("Labels", self.blueprint)
 
     def leaves_of(self, value: Any, what: str) -> list[Any]:
@@ -88,7 +90,7 @@ class Structure(NamedTuple):
         if self.kind is complex:
             return [complex_leaves.leaf_of(value)]
         keys, children = split(value) or ((), None)
-        if is_table_class(self.kind):
+        if is_container_class(self.kind):
             keys, children = self.keys, self._labels.children_of(value)
         if children is not None and isinstance(value, dict) and set(keys) == set(self.keys):
             keys, children = self.keys, [value[key] for key in self.keys]
@@ -118,7 +120,7 @@ class Structure(NamedTuple):
 
     def without_labels(self) -> Structure:
         """The same structure, with an array for each Series and a dict for each DataFrame."""
-        if self.kind is not None and is_table_class(self.kind):
+        if self.kind is not None and is_container_class(self.kind):
             return self._replace(blueprint=self._labels.without_labels())
         return self._replace(children=tuple([child.without_labels() for child in self.children]))
 
@@ -147,7 +149,7 @@ class Structure(NamedTuple):
             return "*"
         if self.kind is complex:
             return "complex"
-        if is_table_class(self.kind):
+        if is_container_class(self.kind):
             return f"{self.kind.__name__}({self.blueprint})"
         labels = [f"{key}=" for key in self.keys] or [""] * len(self.children)
         return f"{self.kind.__name__}({', '.join(f'{a}{b}' for a, b in zip(labels, self.children, strict=True))})"
@@ -168,10 +170,11 @@ def _flatten(value: Any, leaves: list[Any]) -> Structure:
     parts = split(value)
     if parts is not None:
         return Structure(type(value), parts[0], tuple([_flatten(child, leaves) for child in parts[1]]))
-    if is_table_class(value.__class__):
-        return _flatten_table(value, leaves)
-    if isinstance(value, Carrier) and not hasattr(type(value), "take"):
-        raise needs_python("handing on the rows of a Series that a traced value has chosen", "Use .where(mask).")
+    if type(value) is not np.ndarray and any_labelled([value]):
+        if is_container_class(value.__class__):
+            return _flatten_labelled(value, leaves)
+        if isinstance(value, Carrier):
+            value = value._as_leaf()
     if complex_leaves.is_complex_data(value):
         leaves.append(complex_leaves.leaf_of(value))
         return Structure(complex, complex_leaves.keys_of(value), (_LEAF,))
@@ -179,12 +182,16 @@ def _flatten(value: Any, leaves: list[Any]) -> Structure:
     return _LEAF
 
 
-def _flatten_table(table: Any, leaves: list[Any]) -> Structure:
-    from numtape.transforms import table_leaves
-
+def _flatten_labelled(value: Any, leaves: list[Any]) -> Structure:
     for read in TABLE_READERS:
-        read(table)
-    kind, children, labels = table_leaves.taken_apart(table)
+        read(value)
+    labels: Labels | xarray_leaves.Coordinates
+    if is_table_class(value.__class__):
+        from numtape.transforms import table_leaves
+
+        kind, children, labels = table_leaves.taken_apart(value)
+    else:
+        kind, children, labels = xarray_leaves.taken_apart(value)
     return Structure(kind, labels.keys, tuple([_flatten(child, leaves) for child in children]), labels)
 
 

@@ -19,6 +19,7 @@ from numtape.array.tensor import Tensor
 class Labels:
     """The blueprint of a table."""
 
+    #: In a signature that leaves the labels out, it is a tuple. See `label_watch`.
     index: Any
     #: The name of a Series, or the columns of a DataFrame.
     names: Any
@@ -30,7 +31,12 @@ class Labels:
     held = ()
 
     def __hash__(self) -> int:
-        return hash((len(self.index), len(self.columns), str(self.index[0]) if len(self.index) else None))
+        if isinstance(self.index, tuple):
+            return hash(self.index)
+        return hash((len(self.index), str(self.index[0]) if len(self.index) else None))
+
+    def has_rows_of(self, other: "Labels") -> bool:
+        return _same_labels(self.index, other.index)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Labels) or (self.is_frame, len(self.columns)) != (other.is_frame, len(other.columns)):
@@ -105,7 +111,9 @@ def _column(leaf: Any, nullable: bool) -> Any:
 
 
 def _same_labels(a: Any, b: Any) -> bool:
-    return bool((a.is_(b) and a.names == b.names) or a.identical(b))
+    if isinstance(a, tuple) or isinstance(b, tuple):
+        return type(a) is type(b) and a == b
+    return bool(a.identical(b))
 
 
 def _same_name(a: Hashable, b: Hashable) -> bool:

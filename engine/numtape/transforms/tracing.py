@@ -24,6 +24,7 @@ from numtape.tape.staging import Staging
 from numtape.transforms.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
 from numtape.transforms.capture import call_captured, watching
 from numtape.transforms.capture.outside import CONTAINERS
+from numtape.transforms.label_watch import LabelWatch
 from numtape.transforms.names import input_names, name_of
 from numtape.transforms.reach import reached
 from numtape.transforms.structure import Structure, flatten
@@ -63,6 +64,8 @@ class Trace:
     def __init__(self, name: str, function: Callable[..., Any], leaves: Sequence[Any], structure: Structure) -> None:
         #: Keeps alive the objects that the signature knows by identity.
         self.statics = [leaf for leaf in leaves if not is_input(leaf)] + structure.held()
+        labels = LabelWatch(structure)
+        structure = labels.structure
         with Staging(name, writes_back=True) as staging:
             staging.device = staging.device or device_among(leaves)
             staging.gradients = gradients = TracedGradients(staging)
@@ -88,6 +91,8 @@ class Trace:
             results += [*(tensor for _, tensor in watch.written), *map(Tensor, storages)]
             results += [*(value for value in gradients.assigned.values() if value is not None), *watch.checks]
             self.graph = staging.graph([as_tensor(leaf)._cell() for leaf in results])
+        #: Whether it holds only for the row labels that its arguments have.
+        self.reads_labels = labels.finish(self.structure, *(store.structure for store in watch.stores.stores))
         self.captured = list(staging.captured)
         #: The captured storages that `backward` could reach from a result.
         self.differentiable = _differentiable(staging, self.graph, gradients.released) + gradients.ends

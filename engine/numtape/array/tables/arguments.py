@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from numtape.array.convert import holds_tensor
@@ -15,6 +16,7 @@ from numtape.array.tensor import Tensor
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
+_GROUPS = (pd.api.typing.DataFrameGroupBy, pd.api.typing.SeriesGroupBy)
 #: These put an argument among the elements, which a plain column could not hold.
 _FILLERS = ("shift", "reindex")
 
@@ -23,19 +25,20 @@ def _is_na(value: Any) -> Any:
     return is_missing(value) if isinstance(value, Tensor) else pd.isna(value)
 
 
-_FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    pd.Series: containers.new_series,
-    pd.DataFrame: containers.new_frame,
-    pd.isna: _is_na,
-    pd.notna: lambda value: ~_is_na(value),
+#: By the `id` of the function that each stands in for.
+_FUNCTIONS: dict[int, Callable[..., Any]] = {
+    id(pd.Series): containers.new_series,
+    id(pd.DataFrame): containers.new_frame,
+    id(pd.isna): _is_na,
+    id(pd.notna): lambda value: ~_is_na(value),
 }
 
 
 def adapted(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
     """The same call, which has a Tensor among its arguments, in a form that keeps it."""
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
-    if function.__hash__ is not None and owner is None and function in _FUNCTIONS:
-        return _FUNCTIONS[function], args, kwargs
+    if id(function) in _FUNCTIONS:
+        return _FUNCTIONS[id(function)], args, kwargs
     if not isinstance(owner, TABLES):
         return function, tuple(map(as_data, args)), as_data(kwargs)
     if name in containers.METHODS:
@@ -49,9 +52,10 @@ def adapted(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Cal
 
 
 def _method(table: Any, name: str, /, *args: Any, inplace: bool = False, **kwargs: Any) -> Any:
-    result = getattr(containers.as_traced(table), name)(*args, **kwargs)
-    if inplace:
-        subscripts.replace(table, result)
+    traced = containers.as_traced(table)
+    result = getattr(traced, name)(*args, **kwargs)
+    if inplace or name == "update":
+        subscripts.replace(table, result if inplace else traced)
     return table if inplace else result
 
 
@@ -81,6 +85,12 @@ def callback(function: Any, users: Callable[..., Any]) -> Callable[..., Any]:
         if name in ("assign", "transform") and isinstance(result, Tensor) and isinstance(args[0], TABLES):
             result = as_data(result, args[0].index)
             return series_of(result, args[0].index, None) if name == "transform" and result.ndim == 1 else result
+        is_summary = isinstance(result, containers.TracedSeries) and not result.index.equals(
+            getattr(args[0], "index", None)
+        )
+        if is_summary and name == "apply" and isinstance(getattr(function, "__self__", None), _GROUPS):
+            # pandas stacks these as plain arrays. `marked` then makes columns of the objects again.
+            return pd.Series(np.fromiter(result, object, len(result)), result.index, name=result.name)
         return result
 
     return call

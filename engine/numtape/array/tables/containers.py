@@ -16,7 +16,7 @@ from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.functions.missing import without_nan
 from numtape.array.keys import is_traced
 from numtape.array.tables import operators, reductions, subscripts
-from numtape.array.tables.column import TensorArray, column_of, elements_of, is_live
+from numtape.array.tables.column import TensorArray, column_of, elements_of, is_live, is_number
 from numtape.array.tables.conversion import (
     TABLES,
     TRACED,
@@ -25,6 +25,7 @@ from numtape.array.tables.conversion import (
     frame_of,
     has_nullable,
     is_numeric,
+    labelled_like,
     marked,
     rebuilt,
     series_of,
@@ -36,15 +37,6 @@ from numtape.array.tables.windows import Decay, Windows
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
 
-_ARITHMETIC = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "pow": np.power,
-}
 _OTHER_OPERATORS = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "matmul": np.matmul}
 _COMPARISONS = dict(zip(("lt", "le", "gt", "ge", "eq", "ne"), operators.COMPARISONS, strict=True))
 _SYNONYMS = {"subtract": "sub", "multiply": "mul", "div": "truediv", "divide": "truediv", "rdiv": "rtruediv"}
@@ -61,14 +53,12 @@ def new_series(data: Any = None, index: Any = None, dtype: Any = None, name: Any
 
 def new_frame(data: Any = None, index: Any = None, columns: Any = None, dtype: Any = None, copy: Any = None) -> Any:
     """`pd.DataFrame`, which also takes Tensors."""
+    if type(data) is list and data and all(isinstance(row, Tensor) and row.ndim for row in data):
+        data = np.stack(data)
     if isinstance(data, Tensor):
-        if data.ndim == 0:
-            data = np.broadcast_to(data, (len(index), len(columns)))
-        data = as_data(data.reshape(len(data), -1))
-        data = data.set_axis(data.index if index is None else index)
-        data, index, columns = data.set_axis(data.columns if columns is None else columns, axis=1), None, None
-    elif type(data) is list and data and all(isinstance(row, Tensor) and row.ndim for row in data):
-        return new_frame(np.stack(data), index, columns, dtype)
+        matrix = data.reshape(len(data), -1) if data.ndim else np.broadcast_to(data, (len(index), len(columns)))
+        model = pd.DataFrame(np.broadcast_to(0.0, matrix.shape), index, columns)
+        data, index, columns = labelled_like(model, matrix.copy()), None, None
     elif type(data) is dict:
         rows = next((x.index if isinstance(x, pd.Series) else x for x in data.values() if _is_vector(x)), None)
         rows = rows if index is None else index
@@ -159,7 +149,9 @@ class _Traced(labels.Carrier):
         for bound, is_within, loosest in ((lower, self.ge, -math.inf), (upper, self.le, math.inf)):
             if bound is not None:
                 limit = bound.fillna(loosest) if isinstance(bound, TABLES) else without_nan(bound, loosest)
-                result = as_traced(result).where(is_within(limit, **along) | self.isna(), bound, axis=axis)
+                keeps = is_within(limit, **along)
+                keeps = keeps if keeps.index.equals(self.index) else keeps.reindex(self.index)
+                result = as_traced(result).where(keeps | self.isna(), bound, axis=axis)
         return self._finished(result, inplace)
 
     def fillna(self: Any, value: Any = None, *, inplace: bool = False, **options: Any) -> Any:
@@ -172,6 +164,18 @@ class _Traced(labels.Carrier):
         else:
             result = TABLES[self.ndim - 1].fillna(self, value, **options)
         return self._finished(result, inplace)
+
+    def replace(
+        self: Any, to_replace: Any = None, value: Any = no_default, *, inplace: bool = False, **options: Any
+    ) -> Any:
+        olds = to_replace if isinstance(to_replace, list) else [to_replace]
+        if options or not (is_numeric(self) and all(x is not None and is_number(x) for x in (*olds, value))):
+            return self._finished(TABLES[self.ndim - 1].replace(self, to_replace, value, **options), inplace)
+        values = as_tensor(values_of(self))
+        found = [
+            np.isnan(values) if isinstance(x, float) and math.isnan(x) else values == x for x in map(elements_of, olds)
+        ]
+        return self._finished(operators.chosen(self, ~np.any(np.stack(found), 0), value), inplace)
 
     def combine_first(self: Any, other: Any) -> Any:
         if not (is_numeric(self) and is_numeric(other)):
@@ -230,7 +234,7 @@ def _flexible(ufunc: np.ufunc, reflected: bool) -> Callable[..., Any]:
 
 
 def _add_operators() -> None:
-    for name, ufunc in (_ARITHMETIC | _OTHER_OPERATORS | _COMPARISONS).items():
+    for name, ufunc in (operators.ARITHMETIC | _OTHER_OPERATORS | _COMPARISONS).items():
         for prefix in ("",) if name in _COMPARISONS else ("", "r"):
             setattr(_Traced, f"__{prefix}{name}__", _operator(ufunc, reflected=bool(prefix)))
             if name not in _OTHER_OPERATORS:
@@ -248,10 +252,18 @@ class TracedSeries(_Traced, pd.Series):  # type: ignore[misc]
     _constructor = property(lambda self: new_series)
     _constructor_expanddim = property(lambda self: new_frame)
 
+    @property
+    def hasnans(self) -> Any:
+        return self.isna().any()
+
     def dropna(self, **options: Any) -> Any:
         if options or not is_traced(self._unlabelled()):
             return super().dropna(**options)
         return self[self.notna()] if self.dtype.kind in "fc" else self.copy()
+
+    def update(self, other: Any) -> None:
+        other = new_series(other)
+        subscripts.replace(self, operators.chosen(self, other.reindex(self.index).isna(), other))
 
     def cov(self, other: Any, min_periods: int | None = None, ddof: int = 1) -> Any:
         pair = map(values_of, self.align(other, join="inner"))

@@ -7,8 +7,17 @@ import numpy as np
 import pandas as pd
 
 from numtape.array.labels import Carrier
-from numtape.array.tables.column import TensorArray, column_of, column_of_items, elements_of, is_live, is_nullable
+from numtape.array.tables.column import (
+    TensorArray,
+    TensorDtype,
+    column_of,
+    column_of_items,
+    elements_of,
+    is_live,
+    is_nullable,
+)
 from numtape.array.tensor import Tensor
+from numtape.errors import unsupported
 
 TABLES = (pd.Series, pd.DataFrame)
 #: For each of those, its subclass for a table with Tensors in it. `containers` fills it.
@@ -75,6 +84,8 @@ def marked(value: Any) -> Any:
     """`value`. If it is a table, its class now says whether it holds Tensors, and none of them is a Python object."""
     if not isinstance(value, TABLES):
         return value
+    if any(isinstance(axis.dtype, TensorDtype) for axis in value.axes):
+        raise unsupported("Tensors as the labels of a pandas table", "Keep them in a column.")
     arrays = [block.values for block in value._mgr.blocks]
     if any(map(_has_tensor_objects, arrays)):
         columns = [column_of_items(x) if _has_tensor_objects(x) else x for x in columns_of(value)]
@@ -101,15 +112,11 @@ def _has_tensor_objects(array: Any) -> bool:
 
 
 def as_data(value: Any, index: Any = None) -> Any:
-    """An argument of pandas, with a column or a DataFrame for each Tensor that has axes.
-
-    A Tensor without axes fills the `index`, if there is one.
-    """
-    if isinstance(value, Tensor) and (value.ndim or index is not None):
-        tensor = np.broadcast_to(value, len(index)) if value.ndim == 0 else value
-        if tensor.ndim == 1:
-            return column_of(tensor.copy())
-        return frame_of(split(tensor.copy()), pd.RangeIndex(len(tensor)), pd.RangeIndex(tensor.shape[1]))
+    """An argument of pandas, with a column for each vector. A Tensor without axes fills the `index`, if any."""
+    if isinstance(value, Tensor) and value.ndim == 0 and index is not None:
+        value = np.broadcast_to(value, len(index))
+    if isinstance(value, Tensor) and value.shape[1:] in ((), (1,)) and value.ndim:
+        return column_of(value.flatten())
     if type(value) is dict:
         return {key: as_data(item) for key, item in value.items()}
     return value

@@ -13,11 +13,19 @@ from numtape.array.tables import reductions
 from numtape.array.tables.column import column_of, is_live
 from numtape.array.tables.conversion import TABLES, frame_of, has_nullable, labelled_like, series_of, split, values_of
 from numtape.array.tables.subset import Subset
+from numtape.array.tensor import Scalar
 from numtape.errors import message, needs_python, unsupported
 
 COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
-#: pandas computes `ufunc.reduce` of these by its own reductions, which then skip no NaN.
-_REDUCERS = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
+ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+}
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -91,10 +99,8 @@ def elementwise(
     if fill_value is not None:
         gaps = [reductions.is_missing(as_tensor(x)) for x in values]
         values = [np.where(gap & (gaps[0] ^ gaps[1]), fill_value, x) for gap, x in zip(gaps, values, strict=True)]
-    if ufunc in (np.bitwise_and, np.bitwise_or, np.bitwise_xor) and any(
-        np.asarray(x.dtype.kind == "f") for x in map(as_tensor, values)
-    ):
-        raise needs_python("a logical operation on a traced Series with missing values", "Use .fillna(False) first.")
+    if ufunc in ARITHMETIC.values() and model is not None:
+        values = list(map(_as_python_number, values))
     with np.errstate(all="ignore"):
         result = ufunc(*values, **options)
 
@@ -111,6 +117,16 @@ def elementwise(
         return table
 
     return tuple(map(labelled, result)) if isinstance(result, tuple) else labelled(result)
+
+
+def _as_python_number(value: Any) -> Any:
+    """In pandas' arithmetic NumPy's scalars take the dtype of the column too."""
+    if isinstance(value, np.floating | np.integer):
+        return value.item()
+    if isinstance(value, Scalar) and value.dtype.kind in "if" and not value._weak:
+        value = value.astype(value.dtype)
+        value._weak = True
+    return value
 
 
 def _nan_where_missing(values: list[Any], result: Any) -> Any:

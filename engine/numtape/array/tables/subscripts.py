@@ -92,7 +92,7 @@ def _positions(table: Any, accessor: str | None, key: Any) -> Any:
 
 
 def setitem(table: Any, accessor: str | None, key: Any, value: Any) -> None:
-    key, value = _plain_key(_called(key, table)), as_data(value) if isinstance(value, dict) else value
+    key = _plain_key(_called(key, table))
     if isinstance(key, pd.DataFrame) and isinstance(key, labels.Carrier) and accessor is None:
         replace(table, chosen(table, ~key, value))
     elif _is_traced(key):

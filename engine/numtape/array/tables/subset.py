@@ -54,6 +54,9 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
     def _unlabelled(self) -> Any:
         return self._array
 
+    def _as_leaf(self) -> NoReturn:
+        raise refusal("returning or carrying")
+
     def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
         return self._array.astype(dtype or self.dtype)
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from numtape.array.convert import as_tensor, compute
 from numtape.array.functions.guards import checked
+from numtape.array.keys import is_traced
 from numtape.array.tables import reductions
 from numtape.array.tables.column import column_of, elements_of
 from numtape.array.tables.conversion import columns_of, frame_of, series_of
@@ -90,6 +91,20 @@ class Windows:
 
     def corr(self, other: Any = None) -> Any:
         return self._paired(reductions.correlation, other)
+
+    def apply(self, func: Callable[..., Any], raw: bool = False) -> Any:
+        index, starts, lengths, least = self._bounds()
+
+        def applied(x: Any, start: int, stop: int) -> Any:
+            count = np.sum(~np.isnan(x[start:stop]))
+            if stop - start < max(least, 1) or (not is_traced(count) and count < least):
+                return math.nan
+            window = x[start:stop].copy()
+            window = window if raw else series_of(column_of(window), self._table.index[start:stop], None)
+            return np.where(count >= least, func(window), math.nan)
+
+        bounds = list(zip(starts.tolist(), (starts + lengths).tolist(), strict=True))
+        return _each_column(self._table, lambda x: elements_of([applied(x, *bound) for bound in bounds]), index)
 
     def agg(self, func: Any) -> Any:
         return getattr(self, func)() if isinstance(func, str) else self._theirs.agg(func)

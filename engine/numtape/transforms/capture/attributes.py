@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.labels import Carrier
+from numtape.transforms.capture import tables
 from numtape.transforms.capture.calls import callee, special_method
 from numtape.transforms.capture.effects import attribute_location
 from numtape.transforms.capture.origins import Origin, is_users, origin
@@ -27,8 +27,8 @@ def attribute(owner: Any, name: str) -> Any:
         return type(numpys_value(owner))
     if kind in SIMPLE or (kind is ModuleType and outside is None) or kind in (list, dict, set) or is_tensor(owner):
         return getattr(owner, name)
-    if name == "dtype" and isinstance(owner, Carrier):  # pandas' own code must see its extension dtype
-        return owner._unlabelled().dtype
+    if name in tables.ATTRIBUTES and (value := tables.attribute(owner, name)) is not None:
+        return value
     if isinstance(owner, np.ndarray):
         # A method's call takes care of the array that it is bound to.
         is_data = name not in _OUTLINE and not callable(getattr(kind, name, None))

@@ -107,6 +107,8 @@ def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (function is type or function is isinstance) and args:
+        args = (tables.as_python_has_it(args[0]), *args[1:])
     if tables.is_pandas(function):
         return tables.call(library.call, as_callback, function, *args, **kwargs)
     if any(type(x) in _CALLBACKS for x in (*args, *kwargs.values())) and calls_back(function):

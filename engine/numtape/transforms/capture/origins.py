@@ -18,7 +18,7 @@ from numtape.transforms.capture.state import state
 #: The module that rewritten code calls, and that imports all the others.
 HOOKS = "numtape.transforms.capture.hooks"
 #: These packages never do anything with a Tensor that a rewriting would mend.
-_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas", "matplotlib", "sklearn", "torch", "jax")
+_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas", "xarray", "matplotlib", "sklearn", "torch", "jax")
 #: This part of NumPy is ordinary Python that does not dispatch.
 _POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial", "")
 #: These of numtape's files are rewritten as the user's are, since they read the user's objects or call the user's code.

@@ -3,6 +3,7 @@
 Nothing here imports pandas unless the program has.
 """
 
+import functools
 import math
 import operator
 import sys
@@ -28,6 +29,8 @@ from numtape.transforms.capture.values import beside_traced, current, is_traced,
 #: They run through one Series as they do through an array.
 _OF_ELEMENTS = (sum, max, min, any, all, len, float, int, bool, math.fsum)
 _ACCESSORS = {"_LocIndexer": "loc", "_iLocIndexer": "iloc", "_AtIndexer": "at", "_iAtIndexer": "iat"}
+#: pandas' own code must see an extension dtype, and xarray would convert its Tensor for the others.
+ATTRIBUTES = ("dtype", "values", "item", "to_numpy")
 _MUTATORS = ("insert", "pop", "update")
 
 structure.TABLE_READERS.append(consume)  # its leaves are new views, which no guard would know
@@ -73,16 +76,42 @@ def call(
     if has_tensors:
         use([owner, args, kwargs])
         function, args, kwargs = arguments.adapted(function, args, kwargs)
+    if isinstance(owner, labels.Carrier) and not _has_effects(name):
+        function = functools.partial(function)  # its class is not one that is known to be pure
     try:
         result = conversion.marked(run(function, *args, **kwargs))
-    except TraceEscapeError as error:
-        if context.staging is None or context.staging.escape is not error:
+    except (TraceEscapeError, TypeError, AttributeError) as error:
+        # pandas' compiled code takes no traced column. If the mistake is the program's, Python will meet it again.
+        if context.staging is None or not holds_tensor([args, kwargs, owner, getattr(owner, "obj", None)]):
             raise
-        context.staging.escape = None
-        raise needs_python(f"pandas' {name} of traced values, which it must see") from error
+        if context.staging.escape is error:
+            context.staging.escape = None
+        raise needs_python(f"pandas' {name} of traced values") from error
     if changes:
         conversion.marked(owner)
     return made(result) if isinstance(result, labels.Carrier) and result is not owner else result
+
+
+def _has_effects(method: str) -> bool:
+    is_conversion = method in ("to_numpy", "to_frame", "to_list", "to_dict", "to_period", "to_timestamp")
+    return method in ("sample", "info", "hist", "boxplot") or (method.startswith("to_") and not is_conversion)
+
+
+def as_python_has_it(value: Any) -> Any:
+    """For `type` and `isinstance`: an object of the class that the program would have here without numtape."""
+    if not isinstance(value, labels.Carrier) or not hasattr(type(value), "values"):
+        return value
+    return getattr(sys.modules["pandas"], "Series" if value.ndim == 1 else "DataFrame")()
+
+
+def attribute(owner: Any, name: str) -> Any:
+    """One of the `ATTRIBUTES`, or None if the owner's own is right."""
+    if not labels.carries_tensor(owner) or (isinstance(owner, labels.Carrier) and (name != "dtype" or owner.ndim > 1)):
+        return None
+    tensor = labels.unlabelled(owner)
+    if name == "to_numpy":
+        return tensor.copy
+    return tensor if name == "values" else getattr(tensor, name)
 
 
 def for_arrays(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

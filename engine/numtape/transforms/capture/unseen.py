@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.base import DTYPES
+from numtape.array.labels import Carrier, Library, library_of
 from numtape.array.tensor import Tensor
 from numtape.ir import Array
 from numtape.transforms.capture.bytecode import imported, mentions
@@ -42,6 +43,8 @@ def consume(value: Any) -> None:
         if isinstance(value, np.void):  # a record is a view
             value = value.base
         if isinstance(value, (*IMMUTABLE, Tensor)) or id(value) in seen or id(value) in outside.consumed:
+            continue
+        if isinstance(value, Carrier) and not outside.has(value):  # what it was made of is guarded already
             continue
         # What the function made may gain other parts, and so is looked into each time.
         is_settled = outside.has(value) and not isinstance(value, np.ndarray)
@@ -115,6 +118,9 @@ def _of_namespace(outside: Outside, owner: ModuleType | type, depth: int) -> Par
 def _of_object(outside: Outside, value: Any, depth: int) -> Parts:
     is_outside, is_own = outside.has(value), is_users_object(value)
     yield type(value), depth
+    if is_outside and library_of(value.__class__) is Library.XARRAY:
+        outside.watch((id(value), MISSING), functools.partial(value.identical, value.copy(deep=True)), "an xarray")
+        return
     if not is_own and is_outside and hasattr(type(value), "__array__") and not isinstance(value, np.flatiter):
         yield from watch_table(outside, (id(value), MISSING), lambda: value)
         return

@@ -1,0 +1,84 @@
+"""Each program gives the table that plain pandas gives, and the gradient of central differences."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import table_programs
+from table_programs import COMPILED, EAGER
+
+import numtape as nt
+from numtape.errors import NeedsPython
+
+P = np.array([0.6, 0.8, 0.3])
+
+
+def flat(result):
+    if isinstance(result, list):
+        return np.concatenate([flat(part) for part in result])
+    return np.ravel(np.asarray(result, float))
+
+
+def scored(program):
+    def score(p):
+        result = program(p)
+        numbers = flat(result)
+        return np.nansum(numbers * np.cos(np.arange(len(numbers)))), result
+
+    return score
+
+
+def assert_same(got, expected):
+    if isinstance(expected, list):
+        for pair in zip(got, expected, strict=True):
+            assert_same(*pair)
+    elif isinstance(expected, pd.Series | pd.DataFrame):
+        assert type(got) is type(expected)
+        compare = pd.testing.assert_series_equal if expected.ndim == 1 else pd.testing.assert_frame_equal
+        compare(got, expected, rtol=1e-9, check_dtype=False)
+    else:
+        np.testing.assert_allclose(got, expected, rtol=1e-9)
+
+
+def check(program, wrap):
+    score = scored(program)
+    (_, result), gradient = wrap(nt.value_and_grad(score, has_aux=True))(P)
+    assert_same(result, program(P))
+    slopes = [(score(P + step)[0] - score(P - step)[0]) / 2e-6 for step in 1e-6 * np.eye(3)]
+    np.testing.assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", COMPILED | EAGER)
+def test_eagerly(name):
+    check((COMPILED | EAGER)[name], lambda f: f)
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiled(name):
+    check(COMPILED[name], nt.jit)
+
+
+@pytest.mark.parametrize("name", EAGER)
+def test_what_pandas_must_see_cannot_be_traced(name):
+    with pytest.raises(NeedsPython):
+        nt.trace(EAGER[name], P)
+
+
+@pytest.mark.parametrize("name", ["loop_carries", "loop_updates", "loop_recurs", "loop_reads"])
+def test_loops_are_native(name):
+    assert "unrolled" not in str(nt.explain(getattr(table_programs, name), P))
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        lambda s: s.describe()["std"],
+        lambda s: s.groupby(table_programs.df.g).rolling(2).mean().sum(),
+        lambda s: s.ewm(span=2).cov(s).sum(),
+        lambda s: s.interpolate("cubic").sum(),
+        lambda s: s.value_counts().index[0],
+        lambda s: s.set_axis(s).index[0],
+    ],
+)
+def test_no_gradient_is_cut(refused):
+    with pytest.raises(nt.Error):
+        nt.grad(lambda p: refused(table_programs.r(p)))(P)
