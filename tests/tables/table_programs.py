@@ -145,6 +145,46 @@ def loop_reads(p):
     return total
 
 
+def loop_spares_the_frame(p):
+    d = frame(p)
+    s = d["s"]
+    for _ in range(20):
+        s -= 0.01 * p[0] * s
+    return d.s + 2 * s
+
+
+def loop_fills_a_frame(p):
+    d = pd.DataFrame({"x": ordered, "z": 0.0})
+    for i in range(1, N):
+        d.loc[i, "z"] = p[0] * d.loc[i - 1, "z"] + d.loc[i, "x"]
+    return d
+
+
+def loop_of_traced_length(p):
+    s = p[0] * b
+    while s.sum() < 100:
+        s = s * (1 + p[1])
+    return s
+
+
+def branch_updates(p):
+    s = alias = r(p)
+    if p[0] > 0:
+        s += p[1]
+    if p[0] < 0:
+        s.iloc[0] = 3.0
+    return alias
+
+
+def takes_a_written_array(p):
+    powers = np.zeros(N)
+    for i in range(N):
+        powers[i] = p[0] ** i
+    s = pd.Series(powers, index=a.index, copy=True)
+    powers[0] = 5.0
+    return s + (y - powers) + df.assign(c=powers).c
+
+
 def loop_over_groups(p):
     return sum((group.r**2).mean() * len(group) for _, group in frame(p).groupby("g"))
 
@@ -235,6 +275,12 @@ COMPILED = {
     "aggregate": lambda p: frame(p).groupby("g").agg(m=("r", "mean"), q=("s", lambda s: (s**2).sum()), n=("a", "size")),
     "groups of a frame": lambda p: frame(p).groupby(["g", "k"])[["r", "s", "a"]].sum(),
     "apply to groups": lambda p: df.groupby("g")[["a", "y"]].apply(lambda d: ((d.y - p[0] * d.a) ** 2).mean()),
+    "apply that gives rows": lambda p: df.groupby("g")[["a"]].apply(
+        lambda d: pd.Series({"u": d.a.sum() * p[0], "v": 1})
+    ),
+    "replace": lambda p: (r(p) + np.where(df.k > 0, 0, np.inf)).replace([np.inf, -np.inf], np.nan),
+    "rolling a function": lambda p: r(p).rolling(3, min_periods=2).apply(lambda window: (window**2).sum()),
+    "class": lambda p: p[0] * (type(r(p)) is pd.Series) * isinstance(r(p)[r(p) > 0], pd.Series),
     "resample": lambda p: (p[0] * dated).resample("W").mean() + (p[1] * dated).loc["2020-02"].sum(),
     "rolling": lambda p: r(p).rolling(3).mean() + r(p).rolling(4, min_periods=2, center=True).std(),
     "rolling by time": lambda p: (p[0] * dated).rolling("5D").sum() + (p[1] * dated).rolling(3, min_periods=1).max(),
@@ -269,6 +315,7 @@ COMPILED = {
     for f in (
         *(new_columns, stores_by_label, stores_into_a_frame, fills_an_empty_frame, stores_under_a_mask),
         *(copies_are_independent, in_place_methods, meets_plain_arrays, branch),
+        *(loop_spares_the_frame, loop_fills_a_frame, loop_of_traced_length, branch_updates, takes_a_written_array),
         *(loop_carries, loop_updates, loop_recurs, loop_reads, loop_over_groups, loop_over_rows),
     )
 }

@@ -63,7 +63,7 @@ def test_what_pandas_must_see_cannot_be_traced(name):
         nt.trace(EAGER[name], P)
 
 
-@pytest.mark.parametrize("name", ["loop_carries", "loop_updates", "loop_recurs", "loop_reads"])
+@pytest.mark.parametrize("name", [name for name in COMPILED if name.startswith("loop_") and "_over_" not in name])
 def test_loops_are_native(name):
     assert "unrolled" not in str(nt.explain(getattr(table_programs, name), P))
 
@@ -75,6 +75,7 @@ def test_loops_are_native(name):
         lambda s: s.groupby(table_programs.df.g).rolling(2).mean().sum(),
         lambda s: s.ewm(span=2).cov(s).sum(),
         lambda s: s.interpolate("cubic").sum(),
+        lambda s: np.add.at(s, [0], 1.0),
         lambda s: s.value_counts().index[0],
         lambda s: s.set_axis(s).index[0],
     ],

@@ -120,7 +120,7 @@ def _array_method(name: str) -> Callable[..., Any]:
 
 
 class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # type: ignore[misc]
-    """No other array has its Tensor's storage, unless pandas knows that one for a view."""
+    """Nothing ever writes its Tensor, so copies and views may share that."""
 
     def __init__(self, tensor: Any, nullable: bool = False) -> None:
         self.tensor: Any = as_tensor(tensor)
@@ -163,7 +163,9 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
         return len(self.tensor)
 
     def copy(self) -> TensorArray:
-        return self._like(self.tensor.copy())
+        array = self._like(self.tensor)
+        array.source = self.source
+        return array
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         dtype = pd.api.types.pandas_dtype(dtype)
@@ -181,14 +183,10 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
     # Elements
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice) and key == slice(None):
+            return self.copy()
         found = self.tensor[self._checked(key)]
-        if found.ndim > 1:
-            return found.copy()
-        if found.ndim == 0:
-            return found
-        array = self._like(found)
-        array.source = self.source if isinstance(key, slice) and key == slice(None) else None
-        return array
+        return self._like(found) if found.ndim == 1 else found.copy() if found.ndim else found
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Into a copy, since a gradient may need the old elements."""

@@ -35,6 +35,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: 
     options = {key: values_of(x) if key == "where" else x for key, x in options.items()}
     if any_labelled(options.get("out", ())):
         return _into_labelled(ufunc, method, inputs, options)
+    if method == "at" and any_labelled(inputs[:1]):
+        raise unsupported(f"{ufunc.__name__}.at into a {type(inputs[0]).__name__}", "Use an array, or groupby.")
     if method != "__call__":
         result = getattr(ufunc, method)(*map(values_of, inputs), **options)
         return _labelled_by_method(result, method, inputs[0], options.get("axis", 0))

@@ -14,7 +14,7 @@ from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.functions.guards import checked
 from numtape.array.keys import is_traced
 from numtape.array.ragged.array import parts
-from numtape.array.tables.column import TensorArray, column_of, elements_of, is_nullable
+from numtape.array.tables.column import column_of, elements_of, is_nullable
 from numtape.array.tables.conversion import TABLES, as_data, columns_of, marked, rebuilt, series_of, values_of
 from numtape.array.tables.operators import chosen
 from numtape.array.tables.subset import Subset, choice_of, refusal
@@ -184,18 +184,3 @@ def _updated(column: Any, sources: Any, elements: Tensor) -> Any:
     else:
         values[rows] = elements[sources[rows].astype(int)]
     return column_of(values, is_nullable(column.dtype))
-
-
-def write_in_place(series: Any, accessor: str | None, key: Any, value: Any) -> bool:
-    """Store into the Tensor itself, which a native loop can carry. Gives False unless only this Series would see it."""
-    array = series._values if isinstance(series, pd.Series) else None
-    if not (isinstance(array, TensorArray) and array.dtype.kind == "f" and series._mgr._has_no_reference(0)):
-        return False
-    if array.tensor._selection is not None or array.tensor._read_only or labels.any_labelled([value]):
-        return False
-    if _is_traced(key):
-        key = _positions(series, accessor, key)
-    elif accessor not in ("iloc", "iat") or type(key) not in (int, slice):
-        return False
-    array.tensor[key] = value
-    return True

@@ -18,7 +18,8 @@ from numtape.array.base import TensorBase
 from numtape.errors import TraceEscapeError, needs_python
 from numtape.tape.scopes import context
 from numtape.transforms import structure
-from numtape.transforms.capture.effects import changing, made
+from numtape.transforms.capture import twins
+from numtape.transforms.capture.effects import Location, made, storing
 from numtape.transforms.capture.origins import is_users
 from numtape.transforms.capture.purity import name_of
 from numtape.transforms.capture.scipy_names import sparse_operator
@@ -71,7 +72,7 @@ def call(
     args, kwargs = tuple(map(prepared, args)), {key: prepared(x) for key, x in kwargs.items()}
     has_tensors = holds_tensor([args, kwargs])
     changes = kwargs.get("inplace") or name in _MUTATORS
-    if changes and (has_tensors or isinstance(owner, labels.Carrier)):
+    if changes and labels.is_table_class(owner.__class__) and (has_tensors or isinstance(owner, labels.Carrier)):
         _changing(owner)
     if has_tensors:
         use([owner, args, kwargs])
@@ -122,10 +123,14 @@ def for_arrays(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     owner = getattr(function, "__self__", None)
     package = _package(function if owner is None or isinstance(owner, type(sys)) else type(owner))
     is_scipys = package == "scipy" or _package(type(function)) == "scipy" or _package(function) == "numtape.scipy"
-    keeps_labels = isinstance(function, np.ufunc) or (isinstance(owner, np.ufunc) and function.__name__ != "at")
+    is_at = isinstance(owner, np.ufunc) and function.__name__ == "at"
+    keeps_labels = isinstance(function, np.ufunc) or (isinstance(owner, np.ufunc) and not is_at)
     if keeps_labels or not (package == "numpy" or is_scipys):
         return args, kwargs
-    kept = int(function.__hash__ is not None and function in labels.METHOD_CALLERS and labels.any_labelled(args[:1]))
+    kept = int(
+        (is_at or (type(function) is type(np.sum) and function in labels.METHOD_CALLERS))
+        and labels.any_labelled(args[:1])
+    )
     return (*args[:kept], *map(bare, args[kept:])), {key: bare(x) for key, x in kwargs.items()}
 
 
@@ -189,26 +194,30 @@ def setitem(container: Any, key: Any, value: Any) -> None:
     from numtape.array.tables import subscripts
 
     table, accessor = _target(container) or (None, None)
-    key, value = use(key), use(value)
-    if state.attempt is None or not subscripts.write_in_place(table, accessor, key, value):
-        _changing(table)
-        subscripts.setitem(table, accessor, key, value)
+    _changing(table)
+    subscripts.setitem(use(table), accessor, use(key), use(value))
 
 
 def in_place(op: Callable[[Any, Any], Any], table: Any, value: Any) -> Any:
     """`table += value` and its kin."""
     from numtape.array.tables import subscripts
 
+    _changing(table)
     result = op(use(table), use(value))
-    if not (result.index.equals(table.index) and result.axes[-1].equals(table.axes[-1])):
-        result = result.reindex_like(table)
-    if state.attempt is None or not subscripts.write_in_place(table, "iloc", slice(None), labels.unlabelled(result)):
-        _changing(table)
-        subscripts.replace(table, result)
+    has_same_labels = all(a.equals(b) for a, b in zip(result.axes, table.axes, strict=True))
+    subscripts.replace(table, result if has_same_labels else result.reindex_like(table))
     return table
 
 
 def _changing(table: Any) -> None:
+    """Its contents count as a variable, so that a native loop or branch can carry them."""
+    from numtape.array.tables import subscripts
+
     if state.outside is not None and state.outside.has(table):
         raise needs_python(f"a change to a {type(table).__name__} from outside", "Change a .copy() of it.")
-    changing(table, "changes a pandas table")
+
+    def put(contents: Any) -> None:
+        subscripts.replace(table, contents.copy())
+
+    twins.changing(table)
+    storing(Location((id(table), "contents"), "a pandas table", table.copy, put, lambda: None, table))

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from numtape.array.labels import is_container_class
 from numtape.errors import unsupported
 from numtape.transforms.capture.state import state
 from numtape.transforms.structure import split
@@ -17,7 +18,7 @@ from numtape.transforms.structure import split
 def containers_in(value: Any) -> list[Any]:
     """Those that can change, in an order that depends only on the structure."""
     if (parts := split(value)) is None:
-        return []
+        return [value] if is_container_class(value.__class__) else []
     return [value] * (not isinstance(value, tuple)) + [x for part in parts[1] for x in containers_in(part)]
 
 

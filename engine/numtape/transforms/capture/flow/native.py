@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.array.convert import cell_of
+from numtape.array.labels import is_table_class
 from numtape.array.ragged.integers import Integer, limits
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import unsupported
@@ -110,6 +111,7 @@ class NativeLoop:
         self._locations.append(location)
         held = self._before[location.key] = Held.of(location.get() if is_entering or not self._is_sure else MISSING)
         self._entering.update({location.key: None} if is_entering else {})
+        is_rebound &= not is_table_class(location.get().__class__)  # `table += x` must reach the table itself
         for number, leaf in enumerate(held.leaves):
             self._orders[location.key, number] = order_of(leaf) if is_numeric(leaf) else None
             if is_numeric(leaf) and (is_rebound or not is_array(leaf)):
