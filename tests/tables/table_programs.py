@@ -199,11 +199,37 @@ def loop_over_iterrows(p):
 
 def branch(p):
     s = r(p)
-    if s.mean() > 0:
+    if s.mean() > 0:  # noqa: SIM108 (the statement is what is tested)
         s = s * p[0]
     else:
         s = s - p[1]
     return s
+
+
+def writes_by_out(p):
+    s = alias = p[0] * a
+    for _ in range(20):
+        np.sin(p[1] * s + b, out=s)
+    return alias
+
+
+def drops_the_worst(p):
+    s = p[0] * ordered + p[1] * ordered**2
+    s[np.argmax(s)] = 0.0
+    s[np.argsort(s)[:3]] = p[2]
+    return s
+
+
+def branch_renames(p):
+    return p[0] * a if p[0] > 0 else p[1] * b
+
+
+def branch_keeps_an_alias(p):
+    s = alias = r(p)
+    if p[0] > 0:
+        s = 2 * s
+    s += p[1]
+    return s + alias
 
 
 def softened(value):
@@ -265,6 +291,15 @@ COMPILED = {
         *(y[r(p) > 0].sum(), df.loc[r(p) > 0, "b"].var(), r(p)[r(p) > 0].values.std(), r(p)[r(p) > 99].mean()),
         (r(p)[r(p) > 0] * b[r(p) > 0]).median(),
     ],
+    "positions of extremes": lambda p: [r(p).iloc[r(p).argmax()], b.values[np.argmin(r(p))], r(p).argsort()],
+    "traced positions": lambda p: [
+        *(r(p).iloc[np.argsort(r(p))][:4].sum(), (p[0] * ordered)[np.flatnonzero(r(p) > 0)].std()),
+        *(ordered[np.where(r(p) < 0)[0]].sum(), sum(r(p)[r(p) > 0]), r(p)[r(p) > 0].round(1).T.sum()),
+    ],
+    "NumPy's functions of ufuncs": lambda p: [np.fix(3 * r(p)) * p[0], np.isposinf(r(p)), np.ptp(wide * p, axis=0)],
+    "NumPy's helpers": lambda p: [np.c_[p[0] * a, b], np.vectorize(softened)(p[1] * a), np.vecdot(p[0] * a, b[::-1])],
+    "dtypes": lambda p: p[0] * (frame(p).dtypes == "float64").sum() + p[1] * ((p[0] * nullable).dtype == "Float64"),
+    "integers by zero": lambda p: [((r(p) > 0) + df.n) % df.k * p[0], df.n // (1 + (r(p) > 0)) * p[1]],
     "dropna": lambda p: [r(p).dropna().std(), np.mean(r(p).diff().dropna().to_numpy() ** 2), r(p).dropna().size],
     "groups": lambda p: [getattr(r(p).groupby(df.g), name)() for name in ("sum", "mean", "std", "var", "min", "last")],
     "groups with gaps": lambda p: r(p).groupby(df.g.where(b > 1.2)).median() + r(p).groupby(df.g).prod(),
@@ -314,7 +349,7 @@ COMPILED = {
     f.__name__: f
     for f in (
         *(new_columns, stores_by_label, stores_into_a_frame, fills_an_empty_frame, stores_under_a_mask),
-        *(copies_are_independent, in_place_methods, meets_plain_arrays, branch),
+        *(copies_are_independent, in_place_methods, meets_plain_arrays, branch, writes_by_out, drops_the_worst),
         *(loop_spares_the_frame, loop_fills_a_frame, loop_of_traced_length, branch_updates, takes_a_written_array),
         *(loop_carries, loop_updates, loop_recurs, loop_reads, loop_over_groups, loop_over_rows),
     )
@@ -332,4 +367,6 @@ EAGER = {
     "comparison with NA": lambda p: (~(p[0] * nullable > 0)).mean() * p[1],
     "pivot table": lambda p: frame(p).pivot_table("s", "g", "k"),
     "iterrows": loop_over_iterrows,
+    "a name that depends on the path": branch_renames,
+    "an alias that depends on the path": branch_keeps_an_alias,
 }

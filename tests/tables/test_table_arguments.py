@@ -169,6 +169,44 @@ def test_xarray(wrap):
     assert wrap(nt.grad(lambda array: array.sum()))(observed).tolist() == [1, 1, 0, 1]
 
 
+@modes
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda c: xr.DataArray(c * SERIES).mean(),
+        lambda c: xr.Dataset({"s": c * SERIES}).s.sum(),
+        lambda c: (c * xr.DataArray(np.arange(4.0)) + c * SERIES).mean(),
+    ],
+)
+def test_xarray_skips_the_nan_of_a_series(wrap, f):
+    value, slope = wrap(nt.value_and_grad(f))(2.0)
+    assert (float(value), slope) == pytest.approx((float(f(2.0)), float(f(1.0))))
+
+
+@modes
+def test_a_store_by_the_labels_of_xarray(wrap):
+    def f(c):
+        array = c * xr.DataArray(SERIES)
+        array.loc["a"] = c**2
+        return array.sum()
+
+    assert wrap(nt.grad(f))(2.0) == 7
+
+
+@modes
+@pytest.mark.parametrize(
+    "refused",
+    [
+        lambda c: (c * SERIES).to_xarray().mean(),
+        lambda c: (c * SERIES + xr.DataArray(SERIES)).mean(),
+        lambda c: c * xr.Dataset({"s": SERIES}).mean(),
+    ],
+)
+def test_what_xarray_cannot_do_is_refused(wrap, refused):
+    with pytest.raises(nt.UnsupportedError):
+        wrap(nt.grad(refused))(2.0)
+
+
 class Named:
     def __init__(self, values, labels):
         self.values, self.labels = np.array(values), labels

@@ -1,5 +1,7 @@
 """Each program gives the table that plain pandas gives, and the gradient of central differences."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,6 +65,20 @@ def test_what_pandas_must_see_cannot_be_traced(name):
         nt.trace(EAGER[name], P)
 
 
+def test_compiled_code_checks_what_pandas_checks():
+    with pytest.raises(ValueError, match="all NA"):
+        nt.jit(lambda s: s.argmax())(pd.Series([np.nan, np.nan]))
+    with pytest.raises(ValueError, match="skipna=False"):
+        nt.jit(lambda s: s.argmin(skipna=False))(pd.Series([1.0, np.nan]))
+
+
+def test_a_traced_integer_zero_does_not_divide_as_in_numpy():
+    """`jit` may refuse the call, or leave it to pandas."""
+    s = pd.Series([3, 4])
+    with contextlib.suppress(NeedsPython):
+        assert nt.jit(lambda s, n: s // n)(s, np.array([2, 0])).tolist() == [1, np.inf]
+
+
 @pytest.mark.parametrize("name", [name for name in COMPILED if name.startswith("loop_") and "_over_" not in name])
 def test_loops_are_native(name):
     assert "unrolled" not in str(nt.explain(getattr(table_programs, name), P))
@@ -76,6 +92,8 @@ def test_loops_are_native(name):
         lambda s: s.ewm(span=2).cov(s).sum(),
         lambda s: s.interpolate("cubic").sum(),
         lambda s: np.add.at(s, [0], 1.0),
+        lambda s: np.exp(s[::-1], out=s).sum(),
+        lambda s: pd.Series(s.to_numpy(copy=True), copy=False).sum(),
         lambda s: s.value_counts().index[0],
         lambda s: s.set_axis(s).index[0],
     ],

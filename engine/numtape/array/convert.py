@@ -66,6 +66,8 @@ def array_of(value: Any, dtype: DType | None = None) -> Array:
             "a sparse matrix here",
             "It can only multiply a Tensor: as A @ x inside a transform, and elsewhere by numtape.scipy.sparse.matmul.",
         )
+    elif kind.__module__ == "xarray.core.dataset":
+        raise unsupported("an xarray Dataset here", "Use its DataArrays, or a dict of them.")
     elif hasattr(kind, "__dlpack__") and not hasattr(kind, "__array__"):
         value = np.from_dlpack(value)
     return np.asarray(value, dtype)

@@ -5,6 +5,7 @@ Nothing here imports pandas. `tables` does, and so is imported only once one of 
 
 import enum
 import functools
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,12 +14,13 @@ import numpy as np
 from numtape.array.base import RaggedBase, TensorBase
 from numtape.errors import unsupported
 
-#: NumPy leaves these to the first argument's method of the same name, or to its subscript.
+#: NumPy leaves these to the first argument's method of the same name, or to its subscript, or to ufuncs.
 METHOD_CALLERS = frozenset(
     [
         *(np.sum, np.prod, np.mean, np.var, np.std, np.min, np.max, np.amin, np.amax, np.any, np.all),
         *(np.cumsum, np.cumprod, np.clip, np.round, np.around, np.argmin, np.argmax, np.argsort),
         *(np.take, np.repeat, np.transpose, np.squeeze, np.flip),
+        *(np.fix, np.ptp, np.isposinf, np.isneginf),
     ]
 )
 _LABEL_ATTRIBUTES = ("dims", "coords", "index", "columns", "labels", "axes")
@@ -136,6 +138,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: 
         return operators.apply_ufunc(ufunc, method, inputs, options)
     remedy = "Convert it with np.asarray, which drops its labels and no longer skips NaN."
     refusal = f"{ufunc.__name__} of a Tensor and a {type(others[0]).__name__}"
+    if any(is_table_class(x.__class__) for x in inputs):
+        raise unsupported(f"{ufunc.__name__} of a pandas table and a {type(others[0]).__name__}", remedy)
     try:
         result = others[0].__array_ufunc__(ufunc, method, *inputs, **options)
     except (TypeError, NotImplementedError) as error:
@@ -143,6 +147,11 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: 
     if result is NotImplemented:
         raise unsupported(refusal, remedy)
     return result
+
+
+def is_called_by_xarray() -> bool:
+    """Whether xarray has called the function that asks."""
+    return str(sys._getframe(2).f_globals.get("__name__")).startswith("xarray.")
 
 
 def call_method(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

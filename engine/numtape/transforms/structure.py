@@ -118,6 +118,10 @@ class Structure(NamedTuple):
         children = tuple([child.for_derivatives() if child.children else child for child in self.children])
         return Structure(self.kind, self.keys, children, self.blueprint and self.blueprint.for_derivatives())
 
+    def has_labels(self) -> bool:
+        """Whether a labelled container is in it."""
+        return (self.kind is not None and is_container_class(self.kind)) or any(x.has_labels() for x in self.children)
+
     def without_labels(self) -> Structure:
         """The same structure, with an array for each Series and a dict for each DataFrame."""
         if self.kind is not None and is_container_class(self.kind):

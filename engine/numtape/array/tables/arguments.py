@@ -13,6 +13,7 @@ from numtape.array.tables.column import TensorArray, elements_of
 from numtape.array.tables.conversion import TABLES, as_data, columns_of, marked, rebuilt, series_of
 from numtape.array.tables.reductions import is_missing
 from numtape.array.tensor import Tensor
+from numtape.errors import unsupported
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
@@ -38,6 +39,8 @@ def adapted(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Cal
     """The same call, which has a Tensor among its arguments, in a form that keeps it."""
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if id(function) in _FUNCTIONS:
+        if kwargs.get("copy") is False and isinstance(args[0] if args else kwargs.get("data"), Tensor):
+            raise unsupported(f"a {name} that shares the memory of a Tensor", "Leave out copy=False.")
         return _FUNCTIONS[id(function)], args, kwargs
     if not isinstance(owner, TABLES):
         return function, tuple(map(as_data, args)), as_data(kwargs)

@@ -15,6 +15,8 @@ from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default
 from numtape.array import dispatch, labels
 from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.escape import plain
+from numtape.array.functions.guards import checked
+from numtape.array.functions.reductions import extreme_values
 from numtape.array.keys import is_traced
 from numtape.array.tables import reductions
 from numtape.array.tables.segments import Segments, taken
@@ -284,6 +286,8 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
         return labels.apply_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if labels.is_called_by_xarray():  # which would not skip the NaN of an extension array
+            raise unsupported("this way of handing xarray a Series of Tensors", "Use xr.DataArray(series).")
         return dispatch.call(function, args, kwargs)
 
     def round(self, decimals: int = 0, *args: Any, **kwargs: Any) -> TensorArray:
@@ -353,6 +357,22 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
     def reshape(self, *shape: Any) -> Any:
         """pandas takes the result of `isna` for an ndarray when it counts groups."""
         return (np.asarray(self) if self.dtype.kind == "b" else self.tensor.copy()).reshape(*shape)
+
+    def _position_of(self, name: str, skipna: bool) -> Any:
+        if not is_traced(self.tensor):
+            return getattr(super(), name)(skipna)
+        gaps = reductions.is_missing(self.tensor)
+        loser = extreme_values(self.tensor.dtype)[name == "argmin"]
+        position = getattr(np, name)(np.where(gaps, loser, self.tensor))
+        if skipna:
+            return checked(position, ~np.all(gaps), "Encountered all NA values")[()]
+        return checked(position, ~gaps, "Encountered an NA value with skipna=False")[()]
+
+    def argmax(self, skipna: bool = True) -> Any:
+        return self._position_of("argmax", skipna)
+
+    def argmin(self, skipna: bool = True) -> Any:
+        return self._position_of("argmin", skipna)
 
     def _values_for_argsort(self) -> Array:
         return self.plain_data("sort")

@@ -253,6 +253,11 @@ class TracedSeries(_Traced, pd.Series):  # type: ignore[misc]
     _constructor_expanddim = property(lambda self: new_frame)
 
     @property
+    def array(self) -> Any:
+        """xarray would keep an extension array as it is, and never skip its NaN. A Tensor it treats as floats."""
+        return self._unlabelled() if labels.is_called_by_xarray() else super().array
+
+    @property
     def hasnans(self) -> Any:
         return self.isna().any()
 
@@ -260,6 +265,11 @@ class TracedSeries(_Traced, pd.Series):  # type: ignore[misc]
         if options or not is_traced(self._unlabelled()):
             return super().dropna(**options)
         return self[self.notna()] if self.dtype.kind in "fc" else self.copy()
+
+    def argsort(self, axis: Any = 0, kind: Any = None, order: None = None, stable: bool | None = None) -> Any:
+        if not is_traced(self._unlabelled()):
+            return super().argsort(axis, kind or "quicksort", order, stable)
+        return series_of(column_of(np.argsort(self._unlabelled(), kind="stable")), self.index, self.name)
 
     def update(self, other: Any) -> None:
         other = new_series(other)

@@ -38,6 +38,13 @@ def has_nullable(value: Any) -> bool:
     return any(is_nullable(getattr(column, "dtype", None)) for column in columns)
 
 
+def plain_dtype(dtype: Any) -> Any:
+    """The dtype that the column would have without numtape."""
+    if not isinstance(dtype, TensorDtype):
+        return dtype
+    return pd.array(np.empty(0, dtype.numpy_dtype)).dtype if dtype.is_nullable else dtype.numpy_dtype
+
+
 def values_of(value: Any) -> Any:
     """The elements of a table, or of any other operand, as a Tensor or an array that must not be written."""
     if not isinstance(value, pd.DataFrame):

@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from numtape.array.convert import as_tensor
+from numtape.array.convert import as_tensor, compute
 from numtape.array.keys import is_traced
-from numtape.array.labels import any_labelled
+from numtape.array.labels import any_labelled, carries_tensor
 from numtape.array.tables import reductions
 from numtape.array.tables.column import column_of, is_live
 from numtape.array.tables.conversion import TABLES, frame_of, has_nullable, labelled_like, series_of, split, values_of
 from numtape.array.tables.subset import Subset
 from numtape.array.tensor import Scalar
-from numtape.errors import message, needs_python, unsupported
+from numtape.errors import NeedsPython, message, needs_python, unsupported
+from numtape.ops.require import Require
 
 COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 ARITHMETIC = {
@@ -26,6 +27,7 @@ ARITHMETIC = {
     "mod": np.remainder,
     "pow": np.power,
 }
+_DIVISIONS = (np.floor_divide, np.remainder, np.divmod)
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -42,6 +44,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: 
         return _labelled_by_method(result, method, inputs[0], options.get("axis", 0))
     if ufunc is np.matmul and not options:
         return dot(*inputs)
+    if ufunc.signature is not None:
+        return ufunc(*aligned(inputs)[1], **options)
     if ufunc in COMPARISONS:
         _check_identical(inputs)
     return elementwise(ufunc, inputs, options)
@@ -49,10 +53,14 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: 
 
 def _into_labelled(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     target, *others = options.pop("out")
-    if others or "where" in options or not isinstance(target, ExtensionArray):
+    is_series = isinstance(target, pd.Series) and carries_tensor(target)
+    if others or "where" in options or not (is_series or isinstance(target, ExtensionArray)):
         raise unsupported(f"{ufunc.__name__} with a {type(target).__name__} as out=", "Assign the result instead.")
-    target[:] = apply_ufunc(ufunc, method, inputs, options)
-    return target
+    result = apply_ufunc(ufunc, method, inputs, options)
+    if is_series and isinstance(result, pd.Series) and not result.index.equals(target.index):
+        raise unsupported(f"{ufunc.__name__} with other labels in out=", "Assign the result instead.")
+    target[:] = result
+    return target.copy() if is_series else target
 
 
 def _labelled_by_method(result: Any, method: str, first: Any, axis: Any) -> Any:
@@ -103,6 +111,8 @@ def elementwise(
         values = [np.where(gap & (gaps[0] ^ gaps[1]), fill_value, x) for gap, x in zip(gaps, values, strict=True)]
     if ufunc in ARITHMETIC.values() and model is not None:
         values = list(map(_as_python_number, values))
+    if ufunc in _DIVISIONS and model is not None and not any(map(has_nullable, inputs)):
+        values = _for_division(*values)
     with np.errstate(all="ignore"):
         result = ufunc(*values, **options)
 
@@ -119,6 +129,17 @@ def elementwise(
         return table
 
     return tuple(map(labelled, result)) if isinstance(result, tuple) else labelled(result)
+
+
+def _for_division(dividend: Any, divisor: Any) -> list[Any]:
+    """If an integer is divided by zero, pandas gives floats: an infinity or NaN."""
+    if any(as_tensor(x).dtype.kind not in "biu" for x in (dividend, divisor)):
+        return [dividend, divisor]
+    is_safe = np.all(divisor != 0)
+    if not is_traced(is_safe):
+        return [dividend if is_safe else np.multiply(dividend, 1.0), divisor]
+    check = Require(NeedsPython, "compiled code does not support dividing the integers of a pandas table by zero.")
+    return [np.where(compute(check, is_safe, is_safe), dividend, False), divisor]
 
 
 def _as_python_number(value: Any) -> Any:

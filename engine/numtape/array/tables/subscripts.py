@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from numtape.array import labels
+from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.functions.guards import checked
 from numtape.array.keys import is_traced
-from numtape.array.ragged.array import parts
+from numtape.array.ragged.array import assemble, parts
 from numtape.array.tables.column import column_of, elements_of, is_nullable
 from numtape.array.tables.conversion import TABLES, as_data, columns_of, marked, rebuilt, series_of, values_of
 from numtape.array.tables.operators import chosen
@@ -41,7 +42,9 @@ def _is_traced(key: Any) -> bool:
         key = (key.start, key.stop, key.step)
     if type(key) in (tuple, list):
         return any(map(_is_traced, key))
-    return isinstance(key, Subset) or (not isinstance(key, pd.DataFrame) and is_traced(labels.unlabelled(key)))
+    return isinstance(key, Subset | RaggedBase) or (
+        not isinstance(key, pd.DataFrame) and is_traced(labels.unlabelled(key))
+    )
 
 
 def _called(key: Any, table: Any) -> Any:
@@ -75,9 +78,9 @@ def getitem(table: Any, accessor: str | None, key: Any) -> Any:
 
 def _positions(table: Any, accessor: str | None, key: Any) -> Any:
     """A traced key of the rows, as one for their array."""
-    if isinstance(key, Subset) or type(key) in (tuple, list):
-        raise _needs_labels()
     positions = labels.unlabelled(key)
+    if type(key) in (tuple, list) or (isinstance(key, Subset | RaggedBase) and key.dtype.kind == "b"):
+        raise _needs_labels()
     if isinstance(key, slice):
         if accessor in (None, "iloc"):
             return key
@@ -87,7 +90,8 @@ def _positions(table: Any, accessor: str | None, key: Any) -> Any:
     elif accessor in ("iloc", "iat"):
         return positions
     elif positions.dtype.kind in "iu" and table.index.equals(pd.RangeIndex(len(table))):
-        return checked(positions, positions >= 0, "a negative label is not in the index")
+        padded, axes = parts(positions)
+        return assemble(checked(padded, positions >= 0, "a negative label is not in the index"), axes)
     raise _needs_labels()
 
 

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from numtape.array import dispatch, labels
+from numtape.array.base import RaggedBase
 from numtape.array.ragged.array import assemble, parts, valid
 from numtape.array.ragged.axes import are_fixed
 from numtape.array.ragged.integers import fingerprint
 from numtape.array.tables import reductions
 from numtape.array.tensor import Tensor
-from numtape.errors import NeedsPython, needs_python
+from numtape.errors import NeedsPython, UnsupportedError, needs_python
 
 
 def refusal(action: str) -> NeedsPython:
@@ -32,6 +33,9 @@ def choice_of(key: Any) -> Hashable:
     """Equal for two keys only if they choose the same rows."""
     if isinstance(key, slice):
         return tuple(map(choice_of, (key.start, key.stop, key.step)))
+    if isinstance(key, RaggedBase):
+        padded, axes = parts(key)
+        return choice_of(padded), choice_of(valid(axes))
     return fingerprint(key._cell()) if isinstance(key, Tensor) else key
 
 
@@ -64,6 +68,7 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
     shape = property(lambda self: self._array.shape)
     size = property(lambda self: self._array.size)
     dtype = property(lambda self: self._array.dtype)
+    T = property(lambda self: self)
     empty = property(lambda self: self.size == 0)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -111,6 +116,20 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
     def astype(self, dtype: Any) -> Subset:
         return self.with_values(self._array.astype(dtype))
 
+    def round(self, decimals: int = 0, out: None = None) -> Subset:
+        padded, axes = parts(self._array)
+        return self.with_values(assemble(np.round(padded, decimals), axes))
+
+    def __getitem__(self, key: Any) -> Subset:
+        """A slice of integers counts positions, so it needs no labels."""
+        if type(key) is not slice or not all(x is None or type(x) is int for x in (key.start, key.stop, key.step)):
+            raise refusal("this subscript of")
+        try:
+            part = self._array[key].copy()
+        except UnsupportedError as error:
+            raise refusal("slicing") from error
+        return Subset(part, self._index, (self._choice, choice_of(key)), self.name)
+
     def clip(self, lower: Any = None, upper: Any = None, out: None = None) -> Any:
         raised = self if lower is None else np.maximum(self, lower)
         return raised if upper is None else np.minimum(raised, upper)
@@ -127,7 +146,7 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise refusal("this use of")
 
-    __array__ = __len__ = __iter__ = __getitem__ = __setitem__ = __bool__ = __contains__ = _refuse
+    __array__ = __len__ = __iter__ = __setitem__ = __bool__ = __contains__ = _refuse
 
     def __repr__(self) -> str:
         return f"Series(<traced rows>, name={self.name!r}, dtype={self.dtype})"

@@ -118,7 +118,7 @@ def item(container: Any, key: Any) -> Any:
         return container[key]
     if tables.is_subscript(container, key):
         return tables.getitem(container, key)
-    key = tables.bare(key) if isinstance(container, np.ndarray | Tensor) else key
+    key = tables.bare(key) if isinstance(container, np.ndarray | Tensor | type(np.r_) | type(np.c_)) else key
     if isinstance(container, np.flatiter):
         container = _flat(container, resolved(container.base) if state.adoptions else container.base, key)
     if isinstance(container, np.ndarray):

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array import labels
-from numtape.array.base import TensorBase
+from numtape.array.base import RaggedBase, TensorBase
 from numtape.errors import TraceEscapeError, needs_python
 from numtape.tape.scopes import context
 from numtape.transforms import structure
@@ -31,7 +31,7 @@ from numtape.transforms.capture.values import beside_traced, current, is_traced,
 _OF_ELEMENTS = (sum, max, min, any, all, len, float, int, bool, math.fsum)
 _ACCESSORS = {"_LocIndexer": "loc", "_iLocIndexer": "iloc", "_AtIndexer": "at", "_iAtIndexer": "iat"}
 #: pandas' own code must see an extension dtype, and xarray would convert its Tensor for the others.
-ATTRIBUTES = ("dtype", "values", "item", "to_numpy")
+ATTRIBUTES = ("dtype", "dtypes", "values", "item", "to_numpy")
 _MUTATORS = ("insert", "pop", "update")
 
 structure.TABLE_READERS.append(consume)  # its leaves are new views, which no guard would know
@@ -46,7 +46,7 @@ def holds_tensor(value: Any) -> bool:
         return any(map(holds_tensor, value.values() if type(value) is dict else value))
     if type(value) is slice:
         return holds_tensor((value.start, value.stop, value.step))
-    return isinstance(value, TensorBase) or labels.carries_tensor(value)
+    return isinstance(value, TensorBase | RaggedBase) or labels.carries_tensor(value)
 
 
 # Calls
@@ -107,8 +107,15 @@ def as_python_has_it(value: Any) -> Any:
 
 def attribute(owner: Any, name: str) -> Any:
     """One of the `ATTRIBUTES`, or None if the owner's own is right."""
-    if not labels.carries_tensor(owner) or (isinstance(owner, labels.Carrier) and (name != "dtype" or owner.ndim > 1)):
+    if not labels.carries_tensor(owner):
         return None
+    if isinstance(owner, labels.Carrier):
+        if name not in ("dtype", "dtypes"):
+            return None
+        from numtape.array.tables.conversion import plain_dtype
+
+        found = getattr(owner, name)
+        return found.map(plain_dtype) if name == "dtypes" and owner.ndim == 2 else plain_dtype(found)
     tensor = labels.unlabelled(owner)
     if name == "to_numpy":
         return tensor.copy
@@ -118,11 +125,16 @@ def attribute(owner: Any, name: str) -> Any:
 def for_arrays(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The arguments, with its Tensor for each table that the function would make an array of."""
     if any(function is x for x in _OF_ELEMENTS):
-        is_one = len(args) == 1 and getattr(args[0], "ndim", 2) < 2
-        return (labels.unlabelled(args[0]),) if is_one else args, kwargs
+        is_one = len(args) == (2 if function is sum else 1) and getattr(args[0], "ndim", 2) < 2
+        return (labels.unlabelled(args[0]), *args[1:]) if is_one else args, kwargs
     owner = getattr(function, "__self__", None)
     package = _package(function if owner is None or isinstance(owner, type(sys)) else type(owner))
     is_scipys = package == "scipy" or _package(type(function)) == "scipy" or _package(function) == "numtape.scipy"
+    if isinstance(function, np.ufunc):
+        outs = kwargs.get("out", args[function.nin :])
+        for out in outs if type(outs) is tuple else (outs,):
+            if isinstance(out, labels.Carrier) and labels.is_table_class(out.__class__):
+                _changing(out)
     is_at = isinstance(owner, np.ufunc) and function.__name__ == "at"
     keeps_labels = isinstance(function, np.ufunc) or (isinstance(owner, np.ufunc) and not is_at)
     if keeps_labels or not (package == "numpy" or is_scipys):
@@ -168,7 +180,8 @@ def _target(container: Any) -> tuple[Any, str | None] | None:
     kind = container.__class__
     if labels.is_table_class(kind):
         return container, None
-    return (container.obj, _ACCESSORS[kind.__name__]) if kind.__name__ in _ACCESSORS else None
+    is_accessor = kind.__name__ in _ACCESSORS and _package(kind) == "pandas"
+    return (container.obj, _ACCESSORS[kind.__name__]) if is_accessor else None
 
 
 def is_subscript(container: Any, *parts: Any) -> bool:

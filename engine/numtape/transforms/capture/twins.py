@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from numtape.array.labels import is_container_class
-from numtape.errors import unsupported
+from numtape.errors import needs_python, unsupported
 from numtape.transforms.capture.state import state
 from numtape.transforms.structure import split
 
@@ -61,7 +61,7 @@ def changing(container: Any) -> None:
     unused: dict[int, Any] = {0: []}
     *counts, least = map(sys.getrefcount, (others | unused).values())
     if any(count > least + 1 for count in counts):  # `others` refers to them too
-        raise unsupported(
+        raise (needs_python if is_container_class(container.__class__) else unsupported)(
             f"a change to a {type(container).__name__} that may also go by another name, depending on a traced loop "
             "or branch",
             "Assign a copy of it there, or keep the values in an array.",

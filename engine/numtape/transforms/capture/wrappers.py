@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from numtape.tape.scopes import context
-from numtape.transforms.capture import elementwise, library
+from numtape.transforms.capture import elementwise, library, tables
 from numtape.transforms.capture.adoption import is_tracked
 from numtape.transforms.capture.calls import WRAPPERS, callee
 from numtape.transforms.capture.effects import refuse
@@ -91,7 +91,7 @@ def _numpys_vectorized(wrapper: Any) -> Callable[..., Any] | None:
         return None
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        given = {key: current(x) for key, x in (*enumerate(args), *kwargs.items())}
+        given = {key: tables.bare(current(x)) for key, x in (*enumerate(args), *kwargs.items())}
         mapped = {key: x for key, x in given.items() if key not in wrapper.excluded}
         is_numeric = all(holds(x, is_tensor) or np.asarray(x).dtype.kind in "biufc" for x in mapped.values())
         is_needed = holds(list(given.values()), is_tensor) or _may_hold_tensors(wrapper.pyfunc)

@@ -10,7 +10,7 @@ import numpy as np
 from numtape.array.base import DTYPES, RaggedBase
 from numtape.array.convert import as_tensor, cell_of, memory_order, new_array, result_type
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import UnsupportedError, message
+from numtape.errors import NeedsPython, UnsupportedError, message
 from numtape.ir import INPUT, Array, Builder, Graph, Node, Type
 from numtape.ops.elementwise import AsType
 from numtape.ops.loop import Loop
@@ -62,6 +62,10 @@ class Mismatch(UnsupportedError):
                 "It must be numbers or arrays of the same shapes on all of them. Start it as such an array.",
             )
         )
+
+
+class LabelMismatch(Mismatch, NeedsPython):
+    """The paths differ in what pandas or xarray keeps beside the numbers."""
 
 
 def truth(value: Any) -> Any:
@@ -195,7 +199,8 @@ def joined(location: Location, a: Slot, b: Slot) -> Slot:
 
 def check_alike(location: Location, a: Held, b: Held) -> None:
     if a.structure != b.structure:
-        raise Mismatch(location, _described(a), _described(b))
+        is_labelled = any(x is not None and x.has_labels() for x in (a.structure, b.structure))
+        raise (LabelMismatch if is_labelled else Mismatch)(location, _described(a), _described(b))
     for x, y in zip(a.leaves, b.leaves, strict=True):
         if not (all(isinstance(z, Slot) or is_numeric(z) for z in (x, y)) or is_same(x, y)):
             raise Mismatch(location, _described(Held([x], Structure())), _described(Held([y], Structure())))
