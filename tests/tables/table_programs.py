@@ -298,6 +298,10 @@ COMPILED = {
     ],
     "NumPy's functions of ufuncs": lambda p: [np.fix(3 * r(p)) * p[0], np.isposinf(r(p)), np.ptp(wide * p, axis=0)],
     "NumPy's helpers": lambda p: [np.c_[p[0] * a, b], np.vectorize(softened)(p[1] * a), np.vecdot(p[0] * a, b[::-1])],
+    "NumPy's functions that align": lambda p: [
+        *(np.clip(a, p[0] * a[::-1], None), np.clip(r(p), -1, (p[1] * b)[::-1])),
+        *(np.linalg.matmul(a, (p[0] * b)[::-1]), np.linalg.vecdot(p[0] * a, b[::-1])),
+    ],
     "dtypes": lambda p: p[0] * (frame(p).dtypes == "float64").sum() + p[1] * ((p[0] * nullable).dtype == "Float64"),
     "integers by zero": lambda p: [((r(p) > 0) + df.n) % df.k * p[0], df.n // (1 + (r(p) > 0)) * p[1]],
     "dropna": lambda p: [r(p).dropna().std(), np.mean(r(p).diff().dropna().to_numpy() ** 2), r(p).dropna().size],

@@ -20,7 +20,7 @@ METHOD_CALLERS = frozenset(
         *(np.sum, np.prod, np.mean, np.var, np.std, np.min, np.max, np.amin, np.amax, np.any, np.all),
         *(np.cumsum, np.cumprod, np.clip, np.round, np.around, np.argmin, np.argmax, np.argsort),
         *(np.take, np.repeat, np.transpose, np.squeeze, np.flip),
-        *(np.fix, np.ptp, np.isposinf, np.isneginf),
+        *(np.fix, np.ptp, np.isposinf, np.isneginf, np.linalg.matmul, np.linalg.vecdot),
     ]
 )
 _LABEL_ATTRIBUTES = ("dims", "coords", "index", "columns", "labels", "axes")

@@ -206,7 +206,7 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
         return key if isinstance(key, tuple | Tensor) else pd.api.indexers.check_array_indexer(self, key)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.tensor)
+        yield from self.tensor
 
     def take(self, indices: Any, *, allow_fill: bool = False, fill_value: Any = None, axis: int = 0) -> Any:
         positions = np.asarray(indices, np.intp)

@@ -50,7 +50,7 @@ def values_of(value: Any) -> Any:
     if not isinstance(value, pd.DataFrame):
         return elements_of(value)
     columns = columns_of(value)
-    sources = [getattr(column, "source", None) for column in columns]
+    sources: list[Any] = [getattr(column, "source", None) for column in columns]
     is_whole = sources and (first := sources[0]) and first[0].shape == value.shape
     if is_whole and all(source and source[0] is first[0] and source[1] == n for n, source in enumerate(sources)):
         return first[0]

@@ -47,6 +47,10 @@ def _is_traced(key: Any) -> bool:
     )
 
 
+def _is_frame_of_tensors(key: Any) -> bool:
+    return isinstance(key, pd.DataFrame) and isinstance(key, labels.Carrier)
+
+
 def _called(key: Any, table: Any) -> Any:
     return tuple(_called(x, table) for x in key) if type(key) is tuple else key(table) if callable(key) else key
 
@@ -63,7 +67,7 @@ def _needs_labels() -> Exception:
 
 def getitem(table: Any, accessor: str | None, key: Any) -> Any:
     key = _plain_key(_called(key, table))
-    if isinstance(key, pd.DataFrame) and isinstance(key, labels.Carrier) and accessor is None:
+    if _is_frame_of_tensors(key) and accessor is None:
         return chosen(table, key, math.nan)
     if not _is_traced(key):
         return marked(_by_pandas(table, accessor, "__getitem__", key))
@@ -79,7 +83,7 @@ def getitem(table: Any, accessor: str | None, key: Any) -> Any:
 def _positions(table: Any, accessor: str | None, key: Any) -> Any:
     """A traced key of the rows, as one for their array."""
     positions = labels.unlabelled(key)
-    if type(key) in (tuple, list) or (isinstance(key, Subset | RaggedBase) and key.dtype.kind == "b"):
+    if type(key) in (tuple, list) or (isinstance(key, Subset | RaggedBase) and positions.dtype.kind == "b"):
         raise _needs_labels()
     if isinstance(key, slice):
         if accessor in (None, "iloc"):
@@ -97,7 +101,7 @@ def _positions(table: Any, accessor: str | None, key: Any) -> Any:
 
 def setitem(table: Any, accessor: str | None, key: Any, value: Any) -> None:
     key = _plain_key(_called(key, table))
-    if isinstance(key, pd.DataFrame) and isinstance(key, labels.Carrier) and accessor is None:
+    if _is_frame_of_tensors(key) and accessor is None:
         replace(table, chosen(table, ~key, value))
     elif _is_traced(key):
         _set_traced_rows(table, accessor, key, value)

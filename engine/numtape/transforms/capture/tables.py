@@ -41,6 +41,10 @@ def _package(thing: Any) -> str:
     return str(getattr(thing, "__module__", None)).partition(".")[0]
 
 
+def _is_table(value: Any) -> bool:
+    return labels.is_table_class(value.__class__)
+
+
 def holds_tensor(value: Any) -> bool:
     if type(value) in (list, tuple, dict):
         return any(map(holds_tensor, value.values() if type(value) is dict else value))
@@ -72,7 +76,7 @@ def call(
     args, kwargs = tuple(map(prepared, args)), {key: prepared(x) for key, x in kwargs.items()}
     has_tensors = holds_tensor([args, kwargs])
     changes = kwargs.get("inplace") or name in _MUTATORS
-    if changes and labels.is_table_class(owner.__class__) and (has_tensors or isinstance(owner, labels.Carrier)):
+    if changes and _is_table(owner) and (has_tensors or isinstance(owner, labels.Carrier)):
         _changing(owner)
     if has_tensors:
         use([owner, args, kwargs])
@@ -133,16 +137,16 @@ def for_arrays(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     if isinstance(function, np.ufunc):
         outs = kwargs.get("out", args[function.nin :])
         for out in outs if type(outs) is tuple else (outs,):
-            if isinstance(out, labels.Carrier) and labels.is_table_class(out.__class__):
+            if _is_table(out) and labels.carries_tensor(out):
                 _changing(out)
     is_at = isinstance(owner, np.ufunc) and function.__name__ == "at"
     keeps_labels = isinstance(function, np.ufunc) or (isinstance(owner, np.ufunc) and not is_at)
     if keeps_labels or not (package == "numpy" or is_scipys):
         return args, kwargs
-    kept = int(
-        (is_at or (type(function) is type(np.sum) and function in labels.METHOD_CALLERS))
-        and labels.any_labelled(args[:1])
-    )
+    is_first_labelled = labels.any_labelled(args[:1])
+    if is_first_labelled and type(function) is type(np.sum) and function in labels.METHOD_CALLERS:
+        return args, kwargs
+    kept = 1 if is_at and is_first_labelled else 0
     return (*args[:kept], *map(bare, args[kept:])), {key: bare(x) for key, x in kwargs.items()}
 
 
@@ -192,7 +196,7 @@ def is_subscript(container: Any, *parts: Any) -> bool:
 
 def is_column(table: Any, name: str) -> bool:
     """Whether a store to this attribute is one to a DataFrame's column."""
-    is_frame = labels.is_table_class(table.__class__) and table.ndim == 2
+    is_frame = _is_table(table) and table.ndim == 2
     return is_frame and not hasattr(type(table), name) and name in table.columns
 
 
