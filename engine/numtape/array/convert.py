@@ -10,6 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 from numtape.array.base import CODES, DTYPES
 from numtape.array.complexness import NotReal, WeakPair, holds_complex
 from numtape.array.dispatch import COMPLEX, FUNCTIONS
+from numtape.array.labels import unlabelled
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message, unsupported
 from numtape.ir import Array, DType, Op, Shape, Type
@@ -85,6 +86,8 @@ def array_of(value: Any, dtype: DType | None = None) -> Array:
             "a sparse matrix here",
             "It can only multiply a Tensor: as A @ x inside a transform, and elsewhere by numtape.scipy.sparse.matmul.",
         )
+    elif kind.__module__ == "xarray.core.dataset":
+        raise unsupported("an xarray Dataset here", "Use its DataArrays, or a dict of them.")
     elif hasattr(kind, "__dlpack__") and not hasattr(kind, "__array__"):
         value = np.from_dlpack(value)
     return np.asarray(value, dtype)
@@ -120,8 +123,11 @@ def as_tensor(value: Any) -> Tensor:
     if type(value) in (list, tuple) and holds_tensor(value):
         stacked: Tensor = (COMPLEX if holds_complex(value) else FUNCTIONS)[np.stack](value)
         return stacked
-    if type(value) not in _HOST_TYPES and is_foreign(value):
-        return _borrowing(value)
+    if type(value) not in _HOST_TYPES:
+        if is_foreign(value):
+            return _borrowing(value)
+        if isinstance(inner := unlabelled(value), Tensor):
+            return inner
     try:
         data = plain_array(value)
     except NotReal:

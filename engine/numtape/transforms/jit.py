@@ -17,9 +17,10 @@ from numtape.tape.scopes import context, open_scopes
 from numtape.transforms.boundary import is_input, passed_on
 from numtape.transforms.capture import Watch, call_captured
 from numtape.transforms.capture.outside import Guard, first_broken
+from numtape.transforms.label_watch import without_rows
 from numtape.transforms.program import Plan, Program, Rerun, Uncompiled, data_of
 from numtape.transforms.retracing import Retracing
-from numtape.transforms.structure import flatten
+from numtape.transforms.structure import Structure, flatten
 from numtape.transforms.tracing import Arguments, Trace, static
 from numtape.transforms.transformed import Transformed
 
@@ -60,6 +61,8 @@ class Jitted(Transformed):
         #: A short cut, for calls whose inputs native code can take as they are.
         self._direct: dict[Hashable, tuple[tuple[Guard, ...], Callable[..., Any], Program]] = {}
         self._retracing = Retracing(function)
+        #: Whether a trace has read the row labels of a pandas argument. From then on they are in the signature.
+        self._reads_labels = False
         self._lock = threading.RLock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -77,7 +80,7 @@ class Jitted(Transformed):
             found = None
             leaves, structure = flatten((args, kwargs))
             if kwargs or None in key or holds_complex(args):
-                key = (structure, *map(_plain_key, leaves))
+                key = (self._signed(structure), *map(_plain_key, leaves))
                 if is_usual and (found := self._direct.get(key)) and not first_broken(found[0]):
                     return found[1](*[np.asarray(leaf) for leaf in leaves if type(leaf) in _PLAIN_INPUTS])
                 found = None
@@ -132,7 +135,7 @@ class Jitted(Transformed):
                 return None, []
             arrays.append(data_of(cell))
             parts.append((type(leaf), cell.type, form(arrays[-1]), tensor._layout.strides, tensor._weak))
-        signature = (arguments.structure, context.policy, context.detects_anomalies, traps(), *parts)
+        signature = (self._signed(arguments.structure), context.policy, context.detects_anomalies, traps(), *parts)
         for plan in (tried := self._plans.get(signature, ())):
             if plan.fits(arguments):
                 return plan, arrays
@@ -143,6 +146,8 @@ class Jitted(Transformed):
                     return plan, arrays
             broken = first_broken(known[0].guards) if known else None
             plan = self._trace(arguments)
+            if plan.reads_labels and signature[0] != arguments.structure:
+                self._reads_labels, signature, known = True, (arguments.structure, *signature[1:]), ()
             if not isinstance(plan, Program) or plan.is_kept:
                 self._remember(self._plans, signature, (plan, *known)[:_PLANS_KEPT])
             self._retracing.count(arguments.structure, parts, first_broken(plan.guards) or broken)
@@ -156,6 +161,9 @@ class Jitted(Transformed):
             if watch.has_hidden_effects:  # Python would have them a second time
                 raise
             return Uncompiled(arguments, watch, reason)
+
+    def _signed(self, structure: Structure) -> Structure:
+        return structure if self._reads_labels else without_rows(structure)
 
     def _remember(self, table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
         with self._lock:

@@ -33,6 +33,8 @@ from numtape_kernels.cpu.checks import BoundsError
 class Plan:
     """How to make the calls that have one signature, for as long as what its trace has assumed holds."""
 
+    reads_labels = True
+
     def __init__(self, arguments: Arguments, watch: Watch) -> None:
         self.guards, self._identities = watch.guards, watch.identities
         self._statics = arguments.statics()  # which must stay alive
@@ -55,7 +57,7 @@ class Program(Plan):
     def __init__(self, arguments: Arguments, trace: Trace) -> None:
         super().__init__(arguments, watch := trace.watch)
         graph = optimize(trace.graph)
-        self.guards = trace.guards
+        self.guards, self.reads_labels = trace.guards, trace.reads_labels
         #: Whether it may serve later calls. A function that changes what it reads unseen is traced for each.
         self.is_kept = watch.is_reusable and not first_broken(self.guards)
         self.has_hidden_effects = watch.has_hidden_effects

@@ -24,6 +24,7 @@ from numtape.tape.staging import Staging
 from numtape.transforms.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
 from numtape.transforms.capture import Watch, call_captured
 from numtape.transforms.capture.outside import CONTAINERS
+from numtape.transforms.label_watch import LabelWatch
 from numtape.transforms.names import input_names, name_of
 from numtape.transforms.reach import reached
 from numtape.transforms.structure import Structure, flatten, parts_in
@@ -80,7 +81,8 @@ class Trace:
     def __init__(
         self, name: str, function: Callable[..., Any], arguments: Arguments, watch: Watch | None = None
     ) -> None:
-        leaves, structure = arguments.leaves, arguments.structure
+        labels = LabelWatch(arguments.structure)
+        leaves, structure = arguments.leaves, labels.structure
         watch = self.watch = watch or Watch()
         with Staging(name, writes_back=True) as staging:
             staging.device = staging.device or device_among(leaves)
@@ -107,6 +109,8 @@ class Trace:
             finals += [*(x.final for x in watch.written), *map(Tensor, storages)]
             results = [*returned, *watch.stored, *finals, *set_gradients, *watch.checks]
             self.graph = staging.graph([as_tensor(leaf)._cell() for leaf in results])
+        #: Whether it holds only for the row labels that its arguments have.
+        self.reads_labels = labels.finish(self.structure, is_stored=bool(watch.steps))
         self.captured = list(staging.captured)
         #: The captured storages that `backward` could reach from a result.
         self.differentiable = _differentiable(staging, self.graph, gradients.released) + gradients.ends

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from numtape.transforms.capture import tables
 from numtape.transforms.capture.asking import asked
 from numtape.transforms.capture.calls import callee, special_method
 from numtape.transforms.capture.effects import assign
@@ -29,6 +30,8 @@ def attribute(owner: Any, name: str) -> Any:
         return type(numpys_value(owner))
     if kind in SIMPLE or (kind is ModuleType and outside is None) or kind in (list, dict, set) or is_tensor(owner):
         return getattr(owner, name)
+    if name in tables.ATTRIBUTES and (value := tables.attribute(owner, name)) is not None:
+        return value
     if isinstance(owner, np.ndarray):
         # A method's call takes care of the array that it is bound to.
         is_data = name not in _OUTLINE and not callable(getattr(kind, name, None))

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from numtape.array import dispatch
+from numtape.array.labels import unlabelled
 from numtape.errors import Error, NeedsPython
 from numtape.tape.scopes import context, left_to_python
-from numtape.transforms.capture import library, poison, reports, texts
+from numtape.transforms.capture import library, poison, reports, tables, texts
 from numtape.transforms.capture.adoption import is_tracked
 from numtape.transforms.capture.effects import refuse
 from numtape.transforms.capture.functions import rewritten
@@ -135,6 +136,10 @@ def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (function is type or function is isinstance) and args:
+        args = (tables.as_python_has_it(args[0]), *args[1:])
+    if tables.is_pandas(function):
+        return tables.call(library.call, as_callback, function, *args, **kwargs)
     if any(type(x) in _CALLBACKS for x in (*args, *kwargs.values())) and calls_back(function):
         args, kwargs = tuple(map(_if_callback, args)), {key: _if_callback(x) for key, x in kwargs.items()}
     return library.call(function, *args, **kwargs)
@@ -185,7 +190,7 @@ def may_be_traced(value: Any, depth: int = 3) -> bool:
     """Whether code that is handed `value` may get a traced value from it, or from what is close to the surface."""
     if isinstance(value, FunctionType):
         return is_defined_by_hooks(value)
-    if isinstance(value, np.ndarray) or is_tensor(value):
+    if isinstance(value := unlabelled(value), np.ndarray) or is_tensor(value):
         return is_tracked(current(value))
     if not depth or isinstance(value, (*IMMUTABLE, type, ModuleType)):
         return False

@@ -11,7 +11,7 @@ from numtape.array.convert import as_tensor
 from numtape.array.dispatch import FUNCTIONS
 from numtape.array.tensor import Scalar, Tensor
 from numtape.tape.scopes import context, left_to_python
-from numtape.transforms.capture import copies, floats, histories, integers, library, poison, texts
+from numtape.transforms.capture import copies, floats, histories, integers, library, poison, tables, texts
 from numtape.transforms.capture.adoption import adopted, can_adopt, resolved, storage_of
 from numtape.transforms.capture.asking import asked
 from numtape.transforms.capture.attributes import watch_column
@@ -60,6 +60,8 @@ def binary(op: Operator, a: Any, b: Any) -> Any:
         if (special := special_method(owner, f"__{method}__")) and (result := special(other)) is not NotImplemented:
             return result
     a, b = current(a), current(b)
+    if (result := tables.operate(op, a, b)) is not NotImplemented:
+        return result
     if isinstance(a, str) and op is operator.mod:
         return texts.followed(a % _for_text(use(b)), a, b)
     if op in (operator.eq, operator.ne) and type(a) is type(b) in (list, tuple) and holds((a, b), is_traced):
@@ -118,6 +120,8 @@ def in_place(op: Operator, target: Any, value: Any) -> Any:
         return special(value)
     if not hasattr(type(target), f"__i{name}__"):
         return binary(op, target, value)
+    if tables.is_subscript(target, value):
+        return tables.in_place(op, target, value)
     if isinstance(target, CONTAINERS):
         return library.change(target, getattr(target, f"__i{name}__"), value)
     array, value = writable(target, value), current(value)
@@ -143,6 +147,9 @@ def item(container: Any, key: Any) -> Any:
         type(key) in SIMPLE or (type(key) is tuple and SIMPLE.issuperset(map(type, key)))
     ):
         return container[key if state.outside is None else index(key)]
+    if tables.is_subscript(container, key):
+        return tables.getitem(container, key)
+    key = tables.bare(key) if isinstance(container, np.ndarray | Tensor | type(np.r_) | type(np.c_)) else key
     if isinstance(container, np.flatiter):
         container = flat(container, resolved(container.base) if state.adoptions else container.base, key)
     if isinstance(container, np.ndarray):

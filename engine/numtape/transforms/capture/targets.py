@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from numtape.tape.scopes import context
-from numtape.transforms.capture import histories, library, twins
+from numtape.transforms.capture import histories, library, tables, twins
 from numtape.transforms.capture.attributes import attribute
 from numtape.transforms.capture.calls import callee, special_method
 from numtape.transforms.capture.effects import changing, deleting, is_outside, storing
@@ -145,9 +145,14 @@ class Items(RawItems):
         owner = self._owner
         if isinstance(owner, np.flatiter):
             owner = flat(owner, writable(owner.base, key, value), key)
-        if type(owner) is not np.ndarray and not is_tensor(owner) and (method := special_method(owner, "__setitem__")):
+        if tables.is_subscript(owner, key, value):
+            tables.setitem(owner, key, value)
+        elif (
+            type(owner) is not np.ndarray and not is_tensor(owner) and (method := special_method(owner, "__setitem__"))
+        ):
             method(key, value)
         elif isinstance(owner, np.ndarray | np.flatiter) or is_tensor(owner) or owner is not self._owner:
+            key, value = tables.bare((key, value))
             target, value = writable(owner, key, value), current(value)
             target[index(key)] = beside_traced(value) if is_traced(target) else use(value)
         elif isinstance(owner, list | dict | deque) and _stores_plainly(type(owner)):
@@ -246,7 +251,9 @@ class Attributes(RawAttributes):
         return None if runs_code else super()._location(key)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        if method := special_method(self._owner, "__setattr__"):
+        if tables.is_column(self._owner, key):
+            Items(self._owner)[key] = value
+        elif method := special_method(self._owner, "__setattr__"):
             method(key, value)
         else:
             super().__setitem__(key, value)

@@ -9,7 +9,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from numtape.errors import unsupported
+from numtape.array.labels import is_container_class
+from numtape.errors import needs_python, unsupported
 from numtape.transforms.capture.state import state
 from numtape.transforms.structure import split
 
@@ -17,7 +18,7 @@ from numtape.transforms.structure import split
 def containers_in(value: Any) -> list[Any]:
     """Those that can change, in an order that depends only on the structure."""
     if (parts := split(value)) is None:
-        return []
+        return [value] if is_container_class(value.__class__) else []
     return [value] * (not isinstance(value, tuple)) + [x for part in parts[1] for x in containers_in(part)]
 
 
@@ -60,7 +61,7 @@ def changing(container: Any) -> None:
     unused: dict[int, Any] = {0: []}
     *counts, least = map(sys.getrefcount, (others | unused).values())
     if any(count > least + 1 for count in counts):  # `others` refers to them too
-        raise unsupported(
+        raise (needs_python if is_container_class(container.__class__) else unsupported)(
             f"a change to a {type(container).__name__} that may also go by another name, depending on a traced loop "
             "or branch",
             "Assign a copy of it there, or keep the values in an array.",
