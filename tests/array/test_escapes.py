@@ -60,7 +60,7 @@ def test_an_escape_from_a_transform_names_the_line_and_the_remedy(transform, sta
 def test_a_tensor_that_requires_a_gradient_does_not_escape_unasked(statement, tmp_path):
     f, _ = function_with(statement, tmp_path)
     t = nt.tensor(np.ones(2), requires_grad=True)
-    with pytest.raises(nt.TraceEscapeError, match=r"users_code.py:5(.|\n)*x.detach\(\)"):
+    with pytest.raises(nt.TraceEscapeError, match=r"users_code.py:5(.|\n)*Keep it a Tensor"):
         f(t)
     f(t.detach())
     with nt.no_grad():

@@ -105,7 +105,7 @@ def add_at(x, i):
 @pytest.mark.parametrize(("f", "line"), [(read, r"x\[i\]\)"), (write, r"x\[i\] = 1.0"), (add_at, "np.add.at")])
 @pytest.mark.parametrize("kind", [np.int32, lambda i: np.array([0, i])], ids=["integer", "array"])
 @pytest.mark.parametrize("extent", [1, 3])
-def test_a_traced_index_out_of_range_names_the_line(f, line, kind, extent):
+def test_a_traced_index_out_of_range_names_the_line(f, line, kind, extent, uncompiled):
     compiled = nt.jit(f)
     compiled(np.zeros((extent, 2)), kind(-extent))
     for index in (extent, -extent - 1, 2**30):

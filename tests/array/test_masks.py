@@ -96,7 +96,7 @@ def one_value_each(y):
 
 
 @pytest.mark.parametrize("f", [other_mask, mask_changed, array_changed])
-def test_masks_that_differ_raise_when_the_code_runs(f):
+def test_masks_that_differ_raise_when_the_code_runs(f, uncompiled):
     with pytest.raises(ValueError, match=r"masks that differ(.|\n)*test_masks.py"):
         nt.jit(f)(X.copy())
 

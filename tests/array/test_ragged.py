@@ -95,7 +95,7 @@ def test_random_bounds(source):
         "x[2:3] = x[a:b]; 0",
     ],
 )
-def test_lengths_are_checked(source):
+def test_lengths_are_checked(source, uncompiled):
     f = compiled(source)
     fast, seen = nt.jit(f), set()
     for a, b, c in BOUNDS:

@@ -43,7 +43,7 @@ def collector():
 
 
 def assert_like_python(scenario, transform=nt.jit):
-    """A scenario makes its own state, calls functions that it has passed through its argument, and gives what it saw."""
+    """A scenario makes its own state, transforms functions with its argument, and gives what it saw."""
     assert_alike(scenario(transform), scenario(lambda f: f))
 
 

@@ -366,7 +366,7 @@ def test_jit_alone_writes_into_swapped_arguments_as_python_does():
         np.testing.assert_array_equal(found, expected)
 
 
-def test_each_side_effect_happens_as_often_as_in_python(capsys):
+def test_each_side_effect_happens_as_often_as_in_python(capsys, uncompiled):
     class Counter:
         calls = 0
 

@@ -326,9 +326,10 @@ def test_an_interrupt_at_any_line_leaves_all_of_a_call_or_none():
             raise KeyboardInterrupt
         return interrupting
 
-    a, b, interrupted = np.zeros(2), np.zeros(2), True
+    a, b, interrupted, delay = np.zeros(2), np.zeros(2), True, -1
     step(a, b, np.int64(0))
-    for delay in itertools.takewhile(lambda _: interrupted, itertools.count()):
+    while interrupted:
+        delay += 1
         countdown, before = itertools.count(-delay), sys.gettrace()
         try:
             sys.settrace(interrupting)

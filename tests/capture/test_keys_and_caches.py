@@ -188,7 +188,7 @@ def test_a_remembered_point_has_its_gradient(make, wrap, uncompiled):
     gradient = wrap(nt.grad(loss))
     for x in (X, X, 2 * X):
         loss(x)
-        np.testing.assert_allclose(gradient(x), np.sin(2 * x) + [np.cos(x[0]), 0, 0])
+        np.testing.assert_allclose(gradient(x), np.sin(2 * x) + np.array([np.cos(x[0]), 0, 0]))
 
 
 class NoCache:

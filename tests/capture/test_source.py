@@ -104,7 +104,7 @@ def test_a_traceback_has_the_users_own_lines(wrap):
 
 
 @WRAPPERS
-def test_a_debugger_stops_in_the_users_frame(wrap):
+def test_a_debugger_stops_in_the_users_frame(wrap, uncompiled):
     output = io.StringIO()
     debugger = pdb.Pdb(stdin=io.StringIO("p doubled.shape\ncontinue\n"), stdout=output, nosigint=True, readrc=False)
 

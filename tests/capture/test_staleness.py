@@ -340,7 +340,7 @@ def test_an_argument_that_is_another_kind_of_container(given, read, change):
     assert gradient(1.0, given) == 2
 
 
-def test_an_iterator_from_outside_moves_at_every_call():
+def test_an_iterator_from_outside_moves_at_every_call(uncompiled):
     source = iter([1, 2, 3])
     compiled = nt.jit(lambda x: x * next(source))
     assert [compiled(2.0) for _ in range(3)] == [2, 4, 6]

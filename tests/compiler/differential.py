@@ -35,12 +35,15 @@ def check_all_ways(f, inputs):
     """`f` gives a tuple of arrays. Returns what to expect of it, and its compiled form."""
     expected = Expected(nt.trace(f, *inputs, optimize=False), inputs)
     graph = nt.trace(f, *inputs)
-    expected.check("called on arrays", f(*inputs))
     expected.check("optimized", interpret(graph, *inputs))
     expected.check("one op at a time", Interpreter(graph)(inputs.__getitem__))
     compiled = compile_graph(graph, *inputs)
     check_bounds(compiled)
     expected.check("compiled, in poisoned memory", run_guarded(compiled, *inputs))
+    results = f(*inputs)
+    if len(expected.results) > len(results):  # a last output keeps the unused ops that may raise
+        assert expected.results.pop().tolist() is True
+    expected.check("called on arrays", results)
     return expected, compiled
 
 

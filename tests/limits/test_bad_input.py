@@ -64,12 +64,12 @@ def test_a_broadcast_argument_cannot_be_written():
         nt.jit(assign)(np.broadcast_to(1.0, 3), np.arange(3.0))
 
 
-def test_a_read_only_argument_stops_every_write():
+def test_a_read_only_argument_stops_the_writes_where_python_would(uncompiled):
     f, free, fixed = nt.jit(lambda a, b: (assign(a, 0), assign(b, 0))), np.ones(3), np.frombuffer(np.ones(3).tobytes())
     f(np.ones(3), np.ones(3))
     with pytest.raises(ValueError, match="read-only"):
         f(free, fixed)
-    assert free.tolist() == fixed.tolist() == [1, 1, 1]
+    assert (free.tolist(), fixed.tolist()) == ([0, 0, 0], [1, 1, 1])
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, nt.jit], ids=["eager", "jit"])

@@ -16,15 +16,6 @@ SERIES = pd.Series([1.0, 2.0, np.nan, 8.0], list("dcba"), name="s")
 FRAME = pd.DataFrame({"x": [1.0, 2.0, 3.0], "g": list("uvu"), "k": [1, 0, 1], "y": [0.5, np.nan, 4.0]}, [7, 5, 3])
 
 
-def counting(f):
-    def counted(*args):
-        counted.traces += 1
-        return f(*args)
-
-    counted.traces = 0
-    return counted
-
-
 def test_numtape_does_not_import_pandas():
     code = "import sys, numtape as nt; nt.jit(nt.grad(lambda x: x * x))(1.0); assert 'pandas' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -78,16 +69,16 @@ def test_the_other_transforms():
     nt.check_grads(f, (s,))
 
 
-def test_batches_with_other_labels_share_one_trace():
+def test_batches_with_other_labels_share_one_trace(traces):
     def loss(w, x, y):
         return ((y - w * np.exp(x).shift().fillna(0)) ** 2).mean() + y[y > 0].std() + x.values[0] * x.iloc[1]
 
     data = pd.DataFrame(np.random.default_rng(0).uniform(size=(40, 2)), columns=["x", "y"])
-    compiled = nt.jit(nt.value_and_grad(counted := counting(loss)))
+    compiled = nt.jit(nt.value_and_grad(loss))
     for seed in range(5):
         batch = data.sample(8, random_state=seed)
         assert compiled(0.5, batch.x, batch.y)[0] == pytest.approx(loss(0.5, batch.x, batch.y))
-    assert counted.traces == 1
+    assert len(traces) == 1
     # These two have to be aligned.
     for x in (batch.x[::-1], batch.x.sort_index(), batch.x):
         assert compiled(0.5, x, batch.y)[0] == pytest.approx(loss(0.5, x, batch.y))
@@ -106,12 +97,12 @@ def test_batches_with_other_labels_share_one_trace():
         lambda s: 2 * s,
     ],
 )
-def test_labels_that_are_read_belong_to_the_signature(f):
-    compiled = nt.jit(counted := counting(f))
+def test_labels_that_are_read_belong_to_the_signature(f, traces):
+    compiled = nt.jit(f)
     for index in 2 * ([0, 2, 1], [1, 2, 0], [2, 0, 1]):
         s = pd.Series([1.0, 2.0, 4.0], index)
         pd.testing.assert_series_equal(pd.Series(compiled(s)), pd.Series(f(s)))
-    assert counted.traces == 3
+    assert len(traces) == 3
 
 
 def test_a_table_from_outside_is_followed():

@@ -72,7 +72,7 @@ def test_compiled_code_checks_what_pandas_checks():
         nt.jit(lambda s: s.argmin(skipna=False))(pd.Series([1.0, np.nan]))
 
 
-def test_a_traced_integer_zero_does_not_divide_as_in_numpy():
+def test_a_traced_integer_zero_does_not_divide_as_in_numpy(uncompiled):
     """`jit` may refuse the call, or leave it to pandas."""
     s = pd.Series([3, 4])
     with contextlib.suppress(NeedsPython):

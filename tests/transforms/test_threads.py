@@ -47,18 +47,21 @@ def test_settings_and_traces_belong_to_one_thread():
 
     def waits(x):
         with nt.no_grad(), nt.inplace_policy("error"):
+            return np.sin(x) + 1
+
+    def pausing(frame, event, _):
+        if frame.f_code.co_name == "__array_ufunc__":
             is_inside.set()
             assert is_done.wait(60)
-        return x + 1
 
-    with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(nt.jit(waits), 1.0)
+    with ThreadPoolExecutor(1, initializer=sys.setprofile, initargs=[pausing]) as pool:
+        other = pool.submit(nt.jit(waits), 0.0)
         assert is_inside.wait(60)
         try:
             np.testing.assert_array_equal(by_backward(np.ones(3)), nt.grad(f)(np.ones(3)))
         finally:
             is_done.set()
-        assert other.result() == 2
+        assert other.result() == 1
 
 
 def test_a_differentiated_function_may_use_a_worker(uncompiled):

@@ -18,7 +18,7 @@ from numtape.ops.linear import StopGradient
 from numtape.tape.cell import Cell, Recorded, tick
 from numtape.tape.scopes import BACKWARD, Scope, context
 from numtape.transforms.capture.bytecode import mentions
-from numtape.transforms.structure import Blueprint, Structure
+from numtape.transforms.structure import Blueprint, Composite, Structure
 
 
 class Copy(NamedTuple):
@@ -120,7 +120,7 @@ class CompositeCopies:
 
 
 def _reporting(structure: Structure, copies: list[Copy]) -> Structure:
-    if structure.blueprint is not None:
+    if structure.kind is not None and issubclass(structure.kind, Composite):
         return structure._replace(blueprint=cast(Reporting, structure.blueprint).reporting_to(copies))
     if not any(child.kind for child in structure.children):
         return structure

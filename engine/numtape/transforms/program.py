@@ -140,12 +140,11 @@ class Program(Plan):
             computed = [finish(next(results), x.is_scalar) for x in self._stored]
             ingredients = Ingredients(parts_in(arguments.given), computed, {})
             steps += [step(ingredients) for step in self._steps]
-        site = user_site() if targets else None
         for target, footprint, snapshot in zip(targets, self._footprints, snapshots, strict=True):
             if isinstance(target, np.ndarray):
                 steps.append(functools.partial(footprint.write, target, on_host(next(results)), snapshot))
             else:
-                steps.append(functools.partial(_overwrite, target, next(results), site))
+                steps.append(functools.partial(_overwrite, target, next(results), user_site()))
         for leaf, is_set in self._gradients:
             steps.append(
                 functools.partial(setattr, leaf, "_grad", _as_tensor(next(results), False) if is_set else None)

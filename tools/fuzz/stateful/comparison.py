@@ -31,6 +31,11 @@ def plain(value):
         raise Difference("value without data", str(error)) from None
 
 
+def _is_widened(ours, theirs):
+    """A number that a traced branch or `max` chooses has the widest type of all the candidates."""
+    return type(theirs) in (int, float) and type(ours) in (float, np.float64)
+
+
 def _are_close(ours, theirs):
     if isinstance(ours, _NUMBERS) and isinstance(theirs, _NUMBERS):
         both_nan = ours != ours and theirs != theirs
@@ -94,6 +99,8 @@ class _Walk:
                 raise differs("type in the state")
         elif isinstance(theirs, _NUMBERS) and not _are_close(ours, theirs):
             raise differs("state")
+        elif isinstance(theirs, _NUMBERS) and _is_widened(ours, theirs):
+            return
         elif type(ours).__name__ != type(theirs).__name__:
             raise differs("type in the state" if isinstance(theirs, _NUMBERS) else "state")
         elif isinstance(theirs, str | itertools.count | None):

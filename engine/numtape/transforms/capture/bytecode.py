@@ -35,7 +35,7 @@ def mentions(code: CodeType) -> Mentions:
             module = "." * instructions[position - 2][1] + value
         elif name == "IMPORT_FROM":
             imports.append((module, value))
-    return Mentions(*(tuple(dict.fromkeys(found)) for found in (variables, assigned, attributes, imports)))
+    return Mentions._make(tuple(dict.fromkeys(found)) for found in (variables, assigned, attributes, imports))
 
 
 def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:

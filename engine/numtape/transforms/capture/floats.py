@@ -111,7 +111,7 @@ class NotAnInteger(NeedsPython, ValueError):
     pass
 
 
-def rounded(x: Scalar, digits: int) -> Any:
+def rounded(x: Tensor, digits: int) -> Any:
     """`round(x, digits)` for a Python number. Python rounds the exact value, and NumPy the product with 10**digits."""
     if not is_traced(x):
         return round(_number(x), digits)  # which is piecewise constant

@@ -13,7 +13,7 @@ from numtape.transforms.capture.origins import Origin, is_users, is_users_object
 from numtape.transforms.capture.outside import CONTAINERS, MISSING, cell_contents, is_constant, parts_of
 
 #: The special methods that no library calls on an object that it is handed.
-_NOT_CALLED = ("__init__", "__post_init__", "__new__", "__del__", "__enter__", "__exit__", "__init_subclass__")
+NOT_CALLED = ("__init__", "__post_init__", "__new__", "__del__", "__enter__", "__exit__", "__init_subclass__")
 
 
 def check(value: Any) -> None:
@@ -95,7 +95,12 @@ class _Search:
 def _special_methods(kind: type) -> Iterator[tuple[str, FunctionType]]:
     for base in filter(is_users, kind.__mro__):
         for name, method in vars(base).items():
-            if name.startswith("__") and name not in _NOT_CALLED and isinstance(method, FunctionType):
+            if (
+                name.startswith("__")
+                and name not in NOT_CALLED
+                and isinstance(method, FunctionType)
+                and is_users(method)
+            ):
                 yield name, method
 
 

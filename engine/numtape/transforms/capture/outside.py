@@ -89,7 +89,7 @@ def parts_of(container: Any) -> tuple[Any, ...]:
     if isinstance(container, dict):
         kind: Any = OrderedDict if isinstance(container, OrderedDict) else dict
         return *kind.keys(container), *kind.values(container)
-    return tuple(next(kind for kind in CONTAINERS if isinstance(container, kind)).__iter__(container))  # type: ignore[arg-type]
+    return tuple(next(kind for kind in CONTAINERS if isinstance(container, kind)).__iter__(container))
 
 
 class Outside:

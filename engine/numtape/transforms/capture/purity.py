@@ -166,6 +166,8 @@ def _kind_of_method(owner: Any, name: str) -> Kind | None:
         return Kind.PURE
     if isinstance(owner, np.ndarray) and name in WRITING_METHODS:
         return Kind.PURE
+    if name.startswith("set_") and type(owner).__module__.startswith(("pandas", "xarray")):  # it gives a new one
+        return Kind.PURE
     if isinstance(owner, CONTAINERS):
         return Kind.CHANGES if _is_among(name, _CHANGES) else Kind.PURE
     if isinstance(owner, io.StringIO | io.BytesIO | bytearray | memoryview):

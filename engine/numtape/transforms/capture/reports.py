@@ -63,7 +63,7 @@ def _log(logger: logging.Logger, level: int, /, *args: Any, **kwargs: Any) -> No
         raise left_to_python("logging a message", "Log outside jit, or raise the logger's level.")
 
 
-class _Catching(warnings.catch_warnings):  # type: ignore[type-arg]
+class _Catching(warnings.catch_warnings):
     """Inside one of these, a filter that the function sets does not outlast it."""
 
     def __enter__(self) -> None:

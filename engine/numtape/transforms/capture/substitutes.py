@@ -131,7 +131,7 @@ def _hash(value: Any, /) -> int:
     """As a key of a cache, the hash of a point that is being differentiated must find nothing."""
     if method := special_method(value, "__hash__"):
         return hash(method())
-    return hash((library.call(hash, value), tick())) if is_differentiated(value) else library.call(hash, value)  # type: ignore[no-any-return]
+    return hash((library.call(hash, value), tick())) if is_differentiated(value) else library.call(hash, value)
 
 
 # Operators

@@ -43,13 +43,17 @@ def consume(value: Any) -> None:
     if id(value) not in outside.consumed:
         opaque.check(value)
     reached, known = _walk(outside, value)
-    if state.journal is None or not any(isinstance(x, FunctionType) and is_users(x) for x in reached):
+    if state.journal is None or not any(map(_may_run, reached)):
         return
     if any(id(x) not in outside.exposing for x in known):  # so far only a library has had these
         outside.consumed.clear()
         reached, _ = _walk(outside, value)
     outside.exposing |= dict.fromkeys(map(id, reached))
     state.journal.expose([thing for x in reached for thing in _changeable(outside, x)])
+
+
+def _may_run(value: Any) -> bool:
+    return isinstance(value, FunctionType) and is_users(value) and value.__name__ not in opaque.NOT_CALLED
 
 
 def _walk(outside: Outside, value: Any) -> tuple[list[Any], list[Any]]:

@@ -139,11 +139,13 @@ class Watch:
     def _has_acted(self) -> bool:
         """Whether Python would leave a mark by now, or might have taken another way."""
         assert context.staging is not None and state.all_is_well is not None
-        is_written = any(x.is_outside and x.is_written for x in state.adoptions.values()) or context.staging.written()
-        is_written = is_written or any(
-            isinstance(x, Tensor) and x is not original_of(x) and x.version for x in self._copies
+        arguments = [x for x in self._copies if isinstance(x, Tensor) and x is not original_of(x)]
+        return (
+            not self._journal.is_empty
+            or any(tensor.version for tensor in (*arguments, state.all_is_well))
+            or any(x.is_outside and x.is_written for x in state.adoptions.values())
+            or bool(context.staging.written())
         )
-        return bool(is_written or state.all_is_well.version) or not self._journal.is_empty
 
     def _identity(self, a: Any, b: Any, answer: bool) -> Identity:
         first, second = (next((n for n, copy in enumerate(self._copies) if copy is x), None) for x in (a, b))

@@ -16,7 +16,7 @@ from numtape.ir import SEVERAL, Node, Result
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indices import WrapIndex
 from numtape.optimize.indices import is_checked
-from numtape.tape.cell import Cell
+from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import context
 from numtape.transforms.capture.flow.checks import check
 from numtape.transforms.capture.state import state
@@ -83,6 +83,7 @@ def _evaluate(node: Node) -> None:
 
 
 def _tensor(node: Node) -> Any:
+    assert isinstance(node, Recorded)
     return new_result(Cell(node.type, None, node))
 
 

@@ -96,7 +96,7 @@ class Effects(Expressions):
         node.exc = node.exc and hook("raising", node, node.exc)
         return node
 
-    def visit_Try(self, node: ast.Try) -> ast.stmt:
+    def visit_Try(self, node: ast.Try | ast.TryStar) -> ast.stmt:
         self.generic_visit(node)
         node.body = [at(ast.With([ast.withitem(hook("Trying", node))], node.body), node)]
         return node
