@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import io
 import itertools
 import logging
@@ -341,3 +342,85 @@ def test_an_interrupt_at_any_line_leaves_all_of_a_call_or_none():
             sys.settrace(before)
         assert a[0] == b[0] == state.steps == len(history)
     assert 3 < state.steps < delay
+
+
+class Shelf:
+    """Python calls its special methods by itself."""
+
+    def __init__(self):
+        self.reads, self.log, self.marks = 0, [], np.zeros(2)
+
+    def __iter__(self):
+        self.reads += 1
+        self.log.append(self.reads)
+        self.marks[0] += 1
+        return iter([1.0, 2.0])
+
+
+def counted_twice(shelf, x):
+    shelf.reads += 1
+    return x * sum(shelf)
+
+
+def read_before_the_change(shelf, x):
+    return x[:2] * shelf.marks * sum(shelf)
+
+
+def written_before_the_change(shelf, x):
+    shelf.marks[:] = x[:2]
+    return sum(shelf)
+
+
+def a_list_that_is_changed_in_every_way(shelf, x):
+    shelf.log += [1.0, 2.0]
+    shelf.log.reverse()
+    shelf.log[-1] += x[0]
+    return shelf.log.pop()
+
+
+def counted_before_and_in_a_loop(shelf, x):
+    shelf.reads += x[0]
+    for _ in range(6):
+        shelf.reads += x[1]
+
+
+def stored_before_vars(shelf, x):
+    shelf.marks[0] += 1
+    shelf.marks = np.ones(2)
+    vars(shelf).pop("cached", None)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        counted_twice,
+        read_before_the_change,
+        written_before_the_change,
+        a_list_that_is_changed_in_every_way,
+        counted_before_and_in_a_loop,
+        stored_before_vars,
+    ],
+)
+def test_effects_of_several_kinds_keep_their_order(f, uncompiled):
+    def scenario(jit):
+        shelf = Shelf()
+        return thrice(jit(f), shelf, X), vars(shelf)
+
+    assert_like_python(scenario)
+
+
+def test_a_cached_property_is_computed_once_and_only_on_its_path(uncompiled):
+    class Field:
+        runs = 0
+
+        @functools.cached_property
+        def double(self):
+            self.runs += 1
+            return 2 * X
+
+    def scenario(jit):
+        field = Field()
+        f = jit(lambda x: field.double + field.double if x[0] > 0.7 else x)
+        return [(f(n * X), dict(vars(field))) for n in (1, 2, 3)]
+
+    assert_like_python(scenario)

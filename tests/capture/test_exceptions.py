@@ -36,6 +36,14 @@ def an_unused_solution_in_a_loop(a):
 
 
 @program
+def an_unused_root_in_a_branch(a):
+    root = 0.0
+    if a < 2:
+        root = math.sqrt(a)
+    return (root, a)[1]
+
+
+@program
 def an_unused_element(a):
     np.arange(2.0)[int(a)]
     return a

@@ -63,6 +63,21 @@ def test_an_argument_that_is_also_an_attribute(step):
         nt.grad(step, 1)(model, model.u)
 
 
+def test_a_model_that_sets_its_parameters_from_its_own_array():
+    class Model:
+        def __init__(self):
+            self.p, self.work = X.copy(), X.copy()
+
+        def loss(self, p, work):
+            self.p[:] = p
+            self.work[0] = 9.0
+            return np.sum(self.p**2) + p @ p + p[0] * work[1]
+
+    model = Model()
+    for wrap in (lambda f: f, nt.jit):
+        np.testing.assert_allclose(wrap(nt.grad(model.loss))(model.p, model.work), 4 * X + np.array([X[1], 0, 0]))
+
+
 def test_a_list_that_is_an_argument_and_is_changed_by_another_name():
     def scenario(jit):
         items = [1.0]

@@ -191,6 +191,19 @@ def test_a_remembered_point_has_its_gradient(make, wrap, uncompiled):
         np.testing.assert_allclose(gradient(x), np.sin(2 * x) + np.array([np.cos(x[0]), 0, 0]))
 
 
+def test_an_entry_that_was_given_is_not_replaced():
+    results = {0.0: 1.0}
+
+    def sinc(t):
+        if t not in results:
+            results[t] = np.sin(t) / (t + 1e-300)
+        return results[t]
+
+    with pytest.raises(nt.UnsupportedError, match=r"(?s)another value.*if t not in results"):
+        nt.grad(sinc)(0.0)
+    assert results == {0.0: 1.0}
+
+
 class NoCache:
     """These look like caches, and their comparisons matter."""
 

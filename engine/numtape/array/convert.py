@@ -56,7 +56,7 @@ def supported(dtype: Any) -> DType:
 
 def check_plain_meaning(array: Array) -> None:
     """Refuse an instance of a subclass that does something else than an ndarray, which a Tensor would not do."""
-    kind = type(array)
+    kind: type = type(array)
     if isinstance(array, np.ma.MaskedArray):
         what = "a masked array (MaskedArray), whose mask would be lost"
         remedy = "Pass its .filled(0) and its .mask as two arrays, and apply the mask with np.where."

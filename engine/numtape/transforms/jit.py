@@ -158,8 +158,6 @@ class Jitted(Transformed):
         try:
             return Program(arguments, Trace("jit", self._function, arguments, watch))
         except NeedsPython as reason:
-            if watch.has_hidden_effects:  # Python would have them a second time
-                raise
             return Uncompiled(arguments, watch, reason)
 
     def _signed(self, structure: Structure) -> Structure:

@@ -58,9 +58,8 @@ class Program(Plan):
         super().__init__(arguments, watch := trace.watch)
         graph = optimize(trace.graph)
         self.guards, self.reads_labels = trace.guards, trace.reads_labels
-        #: Whether it may serve later calls. A function that changes what it reads unseen is traced for each.
+        #: Whether it may serve later calls. If a library has changed what the function reads, it may not.
         self.is_kept = watch.is_reusable and not first_broken(self.guards)
-        self.has_hidden_effects = watch.has_hidden_effects
         self.captured = trace.captured
         self._differentiable = trace.differentiable
         self._written, self._written_outside = trace.written, trace.written_outside
@@ -96,7 +95,7 @@ class Program(Plan):
     def leaves_to_python(self, error: Exception) -> bool:
         """Whether a call whose native code has raised this is to be made again. It has changed nothing."""
         is_pythons = not isinstance(error, Error | MemoryError | BoundsError)
-        return (isinstance(error, NeedsPython) or (is_pythons and self._minds_errors)) and not self.has_hidden_effects
+        return isinstance(error, NeedsPython) or (is_pythons and self._minds_errors)
 
     def _has_alias(self, target: Any, inputs: list[Any]) -> bool:
         if not isinstance(target, Tensor):
@@ -112,7 +111,7 @@ class Program(Plan):
         arrays = arrays + [data_of(cell) for cell in self.captured]
         snapshots: list[Array | None] = []
         for target, footprint, source in zip(targets, self._footprints, self._sources, strict=True):
-            if isinstance(target, np.ndarray) and not target.flags.writeable and not self.has_hidden_effects:
+            if isinstance(target, np.ndarray) and not target.flags.writeable:
                 raise Rerun("an argument that it writes is read-only")
             _check_writable(target)
             needs_one = footprint.needs_snapshot and isinstance(target, np.ndarray)

@@ -214,14 +214,13 @@ def split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
     if hasattr(kind, "__dataclass_fields__"):
         # Whatever else `__post_init__` has set belongs to the value too.
         declared = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
-        own = [name for name in getattr(value, "__dict__", ()) if not _is_cached(kind, name)]
+        own = [name for name in getattr(value, "__dict__", ()) if not is_cached(kind, name)]  # those go stale
         names = tuple(dict.fromkeys([*declared, *own]))
         return names, [getattr(value, name) for name in names]
     return None
 
 
-def _is_cached(kind: type, name: str) -> bool:
-    """A copy with other fields must compute this one again."""
+def is_cached(kind: type, name: str) -> bool:
     return isinstance(getattr(kind, name, None), functools.cached_property)
 
 

@@ -1,5 +1,6 @@
 """Runs a program twice, plain and transformed, and compares the two after every call."""
 
+import ast
 import collections
 import contextlib
 import functools
@@ -46,29 +47,49 @@ def _code(text, kind):
     return compile(text, f"{_FILE} caller>", kind)
 
 
+class _AskingOriginals(ast.NodeTransformer):
+    """A gradient works on copies of its arguments, which are their originals to `is`."""
+
+    def visit_Compare(self, node):
+        self.generic_visit(node)
+        if isinstance(node.ops[0], ast.Is | ast.IsNot):
+            sides = [node.left, *node.comparators]
+            node.left, *node.comparators = (ast.Call(ast.Name("__original__", ast.Load()), [x], []) for x in sides)
+        return node
+
+
+@functools.lru_cache(maxsize=4)
+def _asking_originals(source):
+    return compile(ast.fix_missing_locations(_AskingOriginals().visit(ast.parse(source))), f"{_FILE} oracle>", "exec")
+
+
 class _Instance:
     """One copy of a program's state."""
 
     def __init__(self, program, code, is_transformed=False):
         self.program, self.variables = program, {"__name__": "__main__"}
+        self.copies_arguments, self.originals = program.mode != "jit" and not is_transformed, []
+        if self.copies_arguments:
+            code = _asking_originals(program.source)
+            self.variables["__original__"] = lambda x: next((old for old, new in self.originals if new is x), x)
         exec(code, self.variables)
         self.f = self.variables["f"]
-        self.copies_arguments = program.mode != "jit" and not is_transformed
         if is_transformed:
             self.f = eval(program.transform, {"nt": nt, "f": self.f})
 
     def call(self, call, steps=()):
-        """Makes the changes and then the call, with `steps` added to the first arguments."""
+        """Makes the changes and then the call, with `steps` added to the arguments at their positions."""
         with contextlib.redirect_stdout(io.StringIO()) as output:
             try:
                 for change in call.changes:
                     with contextlib.suppress(AttributeError, LookupError):  # what it changes may have been deleted
                         exec(_code(change, "exec"), self.variables)
-                arguments = eval(_code(f"[{self.program.arguments(call)}]", "eval"), self.variables)
+                arguments = given = eval(_code(f"[{self.program.arguments(call)}]", "eval"), self.variables)
                 if self.copies_arguments:
                     arguments = [x.copy() if isinstance(x, np.ndarray) else x for x in arguments]
-                for number, step in enumerate(steps):
+                for number, step in dict(steps).items():
                     arguments[number] = arguments[number] + step
+                self.originals = list(zip(given, arguments, strict=True))
                 result = eval(_code("f(*arguments)", "eval"), {"f": self.f, "arguments": arguments})
             except Exception as error:
                 return Outcome(None, error, output.getvalue())
@@ -101,20 +122,21 @@ class _Trial:
         compare_output(found.output, expected.output)
         compare_state(self.numtape.variables, self.python.variables, allows_tensors=has_gradient)
         if has_gradient and expected.error is None:
-            self.compare_slope(number, found.result[1], expected.result)
+            for position, gradient in enumerate(found.result[1]):
+                self.compare_slope(number, position, gradient, expected.result)
 
-    def compare_slope(self, number, gradients, value):
-        numbers = np.random.default_rng([self.program.seed, number])
-        direction = [numbers.uniform(-1, 1, 3), float(numbers.uniform(-1, 1))][: len(gradients)]
-        values = [self.value_near(number, [n * STEP * d for d in direction]) if n else value for n in range(-2, 3)]
+    def compare_slope(self, number, position, gradient, value):
+        direction = np.random.default_rng([self.program.seed, number]).uniform(-1, 1, np.shape(gradient)).tolist()
+        steps = [{position: n * STEP * (np.array(direction) if np.ndim(gradient) else direction)} for n in range(-2, 3)]
+        values = [value if n == 2 else self.value_near(number, step) for n, step in enumerate(steps)]
         slopes = np.diff(values) / STEP
         slack = 1e-5 * (1 + abs(np.mean(slopes))) + 1e-8 * abs(value)
         if not np.ptp(slopes) < slack:
             return  # a kink, a jump or a pole lies too near
         self.tally["gradients"] += 1
-        slope = sum(np.sum(plain(gradient) * d) for gradient, d in zip(gradients, direction, strict=True))
+        slope = np.sum(plain(gradient) * np.array(direction))
         if not abs(slope - np.mean(slopes)) <= slack:
-            raise Difference("gradient", f"{gradients} gives the slope {slope}, not {np.mean(slopes)}")
+            raise Difference("gradient", f"{gradient} gives the slope {slope}, not {np.mean(slopes)}")
 
     def value_near(self, number, steps):
         """Python's value from the same state, which the earlier calls make again."""

@@ -52,7 +52,9 @@ def compare_results(ours, theirs):
         _are_close(a.astype(b.dtype), b) for a, b in zip(found, expected, strict=True)
     ):
         raise Difference("result", f"{ours!r}, where Python gives {theirs!r}")
-    if not all(map(_are_close, found, expected)):
+    if not all(
+        _are_close(a, b) or (not b.ndim and _is_widened(a[()], b.item())) for a, b in zip(found, expected, strict=True)
+    ):
         raise Difference("type of the result", f"{ours!r}, where Python gives {theirs!r}")
 
 

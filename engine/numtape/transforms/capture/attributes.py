@@ -62,7 +62,7 @@ def _computed(owner: Any, name: str) -> Any:
         return callee(found.fget)(owner)
     if type(found) is functools.cached_property and not is_own and is_users(found.func):
         if outside is not None and is_outside:
-            outside.watch_entry(owner, name)
+            outside.watch_attribute(owner, name)
         assign(attribute_location(owner, name, is_raw=True), value := callee(found.func)(owner))
         return value
     if type(found) is functools.singledispatchmethod:

@@ -1,21 +1,24 @@
 """The copies that a transform hands its function in place of the arguments.
 
 To `is`, a copy is its original. But the two do not share memory. So if the function also reaches the original, as an
-attribute say, then a write under one name makes the other unreadable.
+attribute say, then after a write under one name the other can be read only where the two agree.
 """
 
 import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
+from numtape.array.escape import plain
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
 from numtape.ir import Array
+from numtape.tape.cell import Cell
 from numtape.tape.layout import share_memory
-from numtape.transforms.capture.adoption import owner_of
+from numtape.tape.scopes import context, left_to_python
+from numtape.transforms.capture.adoption import owner_of, resolved
 from numtape.transforms.capture.state import state
 
 
@@ -74,13 +77,14 @@ def _outermost(value: Any) -> Any:
     return value
 
 
-def reading(array: Array) -> None:
+def reading(array: Array, key: Any = ...) -> None:
+    """Before a read of these elements."""
     for entry in state.copied.get(id(array if array.base is None else owner_of(array)), ()):
         if _is_of_the_copy(array, entry):
             if entry.is_original_written:
-                _refuse()
+                _compare(entry, key if array is entry.copy else ...)
         elif entry.is_copy_written and share_memory(array, entry.original):
-            _refuse()
+            _compare(entry, key if array is entry.original else ...)
 
 
 def writing(array: Array) -> None:
@@ -102,16 +106,38 @@ class _Outdated(Tensor):
 
     __slots__ = ()
 
-    def _cell(self) -> NoReturn:
-        _refuse()
+    def _cell(self) -> Cell:
+        self._check(...)
+        return super()._cell()
 
-    def __getitem__(self, key: Any) -> NoReturn:
-        _refuse()
+    def __getitem__(self, key: Any) -> Any:
+        self._check(key)
+        return Tensor(self._storage, self._selection)[key]
+
+    def _check(self, key: Any) -> None:
+        if (entry := state.copies.get(id(self))) is not None:
+            _compare(entry, key)
 
 
-def _refuse() -> NoReturn:
-    raise unsupported(
+def _compare(entry: Copy, key: Any) -> None:
+    """Python has one array. Two give the same numbers for as long as they agree, as after `self.p[:] = p`."""
+    what = (
         "reading an array that has been written under another name, where one name is an argument of a transform. "
-        "The function has a copy of each argument, so it would not see the write",
-        "Pass a .copy(), or use one name for the array inside the function.",
+        "The function has a copy of each argument, so it would not see the write"
     )
+    remedy = "Pass a .copy(), or use one name for the array inside the function."
+    if context.staging is not None:
+        raise left_to_python(what, remedy)
+    first, second = (_data(x)[key if _is_basic(key) else ...] for x in (entry.original, entry.copy))
+    if not np.array_equal(first, second, equal_nan=first.dtype.kind in "fc"):
+        raise unsupported(what, remedy)
+
+
+def _is_basic(key: Any) -> bool:
+    return all(isinstance(part, int | np.integer | slice) for part in (key if type(key) is tuple else [key]))
+
+
+def _data(array: Any) -> Any:
+    array = resolved(array) if isinstance(array, np.ndarray) else array
+    array = Tensor(array._storage, array._selection) if type(array) is _Outdated else array
+    return plain(array, "A comparison", "constant") if isinstance(array, Tensor) else array

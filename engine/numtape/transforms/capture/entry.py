@@ -18,6 +18,7 @@ from numtape.transforms.capture.calls import callee
 from numtape.transforms.capture.flow.failures import keep_failures, nodes_of
 from numtape.transforms.capture.origins import enter_package, python_function
 from numtape.transforms.capture.outside import CONTAINERS
+from numtape.transforms.capture.remembering import check_forgotten
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import current, use
 from numtape.transforms.structure import flatten, parts_in
@@ -39,6 +40,8 @@ def call_captured(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
         result = current(callee(function)(*args, **kwargs))
         if state.swallowed is not None:
             raise state.swallowed
+        if state.forgotten and state.depth == 1 + (state.outside is not None):
+            check_forgotten()
         if state.has_poisoned:
             poison.checked([storage_of(x).data if isinstance(x, Tensor) else x for x in flatten(result)[0]])
         return _leave_body(use(result), start) if starts_a_body else result
@@ -75,6 +78,7 @@ def leave() -> None:
         state.caches.clear()
         state.twins.clear()
         state.texts.clear()
+        state.forgotten.clear()
         state.has_poisoned = context.has_formatted = False
         for adoption in list(state.adoptions.values()):
             adoption.end()

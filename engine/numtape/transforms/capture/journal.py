@@ -8,6 +8,7 @@ import functools
 import operator
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,6 +101,8 @@ class Journal:
         if location.key in self._saved:
             return
         owner = location.owner
+        if type(owner).__dictoffset__ and not isinstance(owner, type | ModuleType):
+            self._outside.note(vars(owner))  # later it would hold values that are not from outside
         self._saving(location.key)
         self._saved.discard((id(owner), list))  # this entry must be back in its place before it is restored
         self.locations[location.key], self.owners[id(owner)] = None, owner

@@ -6,6 +6,7 @@ from types import CellType
 from typing import Any, NamedTuple
 
 from numtape.transforms.capture.outside import MISSING, cell_contents, item_of
+from numtape.transforms.structure import is_cached
 
 
 class Location(NamedTuple):
@@ -50,6 +51,8 @@ def attribute_location(owner: Any, name: str, *, is_raw: bool = False) -> Locati
 
 def _stored(read: Callable[[Any, str], Any], owner: Any, name: str) -> Any:
     """If possible without `__getattr__`, which may need the very attribute that is about to be set."""
+    if is_cached(type(owner), name):
+        return vars(owner).get(name, MISSING)
     try:
         return read(owner, name)
     except (AttributeError, KeyError):  # the second from a dict that gives its items as attributes

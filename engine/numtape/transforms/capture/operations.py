@@ -181,7 +181,7 @@ def flat(iterator: Any, array: Any, key: Any) -> Any:
 
 def _array_item(array: Any, key: Any) -> Any:
     if state.copied:
-        copies.reading(array)
+        copies.reading(array, key)
     if state.adoptions and is_tensor(tensor := resolved(array)):
         return tensor[key]
     if context.staging is None or not holds(key, is_traced):

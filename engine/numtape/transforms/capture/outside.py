@@ -33,6 +33,7 @@ from numtape.transforms.capture.adoption import owner_of
 from numtape.transforms.capture.bytecode import mentions
 from numtape.transforms.capture.following import Following
 from numtape.transforms.capture.origins import Origin, is_defined_by_hooks, is_users, origin, python_function
+from numtape.transforms.structure import is_cached
 
 MISSING: Any = object()
 NUMBERS = (int, float, complex, np.generic)
@@ -127,10 +128,6 @@ class Outside:
         )
         inputs = [x for x in self._inputs.values() if owner_of(x.data) is owner_of(array)]
         return Guard(Following(guard.read, array, inputs if is_alone and is_free else None), True, guard.subject)
-
-    def broken(self) -> list[Guard]:
-        """The guards that do not hold now."""
-        return [guard for guard in self._guards.values() if guard.expected is not guard.read and first_broken((guard,))]
 
     def place_of(self, array: Array) -> Callable[[], Any] | None:
         """What reads the place where this array was found. Another like it may be there at a later call."""
@@ -270,7 +267,8 @@ class Outside:
 
 def attribute_reader(owner: Any, name: str) -> tuple[Callable[[], Any], str]:
     title = owner.__name__ if isinstance(owner, ModuleType | type) else type(owner).__name__
-    return functools.partial(getattr, owner, name, MISSING), f"the attribute {title}.{name}"
+    read = vars(owner).get if is_cached(type(owner), name) else functools.partial(getattr, owner)  # it computes nothing
+    return functools.partial(read, name, MISSING), f"the attribute {title}.{name}"
 
 
 def item_reader(container: Any, key: Any) -> tuple[Callable[[], Any], str]:

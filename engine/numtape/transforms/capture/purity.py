@@ -66,6 +66,7 @@ _EXCEPTIONS = {
     "xarray": ("open_*", "load_*", "to_netcdf", "to_zarr"),
     "datetime": ("now", "today", "utcnow"),
     "decimal": ("getcontext", "setcontext", "localcontext"),
+    "functools": ("cache_clear", "cache_info"),
     "json": ("dump", "load"),
     "operator": ("call", "methodcaller", "delitem", "iconcat", "ior", "iand", "ixor", "imod", "ifloordiv"),
     "statistics": ("samples",),

@@ -74,6 +74,8 @@ class _State(threading.local):
         #: The installed packages whose code is being followed.
         self.packages: dict[Any, None] = {}
         self.handlers = Handlers()
+        #: The entries that were taken out of the function's caches: the dict, the key, the value, and the place.
+        self.forgotten: list[tuple[Any, Any, Any, Place]] = []
         #: By `id`, what the transforms have handed on in place of their arguments.
         self.copies: dict[int, Copy] = {}
         #: By the `id` of the owner of its memory, each plain array that has such copies, or is one.

@@ -51,7 +51,7 @@ class _Target:
         assert outside is not None and journal is not None
         is_number = is_constant(value) or (is_tensor(value) and value._is_scalar)
         is_blind = outside.is_count(location.key) and location.get() is old and is_number
-        if not is_blind:
+        if not is_blind or (state.attempt is not None and is_traced(old)):  # a body carries it from its first value
             self._read(key)
         new = in_place(op, old, value)
         if is_blind and state.attempt is None:

@@ -92,7 +92,9 @@ def _changeable(outside: Outside, value: Any) -> list[Any]:
         cells = dict(zip(value.__code__.co_freevars, value.__closure__ or (), strict=True))
         names = mentions(value.__code__).assigned if is_users(value) else ()
         return [variable(x, cells[x]) if x in cells else item_location(value.__globals__, x) for x in names]
-    if not outside.has(value) or isinstance(value, tuple | ModuleType | type):
+    if isinstance(value, ModuleType | type):
+        return [attribute_location(value, x) for x in outside.attributes if x in vars(value)] if is_users(value) else []
+    if not outside.has(value) or isinstance(value, tuple):
         return []
     if isinstance(value, CONTAINERS):
         return [value]

@@ -8,7 +8,7 @@ from numtape.array.tensor import Tensor
 from numtape.errors import Error, Place
 from numtape.ir import Array, Constant
 from numtape.tape.cell import Cell
-from numtape.tape.scopes import context, left_to_python
+from numtape.tape.scopes import context, left_to_python, setting
 from numtape.transforms.capture import poison, texts
 from numtape.transforms.capture.adoption import reals
 from numtape.transforms.capture.concrete import data_of
@@ -20,8 +20,10 @@ from numtape.transforms.capture.journal import Journal
 from numtape.transforms.capture.outside import Guard, Outside
 from numtape.transforms.capture.recipes import Recipes, Step
 from numtape.transforms.capture.state import state
+from numtape.transforms.capture.twins import are_same
 from numtape.transforms.capture.unseen import consume_imports
 from numtape.transforms.capture.values import beside_traced
+from numtape.transforms.structure import parts_in
 
 
 class Identity(NamedTuple):
@@ -53,8 +55,6 @@ class Watch:
         self.guards: tuple[Guard, ...] = ()
         self.identities: list[Identity] = []
         self.loops: dict[Place, str] = {}
-        #: Whether a library has changed something that the function reads. That cannot be undone.
-        self.has_hidden_effects = False
 
         self.written: list[Written] = []
         #: The arrays from outside whose contents are guarded, and by `id` the objects that the function changes.
@@ -129,9 +129,8 @@ class Watch:
 
     def _undo(self) -> None:
         outside = self._outside
-        broken = set(map(id, outside.broken()))
-        self._journal.undo()
-        self.has_hidden_effects = bool(broken) and any(id(guard) in broken for guard in outside.broken())
+        with setting("staging", None):  # a Tensor that is a key must have its data
+            self._journal.undo()
         leave()
         self.guards = outside.guards
         self.identities = [self._identity(*question) for question in outside.identities]
@@ -142,6 +141,7 @@ class Watch:
         arguments = [x for x in self._copies if isinstance(x, Tensor) and x is not original_of(x)]
         return (
             not self._journal.is_empty
+            or not are_same(parts_in(self._copies[0]), self._copies)
             or any(tensor.version for tensor in (*arguments, state.all_is_well))
             or any(x.is_outside and x.is_written for x in state.adoptions.values())
             or bool(context.staging.written())

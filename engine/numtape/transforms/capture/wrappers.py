@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from numtape.tape.scopes import context
+from numtape.tape.scopes import context, left_to_python
 from numtape.transforms.capture import elementwise, library, tables
 from numtape.transforms.capture.adoption import is_tracked
 from numtape.transforms.capture.attributes import attribute, raw_attribute
+from numtape.transforms.capture.bytecode import mentions
 from numtape.transforms.capture.calls import WRAPPERS, as_numba, callee
 from numtape.transforms.capture.effects import refuse
 from numtape.transforms.capture.operations import item
@@ -62,6 +63,8 @@ def _cached(wrapper: Any) -> Callable[..., Any]:
         if is_fresh or holds(given, is_tensor) or _may_hold_tensors(wrapper.__wrapped__):
             return _remembered(wrapper, args, kwargs)
         if state.outside is not None:  # the cache is the truth, and asking it again is quick
+            if isinstance(inner := wrapper.__wrapped__, FunctionType) and mentions(inner.__code__).assigned:
+                raise left_to_python(f"the assignments that the cached function {inner.__name__} makes outside itself")
             key = (id(wrapper), args, *kwargs.items())
             state.outside.watch(key, functools.partial(wrapper, *args, **kwargs), f"the result of {wrapper.__name__}")
         return wrapper(*args, **kwargs)

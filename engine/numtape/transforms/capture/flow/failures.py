@@ -12,9 +12,10 @@ from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, new_result
 from numtape.array.tensor import Tensor
 from numtape.errors import NeedsPython, Provenance, message
-from numtape.ir import SEVERAL, Node, Result
+from numtape.ir import SEVERAL, UNBOUNDED, Node, Result
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indices import WrapIndex
+from numtape.ops.loop import Loop
 from numtape.optimize.indices import is_checked
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import context
@@ -36,7 +37,7 @@ def keep_failures(outputs: Iterable[Node]) -> None:
     nodes, trapped = list(staging.nodes), dict(staging.trapped)
     if state.handlers.open:
         keep(nodes)
-    elif any(node.op.may_raise for node in nodes):
+    elif any(node.op.may_raise or isinstance(node.op, Loop) for node in nodes):
         needed = {*outputs, *(cell.node for cell in staging.captured.values())}
         if state.all_is_well is not None:
             needed.add(state.all_is_well._storage.node)
@@ -68,9 +69,16 @@ def keep(nodes: Iterable[Node]) -> None:
 
 
 def _may_raise(node: Node) -> bool:
-    if not node.op.may_raise or isinstance(node.site, Provenance):
+    if isinstance(node.site, Provenance):
         return False
-    return is_checked(node) if isinstance(node.op, WrapIndex) else True
+    if isinstance(node.op, Result) and isinstance(loop := node.inputs[0].op, Loop):
+        return UNBOUNDED not in node.shape and _has_checks(loop)
+    return is_checked(node) if isinstance(node.op, WrapIndex) else node.op.may_raise
+
+
+def _has_checks(loop: Loop) -> bool:
+    """Apart from those of indices, which its derivative makes too."""
+    return any(node.op.may_raise and not isinstance(node.op, WrapIndex) for node in loop.region.walk())
 
 
 def _evaluate(node: Node) -> None:

@@ -124,12 +124,16 @@ class _Function:
                     ast.Attribute(memo, "get"), [key, *_]
                 ):
                     yield memo, key
+                case ast.Call(ast.Attribute(memo, "setdefault"), [key, _]):
+                    yield memo, key
                 case ast.Subscript(memo, key) if tried:
                     yield memo, key
 
     def _is_memo(self, memo: ast.expr, key: ast.expr, following: list[ast.stmt]) -> bool:
         """Whether the entry is then set, and to a function of its key. A tally or a list for each key is not."""
         entry, roots = (ast.unparse(memo), ast.unparse(key)), self.roots(key)
+
+        defaulting = f"{entry[0]}.setdefault", entry[1]
 
         def is_entry(node: ast.AST) -> bool:
             return isinstance(node, ast.Subscript) and (ast.unparse(node.value), ast.unparse(node.slice)) == entry
@@ -138,6 +142,8 @@ class _Function:
         if is_local or not roots or any(isinstance(x, ast.NamedExpr) for x in own([memo, key])):
             return False
         values = [value for target, value in _assignments(own(following)) if is_entry(target)]
+        calls = [x for x in own(following) if isinstance(x, ast.Call) and len(x.args) == 2]
+        values += [x.args[1] for x in calls if (ast.unparse(x.func), ast.unparse(x.args[0])) == defaulting]
         is_updated = any(isinstance(x, ast.AugAssign) and is_entry(x.target) for x in self.nodes)
         is_tally = any(entry[0] == ast.unparse(x) for x in own(values) if isinstance(x, ast.expr))
         is_computed = all(roots & self.roots(x) and self.roots(x) <= roots | {entry[0]} for x in values)
