@@ -128,8 +128,9 @@ def user_site(own_frames: int = 0) -> Place:
     """
     frame = sys._getframe(1 + own_frames)
     while True:
-        is_passed_over = _IS_PASSED_OVER.get(frame.f_code.co_filename)
-        if is_passed_over is None:
+        try:
+            is_passed_over = _IS_PASSED_OVER[frame.f_code.co_filename]
+        except KeyError:
             is_passed_over = _is_passed_over(frame)
         if not is_passed_over or (caller := frame.f_back) is None:
             return frame.f_code, frame.f_lasti

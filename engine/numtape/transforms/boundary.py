@@ -17,6 +17,7 @@ from numtape.tape.layout import c_layout, layout_like, share_memory
 from numtape.tape.scopes import open_scopes
 from numtape.transforms.structure import Structure
 
+_BARE = (np.ndarray, Tensor, float, np.float64, np.int64)
 _DATA = (np.ndarray, Tensor, float, complex)
 
 
@@ -33,7 +34,7 @@ def is_input(leaf: Any) -> bool:
 
     A Parameter counts by identity, as an optimizer holds it too. So does an array with labels that would be lost.
     """
-    return type(leaf) is np.ndarray or (is_array(leaf) and not isinstance(leaf, Parameter) and not has_labels(leaf))
+    return type(leaf) in _BARE or (is_array(leaf) and not isinstance(leaf, Parameter) and not has_labels(leaf))
 
 
 def passed_on(leaves: Sequence[Any], structure: Structure, since: float = math.inf) -> list[int]:

@@ -1,11 +1,13 @@
 """`jit`: traces a function once for each signature, compiles the graph, and calls the native code."""
 
+import sys
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
+from numtape.array.base import DTYPES
 from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor
 from numtape.array.tensor import Scalar, Tensor
@@ -81,6 +83,7 @@ class Jitted(Transformed):
             leaves, structure = flatten((args, kwargs))
             if kwargs or None in key or holds_complex(args):
                 key = (self._signed(structure), *map(_plain_key, leaves))
+                is_usual = is_usual and None not in key
                 if is_usual and (found := self._direct.get(key)) and not first_broken(found[0]):
                     return found[1](*[np.asarray(leaf) for leaf in leaves if type(leaf) in _PLAIN_INPUTS])
                 found = None
@@ -102,8 +105,8 @@ class Jitted(Transformed):
         if not isinstance(plan, Program) or not plan.can_run(arguments):
             args, kwargs = arguments.given
             return _copied(call_captured(self._function, *args, **kwargs))
-        is_direct = plan.is_pure and all(map(_is_same_array, filter(is_input, arguments.leaves), arrays))
-        if is_direct and key is not None and None not in key and plan.is_kept:
+        may_be_direct = key is not None and plan.is_pure and plan.is_kept
+        if may_be_direct and all(map(_is_same_array, filter(is_input, arguments.leaves), arrays)):
             self._remember(self._direct, key, (plan.guards, plan.direct(arrays), plan))
         return plan.run(arguments, arrays)
 
@@ -127,6 +130,10 @@ class Jitted(Transformed):
         arrays: list[Array] = []
         parts: list[Any] = []
         for leaf in arguments.leaves:
+            if type(leaf) is np.ndarray and leaf.dtype in DTYPES and leaf.flags.carray and leaf.ndim:
+                arrays.append(leaf)  # a Tensor for it would tell no more
+                parts.append((np.ndarray, leaf.dtype, leaf.shape, leaf.strides))
+                continue
             if not is_input(leaf):
                 parts.append(static(leaf))
                 continue
@@ -161,7 +168,7 @@ class Jitted(Transformed):
             return Uncompiled(arguments, watch, reason)
 
     def _signed(self, structure: Structure) -> Structure:
-        return structure if self._reads_labels else without_rows(structure)
+        return structure if self._reads_labels or "pandas" not in sys.modules else without_rows(structure)
 
     def _remember(self, table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
         with self._lock:

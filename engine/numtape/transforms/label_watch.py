@@ -3,7 +3,6 @@
 If it has not, its program serves tables with any labels, such as the batches of a training loop.
 """
 
-import sys
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
@@ -39,7 +38,7 @@ def _outline(index: Any, number: int) -> tuple[Any, ...]:
 
 def without_rows(structure: Structure) -> Structure:
     """For a signature. It tells which tables have the same row labels, but not what those are."""
-    return _with_indexes(structure, _outline, []) if "pandas" in sys.modules else structure
+    return _with_indexes(structure, _outline, []) if _has_tables(structure) else structure
 
 
 def _has_tables(structure: Structure) -> bool:

@@ -1,7 +1,7 @@
 """One trace of a function under `jit`, and its native code."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from numtape.array.assign import check_writable
 from numtape.array.convert import new_array
 from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import Error, NeedsPython, Site, message, user_site
+from numtape.errors import Error, NeedsPython, Site, user_site
 from numtape.inspection.anomalies import Detector
 from numtape.ir import Array, Type
 from numtape.optimize import optimize
@@ -72,7 +72,7 @@ class Program(Plan):
         # A captured Tensor may move in memory, so strides can differ within one signature.
         self._compiled = functools.lru_cache(maxsize=8)(functools.partial(Compiled, graph))
         self._on_device = OnDevices(graph)
-        has_effects = bool(self._written or self._written_outside or self._gradients or self._steps)
+        has_effects = self._has_effects = bool(self._written or self._written_outside or self._gradients or self._steps)
         #: Whether Python would catch an exception, or leave something behind before it.
         self._minds_errors = has_effects or watch.has_handlers
         is_steady = all(cell.born < 0 and native_form(cell.data) is cell.data for cell in self.captured)
@@ -107,50 +107,60 @@ class Program(Plan):
     def run(self, arguments: Arguments, arrays: list[Array]) -> Any:
         """Raises `Rerun` if Python must make the call."""
         leaves = arguments.leaves
-        targets = [*(leaves[number] for number in self._written), *self._written_outside]
-        arrays = arrays + [data_of(cell) for cell in self.captured]
-        snapshots: list[Array | None] = []
-        for target, footprint, source in zip(targets, self._footprints, self._sources, strict=True):
-            if isinstance(target, np.ndarray) and not target.flags.writeable:
-                raise Rerun("an argument that it writes is read-only")
-            _check_writable(target)
-            needs_one = footprint.needs_snapshot and isinstance(target, np.ndarray)
-            if needs_one:
-                arrays[source] = arrays[source].copy("K")
-            snapshots.append(arrays[source] if needs_one else None)
+        arrays = [*arrays, *map(data_of, self.captured)]
+        targets = self._targets(leaves, arrays) if self._footprints else []
         cells = [*(leaf._storage for leaf in leaves if isinstance(leaf, Tensor)), *self.captured] if OPENED else ()
         device = OPENED and (device_for(cells) or first_device(arrays))
-        if device:
-            native: Callable[..., list[Array]] = lambda *arrays: self._on_device(device, list(arrays))  # noqa: E731
-        else:
-            native = self._compiled(tuple([array.strides for array in arrays]))
+        compiled = None if device else self._compiled(tuple([array.strides for array in arrays]))
         try:
             if self._detector:
                 self._detector(*arrays)
-            results = iter(native(*arrays))
+            results = iter(self._on_device(device, arrays) if compiled is None else compiled(*arrays))  # type: ignore[arg-type]
         except Exception as error:
             if self.leaves_to_python(error):
                 raise Rerun(error) from None
             raise
         finish = _as_tensor if device or any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
         outputs = [finish(next(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]
+        if self._has_effects:
+            computed = [finish(next(results), x.is_scalar) for x in self._stored]
+            commit(self._effects(arguments, computed, targets, results))
+        return self._build(outputs)
+
+    def _targets(self, leaves: list[Any], arrays: list[Array]) -> list[tuple[Any, Array | None]]:
+        """What it writes, each with a snapshot if it needs one. That takes its place among the `arrays`."""
+        found: list[tuple[Any, Array | None]] = []
+        targets = [*map(leaves.__getitem__, self._written), *self._written_outside]
+        for target, footprint, source in zip(targets, self._footprints, self._sources, strict=True):
+            if isinstance(target, Tensor):
+                check_writable(target)
+            elif not (isinstance(target, np.ndarray) and target.flags.writeable):
+                raise Rerun("the function writes into an argument that is no writable array")
+            elif footprint.needs_snapshot:
+                arrays[source] = arrays[source].copy("K")
+            found.append((target, arrays[source] if footprint.needs_snapshot else None))
+        return found
+
+    def _effects(
+        self,
+        arguments: Arguments,
+        computed: list[Any],
+        targets: list[tuple[Any, Array | None]],
+        results: Iterator[Array],
+    ) -> list[Callable[[], Any]]:
         steps: list[Callable[[], Any]] = []
         if self._steps:
-            computed = [finish(next(results), x.is_scalar) for x in self._stored]
             ingredients = Ingredients(parts_in(arguments.given), computed, {})
             steps += [step(ingredients) for step in self._steps]
-        for target, footprint, snapshot in zip(targets, self._footprints, snapshots, strict=True):
-            if isinstance(target, np.ndarray):
-                steps.append(functools.partial(footprint.write, target, on_host(next(results)), snapshot))
-            else:
+        for (target, snapshot), footprint in zip(targets, self._footprints, strict=True):
+            if isinstance(target, Tensor):
                 steps.append(functools.partial(_overwrite, target, next(results), user_site()))
+            else:
+                steps.append(functools.partial(footprint.write, target, on_host(next(results)), snapshot))
         for leaf, is_set in self._gradients:
-            steps.append(
-                functools.partial(setattr, leaf, "_grad", _as_tensor(next(results), False) if is_set else None)
-            )
-        if steps:
-            commit(steps)
-        return self._build(outputs)
+            gradient = _as_tensor(next(results), False) if is_set else None
+            steps.append(functools.partial(setattr, leaf, "_grad", gradient))
+        return steps
 
     def direct(self, arrays: list[Array]) -> Callable[..., Any]:
         """`run` for a pure function on plain arrays like these. The caller must ask `leaves_to_python`."""
@@ -189,18 +199,6 @@ def _has_history(leaf: Any) -> bool:
 
 def _is_whole(leaf: Any) -> bool:
     return type(leaf) is Tensor and leaf._selection is None
-
-
-def _check_writable(leaf: Any) -> None:
-    if isinstance(leaf, Tensor):
-        check_writable(leaf)
-    elif not (isinstance(leaf, np.ndarray) and leaf.flags.writeable):
-        raise ValueError(
-            message(
-                "assignment destination is read-only: the function writes into an argument that cannot be written.",
-                "Pass a .copy().",
-            )
-        )
 
 
 def _overwrite(target: Tensor, value: Array, site: Site) -> None:

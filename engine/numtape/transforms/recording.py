@@ -1,6 +1,6 @@
 """Runs a function once under a new differentiation. `grad`, `vjp` and `jvp` all start here."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,9 @@ class Recording:
             args = [self._enter(x, *flat[n], n if n in wanted else None) for n, x in enumerate(args)]
             kwargs = {key: self._enter(x, *flat[n], None) for n, (key, x) in enumerate(kwargs.items(), len(args))}
             self._modules.begin()
-            pairs = zip(parts_in(given), parts_in([*args, *kwargs.values()]), strict=True)
+            pairs: Iterable[tuple[Any, Any]] = self._copies
+            if any(structure.kind for _, structure in flat):
+                pairs = zip(parts_in(given), parts_in([*args, *kwargs.values()]), strict=True)
             with standing_in(pairs, checks_writes=True):
                 self.result = call_captured(function, *args, **kwargs)
             self._check_aliasing(name)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 import numpy as np
 
 from numtape.array.labels import Carrier, any_labelled, is_container_class, is_table_class
+from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.transforms import complex_leaves, xarray_leaves
 
@@ -228,7 +229,7 @@ def parts_in(value: Any) -> list[Any]:
     """The value, and all the containers and leaves in it. A copy that a Structure builds has its own in this order."""
     parts = [value]
     for part in parts:
-        if type(part) is not np.ndarray and (found := split(part)) is not None:
+        if type(part) not in (np.ndarray, float, Tensor) and (found := split(part)) is not None:
             parts += found[1]
     return parts
 

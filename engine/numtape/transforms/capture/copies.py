@@ -80,7 +80,7 @@ def _outermost(value: Any) -> Any:
 def reading(array: Array, key: Any = ...) -> None:
     """Before a read of these elements."""
     for entry in state.copied.get(id(array if array.base is None else owner_of(array)), ()):
-        if _is_of_the_copy(array, entry):
+        if array is entry.copy or _is_of_the_copy(array, entry):
             if entry.is_original_written:
                 _compare(entry, key if array is entry.copy else ...)
         elif entry.is_copy_written and share_memory(array, entry.original):

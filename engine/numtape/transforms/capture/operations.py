@@ -143,10 +143,11 @@ def changing_unseen(owner: Any) -> None:
 
 
 def item(container: Any, key: Any) -> Any:
-    if type(container) is Tensor and (
-        type(key) in SIMPLE or (type(key) is tuple and SIMPLE.issuperset(map(type, key)))
-    ):
-        return container[key if state.outside is None else index(key)]
+    if type(key) in SIMPLE or (type(key) is tuple and SIMPLE.issuperset(map(type, key))):
+        if type(container) is Tensor:
+            return container[key if state.outside is None else index(key)]
+        if type(container) is np.ndarray:
+            return _array_item(container, key if state.outside is None and not state.adoptions else index(key))
     if tables.is_subscript(container, key):
         return tables.getitem(container, key)
     key = tables.bare(key) if isinstance(container, np.ndarray | Tensor | type(np.r_) | type(np.c_)) else key

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.tensor import Tensor
 from numtape.tape.scopes import context
 from numtape.transforms.capture import histories, library, tables, twins
 from numtape.transforms.capture.attributes import attribute
@@ -20,7 +21,9 @@ from numtape.transforms.capture.operations import Operator, changing_unseen, fla
 from numtape.transforms.capture.origins import Origin, is_users, origin
 from numtape.transforms.capture.outside import CONTAINERS, MISSING, attribute_reader, is_constant
 from numtape.transforms.capture.state import state
-from numtape.transforms.capture.values import beside_traced, current, is_tensor, is_traced, unpack, use
+from numtape.transforms.capture.values import SIMPLE, beside_traced, current, is_tensor, is_traced, unpack, use
+
+_ARRAYS = (np.ndarray, Tensor)
 
 
 class _Target:
@@ -143,6 +146,9 @@ class Items(RawItems):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         owner = self._owner
+        if context.staging is None and type(owner) in _ARRAYS and type(key) is int and type(value) in SIMPLE:
+            writable(owner, value)[key] = value  # the commonest store of an eager loop
+            return
         if isinstance(owner, np.flatiter):
             owner = flat(owner, writable(owner.base, key, value), key)
         if tables.is_subscript(owner, key, value):

@@ -109,7 +109,7 @@ class _Function:
         for position, statement in enumerate(statements):
             for memo, key in self._lookups(statement):
                 if self._is_memo(memo, key, statements[position:]):
-                    done.append(at(ast.Expr(hook("forgetting", statement, *copy.deepcopy([memo, key]))), statement))
+                    done.append(at(ast.Expr(hook("forgetting", key, *copy.deepcopy([memo, key]))), key))
             for holder, field in blocks(statement):
                 setattr(holder, field, self.with_forgetting(getattr(holder, field)))
             done.append(statement)
