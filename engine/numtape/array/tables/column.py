@@ -350,8 +350,7 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
         raise escape_error(
             scopes_of(self.tensor),
             "this would turn a pandas column that is being differentiated into a plain array, and cut its gradient.",
-            "Compute it with NumPy's functions on the column's .values. To cut the gradient on purpose, call "
-            "nt.stop_gradient on the Series first.",
+            "Compute it with NumPy's functions on the column's .values.",
         )
 
     def reshape(self, *shape: Any) -> Any:

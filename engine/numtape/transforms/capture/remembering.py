@@ -63,7 +63,7 @@ def check_forgotten() -> None:
             message(
                 "a dict of results has an entry for the point that is being differentiated, and computing it again "
                 "gives another value. So its gradient is not known.",
-                "Keep the given entries apart from the computed ones, or look up nt.stop_gradient(key).",
+                "Keep the given entries apart from the computed ones.",
                 wrong[0][3],
             )
         )
