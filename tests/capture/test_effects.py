@@ -3,16 +3,19 @@
 import collections
 import contextlib
 import dataclasses
+import enum
 import functools
 import io
 import itertools
 import logging
 import sys
 import threading
+import time
 import types
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 from agreement import assert_like_python, collector
@@ -424,3 +427,23 @@ def test_a_cached_property_is_computed_once_and_only_on_its_path(uncompiled):
         return [(f(n * X), dict(vars(field))) for n in (1, 2, 3)]
 
     assert_like_python(scenario)
+
+
+@numba.njit
+def advance(counts):
+    counts[0] += 1
+    return counts[0]
+
+
+@pytest.mark.parametrize("change", [advance, eval("lambda counts: np.add(counts, 1, out=counts)[0]")])
+def test_code_without_hooks_writes_into_an_array_from_outside(change, uncompiled):
+    def scenario(jit):
+        counts = np.zeros(3)
+        return thrice(jit(lambda x: (x * counts + change(counts), time.time())[0])), counts
+
+    assert_like_python(scenario)
+
+
+def test_numbas_own_code_and_an_enum_stay_compiled():
+    Sign = enum.Enum("Sign", {"MINUS": -1})
+    np.testing.assert_array_equal(nt.jit(lambda x: x * advance(np.ones(1)) * Sign(-1).value)(X), -2 * X)

@@ -112,6 +112,7 @@ def test_through_loops_and_inside_them(wrap):
 def test_chunks_bound_the_memory(monkeypatch):
     monkeypatch.setattr(jacobian, "_CHUNK_BYTES", 2**20)
     x = random.normal(size=100)
+    np.sin(nt.tensor(np.ones(10**6)))  # a process's first large op allocates and frees 31 MiB
     tracemalloc.start()
     try:
         found = nt.jacobian(lambda x: np.sum(np.sin(x[:, None] * x), 1))(x)

@@ -36,6 +36,7 @@ from numtape.transforms.capture.outside import CONTAINERS, IMMUTABLE, attributes
 from numtape.transforms.capture.purity import calls_back, name_of
 from numtape.transforms.capture.randomness import may_draw, refusing_draws
 from numtape.transforms.capture.state import state
+from numtape.transforms.capture.unseen import consume
 from numtape.transforms.capture.values import current, holds, is_tensor, use
 from numtape.transforms.structure import Composite
 
@@ -164,6 +165,7 @@ def _without_source(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any
     """NumPy's protocols still reach it."""
     refuse(f"calls {function.__name__}, whose source cannot be read")
     function, args, kwargs = use(function), tuple(map(use, args)), {key: use(x) for key, x in kwargs.items()}
+    consume([function, *args, *kwargs.values()])  # together, since it may change them
     if state.outside is None:
         return texts.followed(poison.checked(function(*args, **kwargs)), *args, *kwargs.values())
     with refusing_draws(function):

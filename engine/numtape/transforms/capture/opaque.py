@@ -9,7 +9,7 @@ from typing import Any
 from numtape.tape.scopes import left_to_python
 from numtape.transforms.capture import purity, randomness
 from numtape.transforms.capture.bytecode import mentions
-from numtape.transforms.capture.origins import Origin, is_users, is_users_object, origin
+from numtape.transforms.capture.origins import Origin, is_users, is_users_object, origin, python_function
 from numtape.transforms.capture.outside import CONTAINERS, MISSING, cell_contents, is_constant, parts_of
 
 #: The special methods that no library calls on an object that it is handed.
@@ -32,6 +32,7 @@ class _Search:
     def start(self, value: Any) -> None:
         if is_constant(value) or getattr(type(value), "__module__", "") == "numpy" or id(value) in self._seen:
             return
+        value = python_function(value) or value
         if isinstance(value, CONTAINERS):
             self._seen.add(id(value))
             for part in parts_of(value):
@@ -52,6 +53,7 @@ class _Search:
         if value is MISSING or is_constant(value) or id(value) in self._seen:
             return
         self._seen.add(id(value))
+        value = python_function(value) or value
         if isinstance(value, MethodType | staticmethod | classmethod) and is_users(value.__func__):
             self._add_owner(getattr(value, "__self__", None))
             self._visit(value.__func__)

@@ -145,7 +145,11 @@ def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
 def kind_of(function: Any, args: tuple[Any, ...] = (), kwargs: Mapping[str, Any] | None = None) -> Kind:
     """Of a call, once any array that it writes has been adopted."""
     kwargs = kwargs or {}
-    if isinstance(function, np.ufunc) or (isinstance(function, type) and issubclass(function, BaseException)):
+    if isinstance(function, np.ufunc) or (
+        isinstance(function, type) and issubclass(function, (BaseException, enum.Enum))
+    ):
+        return Kind.PURE
+    if type(function).__module__.startswith(("numba.core.", "numba.np.")):  # it counts as the user's code without hooks
         return Kind.PURE
     if kwargs.get("inplace") or any(value for key, value in kwargs.items() if key.startswith("overwrite")):
         return Kind.CHANGES

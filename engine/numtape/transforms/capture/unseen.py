@@ -43,7 +43,8 @@ def consume(value: Any) -> None:
     if id(value) not in outside.consumed:
         opaque.check(value)
     reached, known = _walk(outside, value)
-    if state.journal is None or not any(map(_may_run, reached)):
+    meets_code = any(map(_may_run, reached)) or any(id(x) in outside.exposing for x in known)
+    if state.journal is None or not meets_code:
         return
     if any(id(x) not in outside.exposing for x in known):  # so far only a library has had these
         outside.consumed.clear()

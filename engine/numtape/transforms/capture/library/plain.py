@@ -37,7 +37,7 @@ def run(call: Call) -> Any:
         return made(call.run())
     kind = Kind.PURE if context.staging is None else _checked_kind(call)
     if kind is not Kind.READS:
-        consume([call.owner, None if isinstance(function, type) else function])
+        consume([call.owner, None if isinstance(function, type) else function, *call.values])
     if state.adoptions:
         poison.check_operand(function if call.owner is None else call.owner)
     call.convert(use)
