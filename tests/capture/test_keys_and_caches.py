@@ -199,7 +199,7 @@ def test_an_entry_that_was_given_is_not_replaced():
             results[t] = np.sin(t) / (t + 1e-300)
         return results[t]
 
-    with pytest.raises(nt.UnsupportedError, match=r"(?s)another value.*if t not in results"):
+    with pytest.raises(nt.UnsupportedError, match=r"(?s)same value again.*if t not in results"):
         nt.grad(sinc)(0.0)
     assert results == {0.0: 1.0}
 

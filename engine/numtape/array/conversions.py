@@ -64,7 +64,7 @@ class Conversions(TensorBase):
         if self._storage.data is None or context.staging is not None:
             return None
         if context.transforms and self.dtype.kind in "fc" and not self._detached and open_scopes(self._storage):
-            context.has_formatted = True
+            context.formatted = self
         with setting("grad_enabled", False):
             return on_host(self._cell().data)
 
@@ -72,6 +72,8 @@ class Conversions(TensorBase):
         data = self._shown()
         if data is None:
             return f"tensor(<traced>, shape={self.shape}, dtype={self.dtype})"
+        if self._weak and not self.shape and context.transforms:
+            return repr(data.item())
         text = np.array_repr(np.asarray(data).view(_Printed))
         if (device := getattr(self, "device", CPU)) != CPU:
             text = f"{text[:-1]}, device={device!r})"

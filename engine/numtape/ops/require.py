@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from numtape.ir import Array, Node, Type
+from numtape.ir import Array, Node, Type, constant
 from numtape.ops.primitive import Point, Pointwise, Source
 from numtape_kernels import scalar
 from numtape_kernels.scalar import BOOL, Expr
@@ -51,3 +51,27 @@ class Require(Pointwise):
 
     def __str__(self) -> str:
         return f"require[{self.error.__name__}]"
+
+
+@dataclass(frozen=True)
+class Severed(Pointwise):
+    """Zeros that stand for a dependence on the operand which cannot be followed. A derivative through them raises."""
+
+    error: type[BaseException]
+    text: str
+    name = "severed"
+
+    def infer(self, *operands: Type) -> Type:
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.zeros_like(operands[0])
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        return scalar.const(0, operands[0].at(point).dtype)
+
+    def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
+        return None if tangents[0] is None else Require(self.error, self.text)(constant(False, BOOL), tangents[0])
+
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+        return [self.jvp(out, operands, [cotangent])]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from numtape.errors import Error, NeedsPython, TraceEscapeError, message, needs_python
 from numtape.tape.cell import Cell, tick
@@ -52,8 +52,8 @@ class _Context(threading.local):
     grad_enabled = True
     policy: str | None = None
     detects_anomalies = False
-    #: Whether a value that is being differentiated has just been made into text. Capture resets it.
-    has_formatted = False
+    #: A Tensor that is being differentiated, and has just been made into text. Capture resets it.
+    formatted: Any = None
 
 
 context = _Context()

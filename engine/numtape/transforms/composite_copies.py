@@ -10,6 +10,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple, Protocol, Self, cast
 
+import numpy as np
+
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
@@ -159,6 +161,8 @@ def _referents(value: Any) -> list[Any]:
     if type(value) is FunctionType:
         named = map(value.__globals__.get, mentions(value.__code__).variables)
         return [value.__closure__, value.__defaults__, value.__kwdefaults__, *named]
+    if type(value) is np.ndarray:  # the collector does not look into one
+        return list(value.flat) if value.dtype == object else []
     if type(value) in weakref.ProxyTypes:
         return [getattr(value, "__dict__", None)] if _is_alive(value) else []
     return [value()] if type(value) is weakref.ref else gc.get_referents(value)

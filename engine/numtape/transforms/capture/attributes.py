@@ -77,7 +77,7 @@ def _computed(owner: Any, name: str) -> Any:
 
 
 def _dispatched(dispatcher: Any, owner: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
-    method = dispatcher.dispatch(type(numpys_value(first)))
+    method = asked(dispatcher.dispatch, type(numpys_value(first)))
     return callee(method.__get__(owner, type(owner)))(first, *args, **kwargs)
 
 

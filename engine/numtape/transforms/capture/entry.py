@@ -37,11 +37,13 @@ def call_captured(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
                 state.body = {id(x): x for x in parts_in((args, kwargs))}, getattr(function, "__closure__", None) or ()
         _enter_package(function)
         start = tick()
-        result = current(callee(function)(*args, **kwargs))
+        try:
+            result = current(callee(function)(*args, **kwargs))
+        finally:
+            if state.forgotten and state.depth == 1:
+                check_forgotten()
         if state.swallowed is not None:
             raise state.swallowed
-        if state.forgotten and state.depth == 1 + (state.outside is not None):
-            check_forgotten()
         if state.has_poisoned:
             poison.checked([storage_of(x).data if isinstance(x, Tensor) else x for x in flatten(result)[0]])
         return _leave_body(use(result), start) if starts_a_body else result
@@ -78,8 +80,7 @@ def leave() -> None:
         state.caches.clear()
         state.twins.clear()
         state.texts.clear()
-        state.forgotten.clear()
-        state.has_poisoned = context.has_formatted = False
+        state.has_poisoned, context.formatted = False, None
         for adoption in list(state.adoptions.values()):
             adoption.end()
 

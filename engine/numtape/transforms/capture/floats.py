@@ -114,7 +114,9 @@ class NotAnInteger(NeedsPython, ValueError):
 def rounded(x: Tensor, digits: int) -> Any:
     """`round(x, digits)` for a Python number. Python rounds the exact value, and NumPy the product with 10**digits."""
     if not is_traced(x):
-        return round(_number(x), digits)  # which is piecewise constant
+        exact = round(_number(x), digits)
+        # It is piecewise constant, but as the key of a cache it must be known to come from `x`.
+        return python_number(np.sign(np.nan_to_num(x)) * 0.0 + exact, float) if type(exact) is float else exact
     if x.dtype.kind != "f" and digits >= 0:
         return +x
     if not 0 <= digits <= 22:  # beyond that, the power of ten is not exact

@@ -26,7 +26,7 @@ from numtape.transforms.capture.flow.loops import for_loop, while_loop
 from numtape.transforms.capture.flow.region import truth
 from numtape.transforms.capture.flow.sequences import in_header
 from numtape.transforms.capture.operations import binary, elements, in_place, item, unary
-from numtape.transforms.capture.remembering import apart, forgetting
+from numtape.transforms.capture.remembering import apart
 from numtape.transforms.capture.targets import Attributes, Items, Shared
 from numtape.transforms.capture.texts import followed, piece
 from numtape.transforms.capture.values import unpack, use
@@ -51,7 +51,6 @@ __all__ = [
     "entering",
     "followed",
     "for_loop",
-    "forgetting",
     "handling",
     "if_bound",
     "if_captured",

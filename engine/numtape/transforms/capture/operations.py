@@ -23,6 +23,7 @@ from numtape.transforms.capture.locations import item_location
 from numtape.transforms.capture.origins import enter_package
 from numtape.transforms.capture.outside import CONTAINERS, IMMUTABLE
 from numtape.transforms.capture.purity import has_hidden_state
+from numtape.transforms.capture.remembering import looking_up
 from numtape.transforms.capture.scipy_names import sparse_operator
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import (
@@ -159,6 +160,7 @@ def item(container: Any, key: Any) -> Any:
         return method(key)
     if isinstance(container, list | tuple | dict):
         return _container_item(container, key)
+    looking_up(container, key)
     if watch_column(container, key):
         return container[key]
     key = index(key)
@@ -204,6 +206,8 @@ def _container_item(container: Any, key: Any) -> Any:
         element = as_tensor(np.array(unpack(container)))[key]
         element._weak = kinds <= {int, float, bool}
         return element
+    if isinstance(container, dict):
+        looking_up(container, key)
     key = use_key(key) if isinstance(container, dict) else index(key)
     watch_item(container, key)
     if isinstance(container, dict) and hasattr(container, "__missing__") and key not in container:

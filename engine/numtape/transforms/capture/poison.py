@@ -16,8 +16,8 @@ from numtape.transforms.capture.origins import Origin, is_users, origin, users_m
 from numtape.transforms.capture.outside import CONTAINERS, attributes_of, is_constant, parts_of
 from numtape.transforms.capture.state import state
 
-#: How many of a library's objects, one inside the other, are looked into.
-_DEPTH = 3
+#: How many of a library's objects, one inside the other, are looked into. A column lies so deep in a DataFrame.
+_DEPTH = 5
 _ORDERING = ("__lt__", "__le__", "__gt__", "__ge__")
 
 

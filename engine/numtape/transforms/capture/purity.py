@@ -221,6 +221,10 @@ def calls_back(function: Any) -> bool:
     return is_known or is_numerical or is_sort or package in ("itertools", "heapq", "bisect")
 
 
+def may_change_a_list(function: Any) -> bool:
+    return _is_among(name_of(function), (*_CHANGE_THEIR_ARGUMENT, "shuffle"))
+
+
 def is_inspection(function: Any) -> bool:
     """These look at what their arguments are, and not at what they hold."""
     return id(function) in map(id, (isinstance, issubclass, type, callable, hasattr))

@@ -3,40 +3,78 @@
 What the cache holds was computed apart from this differentiation, and so would count as a constant.
 """
 
+import gc
+from collections import OrderedDict, UserDict
+from collections.abc import KeysView
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from numtape.array.tensor import Tensor
-from numtape.errors import UnsupportedError, message, user_site
-from numtape.tape.scopes import Differentiation, open_scopes
+from numtape.errors import UnsupportedError, line_of, message, user_site
+from numtape.ir import Node
+from numtape.ops.linear import Copy
+from numtape.tape.cell import Recorded
+from numtape.tape.scopes import Differentiation, context, open_scopes
 from numtape.transforms.boundary import is_array
+from numtape.transforms.capture import texts
 from numtape.transforms.capture.adoption import storage_of
 from numtape.transforms.capture.outside import MISSING
 from numtape.transforms.capture.state import state
-from numtape.transforms.capture.targets import Items
-from numtape.transforms.capture.values import current, is_traced
+from numtape.transforms.capture.syntax.memos import reads_a_table
+from numtape.transforms.capture.values import current
 from numtape.transforms.structure import flatten
 
 #: Its square is finite, so no measure of distance gives a warning.
 _FAR = 1e100
+#: How many ops back two keys are compared.
+_DEPTH = 6
 
 
 def is_differentiated(value: Any) -> bool:
-    return any(
-        isinstance(leaf, Tensor)
-        and not leaf._detached
-        and any(isinstance(scope, Differentiation) for scope in open_scopes(storage_of(leaf)))
+    return bool(_differentiated(value))
+
+
+def _differentiated(value: Any) -> list[Tensor]:
+    """Those among its leaves, and those whose digits it holds."""
+    leaves = [
+        x
         for leaf in flatten(current(value))[0]
+        for x in (flatten(list(leaf))[0] if type(leaf) is frozenset else [leaf])
+    ]
+    tensors = [x if isinstance(x, Tensor) else texts.origin_of([x]) for x in leaves]
+    return [
+        x
+        for x in tensors
+        if x is not None and not x._detached and any(isinstance(s, Differentiation) for s in open_scopes(storage_of(x)))
+    ]
+
+
+def _are_one(first: Any, second: Any) -> bool:
+    """Whether two values are the same function of the arguments, and not merely equal here."""
+    firsts, seconds = _differentiated(first), _differentiated(second)
+    return len(firsts) == len(seconds) and all(
+        _is_same_node(a._cell().node, b._cell().node) for a, b in zip(firsts, seconds, strict=True)
     )
+
+
+def _is_same_node(a: Node | None, b: Node | None, depth: int = _DEPTH) -> bool:
+    if a is b or a is None or b is None or not depth:
+        return a is b
+    if isinstance(a.op, Copy) or isinstance(b.op, Copy):
+        return _is_same_node(*(x.inputs[0] if isinstance(x.op, Copy) else x for x in (a, b)), depth - 1)
+    if not (a.inputs and b.inputs):
+        return not (a.inputs or b.inputs or isinstance(a, Recorded) or isinstance(b, Recorded))  # two constants
+    return a.op == b.op and all(_is_same_node(x, y, depth - 1) for x, y in zip(a.inputs, b.inputs, strict=True))
 
 
 def apart(a: Any, b: Any, remembered: int) -> tuple[Any, Any]:
     """The operands of a comparison, of which one is the last point. Two that differ, if the other is differentiated."""
     last, point = (b, a) if remembered else (a, b)
-    if last is None or not is_differentiated(point):
+    if last is None or not is_differentiated(point) or (context.staging is None and _are_one(last, point)):
         return a, b
-    last, point = _filled(last, _FAR), _filled(point, 0.0)
+    last, point = "" if isinstance(last, str) else _filled(last, _FAR), _filled(point, 0.0)
     return (point, last) if remembered else (last, point)
 
 
@@ -45,25 +83,49 @@ def _filled(value: Any, number: float) -> Any:
     return structure.build([np.full(np.shape(x), number)[()] if is_array(x) else x for x in leaves])
 
 
-def forgetting(memo: Any, key: Any) -> None:
-    """Before a dict of results is asked for this key."""
-    if isinstance(memo, dict) and is_differentiated(key) and not any(map(is_traced, flatten(key)[0])) and key in memo:
-        state.forgotten.append((memo, key, memo[key], user_site()))
-        del Items(memo)[key]
+def looking_up(container: Any, key: Any) -> None:
+    """Before a lookup. An entry for a differentiated key is taken out, for the function to compute it again."""
+    if context.staging is not None or type(key) is int or (type(key) is str and not state.texts):
+        return
+    if isinstance(container, KeysView | MappingProxyType):
+        container = next(iter(gc.get_referents(container)))
+    memo = container.data if isinstance(container, UserDict) else container
+    if not isinstance(memo, dict) or not is_differentiated(key) or not dict.__contains__(memo, key):
+        return
+    stored, site = (
+        next(x for x in reversed(dict.keys(memo)) if x is key or (hash(x) == hash(key) and x == key)),
+        user_site(),
+    )
+    if not _are_one(stored, key) and not reads_a_table(*line_of(site)):
+        state.forgotten.append((memo, stored, dict.__getitem__(memo, key), site))
+        _base_of(memo).__delitem__(memo, key)
+
+
+def _base_of(memo: dict[Any, Any]) -> Any:
+    return OrderedDict if isinstance(memo, OrderedDict) else dict
+
+
+def storing_entry(memo: Any, key: Any, value: Any) -> None:
+    """Before a store. A cache of limited size may have dropped this entry again by the end of the call."""
+    state.forgotten = [
+        x for x in state.forgotten if not (x[0] is memo and hash(x[1]) == hash(key) and _agree(value, x[2]))
+    ]
 
 
 def check_forgotten() -> None:
     """At the end of a call. An entry that was not computed again as it had been was no cached result."""
     forgotten, state.forgotten = state.forgotten, []
-    wrong = [(memo, key, old, site) for memo, key, old, site in forgotten if not _agree(memo.get(key, MISSING), old)]
+    wrong = [
+        (memo, key, old, site) for memo, key, old, site in forgotten if not _agree(dict.get(memo, key, MISSING), old)
+    ]
     for memo, key, old, _ in reversed(wrong):
-        Items(memo)[key] = old
+        _base_of(memo).__setitem__(memo, key, old)
     if wrong:
         raise UnsupportedError(
             message(
-                "a dict of results has an entry for the point that is being differentiated, and computing it again "
-                "gives another value. So its gradient is not known.",
-                "Keep the given entries apart from the computed ones.",
+                "a dict that the program fills has an entry for a key that is being differentiated. That would be a "
+                "constant, and the function does not compute the same value again.",
+                "Keep given entries in a dict that nothing stores to, apart from the results that are cached.",
                 wrong[0][3],
             )
         )
@@ -74,4 +136,4 @@ def _agree(new: Any, old: Any) -> bool:
     numbers = [(a, b) for a, b in zip(firsts, seconds, strict=False) if is_array(a) or is_array(b)]
     if new is MISSING or first != second or not all(np.shape(a) == np.shape(b) for a, b in numbers):
         return False
-    return all(is_traced(is_close := np.allclose(a, b, 1e-6, 1e-12, True)) or is_close for a, b in numbers)
+    return all(np.allclose(a, b, rtol=1e-6, atol=1e-12, equal_nan=True) for a, b in numbers)

@@ -80,8 +80,9 @@ class _State(threading.local):
         self.copies: dict[int, Copy] = {}
         #: By the `id` of the owner of its memory, each plain array that has such copies, or is one.
         self.copied: dict[int, list[Copy]] = {}
-        #: By `id`, the texts that hold the digits of a value that is being differentiated.
-        self.texts: dict[int, Any] = {}
+        #: The texts, by `id`, and the files, by path, that hold the digits of a value that is being differentiated.
+        #: Each is kept with that value.
+        self.texts: dict[int | str, tuple[Any, Tensor]] = {}
 
     @contextlib.contextmanager
     def afresh(self) -> Iterator[None]:

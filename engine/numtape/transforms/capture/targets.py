@@ -20,6 +20,7 @@ from numtape.transforms.capture.locations import Location, attribute_location, i
 from numtape.transforms.capture.operations import Operator, changing_unseen, flat, in_place, index, item
 from numtape.transforms.capture.origins import Origin, is_users, origin
 from numtape.transforms.capture.outside import CONTAINERS, MISSING, attribute_reader, is_constant
+from numtape.transforms.capture.remembering import storing_entry
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import SIMPLE, beside_traced, current, is_tensor, is_traced, unpack, use
 
@@ -78,6 +79,8 @@ class _Target:
             twins.changing(self._owner)
             storing(location)
             self._tell_guards(key, is_update=False)
+        elif state.forgotten and isinstance(self._owner, dict):
+            storing_entry(self._owner, key, value)
         location.put(value)
 
     def _delete(self, location: Location) -> None:

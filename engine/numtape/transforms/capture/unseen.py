@@ -94,7 +94,8 @@ def _changeable(outside: Outside, value: Any) -> list[Any]:
         names = mentions(value.__code__).assigned if is_users(value) else ()
         return [variable(x, cells[x]) if x in cells else item_location(value.__globals__, x) for x in names]
     if isinstance(value, ModuleType | type):
-        return [attribute_location(value, x) for x in outside.attributes if x in vars(value)] if is_users(value) else []
+        names = tuple(x for x in outside.attributes if x in vars(value) and not x.startswith("__"))
+        return [attribute_location(value, name) for name in names if is_users(value)]
     if not outside.has(value) or isinstance(value, tuple):
         return []
     if isinstance(value, CONTAINERS):

@@ -11,6 +11,7 @@ import numpy as np
 from numtape.tape.scopes import context, left_to_python
 from numtape.transforms.capture import elementwise, library, tables
 from numtape.transforms.capture.adoption import is_tracked
+from numtape.transforms.capture.asking import asked
 from numtape.transforms.capture.attributes import attribute, raw_attribute
 from numtape.transforms.capture.bytecode import mentions
 from numtape.transforms.capture.calls import WRAPPERS, as_numba, callee
@@ -45,7 +46,7 @@ def _decorated(wrapper: FunctionType) -> Callable[..., Any] | None:
     if not (isinstance(inner, FunctionType) and is_users(inner) and origin(wrapper) is Origin.LIBRARY):
         return None
     if dispatch := getattr(wrapper, "dispatch", None):
-        return lambda first, /, *args, **kwargs: callee(dispatch(type(numpys_value(first))))(first, *args, **kwargs)
+        return functools.partial(_dispatched, dispatch)
     cells = wrapper.__closure__ or ()
     if not any(cell_contents(cell) is inner for cell in cells):
         return None
@@ -53,6 +54,10 @@ def _decorated(wrapper: FunctionType) -> Callable[..., Any] | None:
     copy = FunctionType(wrapper.__code__, wrapper.__globals__, wrapper.__name__, wrapper.__defaults__, cells)
     copy.__kwdefaults__ = wrapper.__kwdefaults__
     return copy
+
+
+def _dispatched(dispatch: Callable[[type], Any], first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return callee(asked(dispatch, type(numpys_value(first))))(first, *args, **kwargs)
 
 
 @_unwraps("_lru_cache_wrapper")

@@ -33,7 +33,7 @@ def apply_custom(rules: Rules) -> Any:
         result = rules.value([cell.data for cell in cells])
         return _as_tensors(result, cells) if cells else result
     cells = [x if counts else apply(StopGradient(), x) for x, counts in zip(cells, arguments.counted, strict=True)]
-    arguments.keep()
+    rules.keep()
     return _eagerly(rules, cells) if staging is None else _traced(rules, cells)
 
 

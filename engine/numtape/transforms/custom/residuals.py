@@ -52,7 +52,8 @@ class Residuals:
                 self._arrays.append((value, snapshot(value) if value.dtype in DTYPES else value.copy()))
         elif isinstance(value, FunctionType):
             parts = [value.__closure__, value.__defaults__, value.__kwdefaults__]
-            parts += map(value.__globals__.get, mentions(value.__code__).variables if is_users(value) else ())
+            names = mentions(value.__code__).variables if is_users(value) else ()
+            places = [item_location(value.__globals__, name) for name in names if name in value.__globals__]
         elif isinstance(value, CellType):
             places = [variable("", value)]
         elif isinstance(value, dict):

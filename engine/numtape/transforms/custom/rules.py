@@ -1,6 +1,7 @@
 """Calls the user's rules in JAX's conventions, checks what they give, and derives the mode that was not written."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import compress
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ops.custom import Mode
+from numtape.tape.scopes import context
 from numtape.transforms.capture import call_captured
 from numtape.transforms.custom.call import Arguments, Results, conforming, copied
 from numtape.transforms.custom.residuals import Residuals
@@ -28,6 +30,14 @@ class Rules:
         self.name = name
         self.function = function
         self.arguments = arguments
+        self._surroundings: Residuals | None = None
+
+    def keep(self) -> None:
+        """Prepare for rules that run after the caller has changed its arrays, or what the rules read from outside."""
+        self.arguments.keep()
+
+    def _as_at_the_call(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self._surroundings is None else self._surroundings.as_saved()
 
     def value(self, operands: Sequence[Any]) -> Any:
         return call_captured(self.function, *self.arguments.build(operands))
@@ -57,6 +67,10 @@ class ForwardRules(Rules):
         super().__init__(name, function, arguments)
         self._jvp = jvp
 
+    def keep(self) -> None:
+        super().keep()
+        self._surroundings = Residuals((self._jvp, self.function))
+
     def written(self, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
         arguments = self.arguments
         args = arguments.build(operands)
@@ -70,7 +84,8 @@ class ForwardRules(Rules):
         nondiff, primals = arguments.split(args)
         tangents = tuple(map(tangent, arguments.split(range(len(args)))[1]))
         still = [not any(place[0] == position for place in moved) for position in range(len(args))]
-        found = self._jvp(nondiff, primals, tangents, arguments.split(still)[1])
+        with self._as_at_the_call():
+            found = copied(self._jvp(nondiff, primals, tangents, arguments.split(still)[1]))
         value, tangent_out = _pair(found, f"the jvp rule of {self.name}", "(value, tangent)")
         self.results.packed(value, f"the value from the jvp rule of {self.name}")
         return [self.results.packed(tangent_out, f"the tangent from the jvp rule of {self.name}")]
@@ -99,6 +114,11 @@ class ReverseRules(Rules):
         self._fwd, self._bwd = fwd, bwd
         self._recorded: Residuals | None = None
 
+    def keep(self) -> None:
+        super().keep()
+        if context.staging is not None or context.transforms > 1:  # otherwise `fwd` runs at once, and only then
+            self._surroundings = Residuals((self._fwd, self.function))
+
     def _forward(self, operands: Sequence[Any]) -> tuple[Any, Any]:
         found = call_captured(self._fwd, *self.arguments.build(operands))
         return _pair(found, f"the fwd rule of {self.name}", "(value, residuals)")
@@ -112,9 +132,10 @@ class ReverseRules(Rules):
         if self._recorded and not any(isinstance(operand, Tensor) for operand in operands):
             with self._recorded.as_saved() as residuals:
                 return self._backward(moving, operands, seeds, residuals)
-        value, residuals = self._forward(operands)  # the residuals must be seen to depend on the operands
+        with self._as_at_the_call():
+            value, residuals = copied(self._forward(operands))  # the residuals must be seen to depend on the operands
         self.results.packed(value, f"the value from the fwd rule of {self.name}")
-        return self._backward(moving, operands, seeds, copied(residuals))
+        return self._backward(moving, operands, seeds, residuals)
 
     def _backward(
         self, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any], residuals: Any

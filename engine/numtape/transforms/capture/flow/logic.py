@@ -20,6 +20,7 @@ from numtape.transforms.capture.flow.region import Variables, is_array, truth
 from numtape.transforms.capture.locations import variable
 from numtape.transforms.capture.operations import Operator, binary
 from numtape.transforms.capture.purity import has_hidden_state
+from numtape.transforms.capture.remembering import looking_up
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import current, is_traced, python_number, use
 
@@ -55,6 +56,7 @@ def chained(left: Any, *links: tuple[Operator, Callable[[], Any]]) -> Any:
 def is_in(value: Any, container: Any) -> Any:
     if method := special_method(container, "__contains__"):
         return truth(method(value))
+    looking_up(container, value)
     if isinstance(container, dict) and not is_traced(value):
         watch_item(container, use_key(value))
         return value in container

@@ -34,11 +34,16 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if containers.only_passes_items_on(given):
         return containers.pass_items_on(given)
     given.normalize()
+    lists = [(position, x) for position, x in enumerate(given.args) if type(x) is list]
     writing.adopt_targets(given)
     given.swap_in_tensors()
     if given.has_tensors and (result := traced.run(given)) is not NotImplemented:
         return result
-    return plain.run(given)
+    result = plain.run(given)
+    for position, original in lists if purity.may_change_a_list(function) else ():
+        if given.args[position] is not original:  # it got a copy, with other arrays in it
+            original[:] = given.args[position]
+    return result
 
 
 # The short cuts, which most calls take.

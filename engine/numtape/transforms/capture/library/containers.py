@@ -14,6 +14,7 @@ from numtape.transforms.capture.entries import use_key, watch_item, watch_store
 from numtape.transforms.capture.library.given import Call
 from numtape.transforms.capture.library.plain import noted
 from numtape.transforms.capture.locations import item_location
+from numtape.transforms.capture.remembering import looking_up
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.values import is_tensor, unpack, use
 
@@ -50,6 +51,8 @@ def call_method(call: Call) -> Any:
 def _by_key(call: Call, name: str) -> Any:
     """These depend on one entry of a dict, and not on the others."""
     owner, key = call.owner, use_key(call.args[0])
+    if name != "pop":
+        looking_up(owner, key)
     watch_item(owner, key)
     if name == "setdefault" and key not in owner:
         changing(owner, "calls dict.setdefault")

@@ -53,7 +53,11 @@ class Call:
         """Give each argument the one form that the later steps know."""
         if type(self.function) in (np.ufunc, DISPATCHER):
             self.args, self.kwargs = out_by_keyword(self.function, self.args, self.kwargs)
-        if len(self.args) == 1 and self.is_one_of(_REDUCERS) and isinstance(self.args[0], Iterator):
+        if (
+            len(self.args) == 1
+            and (self.is_one_of(_REDUCERS) or isinstance(self.owner, str))
+            and isinstance(self.args[0], Iterator)
+        ):
             self.args = (list(use(self.args[0])),)
         if any(type(x) is deque or is_numbas_type(x) for x in self.values) and self._is_numpys():
             self.convert(_for_numpy)

@@ -1,6 +1,9 @@
 """A call of the function itself, which gets plain data wherever no dependence is lost by that."""
 
 import contextlib
+import ctypes
+import struct
+from collections import UserDict
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -18,6 +21,7 @@ from numtape.transforms.capture.library.given import Call
 from numtape.transforms.capture.origins import Origin, origin
 from numtape.transforms.capture.purity import Kind
 from numtape.transforms.capture.randomness import refuse_a_draw, refusing_draws
+from numtape.transforms.capture.remembering import looking_up
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.unseen import consume
 from numtape.transforms.capture.values import holds, use
@@ -38,15 +42,18 @@ def run(call: Call) -> Any:
     kind = Kind.PURE if context.staging is None else _checked_kind(call)
     if kind is not Kind.READS:
         consume([call.owner, None if isinstance(function, type) else function, *call.values])
+    if call.args and isinstance(call.owner, UserDict) and purity.name_of(function) in ("get", "setdefault"):
+        looking_up(call.owner, call.args[0])
     if state.adoptions:
         poison.check_operand(function if call.owner is None else call.owner)
     call.convert(use)
-    if call.has_tensors and (getattr(function, "__module__", None) not in _GENERIC_MODULES or function is range):
+    is_generic = getattr(function, "__module__", None) in _GENERIC_MODULES or purity.may_change_a_list(function)
+    if call.has_tensors and (not is_generic or function is range):
         call.convert(plain_if_possible)
     _initialize_memory(call)
     try:
         result = _result(call, kind)
-    except TypeError as error:
+    except (TypeError, struct.error, ctypes.ArgumentError) as error:
         if isinstance(error, Error) or not _was_handed_a_tensor(call):
             raise
         what = f"{purity.name_of(function)} cannot take a value that numtape is tracking ({error})."
@@ -54,7 +61,7 @@ def run(call: Call) -> Any:
         raise UnsupportedTypeError(message(what, OWN_RULE)) from error
     if state.has_poisoned:
         poison.checked(result)
-    return noted(call, texts.followed(result, *call.values, receiver=call.owner))
+    return noted(call, texts.after_call(function, result, call.owner, call.values))
 
 
 def _checked_kind(call: Call) -> Kind:

@@ -51,16 +51,25 @@ def _stand_in(call: Call) -> Callable[..., Any] | None:
     is_number = isinstance(owner, Tensor) and is_tracked(owner) and (owner.dtype.kind in "fc" or is_traced(owner))
     if is_number and call.function.__name__ in ("item", "tolist"):
         return functools.partial(getattr(stand_ins, call.function.__name__), owner)
-    return stand_ins.STAND_INS.get(call.function) if call.function.__hash__ is not None else None
+    return stand_ins.STAND_INS.get(call.function) if _is_hashable(call.function) else None
 
 
 def _our_version(call: Call) -> Callable[..., Any] | None:
     function: Callable[..., Any] = call.function
     if isinstance(function, np.ufunc) or isinstance(call.owner, np.ufunc) or is_tensor(call.owner):
         return function
-    if function.__hash__ is not None and function in dispatch.FUNCTIONS:
+    if _is_hashable(function) and function in dispatch.FUNCTIONS:
         return lambda *args, **kwargs: dispatch.call(function, args, kwargs)
     return equivalent(function)
+
+
+def _is_hashable(function: Any) -> bool:
+    """One of ctypes has a `__hash__` that raises."""
+    try:
+        hash(function)
+    except TypeError:
+        return False
+    return True
 
 
 def _stack_lists(call: Call) -> None:

@@ -1,24 +1,23 @@
-"""Finds where a function asks a cache of its own whether it has been at this point before.
+"""Finds where a function asks whether it has been at this point before, to spare itself a computation:
 
-Nothing at run time tells such a question from any other comparison, which must keep its answer. So two forms are
-recognised in the source, with the methods and helpers that they call:
+    if not np.array_equal(x, self.x):
+        self.x, self.y = x.copy(), f(x)
 
-    if not np.array_equal(x, self.x):        if key not in self.results:
-        self.x, self.y = x.copy(), f(x)          self.results[key] = f(x)
-
-Their hooks make the cache miss while the point is being differentiated.
+Nothing at run time tells that from a test for a stall or a change, which must keep its answer. So it is recognised in
+the source, with the methods and helpers that it calls. A hook makes it miss while the point is being differentiated.
 """
 
 import ast
-import copy
 import functools
 import itertools
+import linecache
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from numtape.transforms.capture.syntax.expressions import operator_of
 from numtape.transforms.capture.syntax.nodes import (
     LOOPS,
+    SCOPES,
     at,
     blocks,
     bound,
@@ -40,23 +39,56 @@ Span = tuple[int | None, ...]
 
 def mark_memos(definition: Definition) -> None:
     """Rewrite the function in place."""
-    function = _Function(definition.node)
-    function.node.body = function.with_forgetting(function.node.body)
-    if any(True for node in own(function.node.body) for _ in function.sides(node)):
-        _Parting(function, _last_points(definition.relatives)).visit(ast.Module(function.node.body, []))
+    if any(map(_operands, own(definition.node.body))):
+        spans = _last_points(definition.relatives, definition.owner is not None)
+        _Parting(spans).visit(ast.Module(definition.node.body, []))
+
+
+@functools.lru_cache(maxsize=256)
+def reads_a_table(file: str, line: int) -> bool:
+    """Whether the dicts that this line looks into have names under which nothing in its file stores a result."""
+    try:
+        nodes = list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
+    except SyntaxError:
+        return False
+    looked_into, filled = set(), set()
+    for node in nodes:
+        match node:
+            case ast.Subscript(holder, key, ast.Store()) if not isinstance(key, ast.Constant):
+                filled.add(last_name(holder))
+            case ast.Call(ast.Attribute(holder, "setdefault" | "update" | "__setitem__")):
+                filled.add(last_name(holder))
+            case ast.FunctionDef(name="__missing__") | ast.Name("defaultdict") | ast.Attribute(attr="defaultdict"):
+                return False
+            case ast.Call(ast.Attribute(holder, "get")) | ast.Subscript(holder) | ast.Compare(comparators=[holder]):
+                is_lookup = not isinstance(node, ast.Compare) or isinstance(node.ops[0], ast.In | ast.NotIn)
+                if is_lookup and node.lineno == line:
+                    looked_into.add(last_name(holder.func.value if _is_view(holder) else holder))  # type: ignore[attr-defined]
+    # A parameter is another name for a dict that may be filled elsewhere.
+    parameters = {x.arg for x in nodes if isinstance(x, ast.arg)} if filled else set()
+    return bool(looked_into) and not looked_into <= filled | parameters and looked_into.isdisjoint(filled)
+
+
+def _is_view(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "keys"
 
 
 class _Function:
-    def __init__(self, node: ast.FunctionDef) -> None:
+    def __init__(self, node: ast.FunctionDef, is_method: bool) -> None:
         self.node = node
         self.nodes = own(node.body)
         parameters = [x.arg for x in ast.walk(node.args) if isinstance(x, ast.arg)]
         shared = {name for x in self.nodes if isinstance(x, ast.Global | ast.Nonlocal) for name in x.names}
         self.locals = {*parameters, *bound(node.body)} - shared
-        self._parameters = set(parameters) - {"self", "cls"}
+        # A mutable default is where a cache lives, and no argument.
+        positional = [*node.args.posonlyargs, *node.args.args]
+        defaults = zip(reversed(positional), reversed(node.args.defaults), strict=False)
+        self.locals -= {x.arg for x, default in defaults if isinstance(default, ast.List | ast.Dict)}
+        self._parameters = (set(parameters) & self.locals) - {"self", "cls", *parameters[:1] * is_method}
         #: What is assigned to each local variable.
         self.values: dict[str, list[ast.expr]] = {}
-        for target, value in _assignments(self.nodes):
+        loops = [x for x in self.nodes if isinstance(x, ast.For | ast.comprehension)]
+        for target, value in (*_assignments(self.nodes), *(pair for x in loops for pair in _items(x.target, x.iter))):
             for name in set(bound([target])) & self.locals:
                 self.values.setdefault(name, []).append(value)
 
@@ -82,18 +114,15 @@ class _Function:
                 return str(name)
             case ast.Call(ast.Attribute(_, "get"), [ast.Constant(str(name)), *_]):
                 return name
-            case ast.Subscript(ast.Name(name), ast.Constant(int(position))):
+            case ast.Subscript(holder, ast.Constant(int(position))) if name := self.place(holder):
                 return f"{name}[{position}]"
             case ast.Subscript(holder, ast.Slice() | ast.Constant()):
                 return self.place(holder)
             case ast.Name(name) if name not in self.locals:
                 return name
-            case ast.Name(name) if len(values := self.values.get(name, [])) == 1 and name not in loaded(values):
-                return (
-                    None
-                    if isinstance(node.ctx, ast.Store) or isinstance(values[0], ast.Name)
-                    else self.place(values[0])
-                )
+            case ast.Name(name, ast.Load()) if len(values := self.values.get(name, [])) == 1:
+                is_alias = isinstance(values[0], ast.Name) and values[0].id in self.locals
+                return None if is_alias or name in loaded(values) else self.place(values[0])
         return None
 
     def sides(self, node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
@@ -102,63 +131,17 @@ class _Function:
             if self.place(kept) is not None and self.roots(given):
                 yield kept, given
 
-    # Dicts of results
-
-    def with_forgetting(self, statements: list[ast.stmt]) -> list[ast.stmt]:
-        done: list[ast.stmt] = []
-        for position, statement in enumerate(statements):
-            for memo, key in self._lookups(statement):
-                if self._is_memo(memo, key, statements[position:]):
-                    done.append(at(ast.Expr(hook("forgetting", key, *copy.deepcopy([memo, key]))), key))
-            for holder, field in blocks(statement):
-                setattr(holder, field, self.with_forgetting(getattr(holder, field)))
-            done.append(statement)
-        return done
-
-    def _lookups(self, statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.expr]]:
-        tried = statement.body[0] if isinstance(statement, ast.Try) else None
-        head = getattr(tried or statement, "test" if isinstance(statement, ast.If) else "value", None)
-        for node in own([head] if head else []):
-            match node:
-                case ast.Compare(key, [ast.In() | ast.NotIn()], [memo]) | ast.Call(
-                    ast.Attribute(memo, "get"), [key, *_]
-                ):
-                    yield memo, key
-                case ast.Call(ast.Attribute(memo, "setdefault"), [key, _]):
-                    yield memo, key
-                case ast.Subscript(memo, key) if tried:
-                    yield memo, key
-
-    def _is_memo(self, memo: ast.expr, key: ast.expr, following: list[ast.stmt]) -> bool:
-        """Whether the entry is then set, and to a function of its key. A tally or a list for each key is not."""
-        entry, roots = (ast.unparse(memo), ast.unparse(key)), self.roots(key)
-
-        defaulting = f"{entry[0]}.setdefault", entry[1]
-
-        def is_entry(node: ast.AST) -> bool:
-            return isinstance(node, ast.Subscript) and (ast.unparse(node.value), ast.unparse(node.slice)) == entry
-
-        is_local = isinstance(memo, ast.Name) and memo.id in self.values and self.place(memo) is None
-        if is_local or not roots or any(isinstance(x, ast.NamedExpr) for x in own([memo, key])):
-            return False
-        values = [value for target, value in _assignments(own(following)) if is_entry(target)]
-        calls = [x for x in own(following) if isinstance(x, ast.Call) and len(x.args) == 2]
-        values += [x.args[1] for x in calls if (ast.unparse(x.func), ast.unparse(x.args[0])) == defaulting]
-        is_updated = any(isinstance(x, ast.AugAssign) and is_entry(x.target) for x in self.nodes)
-        is_tally = any(entry[0] == ast.unparse(x) for x in own(values) if isinstance(x, ast.expr))
-        is_computed = all(roots & self.roots(x) and self.roots(x) <= roots | {entry[0]} for x in values)
-        return bool(values) and is_computed and not (is_updated or is_tally)
-
 
 class _Parting(ast.NodeTransformer):
-    def __init__(self, function: _Function, spans: set[Span]) -> None:
-        self._kept = {node: kept for node in function.nodes for kept, _ in function.sides(node) if _span(kept) in spans}
+    def __init__(self, spans: set[Span]) -> None:
+        self._spans = spans
 
     def visit(self, node: ast.AST) -> Any:
-        if node not in self._kept:
-            return self.generic_visit(node)
-        a, b = _operands(node)
-        pair = ast.Starred(hook("apart", node, a, b, constant(int(b is self._kept[node]))), ast.Load())
+        operands = _operands(node)
+        if isinstance(node, SCOPES) or not any(_span(x) in self._spans for x in operands):
+            return node if isinstance(node, SCOPES) else self.generic_visit(node)
+        remembered = constant(int(_span(operands[1]) in self._spans))
+        pair = ast.Starred(hook("apart", node, *operands, remembered), ast.Load())
         if isinstance(node, ast.Call):
             return at(ast.Call(node.func, [at(pair, node), *node.args[2:]], node.keywords), node)
         op = node.op if isinstance(node, ast.BinOp) else node.ops[0]  # type: ignore[attr-defined]
@@ -175,63 +158,155 @@ def _operands(node: ast.AST) -> list[ast.expr]:
     return []
 
 
+class _Store(NamedTuple):
+    holder: _Function
+    place: str
+    #: None for a deletion.
+    value: ast.expr | None
+
+
+class _Decision(NamedTuple):
+    test: ast.expr
+    #: What runs if it holds, and otherwise. One that follows an early return belongs to the other side.
+    sides: tuple[list[ast.stmt], list[ast.stmt]]
+
+
 @functools.lru_cache(maxsize=64)
-def _last_points(relatives: tuple[ast.FunctionDef, ...]) -> set[Span]:
+def _last_points(relatives: tuple[ast.FunctionDef, ...], are_methods: bool) -> set[Span]:
     """Where these functions read a remembered point, in a test that decides whether a result is computed again."""
-    functions = list(map(_Function, relatives))
-    by_name = {function.node.name: function for function in functions}
+    family = _Family([_Function(node, are_methods) for node in relatives])
     found = set()
-    for function in functions:
-        for test, controlled, scope in _decisions(function.node.body, function.node.body):
-            asked = list(_with_helpers(function, function.expanded(test), by_name))
-            if not all(_is_tight(node) for _, node in asked):
+    for function in family.functions:
+        for decision in _decisions(function, function.node.body):
+            asked = list(family.with_helpers(function, function.expanded(decision.test)))
+            comparisons = [(holder, kept, given) for holder, node in asked for kept, given in holder.sides(node)]
+            if not comparisons or not all(_is_tight(node) for _, node in asked):
                 continue
-            results = {place for place, _ in _stores(function, controlled, by_name)}
-            points = {place for place, is_given in _stores(function, scope, by_name) if is_given}
-            for holder, node in asked:
-                for kept, _ in holder.sides(node):
-                    if (place := holder.place(kept)) in points and results - {place}:
-                        found.add(_span(kept))
+            stores = family.stores(function, function.node.body)
+            points = {x.place for x in stores if x.value is not None and x.holder.roots(x.value)}
+            points &= {holder.place(kept) for holder, kept, _ in comparisons}
+            compared = function.roots(decision.test)
+            if points and any(
+                family.is_a_cache(function, *x, points, compared) for x in itertools.permutations(decision.sides)
+            ):
+                found |= {_span(kept) for holder, kept, _ in comparisons if holder.place(kept) in points}
     return found
 
 
-def _decisions(
-    statements: list[ast.stmt], scope: list[ast.stmt]
-) -> Iterator[tuple[ast.expr, list[ast.stmt], list[ast.stmt]]]:
-    """The test of each `if` outside any loop, whose last point would be that of its last step, and what it controls."""
+def _decisions(function: _Function, statements: list[ast.stmt], after: Sequence[ast.stmt] = ()) -> Iterator[_Decision]:
+    """Each `if` outside any loop, whose last point would be that of its last step. A search of a history counts."""
     for position, statement in enumerate(statements):
+        rest = [*statements[position + 1 :], *after]
         if isinstance(statement, ast.If):
-            may_return = any(isinstance(x, ast.Return) for x in statements_in([statement]))
-            yield statement.test, [statement, *(statements[position + 1 :] if may_return else ())], scope
-        for holder, field in () if isinstance(statement, LOOPS) else blocks(statement):
-            yield from _decisions(getattr(holder, field), scope)
+            sides = [statement.body, statement.orelse]
+            if any(ends := [bool(side) and isinstance(side[-1], ast.Return) for side in sides]):
+                sides = [side if does_end else [*side, *rest] for side, does_end in zip(sides, ends, strict=True)]
+            yield _Decision(statement.test, (sides[0], sides[1]))
+        is_search = isinstance(statement, ast.For) and function.place(statement.iter) is not None
+        for holder, field in blocks(statement) if is_search or not isinstance(statement, LOOPS) else ():
+            yield from _decisions(function, getattr(holder, field), rest)
 
 
-def _with_helpers(
-    function: _Function, nodes: list[ast.AST], by_name: dict[str, _Function]
-) -> Iterator[tuple[_Function, ast.AST]]:
-    yield from ((function, node) for node in nodes)
-    for node in nodes:
-        if isinstance(node, ast.Call) and (helper := by_name.get(last_name(node.func) or "")):
-            yield from ((helper, part) for part in helper.nodes)
+class _Family:
+    """The methods of a class, or the functions of a file."""
+
+    def __init__(self, functions: list[_Function]) -> None:
+        self.functions = functions
+        self._by_name = {function.node.name: function for function in functions}
+
+    def with_helpers(self, function: _Function, nodes: list[ast.AST]) -> Iterator[tuple[_Function, ast.AST]]:
+        yield from ((function, node) for node in nodes)
+        for node in nodes:
+            if isinstance(node, ast.Call) and (helper := self._by_name.get(last_name(node.func) or "")):
+                yield from ((helper, part) for part in helper.nodes)
+
+    def stores(self, function: _Function, statements: list[ast.stmt]) -> list[_Store]:
+        """Apart from updates such as `+=`, which a cache makes only to count."""
+        return [
+            _Store(holder, place, part)
+            for holder, node in self.with_helpers(function, own(statements))
+            for target, value in _changes(node)
+            if (name := holder.place(target))
+            for place, part in _parts(name, value)
+        ]
+
+    def is_a_cache(
+        self, function: _Function, miss: list[ast.stmt], hit: list[ast.stmt], points: set[str], compared: set[str]
+    ) -> bool:
+        """Whether taking the first side in place of the second would only compute what is stored already."""
+        stores = [x for x in self.stores(function, miss) if x.place not in points]
+        results = {x.place for x in stores if self._is_a_result(x)}
+        updated = {function.place(x.target) for x in own(hit) if isinstance(x, ast.AugAssign)}
+        if not results or self.stores(function, hit) or updated & {x.place for x in stores}:
+            return False
+        for statement in statements_in(hit):
+            returned = statement.value if isinstance(statement, ast.Return) else None
+            if returned is not None and not any(function.place(x) in results for x in function.expanded(returned)):
+                return False
+        first_line = min(x.lineno for x in miss)
+        moved_at = min(
+            (x.lineno for x in own(miss) if isinstance(x, ast.expr) and _stores_to(function, x, points)), default=None
+        )
+        for store in stores:
+            if store.holder is function and store.value is not None:
+                reads = [
+                    x for x in function.expanded(store.value) if isinstance(x, ast.expr) and function.place(x) in points
+                ]
+                if any(moved_at is None or x.lineno <= moved_at or x.lineno < first_line for x in reads):
+                    return False  # it uses the step from the last point
+                if not function.roots(store.value) <= compared:
+                    return False  # it holds a sample of something else
+        return True
+
+    def _is_a_result(self, store: _Store) -> bool:
+        """Whether it is computed, or else marks something as stale that is computed where the mark is tested."""
+        if store.value is None:
+            return True
+        if not isinstance(store.value, ast.Constant):
+            calls = any(isinstance(x, ast.Call) for x in store.holder.expanded(store.value))
+            return calls or bool(store.holder.roots(store.value))
+        return any(
+            any(function.place(x) == store.place for x in function.expanded(decision.test))
+            and any(
+                not isinstance(x.value, ast.Constant) for side in decision.sides for x in self.stores(function, side)
+            )
+            for function in self.functions
+            if function is not store.holder or store.value.value is None
+            for decision in _decisions(function, function.node.body)
+        )
 
 
-def _stores(
-    function: _Function, statements: list[ast.stmt], by_name: dict[str, _Function]
-) -> Iterator[tuple[str, bool]]:
-    """The places that get a value computed from the arguments, or else a constant as a stale result does."""
-    for holder, node in _with_helpers(function, own(statements), by_name):
-        pairs = list(_assignments([node]))
-        if isinstance(node, ast.Call) and last_name(node.func) == "update":
-            pairs += [(ast.Attribute(node, x.arg, ast.Store()), x.value) for x in node.keywords if x.arg]
-        for target, value in pairs:
-            reads_a_place = any(isinstance(x, ast.Call) for x in holder.expanded(value))
-            if (place := holder.place(target)) and (
-                holder.roots(value) or reads_a_place or isinstance(value, ast.Constant)
-            ):
-                yield place, bool(holder.roots(value))
-                if isinstance(value, ast.Tuple):  # the point and the result in one
-                    yield from ((f"{place}[{n}]", bool(holder.roots(x))) for n, x in enumerate(value.elts))
+def _stores_to(function: _Function, node: ast.expr, places: set[str]) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store) and function.place(node) in places
+
+
+def _changes(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr | None]]:
+    yield from _assignments([node])
+    match node:
+        case ast.Delete(targets):
+            yield from ((target, None) for target in targets)
+        case ast.Call(ast.Attribute(holder, "update"), [], keywords):
+            yield from ((ast.Attribute(holder, x.arg, ast.Store()), x.value) for x in keywords if x.arg)
+        case ast.Call(ast.Attribute(holder, "pop"), [ast.Constant(str(name)), *_]):
+            yield ast.Attribute(holder, name, ast.Store()), None
+        case ast.Call(ast.Attribute(holder, "append"), [ast.Tuple() as entry]):
+            yield holder, entry
+
+
+def _parts(place: str, value: ast.expr | None) -> list[tuple[str, ast.expr | None]]:
+    """A tuple may hold the point and the result."""
+    items = value.elts if isinstance(value, ast.Tuple) else []
+    return [(place, value), *((f"{place}[{number}]", item) for number, item in enumerate(items))]
+
+
+def _items(target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """Each variable of a loop, with what stands for the place that its values come from."""
+    if not isinstance(target, ast.Tuple):
+        yield target, iterable
+    elif isinstance(iterable, ast.Call) and last_name(iterable.func) == "zip":
+        yield from zip(target.elts, iterable.args, strict=False)
+    else:
+        yield from ((x, ast.Subscript(iterable, constant(n), ast.Load())) for n, x in enumerate(target.elts))
 
 
 def _is_tight(node: ast.AST) -> bool:
