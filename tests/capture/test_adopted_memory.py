@@ -5,6 +5,7 @@ import math
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from agreement import assert_agrees, collector
 from scipy import interpolate, sparse
@@ -37,6 +38,15 @@ def sorted_by_a_key(x):
     values = np.zeros(3)
     values[:] = x
     return x[sorted(range(3), key=values.__getitem__)[0]] ** 2
+
+
+@right
+def pushed_on_a_heap(x):
+    values = np.zeros(3)
+    values[:] = x
+    heap = [(2, values)]
+    heapq.heappush(heap, (1, 2 * values))
+    return len(heap) * heap[0][1][0]
 
 
 @right
@@ -81,6 +91,14 @@ def a_comparison_in_a_sparse_matrix(x):
     matrix = sparse.csr_array(np.eye(3))
     matrix.data[:] = x
     return x[matrix.argmax() // 3]
+
+
+@refused
+def a_table_that_skips_nan(x):
+    values = np.ones(3)
+    series = pd.Series(values, copy=False)
+    values[:] = x
+    return x[0] * series.sum()
 
 
 @refused

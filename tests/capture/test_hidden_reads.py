@@ -2,6 +2,7 @@
 
 import configparser
 import contextvars
+import functools
 import io
 import os
 import queue
@@ -128,6 +129,12 @@ def a_weak_reference(_):
     setting = Setting(0)
     reference = weakref.ref(setting)
     return lambda: reference().value, lambda n: setattr(setting, "value", n)
+
+
+@changes
+def another_case_of_a_generic_function(_):
+    rate = functools.singledispatch(lambda _: 0)
+    return lambda: rate(1), lambda n: rate.register(int, lambda _: n)
 
 
 @changes

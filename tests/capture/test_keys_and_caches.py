@@ -1,5 +1,6 @@
 """Floats as keys and as text, and functions that remember their results."""
 
+import collections
 import dataclasses
 import functools
 import json
@@ -41,6 +42,8 @@ def test_an_argument_finds_its_entry(look_up, uncompiled):
         lambda v: float(format(v, "e").strip()),
         lambda v: float(f"x = {v:.3f}".split("=")[1]),
         lambda v: np.float64(str(v)),
+        lambda v: float(repr(v)),
+        lambda v: np.array(",".join(map(str, [v, v])).split(","), float)[1],
         lambda v: json.loads(f"[{v:.3f}]")[0],
         lambda v: eval(f"2 * {v:.3f}"),
     ],
@@ -49,6 +52,34 @@ def test_a_number_that_is_read_back_from_text(through_text, uncompiled):
     with pytest.raises(nt.TraceEscapeError, match=r"(?s)read back from the text.*test_keys_and_caches\.py"):
         nt.grad(lambda v: v * through_text(v))(0.5)
     assert nt.jit(through_text)(0.5) == through_text(0.5)
+
+
+@pytest.mark.parametrize("read", [lambda path: float(path.read_text()), np.loadtxt])
+def test_a_number_that_is_read_back_from_a_file(read, tmp_path):
+    def f(v):
+        with open(tmp_path / "input", "w") as file:
+            file.write(f"{v:.17f}")
+        return v * read(tmp_path / "input")
+
+    with pytest.raises(nt.TraceEscapeError, match="read back from the text"):
+        nt.grad(f)(0.5)
+
+
+def test_a_number_from_text_that_no_derivative_reaches_is_fine():
+    history = []
+    assert nt.grad(lambda v: (history.append(float(f"{v:.1f}")), v * v)[1])(0.54) == 1.08
+    assert history == [0.5]
+
+
+def test_a_tally_by_float_keys_goes_on_from_call_to_call():
+    visits, groups = {}, {}
+
+    def f(v):
+        visits[v] = visits.get(v, 0) + 1
+        groups.setdefault(v, []).append(1)
+        return v * visits[v] * len(groups[v])
+
+    assert [nt.grad(f)(0.5) for _ in range(3)] == [1, 4, 9]
 
 
 def test_text_that_is_only_shown_is_fine():
@@ -177,6 +208,91 @@ def least_recently_used():
     return lambda x: sine(tuple(x))
 
 
+@cache
+def rounded_keys_in_a_class_of_its_own():
+    class Cache:
+        def __init__(self):
+            self.entries = collections.OrderedDict()
+
+        def get(self, key):
+            return self.entries.get(key)
+
+        def put(self, key, value):
+            self.entries[key] = value
+            return value
+
+    results = Cache()
+
+    def simulate(x):
+        found = results.get(key := tuple(round(float(v), 8) for v in x))
+        return results.put(key, np.sin(x)) if found is None else found
+
+    return simulate
+
+
+@cache
+def text_as_a_key():
+    results = {}
+
+    def simulate(x):
+        if (key := str(x)) not in results.keys():  # noqa: SIM118
+            results[key] = np.sin(x)
+        return results[key]
+
+    return simulate
+
+
+@cache
+def one_entry_for_each_number():
+    class Sines(dict):
+        def __missing__(self, key):
+            self[key] = np.sin(key)
+            return self[key]
+
+    sines = Sines()
+    return lambda x: np.array([sines[v] for v in x])
+
+
+@cache
+class History:
+    def __init__(self):
+        self.history = []
+
+    def __call__(self, x):
+        for point, y in self.history:
+            if all(a == b for a, b in zip(x, point, strict=True)):
+                return y
+        self.history.append((x.copy(), y := np.sin(x)))
+        return y
+
+
+@cache
+class Pair:
+    last = None, None
+
+    def __call__(self, x):
+        point, y = self.last
+        if not np.array_equal(point, x):
+            y = np.sin(x)
+            self.last = x.copy(), y
+        return y
+
+
+@cache
+class StaleProperty:
+    x = None
+
+    @functools.cached_property
+    def y(self):
+        return np.sin(self.x)
+
+    def __call__(self, x):
+        if not np.array_equal(x, self.x):
+            self.x = x.copy()
+            vars(self).pop("y", None)
+        return self.y
+
+
 @pytest.mark.parametrize("make", CACHES)
 @pytest.mark.parametrize("wrap", [lambda f: f, nt.jit], ids=["eager", "jit"])
 def test_a_remembered_point_has_its_gradient(make, wrap, uncompiled):
@@ -186,7 +302,7 @@ def test_a_remembered_point_has_its_gradient(make, wrap, uncompiled):
         return np.sum(simulate(x) ** 2) + simulate(x)[0]
 
     gradient = wrap(nt.grad(loss))
-    for x in (X, X, 2 * X):
+    for x in (X, X, 2 * X, np.ones(3)):
         loss(x)
         np.testing.assert_allclose(gradient(x), np.sin(2 * x) + np.array([np.cos(x[0]), 0, 0]))
 
@@ -228,6 +344,24 @@ class NoCache:
         self.last, self.output = x.copy(), slope
         return slope.sum()
 
+    def change(self, x):
+        if not np.array_equal(x, self.last):
+            self.output = (x - self.last) ** 2 + 1
+            self.last = x.copy()
+        return np.sum(self.output * x)
+
+    def stall(self, x):
+        if np.allclose(x, self.last):
+            self.switches += 1
+        else:
+            self.last, self.switches = x.copy(), 0
+        return x.sum() * self.switches
+
+    def sample(self, x, other=3.0):
+        if np.any(x != self.last):
+            self.last, self.output = x.copy(), other * np.ones(3)
+        return self.output @ x
+
     def iteration(self, x):
         y = x
         for _ in range(50):
@@ -243,10 +377,14 @@ class NoCache:
         return self.tally[x[0]]
 
 
-@pytest.mark.parametrize("name", ["penalty", "dead_band", "rate", "iteration", "count"])
+@pytest.mark.parametrize("name", ["penalty", "dead_band", "rate", "change", "stall", "sample", "iteration", "count"])
 def test_other_comparisons_keep_their_answers(name):
-    value, gradient = nt.value_and_grad(getattr(NoCache(), name))(X)
-    assert value == getattr(NoCache(), name)(X)
+    assert nt.value_and_grad(getattr(NoCache(), name))(X)[0] == getattr(NoCache(), name)(X)
+
+
+@pytest.mark.parametrize("name", ["penalty", "dead_band", "rate", "iteration", "count"])
+def test_other_comparisons_have_the_slope_around_them(name):
+    gradient = nt.grad(getattr(NoCache(), name))(X)
     np.testing.assert_allclose(gradient, slopes(lambda x: getattr(NoCache(), name)(x), X), atol=1e-6)
 
 

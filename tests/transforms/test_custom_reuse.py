@@ -200,3 +200,20 @@ def test_jit_uses_a_rule_that_is_defined_again(name, traces):
     traces.clear()
     gradients[1](2.0)
     assert not traces
+
+
+@pytest.mark.parametrize("kind", ["jvp", "vjp"])
+@pytest.mark.parametrize("wrap", [lambda f: f, nt.jit], ids=["eager", "jit"])
+def test_a_rule_sees_outside_state_as_it_was_at_the_call(kind, wrap):
+    def f(x):
+        total = 0
+        for k in (1.0, 3.0):
+            scaled = getattr(nt, f"custom_{kind}")(lambda v: k * np.sin(v))  # noqa: B023
+            if kind == "jvp":
+                scaled.defjvps(lambda t, _, v: k * np.cos(v) * t)  # noqa: B023
+            else:
+                scaled.defvjp(lambda v: (k * np.sin(v), k * np.cos(v)), lambda slope, g: (slope * g,))  # noqa: B023
+            total = total + scaled(x)
+        return total
+
+    assert wrap(nt.grad(f))(0.5) == pytest.approx(4 * np.cos(0.5))

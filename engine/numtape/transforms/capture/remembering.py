@@ -1,4 +1,4 @@
-"""Makes a function's own cache miss at a point that is being differentiated. See `syntax/memos.py`.
+"""Makes a function's own cache miss at a point that is being differentiated. See `syntax/memos.py` too.
 
 What the cache holds was computed apart from this differentiation, and so would count as a constant.
 """
@@ -20,9 +20,9 @@ from numtape.tape.scopes import Differentiation, context, open_scopes
 from numtape.transforms.boundary import is_array
 from numtape.transforms.capture import texts
 from numtape.transforms.capture.adoption import storage_of
-from numtape.transforms.capture.outside import MISSING
+from numtape.transforms.capture.outside import MISSING, is_constant
 from numtape.transforms.capture.state import state
-from numtape.transforms.capture.syntax.memos import reads_a_table
+from numtape.transforms.capture.syntax.lookups import Role, role_at
 from numtape.transforms.capture.values import current
 from numtape.transforms.structure import flatten
 
@@ -63,10 +63,14 @@ def _is_same_node(a: Node | None, b: Node | None, depth: int = _DEPTH) -> bool:
     if a is b or a is None or b is None or not depth:
         return a is b
     if isinstance(a.op, Copy) or isinstance(b.op, Copy):
-        return _is_same_node(*(x.inputs[0] if isinstance(x.op, Copy) else x for x in (a, b)), depth - 1)
-    if not (a.inputs and b.inputs):
-        return not (a.inputs or b.inputs or isinstance(a, Recorded) or isinstance(b, Recorded))  # two constants
-    return a.op == b.op and all(_is_same_node(x, y, depth - 1) for x, y in zip(a.inputs, b.inputs, strict=True))
+        a, b = (x.inputs[0] if isinstance(x.op, Copy) else x for x in (a, b))
+        return _is_same_node(a, b, depth - 1)
+    if not (isinstance(a, Recorded) and isinstance(b, Recorded)):
+        return isinstance(a, Recorded) == isinstance(b, Recorded)
+    # A constant that matters to the derivative, such as an index, has been saved.
+    is_alike = bool(a.inputs) and a.op == b.op and len(a.saved) == len(b.saved)
+    is_alike = is_alike and all(np.array_equal(x[1], y[1]) for x, y in zip(a.saved, b.saved, strict=True))
+    return is_alike and all(_is_same_node(x, y, depth - 1) for x, y in zip(a.inputs, b.inputs, strict=True))
 
 
 def apart(a: Any, b: Any, remembered: int) -> tuple[Any, Any]:
@@ -92,11 +96,10 @@ def looking_up(container: Any, key: Any) -> None:
     memo = container.data if isinstance(container, UserDict) else container
     if not isinstance(memo, dict) or not is_differentiated(key) or not dict.__contains__(memo, key):
         return
-    stored, site = (
-        next(x for x in reversed(dict.keys(memo)) if x is key or (hash(x) == hash(key) and x == key)),
-        user_site(),
-    )
-    if not _are_one(stored, key) and not reads_a_table(*line_of(site)):
+    stored = next(x for x in reversed(dict.keys(memo)) if x is key or (hash(x) == hash(key) and x == key))
+    role = role_at(*line_of(site := user_site()))
+    may_be_cache = role is Role.UNKNOWN or (role is Role.TABLE and hasattr(memo, "__missing__"))
+    if may_be_cache and not _are_one(stored, key):
         state.forgotten.append((memo, stored, dict.__getitem__(memo, key), site))
         _base_of(memo).__delitem__(memo, key)
 
@@ -133,7 +136,10 @@ def check_forgotten() -> None:
 
 def _agree(new: Any, old: Any) -> bool:
     (firsts, first), (seconds, second) = flatten(current(new)), flatten(old)
-    numbers = [(a, b) for a, b in zip(firsts, seconds, strict=False) if is_array(a) or is_array(b)]
-    if new is MISSING or first != second or not all(np.shape(a) == np.shape(b) for a, b in numbers):
-        return False
-    return all(np.allclose(a, b, rtol=1e-6, atol=1e-12, equal_nan=True) for a, b in numbers)
+    return new is not MISSING and first == second and all(map(_leaves_agree, firsts, seconds))
+
+
+def _leaves_agree(new: Any, old: Any) -> bool:
+    if is_array(new) and is_array(old):
+        return np.shape(new) == np.shape(old) and bool(np.allclose(new, old, rtol=1e-6, atol=1e-12, equal_nan=True))
+    return bool(new == old) if is_constant(old) else type(new) is type(old)

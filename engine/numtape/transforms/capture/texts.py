@@ -106,7 +106,7 @@ def _read_back(value: Any, origin: Tensor) -> Any:
     if type(value) is dict:
         return {key: _read_back(part, origin) for key, part in value.items()}
     is_inexact = isinstance(value, numbers.Number) and not isinstance(value, numbers.Integral)
-    if not (is_inexact or is_container_class(type(value)) or getattr(value, "dtype", np.dtype(int)).kind in "fc"):
+    if not (is_inexact or is_container_class(value.__class__) or getattr(value, "dtype", np.dtype(int)).kind in "fc"):
         _follow(value, origin)
         return value
     text = message(

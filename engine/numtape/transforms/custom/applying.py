@@ -9,7 +9,7 @@ import numpy as np
 from numtape.array.backward import tensor
 from numtape.array.convert import cell_of, new_result
 from numtape.array.tensor import Tensor
-from numtape.errors import unsupported
+from numtape.errors import Site, UnsupportedError, message, unsupported, user_site
 from numtape.ir import INPUT, Builder, Graph, Node, Op
 from numtape.ops.custom import Custom, Mode
 from numtape.ops.linear import Copy, StopGradient
@@ -48,8 +48,9 @@ def _as_tensors(result: Any, operands: list[Cell]) -> Any:
     )
 
 
-def _closed_over(name: str) -> Exception:
-    return unsupported(f"a derivative by a value that {name} closes over", "Pass that value as an argument.")
+def _closed_over(name: str, site: Site | None = None) -> Exception:
+    what = f"numtape does not support a derivative by a value that {name} closes over."
+    return UnsupportedError(message(what, "Pass that value as an argument.", site))
 
 
 def _is_plain(leaf: Any) -> bool:
@@ -120,12 +121,12 @@ def _closure(rules: Rules, known: list[Cell]) -> list[Cell]:
 def _op(rules: Rules, derivative: Derivative, closure: list[Cell]) -> Custom:
     """Its operands are the value, the arguments and the closure."""
     types = [slot.type for slot in rules.arguments.slots]
-    result, split = rules.results.packing.type, 1 + len(types)
+    result, split, site = rules.results.packing.type, 1 + len(types), user_site()
     trace = trace_derivative(f"the rule of {rules.name}", derivative, result, types, closure)
 
     def rule(mode: Mode, moving: Sequence[bool]) -> Graph:
         if any(moving[split:]):
-            raise _closed_over(rules.name)
+            raise _closed_over(rules.name, site)
         traced = trace(mode, moving[1:split])
         if len(traced.captured) > len(closure):
             raise unsupported(f"a Tensor that a rule of {rules.name} closes over", "Pass it as an argument.")

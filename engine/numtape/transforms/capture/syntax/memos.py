@@ -10,7 +10,6 @@ the source, with the methods and helpers that it calls. A hook makes it miss whi
 import ast
 import functools
 import itertools
-import linecache
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -24,7 +23,6 @@ from numtape.transforms.capture.syntax.nodes import (
     constant,
     hook,
     last_name,
-    loaded,
     own,
     statements_in,
 )
@@ -44,42 +42,14 @@ def mark_memos(definition: Definition) -> None:
         _Parting(spans).visit(ast.Module(definition.node.body, []))
 
 
-@functools.lru_cache(maxsize=256)
-def reads_a_table(file: str, line: int) -> bool:
-    """Whether the dicts that this line looks into have names under which nothing in its file stores a result."""
-    try:
-        nodes = list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
-    except SyntaxError:
-        return False
-    looked_into, filled = set(), set()
-    for node in nodes:
-        match node:
-            case ast.Subscript(holder, key, ast.Store()) if not isinstance(key, ast.Constant):
-                filled.add(last_name(holder))
-            case ast.Call(ast.Attribute(holder, "setdefault" | "update" | "__setitem__")):
-                filled.add(last_name(holder))
-            case ast.FunctionDef(name="__missing__") | ast.Name("defaultdict") | ast.Attribute(attr="defaultdict"):
-                return False
-            case ast.Call(ast.Attribute(holder, "get")) | ast.Subscript(holder) | ast.Compare(comparators=[holder]):
-                is_lookup = not isinstance(node, ast.Compare) or isinstance(node.ops[0], ast.In | ast.NotIn)
-                if is_lookup and node.lineno == line:
-                    looked_into.add(last_name(holder.func.value if _is_view(holder) else holder))  # type: ignore[attr-defined]
-    # A parameter is another name for a dict that may be filled elsewhere.
-    parameters = {x.arg for x in nodes if isinstance(x, ast.arg)} if filled else set()
-    return bool(looked_into) and not looked_into <= filled | parameters and looked_into.isdisjoint(filled)
-
-
-def _is_view(node: ast.expr) -> bool:
-    return isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "keys"
-
-
 class _Function:
     def __init__(self, node: ast.FunctionDef, is_method: bool) -> None:
         self.node = node
         self.nodes = own(node.body)
         parameters = [x.arg for x in ast.walk(node.args) if isinstance(x, ast.arg)]
         shared = {name for x in self.nodes if isinstance(x, ast.Global | ast.Nonlocal) for name in x.names}
-        self.locals = {*parameters, *bound(node.body)} - shared
+        loops = [x for x in self.nodes if isinstance(x, ast.For | ast.comprehension)]
+        self.locals = {*parameters, *bound(node.body), *bound([x.target for x in loops])} - shared
         # A mutable default is where a cache lives, and no argument.
         positional = [*node.args.posonlyargs, *node.args.args]
         defaults = zip(reversed(positional), reversed(node.args.defaults), strict=False)
@@ -87,7 +57,6 @@ class _Function:
         self._parameters = (set(parameters) & self.locals) - {"self", "cls", *parameters[:1] * is_method}
         #: What is assigned to each local variable.
         self.values: dict[str, list[ast.expr]] = {}
-        loops = [x for x in self.nodes if isinstance(x, ast.For | ast.comprehension)]
         for target, value in (*_assignments(self.nodes), *(pair for x in loops for pair in _items(x.target, x.iter))):
             for name in set(bound([target])) & self.locals:
                 self.values.setdefault(name, []).append(value)
@@ -121,9 +90,13 @@ class _Function:
             case ast.Name(name) if name not in self.locals:
                 return name
             case ast.Name(name, ast.Load()) if len(values := self.values.get(name, [])) == 1:
-                is_alias = isinstance(values[0], ast.Name) and values[0].id in self.locals
-                return None if is_alias or name in loaded(values) else self.place(values[0])
+                is_circular = any(last_name(x) == name and isinstance(x, ast.Name) for x in self.expanded(values[0]))
+                return None if is_circular else self.place(values[0])
         return None
+
+    def reads(self, node: ast.AST, places: set[str]) -> list[ast.expr]:
+        """The parts of an expression that read one of these places."""
+        return [x for x in self.expanded(node) if isinstance(x, ast.expr) and self.place(x) in places]
 
     def sides(self, node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
         """If it compares a place with something that follows from the arguments, these two."""
@@ -186,9 +159,8 @@ def _last_points(relatives: tuple[ast.FunctionDef, ...], are_methods: bool) -> s
             points = {x.place for x in stores if x.value is not None and x.holder.roots(x.value)}
             points &= {holder.place(kept) for holder, kept, _ in comparisons}
             compared = function.roots(decision.test)
-            if points and any(
-                family.is_a_cache(function, *x, points, compared) for x in itertools.permutations(decision.sides)
-            ):
+            orders = itertools.permutations(decision.sides)
+            if points and any(family.is_a_cache(function, miss, hit, points, compared) for miss, hit in orders):
                 found |= {_span(kept) for holder, kept, _ in comparisons if holder.place(kept) in points}
     return found
 
@@ -235,49 +207,37 @@ class _Family:
     ) -> bool:
         """Whether taking the first side in place of the second would only compute what is stored already."""
         stores = [x for x in self.stores(function, miss) if x.place not in points]
-        results = {x.place for x in stores if self._is_a_result(x)}
+        results = {x.place for x in stores if self._is_a_result(x, points)}
         updated = {function.place(x.target) for x in own(hit) if isinstance(x, ast.AugAssign)}
         if not results or self.stores(function, hit) or updated & {x.place for x in stores}:
             return False
-        for statement in statements_in(hit):
-            returned = statement.value if isinstance(statement, ast.Return) else None
-            if returned is not None and not any(function.place(x) in results for x in function.expanded(returned)):
+        returned = [x.value for x in statements_in(hit) if isinstance(x, ast.Return) and x.value is not None]
+        if not all(function.reads(value, results) for value in returned):
+            return False
+        moves = [x.lineno for x, _ in _assignments(own(miss)) if function.place(x) in points]
+        for value in (x.value for x in stores if x.holder is function and x.value is not None):
+            uses_the_last_point = any(x.lineno <= min(moves, default=x.lineno) for x in function.reads(value, points))
+            if uses_the_last_point or not function.roots(value) <= compared:  # as a slope does, or a held sample
                 return False
-        first_line = min(x.lineno for x in miss)
-        moved_at = min(
-            (x.lineno for x in own(miss) if isinstance(x, ast.expr) and _stores_to(function, x, points)), default=None
-        )
-        for store in stores:
-            if store.holder is function and store.value is not None:
-                reads = [
-                    x for x in function.expanded(store.value) if isinstance(x, ast.expr) and function.place(x) in points
-                ]
-                if any(moved_at is None or x.lineno <= moved_at or x.lineno < first_line for x in reads):
-                    return False  # it uses the step from the last point
-                if not function.roots(store.value) <= compared:
-                    return False  # it holds a sample of something else
         return True
 
-    def _is_a_result(self, store: _Store) -> bool:
-        """Whether it is computed, or else marks something as stale that is computed where the mark is tested."""
-        if store.value is None:
+    def _is_a_result(self, store: _Store, points: set[str]) -> bool:
+        """Whether it follows from the point, or else marks something as stale that is computed where that is tested."""
+        holder, value = store.holder, store.value
+        if value is None:
             return True
-        if not isinstance(store.value, ast.Constant):
-            calls = any(isinstance(x, ast.Call) for x in store.holder.expanded(store.value))
-            return calls or bool(store.holder.roots(store.value))
+        if not isinstance(value, ast.Constant):
+            calls = [last_name(x.func) for x in holder.expanded(value) if isinstance(x, ast.Call)]
+            return bool(holder.roots(value) or holder.reads(value, points) or self._by_name.keys() & calls)
         return any(
-            any(function.place(x) == store.place for x in function.expanded(decision.test))
-            and any(
-                not isinstance(x.value, ast.Constant) for side in decision.sides for x in self.stores(function, side)
-            )
+            not isinstance(x.value, ast.Constant)
             for function in self.functions
-            if function is not store.holder or store.value.value is None
+            if function is not holder or value.value is None
             for decision in _decisions(function, function.node.body)
+            if function.reads(decision.test, {store.place})
+            for side in decision.sides
+            for x in self.stores(function, side)
         )
-
-
-def _stores_to(function: _Function, node: ast.expr, places: set[str]) -> bool:
-    return isinstance(getattr(node, "ctx", None), ast.Store) and function.place(node) in places
 
 
 def _changes(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr | None]]:
@@ -306,7 +266,11 @@ def _items(target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.expr, ast
     elif isinstance(iterable, ast.Call) and last_name(iterable.func) == "zip":
         yield from zip(target.elts, iterable.args, strict=False)
     else:
-        yield from ((x, ast.Subscript(iterable, constant(n), ast.Load())) for n, x in enumerate(target.elts))
+        yield from ((x, _item(iterable, n)) for n, x in enumerate(target.elts))
+
+
+def _item(sequence: ast.expr, position: int) -> ast.expr:
+    return at(ast.Subscript(sequence, constant(position), ast.Load()), sequence)
 
 
 def _is_tight(node: ast.AST) -> bool:
@@ -337,9 +301,9 @@ def _assignments(nodes: Sequence[ast.AST]) -> Iterator[tuple[ast.expr, ast.expr]
         if not isinstance(target, ast.Tuple | ast.List):
             yield target, value
             return
-        fits = isinstance(value, ast.Tuple) and len(value.elts) == len(target.elts)
+        items = value.elts if isinstance(value, ast.Tuple) and len(value.elts) == len(target.elts) else None
         for position, part in enumerate(target.elts):
-            yield from paired(part, value.elts[position] if fits else value)  # type: ignore[attr-defined]
+            yield from paired(part, items[position] if items else _item(value, position))
 
     for node in nodes:
         if isinstance(node, ast.Assign):
