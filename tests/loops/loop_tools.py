@@ -14,7 +14,10 @@ from numtape_kernels.program import blocks, leaves
 
 
 def assert_close(actual, expected, way=""):
-    for got, wanted in zip(flatten(actual)[0], flatten(expected)[0], strict=True):
+    actual, expected = flatten(actual)[0], flatten(expected)[0]
+    if way and len(actual) == len(expected) + 1:  # a graph's last output keeps the unused ops that may raise
+        assert actual.pop().tolist() is True
+    for got, wanted in zip(actual, expected, strict=True):
         got, wanted = (x.numpy() if isinstance(x, nt.Tensor) else np.asarray(x) for x in (got, wanted))
         tolerance = 1e-5 if wanted.dtype == np.float32 else 1e-10
         scale = np.abs(wanted).max(initial=1)

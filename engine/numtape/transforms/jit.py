@@ -12,9 +12,10 @@ from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import NeedsPython, message
-from numtape.ir import Array
+from numtape.ir import Array, Type
 from numtape.runtime.devices import form
 from numtape.runtime.traps import traps
+from numtape.tape.layout import c_layout
 from numtape.tape.scopes import context, open_scopes
 from numtape.transforms.boundary import is_input, passed_on
 from numtape.transforms.capture import Watch, call_captured
@@ -130,12 +131,14 @@ class Jitted(Transformed):
         arrays: list[Array] = []
         parts: list[Any] = []
         for leaf in arguments.leaves:
-            if type(leaf) is np.ndarray and leaf.dtype in DTYPES and leaf.flags.carray and leaf.ndim:
-                arrays.append(leaf)  # a Tensor for it would tell no more
-                parts.append((np.ndarray, leaf.dtype, leaf.shape, leaf.strides))
-                continue
             if not is_input(leaf):
                 parts.append(static(leaf))
+                continue
+            if _is_native(leaf):  # a Tensor for it would tell no more
+                arrays.append(leaf)
+                parts.append(
+                    (np.ndarray, Type(leaf.shape, leaf.dtype), form(leaf), c_layout(leaf.shape).strides, False)
+                )
                 continue
             tensor = as_tensor(leaf)
             if open_scopes(cell := tensor._cell()):
@@ -190,6 +193,10 @@ def _plain_key(leaf: Any) -> Any:
     if kind is np.ndarray:
         return leaf.dtype, leaf.shape, leaf.strides
     return kind if kind in _PLAIN_INPUTS else (kind, leaf) if leaf is None or kind in (int, bool, str) else None
+
+
+def _is_native(leaf: Any) -> bool:
+    return type(leaf) is np.ndarray and leaf.flags.carray and leaf.dtype in DTYPES and leaf.ndim > 0
 
 
 def _is_writable(leaf: Any) -> bool:

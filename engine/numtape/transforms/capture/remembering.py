@@ -68,8 +68,8 @@ def _is_same_node(a: Node | None, b: Node | None, depth: int = _DEPTH) -> bool:
     if not (isinstance(a, Recorded) and isinstance(b, Recorded)):
         return isinstance(a, Recorded) == isinstance(b, Recorded)
     # A constant that matters to the derivative, such as an index, has been saved.
-    is_alike = bool(a.inputs) and a.op == b.op and len(a.saved) == len(b.saved)
-    is_alike = is_alike and all(np.array_equal(x[1], y[1]) for x, y in zip(a.saved, b.saved, strict=True))
+    firsts, seconds = ([np.asarray(data).tobytes() for _, data, _, _ in x.saved or ()] for x in (a, b))
+    is_alike = bool(a.inputs) and a.op == b.op and firsts == seconds
     return is_alike and all(_is_same_node(x, y, depth - 1) for x, y in zip(a.inputs, b.inputs, strict=True))
 
 
