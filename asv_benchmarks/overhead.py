@@ -1,5 +1,7 @@
 """Fixed costs, on arrays so small that the arithmetic is nothing."""
 
+import types
+
 import numpy as np
 
 import numtape as nt
@@ -59,3 +61,27 @@ class CompiledCall:
     def track_dict(self):
         argument = {"w": np.ones(4), "b": np.ones(4)}
         return best_seconds(gradient_call(lambda p: np.sum(p["w"] * p["b"]), (argument,), "jit"))
+
+
+class CompiledEffects:
+    """A compiled call that changes something: one element of an argument, or a count and an attribute."""
+
+    unit = "seconds"
+
+    def track_element(self):
+        @nt.jit
+        def put(x, i):
+            x[i] = 1.0
+
+        x, i = np.ones(4), np.int64(1)
+        return best_seconds(lambda: put(x, i))
+
+    def track_attributes(self):
+        state, x = types.SimpleNamespace(steps=0), np.ones(4)
+
+        @nt.jit
+        def step(x):
+            state.steps += 1
+            state.last = 2 * x
+
+        return best_seconds(lambda: step(x))

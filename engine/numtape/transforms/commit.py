@@ -40,6 +40,7 @@ class Footprint:
     def __init__(self, final: Node) -> None:
         self.is_whole = False
         self._windows: list[Window] = []
+        self._bits = np.dtype(f"u{final.dtype.itemsize}")
         node, is_rearranged = final, False
         while not self.is_whole and (_is_fixed_write(node) or isinstance(node.op, Copy | Reshape | Transpose)):
             if isinstance(node.op, Write):
@@ -55,8 +56,7 @@ class Footprint:
         if self.is_whole:
             target[...] = value
         elif snapshot is not None:
-            bits = np.dtype(f"u{value.itemsize}")
-            np.copyto(target, value, "unsafe", value.view(bits) != snapshot.view(bits))
+            np.copyto(target, value, "unsafe", value.view(self._bits) != snapshot.view(self._bits))
         else:
             for window in self._windows:
                 window.view(target)[...] = window.view(value)

@@ -83,7 +83,8 @@ class Program(Plan):
         """Native code records nothing, and makes its changes only when it has finished."""
         leaves = arguments.leaves
         for leaf in (leaves[number] for number in self._written):
-            if _has_history(leaf) or overlaps(leaf, [*leaves, *map(Tensor, self.captured), *self._read_arrays]):
+            others = [x for x in leaves if not isinstance(x, int | float | np.generic)]
+            if _has_history(leaf) or overlaps(leaf, [*others, *map(Tensor, self.captured), *self._read_arrays]):
                 return False
         inputs = list(filter(is_input, leaves)) if self._written_outside else []
         if any(_has_history(target) or self._has_alias(target, inputs) for target in self._written_outside):

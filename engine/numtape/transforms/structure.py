@@ -170,13 +170,16 @@ def flatten(value: Any) -> tuple[list[Any], Structure]:
 
 
 def _flatten(value: Any, leaves: list[Any]) -> Structure:
+    if type(value) is float or (type(value) is np.ndarray and value.dtype.kind != "c"):  # as most leaves are
+        leaves.append(value)
+        return _LEAF
     if isinstance(value, Composite):
         names, children, blueprint = value._taken_apart()
         return Structure(type(value), names, tuple([_flatten(child, leaves) for child in children]), blueprint)
     parts = split(value)
     if parts is not None:
         return Structure(type(value), parts[0], tuple([_flatten(child, leaves) for child in parts[1]]))
-    if type(value) is not np.ndarray and any_labelled([value]):
+    if any_labelled([value]):
         if is_container_class(value.__class__):
             return _flatten_labelled(value, leaves)
         if isinstance(value, Carrier):

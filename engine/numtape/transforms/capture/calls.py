@@ -137,6 +137,8 @@ def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if context.staging is None and library.makes_from_numbers(function, args, kwargs):
+        return function(*args)
     if (function is type or function is isinstance) and args:
         args = (tables.as_python_has_it(args[0]), *args[1:])
     if tables.is_pandas(function):

@@ -138,6 +138,7 @@ def module_of(function: Any) -> str:
     return module[1:] if module[0] == "_" and module[1:] in sys.stdlib_module_names and module != "_io" else module
 
 
+@functools.lru_cache(maxsize=4096)
 def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 

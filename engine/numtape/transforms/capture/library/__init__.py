@@ -1,6 +1,6 @@
 """A call, from rewritten code, of a function that is not rewritten: NumPy's, Python's, numtape's or any other."""
 
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,16 @@ from numtape.transforms.capture.outside import CONTAINERS
 from numtape.transforms.capture.stand_ins import STAND_INS
 from numtape.transforms.capture.values import SIMPLE, is_tensor
 
-__all__ = ["DISPATCHER", "call", "call_ufunc", "change", "is_numbas_type", "needs_no_hook", "writable"]
+__all__ = [
+    "DISPATCHER",
+    "call",
+    "call_ufunc",
+    "change",
+    "is_numbas_type",
+    "makes_from_numbers",
+    "needs_no_hook",
+    "writable",
+]
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -40,7 +49,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if given.has_tensors and (result := traced.run(given)) is not NotImplemented:
         return result
     result = plain.run(given)
-    for position, original in lists if purity.may_change_a_list(function) else ():
+    for position, original in lists if lists and purity.may_change_a_list(function) else ():
         if given.args[position] is not original:  # it got a copy, with other arrays in it
             original[:] = given.args[position]
     return result
@@ -60,6 +69,11 @@ def needs_no_hook(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     is_ours = function in dispatch.FUNCTIONS and function not in STAND_INS
     has_tensor = Tensor in map(type, args)
     return is_ours and has_tensor and _are_simple(args, kwargs)
+
+
+def makes_from_numbers(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """As `np.eye(3)` does."""
+    return type(function) is FunctionType and function.__module__ == "numpy" and _are_numbers(args, kwargs)
 
 
 def _are_simple(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

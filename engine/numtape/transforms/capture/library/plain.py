@@ -42,7 +42,12 @@ def run(call: Call) -> Any:
     kind = Kind.PURE if context.staging is None else _checked_kind(call)
     if kind is not Kind.READS:
         consume([call.owner, None if isinstance(function, type) else function, *call.values])
-    if call.args and isinstance(call.owner, UserDict) and purity.name_of(function) in ("get", "setdefault"):
+    if (
+        call.owner is not None
+        and call.args
+        and isinstance(call.owner, UserDict)
+        and purity.name_of(function) in ("get", "setdefault")
+    ):
         looking_up(call.owner, call.args[0])
     if state.adoptions:
         poison.check_operand(function if call.owner is None else call.owner)
