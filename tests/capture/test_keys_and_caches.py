@@ -320,6 +320,12 @@ def test_an_entry_that_was_given_is_not_replaced():
     assert results == {0.0: 1.0}
 
 
+def test_a_dict_of_results_keeps_its_order():
+    squares = {1.0: 1.0, 2.0: 4.0}
+    assert nt.grad(lambda t: squares.setdefault(t, t * t))(1.0) == 2
+    assert list(squares.items()) == [(1, 1), (2, 4)]
+
+
 class NoCache:
     """These look like caches, and their comparisons matter."""
 

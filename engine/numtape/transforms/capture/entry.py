@@ -40,7 +40,7 @@ def call_captured(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
         try:
             result = current(callee(function)(*args, **kwargs))
         finally:
-            if state.forgotten and state.depth == 1:
+            if state.orders and state.depth == 1:
                 check_forgotten()
         if state.swallowed is not None:
             raise state.swallowed

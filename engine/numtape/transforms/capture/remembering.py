@@ -100,6 +100,7 @@ def looking_up(container: Any, key: Any) -> None:
     role = role_at(*line_of(site := user_site()))
     may_be_cache = role is Role.UNKNOWN or (role is Role.TABLE and hasattr(memo, "__missing__"))
     if may_be_cache and not _are_one(stored, key):
+        state.orders.setdefault(id(memo), (memo, list(dict.keys(memo))))
         state.forgotten.append((memo, stored, dict.__getitem__(memo, key), site))
         _base_of(memo).__delitem__(memo, key)
 
@@ -123,6 +124,8 @@ def check_forgotten() -> None:
     ]
     for memo, key, old, _ in reversed(wrong):
         _base_of(memo).__setitem__(memo, key, old)
+    while state.orders:
+        _restore_order(*state.orders.popitem()[1])
     if wrong:
         raise UnsupportedError(
             message(
@@ -132,6 +135,14 @@ def check_forgotten() -> None:
                 wrong[0][3],
             )
         )
+
+
+def _restore_order(memo: dict[Any, Any], keys: list[Any]) -> None:
+    """An OrderedDict is left alone, since a cache that is one moves an entry to the end at a hit too."""
+    if not isinstance(memo, OrderedDict):
+        entries = {key: dict.pop(memo, key) for key in keys if dict.__contains__(memo, key)} | dict(dict.items(memo))
+        dict.clear(memo)
+        dict.update(memo, entries)
 
 
 def _agree(new: Any, old: Any) -> bool:

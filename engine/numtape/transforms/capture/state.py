@@ -76,6 +76,8 @@ class _State(threading.local):
         self.handlers = Handlers()
         #: The entries that were taken out of the function's caches: the dict, the key, the value, and the place.
         self.forgotten: list[tuple[Any, Any, Any, Place]] = []
+        #: By `id`, each of those dicts, with its keys in the order that they had.
+        self.orders: dict[int, tuple[Any, list[Any]]] = {}
         #: By `id`, what the transforms have handed on in place of their arguments.
         self.copies: dict[int, Copy] = {}
         #: By the `id` of the owner of its memory, each plain array that has such copies, or is one.
