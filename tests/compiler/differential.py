@@ -18,6 +18,11 @@ class Expected:
         self.tolerance = 64 * max(largest, 1) * max((float(np.finfo(value.dtype).eps) for value in floats), default=0)
         self.results = [values[node] for node in graph.outputs]
 
+    def keep_only(self, count):
+        """A graph may have one output more than its function, which keeps the unused ops that may raise."""
+        if len(self.results) == count + 1:
+            assert self.results.pop().tolist() is True
+
     def check(self, way, results):
         for number, (result, expected) in enumerate(zip(results, self.results, strict=True)):
             np.testing.assert_allclose(
@@ -41,8 +46,7 @@ def check_all_ways(f, inputs):
     check_bounds(compiled)
     expected.check("compiled, in poisoned memory", run_guarded(compiled, *inputs))
     results = f(*inputs)
-    if len(expected.results) > len(results):  # a last output keeps the unused ops that may raise
-        assert expected.results.pop().tolist() is True
+    expected.keep_only(len(results))
     expected.check("called on arrays", results)
     return expected, compiled
 

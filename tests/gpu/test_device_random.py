@@ -38,6 +38,7 @@ def test_graphs(seed):
         return *gradients, *results
 
     expected = Expected(nt.trace(everything, *inputs, optimize=False), inputs)
+    expected.keep_only(len(everything(*inputs)))
     expected.check("jit", nt.jit(everything)(*on(STRICT, *inputs)))
     expected.check("eager", everything(*on(STRICT, *inputs)))
 
