@@ -144,9 +144,7 @@ class Scalar(Tensor):
         return hash(value) if value == value else id(self)
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        if ndigits is None:
-            return round(plain(self, "round()", "constant")[()])
-        return np.round(self, ndigits)
+        return round(plain(self, "round()", "constant")[()]) if ndigits is None else np.round(self, ndigits)
 
     def __floor__(self) -> int:
         return int(np.floor(plain(self, "math.floor()", "constant")))

@@ -12,7 +12,7 @@ from typing import Any
 from numtape.array.tensor import Tensor
 from numtape.tape.storage import layout_of
 from numtape.transforms.capture import taking_apart
-from numtape.transforms.capture.outside import cell_contents
+from numtape.transforms.capture.outside import cell_contents, cells_of
 from numtape.transforms.capture.state import state
 from numtape.transforms.structure import Composite, assembler, split
 from numtape.transforms.transformed import Transformed
@@ -111,7 +111,7 @@ class Relinker:
         return new
 
     def _function(self, old: FunctionType) -> FunctionType:
-        cells = dict(zip(old.__code__.co_freevars, old.__closure__ or (), strict=True))
+        cells = cells_of(old)
         if state.outside is not None:  # the trace will read only the new cells
             state.outside.watch_variables(old, tuple(name for name in cells if id(cells[name]) in self._leading))
         new = FunctionType(old.__code__, old.__globals__, closure=tuple(self._each(cells.values())))

@@ -42,7 +42,10 @@ class Plan:
     def fits(self, arguments: Arguments) -> bool:
         if first_broken(self.guards):
             return False
-        return not self._identities or all(x.holds(parts_in(arguments.given)) for x in self._identities)
+        if not self._identities:
+            return True
+        parts = parts_in(arguments.given)
+        return all(identity.holds(parts) for identity in self._identities)
 
 
 class Uncompiled(Plan):
@@ -82,10 +85,12 @@ class Program(Plan):
     def can_run(self, arguments: Arguments) -> bool:
         """Native code records nothing, and makes its changes only when it has finished."""
         leaves = arguments.leaves
-        for leaf in (leaves[number] for number in self._written):
-            others = [x for x in leaves if not isinstance(x, int | float | np.generic)]
-            if _has_history(leaf) or overlaps(leaf, [*others, *map(Tensor, self.captured), *self._read_arrays]):
-                return False
+        if self._written:
+            arrays = [x for x in leaves if not isinstance(x, int | float | np.generic)]
+            arrays += [*map(Tensor, self.captured), *self._read_arrays]
+            for number in self._written:
+                if _has_history(leaves[number]) or overlaps(leaves[number], arrays):
+                    return False
         inputs = list(filter(is_input, leaves)) if self._written_outside else []
         if any(_has_history(target) or self._has_alias(target, inputs) for target in self._written_outside):
             return False

@@ -154,11 +154,9 @@ def advancing(value: Any) -> None:
 
 
 def raising(error: Any) -> Any:
-    if context.staging is not None:
+    if state.attempt is not None:
         error = error() if isinstance(error, type) and issubclass(error, BaseException) else error
-        state.handlers.raised = error
-        if state.attempt is not None:
-            state.attempt.raised = error, user_site()
+        state.attempt.raised = error, user_site()
     return error
 
 

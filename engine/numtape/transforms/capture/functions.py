@@ -8,6 +8,7 @@ from typing import Any
 
 from numtape.tape.scopes import context
 from numtape.transforms.capture.origins import HOOKS
+from numtape.transforms.capture.outside import cells_of
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.syntax.rewrite import Rewritten, rewrite
 
@@ -43,7 +44,7 @@ def rewritten(function: FunctionType) -> Callable[..., Any] | None:
         state.outside.watch_variables(function, found.reads)
     closure = function.__closure__
     if found.code.co_freevars != code.co_freevars:
-        cells = dict(zip(code.co_freevars, closure or (), strict=True))
+        cells = cells_of(function)
         closure = tuple(cells[name] for name in found.code.co_freevars)
     copy = FunctionType(found.code, function.__globals__, function.__name__, function.__defaults__, closure)
     copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__

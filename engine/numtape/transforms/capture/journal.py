@@ -86,11 +86,9 @@ class Journal:
         self._save_contents(container)
         self.containers[id(container)] = self.owners[id(container)] = container
 
-    def record(self, function: Callable[..., Any], *args: Any, undo: Callable[[], Any] | None = None) -> None:
+    def record(self, function: Callable[..., Any], *args: Any) -> None:
         self._check(f"a call of {getattr(function, '__name__', 'a function')}")
         self._entries.append(_calling(function, *args))
-        if undo is not None:
-            self._undoing.append(undo)
 
     def record_contents(self, container: Any) -> None:
         """For a container whose earlier contents are guarded."""
@@ -190,13 +188,13 @@ class _Update:
         self._location.put(self._new)
 
 
-def _base_of(container: Any) -> Any:
+def base_of(container: Any) -> Any:
     """The class whose methods change the container and do no more."""
     return next(kind for kind in (OrderedDict, dict, list, set, deque) if isinstance(container, kind))
 
 
 def _contents(container: Any) -> list[Any]:
-    kind = _base_of(container)
+    kind = base_of(container)
     return list(kind.items(container) if isinstance(container, dict) else kind.__iter__(container))
 
 
@@ -205,7 +203,7 @@ def _are_same(first: list[Any], second: list[Any]) -> bool:
 
 
 def _refill(container: Any, contents: list[Any]) -> None:
-    kind = _base_of(container)
+    kind = base_of(container)
     kind.clear(container)
     if isinstance(container, dict):
         for key, value in contents:

@@ -10,7 +10,7 @@ from numtape.tape.scopes import left_to_python
 from numtape.transforms.capture import purity, randomness
 from numtape.transforms.capture.bytecode import mentions
 from numtape.transforms.capture.origins import Origin, is_users, is_users_object, origin, python_function
-from numtape.transforms.capture.outside import CONTAINERS, MISSING, cell_contents, is_constant, parts_of
+from numtape.transforms.capture.outside import CONTAINERS, MISSING, cell_contents, cells_of, is_constant, parts_of
 
 #: The special methods that no library calls on an object that it is handed.
 NOT_CALLED = ("__init__", "__post_init__", "__new__", "__del__", "__enter__", "__exit__", "__init_subclass__")
@@ -73,7 +73,7 @@ class _Search:
 
     def _visit_function(self, function: FunctionType) -> None:
         found = mentions(function.__code__)
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        cells = cells_of(function)
         new = [name for name in found.attributes if name not in self._names]
         self._names |= dict.fromkeys(new)
         self._follow(list(self._owners), new)

@@ -78,6 +78,10 @@ def cell_contents(cell: CellType) -> Any:
         return MISSING
 
 
+def cells_of(function: FunctionType) -> dict[str, CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
 def item_of(container: Any, key: Any) -> Any:
     """Without the entry that a `defaultdict` would add."""
     if isinstance(container, dict):
@@ -214,7 +218,7 @@ class Outside:
         code, namespace = function.__code__, function.__globals__
         # The cells of a function that rewritten code has just defined are that code's own, or are guarded already.
         is_outside = self.has(function) or not is_defined_by_hooks(function)
-        closure = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        closure = cells_of(function)
         self._objects[id(namespace)], self.functions[id(code)] = namespace, function
         if is_outside:
             self._watch_definition(function)

@@ -20,6 +20,7 @@ from numtape.tape.scopes import Differentiation, context, open_scopes
 from numtape.transforms.boundary import is_array
 from numtape.transforms.capture import texts
 from numtape.transforms.capture.adoption import storage_of
+from numtape.transforms.capture.journal import base_of
 from numtape.transforms.capture.outside import MISSING, is_constant
 from numtape.transforms.capture.state import state
 from numtape.transforms.capture.syntax.lookups import Role, role_at
@@ -102,11 +103,7 @@ def looking_up(container: Any, key: Any) -> None:
     if may_be_cache and not _are_one(stored, key):
         state.orders.setdefault(id(memo), (memo, list(dict.keys(memo))))
         state.forgotten.append((memo, stored, dict.__getitem__(memo, key), site))
-        _base_of(memo).__delitem__(memo, key)
-
-
-def _base_of(memo: dict[Any, Any]) -> Any:
-    return OrderedDict if isinstance(memo, OrderedDict) else dict
+        base_of(memo).__delitem__(memo, key)
 
 
 def storing_entry(memo: Any, key: Any, value: Any) -> None:
@@ -123,7 +120,7 @@ def check_forgotten() -> None:
         (memo, key, old, site) for memo, key, old, site in forgotten if not _agree(dict.get(memo, key, MISSING), old)
     ]
     for memo, key, old, _ in reversed(wrong):
-        _base_of(memo).__setitem__(memo, key, old)
+        base_of(memo).__setitem__(memo, key, old)
     while state.orders:
         _restore_order(*state.orders.popitem()[1])
     if wrong:

@@ -25,8 +25,6 @@ class Handlers:
     def __init__(self) -> None:
         self.open = 0
         self.were_entered = False
-        #: The exception of the latest `raise` statement.
-        self.raised: BaseException | None = None
 
 
 class _State(threading.local):

@@ -23,6 +23,7 @@ from numtape.transforms.capture.outside import (
     MISSING,
     Outside,
     attributes_of,
+    cells_of,
     handed_out,
     is_constant,
     parts_of,
@@ -90,7 +91,7 @@ def _changeable(outside: Outside, value: Any) -> list[Any]:
             )
         return outside.arrays_around(value)
     if isinstance(value, FunctionType):
-        cells = dict(zip(value.__code__.co_freevars, value.__closure__ or (), strict=True))
+        cells = cells_of(value)
         names = mentions(value.__code__).assigned if is_users(value) else ()
         return [variable(x, cells[x]) if x in cells else item_location(value.__globals__, x) for x in names]
     if isinstance(value, ModuleType | type):

@@ -18,7 +18,7 @@ from numtape.array.base import DTYPES
 from numtape.ir import Array
 from numtape.tape.snapshots import snapshot
 from numtape.transforms.capture.bytecode import mentions
-from numtape.transforms.capture.locations import Location, item_location, variable
+from numtape.transforms.capture.locations import Location, attribute_location, item_location, variable
 from numtape.transforms.capture.origins import Origin, is_users, is_users_object, origin
 from numtape.transforms.capture.outside import IMMUTABLE, MISSING, attributes_of, handed_out
 from numtape.transforms.custom.call import copied
@@ -61,7 +61,7 @@ class Residuals:
         elif isinstance(value, list | deque):
             self._lists += [(value, list(value))] if depth == _DEPTH else []
         elif is_users_object(value):
-            places = [_attribute(value, name) for name, _ in attributes_of(value)]
+            places = [attribute_location(value, name, is_raw=True) for name, _ in attributes_of(value)]
         elif not parts and depth and origin(type(value)) is not Origin.NUMTAPE:
             return [(part, depth - 1) for _, part in attributes_of(value)]
         bindings = [(place, place.get()) for place in places]
@@ -84,14 +84,6 @@ class Residuals:
                 if len(sequence) < len(items) or any(map(operator.is_not, sequence, items)):
                     stack.enter_context(_with_items(sequence, items))
             yield copied(self._value)
-
-
-def _attribute(owner: Any, name: str) -> Location:
-    """Without the class's own `__setattr__`."""
-    if name in getattr(owner, "__dict__", ()):
-        return item_location(vars(owner), name)
-    put, remove = (functools.partial(change, owner, name) for change in (object.__setattr__, object.__delattr__))
-    return Location(name, name, functools.partial(getattr, owner, name, MISSING), put, remove)
 
 
 @contextlib.contextmanager
