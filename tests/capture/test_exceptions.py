@@ -170,6 +170,51 @@ def test_a_call_that_raises_nothing_stays_compiled(f):
     assert_alike(nt.jit(f)(1.5), f(1.5))
 
 
+def by_an_unused_carry(x, picks):
+    return nt.fori_loop(0, 6, lambda i, carry: (carry[0] + x[0], carry[1] + x[picks[i]]), (0.0, 0.0))[0]
+
+
+def by_an_unused_variable(x, picks):
+    used = unused = 0.0
+    for i in range(6):
+        used += x[0]
+        unused += x[picks[i]]
+    return (used, unused)[0]
+
+
+def by_an_unused_element(x, picks):
+    return x[picks][0]
+
+
+def by_a_side_that_is_never_chosen(x, picks):
+    return np.where(np.zeros(6, bool), x[picks], x[0]).sum()
+
+
+def by_the_value_alone(x, picks):
+    total = 0.0
+    for i in range(6):
+        total += x[0] + np.arange(3.0)[picks[i]]
+    return total
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        by_an_unused_carry,
+        by_an_unused_variable,
+        by_an_unused_element,
+        by_a_side_that_is_never_chosen,
+        by_the_value_alone,
+    ],
+)
+@pytest.mark.parametrize("transform", [lambda f: f, nt.grad], ids=["value", "gradient"])
+def test_an_index_out_of_range_raises_whatever_needs_it(f, transform):
+    compiled, x = nt.jit(transform(f)), np.arange(1.0, 4.0)
+    assert_alike(compiled(x, np.array([0, 1, 2, 0, 1, 2])), transform(f)(x, np.array([0, 1, 2, 0, 1, 2])))
+    with pytest.raises(IndexError, match="index 9"):
+        compiled(x, np.array([0, 1, 2, 0, 1, 9]))
+
+
 def test_the_callers_errstate_counts(uncompiled):
     f = nt.jit(lambda x: np.log(x))
     assert np.isnan(f(-np.ones(2))).all()

@@ -3,7 +3,7 @@
 An op runs only as far as its result is needed, and none watches the floating-point flags.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,13 @@ from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, new_result
 from numtape.array.tensor import Tensor
 from numtape.errors import NeedsPython, Provenance, message
-from numtape.ir import SEVERAL, UNBOUNDED, Node, Result
-from numtape.ops.elementwise import Elementwise
+from numtape.ir import SEVERAL, UNBOUNDED, Constant, Graph, Node, Result
+from numtape.ops.elementwise import Elementwise, where
+from numtape.ops.indexing import Read, Write
 from numtape.ops.indices import WrapIndex
 from numtape.ops.loop import Loop
+from numtape.ops.primitive import Pointwise
+from numtape.ops.pruning import LoopLiveness
 from numtape.optimize.indices import is_checked
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import context
@@ -35,18 +38,10 @@ def keep_failures(outputs: Iterable[Node]) -> None:
     staging = context.staging
     assert staging is not None
     nodes, trapped = list(staging.nodes), dict(staging.trapped)
-    if state.handlers.open:
-        keep(nodes)
-    elif any(node.op.may_raise or isinstance(node.op, Loop) for node in nodes):
-        needed = {*outputs, *(cell.node for cell in staging.captured.values())}
-        if state.all_is_well is not None:
-            needed.add(state.all_is_well._storage.node)
-        for node in reversed(nodes):
-            if node in needed:
-                needed.update(node.inputs)
-            elif _may_raise(node):
-                needed.update(node.inputs)
-                _evaluate(node)
+    if any(node.op.may_raise or isinstance(node.op, Loop) for node in nodes):
+        assert state.all_is_well is not None
+        storages = (*staging.captured.values(), state.all_is_well._storage)
+        _keep_the_unneeded(nodes, [*outputs, *(cell.node for cell in storages if cell.node)], bool(state.handlers.open))
     with np.errstate(all="ignore"):
         for node, kinds in trapped.items():
             if _is_arithmetic(node):
@@ -68,17 +63,69 @@ def keep(nodes: Iterable[Node]) -> None:
         _evaluate(node)
 
 
+def _keep_the_unneeded(nodes: list[Node], outputs: list[Node], keeps_all: bool) -> None:
+    """Evaluate each check that the outputs do not need, or need only a part of."""
+    needed, whole = set(outputs), set(outputs)
+    results: dict[Node, list[Node]] = {}
+    for node in reversed(nodes):
+        if isinstance(node.op, Result):
+            results.setdefault(node.inputs[0], []).append(node)
+        if isinstance(node.op, Loop):
+            kept = _results_with_checks(node, results.get(node, []), needed)
+        else:
+            is_run = node in whole or (node in needed and not (isinstance(node.op, Pointwise) and node.size > 1))
+            kept = [node] if _may_raise(node) and (keeps_all or not is_run) else []
+        for value in kept:
+            _evaluate(value)
+        if node.op is where and isinstance(node.inputs[0].op, Constant):
+            continue  # the optimizer may drop either side
+        if kept or node in needed:
+            needed.update(node.inputs)
+        if kept or node in whole:
+            whole.update(_read_whole(node))
+
+
+def _read_whole(node: Node) -> Sequence[Node]:
+    """The operands of which it needs every element."""
+    if isinstance(node.op, Read | Write):
+        return node.inputs[1:]
+    return () if isinstance(node.op, Loop) else node.inputs
+
+
+def _results_with_checks(node: Node, results: list[Node], needed: set[Node]) -> list[Node]:
+    """The unneeded results of a loop without which one of its checks would be pruned."""
+    loop = node.op
+    assert isinstance(loop, Loop)
+    unneeded = [x for x in results if x not in needed and UNBOUNDED not in x.shape]
+    if not unneeded or isinstance(node.site, Provenance) or not any(map(_may_raise, loop.region.walk())):
+        return []
+
+    def checks_for(wanted: list[Node]) -> int:
+        numbers = {x.op.number for x in wanted if isinstance(x.op, Result)}
+        pruned = LoopLiveness(loop, [k in numbers for k in range(loop.carried)]).pruned()
+        return _count_checks(pruned.region) if wanted else 0
+
+    used, kept = [x for x in results if x in needed], list[Node]()
+    found, total = checks_for(used), checks_for(results)
+    for result in unneeded:
+        if found < total and (more := checks_for([*used, *kept, result])) > found:
+            found, kept = more, [*kept, result]
+    return kept
+
+
+def _count_checks(graph: Graph) -> int:
+    """Equal ops on equal operands count once, as when several arrays of one length take the same index."""
+    first: dict[Node, Node] = {}
+    by_expression: dict[tuple[Any, ...], Node] = {}
+    for node in graph.walk():
+        first[node] = by_expression.setdefault((node.op, *(first.get(x, x) for x in node.inputs)), node)
+    return sum(map(_may_raise, by_expression.values()))
+
+
 def _may_raise(node: Node) -> bool:
-    if isinstance(node.site, Provenance):
+    if not node.op.may_raise or isinstance(node.site, Provenance):
         return False
-    if isinstance(node.op, Result) and isinstance(loop := node.inputs[0].op, Loop):
-        return UNBOUNDED not in node.shape and _has_checks(loop)
-    return is_checked(node) if isinstance(node.op, WrapIndex) else node.op.may_raise
-
-
-def _has_checks(loop: Loop) -> bool:
-    """Apart from those of indices, which its derivative makes too."""
-    return any(node.op.may_raise and not isinstance(node.op, WrapIndex) for node in loop.region.walk())
+    return is_checked(node) if isinstance(node.op, WrapIndex) else True
 
 
 def _evaluate(node: Node) -> None:
