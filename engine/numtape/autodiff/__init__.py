@@ -1,7 +1,20 @@
-"""Forward and reverse derivatives. The sweeps ask each op for its rule, and emit ordinary nodes."""
+"""Forward and reverse derivatives. The sweeps ask each op for its rule, and `guarded` makes ordinary nodes of that."""
 
 from numtape.autodiff.loops import LOOPS
 from numtape.autodiff.residuals import residual_slots
-from numtape.autodiff.sweeps import RESULT, depending_on, forward, reverse
+from numtape.autodiff.singularities import guarded, unguarded
+from numtape.autodiff.squares import with_squares
+from numtape.autodiff.sweeps import RESULT, Sweep, depending_on, forward, reverse
 
-__all__ = ["LOOPS", "RESULT", "depending_on", "forward", "residual_slots", "reverse"]
+__all__ = [
+    "LOOPS",
+    "RESULT",
+    "Sweep",
+    "depending_on",
+    "forward",
+    "guarded",
+    "residual_slots",
+    "reverse",
+    "unguarded",
+    "with_squares",
+]

@@ -4,7 +4,8 @@ from dataclasses import replace
 from itertools import compress
 
 from numtape.autodiff.reversal import Reversal
-from numtape.autodiff.sweeps import Recall, Total, forward, itself
+from numtape.autodiff.squares import with_squares
+from numtape.autodiff.sweeps import Recall, Total, depending_on, forward, itself
 from numtape.ir import Builder, Graph, Located, Node, constant, emit
 from numtape.ops.linear import zeros
 from numtape.ops.loop import Blank, Loop, input_like
@@ -24,7 +25,8 @@ class _Rules:
             carried = {x: input_like(x) for x in compress(loop.carries, moving)}
             with Builder() as builder:
                 outputs = loop.region.inline(loop.region.inputs)
-                found = forward(list(builder.nodes), carried | steady, itself, self)
+                nodes, seeds = list(builder.nodes), carried | steady
+                found = forward(with_squares(nodes, depending_on(nodes, seeds), itself, itself), seeds, self)
                 following = [found.get(x) or zeros(x.type) for x in compress(outputs, moving)]
             inputs = [loop.counter, *loop.carries, *carried.values(), *loop.invariants, *steady.values()]
             regions.append(

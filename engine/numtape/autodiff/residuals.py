@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from numtape.autodiff.loops import LOOPS
-from numtape.autodiff.sweeps import RESULT, forward, itself, reverse
+from numtape.autodiff.sweeps import RESULT, Sweep, forward, itself, reverse
 from numtape.ir import INPUT, Builder, Graph, Node, Op, Result, Type
 from numtape.ops.custom import Ruled
 from numtape.ops.linear import Linear
@@ -22,9 +21,10 @@ def residual_slots(op: Op, types: Sequence[Type], active: Sequence[bool]) -> tup
     operands = tuple(Node(INPUT, (), type) for type in types)
     node = Node(op, operands, op.infer(*types))
     tangents = {x: Node(INPUT, (), x.type) for x, is_active in zip(operands, active, strict=True) if is_active}
+    sweep = Sweep([node], {node, *tangents}, itself)
     with Builder() as builder:
-        derivatives = [forward([node], tangents, itself, LOOPS).get(node)]
-        derivatives += reverse([node], [(node, Node(INPUT, (), node.type))], {node, *tangents}, itself, LOOPS).values()
+        derivatives = [forward(sweep, tangents).get(node)]
+        derivatives += reverse(sweep, [(node, Node(INPUT, (), node.type))]).values()
     outputs = [derivative for derivative in derivatives if derivative is not None]
     needed = Liveness(Graph((), builder.nodes, outputs), outputs).live
     return tuple(slot for slot, value in [*enumerate(operands), (RESULT, node)] if value in needed)

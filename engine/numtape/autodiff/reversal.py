@@ -20,6 +20,7 @@ from typing import NamedTuple
 from numtape.autodiff.finality import Finality
 from numtape.autodiff.memory import Memory
 from numtape.autodiff.preparation import prepared
+from numtape.autodiff.squares import with_squares
 from numtape.autodiff.sweeps import LoopRules, Recall, Total, depending_on, itself, reverse
 from numtape.ir import UNBOUNDED, Builder, Graph, Located, Node, Result, emit
 from numtape.ops.indexing import Update
@@ -187,7 +188,8 @@ class _ReverseBody:
                 loop, counter, reversal.capacity, reversal.position if reversal.is_nested else None, reversal.finality
             )
             self._unswept = list(loop.region.nodes)
-            found = reverse(loop.region.nodes, seeds, reversal.active, self._recall, self)
+            sweep = with_squares(loop.region.nodes, reversal.active, self._recall, lambda x, k: memory(itself(x, k)))
+            found = reverse(sweep, seeds, self)
             self._sweep_to(None)
             following = {carry: found.get(node) or zeros(node.type) for node, carry in self.adjoints.items()}
             following |= memory.following()

@@ -1,12 +1,16 @@
 """The two sweeps over a list of nodes. A derivative that is zero is absent, and so costs nothing."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
-from typing import Protocol, TypeAlias
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeAlias
 
 from numtape.errors import Derived, place_of
 from numtape.ir import INPUT, Builder, Located, Node, Result, emit
-from numtape.ops.linear import broadcast, unbroadcast
+from numtape.ops.arithmetic import divide, multiply
+from numtape.ops.correlate import Correlate
+from numtape.ops.linear import StopGradient, broadcast, full, unbroadcast
+from numtape.ops.links import Coefficients, linked
 from numtape.ops.loop import Loop
+from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Contribution, Primitive
 
 #: The slot of a node's own result. Its operands have the slots 0, 1, ...
@@ -24,6 +28,19 @@ def itself(node: Node, slot: int) -> Node:
     return node if slot == RESULT else node.inputs[slot]
 
 
+class Sweep(NamedTuple):
+    """What a sweep goes over."""
+
+    nodes: Sequence[Node]
+    #: The values that have derivatives.
+    active: Container[Node]
+    recall: Recall
+    #: For a node that has the derivative of another, which comes before it, that other one.
+    stand_ins: Mapping[Node, Node] = {}
+    #: The nodes are themselves a derivative, to be transposed. So an inactive factor is a partial, and no constant.
+    is_linear: bool = False
+
+
 class LoopRules(Protocol):
     """The derivatives of a loop, which are sweeps over its body in their turn."""
 
@@ -36,35 +53,39 @@ class LoopRules(Protocol):
         """A term for each operand's adjoint. One that starts from `total(operand)` includes that."""
 
 
-def forward(nodes: Iterable[Node], seeds: dict[Node, Node], recall: Recall, loops: LoopRules) -> dict[Node, Node]:
+def forward(sweep: Sweep, seeds: dict[Node, Node], loops: LoopRules | None = None) -> dict[Node, Node]:
     """Emit the tangents that follow from `seeds`, and return each node's."""
+    nodes, _, recall, stand_ins, _ = sweep
     tangents = dict(seeds)
     several: dict[Node, list[Node | None]] = {}
     for node in nodes:
         given = [tangents.get(operand) for operand in node.inputs]
-        if isinstance(node.op, Result):
+        if node in stand_ins:
+            if tangent := tangents.get(stand_ins[node]):
+                tangents[node] = tangent
+        elif isinstance(node.op, Result):
             if node.inputs[0] in several and (tangent := several[node.inputs[0]][node.op.number]):
                 tangents[node] = tangent
         elif not (node.type.is_float and any(given)):
             continue
         elif isinstance(node.op, Loop):
+            assert loops is not None
             with Located(node.site):  # it goes on computing the values too
                 several[node] = loops.forward(node, recall, given)
         else:
             with Located(site := _derived(node)):
                 op, out, operands = _recalled(node, recall)
-                if tangent := op.jvp(out, operands, given):
+                if tangent := op.jvp(out, _marked(op, operands, given), given):
                     tangents[node] = broadcast(_as_result(tangent, site), node.shape)
     return tangents
 
 
-def reverse(
-    nodes: Sequence[Node], seeds: Iterable[tuple[Node, Node]], active: Container[Node], recall: Recall, loops: LoopRules
-) -> dict[Node, Node]:
-    """Emit the adjoints that follow from `seeds`, and return those of the nodes' `active` inputs.
+def reverse(sweep: Sweep, seeds: Iterable[tuple[Node, Node]], loops: LoopRules | None = None) -> dict[Node, Node]:
+    """Emit the adjoints that follow from `seeds`, and return those of the nodes' active inputs.
 
     Terms add up in the reverse order of the nodes.
     """
+    nodes, active, recall, stand_ins, is_linear = sweep
     adjoints: dict[Node, Node] = {}
     several: dict[Node, dict[int, Node]] = {}
 
@@ -87,15 +108,23 @@ def reverse(
         with Located(site := _derived(node)):
             if cotangent is None:
                 assert isinstance(node.op, Loop)
+                assert loops is not None
                 given = list(map(several.pop(node).get, range(node.op.carried)))
                 terms = loops.reverse(node, recall, given, wanted, lambda operand: adjoints.pop(operand, None))
+            elif node in stand_ins:
+                contribute(stand_ins[node], cotangent)
+                continue
             elif isinstance(node.op, Result):
                 found, number = several.setdefault(node.inputs[0], {}), node.op.number
                 found[number] = found[number] + cotangent if number in found else cotangent
                 continue
             else:
                 op, out, operands = _recalled(node, recall)
-                terms = op.vjp(out, operands, cotangent, wanted)
+                if is_linear and op in (multiply, divide) and sum(wanted) == 1:
+                    partial = 1 / operands[1] if op is divide else operands[wanted[0]]
+                    terms = [linked(cotangent, partial) if want else None for want in wanted]
+                else:
+                    terms = op.vjp(out, operands if is_linear else _marked(op, operands, wanted), cotangent, wanted)
                 if terms is None:
                     terms = _transposed_jvp(op, out, operands, cotangent, wanted, loops)
             for operand, term in zip(node.inputs, terms, strict=True):
@@ -107,7 +136,7 @@ def depending_on(nodes: Iterable[Node], sources: Iterable[Node]) -> dict[Node, N
     """The sources, and the floating-point nodes that a change in them can reach."""
     active = dict.fromkeys(sources)
     for node in nodes:
-        if node.type.is_float and any(operand in active for operand in node.inputs):
+        if node.type.is_float and not isinstance(node.op, StopGradient) and any(x in active for x in node.inputs):
             active[node] = None
     return active
 
@@ -132,8 +161,14 @@ def _recalled(node: Node, recall: Recall) -> tuple[Primitive, Node, list[Node]]:
     return node.op, recall(node, RESULT), [recall(node, slot) for slot in range(len(node.inputs))]
 
 
+def _marked(op: Primitive, operands: list[Node], moving: Sequence[object]) -> list[Node]:
+    if not isinstance(op, Matmul | Correlate):
+        return operands
+    return [x if moves else Coefficients()(x) for x, moves in zip(operands, moving, strict=True)]
+
+
 def _transposed_jvp(
-    op: Primitive, out: Node, operands: list[Node], cotangent: Node, wanted: list[bool], loops: LoopRules
+    op: Primitive, out: Node, operands: list[Node], cotangent: Node, wanted: list[bool], loops: LoopRules | None
 ) -> list[Node | None]:
     """A JVP is linear in its tangents, so its own reverse sweep never needs their values."""
     tangents = [Node(INPUT, (), x.type) if want else None for x, want in zip(operands, wanted, strict=True)]
@@ -145,12 +180,16 @@ def _transposed_jvp(
     linear = depending_on(draft.nodes, [tangent for tangent in tangents if tangent is not None])
     emitted: dict[Node, Node] = {}
     for node in draft.nodes:
-        if node not in linear:
+        if node in linear:
+            continue
+        if any(x in linear for x in node.inputs):  # it asks whether a tangent moves, and any may
+            emitted[node] = full(node.type, True)
+        else:
             emitted[node] = emit(node.op, *(emitted.get(x, x) for x in node.inputs))
 
     def recall(node: Node, slot: int) -> Node:
         value = itself(node, slot)
         return emitted.get(value, value)
 
-    adjoints = reverse(draft.nodes, [(result, cotangent)], linear, recall, loops)
+    adjoints = reverse(Sweep(draft.nodes, linear, recall, is_linear=True), [(result, cotangent)], loops)
     return [None if tangent is None else adjoints.get(tangent) for tangent in tangents]

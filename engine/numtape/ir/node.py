@@ -146,7 +146,7 @@ class Node:
     __lt__, __gt__ = _operator("less"), _operator("greater")
     __and__, __or__ = _operator("bitwise_and"), _operator("bitwise_or")
     __neg__, __invert__ = _operator("negative"), _operator("invert")
-    eq = _operator("equal")
+    eq, ne = _operator("equal"), _operator("not_equal")
 
     def __repr__(self) -> str:
         return f"<{self.op}: {self.type}>"

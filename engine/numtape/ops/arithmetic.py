@@ -6,21 +6,37 @@ from collections.abc import Callable
 import numpy as np
 
 from numtape.ir import Node
-from numtape.ops.elementwise import Elementwise, chain, ufunc, where
-from numtape.ops.logic import isnan
+from numtape.ops.elementwise import Elementwise, ufunc, where
+from numtape.ops.guards import factor, is_ordinary
+from numtape.ops.kinks import Kinked
+from numtape.ops.links import Slope, steep
+from numtape.ops.logic import isinf, isnan
 from numtape.ops.powers import raised
 from numtape.ops.transcendental import c_function, log
 from numtape_kernels import scalar
 from numtape_kernels.scalar import BOOL, Expr, select
 
+
+def _in_numerator(out: Node, x: Node, y: Node) -> Slope:
+    if is_ordinary(y):
+        return Slope(1 / y, is_linear=True)
+    return Slope(1 / y, is_scaled=~isinf(y), has_overflowed=y.eq(0), is_linear=True)
+
+
+def _in_denominator(out: Node, x: Node, y: Node) -> Slope:
+    # The quotient tells a numerator of zero, which spares the tape from keeping that.
+    is_scaled = None if is_ordinary(x) else out.ne(0) | isinf(y)
+    return Slope(-out / y, is_scaled=is_scaled, has_overflowed=isinf(out) & y.ne(0), saturates=True)
+
+
 add = ufunc(np.add, lambda x, y: x | y if x.dtype == BOOL else x + y, lambda *_: 1, lambda *_: 1)
 subtract = ufunc(np.subtract, operator.sub, lambda *_: 1, lambda *_: -1)
-multiply = ufunc(np.multiply, operator.mul, lambda out, x, y: y, lambda out, x, y: x)
-divide = ufunc(np.divide, operator.truediv, lambda out, x, y: 1 / y, lambda out, x, y: -out / y)
+multiply = ufunc(np.multiply, operator.mul, lambda out, x, y: factor(y), lambda out, x, y: factor(x))
+divide = ufunc(np.divide, operator.truediv, _in_numerator, _in_denominator)
 negative = ufunc(np.negative, operator.neg, lambda *_: -1)
-square = ufunc(np.square, lambda x: x * x, lambda out, x: 2 * x)
-sqrt = ufunc(np.sqrt, scalar.sqrt, lambda out, x: 0.5 / out)
-cbrt = ufunc(np.cbrt, c_function("cbrt"), lambda out, x: (1 / 3) / (out * out))
+square = ufunc(np.square, lambda x: x * x, lambda out, x: Slope(2 * x, has_overflowed=isinf(x)))
+sqrt = ufunc(np.sqrt, scalar.sqrt, lambda out, x: steep(0.5 / out))
+cbrt = ufunc(np.cbrt, c_function("cbrt"), lambda out, x: steep((1 / 3) / (out * out)))
 
 
 def _sign(x: Expr) -> Expr:
@@ -28,8 +44,15 @@ def _sign(x: Expr) -> Expr:
 
 
 sign = ufunc(np.sign, _sign)
-absolute = ufunc(np.absolute, lambda x: x if x.dtype.kind in "bu" else abs(x), lambda out, x: sign(x))
-copysign: Elementwise = ufunc(np.copysign, scalar.copysign, lambda out, x, y: sign(x) * copysign(1, y), None)
+absolute = ufunc(
+    np.absolute,
+    lambda x: x if x.dtype.kind in "bu" else abs(x),
+    lambda out, x: Slope(sign(x), is_linear=True),
+    kind=Kinked,
+)
+copysign: Elementwise = ufunc(
+    np.copysign, scalar.copysign, lambda out, x, y: Slope(sign(x) * copysign(1, y), is_linear=True), None, kind=Kinked
+)
 heaviside = ufunc(
     np.heaviside,
     lambda x, at_zero: select(x.eq(0), at_zero, select(x < 0, 0, _sign(x))),
@@ -37,14 +60,19 @@ heaviside = ufunc(
     lambda out, x, at_zero: lambda t: where(x.eq(0), t, 0),
 )
 
-# Both partials have a factor whose zero must absorb: x**0 is constant in x, and 0**y in y.
-# At its jump, 0**0, the slope in y is that of the flat side, as in PyTorch and JAX.
-power: Elementwise = ufunc(
-    np.power,
-    raised,
-    lambda out, x, y: chain(y, power(x, y - 1)),
-    lambda out, x, y: chain(out, log(where(x.eq(0) & y.eq(0), 1, x))),
-)
+
+def _in_base(out: Node, x: Node, y: Node) -> Slope:
+    slope = y * power(x, y - 1)
+    # The product stands in for the result, which spares the tape from keeping that.
+    return Slope(slope, live=y.ne(0), has_overflowed=isinf(slope * x) & x.ne(0), is_steep=True, saturates=True)
+
+
+def _in_exponent(out: Node, x: Node, y: Node) -> Slope:
+    # At its jump, 0**0, the slope is that of the flat side, as in PyTorch and JAX.
+    return Slope(out * log(x), live=x.ne(0), has_overflowed=isinf(out) | isinf(x), saturates=True)
+
+
+power: Elementwise = ufunc(np.power, raised, _in_base, _in_exponent)
 
 
 def _unless_beaten(beaten: Node, tied: Node) -> Callable[[Node], Node]:

@@ -8,11 +8,13 @@ import numpy as np
 
 from numtape.ir import INPUT, Array, Builder, Graph, Node, Type, constant
 from numtape.ops import arithmetic
-from numtape.ops.elementwise import AsType, Elementwise, chain_both, where
+from numtape.ops.elementwise import AsType, Elementwise, where
+from numtape.ops.guards import chain
 from numtape.ops.indexing import Read, Update
 from numtape.ops.indices import Arange
 from numtape.ops.last_axis import picks, shifted
 from numtape.ops.linear import Linear, broadcast, full, zeros
+from numtape.ops.links import Slope, linked
 from numtape.ops.logic import isnan
 from numtape.ops.loop import Blank, Loop, counter_input
 from numtape.ops.primitive import Expandable
@@ -106,24 +108,31 @@ class Recurrence(Sequential):
 
     def step(self, is_first: Node, carry: Node, *elements: Node) -> tuple[Node, Node]:
         term, link = elements
-        y = term + (carry if self.reverse else chain_both(link, carry))
-        return chain_both(link, y) if self.reverse else y, y
+        y = term + (carry if self.reverse else absorbing(link, carry))
+        return absorbing(link, y) if self.reverse else y, y
 
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
         d_terms, d_links = tangents
         if d_links is not None and out.size:
-            if self.reverse:
-                moved = shifted(chain_both(d_links, out), 0, reverse=True)
-            else:
-                moved = chain_both(d_links, shifted(out, 0))
+            moved = _times(d_links, out if self.reverse else shifted(out, 0))
+            moved = shifted(moved, 0, reverse=True) if self.reverse else moved
             d_terms = moved if d_terms is None else d_terms + moved
         return None if d_terms is None else self(d_terms, operands[1])
 
     def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
         d_terms = replace(self, reverse=not self.reverse)(cotangent, operands[1])
-        later, earlier = (out, d_terms) if self.reverse else (d_terms, out)
-        d_links = chain_both(later, shifted(earlier, 0)) if wanted[1] and out.size else None
+        d_links = None
+        if wanted[1] and out.size:
+            d_links = _times(shifted(d_terms, 0), out) if self.reverse else _times(d_terms, shifted(out, 0))
         return [d_terms if wanted[0] else None, d_links]
+
+
+def absorbing(a: Node, b: Node) -> Node:
+    return chain(a.ne(0) & b.ne(0), a, b)
+
+
+def _times(derivative: Node, y: Node) -> Node:
+    return linked(derivative, Slope(y, live=y.ne(0)))
 
 
 _SELECTING = (arithmetic.maximum, arithmetic.minimum, arithmetic.fmax, arithmetic.fmin)
@@ -172,11 +181,16 @@ class Accumulate(Sequential):
             # All that have tied since the result last changed share equally.
             wins, stays = _are_tied(x, out), AsType(x.dtype)(_are_tied(before, out) & ~is_start)
             return Recurrence()(where(wins, tangent, 0), stays) / Recurrence()(AsType(x.dtype)(wins), stays)
+        if self.combine is arithmetic.multiply:
+            # A factor of zero absorbs the slopes of those before it. Absorbing both ways would lose them all.
+            return Recurrence()(where(is_start, tangent, linked(tangent, before)), where(is_start, 0, x))
         term, link = (
             broadcast(self.combine.jvp(out, (before, x), given) or zeros(x.type), x.shape)
             for given in ((None, tangent), (full(x.type, 1), None))
         )
-        return Recurrence()(where(is_start, tangent, term), where(is_start, 0, link))
+        moved = Recurrence()(where(is_start, tangent, term), where(is_start, 0, link))
+        # These zeros may not absorb. The sum is NaN from the first that has done so, and otherwise zero.
+        return moved + Cumsum()(where(is_start, 0, shifted(moved, 0) * link * 0))
 
 
 def _are_tied(a: Node, b: Node) -> Node:

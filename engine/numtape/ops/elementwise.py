@@ -10,13 +10,14 @@ import numpy as np
 
 from numtape.ir import Array, DType, Node, Type, constant, emit
 from numtape.ir.node import Operand
+from numtape.ops.links import Slope, linked
 from numtape.ops.primitive import Point, Pointwise, Source
 from numtape_kernels import scalar
 from numtape_kernels.scalar import BOOL, Expr
 
 #: Takes the result and then the operands. Gives the partial derivative for one operand, or else a
 #: function that applies it to a tangent. None stands for a partial that is zero everywhere.
-Partial: TypeAlias = Callable[..., Node | float | Callable[[Node], Node]] | None
+Partial: TypeAlias = Callable[..., Node | Slope | float | Callable[[Node], Node]] | None
 
 #: The op for each NumPy or SciPy ufunc that is a primitive.
 UFUNCS: dict[np.ufunc, "Elementwise"] = {}
@@ -64,76 +65,58 @@ class Elementwise(Pointwise):
         return scalar.cost(expr for expr in scalar.walk([self.body(*operands)]) if expr.op != "operand")
 
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
-        terms = [self._along(i, out, operands, t) for i, t in enumerate(tangents) if t is not None]
-        nonzero = [term for term in terms if term is not None]
-        return functools.reduce(operator.add, nonzero) if nonzero else None
+        terms = list(filter(None, self._terms(out, operands, tangents)))
+        return functools.reduce(operator.add, terms) if terms else None
 
     def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
         # The Jacobian is diagonal, and so its own transpose.
-        return [self._along(i, out, operands, cotangent) if want else None for i, want in enumerate(wanted)]
+        return self._terms(out, operands, [cotangent if want else None for want in wanted])
 
-    def _along(self, position: int, out: Node, operands: Sequence[Node], derivative: Node) -> Node | None:
-        rule = self._partials[position] if self._partials else None
-        if rule is None:
-            return None
-        partial = rule(out, *operands)
-        if isinstance(partial, Node):
-            return chain(derivative, partial)
-        if callable(partial):
-            return partial(derivative)
-        # A plain negation would turn a zero derivative into -0.0, which the optimizer leaves alone.
-        return derivative if partial == 1 else chain(derivative, -1) if partial == -1 else derivative * partial
+    def _terms(self, out: Node, operands: Sequence[Node], derivatives: Sequence[Node | None]) -> list[Node | None]:
+        """Each operand's partial, applied to the derivative in its position."""
+        is_alone = sum(map(bool, derivatives)) == 1
+        terms: list[Node | None] = [None] * len(operands)
+        for position, (rule, derivative) in enumerate(zip(self._partials, derivatives, strict=False)):
+            if rule is not None and derivative is not None:
+                terms[position] = _applied(rule(out, *operands), derivative, None if is_alone else (out, position))
+        return terms
+
+
+def _applied(
+    partial: Node | Slope | float | Callable[[Node], Node], derivative: Node, among: tuple[Node, int] | None
+) -> Node:
+    if isinstance(partial, Node | Slope):
+        return linked(derivative, partial, among)
+    if callable(partial):
+        return partial(derivative)
+    if partial == 1:
+        return derivative
+    return linked(derivative, Slope(constant(partial, derivative.dtype), is_linear=True))
 
 
 def ufunc(
-    function: np.ufunc, body: Callable[..., Expr], *partials: Partial, result: DType | None = None
+    function: np.ufunc,
+    body: Callable[..., Expr],
+    *partials: Partial,
+    result: DType | None = None,
+    kind: type[Elementwise] = Elementwise,
 ) -> Elementwise:
     """Define the op for a ufunc. With no partials it is piecewise constant."""
-    op = UFUNCS[function] = Elementwise(function.__name__, function, body, partials, result)
+    op = UFUNCS[function] = kind(function.__name__, function, body, partials, result)
     Node.operators[op.name] = op
     return op
 
 
-def _chain(derivative: Array, partial: Array) -> Array:
-    product = derivative * partial
-    if np.count_nonzero(derivative) == derivative.size if derivative.ndim else derivative:
-        return product
-    return np.where(derivative == 0, 0, product)
+class Conditional(Elementwise):
+    """Its first operand is a condition."""
 
-
-def _times(factor: Node) -> Callable[[Node], Node]:
-    return lambda derivative: chain_both(derivative, factor)
-
-
-# Note: the zero-absorbing product.
-# A derivative that is exactly zero stays zero, even against an infinite or NaN partial. So a value
-# that `where` discards cannot poison a gradient, and removing a zero adjoint changes no result.
-# Its own derivative is the product rule. Differentiating through the test for zero instead would
-# lose the Hessian wherever a residual happens to be zero.
-chain = Elementwise(
-    "chain",
-    _chain,
-    lambda derivative, partial: scalar.select(derivative.eq(0), 0, derivative * partial),
-    [lambda out, derivative, partial: partial, lambda out, derivative, partial: _times(derivative)],
-)
-
-#: The product of two derivatives, either of which absorbs.
-chain_both = Elementwise(
-    "chain_both",
-    lambda a, b: np.where((a == 0) | (b == 0), 0, a * b),
-    lambda a, b: scalar.select(a.eq(0) | b.eq(0), 0, a * b),
-    [lambda out, a, b: _times(b), lambda out, a, b: _times(a)],
-)
-
-
-class _Where(Elementwise):
     def _infer_dtype(self, *dtypes: DType) -> DType:
         if dtypes[0] != BOOL:
-            raise TypeError(f"where needs a boolean condition, not {dtypes[0]}")
+            raise TypeError(f"{self.name} needs a boolean condition, not {dtypes[0]}")
         return super()._infer_dtype(*dtypes[1:])
 
 
-where: Elementwise = _Where(
+where: Elementwise = Conditional(
     "where",
     np.where,
     scalar.select,

@@ -2,11 +2,17 @@
 
 import functools
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from numtape.ir import Array, DType, Node
+from numtape.ir import Array, DType, Node, Type
+from numtape.ops import kinks
 from numtape.ops.elementwise import Elementwise, ufunc, where
+from numtape.ops.linear import Reshape, Sum
+from numtape.ops.links import Slope, linked, saturating
+from numtape.ops.primitive import Expandable
 from numtape_kernels import scalar
 from numtape_kernels.scalar import Expr, select
 
@@ -16,8 +22,48 @@ def _over_length(x: Node | float, length: Node) -> Node:
     return x / where(length.eq(0), math.inf, length)
 
 
+def _in_sum_of_squares(length: Node) -> Slope:
+    return Slope(_over_length(0.5, length))
+
+
 #: The square root of a sum of squares. Unlike `sqrt`, it has slope 0 at 0.
-root = Elementwise("root", np.sqrt, scalar.sqrt, [lambda out, x: _over_length(0.5, out)])
+root = Elementwise(
+    "root",
+    np.sqrt,
+    scalar.sqrt,
+    [lambda out, x: lambda t: linked(t, _in_sum_of_squares(out)) + kinks.as_term(t, kinks.in_either(out.eq(0), x, t))],
+)
+
+
+@dataclass(frozen=True)
+class Length(Expandable):
+    """`length(total, x)` is `root(total)`, for the sum of the squares of `x` along the axes where `total` has 1.
+
+    Knowing `x`, it can tell the directions in which a length of zero stays zero.
+    """
+
+    name = "length"
+
+    def infer(self, *operands: Type) -> Type:
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.sqrt(operands[0])
+
+    def expand(self, *operands: Node) -> Node:
+        return root(operands[0])
+
+    def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
+        x, (d_total, d_x) = operands[1], tangents
+        if d_total is None or d_x is None:
+            return None
+        axes = tuple(axis for axis, n in enumerate(out.shape) if n == 1)
+        kink = Reshape(out.shape)(Sum(axes)(kinks.in_tangent(out.eq(0), x, d_x)))
+        return linked(d_total, _in_sum_of_squares(out)) + kinks.as_term(d_total, kink)
+
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+        kink = kinks.in_adjoint(out.eq(0), operands[1], cotangent)
+        return [linked(cotangent, _in_sum_of_squares(out)), kinks.as_term(cotangent, kink)]
 
 
 def _limit_and_factor(dtype: DType) -> tuple[float, float]:
@@ -51,7 +97,7 @@ def _hypot(x: Expr, y: Expr) -> Expr:
     return select(is_infinite, math.inf, scalar.sqrt(scalar.fma(a, a, b * b)) * _safe_scale(largest, -1))
 
 
-hypot = ufunc(np.hypot, _hypot, lambda out, x, y: cosine(x, y), lambda out, x, y: sine(x, y))
+hypot = ufunc(np.hypot, _hypot, lambda out, x, y: cosine(x, y), lambda out, x, y: sine(x, y), kind=kinks.Kinked)
 
 
 def _direction(x: Expr, y: Expr) -> list[Expr]:
@@ -76,13 +122,19 @@ cosine: Elementwise = Elementwise(
     "cosine",
     functools.partial(_direction_with_numpy, position=0),
     lambda x, y: _direction(x, y)[0],
-    [lambda out, x, y: sine(x, y) * turning(sine, x, y), lambda out, x, y: -sine(x, y) * turning(cosine, x, y)],
+    [
+        lambda out, x, y: saturating(sine(x, y) * turning(sine, x, y)),
+        lambda out, x, y: saturating(-sine(x, y) * turning(cosine, x, y)),
+    ],
 )
 sine: Elementwise = Elementwise(
     "sine",
     functools.partial(_direction_with_numpy, position=1),
     lambda x, y: _direction(x, y)[1],
-    [lambda out, x, y: -cosine(x, y) * turning(sine, x, y), lambda out, x, y: cosine(x, y) * turning(cosine, x, y)],
+    [
+        lambda out, x, y: saturating(-cosine(x, y) * turning(sine, x, y)),
+        lambda out, x, y: saturating(cosine(x, y) * turning(cosine, x, y)),
+    ],
 )
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from numtape.ir import Array, Node, Type
 from numtape.ops.arithmetic import absolute, multiply
 from numtape.ops.cumulative import Accumulate, Cumsum, Sequential
-from numtape.ops.elementwise import AsType, chain, where
+from numtape.ops.elementwise import AsType, where
 from numtape.ops.floats import ldexp
 from numtape.ops.last_axis import columns, flipped, shifted
 from numtape.ops.linear import Reshape, StopGradient, Sum, full
+from numtape.ops.links import linked
 from numtape.ops.logic import isfinite
 from numtape.ops.rounding import rint
 from numtape.ops.transcendental import log2
@@ -39,7 +40,7 @@ class Prod(Sequential):
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
         (x,), (tangent,) = operands, tangents
         assert tangent is not None
-        return Sum((len(out.shape),))(chain(tangent, _products_of_others(x))) if x.size else None
+        return Sum((len(out.shape),))(linked(tangent, _products_of_others(x))) if x.size else None
 
 
 def _products_of_others(x: Node) -> Node:

@@ -1,28 +1,47 @@
 """Identities that hold exactly in floating point."""
 
-import numpy as np
-
 from numtape.ir import Node, Op, Type
-from numtape.ops import arithmetic
-from numtape.ops.elementwise import chain, chain_both, where
-from numtape.ops.linear import broadcast, fill_value
+from numtape.ops import arithmetic, logic
+from numtape.ops.elementwise import where
+from numtape.ops.guards import chain, differs, flattened, is_ordinary
+from numtape.ops.linear import broadcast, fill_value, zeros
 from numtape.optimize.rules import rule
 from numtape.optimize.zeros import is_zero
+from numtape_kernels.scalar import BOOL
 
 
-def _is_ordinary(node: Node) -> bool:
-    """Whether `node` is one finite constant other than zero."""
-    value = fill_value(node)
-    return value is not None and value != 0 and bool(np.isfinite(value))
-
-
-@rule(chain, chain_both)
-def _nothing_to_absorb(op: Op, type: Type, x: Node, y: Node) -> Node | None:
-    if is_zero(x):
+@rule(chain)
+def _nothing_to_absorb(op: Op, type: Type, live: Node, x: Node, y: Node) -> Node | None:
+    if fill_value(live) == 0:
         return None  # `zeros.py` gives 0.0, where the product could be -0.0
     if fill_value(y) == -1:
         return broadcast(-x, type.shape)
-    return x * y if _is_ordinary(x) or _is_ordinary(y) else None
+    return broadcast(x * y, type.shape) if fill_value(live) or is_ordinary(y) else None
+
+
+@rule(flattened)
+def _nothing_to_flatten(op: Op, type: Type, has_overflowed: Node, partial: Node) -> Node | None:
+    return broadcast(partial, type.shape) if is_zero(has_overflowed) else None
+
+
+@rule(differs)
+def _same_value(op: Op, type: Type, x: Node, y: Node) -> Node | None:
+    return zeros(type) if x is y else None
+
+
+@rule(logic.bitwise_and, logic.bitwise_or)
+def _known_bool(op: Op, type: Type, x: Node, y: Node) -> Node | None:
+    if x is y:
+        return x
+    for known, other in ((x, y), (y, x)):
+        if type.dtype == BOOL and fill_value(known):
+            return broadcast(other if op is logic.bitwise_and else known, type.shape)
+    return None
+
+
+@rule(arithmetic.add)
+def _plus_negative_zero(op: Op, type: Type, x: Node, y: Node) -> Node | None:
+    return broadcast(x, type.shape) if type.is_float and fill_value(y) == 0 and not is_zero(y) else None
 
 
 @rule(arithmetic.multiply)

@@ -2,7 +2,7 @@
 
 from numtape.ir import Node, Op, Type
 from numtape.ops import arithmetic, logic
-from numtape.ops.elementwise import chain, chain_both
+from numtape.ops.guards import chain
 from numtape.ops.indexing import AddAt, Concatenate, Update
 from numtape.ops.linear import Reduction, broadcast, fill_value, zeros
 from numtape.optimize.indices import is_checked
@@ -15,14 +15,13 @@ def is_zero(node: Node) -> bool:
 
 
 @rule(chain)
-def _zero_derivative(op: Op, type: Type, derivative: Node, partial: Node) -> Node | None:
-    return zeros(type) if is_zero(derivative) else None
+def _dead_derivative(op: Op, type: Type, live: Node, x: Node, y: Node) -> Node | None:
+    return zeros(type) if is_zero(live) else None
 
 
-@rule(chain_both, arithmetic.multiply, logic.bitwise_and)
+@rule(arithmetic.multiply, logic.bitwise_and)
 def _zero_factor(op: Op, type: Type, x: Node, y: Node) -> Node | None:
-    absorbs = op is chain_both or not type.is_float
-    return zeros(type) if absorbs and (is_zero(x) or is_zero(y)) else None
+    return zeros(type) if not type.is_float and (is_zero(x) or is_zero(y)) else None
 
 
 @rule(arithmetic.add, logic.bitwise_or, logic.bitwise_xor)

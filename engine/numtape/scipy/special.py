@@ -37,7 +37,7 @@ from scipy.special import (
 from numtape.array.base import RaggedBase
 from numtape.array.functions.common import known, scalar_if_0d
 from numtape.errors import unsupported
-from numtape.ops.elementwise import chain
+from numtape.ops.guards import weighted
 from numtape.ops.linear import StopGradient
 from numtape.ops.special.polygamma import polygamma as polygamma_op
 from numtape.scipy._arguments import applied, array_like, floats, quiet
@@ -113,7 +113,7 @@ def _log_of_sum(shifted: Any, axis: Any) -> Any:
 def _weighted(a: Any, b: Any, axis: Any, is_signed: bool) -> list[Any]:
     shift = _shift(np.max(np.where(b == 0, -np.inf, a), axis=axis, keepdims=True))
     # A weight of zero cancels even an infinity, and yet has a derivative.
-    terms = applied(chain, b, np.exp(a - shift))
+    terms = applied(weighted, b, np.exp(a - shift))
     # As in `_log_of_sum`, the largest terms are also added up apart from the rest.
     leading = np.where(a == shift, _constant(b), 0)
     lead, rest = (np.sum(x, axis=axis, keepdims=True) for x in (leading, terms - leading))

@@ -63,6 +63,10 @@ class Tape:
         """The adjoint of each input, in memory of its own. None is zero, in seeds and results alike."""
         return self._derive("reverse", cotangents)
 
+    def transpose(self, cotangents: Sequence[Cell | None]) -> list[Cell | None]:
+        """Like `pull_back`, for a tape that is itself a derivative."""
+        return self._derive("reverse", cotangents, is_transpose=True)
+
     def push_forward(self, tangents: Sequence[Cell | None]) -> list[Cell | None]:
         """The tangent of each output."""
         return self._derive("forward", tangents)
@@ -73,9 +77,13 @@ class Tape:
             if node.saved:
                 node.saved = None
 
-    def _derive(self, mode: Literal["forward", "reverse"], seeds: Sequence[Cell | None]) -> list[Cell | None]:
+    def _derive(
+        self, mode: Literal["forward", "reverse"], seeds: Sequence[Cell | None], *, is_transpose: bool = False
+    ) -> list[Cell | None]:
         kinds: tuple[Seed, ...] = tuple("zero" if s is None else "one" if s is ONE else "given" for s in seeds)
-        request = Request(mode, self.inputs, self.nodes, self._outputs, kinds, context.staging is not None)
+        request = Request(
+            mode, self.inputs, self.nodes, self._outputs, kinds, context.staging is not None, is_transpose
+        )
         if dumps.FOLDER:
             dump(request, self._names())
         if context.detects_anomalies and not request.is_staged:
@@ -84,7 +92,17 @@ class Tape:
                 return self._run(Plan(request), seeds)
         if request.is_staged or dumps.FOLDER:  # sites matter here, and a remembered plan has another tape's
             return self._run(Plan(request), seeds)
+        if not (OPENED or self._is_recorded(seeds)) and all(node.op.is_reusable for node in self.nodes):
+            # Op by op, masks cost as much as the derivative, and most calls meet no singular point.
+            found = self._run(plan_for(request._replace(is_guarded=False)), seeds, is_shared=True)
+            if all(np.isfinite(cell.data).all() for cell in found if cell is not None):
+                return found
         return self._run(plan_for(request), seeds, is_shared=True)
+
+    def _is_recorded(self, seeds: Sequence[Cell | None]) -> bool:
+        """Whether an outer transform is watching."""
+        cells = (*self._results, *filter(None, seeds))
+        return context.staging is not None or any(cell.data is None or open_scopes(cell) for cell in cells)
 
     def _look_for_anomalies(self, request: Request, seeds: Sequence[Cell | None]) -> None:
         unoptimized = Plan(request._replace(is_staged=True))
@@ -97,7 +115,7 @@ class Tape:
     def _run(self, plan: Plan, seeds: Sequence[Cell | None], *, is_shared: bool = False) -> list[Cell | None]:
         given = [seed for number in plan.given if (seed := seeds[number]) is not None]
         residuals = Residuals(self.nodes, plan.residuals)
-        if any(cell.data is None or open_scopes(cell) for cell in (*self._results, *given)) or context.staging:
+        if self._is_recorded(given):
             if staging := context.staging:  # so that a constant seed is in the graph too, under its label
                 given = [cell if cell.node else staging.stage(cell) for cell in given]
             cells = given + [residuals.cell(i) for i in range(len(plan.residuals))]

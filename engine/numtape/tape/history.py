@@ -78,10 +78,10 @@ def dump(request: Request, names: Sequence[str]) -> None:
     seeds = []
     for number, node in request.starts():
         label = request.seed_label(number)
-        seeds.append((node, Node(Input(label=label), (), node.type, Derived(user_site(), label, 0, "seed"))))
+        seeds.append(Node(Input(label=label), (), node.type, Derived(user_site(), label, 0, "seed")))
     with Builder() as builder, Located(Derived(user_site(), "seed", 0)):
         found = request.sweep(seeds, itself)
-    inputs = [*forward.inputs, *(seed for _, seed in seeds)]
-    both = Graph(inputs, [*forward.nodes, *builder.nodes], filter(None, found))
+    swept = Graph([*forward.inputs, *seeds], [*forward.nodes, *builder.nodes], filter(None, found))
+    both = request.finish(swept, seeds)
     name = "backward" if request.mode == "reverse" else "tangent"
     dumps.write({"forward": with_sites(forward), name: with_sites(both), "optimized": optimize(both)})

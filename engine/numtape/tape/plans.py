@@ -9,10 +9,11 @@ from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from numtape import autodiff
-from numtape.autodiff.sweeps import Recall
+from numtape.autodiff.sweeps import Recall, itself
 from numtape.errors import Derived, user_site
-from numtape.ir import INPUT, Builder, Graph, Located, Node
+from numtape.ir import INPUT, Builder, Constant, Graph, Located, Node, emit
 from numtape.ir.collector import collector_paused
+from numtape.ops.elementwise import Elementwise
 from numtape.ops.linear import Copy, full
 from numtape.ops.loop import as_one_op
 from numtape.optimize import optimize
@@ -37,6 +38,10 @@ class Request(NamedTuple):
     seeds: tuple[Seed, ...]
     #: The derivative will join a trace, which is optimized as a whole.
     is_staged: bool
+    #: The nodes are a user's rule for a derivative, and this is its transpose.
+    is_transpose: bool = False
+    #: Whether it has the guards for singular points. Without them, it is right if all its results are finite.
+    is_guarded: bool = True
 
     def seed_label(self, number: int) -> str:
         return f"{'tangent' if self.mode == 'forward' else 'head grad'} #{number}"
@@ -46,13 +51,24 @@ class Request(NamedTuple):
         nodes = self.inputs if self.mode == "forward" else self.outputs
         return [(i, node) for i, node in enumerate(nodes) if node is not None and self.seeds[i] != "zero"]
 
-    def sweep(self, seeds: list[tuple[Node, Node]], recall: Recall) -> list[Node | None]:
-        """Emit the derivative, and return the tangents of the outputs or the adjoints of the inputs."""
-        if self.mode == "forward":
-            found = autodiff.forward(self.nodes, dict(seeds), recall, autodiff.LOOPS)
-            return [None if node is None else found.get(node) for node in self.outputs]
+    def sweep(self, seeds: list[Node], recall: Recall) -> list[Node | None]:
+        """Emit the derivative, from a seed for each start. Gives the outputs' tangents or the inputs' adjoints."""
+        pairs = [(node, seed) for (_, node), seed in zip(self.starts(), seeds, strict=True)]
         active = autodiff.depending_on(self.nodes, self.inputs)
-        return list(map(autodiff.reverse(self.nodes, seeds, active, recall, autodiff.LOOPS).get, self.inputs))
+        sweep = autodiff.Sweep(self.nodes, active, recall, is_linear=self.is_transpose)
+        if self.is_guarded and not self.is_transpose:
+            sweep = autodiff.with_squares(self.nodes, active, recall, recall)
+        if self.mode == "forward":
+            found = autodiff.forward(sweep, dict(pairs), autodiff.LOOPS)
+            return [None if node is None else found.get(node) for node in self.outputs]
+        return list(map(autodiff.reverse(sweep, pairs, autodiff.LOOPS).get, self.inputs))
+
+    def finish(self, swept: Graph, seeds: list[Node]) -> Graph:
+        """Make ordinary ops of what `sweep` has emitted."""
+        if not self.is_guarded:
+            return autodiff.unguarded(swept)
+        may_be_zero = [self.seeds[number] == "given" for number, _ in self.starts()]
+        return autodiff.guarded(swept, dict(zip(seeds, may_be_zero, strict=True)), self.mode)
 
     def structure(self) -> Hashable:
         """It is flat, and made without a loop in Python, since every derivative of a long tape starts here."""
@@ -61,7 +77,7 @@ class Request(NamedTuple):
         operands = list(itertools.chain.from_iterable(each))
         wiring = tuple(map(len, each)), tuple(map(place.get, operands, map(_type, operands)))
         ends = tuple(map(_type, self.inputs)), tuple(map(place.get, self.outputs))
-        return self.mode, self.seeds, ends, wiring, tuple(map(_op, self.nodes))
+        return self.mode, self.seeds, self.is_transpose, self.is_guarded, ends, wiring, tuple(map(_op, self.nodes))
 
 
 class Plan:
@@ -73,7 +89,15 @@ class Plan:
         recalled: dict[Node, tuple[int, int]] = {}
 
         def recall(node: Node, slot: int) -> Node:
-            stand_in = Node(INPUT, (), node.type if slot == autodiff.RESULT else node.inputs[slot].type)
+            value = itself(node, slot)
+            if (
+                request.is_staged
+                and isinstance(node.op, Elementwise)
+                and isinstance(value.op, Constant)
+                and value.shape == ()
+            ):
+                return emit(value.op)  # rules can then see that it needs no guard
+            stand_in = Node(INPUT, (), value.type)
             recalled[stand_in] = position[node], slot
             return stand_in
 
@@ -87,10 +111,11 @@ class Plan:
         #: The seeds that the graph takes, by number.
         self.given = {i: Node(INPUT, (), node.type) for i, node in starts if request.seeds[i] == "given"}
         with Builder() as builder, Located(Derived(user_site(), "seed", 0)):
-            found = request.sweep([(node, seed(number, node)) for number, node in starts], recall)
+            seeds = [seed(number, node) for number, node in starts]
+            found = request.sweep(seeds, recall)
         given = self.given.values()
         self.is_nonzero = [node is not None for node in found]
-        graph = Graph([*given, *recalled], builder.nodes, filter(None, found))
+        graph = request.finish(Graph([*given, *recalled], builder.nodes, filter(None, found)), seeds)
         # `merge_loops` must still recognise the loops, and a higher derivative the `stop_gradient` in a user's rule.
         self.is_reusable = all(node.op.is_reusable for node in request.nodes)
         graph = optimize(graph) if self.is_reusable and not request.is_staged else remove_dead_nodes(graph)

@@ -45,9 +45,9 @@ def _support(expr: Expr, known: dict[Expr, list[Expr]]) -> list[Expr]:
             return [expr]
         case "select", (condition, a, b) if b.literal == 0:
             return known[condition] + known[a]
-        case "select", (condition, a, _) if a.literal == 0 and condition.op == "eq" and condition.args[1].literal == 0:
-            return known[condition.args[0]]
-        case "add" | "sub" | "mul", (a, b):  # one zero factor is not enough, as the other may be infinite
+        case "ne", (a, b) if b.literal == 0:
+            return known[a]
+        case "add" | "sub" | "mul" | "or", (a, b):  # one zero factor is not enough, as the other may be infinite
             return [condition for condition in known[a] if condition in known[b]]
         case "neg" | "cast", (a,):
             return known[a]

@@ -13,7 +13,7 @@ from numtape.array.functions.decomposing import matrices, rounded
 from numtape.array.functions.spectra import svdvals
 from numtape.array.tensor import Tensor
 from numtape.errors import message
-from numtape.ops.length import root, safe_scale
+from numtape.ops.length import Length, safe_scale
 from numtape.ops.linalg import SolveOrNan
 
 
@@ -86,7 +86,8 @@ def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Any:
     dominant = extremum(abs(x.detach()), axes, keepdims=True)
     if order == 2:
         scale = compute(safe_scale, dominant)
-        return compute(root, np.sum(np.square(x * scale), axes, keepdims=True)) / scale
+        scaled = x * scale
+        return compute(Length(), np.sum(np.square(scaled), axes, keepdims=True), scaled) / scale
     unit = np.where((dominant > 0) & np.isfinite(dominant), dominant, 1)
     total = np.sum((abs(x) / unit) ** order, axes, keepdims=True)
     return np.where(dominant == 0, 0, unit * np.where(dominant == 0, 1, total) ** (1 / order))

@@ -12,6 +12,7 @@ from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.extrema import Max
 from numtape.ops.indexing import Concatenate, Read, Write
 from numtape.ops.indices import Within, WrapIndex
+from numtape.ops.length import Length
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
 from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Transpose, broadcast
 from numtape.ops.loop import Reserve
@@ -116,6 +117,11 @@ def _shifts(window: Window, lanes: Lanes, shifts: tuple[Value, ...]) -> list[Nod
 @batched.register(Library | Sequential | Correlate | Cholesky)
 def _leading_axes(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node:
     return op(*map(lanes.mirrored, operands))
+
+
+@batched.register
+def _length(op: Length, lanes: Lanes, node: Node, *operands: Value) -> Node:
+    return op(*map(lanes.each, operands))
 
 
 @batched.register

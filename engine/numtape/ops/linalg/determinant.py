@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from numtape.ir import Array, Node, Type
-from numtape.ops.elementwise import chain, where
+from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read
 from numtape.ops.linalg import lapack, unrolled
 from numtape.ops.linalg.gradient import Gradient
 from numtape.ops.linalg.matrices import batch_of, identity, stacked, transpose
 from numtape.ops.linalg.primitives import Slogdet, factorize, is_inlined
 from numtape.ops.linear import Sum
+from numtape.ops.links import linked
 from numtape.ops.primitive import Expandable, Library
 from numtape.ops.transcendental import exp
 from numtape.ops.window import Window
@@ -44,7 +45,7 @@ class Det(Library, Expandable):
             return None
         rank = len(a.shape)
         cofactors = unrolled.cofactors if a.shape[-1] <= 3 else _InlinedCofactors() if is_inlined(a) else _Cofactors()
-        return Sum((rank - 2, rank - 1))(chain(d_a, cofactors(a)))
+        return Sum((rank - 2, rank - 1))(linked(d_a, cofactors(a)))
 
 
 @dataclass(frozen=True)

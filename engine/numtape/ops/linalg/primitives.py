@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 
 from numtape.ir import Array, Node, Shape, Type
 from numtape.ops.arithmetic import absolute
-from numtape.ops.elementwise import AsType, chain, where
+from numtape.ops.elementwise import AsType, where
 from numtape.ops.extrema import Max
 from numtape.ops.indexing import Concatenate
 from numtape.ops.linalg import lapack, looped, unrolled
@@ -24,6 +24,7 @@ from numtape.ops.linalg.matrices import (
     transpose,
 )
 from numtape.ops.linear import Reshape, Sum, full, zeros
+from numtape.ops.links import linked
 from numtape.ops.logic import less_equal
 from numtape.ops.primitive import Expandable
 from numtape.ops.require import Require
@@ -187,7 +188,7 @@ class Slogdet(Expandable):
         rank = len(a.shape)
         # A singular matrix has a value here, so asking for the derivative as well must not raise.
         inverse = SolveOrNan()(a, identity(a.shape[-1]))
-        trace = Sum((rank - 2, rank - 1))(chain(d_a, transpose(inverse)))
+        trace = Sum((rank - 2, rank - 1))(linked(d_a, transpose(inverse)))
         return _pair(zeros(trace.type), trace, trace.shape)
 
 

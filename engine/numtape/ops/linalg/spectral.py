@@ -14,11 +14,12 @@ from numtape.ir import Array, Node, Shape, constant
 from numtape.ops.arithmetic import absolute
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.extrema import Max
+from numtape.ops.guards import reached
 from numtape.ops.indexing import Concatenate
 from numtape.ops.linalg.decomposition import Decomposition
 from numtape.ops.linalg.lapack import scipy_linalg
 from numtape.ops.linalg.matrices import block, each_matrix, over_rows, product, transpose
-from numtape.ops.linalg.undefined import reach, undefined
+from numtape.ops.linalg.undefined import undefined
 from numtape.ops.linear import Sum, broadcast
 from numtape.ops.logic import less_equal
 from numtape_kernels.scalar import BOOL, INT64
@@ -160,8 +161,7 @@ def _tangent_of_values(u: Node, values: Node, v: Node, d_a: Node) -> Node:
 
 
 def _adjoint_of_values(u: Node, values: Node, v: Node, cotangent: Node) -> Node:
-    if (counts := reach(cotangent)) is not None:
-        # A second derivative differentiates these vectors, and must not meet a tie among the unused ones.
-        is_unused = _shared(values, counts).eq(0)
-        u, v = where(is_unused, 0, u), where(is_unused, 0, v)
+    # A second derivative differentiates these vectors, and must not meet a tie among the unused ones.
+    is_used = over_rows(Max, values.eq(transpose(values)) & transpose(reached(cotangent)))
+    u, v = where(is_used, u, 0), where(is_used, v, 0)
     return product(u * _shared(values, cotangent), transpose(v))

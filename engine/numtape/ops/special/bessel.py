@@ -13,7 +13,9 @@ from scipy import special
 
 from numtape.ir import Node
 from numtape.ops.elementwise import Elementwise, ufunc
+from numtape.ops.links import Slope
 from numtape.ops.special.formulas import clamp, formula, in_double, polynomial
+from numtape.ops.transcendental import growing
 from numtape_kernels import scalar
 from numtape_kernels.scalar import Expr, call, fma, select
 
@@ -59,8 +61,9 @@ class _Bessel(NamedTuple):
         # Where an odd derivative jumps, it takes the mean of its two sides, as that of `abs` does.
         return select(x.eq(0), x, select(x < 0, -value, value)) if is_odd else value
 
-    def slope(self, out: Node, x: Node) -> Node:
-        return i1(x) if self == (0, False, 0) else _op(self._replace(derivative=self.derivative + 1))(x)
+    def slope(self, out: Node, x: Node) -> Slope:
+        derivative = i1 if self == (0, False, 0) else _op(self._replace(derivative=self.derivative + 1))
+        return growing(derivative(x), saturates=self.is_scaled)
 
 
 def _by_parity(a: Expr, coefficients: list[float]) -> Expr:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from scipy import special
 
 from numtape.ops.elementwise import Elementwise, ufunc
+from numtape.ops.links import Slope
+from numtape.ops.logic import isinf
 from numtape.ops.special.coefficients import GAMMA, GAMMALN_P, GAMMALN_Q, STIRLING, STIRLING_FROM
 from numtape.ops.special.formulas import clamp, in_double, is_odd, is_pole, polynomial, rational, sine_over_pi
 from numtape.ops.special.polygamma import digamma
@@ -75,5 +77,7 @@ def gammasgn_of(x: Expr) -> Expr:
 
 
 gammaln = ufunc(special.gammaln, in_double(gammaln_of), lambda out, x: digamma(x))
-gamma: Elementwise = ufunc(special.gamma, in_double(gamma_of), lambda out, x: out * digamma(x))
+gamma: Elementwise = ufunc(
+    special.gamma, in_double(gamma_of), lambda out, x: Slope(out * digamma(x), has_overflowed=isinf(out) & (x > 1))
+)
 gammasgn = ufunc(special.gammasgn, gammasgn_of)

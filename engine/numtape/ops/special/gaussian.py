@@ -7,17 +7,18 @@ from scipy import special
 
 from numtape.ir import Node
 from numtape.ops.elementwise import Elementwise, ufunc, where
+from numtape.ops.links import saturating
 from numtape.ops.special import coefficients
 from numtape.ops.special.formulas import clamp, formula, in_double, rational
-from numtape.ops.transcendental import c_function, exp
+from numtape.ops.transcendental import c_function, exp, growing
 from numtape_kernels import scalar
 from numtape_kernels.scalar import Expr, call, fma, select
 
 _ROOT_PI, _ROOT_TAU, _ROOT_HALF = math.sqrt(math.pi), math.sqrt(math.tau), math.sqrt(0.5)
 
-erf = ufunc(special.erf, c_function("erf"), lambda out, x: 2 / _ROOT_PI * exp(-x * x))
-erfc = ufunc(special.erfc, c_function("erfc"), lambda out, x: -2 / _ROOT_PI * exp(-x * x))
-ndtr = ufunc(special.ndtr, c_function("ndtr"), lambda out, x: 1 / _ROOT_TAU * exp(-0.5 * x * x))
+erf = ufunc(special.erf, c_function("erf"), lambda out, x: saturating(2 / _ROOT_PI * exp(-x * x)))
+erfc = ufunc(special.erfc, c_function("erfc"), lambda out, x: saturating(-2 / _ROOT_PI * exp(-x * x)))
+ndtr = ufunc(special.ndtr, c_function("ndtr"), lambda out, x: saturating(1 / _ROOT_TAU * exp(-0.5 * x * x)))
 
 # Note: the derivatives of erfcx.
 # Its equation, y' = 2 x y - 2 / sqrt(pi), cancels for large x. So the rules use the ratios
@@ -64,7 +65,9 @@ def _erfcx_ratio(n: int) -> Elementwise:
 
 
 erfcx = ufunc(
-    special.erfcx, in_double(_erfcx), lambda out, x: where(x < 0, 2 * x * out - 2 / _ROOT_PI, -out * _erfcx_ratio(1)(x))
+    special.erfcx,
+    in_double(_erfcx),
+    lambda out, x: growing(where(x < 0, 2 * x * out - 2 / _ROOT_PI, -out * _erfcx_ratio(1)(x)), saturates=True),
 )
 
 
@@ -79,7 +82,7 @@ def _hazard(log_cdf: Node, x: Node) -> Node:
     return where(x < 0, left, 1 / _ROOT_TAU * exp(-0.5 * x * x - log_cdf))
 
 
-log_ndtr = ufunc(special.log_ndtr, in_double(_log_ndtr), _hazard)
+log_ndtr = ufunc(special.log_ndtr, in_double(_log_ndtr), lambda out, x: saturating(_hazard(out, x)))
 
 
 def _inverse(x: Expr, tail: Expr) -> Expr:

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from numtape.ir import Node
-from numtape.ops.elementwise import Elementwise, chain, ufunc, where
+from numtape.ops.elementwise import Elementwise, ufunc, where
+from numtape.ops.links import Slope, saturating, steep
 from numtape.ops.logic import isnan
 from numtape.ops.special.formulas import formula, in_double
 from numtape.ops.transcendental import log, log1p
@@ -21,7 +22,7 @@ def _expit(x: Expr) -> Expr:
     return select(x > 0, 1, small) / (1 + small)
 
 
-expit: Elementwise = ufunc(special.expit, _expit, lambda out, x: out * expit(-x))
+expit: Elementwise = ufunc(special.expit, _expit, lambda out, x: saturating(out * expit(-x)))
 
 
 def _logit(x: Expr) -> Expr:
@@ -37,16 +38,20 @@ def _times(logarithm: str) -> Callable[[Expr, Expr], Expr]:
     return lambda x, y: select(x.eq(0) & ~scalar.isnan(y), 0, x * scalar.call(logarithm, y))
 
 
-# Where x is zero these are constant in y, even at the logarithm's pole.
-xlogy = ufunc(special.xlogy, _times("log"), lambda out, x, y: log(y), lambda out, x, y: chain(x, 1 / y))
-xlog1py = ufunc(special.xlog1py, _times("log1p"), lambda out, x, y: log1p(y), lambda out, x, y: chain(x, 1 / (1 + y)))
+def _over(x: Node, y: Node) -> Slope:
+    """The slope of `x * log(y)`, which is constant in y where x is zero, even at the logarithm's pole."""
+    return Slope(x * (1 / y), live=x.ne(0))
+
+
+xlogy = ufunc(special.xlogy, _times("log"), lambda out, x, y: steep(log(y)), lambda out, x, y: _over(x, y))
+xlog1py = ufunc(special.xlog1py, _times("log1p"), lambda out, x, y: steep(log1p(y)), lambda out, x, y: _over(x, 1 + y))
 
 
 def _entr(x: Expr) -> Expr:
     return select(x < 0, -math.inf, select(x.eq(0), 0, -x * scalar.call("log", x)))
 
 
-entr = ufunc(special.entr, _entr, lambda out, x: -1 - log(x))
+entr = ufunc(special.entr, _entr, lambda out, x: steep(-1 - log(x)))
 
 
 def _log_ratio(x: Expr, y: Expr) -> Expr:
@@ -68,8 +73,8 @@ def _rel_entr(x: Expr, y: Expr) -> Expr:
 rel_entr = ufunc(
     special.rel_entr,
     in_double(_rel_entr),
-    lambda out, x, y: 1 + _log_of_ratio(x, y),
-    lambda out, x, y: chain(-x, 1 / y),
+    lambda out, x, y: steep(1 + _log_of_ratio(x, y)),
+    lambda out, x, y: _over(-x, y),
 )
 
 
@@ -88,12 +93,12 @@ def _gap(x: Node, y: Node) -> Node:
 logaddexp = ufunc(
     np.logaddexp,
     lambda x, y: select(x > y, x, y) + _log_of_sum(x, y, "exp"),
-    lambda out, x, y: expit(_gap(x, y)),
-    lambda out, x, y: expit(-_gap(x, y)),
+    lambda out, x, y: saturating(expit(_gap(x, y))),
+    lambda out, x, y: saturating(expit(-_gap(x, y))),
 )
 logaddexp2 = ufunc(
     np.logaddexp2,
     lambda x, y: select(x > y, x, y) + _log_of_sum(x, y, "exp2") * math.log2(math.e),
-    lambda out, x, y: expit(math.log(2) * _gap(x, y)),
-    lambda out, x, y: expit(-(math.log(2) * _gap(x, y))),
+    lambda out, x, y: saturating(expit(math.log(2) * _gap(x, y))),
+    lambda out, x, y: saturating(expit(-(math.log(2) * _gap(x, y)))),
 )

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from numtape.ir import Builder, Graph, Node, Op, Type
-from numtape.ops.cumulative import Accumulate, Cumsum, Recurrence
-from numtape.ops.elementwise import chain_both, where
+from numtape.ops.cumulative import Accumulate, Cumsum, Recurrence, absorbing
+from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read, Update
 from numtape.ops.linear import Reshape, zeros
 from numtape.ops.loop import Blank, Loop
@@ -65,7 +65,7 @@ def _as_tree(op: Op, operands: Sequence[Node]) -> Node:
 
 
 def _linked(a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
-    return [b[0] + chain_both(b[1], a[0]), chain_both(a[1], b[1])]
+    return [b[0] + absorbing(b[1], a[0]), absorbing(a[1], b[1])]
 
 
 def _accumulated(op: Accumulate, a: Sequence[Node], b: Sequence[Node]) -> list[Node]:

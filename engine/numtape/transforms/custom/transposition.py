@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from numtape.array.tensor import Tensor
-from numtape.autodiff import LOOPS, RESULT, forward, residual_slots
+from numtape.autodiff import RESULT, Sweep, forward, residual_slots
 from numtape.autodiff.sweeps import itself
-from numtape.errors import message
+from numtape.errors import Derived, message
 from numtape.ir import Builder, Node, Type
 from numtape.ops.custom import Ruled
+from numtape.ops.guards import chain
 from numtape.ops.require import Require
 from numtape.tape.cell import Recorded
 from numtape.tape.scopes import Scope
@@ -35,7 +36,7 @@ def transposed(name: str, linear: Callable[..., list[Any]], types: Sequence[Type
     points = [np.cos(np.arange(type.size)).reshape(type.shape).astype(type.dtype)[()] for type in types]
     recording = Recording(name, checked, points, {}, range(len(points)))
     cotangents = [seed(given, like, "a seed") for given, like in zip(seeds, recording.outputs, strict=True)]
-    return list(recording.gradients(recording.tape(recording.outputs).pull_back(cotangents)).values())
+    return list(recording.gradients(recording.tape(recording.outputs).transpose(cotangents)).values())
 
 
 def _nodes(values: Sequence[Any]) -> list[Recorded]:
@@ -60,6 +61,8 @@ def _check_linear(name: str, inputs: Sequence[Node], nodes: Sequence[Node]) -> N
         flags = [operand in reached for operand in node.inputs]
         if node.op.region is not None or not any(flags[isinstance(node.op, Require) :]):
             continue
+        if isinstance(node.site, Derived) and not node.type.is_float:
+            continue  # the rule takes a derivative of its own, and this is a mask of that
         reached[node] = None
         if node.type.is_float and not isinstance(node.op, Ruled | Require) and not _is_linear(node, flags):
             raise TypeError(
@@ -76,7 +79,10 @@ def _is_linear(node: Node, flags: list[bool]) -> bool:
     """Whether the op has a derivative by these operands, and that reads none of them."""
     if not all(operand.type.is_float for operand in compress(node.inputs, flags)):
         return False
+    if node.op is chain:
+        return sum(flags) == 1
+    seeds = {x: x for x in compress(node.inputs, flags)}
     with Builder():
-        has_derivative = node in forward([node], {x: x for x in compress(node.inputs, flags)}, itself, LOOPS)
+        has_derivative = node in forward(Sweep([node], seeds, itself), seeds)
     slots = residual_slots(node.op, [operand.type for operand in node.inputs], flags)
     return has_derivative and not any(slot == RESULT or flags[slot] for slot in slots)

@@ -1,0 +1,70 @@
+"""The ops that keep an infinite or NaN partial out of a derivative. `autodiff/singularities.py` places them."""
+
+import numpy as np
+
+from numtape.ir import Array, Node, constant
+from numtape.ops.elementwise import Conditional, Elementwise, where
+from numtape.ops.linear import fill_value
+from numtape.ops.links import Slope, saturating
+from numtape.ops.logic import isinf
+from numtape_kernels import scalar
+from numtape_kernels.scalar import BOOL
+
+
+def factor(other: Node, live: Node | None = None) -> Slope:
+    """The slope of a product in one factor, given the other."""
+    if is_ordinary(other):
+        return Slope(other, live, is_linear=True)
+    return Slope(other, live, other.ne(0), isinf(other), is_linear=True)
+
+
+def is_ordinary(node: Node) -> bool:
+    """Whether `node` is plainly one finite number other than zero."""
+    value = fill_value(node)
+    return value is not None and value != 0 and bool(np.isfinite(value))
+
+
+def _chain(live: Array, a: Array, b: Array) -> Array:
+    product = a * b
+    return product if not live.ndim and live else np.where(live, product, 0)
+
+
+# Note: the guarded product.
+# `chain(live, a, b)` is `a * b`, except where `live` is false. There a factor is zero, `a` if both are, and absorbs
+# even NaN. Its derivative is the product rule, in which that factor goes on absorbing. Differentiating it as a `where`
+# would be wrong: a zero that is constant to this derivative may move with the next.
+chain: Elementwise = Conditional(
+    "chain",
+    _chain,
+    lambda live, a, b: scalar.select(live, a * b, 0),
+    [None, lambda out, live, a, b: factor(b, live | a.eq(0)), lambda out, live, a, b: factor(a, live | a.ne(0))],
+)
+
+#: `weighted(weight, x)` is their product, in which a weight of zero cancels even an infinity.
+weighted = Elementwise(
+    "weighted",
+    lambda weight, x: np.where(weight == 0, 0, weight * x),
+    lambda weight, x: scalar.select(weight.eq(0), 0, weight * x),
+    [lambda out, weight, x: x, lambda out, weight, x: Slope(weight, live=weight.ne(0))],
+)
+
+#: `flattened(has_overflowed, partial)` is the partial, or zero where the condition holds. Unlike those of a `where`,
+#: that zero and its derivatives absorb nothing, since the infinity may have come from a pole further back.
+flattened: Elementwise = Conditional(
+    "flattened",
+    lambda has_overflowed, partial: np.where(has_overflowed, 0, partial),
+    lambda has_overflowed, partial: scalar.select(has_overflowed, 0, partial),
+    [None, lambda out, has_overflowed, partial: saturating(where(has_overflowed, 0, constant(1, out.dtype)))],
+)
+
+#: Where a derivative is live. For a seed from the caller, that is where it is not zero.
+reached = Elementwise("reached", lambda x: x != 0, lambda x: x.ne(0), [], BOOL)
+
+#: Unlike `!=`, it takes NaN for equal to itself, so the optimizer can fold it on one value.
+differs = Elementwise(
+    "differs",
+    lambda a, b: (a != b) & ((a == a) | (b == b)),
+    lambda a, b: a.ne(b) & (a.eq(a) | b.eq(b)),
+    [],
+    BOOL,
+)
