@@ -2,7 +2,7 @@
 
 from numtape.autodiff.loops import LOOPS
 from numtape.autodiff.residuals import residual_slots
-from numtape.autodiff.singularities import guarded, unguarded
+from numtape.autodiff.singularities import guarded
 from numtape.autodiff.squares import with_squares
 from numtape.autodiff.sweeps import RESULT, Sweep, depending_on, forward, reverse
 
@@ -15,6 +15,5 @@ __all__ = [
     "guarded",
     "residual_slots",
     "reverse",
-    "unguarded",
     "with_squares",
 ]

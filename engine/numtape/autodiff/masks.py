@@ -28,12 +28,10 @@ def nonzero(value: Node) -> Mask:
     return value.ne(0) if fill is None else None if fill != 0 else constant(False, BOOL)
 
 
-def as_mask(condition: Node) -> Mask:
-    return None if fill_value(condition) else condition
-
-
 def as_bools(mask: Mask, shape: Shape = ()) -> Node:
-    return broadcast(mask or constant(True, BOOL), shape) if shape else mask or constant(True, BOOL)
+    """With a shape, it is broadcast to that."""
+    bools = mask or constant(True, BOOL)
+    return broadcast(bools, shape) if shape else bools
 
 
 def is_dead(mask: Mask) -> bool:

@@ -11,28 +11,32 @@ A value that has overflowed is constant too. If the program goes on to make some
 does, the infinite partials that led to it are `flattened`. Otherwise they stay, and the derivative shows the overflow.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from numtape.autodiff.masks import Mask, as_bools, as_mask, both, mask_of, nonzero
+from numtape.autodiff.masks import Mask, as_bools, both, is_dead, mask_of, nonzero
 from numtape.autodiff.paths import Mode, Paths
 from numtape.errors import Derived, Site
 from numtape.ir import INPUT, Builder, Graph, Located, Node, Op, Result, Shape, Type, constant, emit
 from numtape.ops import arithmetic
 from numtape.ops.correlate import Correlate
 from numtape.ops.custom import Custom
-from numtape.ops.guards import chain, flattened, reached
+from numtape.ops.elementwise import AsType, where
+from numtape.ops.guards import chain, flattened, reached, speculative
 from numtape.ops.linalg import Solve
-from numtape.ops.linear import broadcast, fill_value, full
+from numtape.ops.linear import BroadcastTo, Copy, Reshape, Sum, Transpose, broadcast, fill_value, full
 from numtape.ops.links import Coefficients, Link, is_coefficients
 from numtape.ops.loop import Loop, bookkeeping_input
 from numtape.ops.matmul import Matmul
 from numtape_kernels.scalar import BOOL
 
-#: In these, an operand that is not a derivative is a factor. In any other op it is a term.
-_BILINEAR = (Matmul, Correlate, Solve)
+#: The ops that a likely mask passes through.
+_LOCAL = (arithmetic.add, arithmetic.subtract, arithmetic.negative, where)
+_LOCAL_KINDS = (AsType, BroadcastTo, Copy, Reshape, Sum, Transpose)
 
 
 def guarded(graph: Graph, seeds: Mapping[Node, bool], mode: Mode) -> Graph:
@@ -45,31 +49,22 @@ def guarded(graph: Graph, seeds: Mapping[Node, bool], mode: Mode) -> Graph:
     return Graph(graph.inputs, builder.nodes, map(rewriter.new.__getitem__, graph.outputs))
 
 
-def unguarded(graph: Graph) -> Graph:
-    """A derivative without loops, as plain products. If all its results are finite, no guard would have acted."""
-    with _Unguarded() as builder:
-        outputs = graph.inline(graph.inputs)
-    return Graph(graph.inputs, builder.nodes, outputs)
+class _Masks(NamedTuple):
+    exact: Mask = None
+    #: The part of it that comes from a `where` nearby. That is cheap, and is how people mean to discard a NaN.
+    likely: Mask = None
 
-
-class _Unguarded(Builder):
-    def add(self, op: Op, inputs: tuple[Node, ...]) -> Node:
-        if isinstance(op, Link):
-            return full(op.infer(*(x.type for x in inputs)), -0.0) if op.is_kink else _plain(*inputs[:2])
-        if op is reached:
-            return full(Type(inputs[0].shape, BOOL), True)
-        return inputs[0] if isinstance(op, Coefficients) else super().add(op, inputs)
-
-
-def _plain(derivative: Node, partial: Node) -> Node:
-    return -derivative if partial.shape == () and fill_value(partial) == -1 else derivative * partial
+    def both(self, other: "_Masks") -> "_Masks":
+        exact = both(self.exact, other.exact)
+        is_exact = self.exact is self.likely and other.exact is other.likely
+        return _Masks(exact, exact if is_exact else both(self.likely, other.likely))
 
 
 class _Rewriter:
     """Copies a graph or a loop's body, with a mask beside each derivative."""
 
     def __init__(
-        self, paths: Paths, seeds: Mapping[Node, bool], new: dict[Node, Node], masks: dict[Node, Mask]
+        self, paths: Paths, seeds: Mapping[Node, bool], new: dict[Node, Node], masks: dict[Node, _Masks]
     ) -> None:
         self._paths, self._seeds = paths, seeds
         self.new, self._masks = new, masks
@@ -78,7 +73,7 @@ class _Rewriter:
 
     def start(self, node: Node) -> None:
         if node in self._seeds:
-            self._masks[node] = reached(self.new[node]) if self._seeds[node] else None
+            self._masks[node] = _Masks(reached(self.new[node]) if self._seeds[node] else None)
 
     def run(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -86,9 +81,12 @@ class _Rewriter:
                 self._rewrite(node)
                 self.start(node)
 
-    def mask(self, node: Node) -> Mask:
+    def masks(self, node: Node) -> _Masks:
         """A value that comes from no seed, such as the zeros that start an adjoint, is live where it is not zero."""
-        return self._masks[node] if node in self._masks else nonzero(self.new[node])
+        if node in self._masks:
+            return self._masks[node]
+        mask = nonzero(self.new[node])
+        return _Masks(mask, mask if is_dead(mask) else None)
 
     def _rewrite(self, node: Node) -> None:
         op, linear = node.op, self._paths.linear
@@ -98,11 +96,11 @@ class _Rewriter:
         elif isinstance(op, Result) and node.inputs[0] in self._results:
             self.new[node], mask = self._results[node.inputs[0]][op.number]
             if node in linear:
-                self._masks[node] = mask
+                self._masks[node] = _Masks(mask)
         elif isinstance(op, Coefficients):
             self.new[node] = self.new[node.inputs[0]]
         elif op is reached and node.inputs[0] in linear:
-            self.new[node] = as_bools(self.mask(node.inputs[0]), node.shape)
+            self.new[node] = as_bools(self.masks(node.inputs[0]).exact, node.shape)
         elif node not in linear or node in self._seeds:
             self.new[node] = self._copy(node)
         else:
@@ -112,54 +110,64 @@ class _Rewriter:
         with Located(node.site):
             return emit(node.op, *map(self.new.__getitem__, node.inputs))
 
-    def _derivative(self, node: Node) -> tuple[Node, Mask]:
+    def _derivative(self, node: Node) -> tuple[Node, _Masks]:
         op, linear = node.op, self._paths.linear
         if isinstance(op, Link):
             return self._link(node, op)
+        derivatives = [x for x in node.inputs if x in linear]
         if op is chain:  # in a user's rule that takes a derivative of its own
-            live, a, b = node.inputs
-            mask = both(*(self.mask(x) if x in linear else None for x in (a, b)))
-            return self._product(node, both(mask, self.new[live]), self.new[a], self.new[b]), mask
-        flags = [x in linear for x in node.inputs]
-        if op is arithmetic.multiply and not all(flags):
-            derivative, partial = node.inputs if flags[0] else node.inputs[::-1]
-            mask = self.mask(derivative)
-            return self._product(node, mask, self.new[derivative], self.new[partial]), mask
+            live, a, b = map(self.new.__getitem__, node.inputs)
+            masks = functools.reduce(_Masks.both, map(self.masks, derivatives))
+            return self._product(node, masks.both(_Masks(live, live)), a, b), masks
+        if op is arithmetic.multiply and len(derivatives) == 1:
+            derivative, partial = node.inputs if node.inputs[0] in linear else node.inputs[::-1]
+            masks = self.masks(derivative)
+            return self._product(node, masks, self.new[derivative], self.new[partial]), masks
         result = self._copy(node)
-        if op is arithmetic.divide and not flags[1]:
-            return result, self.mask(node.inputs[0])
-        if isinstance(op, Custom):
-            return result, self.mask(node.inputs[0])
-        is_bilinear = isinstance(op, _BILINEAR)
-        masks = [
-            self.mask(x) if x.type.is_float and (x in linear or not is_bilinear or is_coefficients(x)) else None
-            for x in node.inputs
-        ]
-        return result, mask_of(op, result, masks)
+        if isinstance(op, Custom) or (op is arithmetic.divide and node.inputs[1] not in linear):
+            return result, self.masks(node.inputs[0])
+        operands = [self.masks(x) if self._has_mask(x, op) else _Masks() for x in node.inputs]
+        exact, likely = zip(*operands, strict=True)
+        mask = mask_of(op, result, exact)
+        if not (op in _LOCAL or isinstance(op, _LOCAL_KINDS)):
+            return result, _Masks(mask)
+        return result, _Masks(mask, mask if likely == exact else mask_of(op, result, likely))
 
-    def _link(self, node: Node, link: Link) -> tuple[Node, Mask]:
-        derivative, partial, live, has_overflowed = map(self.new.__getitem__, node.inputs)
+    def _has_mask(self, operand: Node, op: Op) -> bool:
+        """A factor has none, unless its zeros are known to be constant."""
+        is_factor = isinstance(op, Matmul | Correlate | Solve) and operand not in self._paths.linear
+        return operand.type.is_float and (not is_factor or is_coefficients(operand))
+
+    def _link(self, node: Node, link: Link) -> tuple[Node, _Masks]:
+        paths, operands = self._paths, [self.new[x] for x in node.inputs]
+        partial, live, is_scaled, has_overflowed, *_ = link.slope(operands)
         if link.is_kink:
-            term = broadcast(partial, node.shape) if self._paths.is_curved_later(node) else full(node.type, -0.0)
-            return term, constant(False, BOOL)
-        mask = self.mask(node.inputs[0])
-        if not link.is_tentative or self._paths.heeds_zero_factor(node):
-            mask = both(mask, as_mask(live))
-        if fill_value(has_overflowed) != 0 and self._paths.is_saturated(node):
-            partial = flattened(has_overflowed, partial)
-        return self._product(node, mask, derivative, partial), mask
+            nowhere = constant(False, BOOL)
+            term = broadcast(partial, node.shape) if paths.is_curved_later(node) else full(node.type, -0.0)
+            return term, _Masks(nowhere, nowhere)
+        masks = self.masks(node.inputs[0]).both(_Masks(live, live))
+        if is_scaled and paths.heeds_zero_factor(node):
+            # Weights of zero are a common way to leave out a root of zero.
+            masks = masks.both(_Masks(is_scaled, is_scaled if link.is_linear and paths.is_after_steep(node) else None))
+        if has_overflowed and paths.is_saturated(node):
+            partial = flattened(speculative(has_overflowed, constant(False, BOOL)), partial)
+        return self._product(node, masks, operands[0], partial), masks
 
-    def _product(self, node: Node, mask: Mask, derivative: Node, partial: Node) -> Node:
+    def _product(self, node: Node, masks: _Masks, derivative: Node, partial: Node) -> Node:
+        exact, likely = masks
+        live = exact if exact is None or exact is likely else speculative(exact, as_bools(likely))
         with Located(node.site):
-            if mask is None:
-                return _plain(derivative, partial)
-            return broadcast(chain(mask, derivative, partial), node.shape)
+            if live is not None:
+                return broadcast(chain(live, derivative, partial), node.shape)
+            return -derivative if partial.shape == () and fill_value(partial) == -1 else derivative * partial
 
     def _loop(self, node: Node, loop: Loop) -> list[tuple[Node, Mask]]:
         """Each mask that is not None throughout becomes one more carry or invariant."""
         split, linear = 1 + loop.carried, self._paths.linear
         operands = [self.new[x] for x in node.inputs]
-        given = {x: self.mask(outer) for x, outer in zip(loop.region.inputs, node.inputs, strict=True) if x in linear}
+        given = {
+            x: self.masks(outer).exact for x, outer in zip(loop.region.inputs, node.inputs, strict=True) if x in linear
+        }
         steady = {x: mask for x in loop.invariants if (mask := given.get(x))}
         shapes = {x: mask.shape for x in loop.carries if (mask := given.get(x))}
         if loop.is_deep_branch:
@@ -181,11 +189,13 @@ class _Rewriter:
         linear, outputs = self._paths.linear, loop.region.outputs
         carried = {x: bookkeeping_input(Type(shape, BOOL)) for x, shape in shapes.items()}
         fixed = {x: Node(INPUT, (), mask.type) for x, mask in steady.items()}
-        masks: dict[Node, Mask] = {x: carried.get(x) or fixed.get(x) for x in loop.region.inputs if x in linear}
+        masks = {x: _Masks(carried.get(x) or fixed.get(x)) for x in loop.region.inputs if x in linear}
         body = _Rewriter(self._paths, {}, {x: x for x in loop.region.inputs}, masks)
         with Builder() as builder:
             body.run(loop.region.nodes)
-            after = {x: body.mask(output) for x, output in zip(loop.carries, outputs, strict=False) if x in linear}
+            after = {
+                x: body.masks(output).exact for x, output in zip(loop.carries, outputs, strict=False) if x in linear
+            }
             needed = {
                 x: np.broadcast_shapes(shapes.get(x, ()), mask.shape if mask else ())
                 for x, mask in after.items()

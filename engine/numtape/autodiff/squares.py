@@ -16,7 +16,7 @@ from numtape.ir import INPUT, Builder, Located, Node, constant, emit
 from numtape.ops.arithmetic import absolute, divide, multiply, negative, power, sqrt, square
 from numtape.ops.custom import Ruled
 from numtape.ops.elementwise import AsType, where
-from numtape.ops.guards import differs
+from numtape.ops.guards import differs, speculative
 from numtape.ops.indexing import Concatenate, Read, Update
 from numtape.ops.kinks import is_origin
 from numtape.ops.length import Length, hypot, root
@@ -65,6 +65,10 @@ def with_squares(nodes: Sequence[Node], active: Container[Node], recall: Recall,
         return recall(node, slot) if node in real else values[itself(node, slot)]
 
     return Sweep(swept, moving, recall_either, stand_ins)
+
+
+def _rarely(condition: Node, smooth: Node, usual: Node) -> Node:
+    return where(speculative(condition, constant(False, BOOL)), smooth, usual)
 
 
 class _Shadow(NamedTuple):
@@ -124,13 +128,13 @@ class _Squares:
         shadow = self._shadow(node.inputs[0])
         if node.inputs[0].op in _LENGTHS:  # this form is as accurate everywhere, and faster
             return shadow.square
-        return where(shadow.is_zero, shadow.square, square(self._operand(node, 0)))
+        return _rarely(shadow.is_zero, shadow.square, square(self._operand(node, 0)))
 
     def _power(self, node: Node) -> Node:
         shadow, base, exponent = self._shadow(node.inputs[0]), self._operand(node, 0), self._operand(node, 1)
         squares = floor(0.5 * exponent)
         smooth = power(shadow.square, squares) * power(base, exponent - 2 * squares)
-        return where(shadow.is_zero & greater_equal(exponent, 2), smooth, power(base, exponent))
+        return _rarely(shadow.is_zero & greater_equal(exponent, 2), smooth, power(base, exponent))
 
     def _product(self, node: Node) -> Node | None:
         pairs = [(a, b) for a in self._unscaled(node.inputs[0]) for b in self._unscaled(node.inputs[1])]
@@ -142,7 +146,7 @@ class _Squares:
                 smooth = step.op(*(smooth if k == slot else self._operand(step, k) for k in range(len(step.inputs))))
             for first, second in twins:
                 is_zero &= ~self._differ(first, second)
-            return where(is_zero, smooth, self._operand(node, 0) * self._operand(node, 1))
+            return _rarely(is_zero, smooth, self._operand(node, 0) * self._operand(node, 1))
         return None
 
     def _unscaled(self, node: Node) -> Iterator[_Scaled]:

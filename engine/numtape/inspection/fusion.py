@@ -8,7 +8,8 @@ from numtape.inspection.fates import Fates, origin, with_sites
 from numtape.ir import Constant, Input, Node, Result
 from numtape.ops.loop import Loop
 from numtape.ops.primitive import Library
-from numtape.optimize import expanded
+from numtape.optimize import expanded, optimize
+from numtape.optimize.speculation import speculated
 from numtape.optimize.stencils import merge_stencils
 from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
 from numtape.runtime.lower import lower
@@ -30,7 +31,8 @@ class Fusion:
     """The kernels for inputs in C order."""
 
     def __init__(self, fates: Fates) -> None:
-        graph = with_sites(merge_stencils(expanded(fates.optimized)))
+        likely = speculated(fates.optimized)
+        graph = with_sites(merge_stencils(expanded(optimize(likely) if likely else fates.optimized)))
         #: What one more iteration adds to the logs of the loops that have no bound.
         self.entry_bytes = bytes_per_entry(graph)
         #: How many iterations those logs hold at first.

@@ -4,9 +4,10 @@ import numpy as np
 
 from numtape.ir import Array, Node, constant
 from numtape.ops.elementwise import Conditional, Elementwise, where
-from numtape.ops.linear import fill_value
+from numtape.ops.linear import broadcast, fill_value
 from numtape.ops.links import Slope, saturating
 from numtape.ops.logic import isinf
+from numtape.ops.primitive import Expandable
 from numtape_kernels import scalar
 from numtape_kernels.scalar import BOOL
 
@@ -55,6 +56,18 @@ flattened: Elementwise = Conditional(
     lambda has_overflowed, partial: np.where(has_overflowed, 0, partial),
     lambda has_overflowed, partial: scalar.select(has_overflowed, 0, partial),
     [None, lambda out, has_overflowed, partial: saturating(where(has_overflowed, 0, constant(1, out.dtype)))],
+)
+
+
+class _Speculative(Elementwise, Expandable):
+    def expand(self, *operands: Node) -> Node:
+        return broadcast(operands[0], self.infer(*(x.type for x in operands)).shape)
+
+
+#: `speculative(condition, guess)` is the condition of a guard. With the guess, which is cheaper, a derivative is the
+#: same or else not finite. See `optimize/speculation.py`.
+speculative = _Speculative(
+    "speculative", lambda condition, guess: condition | (guess & False), lambda condition, guess: condition, []
 )
 
 #: Where a derivative is live. For a seed from the caller, that is where it is not zero.

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numtape.ir import Node, Type, constant, emit
+from numtape.ir import Node, Type
 from numtape.ops.linear import View
 from numtape.ops.primitive import Primitive
-from numtape_kernels.scalar import BOOL
 
 
 class Slope(NamedTuple):
@@ -33,6 +32,9 @@ class Slope(NamedTuple):
     saturates: bool = False
 
 
+_CONDITIONS = ("live", "is_scaled", "has_overflowed")
+
+
 def steep(value: Node) -> Slope:
     return Slope(value, is_steep=True)
 
@@ -43,15 +45,15 @@ def saturating(value: Node) -> Slope:
 
 @dataclass(frozen=True, eq=False)
 class Link(Primitive):
-    """`link(derivative, partial, live, has_overflowed)`. It is never run."""
+    """`link(derivative, partial, *conditions)`. It is never run."""
 
+    #: The fields of the `Slope` that the conditions come from.
+    conditions: tuple[str, ...] = ()
     is_linear: bool = False
     is_steep: bool = False
     saturates: bool = False
     #: If several operands of the op have derivatives, its result and the position of this one.
     among: tuple[Node, int] | None = None
-    #: `live` comes from a factor that is itself differentiated, so that only one link of the op may heed it.
-    is_tentative: bool = False
     #: The partial is the whole term: a zero that marks a kink for the next derivative. See `kinks.py`.
     is_kink: bool = False
     name = "link"
@@ -62,26 +64,23 @@ class Link(Primitive):
             return derivative
         return Type(np.broadcast_shapes(derivative.shape, partial.shape), derivative.dtype)
 
-    def __call__(self, *operands: Node | None) -> Node:
-        derivative, partial, live, has_overflowed = (*operands, None, None)[:4]
-        assert derivative is not None
-        assert partial is not None
-        return emit(self, derivative, partial, live or constant(True, BOOL), has_overflowed or constant(False, BOOL))
+    def slope(self, operands: Sequence[Node]) -> Slope:
+        """The slope that it was made from."""
+        _, partial, *conditions = operands
+        found = dict(zip(self.conditions, conditions, strict=True))
+        live, is_scaled, has_overflowed = map(found.get, _CONDITIONS)
+        return Slope(partial, live, is_scaled, has_overflowed, self.is_linear, self.is_steep, self.saturates)
 
     def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
-        return [self(cotangent, *operands[1:]), None, None, None]
+        return [self(cotangent, *operands[1:]), *[None] * len(operands[1:])]
 
 
 def linked(derivative: Node, slope: Slope | Node, among: tuple[Node, int] | None = None) -> Node:
     """The derivative times the slope."""
     slope = Slope(slope) if isinstance(slope, Node) else slope
-    live, is_tentative = slope.live, False
-    if slope.is_scaled is not None and among is None:
-        live = slope.is_scaled if live is None else live & slope.is_scaled
-    elif slope.is_scaled is not None and live is None:
-        live, is_tentative = slope.is_scaled, True
-    link = Link(slope.is_linear, slope.is_steep, slope.saturates, among, is_tentative)
-    return link(derivative, slope.value, live, slope.has_overflowed)
+    conditions = {name: condition for name in _CONDITIONS if (condition := getattr(slope, name))}
+    link = Link(tuple(conditions), slope.is_linear, slope.is_steep, slope.saturates, among)
+    return link(derivative, slope.value, *conditions.values())
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from numtape.ir import Node, Op, Type
 from numtape.ops import arithmetic, logic
 from numtape.ops.elementwise import where
-from numtape.ops.guards import chain, differs, flattened, is_ordinary
+from numtape.ops.guards import chain, differs, flattened, is_ordinary, speculative
 from numtape.ops.linear import broadcast, fill_value, zeros
 from numtape.optimize.rules import rule
 from numtape.optimize.zeros import is_zero
@@ -22,6 +22,11 @@ def _nothing_to_absorb(op: Op, type: Type, live: Node, x: Node, y: Node) -> Node
 @rule(flattened)
 def _nothing_to_flatten(op: Op, type: Type, has_overflowed: Node, partial: Node) -> Node | None:
     return broadcast(partial, type.shape) if is_zero(has_overflowed) else None
+
+
+@rule(speculative)
+def _nothing_to_guess(op: Op, type: Type, condition: Node, guess: Node) -> Node | None:
+    return broadcast(condition, type.shape) if condition is guess or fill_value(condition) is not None else None
 
 
 @rule(differs)

@@ -57,8 +57,16 @@ class Compiled:
         return _Version(executable, allocators, graph, capacity)
 
     def __call__(self, *arrays: Array) -> list[Array]:
+        if (results := self.attempt(*arrays)) is not None:
+            return results
+        with np.errstate(all="ignore"):
+            raise_failure(self._version.graph, arrays, _attempts)
+        raise likeliest_error(self._version.graph)
+
+    def attempt(self, *arrays: Array) -> list[Array] | None:
+        """The results, or None if a check in the graph fails."""
         while True:
-            executable, allocators, graph, capacity = self._version
+            executable, allocators, _, capacity = self._version
             try:
                 results = [*map(operator.call, allocators)]
                 failures = executable.run(*arrays, *results)
@@ -69,9 +77,7 @@ class Compiled:
             if failures & Failure.OUT_OF_BOUNDS:
                 raise BoundsError
             if not failures & Failure.FULL:
-                with np.errstate(all="ignore"):
-                    raise_failure(graph, arrays, _attempts)
-                raise likeliest_error(graph)
+                return None
             self._version = self._compile(next_capacity(capacity, self._entry_bytes))
 
 

@@ -92,17 +92,7 @@ class Tape:
                 return self._run(Plan(request), seeds)
         if request.is_staged or dumps.FOLDER:  # sites matter here, and a remembered plan has another tape's
             return self._run(Plan(request), seeds)
-        if not (OPENED or self._is_recorded(seeds)) and all(node.op.is_reusable for node in self.nodes):
-            # Op by op, masks cost as much as the derivative, and most calls meet no singular point.
-            found = self._run(plan_for(request._replace(is_guarded=False)), seeds, is_shared=True)
-            if all(np.isfinite(cell.data).all() for cell in found if cell is not None):
-                return found
         return self._run(plan_for(request), seeds, is_shared=True)
-
-    def _is_recorded(self, seeds: Sequence[Cell | None]) -> bool:
-        """Whether an outer transform is watching."""
-        cells = (*self._results, *filter(None, seeds))
-        return context.staging is not None or any(cell.data is None or open_scopes(cell) for cell in cells)
 
     def _look_for_anomalies(self, request: Request, seeds: Sequence[Cell | None]) -> None:
         unoptimized = Plan(request._replace(is_staged=True))
@@ -115,7 +105,7 @@ class Tape:
     def _run(self, plan: Plan, seeds: Sequence[Cell | None], *, is_shared: bool = False) -> list[Cell | None]:
         given = [seed for number in plan.given if (seed := seeds[number]) is not None]
         residuals = Residuals(self.nodes, plan.residuals)
-        if self._is_recorded(given):
+        if any(cell.data is None or open_scopes(cell) for cell in (*self._results, *given)) or context.staging:
             if staging := context.staging:  # so that a constant seed is in the graph too, under its label
                 given = [cell if cell.node else staging.stage(cell) for cell in given]
             cells = given + [residuals.cell(i) for i in range(len(plan.residuals))]
@@ -123,7 +113,7 @@ class Tape:
         else:
             device = self._device(given, residuals) if OPENED else None
             with np.errstate(all="ignore"):
-                arrays = plan.run.on(device)(_loader(plan, given, residuals))
+                arrays = plan.run(_loader(plan, given, residuals), device)
             results = [Cell(node.type, array) for node, array in zip(plan.graph.outputs, arrays, strict=True)]
         found = iter(results)
         return [next(found) if is_nonzero else None for is_nonzero in plan.is_nonzero]

@@ -1,6 +1,5 @@
 """The optimized derivative of a tape, remembered by the tape's structure."""
 
-import functools
 import itertools
 import operator
 import threading
@@ -18,7 +17,7 @@ from numtape.ops.linear import Copy, full
 from numtape.ops.loop import as_one_op
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_nodes
-from numtape.runtime.interpreter import Interpreter
+from numtape.runtime.interpreter import Interpreted
 
 #: A seed is left out, is the number one, or is given when the derivative runs.
 Seed: TypeAlias = Literal["zero", "one", "given"]
@@ -40,8 +39,6 @@ class Request(NamedTuple):
     is_staged: bool
     #: The nodes are a user's rule for a derivative, and this is its transpose.
     is_transpose: bool = False
-    #: Whether it has the guards for singular points. Without them, it is right if all its results are finite.
-    is_guarded: bool = True
 
     def seed_label(self, number: int) -> str:
         return f"{'tangent' if self.mode == 'forward' else 'head grad'} #{number}"
@@ -56,7 +53,7 @@ class Request(NamedTuple):
         pairs = [(node, seed) for (_, node), seed in zip(self.starts(), seeds, strict=True)]
         active = autodiff.depending_on(self.nodes, self.inputs)
         sweep = autodiff.Sweep(self.nodes, active, recall, is_linear=self.is_transpose)
-        if self.is_guarded and not self.is_transpose:
+        if not self.is_transpose:
             sweep = autodiff.with_squares(self.nodes, active, recall, recall)
         if self.mode == "forward":
             found = autodiff.forward(sweep, dict(pairs), autodiff.LOOPS)
@@ -65,8 +62,6 @@ class Request(NamedTuple):
 
     def finish(self, swept: Graph, seeds: list[Node]) -> Graph:
         """Make ordinary ops of what `sweep` has emitted."""
-        if not self.is_guarded:
-            return autodiff.unguarded(swept)
         may_be_zero = [self.seeds[number] == "given" for number, _ in self.starts()]
         return autodiff.guarded(swept, dict(zip(seeds, may_be_zero, strict=True)), self.mode)
 
@@ -77,7 +72,7 @@ class Request(NamedTuple):
         operands = list(itertools.chain.from_iterable(each))
         wiring = tuple(map(len, each)), tuple(map(place.get, operands, map(_type, operands)))
         ends = tuple(map(_type, self.inputs)), tuple(map(place.get, self.outputs))
-        return self.mode, self.seeds, self.is_transpose, self.is_guarded, ends, wiring, tuple(map(_op, self.nodes))
+        return self.mode, self.seeds, self.is_transpose, ends, wiring, tuple(map(_op, self.nodes))
 
 
 class Plan:
@@ -127,10 +122,7 @@ class Plan:
         #: For each, the position of a node on the tape and a slot of that node.
         self.residuals = [recalled[stand_in] for stand_in in kept]
         self.size = len(request.nodes) + len(graph.nodes) + 100
-
-    @functools.cached_property
-    def run(self) -> Interpreter:
-        return Interpreter(self.graph)
+        self.run = Interpreted(self.graph)
 
 
 class _Memo:

@@ -13,7 +13,8 @@ from numtape.errors import Error, NeedsPython, Site, user_site
 from numtape.inspection.anomalies import Detector
 from numtape.ir import Array, Type
 from numtape.optimize import optimize
-from numtape.runtime.compiled import Compiled, native_form
+from numtape.runtime import speculation
+from numtape.runtime.compiled import native_form
 from numtape.runtime.devices import CPU, OPENED, DeviceArray, OnDevices, first_device, on_host
 from numtape.tape.cell import Cell
 from numtape.tape.placement import device_for
@@ -73,7 +74,7 @@ class Program(Plan):
         self._build = trace.structure.builder()
         self._detector = Detector(trace.graph) if context.detects_anomalies else None
         # A captured Tensor may move in memory, so strides can differ within one signature.
-        self._compiled = functools.lru_cache(maxsize=8)(functools.partial(Compiled, graph))
+        self._compiled = functools.lru_cache(maxsize=8)(functools.partial(speculation.compiled, graph))
         self._on_device = OnDevices(graph)
         has_effects = self._has_effects = bool(self._written or self._written_outside or self._gradients or self._steps)
         #: Whether Python would catch an exception, or leave something behind before it.
@@ -175,7 +176,7 @@ class Program(Plan):
             return lambda *arrays: self.run(nothing, list(arrays))
         outside, build = self.captured, self._build
         # Python calls a bound method without leaving its interpreter loop, unlike the object itself.
-        compiled = self._compiled(tuple([array.strides for array in (*arrays, *map(data_of, outside))])).__call__
+        compiled = self._compiled(tuple([array.strides for array in (*arrays, *map(data_of, outside))]))
         scalars = [number for number, output in enumerate(self._outputs) if output.is_scalar]
 
         def call(*arrays: Array) -> Any:
