@@ -62,7 +62,7 @@ class Paths:
         """
         op = link.op
         assert isinstance(op, Link)
-        if op.among is None:
+        if op.among is None or not op.is_linear:  # a divisor's may, since its numerator's never heeds the same zero
             return True
         is_chosen = op.among[1] == 1 or self._partner(op) not in self._after_steep
         return link in self._after_steep and is_chosen and "live" not in op.conditions

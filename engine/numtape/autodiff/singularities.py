@@ -26,7 +26,7 @@ from numtape.ops import arithmetic
 from numtape.ops.correlate import Correlate
 from numtape.ops.custom import Custom
 from numtape.ops.elementwise import AsType, where
-from numtape.ops.guards import chain, flattened, reached, speculative
+from numtape.ops.guards import chain, flattened, reached, speculative, times
 from numtape.ops.linalg import Solve
 from numtape.ops.linear import BroadcastTo, Copy, Reshape, Sum, Transpose, broadcast, fill_value, full
 from numtape.ops.links import Coefficients, Link, is_coefficients
@@ -58,6 +58,10 @@ class _Masks(NamedTuple):
         exact = both(self.exact, other.exact)
         is_exact = self.exact is self.likely and other.exact is other.likely
         return _Masks(exact, exact if is_exact else both(self.likely, other.likely))
+
+    def as_condition(self) -> Node:
+        exact = as_bools(self.exact)
+        return exact if self.exact is None or self.exact is self.likely else speculative(exact, as_bools(self.likely))
 
 
 class _Rewriter:
@@ -116,13 +120,14 @@ class _Rewriter:
             return self._link(node, op)
         derivatives = [x for x in node.inputs if x in linear]
         if op is chain:  # in a user's rule that takes a derivative of its own
-            live, a, b = map(self.new.__getitem__, node.inputs)
-            masks = functools.reduce(_Masks.both, map(self.masks, derivatives))
-            return self._product(node, masks.both(_Masks(live, live)), a, b), masks
-        if op is arithmetic.multiply and len(derivatives) == 1:
+            a_lives, b_lives, a, b = map(self.new.__getitem__, node.inputs)
+            first, second = (self.masks(x) if x in linear else _Masks() for x in node.inputs[2:])
+            guards = first.both(_Masks(a_lives, a_lives)), second.both(_Masks(b_lives, b_lives))
+            return _product(node, *guards, a, b), first.both(second)
+        if op in (arithmetic.multiply, times) and len(derivatives) == 1:
             derivative, partial = node.inputs if node.inputs[0] in linear else node.inputs[::-1]
             masks = self.masks(derivative)
-            return self._product(node, masks, self.new[derivative], self.new[partial]), masks
+            return _product(node, masks, _Masks(), self.new[derivative], self.new[partial]), masks
         result = self._copy(node)
         if isinstance(op, Custom) or (op is arithmetic.divide and node.inputs[1] not in linear):
             return result, self.masks(node.inputs[0])
@@ -145,21 +150,13 @@ class _Rewriter:
             nowhere = constant(False, BOOL)
             term = broadcast(partial, node.shape) if paths.is_curved_later(node) else full(node.type, -0.0)
             return term, _Masks(nowhere, nowhere)
-        masks = self.masks(node.inputs[0]).both(_Masks(live, live))
+        incoming, own = self.masks(node.inputs[0]), _Masks(live, live)
         if is_scaled and paths.heeds_zero_factor(node):
             # Weights of zero are a common way to leave out a root of zero.
-            masks = masks.both(_Masks(is_scaled, is_scaled if link.is_linear and paths.is_after_steep(node) else None))
+            own = own.both(_Masks(is_scaled, is_scaled if link.is_linear and paths.is_after_steep(node) else None))
         if has_overflowed and paths.is_saturated(node):
             partial = flattened(speculative(has_overflowed, constant(False, BOOL)), partial)
-        return self._product(node, masks, operands[0], partial), masks
-
-    def _product(self, node: Node, masks: _Masks, derivative: Node, partial: Node) -> Node:
-        exact, likely = masks
-        live = exact if exact is None or exact is likely else speculative(exact, as_bools(likely))
-        with Located(node.site):
-            if live is not None:
-                return broadcast(chain(live, derivative, partial), node.shape)
-            return -derivative if partial.shape == () and fill_value(partial) == -1 else derivative * partial
+        return _product(node, incoming, own, operands[0], partial), incoming.both(own)
 
     def _loop(self, node: Node, loop: Loop) -> list[tuple[Node, Mask]]:
         """Each mask that is not None throughout becomes one more carry or invariant."""
@@ -205,6 +202,15 @@ class _Rewriter:
         results = [body.new[x] for x in outputs]
         inputs = [loop.counter, *loop.carries, *carried.values(), *loop.invariants, *fixed.values()]
         return Graph(inputs, builder.nodes, [*results[: loop.carried], *following, *results[loop.carried :]]), needed
+
+
+def _product(node: Node, first: _Masks, second: _Masks, a: Node, b: Node) -> Node:
+    """What replaces `node`. Each factor is zero outside its mask."""
+    conditions = [x.as_condition() for x in (first, second)] if first.exact or second.exact else None
+    with Located(node.site):
+        if conditions:
+            return broadcast(chain(*conditions, a, b), node.shape)
+        return -a if b.shape == () and fill_value(b) == -1 else times(a, b)
 
 
 def _as_step(site: Site | None) -> Site | None:

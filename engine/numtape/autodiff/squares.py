@@ -112,6 +112,8 @@ class _Squares:
         op, operands = node.op, node.inputs
         if op is square:
             return self._square(node)
+        if op == Length() and operands[1] in self.rooted:
+            return root(self._radicand(node))  # lengths of zero have no slope, and would seem to stand still
         if op is power and operands[0] in self.rooted and operands[1] not in self._active:
             return self._power(node)
         if not all(x in self.rooted for x in operands):
@@ -133,7 +135,8 @@ class _Squares:
     def _power(self, node: Node) -> Node:
         shadow, base, exponent = self._shadow(node.inputs[0]), self._operand(node, 0), self._operand(node, 1)
         squares = floor(0.5 * exponent)
-        smooth = power(shadow.square, squares) * power(base, exponent - 2 * squares)
+        rest = exponent - 2 * squares
+        smooth = power(shadow.square, squares) * power(where(rest.eq(0), 1, base), rest)
         return _rarely(shadow.is_zero & greater_equal(exponent, 2), smooth, power(base, exponent))
 
     def _product(self, node: Node) -> Node | None:
@@ -193,6 +196,11 @@ class _Squares:
         self.leaves[operand] = lambda recall: recall(node, slot)
         return operand
 
+    def _radicand(self, node: Node) -> Node:
+        """The operand of a root, which the tape has not kept."""
+        self.leaves.setdefault(node.inputs[0], lambda recall: square(recall(node, RESULT)))
+        return node.inputs[0]
+
     def _shadow(self, node: Node) -> _Shadow:
         missing: dict[Node, None] = {}
         pending = [node]
@@ -210,8 +218,7 @@ class _Squares:
             sides = [self._operand(node, slot) for slot in range(len(node.inputs))]
             return is_origin(sides), reduce(operator.add, map(square, sides))
         if op in _ROOTS:
-            self.leaves.setdefault(node.inputs[0], lambda recall: square(recall(node, RESULT)))
-            return self._kept(node, RESULT).eq(0), node.inputs[0]
+            return self._kept(node, RESULT).eq(0), self._radicand(node)
         if op in _SCALINGS:
             return self._scaled_parts(node)
         operands = [self._moved(node, slot) for slot in range(len(node.inputs))]

@@ -17,6 +17,10 @@ from numtape_kernels import scalar
 from numtape_kernels.scalar import BOOL, Expr, select
 
 
+def _in_factor(other: Node) -> Slope:
+    return factor(other, is_scaled=None if is_ordinary(other) else other.ne(0))
+
+
 def _in_numerator(out: Node, x: Node, y: Node) -> Slope:
     if is_ordinary(y):
         return Slope(1 / y, is_linear=True)
@@ -31,7 +35,7 @@ def _in_denominator(out: Node, x: Node, y: Node) -> Slope:
 
 add = ufunc(np.add, lambda x, y: x | y if x.dtype == BOOL else x + y, lambda *_: 1, lambda *_: 1)
 subtract = ufunc(np.subtract, operator.sub, lambda *_: 1, lambda *_: -1)
-multiply = ufunc(np.multiply, operator.mul, lambda out, x, y: factor(y), lambda out, x, y: factor(x))
+multiply = ufunc(np.multiply, operator.mul, lambda out, x, y: _in_factor(y), lambda out, x, y: _in_factor(x))
 divide = ufunc(np.divide, operator.truediv, _in_numerator, _in_denominator)
 negative = ufunc(np.negative, operator.neg, lambda *_: -1)
 square = ufunc(np.square, lambda x: x * x, lambda out, x: Slope(2 * x, has_overflowed=isinf(x)))
@@ -62,17 +66,22 @@ heaviside = ufunc(
 
 
 def _in_base(out: Node, x: Node, y: Node) -> Slope:
-    slope = y * power(x, y - 1)
+    slope = y * _lower_power(x, y - 1)
     # The product stands in for the result, which spares the tape from keeping that.
     return Slope(slope, live=y.ne(0), has_overflowed=isinf(slope * x) & x.ne(0), is_steep=True, saturates=True)
 
 
-def _in_exponent(out: Node, x: Node, y: Node) -> Slope:
-    # At its jump, 0**0, the slope is that of the flat side, as in PyTorch and JAX.
-    return Slope(out * log(x), live=x.ne(0), has_overflowed=isinf(out) | isinf(x), saturates=True)
+def _in_exponent(out: Node, x: Node, y: Node, live: Node) -> Slope:
+    return Slope(out * log(x), live, has_overflowed=isinf(out) | (isinf(x) & y.ne(0)), saturates=True)
 
 
-power: Elementwise = ufunc(np.power, raised, _in_base, _in_exponent)
+# At its jump, 0**0, the slope in y is that of the flat side, as in PyTorch and JAX.
+power = ufunc(np.power, raised, _in_base, lambda out, x, y: _in_exponent(out, x, y, x.ne(0)))
+
+#: The power in the slope of another. For it, 0**0 is no jump of the user's, and has an infinite slope.
+_lower_power: Elementwise = Elementwise(
+    "power", np.power, raised, [_in_base, lambda out, x, y: _in_exponent(out, x, y, x.ne(0) | y.eq(0))]
+)
 
 
 def _unless_beaten(beaten: Node, tied: Node) -> Callable[[Node], Node]:

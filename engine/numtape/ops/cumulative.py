@@ -114,7 +114,7 @@ class Recurrence(Sequential):
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
         d_terms, d_links = tangents
         if d_links is not None and out.size:
-            moved = _times(d_links, out if self.reverse else shifted(out, 0))
+            moved = self._times_source(d_links, out, operands[1])
             moved = shifted(moved, 0, reverse=True) if self.reverse else moved
             d_terms = moved if d_terms is None else d_terms + moved
         return None if d_terms is None else self(d_terms, operands[1])
@@ -123,16 +123,17 @@ class Recurrence(Sequential):
         d_terms = replace(self, reverse=not self.reverse)(cotangent, operands[1])
         d_links = None
         if wanted[1] and out.size:
-            d_links = _times(shifted(d_terms, 0), out) if self.reverse else _times(d_terms, shifted(out, 0))
+            d_links = self._times_source(shifted(d_terms, 0) if self.reverse else d_terms, out, operands[1])
         return [d_terms if wanted[0] else None, d_links]
+
+    def _times_source(self, derivative: Node, out: Node, links: Node) -> Node:
+        """Times the element that each link multiplies. If both are zero, only the link absorbs the other's slope."""
+        source = out if self.reverse else shifted(out, 0)
+        return linked(derivative, Slope(source, live=source.ne(0) | links.eq(0)))
 
 
 def absorbing(a: Node, b: Node) -> Node:
-    return chain(a.ne(0) & b.ne(0), a, b)
-
-
-def _times(derivative: Node, y: Node) -> Node:
-    return linked(derivative, Slope(y, live=y.ne(0)))
+    return chain(a.ne(0), b.ne(0), a, b)
 
 
 _SELECTING = (arithmetic.maximum, arithmetic.minimum, arithmetic.fmax, arithmetic.fmin)
@@ -184,9 +185,10 @@ class Accumulate(Sequential):
         if self.combine is arithmetic.multiply:
             # A factor of zero absorbs the slopes of those before it. Absorbing both ways would lose them all.
             return Recurrence()(where(is_start, tangent, linked(tangent, before)), where(is_start, 0, x))
+        still = zeros(x.type)  # with None, the rule would take that operand for a constant
         term, link = (
-            broadcast(self.combine.jvp(out, (before, x), given) or zeros(x.type), x.shape)
-            for given in ((None, tangent), (full(x.type, 1), None))
+            broadcast(self.combine.jvp(out, (before, x), given) or still, x.shape)
+            for given in ((still, tangent), (full(x.type, 1), still))
         )
         moved = Recurrence()(where(is_start, tangent, term), where(is_start, 0, link))
         # These zeros may not absorb. The sum is NaN from the first that has done so, and otherwise zero.

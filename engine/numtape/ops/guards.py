@@ -1,8 +1,10 @@
 """The ops that keep an infinite or NaN partial out of a derivative. `autodiff/singularities.py` places them."""
 
+import operator
+
 import numpy as np
 
-from numtape.ir import Array, Node, constant
+from numtape.ir import Array, DType, Node, constant
 from numtape.ops.elementwise import Conditional, Elementwise, where
 from numtape.ops.linear import broadcast, fill_value
 from numtape.ops.links import Slope, saturating
@@ -12,11 +14,9 @@ from numtape_kernels import scalar
 from numtape_kernels.scalar import BOOL
 
 
-def factor(other: Node, live: Node | None = None) -> Slope:
+def factor(other: Node, live: Node | None = None, is_scaled: Node | None = None) -> Slope:
     """The slope of a product in one factor, given the other."""
-    if is_ordinary(other):
-        return Slope(other, live, is_linear=True)
-    return Slope(other, live, other.ne(0), isinf(other), is_linear=True)
+    return Slope(other, live, is_scaled, None if is_ordinary(other) else isinf(other), is_linear=True)
 
 
 def is_ordinary(node: Node) -> bool:
@@ -25,20 +25,34 @@ def is_ordinary(node: Node) -> bool:
     return value is not None and value != 0 and bool(np.isfinite(value))
 
 
-def _chain(live: Array, a: Array, b: Array) -> Array:
-    product = a * b
-    return product if not live.ndim and live else np.where(live, product, 0)
+#: A derivative times a partial. Unlike in the user's product, a factor of zero never absorbs at the next order, since
+#: the partial may be the zero of `y**3` and meet the infinity of `cbrt`, whether or not that order differentiates it.
+times = Elementwise("times", operator.mul, operator.mul, [lambda out, a, b: factor(b), lambda out, a, b: factor(a)])
+
+
+class _Chain(Elementwise):
+    def _infer_dtype(self, *dtypes: DType) -> DType:
+        return super()._infer_dtype(*dtypes[2:])
+
+
+def _chain(a_lives: Array, b_lives: Array, a: Array, b: Array) -> Array:
+    return np.where(a_lives & b_lives, a * b, 0)
 
 
 # Note: the guarded product.
-# `chain(live, a, b)` is `a * b`, except where `live` is false. There a factor is zero, `a` if both are, and absorbs
-# even NaN. Its derivative is the product rule, in which that factor goes on absorbing. Differentiating it as a `where`
+# `chain(a_lives, b_lives, a, b)` is `times(a, b)`, except that a factor which does not live is zero, and absorbs even
+# NaN. Its derivative is the product rule, in which one such factor goes on absorbing. Differentiating it as a `where`
 # would be wrong: a zero that is constant to this derivative may move with the next.
-chain: Elementwise = Conditional(
+chain: Elementwise = _Chain(
     "chain",
     _chain,
-    lambda live, a, b: scalar.select(live, a * b, 0),
-    [None, lambda out, live, a, b: factor(b, live | a.eq(0)), lambda out, live, a, b: factor(a, live | a.ne(0))],
+    lambda a_lives, b_lives, a, b: scalar.select(a_lives & b_lives, a * b, 0),
+    [
+        None,
+        None,
+        lambda out, a_lives, b_lives, a, b: factor(b, b_lives | ~a_lives, b_lives),
+        lambda out, a_lives, b_lives, a, b: factor(a, a_lives),
+    ],
 )
 
 #: `weighted(weight, x)` is their product, in which a weight of zero cancels even an infinity.

@@ -51,7 +51,7 @@ def in_adjoint(at: Node, x: Node, cotangent: Node) -> Node:
 
 
 def in_either(at: Node, x: Node, derivative: Node) -> Node:
-    """For an `x` that is a sum of squares, whose tangent is zero at the kink in every direction."""
+    """For an `x`, such as a sum of squares, whose tangent at the kink is zero in every direction."""
     return _in_tangent(at & reached(derivative), x)
 
 

@@ -80,7 +80,8 @@ class Tape:
     def _derive(
         self, mode: Literal["forward", "reverse"], seeds: Sequence[Cell | None], *, is_transpose: bool = False
     ) -> list[Cell | None]:
-        kinds: tuple[Seed, ...] = tuple("zero" if s is None else "one" if s is ONE else "given" for s in seeds)
+        given: Seed = "passed on" if context.is_in_rule and context.staging is None else "given"
+        kinds: tuple[Seed, ...] = tuple("zero" if s is None else "one" if s is ONE else given for s in seeds)
         request = Request(
             mode, self.inputs, self.nodes, self._outputs, kinds, context.staging is not None, is_transpose
         )

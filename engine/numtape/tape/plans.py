@@ -19,8 +19,9 @@ from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_nodes
 from numtape.runtime.interpreter import Interpreted
 
-#: A seed is left out, is the number one, or is given when the derivative runs.
-Seed: TypeAlias = Literal["zero", "one", "given"]
+#: A seed is left out, is the number one, or comes when the derivative runs. If the caller has "given" it, its zeros
+#: are directions that are not wanted. One that a rule has "passed on" is a derivative, and may just happen to be zero.
+Seed: TypeAlias = Literal["zero", "one", "given", "passed on"]
 
 _REMEMBERED_NODES = 400_000
 
@@ -104,7 +105,7 @@ class Plan:
 
         starts = request.starts()
         #: The seeds that the graph takes, by number.
-        self.given = {i: Node(INPUT, (), node.type) for i, node in starts if request.seeds[i] == "given"}
+        self.given = {i: Node(INPUT, (), node.type) for i, node in starts if request.seeds[i] != "one"}
         with Builder() as builder, Located(Derived(user_site(), "seed", 0)):
             seeds = [seed(number, node) for number, node in starts]
             found = request.sweep(seeds, recall)

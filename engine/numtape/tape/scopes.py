@@ -51,6 +51,8 @@ class _Context(threading.local):
     staging: Staging | None = None
     grad_enabled = True
     policy: str | None = None
+    #: Whether a custom rule is running on plain arrays, as part of a derivative.
+    is_in_rule = False
     detects_anomalies = False
     #: A Tensor that is being differentiated, and has just been made into text. Capture resets it.
     formatted: Any = None

@@ -73,12 +73,20 @@ def sign(z: Parts) -> Parts:
     return Parts(z.re / length, z.im / length)
 
 
+def singular(at: Any, z: Parts) -> Any:
+    """Zero, with a slope of NaN by `z` where the condition holds. There `z` must be zero."""
+    root = np.sqrt(np.where(at, z.re + z.im, 1))
+    return root - root
+
+
 def sqrt(z: Parts) -> Parts:
     scale = scale_for(z)
     x, y = z.re * scale, z.im * scale
     is_infinite = np.isinf(y)  # then even a NaN beside it does not matter
     larger = np.where(is_infinite, math.inf, np.sqrt(0.5 * (side(x) * x + np.hypot(x, y))) / np.sqrt(scale))
     smaller = z.im / np.where(is_infinite | (larger == 0), 1, 2 * larger)
+    branch_point = singular(is_zero(z), z)
+    larger, smaller = larger + branch_point, smaller - branch_point
     return choose(np.signbit(x) & ~is_infinite, Parts(side(y) * smaller, side(y) * larger), Parts(larger, smaller))
 
 

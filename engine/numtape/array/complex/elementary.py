@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.complex.arithmetic import choose, constant, is_zero, multiply, scale_for, side, sqrt, square
+from numtape.array.complex.arithmetic import (
+    choose,
+    constant,
+    is_zero,
+    multiply,
+    scale_for,
+    side,
+    singular,
+    sqrt,
+    square,
+)
 from numtape.array.complex.convert import Parts
 
 
@@ -67,9 +77,8 @@ def power(z: Parts, w: Parts) -> Parts:
 
 
 def _power_of_zero(zero: Parts, w: Parts) -> Parts:
-    """No logarithm helps here. This has the value and two derivatives, and an infinite slope where that is true."""
-    is_steep = w.re <= 1
-    steep = np.where(is_steep, np.sqrt(np.where(is_steep, zero.re + zero.im, 1)), 0)
+    """No logarithm helps here. This has the value and two derivatives, and no finite slope where that is true."""
+    steep = singular(w.re <= 1, zero)
     result = Parts(steep, steep)
     for exponent, value in enumerate([constant(1, zero), zero, square(zero)]):
         result = choose((w.re == exponent) & (w.im == 0), value, result)

@@ -89,8 +89,9 @@ def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Any:
         scaled = x * scale
         return compute(Length(), np.sum(np.square(scaled), axes, keepdims=True), scaled) / scale
     unit = np.where((dominant > 0) & np.isfinite(dominant), dominant, 1)
+    at_kink = extremum(abs(x), axes, keepdims=True)
     total = np.sum((abs(x) / unit) ** order, axes, keepdims=True)
-    return np.where(dominant == 0, 0, unit * np.where(dominant == 0, 1, total) ** (1 / order))
+    return np.where(dominant == 0, at_kink, unit * np.where(dominant == 0, 1, total) ** (1 / order))
 
 
 def _matrix_norm(x: Any, order: Any, rows: int, columns: int) -> Any:

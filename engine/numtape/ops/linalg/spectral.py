@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from numtape.ir import Array, Node, Shape, constant
+from numtape.ops import kinks
 from numtape.ops.arithmetic import absolute
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.extrema import Max
@@ -21,6 +22,7 @@ from numtape.ops.linalg.lapack import scipy_linalg
 from numtape.ops.linalg.matrices import block, each_matrix, over_rows, product, transpose
 from numtape.ops.linalg.undefined import undefined
 from numtape.ops.linear import Sum, broadcast
+from numtape.ops.links import Slope, linked
 from numtape.ops.logic import less_equal
 from numtape_kernels.scalar import BOOL, INT64
 
@@ -68,7 +70,7 @@ class Eigh(Decomposition):
 
     def adjoint(self, number: int, factors: Sequence[Node], cotangent: Node) -> Node | None:
         w, v = factors
-        return _adjoint_of_values(v, w, v, cotangent) if number == 0 else None
+        return _adjoint_of_values(v, w, v, cotangent, reached(cotangent)) if number == 0 else None
 
 
 @dataclass(frozen=True)
@@ -98,14 +100,13 @@ class Svd(Decomposition):
             return self._tangent_of_vectors(u, s, _paired(v, s), d_a)
         if number == 2:
             return transpose(self._tangent_of_vectors(v, s, _paired(u, s), transpose(d_a)))
-        # Like any absolute value, a singular value has slope 0 at 0.
-        return where(s.eq(0), 0, _tangent_of_values(_paired(u, s), s, _paired(v, s), d_a))
+        return _kinked(s, _tangent_of_values(_paired(u, s), s, _paired(v, s), d_a))
 
     def adjoint(self, number: int, factors: Sequence[Node], cotangent: Node) -> Node | None:
         u, s, v = factors[0], factors[1], transpose(factors[2])
         if number != 1:
             return None
-        return _adjoint_of_values(_paired(u, s), s, _paired(v, s), where(s.eq(0), 0, cotangent))
+        return _adjoint_of_values(_paired(u, s), s, _paired(v, s), _kinked(s, cotangent), reached(cotangent) & s.ne(0))
 
     def _tangent_of_vectors(self, all_u: Node, s: Node, v: Node, d_a: Node) -> Node:
         u, gaps, moved = _paired(all_u, s), _Gaps(s, self.epsilon), product(d_a, v)
@@ -143,6 +144,12 @@ class _Gaps:
         return x / where(self._are_close, math.inf, divisor)
 
 
+def _kinked(s: Node, derivative: Node) -> Node:
+    """Like any absolute value, a singular value has slope 0 at 0."""
+    slope = Slope(AsType(s.dtype)(s.ne(0)), is_linear=True)
+    return linked(derivative, slope) + kinks.as_term(derivative, kinks.in_either(s.eq(0), s, derivative))
+
+
 def _paired(vectors: Node, values: Node) -> Node:
     """The columns that have a value."""
     shape = (vectors.shape[-2], values.shape[-1])
@@ -160,8 +167,8 @@ def _tangent_of_values(u: Node, values: Node, v: Node, d_a: Node) -> Node:
     return _shared(values, over_rows(Sum, u * product(d_a, v)))
 
 
-def _adjoint_of_values(u: Node, values: Node, v: Node, cotangent: Node) -> Node:
+def _adjoint_of_values(u: Node, values: Node, v: Node, cotangent: Node, is_reached: Node) -> Node:
     # A second derivative differentiates these vectors, and must not meet a tie among the unused ones.
-    is_used = over_rows(Max, values.eq(transpose(values)) & transpose(reached(cotangent)))
+    is_used = over_rows(Max, values.eq(transpose(values)) & transpose(is_reached))
     u, v = where(is_used, u, 0), where(is_used, v, 0)
     return product(u * _shared(values, cotangent), transpose(v))

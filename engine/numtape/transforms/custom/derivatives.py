@@ -50,7 +50,7 @@ def called_back(derivative: Derivative, result: Type, written: Mode) -> Derivati
             return packing.pack(derivative(mode, moving, values[:count], values[count:]))
 
         def on_plain_arrays(*arrays: Array) -> Array:
-            with setting("staging", None), setting("transforms", 0):
+            with setting("staging", None), setting("transforms", 0), setting("is_in_rule", True):
                 return np.array(packed(*[np.array(x)[()] for x in arrays]), packing.type.dtype)
 
         further = trace_derivative(

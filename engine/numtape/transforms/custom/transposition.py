@@ -13,7 +13,6 @@ from numtape.autodiff.sweeps import itself
 from numtape.errors import Derived, message
 from numtape.ir import Builder, Node, Type
 from numtape.ops.custom import Ruled
-from numtape.ops.guards import chain
 from numtape.ops.require import Require
 from numtape.tape.cell import Recorded
 from numtape.tape.scopes import Scope
@@ -79,8 +78,6 @@ def _is_linear(node: Node, flags: list[bool]) -> bool:
     """Whether the op has a derivative by these operands, and that reads none of them."""
     if not all(operand.type.is_float for operand in compress(node.inputs, flags)):
         return False
-    if node.op is chain:
-        return sum(flags) == 1
     seeds = {x: x for x in compress(node.inputs, flags)}
     with Builder():
         has_derivative = node in forward(Sweep([node], seeds, itself), seeds)
