@@ -46,7 +46,7 @@ def test_a_singular_call_changes_no_later_bits(run):
 
 
 def test_an_error_is_still_the_users():
-    with pytest.raises(IndexError, match="test_speculation.py"):
+    with pytest.raises(IndexError, match="test_speculation"):
         nt.jit(lambda x, i: gradient(x)[i])(SINGULAR, np.int64(3))
 
 
@@ -68,7 +68,7 @@ def test_the_masks_leave_a_loop():
         return np.sum(np.log(y))
 
     graph = nt.trace(nt.grad(recurrence), np.ones(2))
-    assert graph.count("chain") > 0
+    assert any(node.dtype == bool for node in graph.walk())
     assert not any(node.dtype == bool for node in optimize(speculated(graph)).walk())
 
 

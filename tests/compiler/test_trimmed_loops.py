@@ -93,4 +93,5 @@ def test_the_gradient_of_a_sparse_product_visits_one_row_at_a_time(monkeypatch):
     monkeypatch.setattr(trim, "limits", spy)
     for found, expected in zip(*(f(nt.grad(loss, (0, 1)))(*args) for f in (nt.jit, lambda f: f)), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-10)
-    assert set(sides) == {2}
+    *in_loops, whole_gradient = sides  # at the end, one pass checks that it is finite
+    assert (set(in_loops), whole_gradient) == ({2}, 0)

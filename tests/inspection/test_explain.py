@@ -18,7 +18,7 @@ def layer(w, x):
 def test_what_each_pass_removed():
     lines = sections(with_a_zero_cotangent, np.ones(3))["Optimizer passes"]
     assert "remove_dead_code removed 1 dead (sin)" in lines
-    assert any(line.startswith("simplify removed") and "1 zero (chain)" in line for line in lines)
+    assert any(line.startswith("simplify removed") and "3 zero (reached, speculative, chain)" in line for line in lines)
     assert lines[-1] == "remove_dead_code removed 1 dead (exp)"
 
 

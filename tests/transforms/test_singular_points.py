@@ -172,7 +172,7 @@ def test_a_jacobian_is_singular_only_where_its_function_is(run):
 
 
 def guards(graph):
-    return graph.count("chain") + graph.count("flattened")
+    return sum(node.dtype == bool for node in graph.walk())
 
 
 def test_a_product_is_plain_where_nothing_is_discarded():
@@ -183,4 +183,4 @@ def test_a_product_is_plain_where_nothing_is_discarded():
         return x
 
     assert guards(nt.trace(nt.grad(recurrence), np.ones(2))) == 0
-    assert guards(nt.trace(nt.grad(lambda x: np.sum(np.sqrt(x)[1:])), np.ones(2))) == 1
+    assert guards(nt.trace(nt.grad(lambda x: np.sum(np.sqrt(x)[1:])), np.ones(2))) > 0

@@ -13,7 +13,6 @@ from numtape.ops import arithmetic
 from numtape.ops.correlate import Correlate
 from numtape.ops.cumulative import Cumsum, Recurrence
 from numtape.ops.elementwise import AsType, Elementwise, where
-from numtape.ops.guards import times
 from numtape.ops.indexing import AddAt, Concatenate, Update
 from numtape.ops.linalg import Solve
 from numtape.ops.linear import BroadcastTo, Reshape, Sum, Transpose, View, broadcast, fill_value
@@ -77,7 +76,7 @@ def _elementwise(op: Elementwise, result: Node, masks: Sequence[Mask]) -> Mask:
     if op is where:
         condition, (if_true, if_false) = result.inputs[0], masks[1:]
         return if_true if if_true is if_false else either(both(condition, if_true), both(~condition, if_false))
-    if op in (arithmetic.multiply, times):
+    if op is arithmetic.multiply:
         return both(*masks)
     merged = functools.reduce(either, (mask for x, mask in zip(result.inputs, masks, strict=True) if x.type.is_float))
     return merged if op in _ADDITIVE else _unless_nonzero(merged, result)

@@ -11,9 +11,9 @@ A value that has overflowed is constant too. If the program goes on to make some
 does, the infinite partials that led to it are `flattened`. Otherwise they stay, and the derivative shows the overflow.
 """
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ from numtape.ops import arithmetic
 from numtape.ops.correlate import Correlate
 from numtape.ops.custom import Custom
 from numtape.ops.elementwise import AsType, where
-from numtape.ops.guards import chain, flattened, reached, speculative, times
+from numtape.ops.guards import chain, flattened, reached, speculative
 from numtape.ops.linalg import Solve
 from numtape.ops.linear import BroadcastTo, Copy, Reshape, Sum, Transpose, broadcast, fill_value, full
 from numtape.ops.links import Coefficients, Link, is_coefficients
@@ -120,14 +120,14 @@ class _Rewriter:
             return self._link(node, op)
         derivatives = [x for x in node.inputs if x in linear]
         if op is chain:  # in a user's rule that takes a derivative of its own
-            a_lives, b_lives, a, b = map(self.new.__getitem__, node.inputs)
-            first, second = (self.masks(x) if x in linear else _Masks() for x in node.inputs[2:])
-            guards = first.both(_Masks(a_lives, a_lives)), second.both(_Masks(b_lives, b_lives))
-            return _product(node, *guards, a, b), first.both(second)
-        if op in (arithmetic.multiply, times) and len(derivatives) == 1:
+            a, b, *given = map(self.new.__getitem__, node.inputs)
+            masks = [self.masks(x) if x in linear else _Masks() for x in node.inputs[:2]]
+            first, second = (ours.both(_Masks(theirs, theirs)) for ours, theirs in zip_longest(masks, given))
+            return _product(node, first, second, a, b), masks[0].both(masks[1])
+        if op is arithmetic.multiply and len(derivatives) == 1:
             derivative, partial = node.inputs if node.inputs[0] in linear else node.inputs[::-1]
-            masks = self.masks(derivative)
-            return _product(node, masks, _Masks(), self.new[derivative], self.new[partial]), masks
+            first = self.masks(derivative)
+            return _product(node, first, _Masks(), self.new[derivative], self.new[partial]), first
         result = self._copy(node)
         if isinstance(op, Custom) or (op is arithmetic.divide and node.inputs[1] not in linear):
             return result, self.masks(node.inputs[0])
@@ -206,11 +206,12 @@ class _Rewriter:
 
 def _product(node: Node, first: _Masks, second: _Masks, a: Node, b: Node) -> Node:
     """What replaces `node`. Each factor is zero outside its mask."""
-    conditions = [x.as_condition() for x in (first, second)] if first.exact or second.exact else None
+    masks = [first, second] if second.exact else [first] if first.exact else []
+    conditions = [mask.as_condition() for mask in masks]
     with Located(node.site):
-        if conditions:
-            return broadcast(chain(*conditions, a, b), node.shape)
-        return -a if b.shape == () and fill_value(b) == -1 else times(a, b)
+        if not masks and b.shape == () and fill_value(b) == -1:
+            return -a
+        return broadcast(chain(a, b, *conditions), node.shape)
 
 
 def _as_step(site: Site | None) -> Site | None:

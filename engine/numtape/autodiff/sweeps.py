@@ -7,7 +7,6 @@ from numtape.errors import Derived, place_of
 from numtape.ir import INPUT, Builder, Located, Node, Result, emit
 from numtape.ops.arithmetic import divide, multiply
 from numtape.ops.correlate import Correlate
-from numtape.ops.guards import times
 from numtape.ops.linear import StopGradient, broadcast, full, unbroadcast
 from numtape.ops.links import Coefficients, linked
 from numtape.ops.loop import Loop
@@ -121,7 +120,7 @@ def reverse(sweep: Sweep, seeds: Iterable[tuple[Node, Node]], loops: LoopRules |
                 continue
             else:
                 op, out, operands = _recalled(node, recall)
-                if is_linear and op in (multiply, times, divide) and sum(wanted) == 1:
+                if is_linear and op in (multiply, divide) and sum(wanted) == 1:
                     partial = 1 / operands[1] if op is divide else operands[wanted[0]]
                     terms = [linked(cotangent, partial) if want else None for want in wanted]
                 else:

@@ -133,7 +133,7 @@ class Recurrence(Sequential):
 
 
 def absorbing(a: Node, b: Node) -> Node:
-    return chain(a.ne(0), b.ne(0), a, b)
+    return chain(a, b, a.ne(0), b.ne(0))
 
 
 _SELECTING = (arithmetic.maximum, arithmetic.minimum, arithmetic.fmax, arithmetic.fmin)

@@ -1,6 +1,7 @@
 """The ops that keep an infinite or NaN partial out of a derivative. `autodiff/singularities.py` places them."""
 
 import operator
+from functools import reduce
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from numtape.ops.links import Slope, saturating
 from numtape.ops.logic import isinf
 from numtape.ops.primitive import Expandable
 from numtape_kernels import scalar
-from numtape_kernels.scalar import BOOL
+from numtape_kernels.scalar import BOOL, Expr
 
 
 def factor(other: Node, live: Node | None = None, is_scaled: Node | None = None) -> Slope:
@@ -25,35 +26,29 @@ def is_ordinary(node: Node) -> bool:
     return value is not None and value != 0 and bool(np.isfinite(value))
 
 
-#: A derivative times a partial. Unlike in the user's product, a factor of zero never absorbs at the next order, since
-#: the partial may be the zero of `y**3` and meet the infinity of `cbrt`, whether or not that order differentiates it.
-times = Elementwise("times", operator.mul, operator.mul, [lambda out, a, b: factor(b), lambda out, a, b: factor(a)])
-
-
 class _Chain(Elementwise):
     def _infer_dtype(self, *dtypes: DType) -> DType:
-        return super()._infer_dtype(*dtypes[2:])
+        return super()._infer_dtype(*dtypes[:2])
 
 
-def _chain(a_lives: Array, b_lives: Array, a: Array, b: Array) -> Array:
-    return np.where(a_lives & b_lives, a * b, 0)
+def _chain_with_numpy(a: Array, b: Array, *masks: Array) -> Array:
+    return np.where(reduce(operator.and_, masks), a * b, 0) if masks else a * b
 
 
-# Note: the guarded product.
-# `chain(a_lives, b_lives, a, b)` is `times(a, b)`, except that a factor which does not live is zero, and absorbs even
-# NaN. Its derivative is the product rule, in which one such factor goes on absorbing. Differentiating it as a `where`
-# would be wrong: a zero that is constant to this derivative may move with the next.
-chain: Elementwise = _Chain(
-    "chain",
-    _chain,
-    lambda a_lives, b_lives, a, b: scalar.select(a_lives & b_lives, a * b, 0),
-    [
-        None,
-        None,
-        lambda out, a_lives, b_lives, a, b: factor(b, b_lives | ~a_lives, b_lives),
-        lambda out, a_lives, b_lives, a, b: factor(a, a_lives),
-    ],
-)
+def _chain(a: Expr, b: Expr, *masks: Expr) -> Expr:
+    return scalar.select(reduce(operator.and_, masks), a * b, 0) if masks else a * b
+
+
+def _in_first(out: Node, a: Node, b: Node, a_lives: Node | None = None, b_lives: Node | None = None) -> Slope:
+    return factor(b, b_lives | ~a_lives, b_lives) if a_lives and b_lives else factor(b)
+
+
+# Note: the product of a derivative and a partial.
+# `chain(a, b)` may go on with a mask for `a`, and then one for `b`. Outside its mask a factor is zero, and absorbs even
+# NaN. The derivative is the product rule, in which one such factor goes on absorbing. Differentiating it as a `where`
+# would be wrong: a zero that is constant to this derivative may move with the next. So would differentiating it as the
+# user's product, whose constant zeros absorb: the slope of `y**3` at `y = cbrt(0)` is no such zero at any order.
+chain = _Chain("chain", _chain_with_numpy, _chain, [_in_first, lambda out, a, b, *masks: factor(a, *masks[:1])])
 
 #: `weighted(weight, x)` is their product, in which a weight of zero cancels even an infinity.
 weighted = Elementwise(

@@ -3,7 +3,7 @@
 from numtape.ir import Node, Op, Type
 from numtape.ops import arithmetic, logic
 from numtape.ops.elementwise import where
-from numtape.ops.guards import chain, differs, flattened, is_ordinary, speculative, times
+from numtape.ops.guards import chain, differs, flattened, is_ordinary, speculative
 from numtape.ops.linear import broadcast, fill_value, zeros
 from numtape.optimize.rules import rule
 from numtape.optimize.zeros import is_zero
@@ -11,18 +11,14 @@ from numtape_kernels.scalar import BOOL
 
 
 @rule(chain)
-def _nothing_to_absorb(op: Op, type: Type, x_lives: Node, y_lives: Node, x: Node, y: Node) -> Node | None:
-    if is_zero(x_lives) or is_zero(y_lives):
+def _nothing_to_absorb(op: Op, type: Type, x: Node, y: Node, *masks: Node) -> Node | None:
+    if any(map(is_zero, masks)):
         return None  # `zeros.py` gives 0.0, where the product could be -0.0
-    is_plain = fill_value(y_lives) and (fill_value(x_lives) or is_ordinary(y))
-    return broadcast(times(x, y), type.shape) if is_plain else None
-
-
-@rule(times)
-def _times_number(op: Op, type: Type, x: Node, y: Node) -> Node | None:
-    if fill_value(y) == -1:
-        return broadcast(-x, type.shape)
-    return x * y if is_ordinary(y) else broadcast(y, type.shape) if fill_value(x) == 1 else None
+    if masks and fill_value(masks[-1]):
+        return broadcast(chain(x, y, *masks[:-1]), type.shape)
+    if is_ordinary(y) and len(masks) < 2:
+        return broadcast(-x if fill_value(y) == -1 else x * y, type.shape)
+    return broadcast(y, type.shape) if fill_value(x) == 1 and not masks else None
 
 
 @rule(flattened)

@@ -14,7 +14,7 @@ from numtape.ops import arithmetic
 from numtape.ops.custom import Callback
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.flows import flood, users_in
-from numtape.ops.guards import chain, speculative, times
+from numtape.ops.guards import chain, speculative
 from numtape.ops.linalg import Solve
 from numtape.ops.linear import Linear, Sum, broadcast
 from numtape.ops.logic import isfinite
@@ -79,4 +79,4 @@ def _shows_error(operand: Node, user: Node) -> bool:
     return op in _ARITHMETIC or (isinstance(op, Linear | Matmul | AsType) and user.type.is_float)
 
 
-_ARITHMETIC = (arithmetic.add, arithmetic.subtract, arithmetic.negative, arithmetic.multiply, times, chain, where)
+_ARITHMETIC = (arithmetic.add, arithmetic.subtract, arithmetic.negative, arithmetic.multiply, chain, where)

@@ -15,8 +15,8 @@ def is_zero(node: Node) -> bool:
 
 
 @rule(chain)
-def _dead_derivative(op: Op, type: Type, x_lives: Node, y_lives: Node, x: Node, y: Node) -> Node | None:
-    return zeros(type) if is_zero(x_lives) or is_zero(y_lives) else None
+def _dead_derivative(op: Op, type: Type, x: Node, y: Node, *masks: Node) -> Node | None:
+    return zeros(type) if any(map(is_zero, masks)) else None
 
 
 @rule(arithmetic.multiply, logic.bitwise_and)

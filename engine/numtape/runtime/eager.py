@@ -14,6 +14,7 @@ import numpy as np
 
 from numtape.ir import INPUT, Array, Builder, Constant, Graph, Node, Op, Result, Type, emit
 from numtape.ops import arithmetic
+from numtape.ops.guards import chain
 from numtape.ops.indexing import Concatenate, Write
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
 from numtape.ops.linear import StopGradient, View
@@ -68,6 +69,8 @@ class Step:
             return functools.partial(_run_large, op, native)
         if isinstance(op, Matmul):
             return with_numpy(op, *(type.shape for type in self.types))
+        if op is chain and len(self.types) == 2:
+            return operator.mul
         return _ON_FLOATS.get(op, op.evaluate) if self.type.shape == () and self.type.is_float else op.evaluate
 
 
