@@ -1,5 +1,7 @@
 """Programs at singular points. Each is a function of one array, a point, and what it is to be compared with."""
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -131,6 +133,7 @@ RIGHT = {
         lambda x: np.sum(np.exp(-np.sum((differences(x) - Y[:2] * np.tri(3, k=-1).T[..., None]) ** 2, -1) / 9)),
     ),
     "squares in a loop": (looped(norm), [0, 0], looped(lambda x: np.sqrt(x @ x + 1e-30))),
+    "math.hypot": (lambda x: math.hypot(x[0], x[1], x[2]) ** 2, [0, 0, 0], lambda x: x @ x),
     "cube of abs": (lambda x: np.sum(abs(x) ** 3 + x), [0, 2], lambda x: np.sum(x**3 + x)),
     "penalties at their kinks": (lambda x: x @ x + 2 * np.sum(abs(x)) + norm(x) / 3, [0, 0], lambda x: x @ x),
     "Laplace at an exact fit": (lambda p: abs(p[0]) / p[1] + np.log(p[1]), [0, 2], lambda p: np.log(p[1])),
@@ -217,6 +220,14 @@ RIGHT_OR_NOT_FINITE = {
     "cosine of a length": (lambda x: np.cos(norm(x)), [0, 0], lambda x: -x @ x / 2),
     "length of lengths": (lambda x: np.cos(norm(norm(x, axis=1))), [[0, 0], [0, 0]], lambda x: -np.sum(x * x) / 2),
     "complex half power": (lambda x: np.imag(((x[0] + 1j * x[1]) ** 0.5) ** 2), [0, 0], lambda x: x[1]),
+    "abs of a square": (lambda x: np.sum(abs(x * x)), [0, 1], lambda x: x @ x),
+    "abs of a complex square": (lambda x: abs((x[0] + 1j * x[1]) ** 2), [0, 0], lambda x: x @ x),
+    "abs of z times its conjugate": (
+        lambda x: np.sum(abs((z := x * (1 + 1j)) * z.conj())),
+        [0, 1],
+        lambda x: 2 * x @ x,
+    ),
+    "Huber": (lambda x: np.sum((q := np.minimum(abs(x), 1)) ** 2 + 2 * (abs(x) - q)), [0, 0.5], lambda x: x @ x),
     "cosine of std": (lambda x: np.cos(np.std(x)), [1, 1], lambda x: -np.var(x) / 2),
     "Matern": (lambda x: (1 + (r := np.hypot(*x))) * np.exp(-r), [0, 0], lambda x: -x @ x / 2),
     "softplus": (

@@ -207,14 +207,14 @@ def derivatives(f):
 
 
 def check(seed, run):
-    """Gives how many derivatives were finite and how many not. `run(f, x)` calls a function."""
+    """Gives how many derivatives were finite and how many not."""
     program = Program(seed)
     with np.errstate(all="ignore"), mp.workdps(600):
         value, exact = program(program.point), program.exactly([0] * SIZE)
         # A zero that rounding has made or missed, as in sin(pi), is another singular point than the oracle's.
         if exact is None or not np.isfinite(value) or not np.isclose(value, float(exact), rtol=1e-9, atol=0):
             return 0, 0
-        found = run(derivatives(program), program.point)
+        found = run(derivatives(program))(program.point)
         verdicts = {}
         for mode, derivative in found.items():
             for axes in np.ndindex(derivative.shape):
@@ -224,3 +224,9 @@ def check(seed, run):
                 assert not verdicts[key], f"seed {seed}, {mode} by {axes} gave {derivative[axes]}: {program}"
     finite = np.isfinite(np.concatenate([x.ravel() for x in found.values()]))
     return int(finite.sum()), int((~finite).sum())
+
+
+def check_all(seeds, run):
+    """NaN everywhere would be no wrong number either, so most must be finite."""
+    finite, singular = np.sum([check(seed, run) for seed in seeds], 0)
+    assert singular < finite / 3

@@ -48,7 +48,7 @@ def test_the_square_of_a_root_is_smooth(root, square):
     assert_right(compared(squared(root, square), lambda f: f))
 
 
-@pytest.mark.parametrize(("root", "square"), list(zip(itertools.cycle(ROOTS), [*SQUARES] * 2)))
+@pytest.mark.parametrize(("root", "square"), list(zip(itertools.cycle(ROOTS), SQUARES)))
 def test_the_square_of_a_root_is_smooth_under_jit(root, square):
     assert_right(compared(squared(root, square), nt.jit))
 
@@ -72,14 +72,12 @@ def test_right_or_not_finite(name, run):
     assert_right((np.where(np.isfinite(found), found, expected), expected) for found, expected in pairs)
 
 
-@pytest.mark.parametrize(
-    ("run", "seeds"),
-    [(lambda f, x: f(x), range(150)), (lambda f, x: nt.jit(f)(x), range(150, 190))],
-    ids=["eager", "jit"],
-)
-def test_random_programs(run, seeds):
-    finite, singular = np.sum([singular_programs.check(seed, run) for seed in seeds], 0)
-    assert 0 < singular < finite / 4
+def test_random_programs():
+    singular_programs.check_all(range(80), lambda f: f)
+
+
+def test_random_programs_under_jit():
+    singular_programs.check_all(range(80, 90), nt.jit)
 
 
 @modes

@@ -2,7 +2,7 @@
 
 from numtape.autodiff.loops import LOOPS
 from numtape.autodiff.residuals import residual_slots
-from numtape.autodiff.singularities import guarded
+from numtape.autodiff.singularities import Unguarded, guarded
 from numtape.autodiff.squares import with_squares
 from numtape.autodiff.sweeps import RESULT, Sweep, depending_on, forward, reverse
 
@@ -10,6 +10,7 @@ __all__ = [
     "LOOPS",
     "RESULT",
     "Sweep",
+    "Unguarded",
     "depending_on",
     "forward",
     "guarded",

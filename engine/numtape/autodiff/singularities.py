@@ -49,6 +49,17 @@ def guarded(graph: Graph, seeds: Mapping[Node, bool], mode: Mode) -> Graph:
     return Graph(graph.inputs, builder.nodes, map(rewriter.new.__getitem__, graph.outputs))
 
 
+class Unguarded(Builder):
+    """A sweep in this gives plain products at once. If all its results are finite, no guard would have acted."""
+
+    def add(self, op: Op, inputs: tuple[Node, ...]) -> Node:
+        if isinstance(op, Link):
+            return full(op.infer(*(x.type for x in inputs)), -0.0) if op.is_kink else chain(*inputs[:2])
+        if op is reached:
+            return full(Type(inputs[0].shape, BOOL), True)
+        return inputs[0] if isinstance(op, Coefficients) else super().add(op, inputs)
+
+
 class _Masks(NamedTuple):
     exact: Mask = None
     #: The part of it that comes from a `where` nearby. That is cheap, and is how people mean to discard a NaN.

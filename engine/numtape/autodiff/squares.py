@@ -13,7 +13,7 @@ from typing import NamedTuple
 from numtape.autodiff.residuals import residual_slots
 from numtape.autodiff.sweeps import RESULT, Recall, Sweep, depending_on, itself
 from numtape.ir import INPUT, Builder, Located, Node, constant, emit
-from numtape.ops.arithmetic import absolute, divide, multiply, negative, power, sqrt, square
+from numtape.ops.arithmetic import absolute, add, divide, multiply, negative, power, sqrt, square, subtract
 from numtape.ops.custom import Ruled
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.guards import differs, speculative
@@ -32,8 +32,8 @@ _ROOTS = (sqrt, root, Length())
 _SCALINGS = (multiply, divide, negative)
 _MOVES = (AsType, BroadcastTo, Concatenate, Copy, Read, Reshape, Transpose, Update)
 
-#: How many scalings of each factor are looked through, and how many ops of two computations are compared.
-_MOST_SCALINGS = 8
+#: How many ops back a factor or a product is looked for, and how many ops of two computations are compared.
+_DEPTH = 10
 _MOST_COMPARED = 64
 
 
@@ -101,6 +101,8 @@ class _Squares:
     def _follows_root(self, node: Node) -> bool:
         if node.op in _SCALINGS:
             return bool(self._scaled_slots(node))
+        if isinstance(node.op, Update) and node.inputs[0] in self._active and node.inputs[0] not in self.rooted:
+            return False  # the state of a loop would get a whole new shadow for each element written
         return (node.op is where or isinstance(node.op, _MOVES)) and any(x in self.rooted for x in node.inputs)
 
     def _scaled_slots(self, node: Node) -> list[int]:
@@ -111,7 +113,9 @@ class _Squares:
         """The draft whose derivative `node` is to have, if it is a square."""
         op, operands = node.op, node.inputs
         if op is square:
-            return self._square(node)
+            return self._squared(node, 0)
+        if op in _LENGTHS:
+            return self._length_of_products(node)
         if op == Length() and operands[1] in self.rooted:
             return root(self._radicand(node))  # lengths of zero have no slope, and would seem to stand still
         if op is power and operands[0] in self.rooted and operands[1] not in self._active:
@@ -126,11 +130,15 @@ class _Squares:
             return Transpose(tuple(map(kept.index, op.result)))(summed)
         return None
 
-    def _square(self, node: Node) -> Node:
-        shadow = self._shadow(node.inputs[0])
-        if node.inputs[0].op in _LENGTHS:  # this form is as accurate everywhere, and faster
+    def _squared(self, node: Node, slot: int) -> Node:
+        """The square of an operand."""
+        operand = node.inputs[slot]
+        if operand not in self.rooted:
+            return square(self._operand(node, slot))
+        shadow = self._shadow(operand)
+        if operand.op in _LENGTHS:  # this form is as accurate everywhere, and faster
             return shadow.square
-        return _rarely(shadow.is_zero, shadow.square, square(self._operand(node, 0)))
+        return _rarely(*shadow, square(self._operand(node, slot)))
 
     def _power(self, node: Node) -> Node:
         shadow, base, exponent = self._shadow(node.inputs[0]), self._operand(node, 0), self._operand(node, 1)
@@ -152,11 +160,42 @@ class _Squares:
             return _rarely(is_zero, smooth, self._operand(node, 0) * self._operand(node, 1))
         return None
 
+    def _length_of_products(self, node: Node) -> Node | None:
+        """`abs(z * z)` is smooth too, but a slope of 0 would hide the curvature of its operand. This gives it NaN."""
+        flags = [self._is_double_zero(x, _DEPTH) for x in node.inputs]
+        if not all(flags):
+            return None
+        sides = [self._operand(node, slot) for slot in range(len(flags))]
+        at = reduce(operator.and_, filter(None, flags))
+        return where(at, square(root(reduce(operator.add, sides))), node.op(*sides))
+
+    def _is_double_zero(self, node: Node, depth: int) -> Node | None:
+        """Where a value is a sum of products of two zeros. None if it is no sum of products."""
+        op, moving = node.op, [x for x in node.inputs if x in self._active]
+        if node not in self._position or not moving or depth == 0:
+            return None
+        if op is square or (op is multiply and len(moving) == 2):
+            return is_origin([self._kept(node, slot) for slot in range(len(moving))])
+        if op in (add, subtract, negative, multiply):
+            flags = [flag for x in moving if (flag := self._is_double_zero(x, depth - 1))]
+            return broadcast(reduce(operator.and_, flags), node.shape) if len(flags) == len(moving) else None
+        if isinstance(op, Sum):
+            flag = self._is_double_zero(moving[0], depth - 1)
+            return flag and ~op(~flag)
+        if not isinstance(op, BroadcastTo | Concatenate | Read | Reshape | Transpose):
+            return None
+        flags = [
+            flag
+            for slot, x in enumerate(node.inputs)
+            if (flag := self._is_double_zero(x, depth - 1) if x.type.is_float else self._kept(node, slot))
+        ]
+        return op(*flags) if len(flags) == len(node.inputs) else None
+
     def _unscaled(self, node: Node) -> Iterator[_Scaled]:
         found = [_Scaled(node)]
         for scaled in found:
             yield scaled
-            if len(found) <= _MOST_SCALINGS:
+            if len(found) <= _DEPTH:
                 base, steps = scaled
                 found += [_Scaled(base.inputs[slot], ((base, slot), *steps)) for slot in self._scaled_slots(base)]
 
@@ -207,7 +246,7 @@ class _Squares:
         while pending:
             if (x := pending.pop()) in self.rooted and x not in self._shadows and x not in missing:
                 missing[x] = None
-                pending += () if x.op in _LENGTHS or x.op in _ROOTS else x.inputs[: 1 if x.op is divide else None]
+                pending += () if x.op in _ROOTS else x.inputs[: 1 if x.op is divide else None]
         for x in sorted(missing, key=self._position.__getitem__):
             self._shadows[x] = _Shadow(*(broadcast(part, x.shape) for part in self._parts(x)))
         return self._shadows[node]
@@ -216,14 +255,14 @@ class _Squares:
         op = node.op
         if op in _LENGTHS:
             sides = [self._operand(node, slot) for slot in range(len(node.inputs))]
-            return is_origin(sides), reduce(operator.add, map(square, sides))
+            return is_origin(sides), reduce(operator.add, (self._squared(node, k) for k in range(len(sides))))
         if op in _ROOTS:
             return self._kept(node, RESULT).eq(0), self._radicand(node)
         if op in _SCALINGS:
             return self._scaled_parts(node)
         operands = [self._moved(node, slot) for slot in range(len(node.inputs))]
-        is_zero, squared = zip(*operands, strict=True)
-        return is_zero[0] if isinstance(op, AsType) else op(*is_zero), op(*squared)
+        flags, squares = zip(*operands, strict=True)
+        return flags[0] if isinstance(op, AsType) else op(*flags), op(*squares)
 
     def _moved(self, node: Node, slot: int) -> tuple[Node, Node]:
         """What an op that only moves elements takes for one operand, to move both parts of a shadow."""
@@ -241,5 +280,4 @@ class _Squares:
         if len(slots) == 1:
             by = self._operand(node, 1 - slots[0])
             return shadows[0].is_zero, node.op(node.op(shadows[0].square, by), by)
-        a, b = (where(*shadow, square(self._operand(node, slot))) for slot, shadow in enumerate(shadows))
-        return shadows[0].is_zero | shadows[1].is_zero, a * b
+        return shadows[0].is_zero | shadows[1].is_zero, self._squared(node, 0) * self._squared(node, 1)

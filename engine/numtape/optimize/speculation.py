@@ -23,12 +23,7 @@ from numtape.ops.matmul import Matmul
 from numtape.ops.require import Require
 from numtape_kernels.scalar import FLOAT64
 
-
-class SingularPointError(Exception):
-    """The speculation has failed before the end."""
-
-
-_FINITE = Require(SingularPointError, "a derivative is not finite")
+_FINITE = Require(FloatingPointError, "a derivative is not finite")
 
 
 def speculated(graph: Graph) -> Graph | None:

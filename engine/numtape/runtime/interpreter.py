@@ -1,7 +1,5 @@
 """Runs a graph one op at a time. It drops each value after its last use, and writes in place where it can."""
 
-import functools
-import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 
@@ -11,42 +9,17 @@ from numtape.errors import out_of_memory
 from numtape.ir import Array, Constant, Graph, Node
 from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import BroadcastTo, View
-from numtape.optimize import optimize
-from numtape.optimize.speculation import SingularPointError, speculated
 from numtape.runtime.devices import Device
 from numtape.runtime.eager import step_for
 from numtape.runtime.groups import Group, grouped
-
-
-class Interpreted:
-    """A graph that runs op by op, on the host or a device. On the host, its speculated form is tried first."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._exact: dict[Device | None, Interpreter] = {}
-
-    @functools.cached_property
-    def _likely(self) -> "Interpreter | None":
-        likely = speculated(self._graph)
-        return None if likely is None else Interpreter(optimize(likely))
-
-    def __call__(self, load: Callable[[int], Array], device: Device | None) -> list[Array]:
-        if device is None and self._likely is not None:
-            try:
-                results = self._likely(load)
-                if math.isfinite(results.pop()):
-                    return results
-            except SingularPointError:
-                pass
-        if device not in self._exact:
-            self._exact[device] = Interpreter(self._graph, device)
-        return self._exact[device](load)
 
 
 class Interpreter:
     """The results are new arrays that share no memory. With a `device`, the ops run there."""
 
     def __init__(self, graph: Graph, device: Device | None = None) -> None:
+        self._graph = graph
+        self._twins: dict[Device, Interpreter] = {}
         graph = grouped(graph) if device is None else graph
         values = (*graph.inputs, *graph.nodes)
         slots = {node: slot for slot, node in enumerate(values)}
@@ -72,6 +45,12 @@ class Interpreter:
             is_own = memory.owner[node] is node and node in memory.private and node not in returned
             returned[node] = None
             self._outputs.append((slots[node], own if is_own else copy))
+
+    def on(self, device: Device | None) -> "Interpreter":
+        """One for the same graph on a device. None stands for this one."""
+        if device is not None and device not in self._twins:
+            self._twins[device] = Interpreter(self._graph, device)
+        return self if device is None else self._twins[device]
 
     def __call__(self, load: Callable[[int], Array]) -> list[Array]:
         """`load(i)` gives input `i`. It is called when that input is first needed."""

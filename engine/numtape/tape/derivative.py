@@ -14,7 +14,7 @@ from numtape.errors import Derived, user_site
 from numtape.inspection import dumps
 from numtape.inspection.anomalies import Detector
 from numtape.ir import Array, Node, Type
-from numtape.runtime.devices import OPENED, Device, first_device
+from numtape.runtime.devices import OPENED, Device, first_device, on_host
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.history import dump
 from numtape.tape.plans import Plan, Request, Seed, plan_for
@@ -93,7 +93,22 @@ class Tape:
                 return self._run(Plan(request), seeds)
         if request.is_staged or dumps.FOLDER:  # sites matter here, and a remembered plan has another tape's
             return self._run(Plan(request), seeds)
+        if self._may_run_twice(seeds):
+            # Guards take longer to plan and to run than the derivative itself, and most calls need none.
+            found = self._run(plan_for(request._replace(is_guarded=False)), seeds, is_shared=True)
+            if all(np.isfinite(on_host(cell.data)).all() for cell in found if cell is not None):
+                return found
         return self._run(plan_for(request), seeds, is_shared=True)
+
+    def _may_run_twice(self, seeds: Sequence[Cell | None]) -> bool:
+        """Not with a loop or a user's rule, nor on a device, which would have to be waited for."""
+        is_on_device = bool(OPENED) and first_device(cell.data for cell in self._results) is not None
+        return not (is_on_device or self._is_recorded(seeds)) and all(node.op.is_reusable for node in self.nodes)
+
+    def _is_recorded(self, seeds: Sequence[Cell | None]) -> bool:
+        """Whether an outer transform is watching."""
+        cells = (*self._results, *filter(None, seeds))
+        return context.staging is not None or any(cell.data is None or open_scopes(cell) for cell in cells)
 
     def _look_for_anomalies(self, request: Request, seeds: Sequence[Cell | None]) -> None:
         unoptimized = Plan(request._replace(is_staged=True))
@@ -106,7 +121,7 @@ class Tape:
     def _run(self, plan: Plan, seeds: Sequence[Cell | None], *, is_shared: bool = False) -> list[Cell | None]:
         given = [seed for number in plan.given if (seed := seeds[number]) is not None]
         residuals = Residuals(self.nodes, plan.residuals)
-        if any(cell.data is None or open_scopes(cell) for cell in (*self._results, *given)) or context.staging:
+        if self._is_recorded(given):
             if staging := context.staging:  # so that a constant seed is in the graph too, under its label
                 given = [cell if cell.node else staging.stage(cell) for cell in given]
             cells = given + [residuals.cell(i) for i in range(len(plan.residuals))]
@@ -114,7 +129,7 @@ class Tape:
         else:
             device = self._device(given, residuals) if OPENED else None
             with np.errstate(all="ignore"):
-                arrays = plan.run(_loader(plan, given, residuals), device)
+                arrays = plan.run.on(device)(_loader(plan, given, residuals))
             results = [Cell(node.type, array) for node, array in zip(plan.graph.outputs, arrays, strict=True)]
         found = iter(results)
         return [next(found) if is_nonzero else None for is_nonzero in plan.is_nonzero]

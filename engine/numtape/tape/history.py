@@ -82,6 +82,6 @@ def dump(request: Request, names: Sequence[str]) -> None:
     with Builder() as builder, Located(Derived(user_site(), "seed", 0)):
         found = request.sweep(seeds, itself)
     swept = Graph([*forward.inputs, *seeds], [*forward.nodes, *builder.nodes], filter(None, found))
-    both = request.finish(swept, seeds)
+    both = request.guarded(swept, seeds)
     name = "backward" if request.mode == "reverse" else "tangent"
     dumps.write({"forward": with_sites(forward), name: with_sites(both), "optimized": optimize(both)})

@@ -1,5 +1,6 @@
 """The optimized derivative of a tape, remembered by the tape's structure."""
 
+import functools
 import itertools
 import operator
 import threading
@@ -17,7 +18,7 @@ from numtape.ops.linear import Copy, full
 from numtape.ops.loop import as_one_op
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_nodes
-from numtape.runtime.interpreter import Interpreted
+from numtape.runtime.interpreter import Interpreter
 
 #: A seed is left out, is the number one, or comes when the derivative runs. If the caller has "given" it, its zeros
 #: are directions that are not wanted. One that a rule has "passed on" is a derivative, and may just happen to be zero.
@@ -40,6 +41,8 @@ class Request(NamedTuple):
     is_staged: bool
     #: The nodes are a user's rule for a derivative, and this is its transpose.
     is_transpose: bool = False
+    #: Whether it has the guards for singular points. A tape with loops needs them.
+    is_guarded: bool = True
 
     def seed_label(self, number: int) -> str:
         return f"{'tangent' if self.mode == 'forward' else 'head grad'} #{number}"
@@ -54,15 +57,15 @@ class Request(NamedTuple):
         pairs = [(node, seed) for (_, node), seed in zip(self.starts(), seeds, strict=True)]
         active = autodiff.depending_on(self.nodes, self.inputs)
         sweep = autodiff.Sweep(self.nodes, active, recall, is_linear=self.is_transpose)
-        if not self.is_transpose:
+        if self.is_guarded and not self.is_transpose:
             sweep = autodiff.with_squares(self.nodes, active, recall, recall)
         if self.mode == "forward":
             found = autodiff.forward(sweep, dict(pairs), autodiff.LOOPS)
             return [None if node is None else found.get(node) for node in self.outputs]
         return list(map(autodiff.reverse(sweep, pairs, autodiff.LOOPS).get, self.inputs))
 
-    def finish(self, swept: Graph, seeds: list[Node]) -> Graph:
-        """Make ordinary ops of what `sweep` has emitted."""
+    def guarded(self, swept: Graph, seeds: list[Node]) -> Graph:
+        """What `sweep` has emitted, as ordinary ops."""
         may_be_zero = [self.seeds[number] == "given" for number, _ in self.starts()]
         return autodiff.guarded(swept, dict(zip(seeds, may_be_zero, strict=True)), self.mode)
 
@@ -73,7 +76,7 @@ class Request(NamedTuple):
         operands = list(itertools.chain.from_iterable(each))
         wiring = tuple(map(len, each)), tuple(map(place.get, operands, map(_type, operands)))
         ends = tuple(map(_type, self.inputs)), tuple(map(place.get, self.outputs))
-        return self.mode, self.seeds, self.is_transpose, ends, wiring, tuple(map(_op, self.nodes))
+        return self.mode, self.seeds, self.is_transpose, self.is_guarded, ends, wiring, tuple(map(_op, self.nodes))
 
 
 class Plan:
@@ -106,12 +109,16 @@ class Plan:
         starts = request.starts()
         #: The seeds that the graph takes, by number.
         self.given = {i: Node(INPUT, (), node.type) for i, node in starts if request.seeds[i] != "one"}
-        with Builder() as builder, Located(Derived(user_site(), "seed", 0)):
+        with (
+            Builder() if request.is_guarded else autodiff.Unguarded() as builder,
+            Located(Derived(user_site(), "seed", 0)),
+        ):
             seeds = [seed(number, node) for number, node in starts]
             found = request.sweep(seeds, recall)
         given = self.given.values()
         self.is_nonzero = [node is not None for node in found]
-        graph = request.finish(Graph([*given, *recalled], builder.nodes, filter(None, found)), seeds)
+        graph = Graph([*given, *recalled], builder.nodes, filter(None, found))
+        graph = request.guarded(graph, seeds) if request.is_guarded else graph
         # `merge_loops` must still recognise the loops, and a higher derivative the `stop_gradient` in a user's rule.
         self.is_reusable = all(node.op.is_reusable for node in request.nodes)
         graph = optimize(graph) if self.is_reusable and not request.is_staged else remove_dead_nodes(graph)
@@ -123,7 +130,10 @@ class Plan:
         #: For each, the position of a node on the tape and a slot of that node.
         self.residuals = [recalled[stand_in] for stand_in in kept]
         self.size = len(request.nodes) + len(graph.nodes) + 100
-        self.run = Interpreted(self.graph)
+
+    @functools.cached_property
+    def run(self) -> Interpreter:
+        return Interpreter(self.graph)
 
 
 class _Memo:

@@ -12,7 +12,7 @@ from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_code
 from numtape.optimize.merge_loops import merge_loops
 from numtape.runtime.devices import first_device
-from numtape.runtime.interpreter import Interpreted
+from numtape.runtime.interpreter import Interpreter
 from numtape.tape.cell import Cell
 from numtape.tape.record import replay
 from numtape.tape.scopes import context, open_scopes
@@ -54,8 +54,8 @@ class Runnable:
         self._captured = captured
 
     @functools.cached_property
-    def _interpreted(self) -> Interpreted:
-        return Interpreted(optimize(self._graph))
+    def _interpreter(self) -> Interpreter:
+        return Interpreter(optimize(self._graph))
 
     def __call__(self, given: Sequence[Cell]) -> list[Cell]:
         cells = [*given, *self._captured]
@@ -63,7 +63,7 @@ class Runnable:
             return replay(self._graph, cells)
         try:
             with np.errstate(all="ignore"):
-                arrays = self._interpreted(lambda number: cells[number].data, first_device(x.data for x in cells))
+                arrays = self._interpreter.on(first_device(x.data for x in cells))(lambda number: cells[number].data)
         except (IndexError, ValueError):
             pass
         else:
