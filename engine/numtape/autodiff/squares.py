@@ -182,7 +182,7 @@ class _Squares:
         if isinstance(op, Sum):
             flag = self._is_double_zero(moving[0], depth - 1)
             return flag and ~op(~flag)
-        if not isinstance(op, BroadcastTo | Concatenate | Read | Reshape | Transpose):
+        if not isinstance(op, BroadcastTo | Concatenate | Copy | Read | Reshape | Transpose):
             return None
         flags = [
             flag

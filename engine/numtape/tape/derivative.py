@@ -87,18 +87,22 @@ class Tape:
         )
         if dumps.FOLDER:
             dump(request, self._names())
+        # Sites matter in these cases, and a remembered plan has another tape's.
+        is_shared = not (request.is_staged or dumps.FOLDER or context.detects_anomalies)
         if context.detects_anomalies and not request.is_staged:
             self._look_for_anomalies(request, seeds)
             with setting("detects_anomalies", False):
-                return self._run(Plan(request), seeds)
-        if request.is_staged or dumps.FOLDER:  # sites matter here, and a remembered plan has another tape's
-            return self._run(Plan(request), seeds)
+                return self._answer(request, seeds, is_shared)
+        return self._answer(request, seeds, is_shared)
+
+    def _answer(self, request: Request, seeds: Sequence[Cell | None], is_shared: bool) -> list[Cell | None]:
+        plan = plan_for if is_shared else Plan
         if self._may_run_twice(seeds):
             # Guards take longer to plan and to run than the derivative itself, and most calls need none.
-            found = self._run(plan_for(request._replace(is_guarded=False)), seeds, is_shared=True)
+            found = self._run(plan(request._replace(is_guarded=False)), seeds, is_shared)
             if all(np.isfinite(on_host(cell.data)).all() for cell in found if cell is not None):
                 return found
-        return self._run(plan_for(request), seeds, is_shared=True)
+        return self._run(plan(request), seeds, is_shared)
 
     def _may_run_twice(self, seeds: Sequence[Cell | None]) -> bool:
         """Not with a loop or a user's rule, nor on a device, which would have to be waited for."""
@@ -118,7 +122,7 @@ class Tape:
         if all(array is not None for array in arrays):  # the run itself reports a leaked tracer
             Detector(unoptimized.graph)(*arrays)
 
-    def _run(self, plan: Plan, seeds: Sequence[Cell | None], *, is_shared: bool = False) -> list[Cell | None]:
+    def _run(self, plan: Plan, seeds: Sequence[Cell | None], is_shared: bool) -> list[Cell | None]:
         given = [seed for number in plan.given if (seed := seeds[number]) is not None]
         residuals = Residuals(self.nodes, plan.residuals)
         if self._is_recorded(given):
