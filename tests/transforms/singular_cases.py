@@ -228,6 +228,8 @@ RIGHT_OR_NOT_FINITE = {
         lambda x: 2 * x @ x,
     ),
     "Huber": (lambda x: np.sum((q := np.minimum(abs(x), 1)) ** 2 + 2 * (abs(x) - q)), [0, 0.5], lambda x: x @ x),
+    "cosine of a root": (lambda x: np.cos(np.sqrt(np.sum(x * x))), [0, 0], lambda x: -x @ x / 2),
+    "cosine of a steep root": (lambda x: np.cos(np.sqrt(np.cbrt(x[0]) ** 2 * np.cbrt(x[0]))), [0], lambda x: -x[0] / 2),
     "cosine of std": (lambda x: np.cos(np.std(x)), [1, 1], lambda x: -np.var(x) / 2),
     "Matern": (lambda x: (1 + (r := np.hypot(*x))) * np.exp(-r), [0, 0], lambda x: -x @ x / 2),
     "softplus": (

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import singular_programs
 from scipy import special
-from singular_cases import RIGHT, RIGHT_GRADIENT, RIGHT_OR_NOT_FINITE, ROOTS, SQUARES, squared
+from singular_cases import PAIRS, RIGHT, RIGHT_GRADIENT, RIGHT_OR_NOT_FINITE, ROOTS, SQUARES, differences, squared
 
 import numtape as nt
 
@@ -156,6 +156,17 @@ def test_the_logistic_function_is_flat_where_it_overflows(run):
 @pytest.mark.parametrize("weigh", [np.dot, lambda w, y: np.convolve(y, w[::-1], "valid")[0]])
 def test_weights_of_zero_in_a_product_of_arrays(weigh, run):
     assert run(nt.grad(lambda x: weigh(np.array([0, 2.0]), np.sqrt(x))))(np.array([0, 4.0])).tolist() == [0, 0.5]
+
+
+@modes
+def test_a_smooth_function_of_distances_written_with_sqrt(run):
+    def matern(lengths):
+        return lambda x: np.sum((1 + (r := lengths(differences(x)))) * np.exp(-r))
+
+    x = np.array(PAIRS)
+    found = run(nt.grad(matern(lambda d: np.sqrt(np.sum(d**2, -1)))))(x)
+    assert_right([(found, nt.grad(matern(lambda d: np.linalg.norm(d, axis=-1)))(x))])
+    assert np.isnan(run(nt.grad(lambda x: np.sqrt(x * x)))(0.0))
 
 
 def test_a_traced_rule_absorbs_what_is_discarded():

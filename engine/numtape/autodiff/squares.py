@@ -19,7 +19,7 @@ from numtape.ops.elementwise import AsType, where
 from numtape.ops.guards import differs, speculative
 from numtape.ops.indexing import Concatenate, Read, Update
 from numtape.ops.kinks import is_origin
-from numtape.ops.length import Length, hypot, root
+from numtape.ops.length import Length, hypot, root, root_at_origin
 from numtape.ops.linear import BroadcastTo, Copy, Reshape, Sum, Transpose, broadcast, full, zeros
 from numtape.ops.logic import greater_equal
 from numtape.ops.loop import Loop
@@ -116,6 +116,8 @@ class _Squares:
             return self._squared(node, 0)
         if op in _LENGTHS:
             return self._length_of_products(node)
+        if op is sqrt and (at := self._is_double_zero(operands[0], _DEPTH)):
+            return _rarely(at, root_at_origin(self._radicand(node)), sqrt(self._radicand(node)))
         if op == Length() and operands[1] in self.rooted:
             return root(self._radicand(node))  # lengths of zero have no slope, and would seem to stand still
         if op is power and operands[0] in self.rooted and operands[1] not in self._active:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from numtape.ir import Array, DType, Node, Type
+from numtape.ir import Array, DType, Node, Type, constant
 from numtape.ops import kinks
 from numtape.ops.elementwise import Elementwise, ufunc, where
 from numtape.ops.linear import Reshape, Sum
@@ -33,6 +33,17 @@ root = Elementwise(
     scalar.sqrt,
     [lambda out, x: lambda t: linked(t, _in_sum_of_squares(out)) + kinks.as_term(t, kinks.in_either(out.eq(0), x, t))],
 )
+
+
+class _UnknownSlope(Elementwise):
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+        slope = where(cotangent.eq(0), 0, constant(math.nan, out.dtype))
+        kink = kinks.in_either(out.eq(0), operands[0], cotangent)
+        return [linked(cotangent, slope) + kinks.as_term(cotangent, kink)]
+
+
+#: `sqrt` at a sum of squares of zeros. Its slope in those is unknown but finite, so any adjoint of zero absorbs it.
+root_at_origin = _UnknownSlope("root_at_origin", np.sqrt, scalar.sqrt, [lambda out, x: 0.5 / out])
 
 
 @dataclass(frozen=True)

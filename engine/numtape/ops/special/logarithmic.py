@@ -43,8 +43,8 @@ def _over(x: Node, y: Node) -> Slope:
     return Slope(x * (1 / y), live=x.ne(0))
 
 
-xlogy = ufunc(special.xlogy, _times("log"), lambda out, x, y: steep(log(y)), lambda out, x, y: _over(x, y))
-xlog1py = ufunc(special.xlog1py, _times("log1p"), lambda out, x, y: steep(log1p(y)), lambda out, x, y: _over(x, 1 + y))
+xlogy = ufunc(special.xlogy, _times("log"), lambda out, x, y: log(y), lambda out, x, y: _over(x, y))
+xlog1py = ufunc(special.xlog1py, _times("log1p"), lambda out, x, y: log1p(y), lambda out, x, y: _over(x, 1 + y))
 
 
 def _entr(x: Expr) -> Expr:
@@ -73,7 +73,7 @@ def _rel_entr(x: Expr, y: Expr) -> Expr:
 rel_entr = ufunc(
     special.rel_entr,
     in_double(_rel_entr),
-    lambda out, x, y: steep(1 + _log_of_ratio(x, y)),
+    lambda out, x, y: 1 + _log_of_ratio(x, y),
     lambda out, x, y: _over(-x, y),
 )
 
