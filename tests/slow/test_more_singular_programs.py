@@ -1,6 +1,8 @@
-"""More seeds of the random programs at singular points."""
+"""Singular points: more seeds of the random programs, and the cases that the quick tests do not compile."""
 
 import pytest
+from singular_cases import RIGHT, RIGHT_OR_NOT_FINITE
+from singular_checks import assert_right, assert_right_where_finite, compared
 from singular_programs import check_all
 
 import numtape as nt
@@ -14,3 +16,17 @@ def test_eagerly(start):
 @pytest.mark.parametrize("start", [500, 515])
 def test_under_jit(start):
     check_all(range(start, start + 15), nt.jit)
+
+
+def not_compiled_yet(names):
+    return pytest.mark.parametrize("name", [name for number, name in enumerate(names) if number % 4])
+
+
+@not_compiled_yet(RIGHT)
+def test_right_to_second_order(name):
+    assert_right(compared(RIGHT[name], nt.jit))
+
+
+@not_compiled_yet(RIGHT_OR_NOT_FINITE)
+def test_right_or_not_finite(name):
+    assert_right_where_finite(compared(RIGHT_OR_NOT_FINITE[name], nt.jit))

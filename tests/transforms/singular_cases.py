@@ -134,6 +134,11 @@ RIGHT = {
     ),
     "squares in a loop": (looped(norm), [0, 0], looped(lambda x: np.sqrt(x @ x + 1e-30))),
     "math.hypot": (lambda x: math.hypot(x[0], x[1], x[2]) ** 2, [0, 0, 0], lambda x: x @ x),
+    "a softened length": (
+        lambda x: np.sqrt(2 * np.sum(x * x) + 1) + abs(x[0] * x[1] - 1),
+        [0, 0],
+        lambda x: x @ x - x[0] * x[1],
+    ),
     "cube of abs": (lambda x: np.sum(abs(x) ** 3 + x), [0, 2], lambda x: np.sum(x**3 + x)),
     "penalties at their kinks": (lambda x: x @ x + 2 * np.sum(abs(x)) + norm(x) / 3, [0, 0], lambda x: x @ x),
     "Laplace at an exact fit": (lambda p: abs(p[0]) / p[1] + np.log(p[1]), [0, 2], lambda p: np.log(p[1])),

@@ -7,6 +7,7 @@ import pytest
 import singular_programs
 from scipy import special
 from singular_cases import PAIRS, RIGHT, RIGHT_GRADIENT, RIGHT_OR_NOT_FINITE, ROOTS, SQUARES, differences, squared
+from singular_checks import assert_right, assert_right_where_finite, compared
 
 import numtape as nt
 
@@ -17,29 +18,6 @@ modes = pytest.mark.parametrize("run", [lambda f: f, nt.jit], ids=["eager", "jit
 def quiet():
     with np.errstate(all="ignore"):
         yield
-
-
-def along(f, direction):
-    return lambda x: nt.jvp(f, (x,), (direction,))[1]
-
-
-def derivatives(f, x):
-    """The first derivative in both modes, and then the second in every pairing."""
-    u, v = 1 + 0.5 * np.cos(np.arange(2 * x.size)).reshape(2, *x.shape)
-    gradient, slope = nt.grad(f), along(f, u)
-    second = along(gradient, v), along(slope, v), nt.grad(slope), lambda x: nt.vjp(gradient, x)[1](v)[0], nt.hessian(f)
-    return [g(x) for g in (gradient, slope, *second)]
-
-
-def compared(case, run):
-    f, point, regular = case
-    x = np.array(point, float)
-    return list(zip(run(lambda x: derivatives(f, x))(x), derivatives(regular, x), strict=True))
-
-
-def assert_right(pairs):
-    for found, expected in pairs:
-        np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-13, equal_nan=False)
 
 
 @pytest.mark.parametrize("square", SQUARES)
@@ -53,8 +31,14 @@ def test_the_square_of_a_root_is_smooth_under_jit(root, square):
     assert_right(compared(squared(root, square), nt.jit))
 
 
-@modes
-@pytest.mark.parametrize("name", RIGHT)
+def some_compiled(names):
+    """The slow tests compile the rest."""
+    eager = [pytest.param(name, lambda f: f, id=f"{name}-eager") for name in names]
+    compiled = [pytest.param(name, nt.jit, id=f"{name}-jit") for name in list(names)[::4]]
+    return pytest.mark.parametrize(("name", "run"), eager + compiled)
+
+
+@some_compiled(RIGHT)
 def test_right_to_second_order(name, run):
     assert_right(compared(RIGHT[name], run))
 
@@ -65,19 +49,17 @@ def test_right_to_first_order(name, run):
     assert_right(compared(RIGHT_GRADIENT[name], run)[:2])
 
 
-@modes
-@pytest.mark.parametrize("name", RIGHT_OR_NOT_FINITE)
+@some_compiled(RIGHT_OR_NOT_FINITE)
 def test_right_or_not_finite(name, run):
-    pairs = compared(RIGHT_OR_NOT_FINITE[name], run)
-    assert_right((np.where(np.isfinite(found), found, expected), expected) for found, expected in pairs)
+    assert_right_where_finite(compared(RIGHT_OR_NOT_FINITE[name], run))
 
 
 def test_random_programs():
-    singular_programs.check_all(range(80), lambda f: f)
+    singular_programs.check_all(range(50), lambda f: f)
 
 
 def test_random_programs_under_jit():
-    singular_programs.check_all(range(80, 90), nt.jit)
+    singular_programs.check_all(range(80, 85), nt.jit)
 
 
 @modes

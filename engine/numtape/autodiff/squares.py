@@ -11,7 +11,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from numtape.autodiff.residuals import residual_slots
-from numtape.autodiff.sweeps import RESULT, Recall, Sweep, depending_on, itself
+from numtape.autodiff.sweeps import RESULT, Recall, Sweep, depending_on, derived_site, itself
 from numtape.ir import INPUT, Builder, Located, Node, constant, emit
 from numtape.ops.arithmetic import absolute, add, divide, multiply, negative, power, sqrt, square, subtract
 from numtape.ops.custom import Ruled
@@ -56,7 +56,7 @@ def with_squares(nodes: Sequence[Node], active: Container[Node], recall: Recall,
     drafted = [node for node in swept if node not in real]
     values = {leaf: value(earlier) for leaf, value in squares.leaves.items()}
     for node in drafted:
-        with Located(node.site):
+        with Located(derived_site(node)):
             values[node] = emit(node.op, *map(values.__getitem__, node.inputs))
     moving = depending_on(drafted, [leaf for leaf in squares.leaves if leaf in active])
     moving |= dict.fromkeys(x for node in nodes for x in (node, *node.inputs) if x in active)
@@ -178,7 +178,7 @@ class _Squares:
             return None
         if op is square or (op is multiply and len(moving) == 2):
             return is_origin([self._kept(node, slot) for slot in range(len(moving))])
-        if op in (add, subtract, negative, multiply):
+        if op in (negative, multiply) or (op in (add, subtract) and len(moving) == 2):
             flags = [flag for x in moving if (flag := self._is_double_zero(x, depth - 1))]
             return broadcast(reduce(operator.and_, flags), node.shape) if len(flags) == len(moving) else None
         if isinstance(op, Sum):

@@ -73,7 +73,7 @@ def forward(sweep: Sweep, seeds: dict[Node, Node], loops: LoopRules | None = Non
             with Located(node.site):  # it goes on computing the values too
                 several[node] = loops.forward(node, recall, given)
         else:
-            with Located(site := _derived(node)):
+            with Located(site := derived_site(node)):
                 op, out, operands = _recalled(node, recall)
                 if tangent := op.jvp(out, _marked(op, operands, given), given):
                     tangents[node] = broadcast(_as_result(tangent, site), node.shape)
@@ -105,7 +105,7 @@ def reverse(sweep: Sweep, seeds: Iterable[tuple[Node, Node]], loops: LoopRules |
             continue
         wanted = [operand in active for operand in node.inputs]
         terms: Sequence[Contribution] | None
-        with Located(site := _derived(node)):
+        with Located(site := derived_site(node)):
             if cotangent is None:
                 assert isinstance(node.op, Loop)
                 assert loops is not None
@@ -141,7 +141,7 @@ def depending_on(nodes: Iterable[Node], sources: Iterable[Node]) -> dict[Node, N
     return active
 
 
-def _derived(node: Node) -> Derived | None:
+def derived_site(node: Node) -> Derived | None:
     """The site for what the rule of `node` writes. A node that has none is part of another's rule."""
     site = node.site
     if isinstance(site, Derived):
