@@ -87,7 +87,7 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | Function | Derivative |
 |---|---|
 | `maximum`, `minimum`, `fmax`, `fmin`, `clip`, `max`, `min`, `sort`, `median` | shared equally among ties |
-| `absolute`, `copysign`, `hypot`, `arctan2`, `std`, `linalg.norm`, singular values | [0 at 0](singular_points.md#kinks) |
+| `absolute`, `copysign`, `hypot`, `arctan2`, `std`, `linalg.norm`, singular values | [0 at 0](singular_points.md) |
 | `linalg.eigh`, `svd` | [shared among equal values, and NaN through tied vectors](linear_algebra.md#ties) |
 | `power` | 0 in the base where the exponent is 0, and in the exponent where the base is 0 |
 | `xlogy`, `xlog1py` | 0 in `y` where `x` is 0 |

@@ -7,7 +7,7 @@ Which form gives a call's result follows from its arguments alone.
 
 import functools
 import operator
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from numtape.ir import Builder, Graph, Input, Node, Result, constant, emit
 from numtape.ops import arithmetic
@@ -39,10 +39,14 @@ def speculated(graph: Graph) -> Graph | None:
         return None
     with Builder() as builder:
         outputs = _emit(graph, doubtful)
-        checked = dict.fromkeys(new for old, new in zip(graph.outputs, outputs, strict=True) if old in doubtful)
-        totals = [AsType(FLOAT64)(Sum(tuple(range(len(x.shape))))(x)) for x in checked]
-        witness = functools.reduce(operator.add, totals) if totals else constant(0, FLOAT64)
-    return Graph(graph.inputs, builder.nodes, [*outputs, witness])
+        outputs.append(witness(new for old, new in zip(graph.outputs, outputs, strict=True) if old in doubtful))
+    return Graph(graph.inputs, builder.nodes, outputs)
+
+
+def witness(values: Iterable[Node]) -> Node:
+    """A scalar that is finite only if all the values are. It fuses with the kernels that make them."""
+    totals = [AsType(FLOAT64)(Sum(tuple(range(len(x.shape))))(x)) for x in dict.fromkeys(values)]
+    return functools.reduce(operator.add, totals) if totals else constant(0, FLOAT64)
 
 
 def _emit(graph: Graph, doubtful: Container[Node]) -> list[Node]:

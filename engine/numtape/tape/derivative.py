@@ -4,6 +4,7 @@ The derivative is built and pruned as a graph before any of it runs. It then run
 unless an outer transform is watching: then it passes through `apply`, and is recorded in its turn.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -99,8 +100,8 @@ class Tape:
         plan = plan_for if is_shared else Plan
         if self._may_run_twice(seeds):
             # Guards take longer to plan and to run than the derivative itself, and most calls need none.
-            found = self._run(plan(request._replace(is_guarded=False)), seeds, is_shared)
-            if all(np.isfinite(on_host(cell.data)).all() for cell in found if cell is not None):
+            *found, witness = self._run(plan(request._replace(is_guarded=False)), seeds, is_shared)
+            if witness and math.isfinite(on_host(witness.data)):
                 return found
         return self._run(plan(request), seeds, is_shared)
 

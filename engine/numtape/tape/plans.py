@@ -18,6 +18,7 @@ from numtape.ops.linear import Copy, full
 from numtape.ops.loop import as_one_op
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_nodes
+from numtape.optimize.speculation import witness
 from numtape.runtime.interpreter import Interpreter
 
 #: A seed is left out, is the number one, or comes when the derivative runs. If the caller has "given" it, its zeros
@@ -41,7 +42,7 @@ class Request(NamedTuple):
     is_staged: bool
     #: The nodes are a user's rule for a derivative, and this is its transpose.
     is_transpose: bool = False
-    #: Whether it has the guards for singular points. A tape with loops needs them.
+    #: Whether it has the guards for singular points. Without them it has one more result, finite if the rest are.
     is_guarded: bool = True
 
     def seed_label(self, number: int) -> str:
@@ -115,6 +116,8 @@ class Plan:
         ):
             seeds = [seed(number, node) for number, node in starts]
             found = request.sweep(seeds, recall)
+            if not request.is_guarded:
+                found.append(witness(filter(None, found)))
         given = self.given.values()
         self.is_nonzero = [node is not None for node in found]
         graph = Graph([*given, *recalled], builder.nodes, filter(None, found))
