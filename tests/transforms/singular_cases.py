@@ -166,6 +166,7 @@ RIGHT = {
     "gather": (lambda x: np.sum(np.log(x)[[2, 2, 0]] ** 2), [3, 0, 2], lambda x: np.sum(np.log(x[[2, 2, 0]]) ** 2)),
     "overwrite": (discarded_in_a_loop, [0, 1, 4], lambda x: 0.5 * x[1] ** 1.5 + x[2] ** 1.5),
     "constant weights": (lambda x: np.sum([0, 2] * np.sqrt(x)), [0, 4], lambda x: 2 * np.sqrt(x[1])),
+    "through ldexp": (lambda x: np.ldexp(np.sqrt(x), 3)[1], [0, 4], lambda x: 8 * np.sqrt(x[1])),
     "a zero under the root": (lambda p: np.sum(np.sqrt(np.array([0, 4]) / p)), [1, 2], lambda p: 2 / np.sqrt(p[1])),
 }
 

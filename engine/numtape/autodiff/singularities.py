@@ -26,6 +26,7 @@ from numtape.ops import arithmetic
 from numtape.ops.correlate import Correlate
 from numtape.ops.custom import Custom
 from numtape.ops.elementwise import AsType, where
+from numtape.ops.floats import ldexp
 from numtape.ops.guards import chain, flattened, reached, speculative
 from numtape.ops.linalg import Solve
 from numtape.ops.linear import BroadcastTo, Copy, Reshape, Sum, Transpose, broadcast, fill_value, full
@@ -140,7 +141,7 @@ class _Rewriter:
             first = self.masks(derivative)
             return _product(node, first, _Masks(), self.new[derivative], self.new[partial]), first
         result = self._copy(node)
-        if isinstance(op, Custom) or (op is arithmetic.divide and node.inputs[1] not in linear):
+        if isinstance(op, Custom) or (op in (arithmetic.divide, ldexp) and node.inputs[1] not in linear):
             return result, self.masks(node.inputs[0])
         operands = [self.masks(x) if self._has_mask(x, op) else _Masks() for x in node.inputs]
         exact, likely = zip(*operands, strict=True)
