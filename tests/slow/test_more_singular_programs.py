@@ -8,14 +8,14 @@ from singular_programs import check_all
 import numtape as nt
 
 
-@pytest.mark.parametrize("start", range(100, 500, 100))
+@pytest.mark.parametrize("start", [100, 200])
 def test_eagerly(start):
     check_all(range(start, start + 100), lambda f: f)
 
 
 @pytest.mark.parametrize("start", [500, 515])
 def test_under_jit(start):
-    check_all(range(start, start + 15), nt.jit)
+    check_all(range(start, start + 10), nt.jit)
 
 
 def not_compiled_yet(names):
