@@ -1,0 +1,86 @@
+"""What a call of NumPy, SciPy or Python means to numtape: one entry for each function, defined in one place."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
+
+Implementation: TypeAlias = Callable[..., Any]
+F = TypeVar("F", bound=Implementation)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    #: The version for each kind of argument. Each is given `out=` for free.
+    real: Implementation | None = None
+    complex: Implementation | None = None
+    ragged: Implementation | None = None
+
+    #: It takes a list of arrays, where others take a list of numbers as one array.
+    joins_arrays: bool = False
+    writes_first_argument: bool = False
+
+    #: What captured code calls in its place, whatever the arguments.
+    override: Implementation | None = None
+    #: The same if a Tensor is among them, which the function would make plain. NotImplemented declines the call.
+    tensor_override: Implementation | None = None
+    #: For a class of callables: given one of them, what captured code calls in its place. None declines.
+    unwrap: Callable[[Any], Implementation | None] | None = None
+
+
+class Slots(TypedDict, total=False):
+    """The fields of an `Entry`, for a type checker."""
+
+    complex: Implementation
+    ragged: Implementation
+    joins_arrays: bool
+    writes_first_argument: bool
+
+
+#: That of a function which numtape does not know.
+UNKNOWN = Entry()
+
+#: By `id`, since a callable may define `==` as it likes. Each is kept with its function, so that the `id` stays taken.
+_BY_ID: dict[int, Entry] = {}
+_FUNCTIONS: list[object] = []
+#: By name and then by module, for the functions of modules that are too slow to import just for this.
+_BY_NAME: dict[str, dict[str, Entry]] = {}
+
+
+def define(entry: Entry, *functions: object) -> None:
+    """Give these functions their entry. A dotted name stands for one whose module need not be imported yet."""
+    for function in functions:
+        if isinstance(function, str):
+            module, _, name = function.rpartition(".")
+            earlier = _BY_NAME.setdefault(name, {}).setdefault(module, entry)
+        else:
+            earlier = _BY_ID.setdefault(id(function), entry)
+            _FUNCTIONS.append(function)
+        if earlier is not entry:
+            raise ValueError(f"{function!r} has an entry already")
+
+
+def implements(*functions: object, **slots: Unpack[Slots]) -> Callable[[F], F]:
+    """Define an entry, with the decorated function as its version for real values."""
+
+    def decorate(real: F) -> F:
+        define(Entry(real, **slots), *functions)
+        return real
+
+    return decorate
+
+
+def entry_of(function: object) -> Entry:
+    return _BY_ID.get(id(function), UNKNOWN)
+
+
+def resolve(function: object) -> Entry:
+    """As `entry_of`, and it also finds a function that was defined by its name."""
+    if id(function) not in _BY_ID:
+        name = getattr(function, "__name__", "")
+        for module, entry in _BY_NAME.get(name, {}).items():
+            # Looking in `vars` wakes none of the hooks by which SciPy warns of deprecated names.
+            if module in sys.modules and vars(sys.modules[module]).get(name) is function:
+                _FUNCTIONS.append(function)
+                _BY_ID[id(function)] = entry
+    return entry_of(function)
