@@ -14,14 +14,14 @@ help: ## List the targets
 demo: .venv/.has-examples ## Train a digit classifier and save digits.png
 	$(BIN)/python examples/digits.py $(ARGS)
 
-test: .venv/.has-dev ## Run the tests
+test: .venv/.has-dev ## Run the tests that are not marked slow
 	$(PYTEST) $(ARGS)
 
 test-slow: .venv/.has-dev ## Run the slow tests, some of which install numtape into new environments and need Graphviz
-	$(PYTEST) tests/slow $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 test-cuda: .venv/.has-cuda-dev ## Run the CUDA back end in simulators and compile its kernels (no GPU, a large download)
-	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python -m pytest tests/gpu $(ARGS)
+	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python -m pytest tests/kernels/cuda $(ARGS)
 
 lint: .venv/.has-dev ## Check style, formatting, types and the direction of imports
 	$(BIN)/ruff check

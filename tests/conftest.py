@@ -2,12 +2,14 @@ import functools
 import math
 import os
 
+import numpy as np
 import pytest
 
 from numtape import optimize
 from numtape.ir import verify
 from numtape.transforms import retracing
 from numtape.transforms.jit import Jitted
+from numtape_kernels.cpu import pool, tile
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -60,3 +62,24 @@ def traces(monkeypatch):
     found, trace = [], Jitted._trace
     monkeypatch.setattr(Jitted, "_trace", lambda self, arguments: found.append(self) or trace(self, arguments))
     return found
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def threads(monkeypatch):
+    """`set_num_threads`, undone after the test."""
+    monkeypatch.setattr(pool, "_threads", None)
+    pool._default_threads.cache_clear()
+    yield pool.set_num_threads
+    pool._default_threads.cache_clear()
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """Small arrays are cut into tasks and tiles, as only large ones would be."""
+    monkeypatch.setattr(tile, "TASK_WORK", 100)
+    monkeypatch.setattr(tile, "_TILE_BYTES", 512)

@@ -173,7 +173,8 @@ def main():
         devices.opened("cuda:0")
     except nt.DeviceError as error:
         sys.exit(str(error))
-    has_passed = options.no_tests or subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/gpu"]).returncode == 0
+    tests = [sys.executable, "-m", "pytest", "-q", "tests/kernels/cuda"]
+    has_passed = options.no_tests or subprocess.run(tests).returncode == 0
     is_sound = workloads(options.only, options.peers)  # first, while this process holds no memory on the card
     print()
     bandwidths()

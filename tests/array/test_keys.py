@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-from random_writes import SHAPES, advanced_key, basic_key, laid_out
 
 import numtape as nt
+from tests.support.random_writes import SHAPES, advanced_key, basic_key, laid_out
 
 SEEDS = int(os.environ.get("NUMTAPE_TEST_SEEDS", 200))
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from op_harness import DENSE, LAYOUTS, both_modes, check
-from op_records.record import A, Given, Record, call
 
 import numtape as nt
 from numtape.array.dispatch import FUNCTIONS
+from tests.support.ops.harness import DENSE, LAYOUTS, both_modes, check
+from tests.support.ops.records.record import A, Given, Record, call
 
 
 def agrees(f, *operands, mode):

@@ -7,9 +7,9 @@ import os
 
 import numpy as np
 import pytest
-from random_writes import Program
 
 import numtape as nt
+from tests.support.random_writes import Program
 
 SEEDS = int(os.environ.get("NUMTAPE_TEST_SEEDS", 200))
 

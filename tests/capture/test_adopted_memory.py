@@ -7,10 +7,10 @@ import numba
 import numpy as np
 import pandas as pd
 import pytest
-from agreement import assert_agrees, collector
 from scipy import interpolate, sparse
 
 import numtape as nt
+from tests.support.capture.agreement import assert_agrees, collector
 
 X = np.array([0.7, 0.3, 0.5])
 RIGHT, right = collector()

@@ -18,10 +18,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 import pytest
-from agreement import assert_like_python, collector
 
 import numtape as nt
 from numtape.transforms.commit import commit
+from tests.support.capture.agreement import assert_like_python, collector
 
 X = np.array([0.5, 1.5, 2.5])
 COMPILED, compiled = collector()

@@ -6,9 +6,9 @@ import runpy
 
 import numpy as np
 import pytest
-from agreement import assert_alike, collector, outcome
 
 import numtape as nt
+from tests.support.capture.agreement import assert_alike, collector, outcome
 
 PROGRAMS, program = collector()
 

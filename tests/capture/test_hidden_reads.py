@@ -16,11 +16,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy
-from agreement import assert_like_python, collector
 from scipy import sparse
 from scipy.spatial.transform import Rotation
 
 import numtape as nt
+from tests.support.capture.agreement import assert_like_python, collector
 
 X = np.array([0.5, 1.5, 2.5])
 CHANGES, changes = collector()

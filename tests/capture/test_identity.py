@@ -4,9 +4,9 @@ import types
 
 import numpy as np
 import pytest
-from agreement import assert_like_python
 
 import numtape as nt
+from tests.support.capture.agreement import assert_like_python
 
 X = np.array([0.5, 1.5, 2.5])
 TRANSFORMS = {

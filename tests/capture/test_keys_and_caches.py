@@ -7,9 +7,9 @@ import json
 
 import numpy as np
 import pytest
-from agreement import assert_agrees, collector, slopes
 
 import numtape as nt
+from tests.support.capture.agreement import assert_agrees, collector, slopes
 
 X = np.array([0.5, 1.0, 2.0])
 DOSES = {0.0: 1.0, 2.0: 3.0, 4.0: 5.0}

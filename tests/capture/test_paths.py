@@ -7,10 +7,10 @@ import warnings
 
 import numpy as np
 import pytest
-from agreement import X, assert_agrees, collector, loop_outcomes
 
 import numtape as nt
 from numtape.transforms.capture.flow import unrolling
+from tests.support.capture.agreement import X, assert_agrees, collector, loop_outcomes
 
 PROGRAMS, program = collector()
 REFUSED, refused = collector()

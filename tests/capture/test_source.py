@@ -13,9 +13,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.special
-from agreement import X, assert_agrees
 
 import numtape as nt
+from tests.support.capture.agreement import X, assert_agrees
 
 WRAPPERS = pytest.mark.parametrize("wrap", [nt.grad, lambda f: nt.jit(nt.grad(f))], ids=["eager", "jit"])
 SOURCE = "import numpy as np\ndef f(x):\n    y = np.zeros(2)\n    y[0] = x[0] * 2\n    return y.sum()\n"

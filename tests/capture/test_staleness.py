@@ -18,11 +18,11 @@ import pytest
 import scipy.integrate
 import scipy.interpolate
 import scipy.sparse
-from agreement import loop_outcomes
 from scipy import stats
 from scipy.optimize import OptimizeResult
 
 import numtape as nt
+from tests.support.capture.agreement import loop_outcomes
 
 X = np.array([1.0, 2.0, 3.0])
 SCALE = 2.0
@@ -205,7 +205,7 @@ def entered():
 
 
 def imported():
-    from test_staleness import SCALE as local
+    from tests.capture.test_staleness import SCALE as local
 
     return local
 

@@ -4,9 +4,9 @@ import types
 
 import numpy as np
 import pytest
-from agreement import loop_outcomes
 
 import numtape as nt
+from tests.support.capture.agreement import loop_outcomes
 
 X = np.array([1.0, 2.0, 3.0])
 FIELD = np.ones(3)

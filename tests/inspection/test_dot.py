@@ -4,9 +4,18 @@ from collections import OrderedDict
 
 import numpy as np
 import pytest
-from pictures import clusters, fills, half_of_a_gradient, labels, named, nested, titles, with_a_zero_cotangent
 
 import numtape as nt
+from tests.support.pictures import (
+    clusters,
+    fills,
+    half_of_a_gradient,
+    labels,
+    named,
+    nested,
+    titles,
+    with_a_zero_cotangent,
+)
 
 
 def removals(dot):

@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-from pictures import fills, nested, titles
 
 import numtape as nt
-from fresh_process import run_python
 from numtape.inspection import dumps
+from tests.support.fresh_process import run_python
+from tests.support.pictures import fills, nested, titles
 
 
 @pytest.fixture

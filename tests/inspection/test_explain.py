@@ -1,9 +1,9 @@
 """The report of `explain`."""
 
 import numpy as np
-from pictures import half_of_a_gradient, nested, with_a_zero_cotangent
 
 import numtape as nt
+from tests.support.pictures import half_of_a_gradient, nested, with_a_zero_cotangent
 
 
 def sections(f, *args):

@@ -3,10 +3,10 @@
 import gc
 
 import numpy as np
-from pictures import fills, titles
 
 import numtape as nt
 from numtape.ir import verify
+from tests.support.pictures import fills, titles
 
 
 def test_it_holds_what_led_to_the_tensor_in_the_order_that_it_ran():

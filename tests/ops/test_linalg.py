@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 from numpy.linalg import LinAlgError, cholesky, inv, slogdet, solve
-from op_harness import assert_same, both_modes, leaves, plain, run
-from op_records.record import SUMMED
 
 import numtape as nt
 from numtape.optimize import expanded
+from tests.support.ops.harness import assert_same, both_modes, leaves, plain, run
+from tests.support.ops.records.record import SUMMED
 
 #: Sizes for the straight code, the loops and LAPACK.
 every_form = pytest.mark.parametrize("n", [3, 5, 33])

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 from numpy.linalg import LinAlgError, det, eigh, eigvalsh, lstsq, norm, pinv, qr, svd
-from op_harness import both_modes, plain, run
 
 import numtape as nt
+from tests.support.ops.harness import both_modes, plain, run
 
 
 def normal(*shape, seed=0):

@@ -1,11 +1,13 @@
 """Every record's derivatives agree with finite differences, and compiled ones agree with eager ones.
 
-tests/slow/test_op_variations.py has the costlier repeats of these checks.
+test_op_variations.py has the costlier repeats of these checks.
 """
 
 import numpy as np
 import pytest
-from op_derivatives import (
+
+import numtape as nt
+from tests.support.ops.derivatives import (
     DIFFERENTIABLE,
     assert_close,
     check_compiled,
@@ -16,9 +18,7 @@ from op_derivatives import (
     exactly_zero,
     first_derivatives,
 )
-from op_harness import each
-
-import numtape as nt
+from tests.support.ops.harness import each
 
 
 @pytest.mark.filterwarnings("ignore:Mean of empty slice", "ignore:Degrees of freedom")

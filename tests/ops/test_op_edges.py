@@ -3,12 +3,12 @@
 import mpmath
 import numpy as np
 import pytest
-from op_harness import assert_same, both_modes
 from scipy import special
 
 import numtape as nt
 from numtape.ops.powers import raised
 from numtape_kernels import scalar
+from tests.support.ops.harness import assert_same, both_modes
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -1,10 +1,9 @@
 """The records and the manual keep up with what is registered."""
 
-from op_harness import each
-from op_records import RECORDS
-
 from numtape.array.dispatch import FUNCTIONS
 from numtape.ops.elementwise import UFUNCS
+from tests.support.ops.harness import each
+from tests.support.ops.records import RECORDS
 from tools import list_functions
 
 

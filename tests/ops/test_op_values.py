@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from op_harness import DTYPES, LAYOUTS, both_modes, check, each, run
-from op_records import RECORDS
-from op_records.record import A, Given, call
 
 import numtape as nt
+from tests.support.ops.harness import DTYPES, LAYOUTS, both_modes, check, each, run
+from tests.support.ops.records import RECORDS
+from tests.support.ops.records.record import A, Given, call
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -14,7 +14,7 @@ ELEMENTWISE = [x for x in RECORDS if isinstance(x.function, np.ufunc) and x.func
 
 
 def affordable(variations, mode):
-    """Compiling takes too long to try them all. tests/slow/test_op_variations.py compiles more."""
+    """Compiling takes too long to try them all. test_op_variations.py compiles more."""
     return variations[:1] if mode == "jit" else variations
 
 

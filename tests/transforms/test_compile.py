@@ -2,6 +2,9 @@
 
 import gc
 import signal
+import subprocess
+import sys
+from collections import namedtuple
 
 import numba
 import numpy as np
@@ -139,3 +142,53 @@ def test_a_signal_gets_out_of_an_endless_loop():
 
 def test_the_caller_can_be_differentiated(picked):
     np.testing.assert_array_equal(nt.grad(numba.njit(lambda x: picked(x, 2, 2)))(X), [0, 0, 4])
+
+
+Pair = namedtuple("Pair", "first second")
+
+
+@pytest.mark.slow
+def test_tuples_constants_and_every_kind_of_number_go_in_and_out():
+    def f(pair, flag, mode, z, nothing):
+        matrix, (count, small) = pair
+        return Pair(matrix.T * count, (small * 2, ~flag, 7)), z * z, np.sum(z), mode, nothing
+
+    args = Pair(np.arange(30.0).reshape(5, 6), (np.int32(3), np.float32(1.5))), np.True_, "a", X * (1 + 2j), None
+    found, expected = nt.jit(f).compile(*args)(*args), f(*args)
+    np.testing.assert_equal(found, expected)
+    assert type(found[0]) is Pair
+    assert isinstance(found[2], complex)
+
+
+PARALLEL = """
+import numba, numpy as np, numtape as nt
+
+nt.set_num_threads(2)
+numba.set_num_threads(2)
+x = np.linspace(0, 1, 200_000)
+f = nt.jit(lambda x, i: np.sum(np.exp(x * x[i])))
+compiled = f.compile(x, np.int64(0))
+
+@numba.njit(parallel=True)
+def each(x, positions):
+    found = np.zeros(len(positions))
+    for k in numba.prange(len(positions)):
+        found[k] = compiled(x, positions[k])
+    return found
+
+positions = np.arange(0, 200_000, 10_000)
+assert each(x, positions).tolist() == [f(x, i) for i in positions] == [compiled(x, i) for i in positions]
+positions[-1] = len(x)
+try:
+    assert np.isnan(each(x, positions)[-1])
+except (IndexError, SystemError) as error:  # the iteration fell to the calling thread
+    print(repr(error.__cause__ or error))
+"""
+
+
+@pytest.mark.slow
+def test_prange_gives_the_same_bits_and_loses_no_error(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")  # in a process of its own, since Numba's threads do not survive a fork
+    done = subprocess.run([sys.executable, "-c", PARALLEL], capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    assert "index 200000 is out of bounds" in done.stdout + done.stderr

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import numtape as nt
-from lanes import looped
 from numtape.array.convert import compute
 from numtape.ops.primitive import Primitive
+from tests.support.lanes import looped
 
 random = np.random.default_rng(0)
 X, W = random.normal(size=(4, 3)), random.normal(size=(3, 3))

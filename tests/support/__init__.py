@@ -1,0 +1,1 @@
+"""What the tests share: case tables, generators of random programs, and harnesses. It holds no tests."""

@@ -1,0 +1,1 @@
+"""Plain Python programs for capture, and their comparison under each transform."""

@@ -1,0 +1,1 @@
+"""Runs graphs and kernels in several ways, and looks inside what was compiled."""

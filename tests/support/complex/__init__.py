@@ -1,0 +1,1 @@
+"""Complex operands, and calls on them."""

@@ -1,0 +1,1 @@
+"""Simulated devices, and the comparison of a device with the CPU."""

@@ -1,0 +1,1 @@
+"""Programs whose derivatives are easy to get wrong."""

@@ -1,0 +1,1 @@
+"""References and random programs for the control-flow constructs."""

@@ -1,0 +1,1 @@
+"""A record for each function, and the checks that run one."""

@@ -1,0 +1,47 @@
+"""SciPy's special functions. The tolerances are mostly for SciPy's own errors; tests/scipy asks mpmath."""
+
+import numpy as np
+from scipy import special
+
+from tests.support.ops.records.record import A, Record, call
+from tests.support.ops.records.ufuncs import POSITIVE, PROBABILITY, UNIT, ufunc, ufuncs
+
+#: Clear of the roots, where SciPy's relative error has no bound.
+LARGE = (2.5, 6)
+
+
+def subnormal(x):
+    return (x != 0) & (np.abs(x) < np.finfo(x.dtype).tiny)
+
+
+def extreme(a, b):
+    """SciPy overflows on a subnormal, and takes no negative integer beyond 2^31 for one."""
+    return subnormal(a) | subnormal(b) | (np.minimum(a, b) < -(2**31)) | (np.minimum(a, b) > 1e30)
+
+
+RECORDS = [
+    ufunc(special.gammaln, LARGE, ulps=32, disputed=subnormal),
+    ufunc(special.gamma, POSITIVE, ulps=8),
+    ufunc(special.gammasgn),
+    ufunc(special.digamma, LARGE, ulps=8),
+    # With an operand of 300, SciPy has lost three digits.
+    ufunc(special.betaln, LARGE, LARGE, ulps=256, disputed=extreme),
+    Record(
+        special.beta,
+        [call(A(3, 1, within=POSITIVE), A(7, within=POSITIVE))],
+        bad=[call(A(3), A(4))],
+        ulps=4096,
+        signed_zeros=False,
+        disputed=lambda a, b: extreme(a, b) | (a <= 0) & (b <= 0),  # at two poles, its infinity has either sign
+    ),
+    *ufuncs(special.erfcx, special.log_ndtr, ulps=16),
+    ufunc(special.erfinv, UNIT, ulps=8, signed_zeros=False),
+    ufunc(special.erfcinv, PROBABILITY, ulps=8, signed_zeros=False, disputed=subnormal),
+    ufunc(special.ndtri, PROBABILITY, ulps=8),
+    *ufuncs(special.i0, special.i1, special.i0e, special.i1e, ulps=8, signed_zeros=False),
+    ufunc(special.expm1, ulps=4, signed_zeros=False),
+    ufunc(special.log1p, POSITIVE, ulps=4, signed_zeros=False),
+    ufunc(special.entr, POSITIVE, ulps=4),
+    ufunc(special.rel_entr, POSITIVE, POSITIVE, ulps=4),
+    Record(np.i0, [call(A(3, 4)), call(A()), call(A(0))], call(A(131, 127)), ulps=8),
+]
