@@ -3,20 +3,19 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Unpack
 
 import numpy as np
 from scipy import special
 
-from numtape.array import labels
+from numtape.array import labels, registry
 from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.complexness import ComplexBase, holds_complex
 from numtape.array.escape import OWN_RULE, exported, plain
+from numtape.array.registry import F
 from numtape.errors import UnsupportedError, unsupported
 from numtape.ops.pairs import complex_view
 from numtape.tape.scopes import context, open_scopes
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 #: numtape's version of each NumPy function. Tensor's own operations are here too, under their names.
 FUNCTIONS: dict[object, Callable[..., Any]] = {}
@@ -33,12 +32,12 @@ PIECEWISE_CONSTANT = (
 )
 
 
-def implements(*keys: object) -> Callable[[F], F]:
+def implements(*keys: object, **slots: Unpack[registry.Slots]) -> Callable[[F], F]:
     """Register a function as numtape's version of these. It is given `out=` for free."""
 
     def register(function: F) -> F:
         FUNCTIONS.update(dict.fromkeys(keys, function))
-        return function
+        return registry.implements(*[key for key in keys if not isinstance(key, str)], **slots)(function)
 
     return register
 
@@ -53,10 +52,11 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         args, kwargs = out_by_keyword(function, args, kwargs)
     if context.staging is not None and any(isinstance(x, RaggedBase) for x in args):
         return FUNCTIONS["ragged"](function, args, kwargs)
-    table = COMPLEX if holds_complex(args) or (kwargs and holds_complex(kwargs.values())) else FUNCTIONS
-    ours = table.get(function)
+    entry, is_complex = registry.resolve(function), holds_complex(args) or (kwargs and holds_complex(kwargs.values()))
+    ours = (entry.complex or COMPLEX.get(function)) if is_complex else entry.real
     if ours is None:
-        return with_numpy(function, name_of(function) + " of complex values" * (table is COMPLEX), args, kwargs)
+        name = f"{name_of(function)} of complex values" if is_complex else name_of(function)
+        return with_numpy(function, name, args, kwargs)
     out = kwargs.get("out")
     options = {k: v for k, v in kwargs.items() if k != "out" and v is not np._NoValue} if kwargs else kwargs
     try:

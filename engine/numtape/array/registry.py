@@ -28,11 +28,22 @@ class Entry:
     unwrap: Callable[[Any], Implementation | None] | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Derived:
+    """A recipe for a version: `make` is given the function, and its version for real values."""
+
+    make: Callable[[Any, Implementation], Implementation]
+
+
+#: As in `implements(np.polyval, complex=SAME)`: the code for real values is right for these too.
+SAME = Derived(lambda function, real: real)
+
+
 class Slots(TypedDict, total=False):
     """The fields of an `Entry`, for a type checker."""
 
-    complex: Implementation
-    ragged: Implementation
+    complex: Implementation | Derived
+    ragged: Implementation | Derived
     joins_arrays: bool
     writes_first_argument: bool
 
@@ -64,7 +75,12 @@ def implements(*functions: object, **slots: Unpack[Slots]) -> Callable[[F], F]:
     """Define an entry, with the decorated function as its version for real values."""
 
     def decorate(real: F) -> F:
-        define(Entry(real, **slots), *functions)
+        for function in functions:
+            fields: dict[str, Any] = {
+                name: value.make(function, real) if isinstance(value, Derived) else value
+                for name, value in slots.items()
+            }
+            define(Entry(real, **fields), function)
         return real
 
     return decorate
@@ -76,11 +92,12 @@ def entry_of(function: object) -> Entry:
 
 def resolve(function: object) -> Entry:
     """As `entry_of`, and it also finds a function that was defined by its name."""
-    if id(function) not in _BY_ID:
-        name = getattr(function, "__name__", "")
-        for module, entry in _BY_NAME.get(name, {}).items():
-            # Looking in `vars` wakes none of the hooks by which SciPy warns of deprecated names.
-            if module in sys.modules and vars(sys.modules[module]).get(name) is function:
-                _FUNCTIONS.append(function)
-                _BY_ID[id(function)] = entry
-    return entry_of(function)
+    if (entry := _BY_ID.get(id(function))) is not None:
+        return entry
+    name = getattr(function, "__name__", "")
+    for module, entry in _BY_NAME.get(name, {}).items():
+        # Looking in `vars` wakes none of the hooks by which SciPy warns of deprecated names.
+        if module in sys.modules and vars(sys.modules[module]).get(name) is function:
+            define(entry, function)
+            return entry
+    return UNKNOWN

@@ -8,10 +8,10 @@ import numpy as np
 from numtape.array import Tensor
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, compute, holds_tensor, plain_array
-from numtape.array.dispatch import F
 from numtape.array.labels import unlabelled
 from numtape.array.ragged.alignment import broadcast
 from numtape.array.ragged.array import assemble, filled
+from numtape.array.registry import F
 from numtape.errors import unsupported
 from numtape.ir import Op
 

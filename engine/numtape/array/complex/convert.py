@@ -8,8 +8,9 @@ import numpy as np
 from numtape.array.complex.tensor import Complex, ComplexScalar
 from numtape.array.complexness import is_complex
 from numtape.array.convert import array_of, as_tensor, cell_of, elementwise_order, holds_tensor, new_array, supported
-from numtape.array.dispatch import COMPLEX, F
+from numtape.array.dispatch import COMPLEX
 from numtape.array.ragged.array import Ragged
+from numtape.array.registry import F
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
 from numtape.ir import DType

@@ -10,8 +10,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from numtape.array.complex.convert import as_complex, handles
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, compute
-from numtape.array.dispatch import F, implements
+from numtape.array.dispatch import implements
 from numtape.array.functions.common import along
+from numtape.array.registry import F
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ops.fourier import OPPOSITE, Fft, Fourier, Ifft, Irfft, Norm, Rfft

@@ -69,7 +69,7 @@ def ones_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, s
     return full_like(a, 1, dtype, order, subok, shape)
 
 
-@implements(np.copyto)
+@implements(np.copyto, writes_first_argument=True)
 def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     check_cast(src, dst.dtype, casting)
     src = as_tensor(src)

@@ -33,7 +33,7 @@ class Term(NamedTuple):
     array: Tensor
 
 
-@implements(np.einsum)
+@implements(np.einsum, joins_arrays=True)
 def einsum(*operands: Any, dtype: Any = None, casting: str = "safe", optimize: Any = True) -> Tensor:
     subscripts, *values = operands if isinstance(operands[0], str) else spelled(operands)
     arrays = list(map(as_array, values))

@@ -92,7 +92,7 @@ def sinc(x: Any) -> Any:
     return np.where(is_small, series, np.sin(far) / far)[()]
 
 
-@implements(np.select)
+@implements(np.select, joins_arrays=True)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     if len(condlist) != len(choicelist):
         raise ValueError(message("list of cases must be same length as list of conditions"))
@@ -106,7 +106,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return result
 
 
-@implements(np.piecewise)
+@implements(np.piecewise, joins_arrays=True)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
     x = as_array(x)
     if np.isscalar(condlist) or (x.ndim != 0 and np.ndim(condlist[0]) == 0):

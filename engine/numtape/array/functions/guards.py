@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from numtape.array.convert import compute
 from numtape.array.dispatch import implements, name_of, with_numpy
 from numtape.array.keys import is_traced
+from numtape.array.registry import Slots
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ops.require import Require
@@ -26,9 +27,11 @@ def _holds(test: Callable[[Any], bool], value: Any) -> bool:
     return any(_holds(test, x) for x in value) if type(value) in (list, tuple) else test(value)
 
 
-def _only_if(test: Callable[[Any], bool], function: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _only_if(
+    test: Callable[[Any], bool], function: Any, **slots: Unpack[Slots]
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(ours: Callable[..., Any]) -> Callable[..., Any]:
-        @implements(function)
+        @implements(function, **slots)
         @functools.wraps(ours)
         def either(*args: Any, **options: Any) -> Any:
             if _holds(test, (*args, *options.values())):

@@ -17,7 +17,7 @@ from numtape.ops.indexing import Concatenate
 from numtape.tape.record import apply
 
 
-@implements(np.concatenate)
+@implements(np.concatenate, joins_arrays=True)
 def concatenate(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     pieces = [as_tensor(piece) for piece in arrays]
     if not pieces:
@@ -54,7 +54,7 @@ def _order(pieces: list[Tensor]) -> list[int]:
     return order
 
 
-@implements(np.stack)
+@implements(np.stack, joins_arrays=True)
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     pieces = [as_tensor(piece) for piece in arrays]
     if not pieces:
@@ -87,23 +87,23 @@ implements(np.atleast_2d)(_atleast(2))
 implements(np.atleast_3d)(_atleast(3))
 
 
-@implements(np.hstack)
+@implements(np.hstack, joins_arrays=True)
 def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     pieces = [_with_dimensions(1, piece) for piece in tup]
     return concatenate(pieces, 0 if pieces and pieces[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
-@implements(np.vstack)
+@implements(np.vstack, joins_arrays=True)
 def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     return concatenate([_with_dimensions(2, piece) for piece in tup], 0, dtype=dtype, casting=casting)
 
 
-@implements(np.dstack)
+@implements(np.dstack, joins_arrays=True)
 def dstack(tup: Any) -> Tensor:
     return concatenate([_with_dimensions(3, piece) for piece in tup], 2)
 
 
-@implements(np.column_stack)
+@implements(np.column_stack, joins_arrays=True)
 def column_stack(tup: Any) -> Tensor:
     return concatenate([x if x.ndim > 1 else x.reshape(x.size, 1) for x in map(as_tensor, tup)], 1)
 
@@ -113,7 +113,7 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
     return concatenate([as_array(arr), as_array(values)], axis)
 
 
-@implements(np.block)
+@implements(np.block, joins_arrays=True)
 def block(arrays: Any) -> Any:
     depth, ndim = _nesting(arrays)
     ndim = max(depth, ndim)

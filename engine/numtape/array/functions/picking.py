@@ -105,7 +105,7 @@ def extract(condition: Any, arr: Any) -> Any:
     return compress(as_tensor(condition).ravel(), arr)
 
 
-@implements(np.choose)
+@implements(np.choose, joins_arrays=True)
 def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
     choices = list(map(as_tensor, choices))
     if not choices:
@@ -144,7 +144,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
     return coordinates(positions, shape[::step])[::step]
 
 
-@implements(np.ravel_multi_index)
+@implements(np.ravel_multi_index, joins_arrays=True)
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
     indices, dims = [as_indices(as_tensor(index)) for index in multi_index], as_shape(dims)
     modes = [mode] * len(dims) if isinstance(mode, str) else mode

@@ -157,7 +157,7 @@ def _cross_in_space(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     return cross(x1, x2, axis=axis)
 
 
-@implements(np.linalg.multi_dot)
+@implements(np.linalg.multi_dot, joins_arrays=True)
 def multi_dot(arrays: Any) -> Any:
     factors = list(map(as_array, arrays))
     if len(factors) < 2:

@@ -19,13 +19,13 @@ def _check_target(a: Any) -> None:
         raise TypeError(message(f"the array to write into must be an array, not {type(a).__name__}"))
 
 
-@implements(np.put)
+@implements(np.put, writes_first_argument=True)
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     _check_target(a)
     a.flat[bounded(as_indices(ind), a.size, mode).ravel()] = v
 
 
-@implements(np.put_along_axis)
+@implements(np.put_along_axis, writes_first_argument=True)
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
     _check_target(arr)
     if axis is None:
@@ -45,14 +45,14 @@ def _mask_and_values(a: Any, mask: Any, values: Any) -> tuple[Any, Any]:
     return mask.astype(bool, copy=False).reshape(a.shape), as_tensor(values).ravel()
 
 
-@implements(np.putmask)
+@implements(np.putmask, writes_first_argument=True)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
     mask, values = _mask_and_values(a, mask, values)
     if values.size:
         np.copyto(a, cycled(values, a.size).reshape(a.shape), "unsafe", mask)
 
 
-@implements(np.place)
+@implements(np.place, writes_first_argument=True)
 def place(arr: Any, mask: Any, vals: Any) -> None:
     mask, values = _mask_and_values(arr, mask, vals)
     if values.size:
@@ -62,7 +62,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
         raise ValueError(message("Cannot insert from an empty array!"))
 
 
-@implements(np.fill_diagonal)
+@implements(np.fill_diagonal, writes_first_argument=True)
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     if a.ndim < 2:
         raise ValueError(message("array must be at least 2-d"))

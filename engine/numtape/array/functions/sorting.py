@@ -55,7 +55,7 @@ def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introsele
     return along_lanes(Argpartition(_kth(a, kth, axis, kind, order)), a, axis).copy()
 
 
-@when_traced(np.lexsort)
+@when_traced(np.lexsort, joins_arrays=True)
 def lexsort(keys: Any, axis: int = -1) -> Any:
     arrays: list[Any] = list(map(as_array, keys))
     first, *others = arrays

@@ -16,9 +16,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numtape.array.base import RaggedBase
 from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor
-from numtape.array.dispatch import F, implements, name_of, out_by_keyword
+from numtape.array.dispatch import implements, name_of, out_by_keyword
 from numtape.array.ragged.axes import Axis, are_fixed, length_of
 from numtape.array.ragged.integers import Integer, as_integer
+from numtape.array.registry import F
 from numtape.array.tensor import Tensor
 from numtape.errors import UnsupportedAttributeError, UnsupportedError, unsupported
 from numtape.ir import DType

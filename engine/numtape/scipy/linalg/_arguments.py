@@ -8,9 +8,9 @@ import numpy as np
 
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, holds_tensor
-from numtape.array.dispatch import F
 from numtape.array.functions.decomposing import in_float64, real
 from numtape.array.functions.guards import checked
+from numtape.array.registry import F
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.ir import DType

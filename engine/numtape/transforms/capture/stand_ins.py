@@ -13,9 +13,9 @@ from scipy import special
 
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, memory_order, result_type
-from numtape.array.dispatch import F
 from numtape.array.functions.guards import checked
 from numtape.array.ragged import making
+from numtape.array.registry import F
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.transforms.capture import floats

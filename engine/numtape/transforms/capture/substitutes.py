@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.dispatch import F
+from numtape.array.registry import F
 from numtape.tape.cell import tick
 from numtape.tape.scopes import left_to_python
 from numtape.transforms.capture import copies, floats, library, reports, texts
