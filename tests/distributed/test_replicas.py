@@ -9,7 +9,7 @@ import pytest
 import numtape as nt
 from asv_benchmarks.replicas import launch
 from tests.support.models import bits
-from tests.support.paths import SCRIPTS
+from tests.support.paths import ROOT, SCRIPTS
 
 pytestmark = pytest.mark.slow
 
@@ -176,7 +176,7 @@ def test_a_failure_loses_no_file_that_can_be_saved(tmp_path, moment, kept):
 
 @pytest.mark.parametrize(("page", "ranks"), [("models.md", 1), ("replicas.md", 2)])
 def test_the_snippets_of_the_manual_run(tmp_path, page, ranks):
-    snippets = re.findall(r"```python\n(.*?)```", (PROGRAMS.parents[2] / "docs" / page).read_text(), re.DOTALL)
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     (tmp_path / "page.py").write_text("\n".join([f"import os; os.chdir({str(tmp_path)!r})", *snippets]))
     job = launch(ranks, "-W", "error", tmp_path / "page.py")
 

@@ -386,7 +386,7 @@ def test_gradients_for_each_sample():
 def test_errors_name_the_users_line(uncompiled):
     models, (x, y) = [network(), network()], batch()
     for model, wrap in zip(models, (lambda f: f, nt.jit), strict=True):
-        with pytest.raises(ValueError, match=r"(?s)Linear takes .* \(\.\.\., 3\), not \(6, 2\).*model_tools\.py"):
+        with pytest.raises(ValueError, match=r"(?s)Linear takes .* \(\.\.\., 3\), not \(6, 2\).*support.models\.py"):
             wrap(nt.grad(loss))(model, x[:, :2], y)
         with pytest.raises(ValueError, match="a label is not among the classes 0 to 1"):
             wrap(nt.grad(loss))(model, x, y - 1)
