@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from numtape import optimize
+from numtape.invocation import retracing
 from numtape.ir import verify
-from numtape.transforms import retracing
 from numtape.transforms.jit import Jitted
 from numtape_kernels.cpu import pool, tile
 

@@ -25,10 +25,9 @@ from numtape.transforms.check import check_grads
 from numtape.transforms.control import checkpoint, cond, fori_loop, scan, while_loop
 from numtape.transforms.custom import custom_jvp, custom_vjp
 from numtape.transforms.differentiate import grad, jvp, stop_gradient, value_and_grad, vjp
-from numtape.transforms.explain import explain
+from numtape.transforms.explain import explain, trace
 from numtape.transforms.jacobian import hessian, hvp, jacobian
 from numtape.transforms.jit import jit
-from numtape.transforms.tracing import trace
 from numtape.transforms.vmap import vmap
 from numtape_kernels.cache import clear_cache
 from numtape_kernels.cpu.pool import set_num_threads

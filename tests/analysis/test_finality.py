@@ -7,7 +7,7 @@ import pytest
 
 import numtape as nt
 from asv_benchmarks.python_loops import cholesky, positive_definite
-from numtape.autodiff.inequalities import ONE, contradict
+from numtape.analysis.inequalities import ONE, contradict
 from tests.support.loops.harness import assert_close, logged_elements
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.transforms.structure import flatten
+from numtape.tracing.containers import flatten
 from tests.support.ops.derivatives import assert_close, is_float
 from tests.support.ops.harness import each, leaves, plain
 from tests.support.ops.records import RECORDS

@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.transforms.commit import commit
+from numtape.invocation.commit import commit
 from tests.support.capture.agreement import assert_like_python, collector
 
 X = np.array([0.5, 1.5, 2.5])
@@ -292,7 +292,7 @@ def test_a_call_leaves_alone_what_another_thread_has_written_meanwhile(write, or
         out[3] = 7
         commit(steps)
 
-    monkeypatch.setattr("numtape.transforms.program.commit", meanwhile)
+    monkeypatch.setattr("numtape.invocation.program.commit", meanwhile)
     nt.jit(write)(out, np.int64(1)) if is_argument else nt.jit(lambda i: write(out, i))(np.int64(1))
     write(expected, 1)
     expected[3] = 7

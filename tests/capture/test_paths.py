@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.transforms.capture.flow import unrolling
+from numtape.capture.flow import loops
 from tests.support.capture.agreement import X, assert_agrees, collector, loop_outcomes
 
 PROGRAMS, program = collector()
@@ -510,7 +510,7 @@ def test_a_progress_bar_does_not_unroll_a_loop():
 
 
 def test_a_long_unrolling_warns_once_and_says_why(monkeypatch):
-    monkeypatch.setattr(unrolling, "_MANY_NODES", 50)
+    monkeypatch.setattr(loops, "_MANY_NODES", 50)
 
     def f(x):
         path = [x]

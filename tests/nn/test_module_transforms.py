@@ -8,8 +8,8 @@ import pytest
 
 import numtape as nt
 from numtape import nn, optim
+from numtape.invocation import program
 from numtape.optim import rules
-from numtape.transforms import program
 from tests.support.models import assert_close, batch, bits, eager_step, loss, network, whole_step
 
 

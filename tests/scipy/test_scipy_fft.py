@@ -5,8 +5,8 @@ import pytest
 import scipy.fft
 
 import numtape as nt
+from numtape.capture.operations.scipy_names import equivalent
 from numtape.scipy import fft
-from numtape.transforms.capture.scipy_names import equivalent
 from tests.support.complex.harness import X, assert_close
 
 

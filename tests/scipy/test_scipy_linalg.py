@@ -7,8 +7,8 @@ import pytest
 import scipy.linalg
 
 import numtape as nt
+from numtape.capture.operations.scipy_names import equivalent
 from numtape.scipy import linalg
-from numtape.transforms.capture.scipy_names import equivalent
 from tests.support.ops.harness import assert_same, both_modes, leaves, plain, run
 from tests.support.ops.records.decompositions import Spaced
 from tests.support.ops.records.factorizations import SINGULAR, Definite, Shuffled

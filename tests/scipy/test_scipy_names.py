@@ -8,7 +8,7 @@ import pytest
 from scipy import linalg, optimize, sparse, special, stats
 
 import numtape as nt
-from numtape.transforms.capture.scipy_names import equivalent
+from numtape.capture.operations.scipy_names import equivalent
 
 X = np.array([0.25, 0.5])
 A = sparse.csr_array(np.array([[1.0, 2], [0, 3]]))
@@ -82,7 +82,7 @@ def test_an_optimizer_further_out_is_not_blamed():
 def test_the_lookup_imports_nothing():
     script = """
 import operator, sys, numtape
-from numtape.transforms.capture.scipy_names import equivalent, sparse_operator
+from numtape.capture.operations.scipy_names import equivalent, sparse_operator
 x = numtape.tensor(1.0)
 equivalent(lambda: 0), equivalent(x.sum), equivalent(x), sparse_operator(operator.mul, 2, x)
 assert not {"scipy.stats", "scipy.sparse", "numtape.scipy.stats"} & set(sys.modules)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from numtape.transforms.structure import flatten
+from numtape.tracing.containers import flatten
 
 
 def looped(f, in_axes=0):

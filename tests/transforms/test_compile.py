@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.transforms.for_numba.frozen import Frozen
+from numtape.invocation.for_numba.frozen import Frozen
 
 X = np.array([0.5, -1.0, 2.0])
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from itertools import compress
 
+from numtape.analysis.liveness import fixed_point
 from numtape.autodiff.reversal import Reversal
 from numtape.autodiff.squares import with_squares
 from numtape.autodiff.sweeps import Recall, Total, depending_on, forward, itself
 from numtape.ir import Builder, Graph, Located, Node, constant, emit
 from numtape.ops.linear import zeros
 from numtape.ops.loop import Blank, Loop, input_like
-from numtape.ops.pruning import fixed_point
 from numtape_kernels.scalar import INT64
 
 

@@ -12,8 +12,8 @@ In order of preference, a value is:
 import math
 from collections.abc import Collection
 
-from numtape.autodiff.changes import changes, runs_once
-from numtape.autodiff.finality import Finality
+from numtape.analysis.changes import changes, runs_once
+from numtape.analysis.dependence import Finality
 from numtape.ir import UNBOUNDED, Input, Located, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Write

@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable
 
+from numtape.analysis.affine import fingerprint
 from numtape.ir import Builder, Graph, Node, Result, emit
 from numtape.ops import arithmetic
-from numtape.ops.affine import fingerprint
 from numtape.ops.indexing import AddAt, Read, Update
 from numtape.ops.loop import Loop
 

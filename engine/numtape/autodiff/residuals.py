@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from numtape.analysis.liveness import Liveness
 from numtape.autodiff.sweeps import RESULT, Sweep, forward, itself, reverse
 from numtape.ir import INPUT, Builder, Graph, Node, Op, Result, Type
 from numtape.ops.custom import Ruled
 from numtape.ops.linear import Linear
 from numtape.ops.loop import Loop
-from numtape.ops.pruning import Liveness
 
 
 def residual_slots(op: Op, types: Sequence[Type], active: Sequence[bool]) -> tuple[int, ...]:

@@ -17,7 +17,8 @@ from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
-from numtape.autodiff.finality import Finality
+from numtape.analysis.dependence import Finality
+from numtape.analysis.liveness import LoopLiveness, fixed_point
 from numtape.autodiff.memory import Memory
 from numtape.autodiff.preparation import prepared
 from numtape.autodiff.squares import with_squares
@@ -26,7 +27,6 @@ from numtape.ir import UNBOUNDED, Builder, Graph, Located, Node, Result, emit
 from numtape.ops.indexing import Update
 from numtape.ops.linear import zeros
 from numtape.ops.loop import INDEX, Loop, Reserve, bookkeeping_input, counter_input, input_like
-from numtape.ops.pruning import LoopLiveness, fixed_point
 from numtape.ops.window import Window
 
 

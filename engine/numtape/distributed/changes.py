@@ -10,7 +10,7 @@ from numtape.distributed.comparison import fingerprint, on_host
 from numtape.distributed.summation import Terms
 from numtape.ir import Array
 from numtape.nn.state import overwrite
-from numtape.transforms.structure import flatten
+from numtape.tracing.containers import flatten
 
 COUNTS_REMEDY = "A buffer of integers or bools cannot be averaged. Write it alike everywhere, or make it a float."
 

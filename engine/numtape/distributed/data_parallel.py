@@ -22,7 +22,7 @@ from numtape.nn.state import outline, overwrite
 from numtape.nn.tree import Tree
 from numtape.tape.derivative import Tape
 from numtape.tape.scopes import context
-from numtape.transforms.structure import flatten
+from numtape.tracing.containers import flatten
 
 _SAME_MODEL = "Build the same model on every rank. Beware of loops over a set, whose order differs between processes."
 

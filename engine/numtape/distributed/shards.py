@@ -15,8 +15,8 @@ from numtape.ir import Array, Shape
 from numtape.nn import Module
 from numtape.nn.state import copied, overwrite
 from numtape.nn.tree import Tree
-from numtape.transforms.boundary import is_array
-from numtape.transforms.structure import Structure, flatten
+from numtape.tracing.boundary import is_array
+from numtape.tracing.containers import Structure, flatten
 
 
 class Shards:

@@ -10,11 +10,11 @@ from types import CellType, FunctionType, MethodType
 from typing import Any
 
 from numtape.array.tensor import Tensor
+from numtape.capture import taking_apart
+from numtape.capture.introspection.objects import cell_contents, cells_of
+from numtape.capture.state import state
 from numtape.tape.storage import layout_of
-from numtape.transforms.capture import taking_apart
-from numtape.transforms.capture.outside import cell_contents, cells_of
-from numtape.transforms.capture.state import state
-from numtape.transforms.structure import Composite, assembler, split
+from numtape.tracing.containers import Composite, assembler, split
 from numtape.transforms.transformed import Transformed
 
 #: A longer container is taken for data, which would be slow to search at every call.

@@ -10,12 +10,12 @@ import numpy as np
 from numtape.array import Tensor
 from numtape.array.backward import tensor
 from numtape.array.parameter import Parameter, move
+from numtape.capture import call_in_transform
 from numtape.errors import message
 from numtape.nn.state import copied, outline, overwrite, restore
 from numtape.nn.tree import Node, Tree, check_container
-from numtape.transforms.capture import call_in_transform
+from numtape.tracing.containers import AnnotatedList
 from numtape.transforms.differentiate import stop_gradient
-from numtape.transforms.structure import AnnotatedList
 
 
 class Module(Node):

@@ -8,7 +8,7 @@ from numtape.array.backward import tensor
 from numtape.array.convert import as_tensor
 from numtape.errors import StateError, message
 from numtape.tape.scopes import no_grad
-from numtape.transforms.boundary import is_array
+from numtape.tracing.boundary import is_array
 
 
 def copied(state: Mapping[str, Any]) -> dict[str, Tensor]:

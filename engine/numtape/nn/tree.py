@@ -18,12 +18,12 @@ import numpy as np
 
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Tensor
+from numtape.capture import taking_apart
 from numtape.errors import Error, message
+from numtape.invocation.module_copies import Copy, Lineage
 from numtape.nn.links import Relinker, shallow_copy, unlink
 from numtape.nn.write_back import WriteBack
-from numtape.transforms.capture import taking_apart
-from numtape.transforms.composite_copies import Copy, Lineage
-from numtape.transforms.structure import Composite, assembler, split
+from numtape.tracing.containers import Composite, assembler, split
 
 #: The way from a module to one of its values: an attribute, and then any keys.
 Path: TypeAlias = tuple[Hashable, ...]

@@ -7,14 +7,14 @@ from types import CellType
 from typing import Any, NamedTuple
 
 from numtape.array.parameter import Parameter
+from numtape.capture.effects import assign, deleting
+from numtape.capture.introspection.locations import Location, attribute_location, item_location, variable
+from numtape.capture.introspection.objects import MISSING, cell_contents
+from numtape.capture.state import state
 from numtape.errors import unsupported
 from numtape.nn.links import Relinker
 from numtape.tape.scopes import context
-from numtape.transforms.capture.effects import assign, deleting
-from numtape.transforms.capture.locations import Location, attribute_location, item_location, variable
-from numtape.transforms.capture.outside import MISSING, cell_contents
-from numtape.transforms.capture.state import state
-from numtape.transforms.structure import Composite
+from numtape.tracing.containers import Composite
 
 
 class _Watched(NamedTuple):

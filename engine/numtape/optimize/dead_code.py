@@ -1,7 +1,7 @@
 """Removes the nodes, and the carries of loops, that reach no output."""
 
+from numtape.analysis.liveness import Liveness
 from numtape.ir import Graph
-from numtape.ops.pruning import Liveness
 
 
 def remove_dead_code(graph: Graph) -> Graph:

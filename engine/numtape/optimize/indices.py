@@ -1,7 +1,7 @@
 """Removes the checks of indices that cannot be out of range."""
 
+from numtape.analysis.bounds import bounds
 from numtape.ir import Node, Type
-from numtape.ops.bounds import bounds
 from numtape.ops.indices import Within, WrapIndex
 from numtape.optimize.rules import rule
 

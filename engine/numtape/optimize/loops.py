@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import TypeAlias
 
+from numtape.analysis.bounds import bounds
+from numtape.analysis.liveness import fixed_point
 from numtape.ir import SEVERAL, Builder, Graph, Input, Node, Op, Result, Type
-from numtape.ops.bounds import bounds
 from numtape.ops.linear import fill_value, full
 from numtape.ops.loop import Loop, counter_input, known
-from numtape.ops.pruning import fixed_point
 
 #: Adds a node as it is.
 Append: TypeAlias = Callable[[Op, tuple[Node, ...], Type], Node]

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+from numtape.analysis.bounds import bounds
 from numtape.errors import Site, TraceEscapeError, message, user_site
 from numtape.ir import INPUT, Array, Constant, Graph, Input, Node, Op, Type
-from numtape.ops.bounds import bounds
 from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import Scope, context

@@ -9,10 +9,10 @@ import numpy as np
 from numtape.array.convert import as_tensor
 from numtape.array.tensor import Tensor
 from numtape.errors import message
+from numtape.invocation.recording import Recording, is_differentiable, seed
 from numtape.tape.derivative import ONE
-from numtape.transforms.boundary import is_array
-from numtape.transforms.recording import Recording, is_differentiable, seed
-from numtape.transforms.structure import flatten
+from numtape.tracing.boundary import is_array
+from numtape.tracing.containers import flatten
 from numtape.transforms.transformed import result_of
 
 
@@ -36,8 +36,7 @@ def value_and_grad(
         _check_scalar_output(recording.result, has_aux)
         adjoints = recording.tape(recording.outputs[:1]).pull_back([ONE])
         gradients = recording.gradients(adjoints)
-        value = recording.structure.build([recording.value(leaf) for leaf in recording.outputs])
-        return value, gradients[positions[0]] if is_single else tuple(gradients[p] for p in positions)
+        return recording.values(), gradients[positions[0]] if is_single else tuple(gradients[p] for p in positions)
 
     return differentiated
 
@@ -61,15 +60,8 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
     """
     check_callable(f)
     recording = Recording("vjp", f, args, {}, range(len(args)))
-    moving = [is_differentiable(leaf) for leaf in recording.outputs]
-    tape = recording.tape([leaf for leaf, moves in zip(recording.outputs, moving, strict=True) if moves])
-
-    def pullback(cotangent: Any) -> tuple[Any, ...]:
-        leaves = zip(recording.structure.leaves_of(cotangent, "the cotangent"), recording.outputs, moving, strict=True)
-        seeds = [seed(given, like, "a cotangent") for given, like, moves in leaves if moves]
-        return tuple(recording.gradients(tape.pull_back(seeds)).values())
-
-    return recording.structure.build([recording.value(leaf) for leaf in recording.outputs]), pullback
+    pullback = recording.pullback()
+    return recording.values(), pullback
 
 
 def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
@@ -85,11 +77,8 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
         elif tangent is not None and np.any(tangent):
             raise _not_differentiable(leaf, "jvp was given a tangent for")
     recording = Recording("jvp", f, primals, {}, range(len(primals)))
-    arrays = [leaf for leaf in recording.outputs if is_array(leaf)]
-    found = iter(recording.tape(arrays).push_forward(seeds))
-    derivatives = [recording.derivative(next(found), leaf) if is_array(leaf) else None for leaf in recording.outputs]
-    values = [recording.value(leaf) for leaf in recording.outputs]
-    return recording.structure.build(values), recording.structure.build(derivatives)
+    derivatives = recording.tangents(seeds)
+    return recording.values(), derivatives
 
 
 def stop_gradient(x: Any) -> Any:

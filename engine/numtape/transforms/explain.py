@@ -3,17 +3,22 @@
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from numtape import optimize
+from numtape.capture import Watch
 from numtape.errors import Derived, NeedsPython, describe, line_of
 from numtape.inspection.fates import Fates, origin
 from numtape.inspection.fusion import Fusion
+from numtape.invocation.trace import Trace
 from numtape.ir import Graph, Node, Type
 from numtape.ops.indexing import Update
 from numtape.ops.loop import Loop, known
-from numtape.transforms.capture import Watch
-from numtape.transforms.tracing import Arguments, Trace
+from numtape.optimize import optimize as optimized
+from numtape.tracing.boundary import is_input
+from numtape.tracing.containers import flatten
+from numtape.tracing.signatures import Arguments, input_names, name_of
 from numtape_kernels.nest import Nest
 
 #: A longer list is cut short, as an unrolled loop's would be.
@@ -143,3 +148,21 @@ def _count(number: int, noun: str) -> str:
 def _bytes(count: int) -> str:
     power = min(max(count.bit_length() - 1, 0) // 10, 4)
     return f"{count / 1024**power:.1f} {' KMGT'[power]}iB" if power else _count(count, "byte")
+
+
+def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> Graph:
+    """The graph that `jit(f)` would compile for these arguments, before fusion.
+
+    With `optimize=False` it holds every op that `f` ran. A plain array from outside shows as a constant.
+    """
+    traced = Trace("trace", f, Arguments.of(*args))
+    graph = traced.graph
+    names = [*input_names(f, dict(enumerate(map(flatten, args))), is_input), *map(name_of, traced.captured)]
+    for node, name in zip(graph.inputs, names, strict=False):
+        node.op = replace(known(node), label=name)
+    graph = traced.frozen(lambda storage: storage.born < 0)
+    if not optimize:
+        return graph
+    result = optimized(graph)
+    result.source = graph
+    return result

@@ -11,20 +11,21 @@ from numtape.array.base import DTYPES
 from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor
 from numtape.array.tensor import Scalar, Tensor
+from numtape.capture import Watch, call_captured
+from numtape.capture.guards.reads import Guard, first_broken
 from numtape.errors import NeedsPython, message
+from numtape.invocation.program import Plan, Program, Rerun, Uncompiled, data_of
+from numtape.invocation.retracing import Retracing
+from numtape.invocation.trace import Trace
 from numtape.ir import Array, Type
 from numtape.runtime.devices import form
 from numtape.runtime.traps import traps
 from numtape.tape.layout import c_layout
 from numtape.tape.scopes import context, open_scopes
-from numtape.transforms.boundary import is_input, passed_on
-from numtape.transforms.capture import Watch, call_captured
-from numtape.transforms.capture.outside import Guard, first_broken
-from numtape.transforms.label_watch import without_rows
-from numtape.transforms.program import Plan, Program, Rerun, Uncompiled, data_of
-from numtape.transforms.retracing import Retracing
-from numtape.transforms.structure import Structure, flatten
-from numtape.transforms.tracing import Arguments, Trace, static
+from numtape.tracing.boundary import is_input, passed_on
+from numtape.tracing.containers import Structure, flatten
+from numtape.tracing.row_labels import without_rows
+from numtape.tracing.signatures import Arguments, static
 from numtape.transforms.transformed import Transformed
 
 _SIGNATURES_KEPT = 256
@@ -118,7 +119,7 @@ class Jitted(Transformed):
         fixed, and so are the values of Python ints, bools and strings. As in Numba, globals and closure
         variables are frozen, with the contents that they have now.
         """
-        from numtape.transforms.for_numba import dispatcher  # Numba is slow to import
+        from numtape.invocation.for_numba import dispatcher  # Numba is slow to import
 
         return dispatcher(self, example_args)
 

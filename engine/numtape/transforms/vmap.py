@@ -8,17 +8,17 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, cell_of, new_result
 from numtape.array.tensor import Tensor
-from numtape.autodiff.batching import Lanes, Value
+from numtape.batching import Lanes, Value
+from numtape.capture import call_captured, standing_in
 from numtape.errors import message
 from numtape.ir import Node, Type
 from numtape.ops.linear import Transpose
 from numtape.tape.cell import Cell
 from numtape.tape.record import duplicate
-from numtape.transforms.boundary import as_argument, handed_back, is_array, standing_for
-from numtape.transforms.capture import call_captured, standing_in
+from numtape.tracing.boundary import as_argument, handed_back, is_array, standing_for
+from numtape.tracing.containers import Structure, flatten
+from numtape.tracing.subgraph import Subgraph
 from numtape.transforms.differentiate import check_callable
-from numtape.transforms.structure import Structure, flatten
-from numtape.transforms.subgraph import Subgraph
 from numtape.transforms.transformed import result_of
 
 

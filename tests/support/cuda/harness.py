@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.transforms.structure import flatten
+from numtape.tracing.containers import flatten
 
 IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0"
 

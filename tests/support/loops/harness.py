@@ -7,7 +7,7 @@ from numtape.ops.loop import Blank
 from numtape.runtime.capacity import with_capacity
 from numtape.runtime.compiled import Compiled
 from numtape.runtime.lower import lower
-from numtape.transforms.structure import flatten
+from numtape.tracing.containers import flatten
 from numtape_kernels.cpu import executable
 from numtape_kernels.nest import dense_strides
 from numtape_kernels.program import blocks, leaves

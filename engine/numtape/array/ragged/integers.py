@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from numtape.analysis import affine
+from numtape.analysis.bounds import bounds
 from numtape.array.convert import cell_of, compute, new_array
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import TraceEscapeError, message
 from numtape.ir import Node
-from numtape.ops import affine
-from numtape.ops.bounds import bounds
 from numtape.ops.indices import Arange
 from numtape.ops.require import Require
 from numtape.tape.cell import Cell

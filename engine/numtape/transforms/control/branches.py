@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from numtape.analysis.activity import reached
 from numtape.array.convert import as_tensor, cell_of, new_array
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Tensor
+from numtape.capture import call_captured, call_in_transform
 from numtape.ir import INPUT, Builder, Graph, Node, Result
 from numtape.ops.elementwise import AsType
 from numtape.ops.indexing import Write
@@ -17,13 +19,10 @@ from numtape.tape.cell import Cell
 from numtape.tape.record import duplicate, replay
 from numtape.tape.scopes import Differentiation, context, open_scopes
 from numtape.tape.staging import Staging
-from numtape.transforms.capture import call_captured, call_in_transform
+from numtape.tracing.carries import Leaves, Slot
+from numtape.tracing.containers import flatten
+from numtape.tracing.loops import as_copy, hand_back
 from numtape.transforms.control.loops import truth
-from numtape.transforms.control.slots import Leaves
-from numtape.transforms.control.staged import as_copy, hand_back
-from numtape.transforms.reach import reached
-from numtape.transforms.slot import Slot
-from numtape.transforms.structure import flatten
 from numtape.transforms.transformed import result_of
 from numtape_kernels.scalar import INT64
 

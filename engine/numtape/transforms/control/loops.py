@@ -9,12 +9,11 @@ import numpy as np
 from numtape.array.convert import as_tensor
 from numtape.array.ragged.integers import steps_between
 from numtape.array.tensor import Tensor
+from numtape.capture import call_in_transform
 from numtape.errors import message
 from numtape.tape.scopes import context
-from numtape.transforms.capture import call_in_transform
-from numtape.transforms.control.iteration import Iteration, run_in_python
-from numtape.transforms.control.slots import BecameComplex, Leaves
-from numtape.transforms.control.staged import run_staged
+from numtape.tracing.carries import BecameComplex, Leaves
+from numtape.tracing.loops import Iteration, run_in_python, run_staged
 
 
 def scan(

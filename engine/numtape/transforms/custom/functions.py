@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from numtape.capture import call_captured
+from numtape.capture.state import state
 from numtape.errors import Error, message
-from numtape.transforms.capture import call_captured
-from numtape.transforms.capture.state import state
-from numtape.transforms.custom.applying import apply_custom
-from numtape.transforms.custom.call import Arguments, copied
-from numtape.transforms.custom.rules import ForwardRules, ReverseRules, Rules
+from numtape.invocation.custom.applying import apply_custom
+from numtape.invocation.custom.call import Arguments, copied
+from numtape.invocation.custom.rules import ForwardRules, ReverseRules, Rules
+from numtape.tracing.containers import flatten
 from numtape.transforms.differentiate import check_callable
-from numtape.transforms.structure import flatten
 from numtape.transforms.transformed import Transformed
 
 

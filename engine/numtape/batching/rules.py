@@ -1,0 +1,141 @@
+"""The batching rule of each family of ops."""
+
+import string
+from dataclasses import replace
+
+from numtape.batching.lanes import Lanes, Value, batched, lane_axis, with_axis
+from numtape.ir import Node, Op
+from numtape.ops.arithmetic import minimum, power
+from numtape.ops.correlate import Correlate
+from numtape.ops.cumulative import Sequential
+from numtape.ops.elementwise import AsType, Elementwise, where
+from numtape.ops.extrema import Max
+from numtape.ops.indexing import Concatenate, Read, Write
+from numtape.ops.indices import Within, WrapIndex
+from numtape.ops.length import Length
+from numtape.ops.linalg import Cholesky, Slogdet, Solve
+from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Transpose, broadcast
+from numtape.ops.loop import Reserve
+from numtape.ops.matmul import Matmul
+from numtape.ops.primitive import Library
+from numtape.ops.require import Require
+from numtape.ops.window import Window
+
+
+@batched.register(Elementwise | AsType | Identity)
+def _elementwise(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node:
+    if op is power and not node.type.is_float:  # it refuses a negative exponent
+        operands = tuple(map(lanes.zeroed, operands))
+    return op(*(operand.aligned(node.shape) for operand in operands))
+
+
+@batched.register
+def _within(op: Within, lanes: Lanes, node: Node, x: Value) -> Node:
+    return x.node  # a lane that has finished keeps no promise
+
+
+@batched.register
+def _reshape(op: Reshape, lanes: Lanes, node: Node, x: Value) -> Node:
+    return Reshape(lanes.shape(op.shape))(x.node)
+
+
+@batched.register
+def _broadcast(op: BroadcastTo, lanes: Lanes, node: Node, x: Value) -> Node:
+    return broadcast(x.aligned(op.shape), lanes.shape(op.shape))
+
+
+@batched.register
+def _transpose(op: Transpose, lanes: Lanes, node: Node, x: Value) -> Node:
+    return Transpose((0, *(axis + 1 for axis in op.axes)))(x.node)
+
+
+@batched.register
+def _reduction(op: Reduction, lanes: Lanes, node: Node, x: Value) -> Node:
+    return replace(op, axes=tuple(axis + 1 for axis in op.axes))(x.node)  # type: ignore[type-var]
+
+
+@batched.register
+def _concatenate(op: Concatenate, lanes: Lanes, node: Node, *pieces: Value) -> Node:
+    return Concatenate(op.axis + 1)(*map(lanes.each, pieces))
+
+
+@batched.register
+def _matmul(op: Matmul, lanes: Lanes, node: Node, left: Value, right: Value) -> Node:
+    lane = next(letter for letter in reversed(string.ascii_letters) if letter not in op.left + op.right)
+    product = Matmul(lane * left.is_batched + op.left, lane * right.is_batched + op.right, lane + op.result)
+    return product(lanes.zeroed(left).node, lanes.zeroed(right).node)
+
+
+@batched.register
+def _wrap_index(op: WrapIndex, lanes: Lanes, node: Node, index: Value) -> Node:
+    return op(lanes.zeroed(index).node)
+
+
+@batched.register
+def _require(op: Require, lanes: Lanes, node: Node, condition: Value, value: Value) -> Node:
+    holds = condition.aligned(node.shape)
+    return op(holds if lanes.running is None else holds | ~lanes.mask(node.shape), lanes.each(value))
+
+
+@batched.register
+def _reserve(op: Reserve, lanes: Lanes, node: Node, position: Value) -> Node:
+    positions = lanes.zeroed(position).node
+    return minimum(positions, op(Max((0,))(positions))) if lanes.size else positions
+
+
+@batched.register
+def _read(op: Read, lanes: Lanes, node: Node, source: Value, *shifts: Value) -> Node:
+    return Read(_window(op.window, lanes, source))(source.node, *_shifts(op.window, lanes, shifts))
+
+
+@batched.register
+def _write(op: Write, lanes: Lanes, node: Node, base: Value, value: Value, *shifts: Value) -> Node:
+    base = Value(lanes.each(base), True)
+    window, moves = _window(op.window, lanes, base), _shifts(op.window, lanes, shifts)
+    written = value.aligned(op.window.shape)
+    if lanes.running is not None:
+        unchanged = -0.0 if op.combine else Read(window)(base.node, *moves)
+        written = where(lanes.mask(op.window.shape), written, unchanged)
+    return replace(op, window=window)(base.node, written, *moves)
+
+
+def _window(window: Window, lanes: Lanes, source: Value) -> Window:
+    """The window with a first axis for the lanes, which walks along those of the source if it has any."""
+    shape, still = (lanes.size, *window.shape), (0,) * len(window.starts)
+    if not source.is_batched:
+        return window._replace(shape=shape, steps=(still, *window.steps))
+    axis = lane_axis(source.shape)
+    steps = (with_axis(still, axis, 1), *(with_axis(step, axis, 0) for step in window.steps))
+    return Window(shape, with_axis(window.starts, axis, 0), steps, tuple(d + (d >= axis) for d in window.shifted))
+
+
+def _shifts(window: Window, lanes: Lanes, shifts: tuple[Value, ...]) -> list[Node]:
+    # A position in a log is never checked, so zeroing the indices that are would not be enough.
+    return [lanes.zeroed(shift).aligned(window.shape) for shift in shifts]
+
+
+@batched.register(Library | Sequential | Correlate | Cholesky)
+def _leading_axes(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node:
+    return op(*map(lanes.mirrored, operands))
+
+
+@batched.register
+def _length(op: Length, lanes: Lanes, node: Node, *operands: Value) -> Node:
+    return op(*map(lanes.each, operands))
+
+
+@batched.register
+def _slogdet(op: Slogdet, lanes: Lanes, node: Node, a: Value) -> Node:
+    return Transpose((1, 0, *range(2, len(node.shape) + 1)))(op(lanes.mirrored(a)))
+
+
+@batched.register
+def _solve(op: Solve, lanes: Lanes, node: Node, a: Value, b: Value) -> Node:
+    if a.is_batched:
+        return op(*(Value(lanes.mirrored(x), True).aligned(node.shape) for x in (a, b)))
+    # The lanes become further right-hand sides, so the matrix is factorized once.
+    *rows, columns = b.shape
+    sides = Transpose((*range(1, len(b.shape) + 1), 0))(lanes.zeroed(b).node)
+    solved = op(a.node, Reshape((*rows, columns * lanes.size))(sides))
+    rank = len(node.shape)
+    return Transpose((rank, *range(rank)))(Reshape((*node.shape, lanes.size))(solved))

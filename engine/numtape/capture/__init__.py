@@ -1,0 +1,12 @@
+"""Runs unchanged NumPy code under a transform, by running a rewritten copy of its source.
+
+NumPy's protocols see an operation only if a Tensor is among its operands. They miss `plain[i] = x`,
+`np.array([a, b])`, `math.exp(x)`, and every `for` and `if`. The copy sends all these through `hooks`.
+"""
+
+from numtape.capture import hooks  # noqa: F401 (rewritten code finds it in `sys.modules`)
+from numtape.capture.aliasing.argument_copies import standing_in
+from numtape.capture.entry import call_captured, call_in_transform, taking_apart
+from numtape.capture.watch import Watch
+
+__all__ = ["Watch", "call_captured", "call_in_transform", "standing_in", "taking_apart"]

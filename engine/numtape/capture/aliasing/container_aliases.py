@@ -1,0 +1,68 @@
+"""Lists, dicts and dataclasses that may be one object, as far as the trace can tell.
+
+A traced loop or branch hands on a new container with the chosen contents, where Python would hand on one of the
+old ones. Only a change to one of them could show the difference, so that is refused while another is within reach.
+"""
+
+import operator
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from numtape.array.labels import is_container_class
+from numtape.capture.state import state
+from numtape.errors import needs_python, unsupported
+from numtape.tracing.containers import split
+
+
+def containers_in(value: Any) -> list[Any]:
+    """Those that can change, in an order that depends only on the structure."""
+    if (parts := split(value)) is None:
+        return [value] if is_container_class(value.__class__) else []
+    return [value] * (not isinstance(value, tuple)) + [x for part in parts[1] for x in containers_in(part)]
+
+
+def are_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
+
+
+def sources_of(value: Any) -> list[Any]:
+    """The containers that a body leaves. An empty list stands for one that it made, which must not outlive it."""
+    assert state.attempt is not None
+    fresh, found = state.attempt.fresh, containers_in(value)
+    for position, container in enumerate(found):
+        if id(container) in fresh:
+            found[position] = fresh.setdefault(-id(container), [])
+            _join(container, found[position])
+    return found
+
+
+def note(containers: Sequence[Any], *sources: Sequence[Any]) -> None:
+    """Each of these containers may be the one at the same place in any of the sources."""
+    for twins in zip(containers, *filter(None, sources), strict=False):
+        _join(*twins)
+
+
+def _join(*twins: Any) -> None:
+    group = {key: x for twin in twins for key, x in state.twins.get(id(twin), {id(twin): twin}).items()}
+    state.twins |= dict.fromkeys(group, group)
+
+
+def forget(keys: Iterable[int]) -> None:
+    for key in keys if state.twins else ():
+        state.twins.pop(key, {}).pop(key, None)
+
+
+def changing(container: Any) -> None:
+    if (group := state.twins.get(id(container))) is None:
+        return
+    # The last is one that only a group refers to, and shows what the count is then.
+    others = {key: x for key, x in group.items() if x is not container}
+    unused: dict[int, Any] = {0: []}
+    *counts, least = map(sys.getrefcount, (others | unused).values())
+    if any(count > least + 1 for count in counts):  # `others` refers to them too
+        raise (needs_python if is_container_class(container.__class__) else unsupported)(
+            f"a change to a {type(container).__name__} that may also go by another name, depending on a traced loop "
+            "or branch",
+            "Assign a copy of it there, or keep the values in an array.",
+        )

@@ -1,0 +1,112 @@
+"""Where a transform calls a function of the user's."""
+
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from numtape.array.convert import as_tensor, compute, new_array
+from numtape.array.tensor import Tensor
+from numtape.capture.aliasing.adoption import adopted_since, discard, storage_of
+from numtape.capture.escapes import poison
+from numtape.capture.escapes.caches import check_forgotten
+from numtape.capture.escapes.values import current, use
+from numtape.capture.flow.failures import keep_failures, nodes_of
+from numtape.capture.introspection.origins import enter_package, python_function
+from numtape.capture.operations.calls import callee
+from numtape.capture.state import state
+from numtape.errors import unsupported
+from numtape.ops.require import Require
+from numtape.tape.cell import Cell, tick
+from numtape.tape.scopes import context
+from numtape.tracing.containers import CONTAINERS, flatten, parts_in
+
+
+def call_captured(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call the rewritten function. No array in the result is plain if a Tensor stands for it."""
+    staging = context.staging
+    starts_a_body = staging is not state.staging and staging is not None and staging.is_body and not staging.carries
+    before = state.staging, state.all_is_well, state.is_plain, state.swallowed, state.body
+    state.depth, state.swallowed = state.depth + 1, None
+    try:
+        if starts_a_body:
+            state.staging, state.all_is_well, state.is_plain = staging, true(), False
+            if state.outside is not None:
+                state.body = {id(x): x for x in parts_in((args, kwargs))}, getattr(function, "__closure__", None) or ()
+        _enter_package(function)
+        start = tick()
+        try:
+            result = current(callee(function)(*args, **kwargs))
+        finally:
+            if state.orders and state.depth == 1:
+                check_forgotten()
+        if state.swallowed is not None:
+            raise state.swallowed
+        if state.has_poisoned:
+            poison.checked([storage_of(x).data if isinstance(x, Tensor) else x for x in flatten(result)[0]])
+        return _leave_body(use(result), start) if starts_a_body else result
+    finally:
+        state.staging, state.all_is_well, state.is_plain, state.swallowed, state.body = before
+        leave()
+
+
+def call_in_transform(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """For the body of a construct, which outside any transform is plain Python."""
+    return call_captured(function, *args, **kwargs) if context.transforms else function(*args, **kwargs)
+
+
+def taking_apart(value: Any, names: Sequence[Any] = ()) -> None:
+    """Guard the items or the attributes of `value`, which numtape's own code is about to read."""
+    if (outside := state.outside) is None or not outside.has(value):
+        return
+    parts = value if isinstance(value, CONTAINERS) else getattr(value, "__dict__", ())
+    outside.note(parts)
+    outside.watch_parts(parts)
+    for name in () if parts else names:
+        outside.watch_attribute(value, name)
+
+
+def _enter_package(function: Any) -> None:
+    inner = python_function(function) or getattr(function, "__func__", None) or getattr(function, "func", function)
+    enter_package(inner if isinstance(inner, FunctionType) else type(inner))
+
+
+def leave() -> None:
+    state.depth -= 1
+    if state.depth == 0:
+        state.packages.clear()
+        state.caches.clear()
+        state.twins.clear()
+        state.texts.clear()
+        state.has_poisoned, context.formatted = False, None
+        for adoption in list(state.adoptions.values()):
+            adoption.end()
+
+
+def true() -> Tensor:
+    return new_array(Cell(as_tensor(True)._storage.type, np.array(True)))
+
+
+def _leave_body(result: Any, start: int) -> Any:
+    """The body of `scan`, say, has no way out but its result."""
+    assert context.staging is not None and state.all_is_well is not None
+    survivors = adopted_since(start)
+    if any(adoption.is_written for adoption in survivors):
+        discard(survivors)
+        raise unsupported(
+            f"a write inside {context.staging.name} to an array from outside it",
+            "Pass the array as an argument, or return the new value.",
+        )
+    discard(survivors)
+    leaves, structure = flatten(result)
+    keep_failures(nodes_of(leaves))
+    if state.all_is_well.version == 0:
+        return result
+    return structure.build([_checked(x, state.all_is_well) if isinstance(x, Tensor) else x for x in leaves])
+
+
+def _checked(value: Tensor, all_is_well: Tensor) -> Tensor:
+    checked = compute(Require(ValueError, "a check failed"), all_is_well, value)
+    checked._weak = value._weak
+    return checked

@@ -1,0 +1,153 @@
+"""Values on their way to code that has no hooks."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from numtape.array.base import RaggedBase, TensorBase
+from numtape.array.tensor import Scalar, Tensor
+from numtape.capture import histories
+from numtape.capture.aliasing import argument_copies
+from numtape.capture.aliasing.adoption import resolved, storage_of
+from numtape.capture.effects import advancing, is_outside
+from numtape.capture.escapes import poison
+from numtape.capture.escapes.opaque_guards import consume
+from numtape.capture.guards.reads import item_reader
+from numtape.capture.introspection import purity
+from numtape.capture.introspection.origins import users_method
+from numtape.capture.state import state
+from numtape.tape.scopes import context, left_to_python
+from numtape.tracing.containers import CONTAINERS, flatten
+
+#: Nothing lies behind a value of one of these classes. It is only ever asked for membership.
+SIMPLE = {int, float, bool, str, type(None), slice, np.float64, np.float32, np.int64, np.bool_, Tensor, Scalar}
+TENSORS = (TensorBase, RaggedBase)
+
+
+def current(value: Any) -> Any:
+    """`value`, with a Tensor for each adopted array in it. A container that holds none is itself."""
+    if type(value) in SIMPLE:
+        return value
+    if isinstance(value, np.ndarray):
+        if state.copied:
+            argument_copies.reading(value)
+        return resolved(value) if state.adoptions else value
+    if not state.adoptions:
+        return value
+    if not isinstance(value, list | tuple | dict) and not hasattr(type(value), "__dataclass_fields__"):
+        return value
+    try:
+        leaves, structure = flatten(value)
+    except RecursionError:  # it holds itself, as the nodes of a linked structure may
+        return value
+    found = [resolved(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
+    return value if all(a is b for a, b in zip(leaves, found, strict=True)) else structure.build(found)
+
+
+def use(value: Any) -> Any:
+    """`value`, for Python or a library to read all of."""
+    if type(value) in SIMPLE:
+        return value
+    histories.reading(value)
+    value = current(value)
+    if context.staging is not None:
+        advancing(value)
+    if state.adoptions:
+        poison.check_operand(value)
+    if state.outside is not None:
+        if state.outside.has(value) and not callable(value) and purity.has_hidden_state(value):
+            raise left_to_python(f"this use of a {type(value).__name__}, whose state it cannot check")
+        consume(value)
+    return value
+
+
+def unpack(value: Any) -> Any:
+    """`value`, for its items to be passed on."""
+    if not isinstance(value, CONTAINERS):
+        return use(value)
+    if type(value) not in CONTAINERS and any(users_method(value, x) for x in ("__iter__", "__len__", "__getitem__")):
+        consume(value)
+    histories.reading(value)
+    if state.outside is not None:
+        state.outside.watch_parts(value)
+    return value
+
+
+def is_traced(value: Any) -> bool:
+    """Whether this is a Tensor without data."""
+    if context.staging is None or not isinstance(value, TENSORS):
+        return False
+    return not isinstance(value, Tensor) or context.staging.current(storage_of(value)).data is None or _picked(value)
+
+
+def _picked(tensor: Tensor) -> bool:
+    selection = getattr(tensor, "_pairs", tensor)._selection
+    return selection is not None and any(is_traced(Scalar(pick.position)) for pick in selection.picks)
+
+
+def holds(value: Any, test: Any) -> bool:
+    """Whether `value` passes the test, or anything in it if it is a list, a tuple or a slice."""
+    if type(value) is slice:
+        value = (value.start, value.stop, value.step)
+    return any(holds(part, test) for part in value) if type(value) in (list, tuple) else bool(test(value))
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, TENSORS)
+
+
+def beside_traced(value: Any) -> Any:
+    """An operand of an op that is being traced. An array from outside becomes an input, and needs no guard."""
+    if state.outside is not None and state.outside.can_be_input(value):
+        return state.outside.as_input(value)
+    return use(value)
+
+
+def python_number(value: Any, dtype: Any) -> Any:
+    """A Tensor of one element as the `int`, `float` or `bool` that Python would make of it."""
+    if value.size != 1:
+        raise TypeError("only length-1 arrays can be converted to Python scalars")
+    number = value.reshape(())[()] if value.shape or not isinstance(value, Scalar) else value
+    number = number.astype(dtype)
+    number._weak = True
+    return number
+
+
+def use_key(key: Any) -> Any:
+    """Python will ask it for its hash, or for its value as an index."""
+    if type(key) not in SIMPLE:
+        consume(key)
+    elif type(key) is slice:
+        consume((key.start, key.stop, key.step))
+    return key
+
+
+def watch_item(container: Any, key: Any) -> None:
+    """Before a read."""
+    if state.outside is None or state.journal is None or isinstance(container, tuple) or not is_outside(container):
+        return
+    is_single = isinstance(container, dict) or (isinstance(container, list) and type(key) is int)
+    if not is_single or id(container) in state.journal.containers:  # its entries may have moved
+        unpack(container)
+    elif state.outside.is_changed(id(container)):
+        state.outside.watch((id(container), _from_the_start(container, key)), *item_reader(container, key))
+    else:
+        state.outside.watch((id(container), key), *item_reader(container, key))
+
+
+def watch_store(container: Any, key: Any, *, is_update: bool = False) -> None:
+    """Before a store to one entry."""
+    if state.outside is None or state.journal is None or not is_outside(container):
+        return
+    if id(container) in state.journal.containers:
+        if is_update or isinstance(container, list):
+            unpack(container)
+    elif isinstance(container, list):
+        state.outside.watch((id(container), len), functools.partial(list.__len__, container), "the length of a list")
+    key = _from_the_start(container, key)
+    state.outside.changing((id(container), key), *item_reader(container, key), is_update=is_update)
+
+
+def _from_the_start(container: Any, key: Any) -> Any:
+    return key + len(container) if isinstance(container, list) and -len(container) <= key < 0 else key

@@ -1,0 +1,241 @@
+"""What a `for` runs over, as a length and the item at each position, so that either may be traced."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from numtape.array.base import RaggedBase
+from numtape.array.convert import compute
+from numtape.array.labels import Carrier
+from numtape.array.ragged.integers import Integer, as_integer, limits, minimum, steps_between
+from numtape.array.tensor import Scalar, Tensor
+from numtape.capture.effects import made
+from numtape.capture.escapes.concrete import plain_if_possible
+from numtape.capture.escapes.values import is_traced, python_number, unpack, use
+from numtape.capture.operations import tables
+from numtape.capture.operations.calls import callee
+from numtape.capture.operations.operators import item
+from numtape.ops.indices import Within
+from numtape.ops.require import Require
+
+#: The length of `itertools.count()`.
+ENDLESS = 2**62
+#: A list that is no longer, such as the weights of a Runge-Kutta method, is better unrolled.
+_SHORT_LIST = 16
+_LARGEST_TABLE = 10**7
+
+
+class Sequence:
+    def __init__(
+        self,
+        length: Integer,
+        at: Callable[[Integer], Any],
+        python: Callable[[], Any] | None = None,
+        *,
+        may_grow: bool = False,
+    ) -> None:
+        self.length = length
+        self.at = at
+        #: Makes what Python would have had, for a function that is handed it.
+        self.python = python or (lambda: made(map(at, range(length))))
+        #: It runs over a list, so after a step that Python has run, only `python` can tell what is left.
+        self.may_grow = may_grow
+
+
+def sequence_of(iterable: Any) -> Sequence | None:
+    if isinstance(iterable, Sequence):
+        return iterable
+    if isinstance(iterable, Carrier) and iterable.ndim == 1:
+        iterable = tables.bare(iterable)
+    if type(iterable) is range:
+        return _range(iterable.start, iterable.stop, iterable.step)
+    if isinstance(iterable, Tensor | RaggedBase) or type(iterable) is np.ndarray:
+        return Sequence(iterable.shape[0], functools.partial(item, iterable)) if iterable.ndim else None  # type: ignore[union-attr]
+    if type(iterable) is tuple:
+        return Sequence(len(iterable), functools.partial(_entry, iterable))
+    if type(iterable) is list and len(iterable) > _SHORT_LIST:
+        return Sequence(len(unpack(iterable)), functools.partial(_entry, iterable), lambda: iterable, may_grow=True)
+    return None
+
+
+def _entry(entries: Any, position: Integer) -> Any:
+    """Tuples of numbers, such as the edges of a graph, are read as a table."""
+    if is_traced(position) and set(map(type, entries)) == {tuple} and len(set(map(len, entries))) == 1:
+        return tuple(_entry(column, position) for column in zip(*entries, strict=True))
+    return item(entries, position)
+
+
+def _weak(value: Integer) -> Integer:
+    return python_number(value, int) if isinstance(value, Tensor) else value
+
+
+def _range(start: Any, stop: Any = None, step: Any = 1) -> Sequence:
+    start, stop = (0, start) if stop is None else (start, stop)
+    start, stop, step = (as_integer(plain_if_possible(use(x))) for x in (start, stop, step))
+    if not any(map(is_traced, (start, stop, step))):
+        length: Integer = len(range(start, stop, step))
+    elif isinstance(step, int):
+        distance = steps_between(*(start, stop)[:: 1 if range(0, 1, step).step > 0 else -1])
+        length = distance if abs(step) == 1 else -(-distance // abs(step))
+    else:
+        distance = as_integer(np.where(step > 0, steps_between(start, stop), steps_between(stop, start)))
+        length = -(-distance // abs(step))
+        if is_traced(step) and limits(step)[0] <= 0 <= limits(step)[1]:
+            length = compute(Require(ValueError, "range() arg 3 must not be zero"), step != 0, length)
+
+    def at(position: Integer) -> Integer:
+        offset = position if isinstance(step, int) and step == 1 else position * step
+        value = offset if isinstance(start, int) and start == 0 else start + offset
+        if is_traced(position) and is_traced(length) and isinstance(step, int):
+            (low, _), (_, high) = map(limits, (start, stop) if step > 0 else (stop, start))
+            if low > -ENDLESS or high < ENDLESS:
+                value = compute(Within(low + (step < 0), high - (step > 0)), value)
+        return _weak(value)
+
+    return Sequence(length, at, lambda: range(start, stop, step))
+
+
+def _zip(*parts: Sequence, strict: bool = False) -> Sequence | None:
+    lengths = [part.length for part in parts]
+    if not parts or (strict and (any(map(is_traced, lengths)) or len(set(lengths)) > 1)):
+        return None
+    shortest = functools.reduce(minimum, lengths)
+    return Sequence(shortest, lambda position: tuple(part.at(position) for part in parts))
+
+
+def _enumerate(iterable: Sequence, start: Any = 0) -> Sequence:
+    start = use(start)
+    return Sequence(iterable.length, lambda position: (_weak(position + start), iterable.at(position)))
+
+
+def _reversed(sequence: Sequence) -> Sequence:
+    last = sequence.length - 1
+    return Sequence(sequence.length, lambda position: sequence.at(_weak(_at_least_zero(last - position))))
+
+
+def _at_least_zero(value: Integer) -> Integer:
+    return compute(Within(0, ENDLESS), value) if is_traced(value) else value
+
+
+def _product(*parts: Sequence, repeat: int = 1) -> Sequence | None:
+    parts *= repeat
+    lengths = [part.length for part in parts]
+    if any(map(is_traced, lengths)):
+        return None
+    strides = [math.prod(lengths[k + 1 :]) for k in range(len(parts))]
+
+    def at(position: Integer) -> tuple[Any, ...]:
+        return tuple(part.at(position // stride % part.length) for part, stride in zip(parts, strides, strict=True))
+
+    return Sequence(math.prod(lengths), at)
+
+
+def _ndindex(*shape: Any) -> Sequence | None:
+    return _product(*map(_range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape))
+
+
+def _choices(choose: Callable[..., Any], part: Sequence, r: Any = None) -> Sequence | None:
+    """`itertools.combinations` and its kin, by a table of positions."""
+    if is_traced(part.length) or part.length ** (part.length if r is None else r) > _LARGEST_TABLE or r == 0:
+        return None
+    table = np.array(list(choose(range(part.length), r)))
+
+    def at(position: Integer) -> tuple[Any, ...]:
+        chosen = (item(table, (position, k)) for k in range(table.shape[1]))
+        return tuple(part.at(python_number(x, int) if isinstance(x, Tensor) else int(x)) for x in chosen)
+
+    return Sequence(len(table), at)
+
+
+def _repeat(object: Any, times: Any = ENDLESS) -> Sequence:
+    return Sequence(as_integer(use(times)), lambda _: object)
+
+
+def _ndenumerate(arr: Any) -> Sequence | None:
+    positions = _ndindex(arr.shape) if isinstance(arr, Tensor | np.ndarray) else None
+    return positions and Sequence(positions.length, lambda n: (index := positions.at(n), item(arr, index)))
+
+
+def _arange(*args: Any, **kwargs: Any) -> Any:
+    """As a range, its items have known limits, and index without a table."""
+    if kwargs or not all(type(x) is int or (isinstance(x, Scalar | np.int64) and x.dtype == np.int64) for x in args):
+        return _as_python(np.arange, *args, **kwargs)
+    numbers = _range(*args)
+
+    def at(position: Integer) -> Any:
+        return as_integer(value) if isinstance(value := numbers.at(position), Tensor) else np.int64(value)
+
+    return Sequence(numbers.length, at, lambda: callee(np.arange)(*args))
+
+
+def _count(start: Any = 0, step: Any = 1) -> Sequence | None:
+    return Sequence(ENDLESS, lambda position: start + position * step) if type(start) is type(step) is int else None
+
+
+_OF_VALUES: dict[Any, Callable[..., Sequence | None]] = {
+    range: _range,
+    np.ndindex: _ndindex,
+    np.ndenumerate: _ndenumerate,
+    itertools.count: _count,
+    itertools.repeat: _repeat,
+}
+_CHOOSERS = (itertools.combinations, itertools.combinations_with_replacement, itertools.permutations)
+_OF_SEQUENCES: dict[Any, Callable[..., Sequence | None]] = {
+    zip: _zip,
+    enumerate: _enumerate,
+    reversed: _reversed,
+    itertools.product: _product,
+    **{choose: functools.partial(_choices, choose) for choose in _CHOOSERS},
+}
+
+
+def in_header(function: Any) -> Callable[..., Any]:
+    """The callee of a call in the header of a `for`."""
+    if str(getattr(function, "__module__", "")).partition(".")[0] == "tqdm":
+        return functools.partial(_without_bar, function)
+    if function is np.arange:
+        return _arange
+    if not isinstance(function, type):
+        return functools.partial(_as_python, function)
+    if function.__name__ == "prange" and function.__module__.startswith("numba."):
+        return _range
+    return functools.partial(_described, function)
+
+
+def _described(function: type, /, *args: Any, **kwargs: Any) -> Any:
+    python = functools.partial(_as_python, function, *args, **kwargs)
+    if function in _OF_VALUES:
+        return _OF_VALUES[function](*args, **kwargs) or python()
+    if function not in _OF_SEQUENCES:
+        return python()
+    count = len(args) if function in (zip, itertools.product) else 1
+    reads_ahead = function is itertools.product or function in _CHOOSERS
+    parts = [part for x in args[:count] if (part := sequence_of(_as_it_is_now(x) if reads_ahead else x))]
+    found = _OF_SEQUENCES[function](*parts, *args[count:], **kwargs) if parts and len(parts) == count else None
+    if found is not None and any(part.may_grow for part in parts):
+        return Sequence(found.length, found.at, python, may_grow=True)
+    return found or python()
+
+
+def _as_it_is_now(iterable: Any) -> Any:
+    if isinstance(iterable, Tensor | np.ndarray) and iterable.ndim == 1:
+        return callee(np.copy)(iterable)
+    return tuple(unpack(iterable)) if type(iterable) is list else iterable
+
+
+def _without_bar(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A progress bar could show only the tracing."""
+    if function.__name__ in ("trange", "tnrange"):
+        return _range(*args)
+    is_bar = function.__name__.startswith("tqdm") and args
+    return (is_bar and sequence_of(args[0])) or _as_python(function, *args, **kwargs)
+
+
+def _as_python(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """An iterator that is made in a header belongs to the loop, which may therefore run through it."""
+    result = callee(function)(*(x.python() if isinstance(x, Sequence) else x for x in args), **kwargs)
+    return made(result) if isinstance(result, Iterator) else result

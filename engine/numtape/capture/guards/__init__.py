@@ -1,0 +1,1 @@
+"""What a trace reads from outside its arguments, and what it changes there."""

@@ -1,0 +1,79 @@
+"""All that rewritten code calls."""
+
+import operator
+
+from numtape.capture.effects import binding, handling, made, raising
+from numtape.capture.escapes.caches import apart
+from numtape.capture.escapes.texts import followed, piece
+from numtape.capture.escapes.values import unpack, use
+from numtape.capture.flow.bodies import truth
+from numtape.capture.flow.branches import branch
+from numtape.capture.flow.checks import if_bound, if_captured
+from numtape.capture.flow.comprehensions import Clause, over
+from numtape.capture.flow.handlers import Trying, entering
+from numtape.capture.flow.logic import (
+    both,
+    chained,
+    choose,
+    either,
+    is_in,
+    is_not_in,
+    is_not_same,
+    is_same,
+    matching,
+    negation,
+)
+from numtape.capture.flow.loops import for_loop, while_loop
+from numtape.capture.flow.sequences import in_header
+from numtape.capture.operations.attributes import attribute
+from numtape.capture.operations.calls import callee
+from numtape.capture.operations.operators import binary, elements, in_place, item, unary
+from numtape.capture.operations.targets import Attributes, Items, Shared
+from numtape.capture.overrides import (
+    builtins,  # noqa: F401 (they fill the tables of `calls`)
+    wrappers,  # noqa: F401 (they fill the tables of `calls`)
+)
+
+__all__ = [
+    "Attributes",
+    "Clause",
+    "Items",
+    "Shared",
+    "Trying",
+    "apart",
+    "attribute",
+    "binary",
+    "binding",
+    "both",
+    "branch",
+    "callee",
+    "chained",
+    "choose",
+    "either",
+    "elements",
+    "entering",
+    "followed",
+    "for_loop",
+    "handling",
+    "if_bound",
+    "if_captured",
+    "in_header",
+    "in_place",
+    "is_in",
+    "is_not_in",
+    "is_not_same",
+    "is_same",
+    "item",
+    "made",
+    "matching",
+    "negation",
+    "operator",
+    "over",
+    "piece",
+    "raising",
+    "truth",
+    "unary",
+    "unpack",
+    "use",
+    "while_loop",
+]

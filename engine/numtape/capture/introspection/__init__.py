@@ -1,0 +1,1 @@
+"""What Python can tell of objects, functions and libraries. It knows nothing of traces."""

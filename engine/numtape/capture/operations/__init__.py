@@ -1,0 +1,1 @@
+"""The hooks for expressions and assignments: calls, attributes, operators and subscripts."""

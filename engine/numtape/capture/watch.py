@@ -1,0 +1,152 @@
+"""What a whole trace turns out to depend on, and to do, beyond its arguments and results."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from numtape.array.tensor import Tensor
+from numtape.capture.aliasing.adoption import reals
+from numtape.capture.aliasing.argument_copies import original_of, standing_in
+from numtape.capture.aliasing.container_aliases import are_same
+from numtape.capture.entry import leave, true
+from numtape.capture.escapes import poison, texts
+from numtape.capture.escapes.concrete import data_of
+from numtape.capture.escapes.opaque_guards import consume_imports
+from numtape.capture.escapes.values import beside_traced
+from numtape.capture.flow.failures import keep_failures, nodes_of
+from numtape.capture.guards.journal import Journal
+from numtape.capture.guards.reads import Guard, Outside
+from numtape.capture.histories import check_item
+from numtape.capture.recipes import Recipes, Step
+from numtape.capture.state import state
+from numtape.errors import Error, Place
+from numtape.ir import Array, Constant
+from numtape.tape.cell import Cell
+from numtape.tape.scopes import context, left_to_python, setting
+from numtape.tracing.containers import parts_in
+
+
+class Identity(NamedTuple):
+    """An answer of `is` that the trace has used. Each side is a position among the arguments' parts, or an object."""
+
+    positions: tuple[int | None, int | None]
+    objects: tuple[Any, Any]
+    answer: bool
+
+    def holds(self, parts: Sequence[Any]) -> bool:
+        a, b = (x if n is None else parts[n] for n, x in zip(self.positions, self.objects, strict=True))
+        return (a is b) == self.answer
+
+
+class Written(NamedTuple):
+    """A plain array from outside that the function writes."""
+
+    array: Array
+    #: The storage through which the graph reads it, and the Tensor with its final value.
+    source: Cell
+    final: Tensor
+
+
+class Watch:
+    def __init__(self, *, can_fall_back: bool = False) -> None:
+        #: Whether Python will run the call if the trace, or its compiled code, raises `NeedsPython`.
+        self.can_fall_back = can_fall_back
+        #: These are known even if the trace fails.
+        self.guards: tuple[Guard, ...] = ()
+        self.identities: list[Identity] = []
+        self.loops: dict[Place, str] = {}
+
+        self.written: list[Written] = []
+        #: The arrays from outside whose contents are guarded, and by `id` the objects that the function changes.
+        self.read_arrays: list[Array] = []
+        self.changed: dict[int, Any] = {}
+        #: What each call must do in the end, and what the graph must compute for that.
+        self.steps: list[Step] = []
+        self.stored: list[Tensor] = []
+        self.is_reusable = True
+        #: Whether it has a `try`, or anything else that may catch an exception.
+        self.has_handlers = False
+        #: Values that must be computed for the sake of the errors that they may raise.
+        self.checks: list[Tensor] = []
+
+    @contextlib.contextmanager
+    def around(self, roots: Sequence[Any], originals: Sequence[Any], copies: Sequence[Any]) -> Iterator[None]:
+        """Around the call that is traced, which gets `copies` for the `originals`, the parts of its arguments.
+
+        The `roots` are the function and the arguments that are not arrays.
+        """
+        staging = context.staging
+        assert staging is not None
+        outside = self._outside = Outside()
+        journal = self._journal = Journal(outside)
+        self._copies = copies
+        outside.note(list(roots))
+        staging.data_of = data_of
+        with state.afresh(), standing_in(zip(originals, copies, strict=True)):
+            state.depth, state.staging, state.all_is_well, state.loops = 1, staging, true(), self.loops
+            state.outside, state.journal, state.can_fall_back = outside, journal, self.can_fall_back
+            try:
+                yield
+            except Exception as error:
+                if self.can_fall_back and not isinstance(error, Error) and self._has_acted():
+                    raise left_to_python(f"what a function has done before it raises {error!r}") from error
+                raise
+            finally:
+                self._undo()
+        if journal.has_unseen_changes:
+            raise left_to_python("changes that code without source, or that a library calls, makes outside itself")
+
+    def result(self, leaf: Any) -> Any:
+        """An array from outside that the function returns is read at each call too."""
+        check_item(leaf)
+        return beside_traced(leaf)
+
+    def finish(self, results: Sequence[Any]) -> None:
+        """The last thing inside `around`, given all that the graph will compute apart from what is known here."""
+        staging, outside, journal = context.staging, self._outside, self._journal
+        assert staging is not None and state.all_is_well is not None
+        if staging.has_shown and self.can_fall_back:
+            raise texts.refusal()
+        consume_imports(outside)
+        for adoption in list(state.adoptions.values()):
+            staging.current(adoption.storage)
+            if adoption.is_outside and adoption.is_written:
+                array = reals(adoption.owner())
+                self.written.append(Written(array, outside.input_for(array), Tensor(adoption.storage)))
+                outside.pin_all()  # another array may share memory with this one
+        if effects := journal.effects():
+            recipes = Recipes(effects, outside, self._copies)
+            self.steps, self.stored, self.is_reusable = recipes.steps, recipes.tensors, recipes.is_reusable
+        self.read_arrays, self.changed, self.has_handlers = (
+            outside.read_arrays(),
+            journal.owners,
+            state.handlers.were_entered,
+        )
+        keep_failures(nodes_of([*results, *self.stored, *(x.final for x in self.written)]))
+        self.checks = [state.all_is_well] if state.all_is_well.version else []
+        if state.has_poisoned:
+            poison.checked([node.op.data for node in staging.nodes if isinstance(node.op, Constant)])
+
+    def _undo(self) -> None:
+        outside = self._outside
+        with setting("staging", None):  # a Tensor that is a key must have its data
+            self._journal.undo()
+        leave()
+        self.guards = outside.guards
+        self.identities = [self._identity(*question) for question in outside.identities]
+
+    def _has_acted(self) -> bool:
+        """Whether Python would leave a mark by now, or might have taken another way."""
+        assert context.staging is not None and state.all_is_well is not None
+        arguments = [x for x in self._copies if isinstance(x, Tensor) and x is not original_of(x)]
+        return (
+            not self._journal.is_empty
+            or not are_same(parts_in(self._copies[0]), self._copies)
+            or any(tensor.version for tensor in (*arguments, state.all_is_well))
+            or any(x.is_outside and x.is_written for x in state.adoptions.values())
+            or bool(context.staging.written())
+        )
+
+    def _identity(self, a: Any, b: Any, answer: bool) -> Identity:
+        first, second = (next((n for n, copy in enumerate(self._copies) if copy is x), None) for x in (a, b))
+        return Identity((first, second), (a if first is None else None, b if second is None else None), answer)

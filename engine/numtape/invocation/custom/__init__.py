@@ -1,0 +1,1 @@
+"""A call of a function whose derivatives the user writes."""

@@ -1,0 +1,176 @@
+"""Computes a function's value, and marks it on the tape or in the trace as having custom derivatives."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from numtape.array.backward import tensor
+from numtape.array.convert import cell_of, new_result
+from numtape.array.tensor import Tensor
+from numtape.errors import Site, UnsupportedError, message, unsupported, user_site
+from numtape.invocation.custom.call import Results
+from numtape.invocation.custom.derivatives import Derivative, called_back, trace_derivative
+from numtape.invocation.custom.rules import Rules
+from numtape.ir import INPUT, Builder, Graph, Node, Op
+from numtape.ops.custom import Custom, Mode
+from numtape.ops.linear import Copy, StopGradient
+from numtape.runtime.devices import first_device
+from numtape.tape.cell import Cell
+from numtape.tape.record import apply, replay
+from numtape.tape.scopes import context, open_scopes, setting
+from numtape.tracing.carries import Slot
+from numtape.tracing.containers import flatten
+from numtape.tracing.subgraph import Subgraph
+
+
+def apply_custom(rules: Rules) -> Any:
+    arguments, staging = rules.arguments, context.staging
+    cells = [operand._cell() for operand in arguments.operands]
+    cells = list(map(staging.current, cells)) if staging else cells
+    if not any(cell.data is None or open_scopes(cell) for cell in cells):
+        result = rules.value([cell.data for cell in cells])
+        return _as_tensors(result, cells) if cells else result
+    cells = [x if counts else apply(StopGradient(), x) for x, counts in zip(cells, arguments.counted, strict=True)]
+    rules.keep()
+    return _eagerly(rules, cells) if staging is None else _traced(rules, cells)
+
+
+def _as_tensors(result: Any, operands: list[Cell]) -> Any:
+    """The function ran on plain arrays, and its results go back to where those came from."""
+    (leaves, structure), device = flatten(result), first_device(cell.data for cell in operands)
+    return structure.build(
+        [
+            Slot.of(x).tensor(cell_of(tensor(x, device=device.name if device else None))) if _is_plain(x) else x
+            for x in leaves
+        ]
+    )
+
+
+def _closed_over(name: str, site: Site | None = None) -> Exception:
+    what = f"numtape does not support a derivative by a value that {name} closes over."
+    return UnsupportedError(message(what, "Pass that value as an argument.", site))
+
+
+def _is_plain(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray | np.number | np.bool_)
+
+
+def _eagerly(rules: Rules, cells: list[Cell]) -> Any:
+    with setting("transforms", 0):
+        result = rules.record([cell.data for cell in cells])
+    if any(isinstance(leaf, Tensor) and open_scopes(leaf._cell()) for leaf in flatten(result)[0]):
+        raise _closed_over(rules.name)
+    results = rules.results = Results(result)
+    if not results.slots:
+        return _as_tensors(result, cells)
+    op = _op(rules, called_back(rules, results.packing.type, rules.mode), [])
+    value = apply(op, cell_of(results.packed(result, "the result")), *cells)
+    return results.unpacked(new_result(value), flatten(_as_tensors(result, cells))[0])
+
+
+def _traced(rules: Rules, cells: list[Cell]) -> Any:
+    leaves: list[Any] = []
+
+    def function(*inputs: Cell) -> list[Cell]:
+        result = rules.value(list(map(new_result, inputs)))
+        rules.results = Results(result)
+        leaves.extend(flatten(result)[0])
+        return [leaf._cell() for leaf in leaves if isinstance(leaf, Tensor)]
+
+    traced = Subgraph(rules.name, function, [cell.type for cell in cells])
+    found = iter(replay(traced.graph, [apply(StopGradient(), cell) for cell in (*cells, *traced.captured)]))
+    values = [Slot.of(leaf).tensor(next(found)) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+    results = rules.results
+    if not results.slots:
+        return results.structure.build(values)
+    closure = _closure(rules, traced.captured)
+    op = _op(rules, rules, closure)
+    value = apply(op, cell_of(results.packed(results.structure.build(values), "the result")), *cells, *closure)
+    return results.unpacked(new_result(value), values)
+
+
+class _Survey(threading.local):
+    is_open = False
+
+
+_survey = _Survey()
+
+
+def _closure(rules: Rules, known: list[Cell]) -> list[Cell]:
+    """All the storages that the function and its rules read from outside. They must be operands from the start.
+
+    So the rules are traced once now. If that fails, it fails again when a derivative needs them, and only then matters.
+    """
+    if _survey.is_open:  # rules may call their own function, and this would never end
+        return known
+    arguments = rules.arguments
+    types = [slot.type for slot in arguments.slots]
+    moving = [type.is_float and counts for type, counts in zip(types, arguments.counted, strict=True)]
+    trace = trace_derivative(rules.name, rules, rules.results.packing.type, types, known)
+    _survey.is_open = True
+    try:
+        return trace(rules.mode, moving).captured
+    except Exception:
+        return known
+    finally:
+        _survey.is_open = False
+
+
+def _op(rules: Rules, derivative: Derivative, closure: list[Cell]) -> Custom:
+    """Its operands are the value, the arguments and the closure."""
+    types = [slot.type for slot in rules.arguments.slots]
+    result, split, site = rules.results.packing.type, 1 + len(types), user_site()
+    trace = trace_derivative(f"the rule of {rules.name}", derivative, result, types, closure)
+
+    def rule(mode: Mode, moving: Sequence[bool]) -> Graph:
+        if any(moving[split:]):
+            raise _closed_over(rules.name, site)
+        traced = trace(mode, moving[1:split])
+        if len(traced.captured) > len(closure):
+            raise unsupported(f"a Tensor that a rule of {rules.name} closes over", "Pass it as an argument.")
+        (out, *inputs), end = traced.graph.inputs, len(traced.graph.inputs) - len(closure) - 1
+        arguments, seeds, captured = inputs[: len(types)], inputs[len(types) : end], inputs[end:]
+        with _Reusing(_Callee(rules), arguments, out) as builder:
+            outputs = traced.graph.inline(traced.graph.inputs)
+        return Graph([out, Node(INPUT, (), result), *arguments, *captured, *seeds], builder.nodes, outputs)
+
+    return Custom(rule, rules.mode, _Callee(rules), (False, *rules.arguments.counted, *[True] * len(closure)))
+
+
+class _Callee:
+    """Equal for calls of one function that differ at most in their operands."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._function, self._arguments = rules.function, rules.arguments
+
+    def __eq__(self, other: object) -> bool:
+        if not (isinstance(other, _Callee) and other._function is self._function):
+            return False
+        ours, theirs = self._arguments, other._arguments
+        is_alike = (ours.structure, ours.places, ours.slots) == (theirs.structure, theirs.places, theirs.slots)
+        return is_alike and all(map(_are_same, ours.constants, theirs.constants))
+
+
+def _are_same(first: Any, second: Any) -> bool:
+    if type(first) is type(second) is np.ndarray:
+        return (first.shape, first.dtype, first.tobytes()) == (second.shape, second.dtype, second.tobytes())
+    return first is second
+
+
+class _Reusing(Builder):
+    """A rule usually starts by calling its own function on the same arguments. That value is at hand already."""
+
+    def __init__(self, callee: _Callee, arguments: list[Node], value: Node) -> None:
+        super().__init__()
+        self._callee, self._arguments, self._value = callee, arguments, value
+
+    def add(self, op: Op, inputs: tuple[Node, ...]) -> Node:
+        if isinstance(op, Copy):
+            return inputs[0]
+        if isinstance(op, Custom) and op.callee == self._callee:
+            given = [x if counts else x.inputs[0] for x, counts in zip(inputs[1:], op.counted[1:], strict=True)]
+            if given[: len(self._arguments)] == self._arguments:
+                return self._value
+        return super().add(op, inputs)

@@ -1,0 +1,229 @@
+"""One trace of a function under `jit`, and its native code."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from numtape.array.assign import check_writable
+from numtape.array.convert import new_array
+from numtape.array.tensor import Scalar, Tensor
+from numtape.capture import Watch
+from numtape.capture.guards.reads import first_broken
+from numtape.capture.recipes import Ingredients
+from numtape.errors import Error, NeedsPython, Site, user_site
+from numtape.inspection.anomalies import Detector
+from numtape.invocation.commit import Footprint, commit
+from numtape.invocation.trace import Computed, Trace
+from numtape.ir import Array, Type
+from numtape.optimize import optimize
+from numtape.runtime import speculation
+from numtape.runtime.compiled import native_form
+from numtape.runtime.devices import CPU, OPENED, DeviceArray, OnDevices, first_device, on_host
+from numtape.tape.cell import Cell
+from numtape.tape.placement import device_for
+from numtape.tape.scopes import BACKWARD, context, open_scopes
+from numtape.tape.staging import leak_error
+from numtape.tape.storage import refill
+from numtape.tracing.boundary import is_input, overlaps
+from numtape.tracing.containers import parts_in, split
+from numtape.tracing.signatures import Arguments
+from numtape_kernels.cpu.checks import BoundsError
+
+
+class Plan:
+    """How to make the calls that have one signature, for as long as what its trace has assumed holds."""
+
+    reads_labels = True
+
+    def __init__(self, arguments: Arguments, watch: Watch) -> None:
+        self.guards, self._identities = watch.guards, watch.identities
+        self._statics = arguments.statics()  # which must stay alive
+
+    def fits(self, arguments: Arguments) -> bool:
+        if first_broken(self.guards):
+            return False
+        if not self._identities:
+            return True
+        parts = parts_in(arguments.given)
+        return all(identity.holds(parts) for identity in self._identities)
+
+
+class Uncompiled(Plan):
+    """Python runs these calls."""
+
+    def __init__(self, arguments: Arguments, watch: Watch, reason: NeedsPython) -> None:
+        super().__init__(arguments, watch)
+        self.reason = str(reason)
+
+
+class Program(Plan):
+    def __init__(self, arguments: Arguments, trace: Trace) -> None:
+        super().__init__(arguments, watch := trace.watch)
+        graph = optimize(trace.graph)
+        self.guards, self.reads_labels = trace.guards, trace.reads_labels
+        #: Whether it may serve later calls. If a library has changed what the function reads, it may not.
+        self.is_kept = watch.is_reusable and not first_broken(self.guards)
+        self.captured = trace.captured
+        self._differentiable = trace.differentiable
+        self._written, self._written_outside = trace.written, trace.written_outside
+        self._footprints, self._sources = list(map(Footprint, trace.finals)), trace.sources
+        self._read_arrays, self._changed = watch.read_arrays, watch.changed
+        self._outputs, self._gradients = trace.outputs, trace.gradients
+        self._steps, self._stored = watch.steps, trace.stored
+        self._build = trace.structure.builder()
+        self._detector = Detector(trace.graph) if context.detects_anomalies else None
+        # A captured Tensor may move in memory, so strides can differ within one signature.
+        self._compiled = functools.lru_cache(maxsize=8)(functools.partial(speculation.compiled, graph))
+        self._on_device = OnDevices(graph)
+        has_effects = self._has_effects = bool(self._written or self._written_outside or self._gradients or self._steps)
+        #: Whether Python would catch an exception, or leave something behind before it.
+        self._minds_errors = has_effects or watch.has_handlers
+        is_steady = all(cell.born < 0 and native_form(cell.data) is cell.data for cell in self.captured)
+        #: It writes nothing, reads no Tensor from outside, and cannot tell an argument from its copy.
+        self.is_pure = is_steady and not has_effects and not self._identities
+
+    def can_run(self, arguments: Arguments) -> bool:
+        """Native code records nothing, and makes its changes only when it has finished."""
+        leaves = arguments.leaves
+        if self._written:
+            arrays = [x for x in leaves if not isinstance(x, int | float | np.generic)]
+            arrays += [*map(Tensor, self.captured), *self._read_arrays]
+            for number in self._written:
+                if _has_history(leaves[number]) or overlaps(leaves[number], arrays):
+                    return False
+        inputs = list(filter(is_input, leaves)) if self._written_outside else []
+        if any(_has_history(target) or self._has_alias(target, inputs) for target in self._written_outside):
+            return False
+        if self._changed and any(id(x) in self._changed and split(x) for x in parts_in(arguments.given)):
+            return False
+        return not any(map(open_scopes, self._differentiable))
+
+    def leaves_to_python(self, error: Exception) -> bool:
+        """Whether a call whose native code has raised this is to be made again. It has changed nothing."""
+        is_pythons = not isinstance(error, Error | MemoryError | BoundsError)
+        return isinstance(error, NeedsPython) or (is_pythons and self._minds_errors)
+
+    def _has_alias(self, target: Any, inputs: list[Any]) -> bool:
+        if not isinstance(target, Tensor):
+            return overlaps(target, [target, *inputs])
+        if (export := target._storage.export) is not None and export() is not None:
+            return overlaps(target, [*inputs, *map(Tensor, self.captured)])
+        return any(isinstance(leaf, Tensor) and leaf._storage is target._storage for leaf in inputs)
+
+    def run(self, arguments: Arguments, arrays: list[Array]) -> Any:
+        """Raises `Rerun` if Python must make the call."""
+        leaves = arguments.leaves
+        arrays = [*arrays, *map(data_of, self.captured)]
+        targets = self._targets(leaves, arrays) if self._footprints else []
+        cells = [*(leaf._storage for leaf in leaves if isinstance(leaf, Tensor)), *self.captured] if OPENED else ()
+        device = OPENED and (device_for(cells) or first_device(arrays))
+        compiled = None if device else self._compiled(tuple([array.strides for array in arrays]))
+        try:
+            if self._detector:
+                self._detector(*arrays)
+            results = iter(self._on_device(device, arrays) if compiled is None else compiled(*arrays))  # type: ignore[arg-type]
+        except Exception as error:
+            if self.leaves_to_python(error):
+                raise Rerun(error) from None
+            raise
+        finish = _as_tensor if device or any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
+        outputs = [finish(next(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]
+        if self._has_effects:
+            computed = [finish(next(results), x.is_scalar) for x in self._stored]
+            commit(self._effects(arguments, computed, targets, results))
+        return self._build(outputs)
+
+    def _targets(self, leaves: list[Any], arrays: list[Array]) -> list[tuple[Any, Array | None]]:
+        """What it writes, each with a snapshot if it needs one. That takes its place among the `arrays`."""
+        found: list[tuple[Any, Array | None]] = []
+        targets = [*map(leaves.__getitem__, self._written), *self._written_outside]
+        for target, footprint, source in zip(targets, self._footprints, self._sources, strict=True):
+            if isinstance(target, Tensor):
+                check_writable(target)
+            elif not (isinstance(target, np.ndarray) and target.flags.writeable):
+                raise Rerun("the function writes into an argument that is no writable array")
+            elif footprint.needs_snapshot:
+                arrays[source] = arrays[source].copy("K")
+            found.append((target, arrays[source] if footprint.needs_snapshot else None))
+        return found
+
+    def _effects(
+        self,
+        arguments: Arguments,
+        computed: list[Any],
+        targets: list[tuple[Any, Array | None]],
+        results: Iterator[Array],
+    ) -> list[Callable[[], Any]]:
+        steps: list[Callable[[], Any]] = []
+        if self._steps:
+            ingredients = Ingredients(parts_in(arguments.given), computed, {})
+            steps += [step(ingredients) for step in self._steps]
+        for (target, snapshot), footprint in zip(targets, self._footprints, strict=True):
+            if isinstance(target, Tensor):
+                steps.append(functools.partial(_overwrite, target, next(results), user_site()))
+            else:
+                steps.append(functools.partial(footprint.write, target, on_host(next(results)), snapshot))
+        for leaf, is_set in self._gradients:
+            gradient = _as_tensor(next(results), False) if is_set else None
+            steps.append(functools.partial(setattr, leaf, "_grad", gradient))
+        return steps
+
+    def direct(self, arrays: list[Array]) -> Callable[..., Any]:
+        """`run` for a pure function on plain arrays like these. The caller must ask `leaves_to_python`."""
+        if not all(isinstance(output, Computed) for output in self._outputs):
+            nothing = Arguments.of()
+            return lambda *arrays: self.run(nothing, list(arrays))
+        outside, build = self.captured, self._build
+        # Python calls a bound method without leaving its interpreter loop, unlike the object itself.
+        compiled = self._compiled(tuple([array.strides for array in (*arrays, *map(data_of, outside))]))
+        scalars = [number for number, output in enumerate(self._outputs) if output.is_scalar]
+
+        def call(*arrays: Array) -> Any:
+            results = compiled(*arrays, *[cell.data for cell in outside]) if outside else compiled(*arrays)
+            for number in scalars:
+                results[number] = results[number][()]
+            return build(results)
+
+        return call
+
+
+class Rerun(Exception):
+    """Python must make this call, which has changed nothing so far. The argument says why."""
+
+
+def data_of(cell: Cell) -> Array:
+    if cell.data is None:
+        raise leak_error(cell)
+    return cell.data if isinstance(cell.data, DeviceArray) else native_form(cell.data)
+
+
+def _has_history(leaf: Any) -> bool:
+    """Even under `no_grad`, the elements that a write leaves alone keep their gradient."""
+    node = leaf._storage.node if isinstance(leaf, Tensor) else None
+    return node is not None and node.leaf is None and BACKWARD in node.scopes
+
+
+def _is_whole(leaf: Any) -> bool:
+    return type(leaf) is Tensor and leaf._selection is None
+
+
+def _overwrite(target: Tensor, value: Array, site: Site) -> None:
+    if not (_is_whole(target) and refill(target._storage, value, site)):
+        target[...] = _written(value, target)
+
+
+def _written(value: Array, leaf: Any) -> Any:
+    if not isinstance(value, DeviceArray):
+        return value
+    return _as_tensor(value, False) if isinstance(leaf, Tensor) and leaf.device != CPU else on_host(value)
+
+
+def _as_plain(result: Array, is_scalar: bool) -> Array:
+    return result[()] if is_scalar else result
+
+
+def _as_tensor(result: Array, is_scalar: bool) -> Tensor:
+    cell = Cell(Type(result.shape, result.dtype), result)
+    return Scalar(cell) if is_scalar else new_array(cell)

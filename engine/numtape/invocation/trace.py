@@ -1,0 +1,135 @@
+"""Runs a function on values without data, to get its graph."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from numtape.analysis.activity import reached
+from numtape.array.base import RaggedBase
+from numtape.array.convert import as_tensor
+from numtape.array.tensor import Scalar, Tensor
+from numtape.capture import Watch, call_captured
+from numtape.errors import message, needs_python
+from numtape.invocation.traced_backward import TracedGradients
+from numtape.ir import Builder, Constant, Graph, Node, Type, emit
+from numtape.runtime.devices import on_host
+from numtape.tape.cell import Cell
+from numtape.tape.scopes import context
+from numtape.tape.staging import Staging
+from numtape.tracing.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
+from numtape.tracing.containers import Structure, flatten, parts_in
+from numtape.tracing.row_labels import LabelWatch
+from numtape.tracing.signatures import _STATIC, Arguments
+
+
+class Trace:
+    """The graph takes the array leaves, then the `captured` storages. It gives the arrays among the `outputs`, those
+    that are `stored`, the final value of each leaf that is `written` and of each array in `written_outside`, the
+    `gradients`, and then any checks.
+    """
+
+    def __init__(
+        self, name: str, function: Callable[..., Any], arguments: Arguments, watch: Watch | None = None
+    ) -> None:
+        labels = LabelWatch(arguments.structure)
+        leaves, structure = arguments.leaves, labels.structure
+        watch = self.watch = watch or Watch()
+        with Staging(name, writes_back=True) as staging:
+            staging.device = staging.device or device_among(leaves)
+            staging.gradients = gradients = TracedGradients(staging)
+            stand_ins = {}
+            for number, leaf in enumerate(leaves):
+                if is_input(leaf):
+                    original = as_argument(leaf)
+                    stand_ins[number] = standing_for(original, staging.input(Type(original.shape, original.dtype)))
+            given = [stand_ins.get(number, leaf) for number, leaf in enumerate(leaves)]
+            args, kwargs = copy = structure.build(given)
+            with watch.around([function, *arguments.statics()], parts_in(arguments.given), parts_in(copy)):
+                outputs, self.structure = flatten(call_captured(function, *args, **kwargs))
+                outputs = list(map(watch.result, outputs))
+                kept = passed_on(outputs, self.structure, staging.born)
+                for tensor in stand_ins.values():
+                    staging.current(tensor._storage)  # a write under another name may be overdue
+                _check_containers((given, structure), flatten(copy))
+                self.written = [number for number, tensor in stand_ins.items() if tensor.version > 0]
+                returned = [leaf for number, leaf in enumerate(outputs) if _is_computed(leaf) and number not in kept]
+                finals, storages = [stand_ins[n] for n in self.written], staging.written()
+                set_gradients = [value for value in gradients.assigned.values() if value is not None]
+                watch.finish([*returned, *finals, *set_gradients])
+            finals += [*(x.final for x in watch.written), *map(Tensor, storages)]
+            results = [*returned, *watch.stored, *finals, *set_gradients, *watch.checks]
+            self.graph = staging.graph([as_tensor(leaf)._cell() for leaf in results])
+        #: Whether it holds only for the row labels that its arguments have.
+        self.reads_labels = labels.finish(self.structure, is_stored=bool(watch.steps))
+        self.captured = list(staging.captured)
+        #: The captured storages that `backward` could reach from a result.
+        self.differentiable = _differentiable(staging, self.graph, gradients.released) + gradients.ends
+        staging.release()
+        self.written_outside = [*(x.array for x in watch.written), *(Tensor(x).detach() for x in storages)]
+        #: For each leaf or array that it writes, the node of the final value, and the input with the first.
+        self.finals = self.graph.outputs[len(returned) + len(watch.stored) :][: len(finals)]
+        inputs = [*stand_ins, *self.captured]
+        self.sources = list(map(inputs.index, [*self.written, *(x.source for x in watch.written), *storages]))
+        #: The leaves from outside whose `.grad` it sets, each with whether that is a Tensor or else None.
+        self.gradients = [(leaf, value is not None) for leaf, value in gradients.assigned.items()]
+        self.stored = [_output(name, value) for value in watch.stored]
+        self.guards = (*watch.guards, *gradients.guards)
+        objects = [leaf for leaf in leaves if not is_array(leaf)]
+        #: For each leaf of the result, its type if the graph computes it, and otherwise the leaf itself.
+        self.outputs = [
+            leaf if number in kept or any(leaf is x for x in objects) else _output(name, leaf)
+            for number, leaf in enumerate(outputs)
+        ]
+
+    def frozen(self, is_frozen: Callable[[Cell], bool]) -> Graph:
+        """The graph, with these of the captured storages as constants that have their present values."""
+        inputs = self.graph.inputs
+        sources = zip(self.captured, inputs[len(inputs) - len(self.captured) :], strict=True)
+        frozen = {node: storage for storage, node in sources if is_frozen(storage)}
+        with Builder() as builder:
+            arguments = [emit(Constant(np.array(on_host(frozen[x].data))[()])) if x in frozen else x for x in inputs]
+            outputs = self.graph.inline(arguments) if frozen else []
+        return Graph((x for x in inputs if x not in frozen), builder.nodes, outputs) if frozen else self.graph
+
+
+def _differentiable(staging: Staging, graph: Graph, released: dict[Node, None]) -> list[Cell]:
+    outputs = list(graph.outputs)
+    for storage in staging.written():
+        if storage.node and storage.node.leaf:  # a leaf takes a value, but never its history
+            outputs.remove(staging.node_of(staging.captured[storage]))
+    # If the caller's `no_grad` was on, the function's own cannot be told from it.
+    found = reached(graph, outputs, staging.unrecorded | released if context.grad_enabled else ())
+    return [storage for storage, entry in staging.entries.items() if entry in found]
+
+
+def _check_containers(before: tuple[list[Any], Structure], after: tuple[list[Any], Structure]) -> None:
+    """The function has copies of its arguments' containers, so a change to one would be lost."""
+    if before[1] != after[1] or any(map(operator.is_not, before[0], after[0])):
+        raise needs_python(
+            "a change to a list, dict, dataclass or module that is an argument",
+            "Return the new values, or write into the arrays that it holds: state[key][...] = value.",
+        )
+
+
+def _output(name: str, leaf: Any) -> Any:
+    if _is_computed(leaf):
+        return Computed(isinstance(leaf, Scalar | np.generic))
+    if not isinstance(leaf, (*_STATIC, float, complex, slice)):
+        raise TypeError(
+            message(
+                f"{name} cannot return a {type(leaf).__name__}, because it could not make a new one for each call.",
+                "Return arrays, numbers and strings, in tuples, lists, dicts or dataclasses if you like.",
+            )
+        )
+    return leaf
+
+
+class Computed:
+    def __init__(self, is_scalar: bool) -> None:
+        self.is_scalar = is_scalar
+
+
+def _is_computed(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor | RaggedBase | np.ndarray | np.generic) and not isinstance(leaf, str)

@@ -1,0 +1,71 @@
+"""A function traced apart from the code around it, and the way to run its graph once that has been rewritten."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from numtape.batching import Lanes, Value
+from numtape.ir import INPUT, UNBOUNDED, Builder, Graph, Node, Type
+from numtape.ops.loop import as_one_op
+from numtape.optimize import optimize
+from numtape.optimize.dead_code import remove_dead_code
+from numtape.optimize.merge_loops import merge_loops
+from numtape.runtime.devices import first_device
+from numtape.runtime.interpreter import Interpreter
+from numtape.tape.cell import Cell
+from numtape.tape.record import replay
+from numtape.tape.scopes import context, open_scopes
+from numtape.tape.staging import Staging
+
+
+class Subgraph:
+    """The graph takes a value of each of the `types`, then the `captured` storages, which start with `closure`."""
+
+    def __init__(
+        self, name: str, function: Callable[..., list[Cell]], types: Iterable[Type], closure: Iterable[Cell] = ()
+    ) -> None:
+        with Staging(name, is_body=True) as staging:
+            inputs = [staging.input(type) for type in types]
+            for cell in closure:
+                staging.capture(cell)
+            graph = staging.graph(function(*inputs))
+        self.captured = list(staging.captured)
+        staging.release()
+        # A rewritten loop is a new one, which `merge_loops` could no longer pair with its derivative's copy.
+        self.graph = remove_dead_code(merge_loops(graph))
+
+    def batched(self, size: int, finish: Callable[[Lanes, list[Value]], Iterable[Node]]) -> "Runnable":
+        """The graph with lanes in every input that is not captured. `finish` emits its outputs."""
+        lanes, split = Lanes(size), len(self.graph.inputs) - len(self.captured)
+        inputs = [Value(Node(INPUT, (), lanes.type(x.type)), True) for x in self.graph.inputs[:split]]
+        inputs += [Value(x, False) for x in self.graph.inputs[split:]]
+        with Builder() as builder:
+            outputs = list(finish(lanes, lanes.sweep(self.graph, inputs)))
+        return Runnable(Graph((x.node for x in inputs), builder.nodes, outputs), self.captured)
+
+
+class Runnable:
+    """Runs a graph through the tape if anything is watching, and otherwise optimized and with writes in place."""
+
+    def __init__(self, graph: Graph, captured: list[Cell]) -> None:
+        has_logs = any(UNBOUNDED in node.shape for node in graph.nodes)  # only native code can hold them
+        self._graph = as_one_op(graph) if has_logs and context.staging is None else graph
+        self._captured = captured
+
+    @functools.cached_property
+    def _interpreter(self) -> Interpreter:
+        return Interpreter(optimize(self._graph))
+
+    def __call__(self, given: Sequence[Cell]) -> list[Cell]:
+        cells = [*given, *self._captured]
+        if context.staging or context.detects_anomalies or any(x.data is None or open_scopes(x) for x in cells):
+            return replay(self._graph, cells)
+        try:
+            with np.errstate(all="ignore"):
+                arrays = self._interpreter.on(first_device(x.data for x in cells))(lambda number: cells[number].data)
+        except (IndexError, ValueError):
+            pass
+        else:
+            return [Cell(node.type, array) for node, array in zip(self._graph.outputs, arrays, strict=True)]
+        return replay(self._graph, cells)  # which meets the error again, and knows the user's line
