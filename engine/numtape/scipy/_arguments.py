@@ -1,9 +1,11 @@
 """What the functions of this package do with their arguments."""
 
 import functools
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from numtape.array import Tensor
 from numtape.array.base import RaggedBase
@@ -11,13 +13,18 @@ from numtape.array.convert import as_tensor, compute, holds_tensor, plain_array
 from numtape.array.labels import unlabelled
 from numtape.array.ragged.alignment import broadcast
 from numtape.array.ragged.array import assemble, filled
-from numtape.array.registry import F
+from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import unsupported
 from numtape.ir import Op
 
+P = ParamSpec("P")
+R = TypeVar("R")
+#: Plain data stays plain, and so do results of it alone.
+AnyArray: TypeAlias = Tensor | NDArray[Any]
 
-def array_like(value: Any) -> Any:
-    """A Tensor, an array of traced shape, or a plain array. Plain data stays plain, and so do results of it alone."""
+
+def array_like(value: ArrayLike) -> Any:
+    """A Tensor, an array of traced shape, or a plain array."""
     if isinstance(value := unlabelled(value), RaggedBase):
         return value
     array = as_tensor(value) if holds_tensor(value) else plain_array(value)
@@ -26,13 +33,13 @@ def array_like(value: Any) -> Any:
     return array
 
 
-def floats(value: Any, dtype: Any = np.float64) -> Any:
+def floats(value: ArrayLike, dtype: DTypeLike = np.float64) -> AnyArray:
     array = array_like(value)
     is_weak = isinstance(array, Tensor) and array._weak
     return array.astype(dtype) if is_weak or array.dtype != dtype else array
 
 
-def applied(op: Op, *operands: Any) -> Any:
+def applied(op: Op, *operands: ArrayLike) -> AnyArray:
     """An elementwise op that has no ufunc, on operands from `floats`."""
     if any(isinstance(x, RaggedBase) for x in operands):
         operands_in_frame, frame = broadcast(operands)
@@ -40,12 +47,12 @@ def applied(op: Op, *operands: Any) -> Any:
     return compute(op, *operands) if holds_tensor(operands) else op.evaluate(*operands)
 
 
-def quiet(function: F) -> F:
+def quiet(function: Callable[P, R]) -> Callable[P, R]:
     """For a function that computes values and then discards them, of which NumPy should not warn."""
 
     @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
         with np.errstate(all="ignore"):
             return function(*args, **kwargs)
 
-    return cast(F, call)
+    return call

@@ -11,8 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from numtape.array.functions.common import scalar_if_0d
+from numtape.array.types import ArrayLike
 from numtape.errors import UnsupportedAttributeError, message
-from numtape.scipy._arguments import floats, quiet
+from numtape.scipy._arguments import AnyArray, floats, quiet
 
 
 class Family:
@@ -22,7 +23,7 @@ class Family:
     #: The methods that take a point, and then the parameters.
     methods: ClassVar[tuple[str, ...]]
 
-    def __getattr__(self, method: str) -> Any:
+    def __getattr__(self, method: str) -> Callable[..., AnyArray]:
         if method.startswith("_"):
             raise AttributeError(method)
         what = f"numtape does not support scipy.stats.{self.name}.{method}."
@@ -48,7 +49,7 @@ class Frozen:
             raise AttributeError(name)
         method = getattr(self.dist, name)
 
-        def frozen_method(*point: Any, **named_point: Any) -> Any:
+        def frozen_method(*point: ArrayLike, **named_point: ArrayLike) -> AnyArray:
             key = next(iter(inspect.signature(method).parameters)) if named_point else None
             if len(point) + len(named_point) != 1 or named_point.keys() - {key}:
                 raise TypeError(message(f"{name} of a frozen distribution takes a point, and nothing else"))
@@ -57,11 +58,11 @@ class Frozen:
         return frozen_method
 
 
-def _nowhere(z: Any, *shapes: Any) -> Any:
+def _nowhere(z: AnyArray, *shapes: AnyArray) -> np.bool_:
     return np.False_
 
 
-def _all_positive(*values: Any) -> Any:
+def _all_positive(*values: AnyArray) -> Any:
     return functools.reduce(operator.and_, [value > 0 for value in values], np.True_)
 
 
@@ -85,13 +86,13 @@ class _Univariate(Family):
         placement = [inspect.Parameter(key, kind, default=value) for key, value in self._PLACEMENT.items()]
         self._signature = inspect.Signature([*shapes, *placement])
 
-    def __call__(self, *args: Any, **kwds: Any) -> Frozen:
+    def __call__(self, *args: ArrayLike, **kwds: ArrayLike) -> Frozen:
         self._parameters(args, kwds)
         return Frozen(self, args, kwds)
 
     freeze = __call__
 
-    def _parameters(self, args: tuple[Any, ...], kwds: dict[str, Any]) -> list[Any]:
+    def _parameters(self, args: tuple[Any, ...], kwds: dict[str, Any]) -> list[AnyArray]:
         """The shapes, then the location, then any scale."""
         try:
             bound = self._signature.bind(*args, **kwds)
@@ -100,7 +101,7 @@ class _Univariate(Family):
         bound.apply_defaults()
         return [floats(value) for value in bound.args]
 
-    def _standard(self, z: Any, shapes: list[Any], is_valid: Any) -> Any:
+    def _standard(self, z: AnyArray, shapes: list[AnyArray], is_valid: AnyArray | np.bool_) -> AnyArray:
         """The log density before scaling."""
         value = self._log_density(z, *shapes)
         if self._is_outside is not _nowhere:
@@ -108,7 +109,7 @@ class _Univariate(Family):
         return value
 
 
-def nan_unless(is_valid: Any, value: Any) -> Any:
+def nan_unless(is_valid: AnyArray | np.bool_, value: AnyArray) -> AnyArray:
     """A product, so that the derivative is NaN too. A zero one would look to an optimizer like a minimum."""
     if isinstance(is_valid, np.bool_) and is_valid:
         return scalar_if_0d(value)
@@ -120,13 +121,13 @@ class Continuous(_Univariate):
     _PLACEMENT: ClassVar = {"loc": 0, "scale": 1}
 
     @quiet
-    def logpdf(self, x: Any, *args: Any, **kwds: Any) -> Any:
+    def logpdf(self, x: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> AnyArray:
         *shapes, loc, scale = self._parameters(args, kwds)
         is_valid = self._is_valid(*shapes) & (scale > 0)
         return nan_unless(is_valid, self._standard((floats(x) - loc) / scale, shapes, is_valid) - np.log(scale))
 
     @quiet
-    def pdf(self, x: Any, *args: Any, **kwds: Any) -> Any:
+    def pdf(self, x: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> AnyArray:
         return np.exp(self.logpdf(x, *args, **kwds))
 
 
@@ -142,13 +143,13 @@ class Discrete(_Univariate):
         self._at_edge = at_edge
 
     @quiet
-    def logpmf(self, k: Any, *args: Any, **kwds: Any) -> Any:
+    def logpmf(self, k: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> AnyArray:
         *shapes, loc = self._parameters(args, kwds)
         is_valid = self._is_valid(*shapes)
         return nan_unless(is_valid, self._standard(floats(k) - loc, shapes, is_valid))
 
     @quiet
-    def pmf(self, k: Any, *args: Any, **kwds: Any) -> Any:
+    def pmf(self, k: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> AnyArray:
         *shapes, loc = self._parameters(args, kwds)
         k, is_valid = floats(k) - loc, self._is_valid(*shapes)
         is_edge, edge_mass = self._at_edge(k, *shapes)

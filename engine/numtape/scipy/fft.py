@@ -3,13 +3,15 @@
 `overwrite_x` and `workers` change no result: the operand is never written, and one thread does the work.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
+from numtape.scipy._arguments import AnyArray
 
 __all__ = [
     *("fft", "fft2", "fftn", "ifft", "ifft2", "ifftn", "rfft", "rfft2", "rfftn", "irfft", "irfft2", "irfftn"),
@@ -17,14 +19,14 @@ __all__ = [
 ]
 
 
-def _refuse(plan: Any) -> None:
+def _refuse(plan: object) -> None:
     if plan is not None:
         raise unsupported("a precomputed plan for an FFT", "Leave it out.")
 
 
-def _along_one(transform: Any) -> Callable[..., Any]:
+def _along_one(transform: Any) -> Callable[..., AnyArray]:
     def function(
-        x: Any,
+        x: ArrayLike,
         n: int | None = None,
         axis: int = -1,
         norm: str | None = None,
@@ -32,7 +34,7 @@ def _along_one(transform: Any) -> Callable[..., Any]:
         workers: int | None = None,
         *,
         plan: None = None,
-    ) -> Any:
+    ) -> AnyArray:
         _refuse(plan)
         return transform(x, n, axis, norm)
 
@@ -40,17 +42,17 @@ def _along_one(transform: Any) -> Callable[..., Any]:
     return function
 
 
-def _along_several(name: str, transform: Callable[..., Any], default_axes: Any = None) -> Callable[..., Any]:
+def _along_several(name: str, transform: Callable[..., AnyArray], default_axes: Axes = None) -> Callable[..., AnyArray]:
     def function(
-        x: Any,
-        s: Any = None,
-        axes: Any = default_axes,
+        x: ArrayLike,
+        s: int | Sequence[int] | None = None,
+        axes: Axes = default_axes,
         norm: str | None = None,
         overwrite_x: bool = False,
         workers: int | None = None,
         *,
         plan: None = None,
-    ) -> Any:
+    ) -> AnyArray:
         _refuse(plan)
         s = s if s is None or np.iterable(s) else [s]
         if axes is None:

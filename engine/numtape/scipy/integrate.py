@@ -6,17 +6,21 @@ import numpy as np
 
 from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import message
+from numtape.scipy._arguments import AnyArray
 
 __all__ = ["cumulative_trapezoid", "simpson", "trapezoid"]
 
 
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1) -> AnyArray:
     y, widths = _samples(y, x, dx, axis)
     return np.sum(widths * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
 
 
-def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None) -> Any:
+def cumulative_trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1, initial: float | None = None
+) -> AnyArray:
     y, widths = _samples(y, x, dx, axis)
     if y.shape[-1] == 0:
         raise ValueError(message("At least one point is required along `axis`."))
@@ -28,7 +32,7 @@ def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, i
     return np.moveaxis(totals, -1, axis)
 
 
-def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
+def simpson(y: ArrayLike, x: ArrayLike | None = None, *, dx: ArrayLike = 1.0, axis: int = -1) -> AnyArray:
     """Each two intervals take the parabola through their points. One that is left over takes that of the last three."""
     if (count := np.shape(_array(y))[axis]) < 3:
         return trapezoid(y, x, dx, axis)
@@ -46,13 +50,13 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
     return total + right / 6 * (last - _ratio(right**2, left * (left + right)) * y[..., -3])
 
 
-def _array(value: Any) -> Any:
+def _array(value: ArrayLike) -> Any:
     if isinstance(value, Tensor):
         return value
     return as_tensor(value) if isinstance(value, list | tuple) and holds_tensor(value) else np.asarray(value)
 
 
-def _samples(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
+def _samples(y: ArrayLike, x: ArrayLike | None, dx: ArrayLike, axis: int) -> tuple[Any, Any]:
     """The samples and the widths of their intervals, each with the axis last."""
     y = np.moveaxis(_array(y), axis, -1)
     if x is None:
@@ -64,6 +68,6 @@ def _samples(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
     return y, np.diff(x)
 
 
-def _ratio(numerator: Any, denominator: Any) -> Any:
+def _ratio(numerator: AnyArray, denominator: AnyArray) -> AnyArray:
     """As in SciPy, it is 0 where two points coincide."""
     return np.where(denominator == 0, 0, numerator / np.where(denominator == 0, 1, denominator))

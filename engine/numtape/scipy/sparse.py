@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from numtape.array import Tensor
 from numtape.array.convert import as_tensor, holds_tensor
 from numtape.errors import message, unsupported
+from numtape.scipy._arguments import AnyArray
 
 __all__ = ["matmul"]
 
 
-def matmul(a: Any, b: Any) -> Any:
+def matmul(a: Any, b: Any) -> AnyArray:
     """`a @ b`, where one side is a sparse matrix or array of any format. The cost is linear in its entries."""
     if sparse.issparse(a) == sparse.issparse(b):
         raise TypeError(message("exactly one side of this product must be sparse", "Write a @ b."))
@@ -29,7 +31,7 @@ def matmul(a: Any, b: Any) -> Any:
     return _product(matrix, dense) if is_on_left else _product(matrix.T, dense.T).T
 
 
-def _product(matrix: Any, dense: Any) -> Any:
+def _product(matrix: sparse.sparray | sparse.spmatrix, dense: Tensor) -> AnyArray:
     entries = matrix.tocoo()
     *rows, columns = entries.coords
     dtype = np.result_type(entries.dtype, dense.dtype)

@@ -36,11 +36,12 @@ from scipy.special import (
 
 from numtape.array.base import RaggedBase
 from numtape.array.functions.common import known, scalar_if_0d
+from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
 from numtape.ops.guards import weighted
 from numtape.ops.linear import StopGradient
 from numtape.ops.special.polygamma import polygamma as polygamma_op
-from numtape.scipy._arguments import applied, array_like, floats, quiet
+from numtape.scipy._arguments import AnyArray, applied, array_like, floats, quiet
 
 __all__ = [
     "beta", "betaln", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "expit", "expm1", "gamma",
@@ -49,7 +50,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def polygamma(n: Any, x: Any) -> Any:
+def polygamma(n: ArrayLike, x: ArrayLike) -> AnyArray:
     """The `n`th derivative of digamma. The orders `n` are whole numbers, and cannot be traced."""
     orders, x = np.asarray(known(n, "the order of polygamma")), floats(x)
     if not np.all(np.isfinite(orders) & (orders >= 0) & (orders == np.floor(orders))):
@@ -63,7 +64,7 @@ def polygamma(n: Any, x: Any) -> Any:
 
 
 @quiet
-def softmax(x: Any, axis: Any = None) -> Any:
+def softmax(x: ArrayLike, axis: Axes = None) -> AnyArray:
     """`exp(x)`, scaled to sum to 1 along `axis`."""
     x = _inexact(x)
     weights = np.exp(x - _constant(np.max(x, axis=axis, keepdims=True)))
@@ -71,7 +72,7 @@ def softmax(x: Any, axis: Any = None) -> Any:
 
 
 @quiet
-def log_softmax(x: Any, axis: Any = None) -> Any:
+def log_softmax(x: ArrayLike, axis: Axes = None) -> AnyArray:
     """The logarithm of `softmax`, which stays finite where that underflows."""
     x = _inexact(x)
     shifted = x - _shift(np.max(x, axis=axis, keepdims=True))
@@ -79,12 +80,14 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
 
 
 @quiet
-def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False) -> Any:
+def logsumexp(
+    a: ArrayLike, axis: Axes = None, b: ArrayLike | None = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
     """`log(sum(b * exp(a)))` without overflow. With `return_sign`, the logarithm of its magnitude, and its sign."""
     if b is None:
         a = _at_least_1d(_inexact(a))
     else:
-        dtype = _inexact(_stand_in(a) + _stand_in(b)).dtype
+        dtype = _inexact(_zero_of(a) + _zero_of(b)).dtype
         a, b = np.broadcast_arrays(_at_least_1d(floats(a, dtype)), floats(b, dtype))
     if not isinstance(a, RaggedBase) and a.size == 0:
         nothing = np.sum(a, axis=axis, keepdims=True)
@@ -95,7 +98,7 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, r
     return tuple(results) if return_sign else results[0]
 
 
-def _unweighted(a: Any, axis: Any, is_signed: bool) -> list[Any]:
+def _unweighted(a: AnyArray, axis: Axes, is_signed: bool) -> list[AnyArray]:
     largest = np.max(a, axis=axis, keepdims=True)
     shift = _constant(largest)
     # An infinite maximum is the result, and has its derivative too, as in `np.logaddexp`.
@@ -103,14 +106,14 @@ def _unweighted(a: Any, axis: Any, is_signed: bool) -> list[Any]:
     return [value, np.where(shift == -np.inf, 0, np.sign(np.abs(shift) + 1))] if is_signed else [value]
 
 
-def _log_of_sum(shifted: Any, axis: Any) -> Any:
+def _log_of_sum(shifted: AnyArray, axis: Axes) -> AnyArray:
     """Terms of exactly 1 are counted apart from the rest, which would round away beside them."""
     ones = (shifted == 0).astype(shifted.dtype)
     rest = np.sum(np.exp(shifted) - ones, axis=axis, keepdims=True)
     return np.log1p(rest + (np.sum(ones, axis=axis, keepdims=True) - 1))
 
 
-def _weighted(a: Any, b: Any, axis: Any, is_signed: bool) -> list[Any]:
+def _weighted(a: AnyArray, b: AnyArray, axis: Axes, is_signed: bool) -> list[AnyArray]:
     shift = _shift(np.max(np.where(b == 0, -np.inf, a), axis=axis, keepdims=True))
     # A weight of zero cancels even an infinity, and yet has a derivative.
     terms = applied(weighted, b, np.exp(a - shift))
@@ -124,26 +127,26 @@ def _weighted(a: Any, b: Any, axis: Any, is_signed: bool) -> list[Any]:
     return [shift + np.where(np.abs(flip * total - 1) < 0.5, near_one, np.log(flip * total)), sign]
 
 
-def _at_least_1d(a: Any) -> Any:
+def _at_least_1d(a: AnyArray) -> AnyArray:
     return a if a.ndim else a.reshape(1)
 
 
-def _stand_in(value: Any) -> Any:
-    """What promotion sees of a value."""
+def _zero_of(value: ArrayLike) -> Any:
+    """A zero that promotes as the value does."""
     is_weak = type(value) in (int, float) or getattr(value, "_weak", False)
     return 0.0 if is_weak else array_like(value).dtype.type(0)
 
 
-def _inexact(value: Any) -> Any:
+def _inexact(value: ArrayLike) -> AnyArray:
     array = array_like(value)
     return floats(array, array.dtype if array.dtype.kind == "f" else np.float64)
 
 
-def _shift(largest: Any) -> Any:
+def _shift(largest: AnyArray) -> AnyArray:
     """What to subtract before `exp`. The result does not depend on it, so neither does a derivative."""
     largest = _constant(largest)
     return np.where(np.isfinite(largest), largest, 0)
 
 
-def _constant(x: Any) -> Any:
+def _constant(x: AnyArray) -> AnyArray:
     return applied(StopGradient(), x)

@@ -1,16 +1,23 @@
 """`scipy.stats` for Tensors: densities, in float64, with derivatives by the point and by every parameter."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from numtape.array import Tensor
+from numtape.array.convert import as_tensor, compute, holds_tensor
+from numtape.array.functions.common import scalar_if_0d
+from numtape.array.types import ArrayLike
+from numtape.errors import message, unsupported
+from numtape.ops.require import Require
 from numtape.ops.special.beta import betaln
-from numtape.scipy._arguments import applied, floats, quiet
-from numtape.scipy._distributions import Continuous, Discrete, nan_unless
-from numtape.scipy._multivariate import MultivariateNormal
+from numtape.scipy._arguments import AnyArray, applied, floats, quiet
+from numtape.scipy._distributions import Continuous, Discrete, Family, Frozen, nan_unless
+from numtape.scipy.linalg import solve_triangular
 
 __all__ = [
     "bernoulli", "beta", "binom", "cauchy", "expon", "gamma", "laplace", "lognorm", "multivariate_normal", "norm",
@@ -18,13 +25,16 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _norm(z: Any) -> Any:
+# Continuous distributions
+
+
+def _norm(z: AnyArray) -> AnyArray:
     return -0.5 * z * z - math.log(math.tau) / 2
 
 
 def _tail(function: Callable[[Any], Any], direction: int) -> Callable[..., Any]:
     @quiet
-    def method(self: Any, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    def method(self: Continuous, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> AnyArray:
         x, loc, scale = map(floats, (x, loc, scale))
         return nan_unless(scale > 0, function((x - loc if direction > 0 else loc - x) / scale))
 
@@ -33,7 +43,7 @@ def _tail(function: Callable[[Any], Any], direction: int) -> Callable[..., Any]:
 
 def _quantile(direction: int) -> Callable[..., Any]:
     @quiet
-    def method(self: Any, q: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    def method(self: Continuous, q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> AnyArray:
         q, loc, scale = map(floats, (q, loc, scale))
         return nan_unless(scale > 0, loc + direction * scale * special.ndtri(q))
 
@@ -47,42 +57,25 @@ class _Normal(Continuous):
     ppf, isf = _quantile(1), _quantile(-1)
 
 
-def _t(z: Any, df: Any) -> Any:
+def _t(z: AnyArray, df: AnyArray) -> AnyArray:
     # SciPy's own betaln would lose digits for a plain `df` that is large.
     constant = -applied(betaln, 0.5 * df, np.float64(0.5)) - 0.5 * np.log(df)
     return np.where(df == np.inf, _norm(z), constant - 0.5 * (df + 1) * np.log1p(z * z / df))
 
 
-def _cauchy(z: Any) -> Any:
+def _cauchy(z: AnyArray) -> AnyArray:
     is_near = np.abs(z) < 1  # beyond, the square may overflow
     large = np.where(is_near, 1, np.abs(z))
     small = np.where(is_near, z, 1 / large)
     return -math.log(math.pi) - np.log1p(small * small) - 2 * np.log(large)
 
 
-def _log_choose(n: Any, k: Any) -> Any:
-    return special.gammaln(n + 1) - (special.gammaln(k + 1) + special.gammaln(n - k + 1))
-
-
-def _binom_at_edge(k: Any, n: Any, p: Any) -> tuple[Any, Any]:
-    ways = np.exp(np.minimum(_log_choose(n, k), 700))  # any more would only turn a product of 0 into NaN
-    return (p == 0) | (p == 1), ways * p**k * (1 - p) ** (n - k)
-
-
-def _is_negative(z: Any, *shapes: Any) -> Any:
+def _is_negative(z: AnyArray, *shapes: AnyArray) -> AnyArray:
     return z < 0
 
 
-def _is_outside_unit(z: Any, *shapes: Any) -> Any:
+def _is_outside_unit(z: AnyArray, *shapes: AnyArray) -> AnyArray:
     return (z < 0) | (z > 1)
-
-
-def _is_no_count(k: Any, most: Any = np.inf) -> Any:
-    return (k < 0) | (k > most) | (k > np.floor(k))
-
-
-def _is_probability(p: Any) -> Any:
-    return (p >= 0) & (p <= 1)
 
 
 norm = _Normal("norm", _norm)
@@ -98,6 +91,27 @@ beta = Continuous(
     _is_outside_unit,
 )
 lognorm = Continuous("lognorm", lambda z, s: _norm(np.log(z) / s) - np.log(z) - np.log(s), lambda z, s: z <= 0)
+
+
+# Discrete distributions
+
+
+def _log_choose(n: AnyArray, k: AnyArray) -> AnyArray:
+    return special.gammaln(n + 1) - (special.gammaln(k + 1) + special.gammaln(n - k + 1))
+
+
+def _binom_at_edge(k: AnyArray, n: AnyArray, p: AnyArray) -> tuple[AnyArray, AnyArray]:
+    ways = np.exp(np.minimum(_log_choose(n, k), 700))  # any more would only turn a product of 0 into NaN
+    return (p == 0) | (p == 1), ways * p**k * (1 - p) ** (n - k)
+
+
+def _is_no_count(k: AnyArray, most: AnyArray | float = np.inf) -> AnyArray:
+    return (k < 0) | (k > most) | (k > np.floor(k))
+
+
+def _is_probability(p: AnyArray) -> AnyArray:
+    return (p >= 0) & (p <= 1)
+
 
 poisson = Discrete(
     "poisson",
@@ -121,4 +135,92 @@ bernoulli = Discrete(
     at_edge=lambda k, p: ((p == 0) | (p == 1), np.where(k == 1, p, 1 - p)),
 )
 
-multivariate_normal = MultivariateNormal()
+
+# The multivariate normal distribution
+
+_POSITIVE = Require(np.linalg.LinAlgError, "Matrix is not positive definite")
+
+
+class _MultivariateNormal(Family):
+    name = "multivariate_normal"
+    methods = ("logpdf", "pdf")
+
+    def __call__(
+        self,
+        mean: ArrayLike | None = None,
+        cov: Any = 1,
+        allow_singular: bool = False,
+        seed: object = None,
+    ) -> Frozen:
+        """`seed` matters only to `rvs`, which raises."""
+        return Frozen(self, (mean, cov, allow_singular), {})
+
+    @quiet
+    def logpdf(
+        self,
+        x: ArrayLike,
+        mean: ArrayLike | None = None,
+        cov: Any = 1,
+        allow_singular: bool = False,
+    ) -> AnyArray:
+        has_tensor = holds_tensor([x, mean, cov])
+        mean, cov = _mean_and_covariance(mean, cov, allow_singular)
+        x, size = floats(x), mean.size
+        offsets = (x[:, None] if x.ndim == 1 and size == 1 else x) - mean
+        if offsets.shape[-1] != size:
+            raise ValueError(message(f"points of shape {x.shape} do not have {size} components"))
+        squares, log_determinant = _mahalanobis(as_tensor(offsets.reshape(-1, size)), as_tensor(cov))
+        value = -0.5 * (size * math.log(math.tau) + log_determinant + squares)
+        value = np.squeeze(value.reshape(offsets.shape[:-1]))
+        return scalar_if_0d(value if has_tensor else value.numpy())
+
+    @quiet
+    def pdf(
+        self,
+        x: ArrayLike,
+        mean: ArrayLike | None = None,
+        cov: Any = 1,
+        allow_singular: bool = False,
+    ) -> AnyArray:
+        return np.exp(self.logpdf(x, mean, cov, allow_singular))
+
+
+def _mahalanobis(offsets: Tensor, cov: Tensor) -> tuple[Any, Any]:
+    """Each row's squared Mahalanobis length, and the logarithm of the covariance's determinant."""
+    if cov.ndim < 2:
+        variances = np.broadcast_to(compute(_POSITIVE, cov > 0, cov), offsets.shape[1:])
+        return np.sum(offsets * (offsets / variances), axis=1), np.sum(np.log(variances))
+    factor = np.linalg.cholesky(cov)
+    white = solve_triangular(factor, offsets.T, lower=True, check_finite=False)
+    return np.sum(white * white, axis=0), 2 * np.sum(np.log(np.diagonal(factor)))
+
+
+def _mean_and_covariance(mean: ArrayLike | None, cov: Any, allow_singular: bool) -> tuple[AnyArray, AnyArray]:
+    """A vector, and a covariance that is a number, a diagonal or a matrix. The rules are SciPy's."""
+    if allow_singular and not _is_covariance_object(cov):
+        if holds_tensor(cov):
+            raise unsupported("allow_singular=True for a covariance that is a Tensor", "Add a small diagonal instead.")
+        import scipy.stats  # slow to import, and only this option needs it
+
+        cov = scipy.stats.multivariate_normal(None if mean is None else np.zeros(np.shape(mean)), cov, True).cov_object
+    if _is_covariance_object(cov):
+        if cov.rank < cov.shape[-1]:
+            raise unsupported("a singular covariance", "Add a small diagonal, or project onto its range.")
+        return np.broadcast_to(floats(0 if mean is None else mean), cov.shape[-1:]), floats(cov.covariance)
+    cov = floats(1 if cov is None else cov)
+    mean = np.zeros(len(cov) if cov.ndim > 1 else 1) if mean is None else floats(mean)
+    if mean.size == 1:
+        return mean.reshape(1), cov.reshape(1)
+    if mean.ndim != 1:
+        raise ValueError(message(f"Array 'mean' must be a vector of length {mean.size}."))
+    if cov.ndim > 2 or cov.shape != mean.shape * cov.ndim:
+        raise ValueError(message(f"'cov' has shape {cov.shape}, but 'mean' is a vector of length {mean.size}."))
+    return mean, cov
+
+
+def _is_covariance_object(cov: object) -> bool:
+    stats = sys.modules.get("scipy.stats")
+    return stats is not None and isinstance(cov, stats.Covariance)
+
+
+multivariate_normal = _MultivariateNormal()
