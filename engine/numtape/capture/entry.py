@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor, compute, new_array
+from numtape.array.internal import is_weak, mark_weak, storage_of
 from numtape.array.tensor import Tensor
-from numtape.capture.aliasing.adoption import adopted_since, discard, storage_of
+from numtape.capture.aliasing.adoption import adopted_since, discard
 from numtape.capture.escapes import poison
 from numtape.capture.escapes.caches import check_forgotten
 from numtape.capture.escapes.values import current, use
@@ -85,7 +86,7 @@ def leave() -> None:
 
 
 def true() -> Tensor:
-    return new_array(Cell(as_tensor(True)._storage.type, np.array(True)))
+    return new_array(Cell(storage_of(as_tensor(True)).type, np.array(True)))
 
 
 def _leave_body(result: Any, start: int) -> Any:
@@ -107,6 +108,4 @@ def _leave_body(result: Any, start: int) -> Any:
 
 
 def _checked(value: Tensor, all_is_well: Tensor) -> Tensor:
-    checked = compute(Require(ValueError, "a check failed"), all_is_well, value)
-    checked._weak = value._weak
-    return checked
+    return mark_weak(compute(Require(ValueError, "a check failed"), all_is_well, value), is_weak(value))

@@ -16,11 +16,21 @@ import numpy as np
 from numtape.array.base import RaggedBase
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import view
+from numtape.array.internal import (
+    is_same_view,
+    is_weak,
+    is_whole,
+    may_overlap,
+    selection_of,
+    storage_of,
+    stored_form,
+    view_layout,
+)
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import histories
-from numtape.capture.aliasing.adoption import resolved, storage_of
+from numtape.capture.aliasing.adoption import resolved
 from numtape.capture.aliasing.argument_copies import original_of
-from numtape.capture.aliasing.array_aliases import is_whole, links_of
+from numtape.capture.aliasing.array_aliases import links_of
 from numtape.capture.guards.journal import Effect
 from numtape.capture.guards.reads import Outside
 from numtape.capture.introspection.objects import cell_contents, is_constant, owner_of
@@ -124,7 +134,7 @@ class Recipes:
         if id(value) in self._positions:
             return _argument(self._positions[id(value)])
         if isinstance(value, Complex):
-            pairs, keys = self._recipe(value._pairs), complex_leaves.keys_of(value)
+            pairs, keys = self._recipe(stored_form(value)), complex_leaves.keys_of(value)
             return self._new.setdefault((pairs, keys), _once(lambda x: complex_leaves.from_leaf(pairs(x), keys)))
         if isinstance(value, Tensor):
             return self._of_tensor(value)
@@ -157,7 +167,7 @@ class Recipes:
         return self._new.setdefault(id(array), _once(functools.partial(_copy_of, array)))
 
     def _of_tensor(self, tensor: Tensor) -> Recipe:
-        storage, selection = tensor._storage, tensor._selection
+        storage, selection = storage_of(tensor), selection_of(tensor)
         if isinstance(tensor, Scalar):
             return self._new.get(id(tensor)) or self._new.setdefault(id(tensor), self._computed(tensor))
         if storage.born < 0:
@@ -199,7 +209,7 @@ class Recipes:
         return lambda x: next((recipe for is_it, recipe in candidates if is_it(x)), own)(x)
 
     def _of_view(self, tensor: Tensor) -> Recipe:
-        storage, selection = tensor._storage, tensor._selection
+        storage, selection = storage_of(tensor), selection_of(tensor)
         assert selection is not None
         older, layout = self._older_array(storage), layout_of(storage)
         if older is None and not any(_may_overlap(tensor, other) for other in self._arrays):
@@ -213,9 +223,9 @@ class Recipes:
     def _computed(self, tensor: Tensor) -> Recipe:
         number = len(self.tensors)
         self.tensors.append(tensor)
-        if tensor._weak and isinstance(tensor, Scalar):
+        if is_weak(tensor) and isinstance(tensor, Scalar):
             return lambda x: x.computed[number].item()
-        if isinstance(tensor, Scalar) or layout_of(tensor._storage) != c_layout(tensor.shape):
+        if isinstance(tensor, Scalar) or layout_of(storage_of(tensor)) != c_layout(tensor.shape):
             return lambda x: x.computed[number]
         return _once(lambda x: _in_c_order(x.computed[number]))
 
@@ -242,17 +252,15 @@ def _is_library_function(value: Any) -> bool:
 
 
 def _may_overlap(tensor: Tensor, other: Any) -> bool:
-    other = getattr(other, "_pairs", other)
-    if not isinstance(other, Tensor) or other._storage is not tensor._storage or other._selection == tensor._selection:
-        return False
-    is_picked = any(x._selection is not None and x._selection.picks for x in (tensor, other))
-    return is_picked or tensor._layout.overlaps(other._layout)
+    return (
+        isinstance(other, Tensor) and may_overlap(tensor, real := stored_form(other)) and not is_same_view(tensor, real)
+    )
 
 
 def _lies_as(array: Any, layout: Layout) -> bool:
     """Whether the addresses of `layout` are those of the array's own memory."""
     if isinstance(array, Tensor):
-        return array._selection is None and array._layout == layout
+        return selection_of(array) is None and view_layout(array) == layout
     if type(array) is not np.ndarray or not array.flags.forc or array.shape != layout.shape:
         return False
     steps = zip(array.shape, array.strides, layout.strides, strict=True)

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 
 from numtape.array import Tensor
 from numtape.array.backward import AFTER_BACKWARD
+from numtape.array.internal import storage_of
 from numtape.distributed import changes
 from numtape.distributed.channel import channel_for
 from numtape.distributed.comparison import check_equal, fingerprint, on_host
@@ -125,7 +126,7 @@ class DataParallel:
         self._written |= {name: x.version for name, x in self.module.named_buffers() if x.version != before.get(name)}
         if context.grad_enabled:
             self._follows_backward, _CALLED[self] = True, None
-            nodes = (x._storage.node for x in flatten(result)[0] if isinstance(x, Tensor))
+            nodes = (storage_of(x).node for x in flatten(result)[0] if isinstance(x, Tensor))
             self._results.extend(node.sequence for node in nodes if node is not None)
         return result
 
@@ -133,7 +134,7 @@ class DataParallel:
         if self._is_averaging or not self._follows_backward:
             return
         parameters = Tree(self.module).parameters
-        own = {*self._results, *(x._storage.node.sequence for x in parameters.values() if x._storage.node)}
+        own = {*self._results, *(node.sequence for x in parameters.values() if (node := storage_of(x).node))}
         if any(node.sequence in own for node in (*tape.inputs, *tape.nodes)):
             verifies = self._start_step()
             sums = self._share(f"in backward() at step {self._steps}", changes.gradient_terms(parameters))

@@ -7,6 +7,8 @@ import numpy as np
 
 from numtape.array import Tensor
 from numtape.array.backward import tensor
+from numtape.array.internal import store_grad, stored_grad
+from numtape.array.tensor import Scalar
 from numtape.distributed import changes
 from numtape.distributed.comparison import fingerprint, on_host
 from numtape.distributed.summation import Terms, add_terms, shards_of, subtrees, total
@@ -41,12 +43,12 @@ class Shards:
         """The sum for each of this rank's subtrees."""
         own = shards_of(rank, ranks, self._shards)
         singles = [range(shard, shard + 1) for shard in own]
-        earlier = [parameter._grad for parameter in self._parameters.values()]
+        earlier = [stored_grad(parameter) for parameter in self._parameters.values()]
         try:
             return [total(span, singles, self._terms, add_terms) for span in subtrees(range(self._shards), own)]
         finally:
             for parameter, grad in zip(self._parameters.values(), earlier, strict=True):
-                parameter._grad = grad
+                store_grad(parameter, grad)
 
     def _terms(self, span: range) -> Terms:
         rows = shards_of(span.start, self._shards, self.length)
@@ -123,5 +125,5 @@ def _like(mean: Array | None, leaf: Any) -> Any:
         return None
     if isinstance(leaf, Tensor):
         result = tensor(mean, device=leaf.device)
-        return result[()] if leaf._is_scalar else result
+        return result[()] if isinstance(leaf, Scalar) else result
     return np.asarray(mean) if isinstance(leaf, np.ndarray) else mean[()]

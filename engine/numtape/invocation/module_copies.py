@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 
+from numtape.array.internal import is_detached, storage_of
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Tensor
 from numtape.capture.introspection.bytecode import mentions
@@ -78,7 +79,7 @@ class CompositeCopies:
         argument = _reporting(structure, made).build(copies)
         self._copies += made
         if made and is_differentiated:
-            self._storages += [leaf._storage for leaf in leaves if isinstance(leaf, Parameter)]
+            self._storages += [storage_of(leaf) for leaf in leaves if isinstance(leaf, Parameter)]
             self._held += [entry for copy in made for entry in copy.held]
         return argument
 
@@ -152,7 +153,7 @@ def _leads_to(root: Any, storages: Collection[Cell]) -> bool:
         seen[id(value)] = value
         if not issubclass(type(value), Tensor):
             pending += _referents(value)
-        elif value._storage in storages and not value._detached:
+        elif storage_of(value) in storages and not is_detached(value):
             return True
     return False
 

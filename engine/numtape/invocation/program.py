@@ -8,6 +8,7 @@ import numpy as np
 
 from numtape.array.assign import check_writable
 from numtape.array.convert import new_array
+from numtape.array.internal import selection_of, storage_of, store_grad
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import Watch
 from numtape.capture.guards.reads import first_broken
@@ -108,16 +109,16 @@ class Program(Plan):
     def _has_alias(self, target: Any, inputs: list[Any]) -> bool:
         if not isinstance(target, Tensor):
             return overlaps(target, [target, *inputs])
-        if (export := target._storage.export) is not None and export() is not None:
+        if (export := storage_of(target).export) is not None and export() is not None:
             return overlaps(target, [*inputs, *map(Tensor, self.captured)])
-        return any(isinstance(leaf, Tensor) and leaf._storage is target._storage for leaf in inputs)
+        return any(isinstance(leaf, Tensor) and storage_of(leaf) is storage_of(target) for leaf in inputs)
 
     def run(self, arguments: Arguments, arrays: list[Array]) -> Any:
         """Raises `Rerun` if Python must make the call."""
         leaves = arguments.leaves
         arrays = [*arrays, *map(data_of, self.captured)]
         targets = self._targets(leaves, arrays) if self._footprints else []
-        cells = [*(leaf._storage for leaf in leaves if isinstance(leaf, Tensor)), *self.captured] if OPENED else ()
+        cells = [*(storage_of(leaf) for leaf in leaves if isinstance(leaf, Tensor)), *self.captured] if OPENED else ()
         device = OPENED and (device_for(cells) or first_device(arrays))
         compiled = None if device else self._compiled(tuple([array.strides for array in arrays]))
         try:
@@ -167,7 +168,7 @@ class Program(Plan):
                 steps.append(functools.partial(footprint.write, target, on_host(next(results)), snapshot))
         for leaf, is_set in self._gradients:
             gradient = _as_tensor(next(results), False) if is_set else None
-            steps.append(functools.partial(setattr, leaf, "_grad", gradient))
+            steps.append(functools.partial(store_grad, leaf, gradient))
         return steps
 
     def direct(self, arrays: list[Array]) -> Callable[..., Any]:
@@ -201,16 +202,16 @@ def data_of(cell: Cell) -> Array:
 
 def _has_history(leaf: Any) -> bool:
     """Even under `no_grad`, the elements that a write leaves alone keep their gradient."""
-    node = leaf._storage.node if isinstance(leaf, Tensor) else None
+    node = storage_of(leaf).node if isinstance(leaf, Tensor) else None
     return node is not None and node.leaf is None and BACKWARD in node.scopes
 
 
 def _is_whole(leaf: Any) -> bool:
-    return type(leaf) is Tensor and leaf._selection is None
+    return type(leaf) is Tensor and selection_of(leaf) is None
 
 
 def _overwrite(target: Tensor, value: Array, site: Site) -> None:
-    if not (_is_whole(target) and refill(target._storage, value, site)):
+    if not (_is_whole(target) and refill(storage_of(target), value, site)):
         target[...] = _written(value, target)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from numtape.array.base import DTYPES
 from numtape.array.convert import as_tensor, cell_of
+from numtape.array.internal import storage_of
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import call_captured, standing_in
@@ -75,7 +76,7 @@ class Recording:
 
     def _forget_history(self) -> None:
         """A module's buffer would keep this tape alive, and through it those of all the calls before."""
-        for storage in (x._storage for x in self._shared if type(x) is Tensor):
+        for storage in (storage_of(x) for x in self._shared if type(x) is Tensor):
             if storage.node is not None and storage.node.scopes == (self._scope,):
                 storage.node = storage.elements = None
 
@@ -94,7 +95,7 @@ class Recording:
             original = as_argument(leaf)
             if differentiate and isinstance(leaf, Parameter):
                 original = leaf.detach()  # this transform takes the place of `backward`
-            cell = duplicate(original._cell(), None if is_tensor else self._device)
+            cell = duplicate(cell_of(original), None if is_tensor else self._device)
             if differentiate:
                 cell = track(cell, self._scope)
                 assert cell.node is not None
@@ -183,7 +184,7 @@ class Recording:
 
 def _frozen(leaf: Any) -> Cell:
     """The value as it is now, whatever is written to its storage later."""
-    cell = as_tensor(leaf)._cell()
+    cell = cell_of(as_tensor(leaf))
     return cell if isinstance(leaf, Scalar) else duplicate(cell)
 
 

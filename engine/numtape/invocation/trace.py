@@ -8,7 +8,8 @@ import numpy as np
 
 from numtape.analysis.activity import reached
 from numtape.array.base import RaggedBase
-from numtape.array.convert import as_tensor
+from numtape.array.convert import as_tensor, cell_of
+from numtape.array.internal import storage_of
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import Watch, call_captured
 from numtape.errors import message, needs_python
@@ -51,7 +52,7 @@ class Trace:
                 outputs = list(map(watch.result, outputs))
                 kept = passed_on(outputs, self.structure, staging.born)
                 for tensor in stand_ins.values():
-                    staging.current(tensor._storage)  # a write under another name may be overdue
+                    staging.current(storage_of(tensor))  # a write under another name may be overdue
                 _check_containers((given, structure), flatten(copy))
                 self.written = [number for number, tensor in stand_ins.items() if tensor.version > 0]
                 returned = [leaf for number, leaf in enumerate(outputs) if _is_computed(leaf) and number not in kept]
@@ -60,7 +61,7 @@ class Trace:
                 watch.finish([*returned, *finals, *set_gradients])
             finals += [*(x.final for x in watch.written), *map(Tensor, storages)]
             results = [*returned, *watch.stored, *finals, *set_gradients, *watch.checks]
-            self.graph = staging.graph([as_tensor(leaf)._cell() for leaf in results])
+            self.graph = staging.graph([cell_of(as_tensor(leaf)) for leaf in results])
         #: Whether it holds only for the row labels that its arguments have.
         self.reads_labels = labels.finish(self.structure, is_stored=bool(watch.steps))
         self.captured = list(staging.captured)

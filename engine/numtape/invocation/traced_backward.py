@@ -12,6 +12,7 @@ import numpy as np
 from numtape.analysis.activity import reached
 from numtape.array.backward import tensor
 from numtape.array.convert import cell_of, new_array
+from numtape.array.internal import stored_grad
 from numtape.array.tensor import Tensor
 from numtape.capture.guards.reads import Guard
 from numtape.errors import unsupported
@@ -37,12 +38,12 @@ class TracedGradients:
     def get(self, leaf: Tensor) -> Tensor | None:
         if leaf in self.assigned:
             return self.assigned[leaf]
-        if leaf._grad is not None:
+        if stored_grad(leaf) is not None:
             raise unsupported(
                 f"reading, inside {self._staging.name}, a .grad from outside it",
                 "Call zero_grad() at the start of the function, or pass the gradient as an argument.",
             )
-        self.guards.append(Guard(functools.partial(getattr, leaf, "_grad"), None, "the .grad of a Tensor"))
+        self.guards.append(Guard(functools.partial(stored_grad, leaf), None, "the .grad of a Tensor"))
         return None
 
     def set(self, leaf: Tensor, value: Any) -> None:
@@ -53,7 +54,7 @@ class TracedGradients:
     def backward(self, result: Tensor, gradient: Any, retain_graph: bool) -> bool:
         """Add to the `.grad` of the leaves from outside, and say whether `result` depends on any."""
         staging = self._staging
-        graph = staging.graph([result._cell()])
+        graph = staging.graph([cell_of(result)])
         leaves = {
             staging.node_of(stand_in): leaf
             for storage, stand_in in staging.captured.items()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
+from numtape.array.internal import is_detached, mark_read_only, read_only_reason, selection_of, storage_of
 from numtape.array.tensor import Tensor
 from numtape.capture import taking_apart
 from numtape.capture.introspection.objects import cell_contents, cells_of
@@ -27,7 +28,7 @@ class Relinker:
     def __init__(self, pairs: Iterable[tuple[Any, Any]], roots: Iterable[Any]) -> None:
         pairs = list(pairs)
         self._made = {id(old): new for old, new in pairs}
-        self._by_storage = {old._storage: new for old, new in pairs if _are_laid_out_alike(old, new)}
+        self._by_storage = {storage_of(old): new for old, new in pairs if _are_laid_out_alike(old, new)}
         self._leading = self._search(roots)
         self._unfilled: list[Callable[[], None]] = []
         #: Each object that it has made anew, after the one that it was made from.
@@ -61,7 +62,7 @@ class Relinker:
         return leading
 
     def _is_view(self, value: Any) -> bool:
-        return type(value) is Tensor and not value._detached and value._storage in self._by_storage
+        return type(value) is Tensor and not is_detached(value) and storage_of(value) in self._by_storage
 
     def _counterpart(self, value: Any) -> Any:
         if id(value) not in self._made:
@@ -82,8 +83,8 @@ class Relinker:
         taking_apart(old)
         later, new = self._unfilled.append, old
         if isinstance(old, Tensor):
-            new = Tensor(self._by_storage[old._storage]._storage, old._selection)
-            new._read_only = old._read_only
+            new = Tensor(storage_of(self._by_storage[storage_of(old)]), selection_of(old))
+            mark_read_only(new, read_only_reason(old))
         elif isinstance(old, MethodType):
             new = MethodType(*self._each(_parts(old)))
         elif isinstance(old, FunctionType):
@@ -151,7 +152,7 @@ def shallow_copy(old: Any) -> Any:
 def _are_laid_out_alike(old: Any, new: Any) -> bool:
     """Whether a view of one selects the same elements of the other."""
     is_whole = all(isinstance(x, Tensor) and getattr(x, "_selection", ()) is None for x in (old, new))
-    return is_whole and layout_of(old._storage) == layout_of(new._storage)
+    return is_whole and layout_of(storage_of(old)) == layout_of(storage_of(new))
 
 
 def _parts(value: Any) -> Iterable[Any]:

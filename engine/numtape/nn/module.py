@@ -9,6 +9,7 @@ import numpy as np
 
 from numtape.array import Tensor
 from numtape.array.backward import tensor
+from numtape.array.internal import awaits_values, initializer_of
 from numtape.array.parameter import Parameter, move
 from numtape.capture import call_in_transform
 from numtape.errors import message
@@ -38,7 +39,7 @@ class Module(Node):
         return call_in_transform(self._callee(), *args, **kwargs)
 
     def _callee(self) -> Callable[..., Any]:
-        if any(isinstance(value, Parameter) and value._is_blank for value in vars(self).values()):
+        if any(isinstance(value, Parameter) and awaits_values(value) for value in vars(self).values()):
             Tree(self).check_initialized()
         return self.forward
 
@@ -124,9 +125,9 @@ class Module(Node):
         if not isinstance(seed, int | np.integer | np.random.Generator):
             raise TypeError(message(f"initialize takes an int or an np.random.Generator, not {type(seed).__name__}."))
         for name, parameter in Tree(self).parameters.items():
-            if isinstance(parameter, Parameter) and parameter._init is not None:
+            if isinstance(parameter, Parameter) and (initialize := initializer_of(parameter)) is not None:
                 generator = seed if isinstance(seed, np.random.Generator) else _generator(operator.index(seed), name)
-                overwrite(parameter, parameter._init(generator, parameter.shape))
+                overwrite(parameter, initialize(generator, parameter.shape))
         return self
 
     # Settings

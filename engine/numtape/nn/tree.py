@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from numtape.array.internal import awaits_values
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Tensor
 from numtape.capture import taking_apart
@@ -75,7 +76,7 @@ class Tree:
         return Blueprint(self._plan, tuple(self.parameters), tuple(self._held), sources)
 
     def check_initialized(self) -> None:
-        if blank := [name for name, x in self.parameters.items() if isinstance(x, Parameter) and x._is_blank]:
+        if blank := [name for name, x in self.parameters.items() if isinstance(x, Parameter) and awaits_values(x)]:
             raise Error(
                 message(
                     f"these parameters of {type(self.modules[0]).__name__} have no values yet: {', '.join(blank)}.",

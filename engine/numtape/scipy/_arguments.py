@@ -7,9 +7,9 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape.array import Tensor
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, compute, holds_tensor, plain_array
+from numtape.array.internal import is_weak
 from numtape.array.labels import unlabelled
 from numtape.array.ragged.alignment import broadcast
 from numtape.array.ragged.array import assemble, filled
@@ -35,8 +35,7 @@ def array_like(value: ArrayLike) -> Any:
 
 def floats(value: ArrayLike, dtype: DTypeLike = np.float64) -> AnyArray:
     array = array_like(value)
-    is_weak = isinstance(array, Tensor) and array._weak
-    return array.astype(dtype) if is_weak or array.dtype != dtype else array
+    return array.astype(dtype) if is_weak(array) or array.dtype != dtype else array
 
 
 def applied(op: Op, *operands: ArrayLike) -> AnyArray:

@@ -18,6 +18,7 @@ from numtape.array.convert import as_tensor, compute, holds_tensor
 from numtape.array.functions.common import as_dtype
 from numtape.array.functions.decomposing import Factors, in_float64, matrices, mirrored, real, rounded
 from numtape.array.functions.guards import checked
+from numtape.array.internal import stored_form
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
@@ -58,7 +59,7 @@ def _for_tensors(ours: Callable[P, R]) -> Callable[P, R]:
 def _as_finite(value: ArrayLike, check_finite: bool) -> Tensor:
     tensor = as_tensor(value)
     if check_finite and isinstance(tensor, Complex):
-        return Complex(_as_finite(tensor._pairs, check_finite))
+        return Complex(_as_finite(stored_form(tensor), check_finite))
     if not (check_finite and tensor.dtype.kind == "f"):
         return tensor
     return checked(tensor, np.isfinite(tensor), "array must not contain infs or NaNs")

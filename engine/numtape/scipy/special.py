@@ -36,6 +36,7 @@ from scipy.special import (
 
 from numtape.array.base import RaggedBase
 from numtape.array.functions.common import known, scalar_if_0d
+from numtape.array.internal import is_weak
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
 from numtape.ops.guards import weighted
@@ -133,8 +134,7 @@ def _at_least_1d(a: AnyArray) -> AnyArray:
 
 def _zero_of(value: ArrayLike) -> Any:
     """A zero that promotes as the value does."""
-    is_weak = type(value) in (int, float) or getattr(value, "_weak", False)
-    return 0.0 if is_weak else array_like(value).dtype.type(0)
+    return 0.0 if type(value) in (int, float) or is_weak(value) else array_like(value).dtype.type(0)
 
 
 def _inexact(value: ArrayLike) -> AnyArray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor, new_array
+from numtape.array.internal import is_weak, mark_weak, may_overlap, storage_of, view_layout
 from numtape.array.labels import has_labels
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
@@ -42,7 +43,7 @@ def passed_on(leaves: Sequence[Any], structure: Structure, since: float = math.i
 
     After `model = step(model)`, an optimizer that was made for the model must still train it.
     """
-    numbers = [number for number, x in enumerate(leaves) if isinstance(x, Parameter) and x._storage.born < since]
+    numbers = [number for number, x in enumerate(leaves) if isinstance(x, Parameter) and storage_of(x).born < since]
     inside = structure.within_composites() if numbers else []
     return [number for number in numbers if inside[number]]
 
@@ -63,15 +64,11 @@ def device_among(leaves: Iterable[Any]) -> str:
 def standing_for(original: Tensor, cell: Cell) -> Tensor:
     """A Tensor with the storage `cell` that NumPy code cannot tell from `original`."""
     if isinstance(original, Scalar):
-        scalar = Scalar(cell)
-        scalar._weak = original._weak
-        return scalar
-    layout = original._layout
+        return mark_weak(Scalar(cell), is_weak(original))
+    layout = view_layout(original)
     if layout is not c_layout(layout.shape):
         cell.layout = layout_like(layout.shape, layout.strides, 1)
-    array = new_array(cell)
-    array._weak = original._weak
-    return array
+    return mark_weak(new_array(cell), is_weak(original))
 
 
 def handed_back(cell: Cell, *, is_scalar: bool, as_tensor: bool) -> Any:
@@ -101,12 +98,9 @@ def _may_repeat(leaf: Any) -> bool:
 
 def _share_elements(first: Any, second: Any) -> bool:
     if isinstance(first, Tensor) and isinstance(second, Tensor):
-        if first._storage is not second._storage or isinstance(first, Scalar):
-            return False
-        is_picked = any(x._selection is not None and x._selection.picks for x in (first, second))
-        return is_picked or first._layout.overlaps(second._layout)
-    first = first._storage.data if isinstance(first, Tensor) else first
-    second = second._storage.data if isinstance(second, Tensor) else second
+        return not isinstance(first, Scalar) and may_overlap(first, second)
+    first = storage_of(first).data if isinstance(first, Tensor) else first
+    second = storage_of(second).data if isinstance(second, Tensor) else second
     return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and share_memory(first, second)
 
 
@@ -118,4 +112,4 @@ def as_argument(leaf: Any) -> Tensor:
             "Pass its values as an array, and label them inside the function.",
         )
     tensor = as_tensor(leaf)
-    return Tensor(tensor._storage) if isinstance(leaf, np.ndarray) and leaf.ndim == 0 else tensor
+    return Tensor(storage_of(tensor)) if isinstance(leaf, np.ndarray) and leaf.ndim == 0 else tensor

@@ -7,6 +7,7 @@ import numpy as np
 
 from numtape.array.complexness import is_complex
 from numtape.array.convert import as_tensor, cell_of, new_array, result_type
+from numtape.array.internal import is_weak, mark_weak
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.ir import Type
@@ -26,7 +27,7 @@ class Slot(NamedTuple):
     def of(leaf: Any) -> "Slot":
         tensor = as_tensor(leaf)
         is_scalar = isinstance(tensor, Scalar) and not isinstance(leaf, np.ndarray)
-        return Slot(Type(tensor.shape, tensor.dtype), is_scalar, tensor._weak or type(leaf) is bool)
+        return Slot(Type(tensor.shape, tensor.dtype), is_scalar, is_weak(tensor) or type(leaf) is bool)
 
     def joined(self, other: "Slot") -> "Slot | None":
         """The slot that can hold the values of both, if one is weak enough for there to be any."""
@@ -42,9 +43,7 @@ class Slot(NamedTuple):
         return cell if cell.type == self.type else apply(BroadcastTo(self.type.shape), cell)
 
     def tensor(self, cell: Cell) -> Tensor:
-        tensor = Scalar(cell) if self.is_scalar else new_array(cell)
-        tensor._weak = self.is_weak
-        return tensor
+        return mark_weak(Scalar(cell) if self.is_scalar else new_array(cell), self.is_weak)
 
     def __str__(self) -> str:
         return f"{self.type.dtype} of shape {self.type.shape}"

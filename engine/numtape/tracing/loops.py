@@ -11,6 +11,7 @@ import numpy as np
 from numtape.analysis.bounds import bounds
 from numtape.array.complexness import WeakPair
 from numtape.array.convert import as_tensor, cell_of
+from numtape.array.internal import mark_read_only, mark_weak, storage_of
 from numtape.array.tensor import Tensor
 from numtape.ir import INPUT, Builder, Graph, Input, Node, Shape, Type, constant
 from numtape.ops import arithmetic, rounding
@@ -93,7 +94,7 @@ def _stacked(slot: Slot, rows: tuple[Any, ...]) -> Any:
 def read_only(array: Any) -> Any:
     view = array[...] if isinstance(array, Tensor) else np.asarray(array).view()
     if isinstance(view, Tensor):
-        view._read_only = "scan only reads its xs"
+        mark_read_only(view, "scan only reads its xs")
     else:
         view.flags.writeable = False
     return view
@@ -159,7 +160,7 @@ def hand_back(slots: Sequence[Slot], cells: Sequence[Cell], as_tensors: bool) ->
     ]
     for slot, result in zip(slots, results, strict=True):
         if isinstance(result, Tensor):
-            result._weak = slot.is_weak
+            mark_weak(result, slot.is_weak)
     return results
 
 
@@ -184,7 +185,7 @@ class _Body:
             state = [staging.input(slot.type) for slot in carry.slots]
             inputs = [staging.node_of(cell) for cell in (counter, *count, *state)]
             for source in sources:
-                staging.current(source._storage, is_bookkeeping=True)
+                staging.current(storage_of(source), is_bookkeeping=True)
             number = Slot(INDEX, True, True).tensor(counter)
             x = xs.build([read_only(source)[number] for source in sources])
             following, y = step(number, carry.build(list(map(Slot.tensor, carry.slots, state))), x)

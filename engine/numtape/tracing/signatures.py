@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numtape.array.internal import storage_of
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.tape.cell import Cell
@@ -28,7 +29,7 @@ def input_names(
     for position, (leaves, structure) in arguments.items():
         for leaf, path in zip(leaves, structure.paths(parameter_name(function, position)), strict=True):
             if is_input(leaf):
-                names.append((name_of(leaf._storage) if isinstance(leaf, Tensor) else None) or path)
+                names.append((name_of(storage_of(leaf)) if isinstance(leaf, Tensor) else None) or path)
     return names
 
 

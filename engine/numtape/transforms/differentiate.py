@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor
+from numtape.array.internal import is_weak, mark_weak
 from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.invocation.recording import Recording, is_differentiable, seed
@@ -89,8 +90,7 @@ def stop_gradient(x: Any) -> Any:
 
 def _stopped(tensor: Tensor) -> Tensor:
     copy: Tensor = tensor.detach().copy("K")
-    copy._weak = tensor._weak
-    return copy
+    return mark_weak(copy, is_weak(tensor))
 
 
 def check_callable(f: Any) -> None:

@@ -112,7 +112,7 @@ def _block(recording: Recording, matrix: Tensor, output: Any, argument: Any, is_
     result, (shape, dtype) = _type(output), _type(argument)
     block = matrix.reshape(result.shape + shape)
     block = (np.moveaxis(block, len(result.shape) - 1, -1) if is_pairs else block).astype(dtype, order="C")
-    derivative = recording.derivative(block._cell(), matrix if block.shape else argument)
+    derivative = recording.derivative(cell_of(block), matrix if block.shape else argument)
     return from_leaf(derivative, ()) if is_pairs else derivative
 
 
@@ -171,7 +171,7 @@ def _in_chunks(one_row: Callable[[Any], list[Cell]], count: int) -> list[Tensor]
 
     numbers = as_tensor(np.arange(chunks * size))
     if chunks <= 1:
-        return step(None, numbers if context.staging is None else new_array(context.staging.stage(numbers._cell())))[1]
+        return step(None, numbers if context.staging is None else new_array(context.staging.stage(cell_of(numbers))))[1]
     stacks = scan(step, None, numbers.reshape(chunks, size))[1]
     return [stack.reshape(chunks * size, *stack.shape[2:])[:count] for stack in stacks]
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from numtape.array.base import DTYPES
 from numtape.array.complexness import holds_complex
-from numtape.array.convert import as_tensor
+from numtape.array.convert import as_tensor, cell_of
+from numtape.array.internal import is_weak, view_layout
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import Watch, call_captured
 from numtape.capture.guards.reads import Guard, first_broken
@@ -142,10 +143,10 @@ class Jitted(Transformed):
                 )
                 continue
             tensor = as_tensor(leaf)
-            if open_scopes(cell := tensor._cell()):
+            if open_scopes(cell := cell_of(tensor)):
                 return None, []
             arrays.append(data_of(cell))
-            parts.append((type(leaf), cell.type, form(arrays[-1]), tensor._layout.strides, tensor._weak))
+            parts.append((type(leaf), cell.type, form(arrays[-1]), view_layout(tensor).strides, is_weak(tensor)))
         signature = (self._signed(arguments.structure), context.policy, context.detects_anomalies, traps(), *parts)
         for plan in (tried := self._plans.get(signature, ())):
             if plan.fits(arguments):

@@ -159,4 +159,4 @@ def _shared(leaf: _Leaf) -> Any:
     if not isinstance(leaf.value, Tensor | np.ndarray):
         return leaf.value
     original = as_argument(leaf.value)
-    return standing_for(original, duplicate(original._cell()))
+    return standing_for(original, duplicate(cell_of(original)))

@@ -16,6 +16,7 @@ import numpy as np
 from numtape.array.base import DTYPES
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import check_plain_meaning
+from numtape.array.internal import is_detached, mark_read_only, storage_of, stored_form
 from numtape.array.tensor import Tensor
 from numtape.capture.introspection.objects import owner_of
 from numtape.capture.state import state
@@ -77,7 +78,7 @@ class Adoption:
         offset = (_address(view) - self._address) // size if view.size else 0
         layout = Layout(view.shape, tuple(stride // size for stride in view.strides), offset)
         tensor = Tensor(self.storage, None if layout == layout_of(self.storage) else Selection(layout))
-        tensor._read_only = None if array.flags.writeable else "it is a read-only array"
+        mark_read_only(tensor, None if array.flags.writeable else "it is a read-only array")
         return Complex(tensor) if array.dtype.kind == "c" else tensor
 
     def poison(self) -> None:
@@ -137,11 +138,6 @@ def for_writing(array: Array) -> Tensor:
     return tensor
 
 
-def storage_of(tensor: Tensor) -> Cell:
-    storage: Cell = getattr(tensor, "_pairs", tensor)._storage
-    return storage
-
-
 def adopted_since(tick: int, *, is_thorough: bool = True) -> list[Adoption]:
     """Those of the later adoptions whose plain arrays something still refers to."""
     for generation in (0, 2) if is_thorough else (0,):  # a cycle, as through a traceback, may be all that holds one
@@ -162,6 +158,6 @@ def discard(adoptions: Iterable[Adoption]) -> list[Array]:
 def is_tracked(value: Any) -> bool:
     """Whether a plain array could not hold this value."""
     if isinstance(value, Tensor):
-        real = getattr(value, "_pairs", value)
-        return context.staging is not None or (not real._detached and bool(open_scopes(real._storage)))
+        real = stored_form(value)
+        return context.staging is not None or (not is_detached(real) and bool(open_scopes(storage_of(real))))
     return type(value) in (list, tuple) and any(map(is_tracked, value))

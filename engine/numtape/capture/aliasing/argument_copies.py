@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from numtape.array.escape import plain
+from numtape.array.internal import ObservedTensor
 from numtape.array.tensor import Tensor
 from numtape.capture.aliasing.adoption import resolved
 from numtape.capture.introspection.objects import owner_of
 from numtape.capture.state import state
 from numtape.errors import unsupported
 from numtape.ir import Array
-from numtape.tape.cell import Cell
 from numtape.tape.layout import share_memory
 from numtape.tape.scopes import context, left_to_python
 
@@ -102,20 +102,12 @@ def _is_of_the_copy(array: Array, entry: Copy) -> bool:
     return owner_of(array) is entry.copy
 
 
-class _Outdated(Tensor):
-    """A copy whose original has been written. Every use of a Tensor reaches one of these methods."""
+class _Outdated(ObservedTensor):
+    """A copy whose original has been written."""
 
     __slots__ = ()
 
-    def _cell(self) -> Cell:
-        self._check(...)
-        return super()._cell()
-
-    def __getitem__(self, key: Any) -> Any:
-        self._check(key)
-        return Tensor(self._storage, self._selection)[key]
-
-    def _check(self, key: Any) -> None:
+    def before_read(self, key: Any) -> None:
         if (entry := state.copies.get(id(self))) is not None:
             _compare(entry, key)
 
@@ -140,5 +132,5 @@ def _is_basic(key: Any) -> bool:
 
 def _data(array: Any) -> Any:
     array = resolved(array) if isinstance(array, np.ndarray) else array
-    array = Tensor(array._storage, array._selection) if type(array) is _Outdated else array
+    array = array.unobserved() if type(array) is _Outdated else array
     return plain(array, "A comparison", "constant") if isinstance(array, Tensor) else array

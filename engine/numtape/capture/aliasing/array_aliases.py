@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from numtape.array.convert import cell_of
+from numtape.array.internal import is_whole, mark_read_only, read_only_reason, storage_of, stored_form
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import Place, describe, unsupported, user_site
 from numtape.ops.elementwise import where
@@ -19,7 +20,7 @@ from numtape.tape.cell import Cell
 from numtape.tape.record import apply, duplicate
 from numtape.tape.scopes import context
 from numtape.tape.staging import Staging
-from numtape.tape.storage import layout_of, replace
+from numtape.tape.storage import replace
 
 #: True, a traced bool, or None where the two may share only some elements.
 Flag: TypeAlias = Any
@@ -82,34 +83,29 @@ def relations(values: Mapping[Hashable, Any], before: int | None) -> dict[Pair, 
     arrays = [(key, x) for key, x in values.items() if isinstance(x, Tensor) and _may_be_array(x)]
     found: dict[Pair, Flag] = {}
     for number, (key, array) in enumerate(arrays):
-        for storage, flag in links_of(array._storage):
+        for storage, flag in links_of(storage_of(array)):
             flag = flag if is_whole(array) else None
             if (before is None or storage.born < before) and storage.born >= 0:
                 found[key, storage] = flag
             for other_key, other in arrays[:number]:
-                if other._storage is storage:
+                if storage_of(other) is storage:
                     found[key, other_key] = flag if is_whole(other) else None
     return found
 
 
 def _may_be_array(value: Tensor) -> bool:
-    return not isinstance(value, Scalar) or value._read_only is _EITHER
+    return not isinstance(value, Scalar) or read_only_reason(value) is _EITHER
 
 
 def are_one(a: Tensor, b: Tensor) -> Flag:
     """The answer to `a is b`, for two objects."""
-    a, b = (getattr(x, "_pairs", x) for x in (a, b))
-    for storage, flag in list(links_of(a._storage))[1:]:
-        if storage is b._storage and a.shape == b.shape:
+    a, b = (stored_form(x) for x in (a, b))
+    for storage, flag in list(links_of(storage_of(a)))[1:]:
+        if storage is storage_of(b) and a.shape == b.shape:
             if flag is None or not (is_whole(a) and is_whole(b)):
                 raise unsupported("`is` between views that a traced loop or branch has chosen", "Keep a flag instead.")
             return flag
     return False
-
-
-def is_whole(array: Tensor) -> bool:
-    selection = array._selection
-    return selection is None or (not selection.picks and selection.layout == layout_of(array._storage))
 
 
 def link_all(flags: Mapping[Pair, Flag], tensors: Mapping[Hashable, Tensor]) -> None:
@@ -119,5 +115,9 @@ def link_all(flags: Mapping[Pair, Flag], tensors: Mapping[Hashable, Tensor]) -> 
             ends = [tensors[x] for x in (key, other) if not isinstance(x, Cell)]
             scalars = [x for x in ends if isinstance(x, Scalar)]
             for scalar in scalars:
-                scalar._read_only = _EITHER
-            link(ends[0]._storage, other if isinstance(other, Cell) else ends[1]._storage, None if scalars else flag)
+                mark_read_only(scalar, _EITHER)
+            link(
+                storage_of(ends[0]),
+                other if isinstance(other, Cell) else storage_of(ends[1]),
+                None if scalars else flag,
+            )

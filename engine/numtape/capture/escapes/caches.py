@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.convert import cell_of
+from numtape.array.internal import is_detached, storage_of
 from numtape.array.tensor import Tensor
-from numtape.capture.aliasing.adoption import storage_of
 from numtape.capture.escapes import texts
 from numtape.capture.escapes.values import current
 from numtape.capture.introspection.objects import MISSING, base_of, is_constant
@@ -47,7 +48,9 @@ def _differentiated(value: Any) -> list[Tensor]:
     return [
         x
         for x in tensors
-        if x is not None and not x._detached and any(isinstance(s, Differentiation) for s in open_scopes(storage_of(x)))
+        if x is not None
+        and not is_detached(x)
+        and any(isinstance(s, Differentiation) for s in open_scopes(storage_of(x)))
     ]
 
 
@@ -55,7 +58,7 @@ def _are_one(first: Any, second: Any) -> bool:
     """Whether two values are the same function of the arguments, and not merely equal here."""
     firsts, seconds = _differentiated(first), _differentiated(second)
     return len(firsts) == len(seconds) and all(
-        _is_same_node(a._cell().node, b._cell().node) for a, b in zip(firsts, seconds, strict=True)
+        _is_same_node(cell_of(a).node, cell_of(b).node) for a, b in zip(firsts, seconds, strict=True)
     )
 
 

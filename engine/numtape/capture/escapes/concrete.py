@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from numtape.analysis.liveness import Liveness
+from numtape.array.convert import cell_of
+from numtape.array.internal import is_weak
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture.escapes.opaque_guards import consume
 from numtape.capture.state import state
@@ -51,8 +53,8 @@ def plain_if_possible(value: Any) -> Any:
         return value if all(a is b for a, b in zip(parts, value, strict=True)) else type(value)(parts)
     if not isinstance(value, Tensor) or value.dtype.kind == "c":
         return value
-    cell = value._cell() if context.staging is None else context.staging.current(value._cell())
+    cell = cell_of(value) if context.staging is None else context.staging.current(cell_of(value))
     data = data_of(cell) if cell.data is None else None if open_scopes(cell) else np.asarray(value)
     if data is None:
         return value
-    return data.item() if value._weak else data[()] if isinstance(value, Scalar) else data
+    return data.item() if is_weak(value) else data[()] if isinstance(value, Scalar) else data

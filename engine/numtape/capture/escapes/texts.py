@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import compute
+from numtape.array.internal import mark_weak
 from numtape.array.labels import is_container_class
 from numtape.array.tensor import Tensor
 from numtape.capture.introspection import purity
@@ -117,5 +118,5 @@ def _read_back(value: Any, origin: Tensor) -> Any:
         state.swallowed = state.swallowed or TraceEscapeError(text)
         raise TraceEscapeError(text)
     zero = compute(Severed(TraceEscapeError, text), np.sum(origin.real))
-    zero._weak = True
+    mark_weak(zero)
     return value + zero

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from numtape.array.base import RaggedBase, TensorBase
+from numtape.array.internal import mark_weak, selection_of, storage_of
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import histories
 from numtape.capture.aliasing import argument_copies
-from numtape.capture.aliasing.adoption import resolved, storage_of
+from numtape.capture.aliasing.adoption import resolved
 from numtape.capture.effects import advancing, is_outside
 from numtape.capture.escapes import poison
 from numtape.capture.escapes.opaque_guards import consume
@@ -82,7 +83,7 @@ def is_traced(value: Any) -> bool:
 
 
 def _picked(tensor: Tensor) -> bool:
-    selection = getattr(tensor, "_pairs", tensor)._selection
+    selection = selection_of(tensor)
     return selection is not None and any(is_traced(Scalar(pick.position)) for pick in selection.picks)
 
 
@@ -109,9 +110,7 @@ def python_number(value: Any, dtype: Any) -> Any:
     if value.size != 1:
         raise TypeError("only length-1 arrays can be converted to Python scalars")
     number = value.reshape(())[()] if value.shape or not isinstance(value, Scalar) else value
-    number = number.astype(dtype)
-    number._weak = True
-    return number
+    return mark_weak(number.astype(dtype))
 
 
 def use_key(key: Any) -> Any:

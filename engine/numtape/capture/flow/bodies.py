@@ -9,9 +9,10 @@ import numpy as np
 
 from numtape.array.base import DTYPES, RaggedBase
 from numtape.array.convert import as_tensor, cell_of, memory_order, new_array, result_type
+from numtape.array.internal import is_same_view, is_weak, storage_of
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture.aliasing import array_aliases, container_aliases
-from numtape.capture.aliasing.adoption import adopted, adopted_since, can_adopt, discard, resolved, storage_of
+from numtape.capture.aliasing.adoption import adopted, adopted_since, can_adopt, discard, resolved
 from numtape.capture.effects import Attempt
 from numtape.capture.escapes.values import SIMPLE, is_traced, python_number, unpack, use
 from numtape.capture.flow.failures import keep_failures
@@ -149,7 +150,7 @@ def as_complex(value: Any, key: Hashable, wanted: Container[Key]) -> Any:
         old = as_carried(leaves[number])
         leaves[number] = old + 0j
         if isinstance(old, Tensor) and is_array(old):  # in Python the name may still be that array
-            array_aliases.link(storage_of(leaves[number]), old._storage, None)
+            array_aliases.link(storage_of(leaves[number]), storage_of(old), None)
     return structure.build(leaves)
 
 
@@ -185,7 +186,7 @@ def is_same(a: Any, b: Any) -> bool:
     """Whether a leaf is what it was: an equal number, or the same elements of the same array."""
     a, b = (resolved(x) if isinstance(x, np.ndarray) else x for x in (a, b))
     if isinstance(a, Tensor) and isinstance(b, Tensor):
-        return a._storage is b._storage and a._selection == b._selection and a._weak == b._weak
+        return is_same_view(a, b) and is_weak(a) == is_weak(b)
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return a.__array_interface__ == b.__array_interface__
     return is_equal(a, b)

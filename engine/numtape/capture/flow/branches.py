@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.array.convert import cell_of
+from numtape.array.internal import mark_read_only
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.effects import Attempt, assign, made
@@ -250,7 +251,7 @@ def _merged(slot: Slot, cell: Cell, numbers: list[_Number]) -> Tensor:
     first, second = numbers[0], numbers[-1]
     tensor = in_order(slot, cell, first.order if first.order == second.order else None)
     if not slot.is_scalar and first.slot.type.is_float != second.slot.type.is_float:
-        tensor._read_only = "it holds integers on one path through a traced branch, and floats on another"
+        mark_read_only(tensor, "it holds integers on one path through a traced branch, and floats on another")
     return tensor
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numtape.array.internal import storage_of
 from numtape.array.tensor import Tensor
-from numtape.capture.aliasing.adoption import storage_of
 from numtape.capture.effects import made, refuse
 from numtape.capture.escapes.values import current, holds, is_traced
 from numtape.capture.flow.bodies import Variables, is_array, truth

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from numtape.analysis.liveness import LoopLiveness
-from numtape.array.base import RaggedBase
-from numtape.array.convert import as_tensor, new_result
+from numtape.array.convert import cell_of, new_result
+from numtape.array.internal import storage_of, stored_form
+from numtape.array.ragged.array import Ragged
 from numtape.array.tensor import Tensor
 from numtape.capture.flow.checks import check
 from numtape.capture.state import state
@@ -40,7 +41,7 @@ def keep_failures(outputs: Iterable[Node]) -> None:
     nodes, trapped = list(staging.nodes), dict(staging.trapped)
     if any(node.op.may_raise or isinstance(node.op, Loop) for node in nodes):
         assert state.all_is_well is not None
-        storages = (*staging.captured.values(), state.all_is_well._storage)
+        storages = (*staging.captured.values(), storage_of(state.all_is_well))
         _keep_the_unneeded(nodes, [*outputs, *(cell.node for cell in storages if cell.node)], bool(state.handlers.open))
     with np.errstate(all="ignore"):
         for node, kinds in trapped.items():
@@ -52,8 +53,8 @@ def keep_failures(outputs: Iterable[Node]) -> None:
 def nodes_of(values: Iterable[Any]) -> list[Node]:
     """Those that the Tensors among these values are read from."""
     assert context.staging is not None
-    tensors = [getattr(x, "padded", x) for x in values if isinstance(x, Tensor | RaggedBase)]
-    cells = [context.staging.current(as_tensor(getattr(x, "_pairs", x))._cell()) for x in tensors]
+    tensors = [x.padded if isinstance(x, Ragged) else x for x in values if isinstance(x, Tensor | Ragged)]
+    cells = [context.staging.current(cell_of(stored_form(x))) for x in tensors]
     return [cell.node for cell in cells if cell.node is not None]
 
 

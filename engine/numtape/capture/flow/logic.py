@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array.internal import python_kind
+from numtape.array.tensor import Tensor
 from numtape.capture.aliasing import argument_copies, array_aliases
 from numtape.capture.effects import is_outside
 from numtape.capture.escapes.caches import looking_up
@@ -76,7 +77,7 @@ def is_same(a: Any, b: Any) -> Any:
     """`is`. A flag that a loop carries is still True or False, and an array may be the one that it started as."""
     if state.outside is not None and isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         state.outside.pin(a, b)
-    flags = [type(x) is bool or (type(x) is Scalar and x._weak and x.dtype.kind == "b") for x in (a, b)]
+    flags = [type(x) is bool or python_kind(x) == "b" for x in (a, b)]
     if all(flags):
         return truth(a == b)
     if a is b or a is None or b is None:
@@ -96,6 +97,6 @@ def is_not_same(a: Any, b: Any) -> Any:
 
 def matching(subject: Any) -> Any:
     """The subject of `match`, whose patterns ask for the class of a Python number."""
-    if type(subject) is Scalar and subject._weak:
+    if python_kind(subject):
         return {"b": bool, "i": operator.index}.get(subject.dtype.kind, lambda x: x)(subject)
     return use(subject)

@@ -20,6 +20,7 @@ import numpy as np
 
 from numtape.array.base import DTYPES
 from numtape.array.convert import as_tensor
+from numtape.array.internal import mark_read_only, storage_of
 from numtape.array.tensor import Tensor
 from numtape.capture.introspection.bytecode import mentions
 from numtape.capture.introspection.objects import (
@@ -212,7 +213,7 @@ class Outside:
         """A storage that is older than every trace, so that compiled code reads the array itself at each call."""
         key = (array.__array_interface__["data"][0], array.shape, array.strides, array.dtype)
         if key not in self._inputs:
-            cell = self._inputs[key] = as_tensor(array.view())._storage
+            cell = self._inputs[key] = storage_of(as_tensor(array.view()))
             cell.data, cell.born = array.view(), -1
         return self._inputs[key]
 
@@ -221,9 +222,7 @@ class Outside:
 
     def as_input(self, array: Array) -> Tensor:
         """A Tensor for an array from outside that is about to meet a traced value."""
-        tensor = Tensor(self.input_for(array))
-        tensor._read_only = "it is a view of a plain array"
-        return tensor
+        return mark_read_only(Tensor(self.input_for(array)), "it is a view of a plain array")
 
 
 def attribute_reader(owner: Any, name: str) -> tuple[Callable[[], Any], str]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from numtape.array.convert import compute
 from numtape.array.escape import plain
+from numtape.array.internal import is_weak, mark_weak, storage_of
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture.escapes.values import is_traced, python_number
 from numtape.capture.state import state
@@ -40,7 +41,7 @@ def may_raise(op: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
 
 
 def _is_pythons(value: Any) -> bool:
-    return value._weak if type(value) is Scalar else type(value) in (int, float, bool)
+    return is_weak(value) if type(value) is Scalar else type(value) in (int, float, bool)
 
 
 def _number(value: Any) -> Any:
@@ -48,7 +49,7 @@ def _number(value: Any) -> Any:
         return value
     if value.dtype.kind == "c":
         return complex(_number(value.real), _number(value.imag))
-    data = value._storage.data
+    data = storage_of(value).data
     return (data if type(data) is np.float64 else plain(value, "a check", "constant")).item()
 
 
@@ -94,9 +95,7 @@ def _if_ordinary(result: Any, operands: Sequence[Any], error: type[Exception], t
 
 
 def _required(condition: Any, value: Any, error: type[Exception], text: str) -> Any:
-    result = compute(Require(error, message(text), covers_derivatives=False), condition, value)
-    result._weak = value._weak
-    return result
+    return mark_weak(compute(Require(error, message(text), covers_derivatives=False), condition, value), is_weak(value))
 
 
 def to_int(value: Any) -> Any:

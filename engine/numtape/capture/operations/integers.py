@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import compute
+from numtape.array.internal import python_kind
 from numtape.array.ragged.integers import limits
-from numtape.array.tensor import Scalar
 from numtape.capture.escapes.values import is_traced, python_number
 from numtape.capture.state import state
 from numtape.errors import NeedsPython, message, unsupported
@@ -29,12 +29,12 @@ class IntegerOverflow(NeedsPython, OverflowError, ValueError):
 
 
 def may_differ(op: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
-    is_number = op is operator.truediv and (type(a) is float or (type(a) is Scalar and a._weak))
+    is_number = op is operator.truediv and (type(a) is float or (python_kind(a)))
     return op in _CHECKED and _is_python_int(b) and (is_number or _is_python_int(a))
 
 
 def _is_python_int(value: Any) -> bool:
-    return type(value) is int or (type(value) is Scalar and value._weak and value.dtype.kind == "i")
+    return type(value) is int or python_kind(value) == "i"
 
 
 def checked(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:

@@ -9,10 +9,11 @@ import numpy as np
 
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import FUNCTIONS
+from numtape.array.internal import is_weak, mark_weak, printed_data, python_kind, read_only_reason, storage_of
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import histories
 from numtape.capture.aliasing import argument_copies
-from numtape.capture.aliasing.adoption import adopted, can_adopt, resolved, storage_of
+from numtape.capture.aliasing.adoption import adopted, can_adopt, resolved
 from numtape.capture.effects import advancing, changing, is_outside, made, storing
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.caches import looking_up
@@ -54,10 +55,10 @@ _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "n
 
 def binary(op: Operator, a: Any, b: Any) -> Any:
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
-        is_weak = (type(a) is Scalar and a._weak) or (type(b) is Scalar and b._weak)
-        if is_weak and integers.may_differ(op, a, b):
+        is_pythons = python_kind(a) or python_kind(b)
+        if is_pythons and integers.may_differ(op, a, b):
             return integers.checked(op, a, b)
-        return floats.checked(op, a, b) if is_weak and floats.may_raise(op, a, b) else op(a, b)
+        return floats.checked(op, a, b) if is_pythons and floats.may_raise(op, a, b) else op(a, b)
     if context.staging is None and type(a) in _NUMBERS_AND_ARRAYS and type(b) in _NUMBERS_AND_ARRAYS:
         return op(current(a), current(b))
     name = op.__name__.rstrip("_")
@@ -100,7 +101,7 @@ def _compared(op: Operator, a: Any, b: Any) -> Any:
 def unary(op: Callable[[Any], Any], value: Any) -> Any:
     if type(value) not in SIMPLE and (method := special_method(value, f"__{op.__name__}__")):
         return method()
-    if op is operator.invert and type(value) is Scalar and value._weak and value.dtype.kind == "b":
+    if op is operator.invert and python_kind(value) == "b":
         return -1 - value  # to Python a bool is an int
     return op(use(value))
 
@@ -111,16 +112,16 @@ def _for_text(value: Any) -> Any:
         return tuple(map(_for_text, value))
     if type(value) is dict:
         return {key: _for_text(part) for key, part in value.items()}
-    data = value._shown() if isinstance(value, Tensor) else None
+    data = printed_data(value) if isinstance(value, Tensor) else None
     if data is None and is_traced(value) and state.can_fall_back:
         raise texts.refusal()
-    return value if data is None else data.item() if value._weak else data[()]
+    return value if data is None else data.item() if is_weak(value) else data[()]
 
 
 def in_place(op: Operator, target: Any, value: Any) -> Any:
     name = op.__name__.rstrip("_")
-    if isinstance(target, Scalar) and target._read_only and context.staging is not None:
-        context.staging.announce(target._storage)  # where it is a 0-d array, this is a write
+    if isinstance(target, Scalar) and read_only_reason(target) and context.staging is not None:
+        context.staging.announce(storage_of(target))  # where it is a 0-d array, this is a write
     if isinstance(target, (*IMMUTABLE, tuple, Scalar)):
         return binary(op, target, value)
     if special := special_method(target, f"__i{name}__"):
@@ -209,9 +210,7 @@ def _container_item(container: Any, key: Any) -> Any:
     histories.reading(container)
     kinds = set(map(type, container)) if isinstance(container, list | tuple) and is_traced(key) else set()
     if len(kinds) == 1 and kinds <= {int, float, bool, np.float64, np.float32, np.int64}:
-        element = as_tensor(np.array(unpack(container)))[key]
-        element._weak = kinds <= {int, float, bool}
-        return element
+        return mark_weak(as_tensor(np.array(unpack(container)))[key], kinds <= {int, float, bool})
     if isinstance(container, dict):
         looking_up(container, key)
     key = use_key(key) if isinstance(container, dict) else index(key)

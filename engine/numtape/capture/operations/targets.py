@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.tensor import Tensor
+from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import histories
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.effects import changing, deleting, is_outside, storing
@@ -66,7 +66,7 @@ class _Target:
     def _count(self, location: Location, key: Any, op: Operator, old: Any, value: Any) -> None:
         outside, journal = state.outside, state.journal
         assert outside is not None and journal is not None
-        is_number = is_constant(value) or (is_tensor(value) and value._is_scalar)
+        is_number = is_constant(value) or isinstance(value, Scalar)
         is_blind = outside.is_count(location.key) and location.get() is old and is_number
         if not is_blind or (state.attempt is not None and is_traced(old)):  # a body carries it from its first value
             self._read(key)

@@ -14,6 +14,7 @@ from scipy import special
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, memory_order, result_type
 from numtape.array.functions.guards import checked
+from numtape.array.internal import is_weak, python_kind, view_layout
 from numtape.array.ragged import making
 from numtape.array.registry import F
 from numtape.array.tensor import Scalar, Tensor
@@ -48,7 +49,7 @@ def _array(
     array: Any = as_tensor(object)
     is_scalar = array.ndim == 0 and isinstance(array, Scalar)
     order = order or "K"
-    fits = order.upper() in "KA" or array._layout.is_dense(memory_order(array, order))
+    fits = order.upper() in "KA" or view_layout(array).is_dense(memory_order(array, order))
     needs_copy = is_scalar or not fits or (dtype is not None and np.dtype(dtype) != array.dtype)
     if needs_copy and copy is False:
         raise ValueError(message("Unable to avoid copy while creating an array as requested."))
@@ -195,7 +196,7 @@ def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> 
 def _round(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return floats.to_int(np.rint(number)) if is_traced(number) else NotImplemented
-    is_pythons = type(number) is Scalar and number._weak and not state.is_numba
+    is_pythons = python_kind(number) and not state.is_numba
     return floats.rounded(number, operator.index(ndigits)) if is_pythons else NotImplemented
 
 
@@ -228,8 +229,8 @@ def _extremum(ufunc: np.ufunc, reduction: Callable[..., Any], *args: Any, **opti
         chosen = ufunc(best, other)
         if chosen.dtype.kind == "f" and (is_tensor(other) or other != other):
             chosen = np.where(np.isnan(other), best, chosen)[()]
-        is_weak = all(x._weak if is_tensor(x) else type(x) in (int, float) for x in (best, other))
-        return python_number(chosen, result_type(chosen)) if is_weak else chosen
+        is_pythons = all(is_weak(x) or type(x) in (int, float) for x in (best, other))
+        return python_number(chosen, result_type(chosen)) if is_pythons else chosen
 
     return functools.reduce(better, values)
 
@@ -253,7 +254,7 @@ def numpys_value(value: Any) -> Any:
     """A plain value of the class that NumPy code would have here."""
     if not isinstance(value, Scalar):
         return np.empty(0) if is_tensor(value) else value
-    return value.dtype.type(0).item() if value._weak else value.dtype.type(0)
+    return value.dtype.type(0).item() if is_weak(value) else value.dtype.type(0)
 
 
 @stands_in_for(isinstance)

@@ -27,7 +27,7 @@ from numtape.tracing.subgraph import Subgraph
 
 def apply_custom(rules: Rules) -> Any:
     arguments, staging = rules.arguments, context.staging
-    cells = [operand._cell() for operand in arguments.operands]
+    cells = [cell_of(operand) for operand in arguments.operands]
     cells = list(map(staging.current, cells)) if staging else cells
     if not any(cell.data is None or open_scopes(cell) for cell in cells):
         result = rules.value([cell.data for cell in cells])
@@ -60,7 +60,7 @@ def _is_plain(leaf: Any) -> bool:
 def _eagerly(rules: Rules, cells: list[Cell]) -> Any:
     with setting("transforms", 0):
         result = rules.record([cell.data for cell in cells])
-    if any(isinstance(leaf, Tensor) and open_scopes(leaf._cell()) for leaf in flatten(result)[0]):
+    if any(isinstance(leaf, Tensor) and open_scopes(cell_of(leaf)) for leaf in flatten(result)[0]):
         raise _closed_over(rules.name)
     results = rules.results = Results(result)
     if not results.slots:
@@ -77,7 +77,7 @@ def _traced(rules: Rules, cells: list[Cell]) -> Any:
         result = rules.value(list(map(new_result, inputs)))
         rules.results = Results(result)
         leaves.extend(flatten(result)[0])
-        return [leaf._cell() for leaf in leaves if isinstance(leaf, Tensor)]
+        return [cell_of(leaf) for leaf in leaves if isinstance(leaf, Tensor)]
 
     traced = Subgraph(rules.name, function, [cell.type for cell in cells])
     found = iter(replay(traced.graph, [apply(StopGradient(), cell) for cell in (*cells, *traced.captured)]))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numtape.array.convert import cell_of
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture.state import state
 from numtape.errors import message
@@ -53,7 +54,7 @@ class Arguments:
     def as_given(self, slot: Slot, value: Any) -> Any:
         """A copy of an operand or of its tangent, that is an array, a scalar or a number as the operand was."""
         if isinstance(value, Tensor):
-            return slot.tensor(duplicate(value._cell()))
+            return slot.tensor(duplicate(cell_of(value)))
         array = np.array(value)
         is_number = slot.is_weak and slot.is_scalar and (self._is_narrow or not slot.type.is_float)
         return array.item() if is_number else array[()] if slot.is_scalar else array
@@ -104,7 +105,7 @@ class Results:
 
 def _in_form(slot: Slot, value: Any) -> Any:
     if isinstance(value, Tensor):
-        return value if isinstance(value, Scalar) == slot.is_scalar else slot.tensor(value._cell())
+        return value if isinstance(value, Scalar) == slot.is_scalar else slot.tensor(cell_of(value))
     return np.asarray(value)[()] if slot.is_scalar else np.asarray(value)
 
 

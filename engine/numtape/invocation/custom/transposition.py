@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.convert import cell_of
 from numtape.array.tensor import Tensor
 from numtape.autodiff import RESULT, Sweep, forward, residual_slots
 from numtape.autodiff.sweeps import itself
@@ -39,7 +40,7 @@ def transposed(name: str, linear: Callable[..., list[Any]], types: Sequence[Type
 
 
 def _nodes(values: Sequence[Any]) -> list[Recorded]:
-    return [node for value in values if isinstance(value, Tensor) and (node := value._cell().node)]
+    return [node for value in values if isinstance(value, Tensor) and (node := cell_of(value).node)]
 
 
 def _ancestors(outputs: Sequence[Node], scope: Scope) -> list[Recorded]:

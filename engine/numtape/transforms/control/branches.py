@@ -7,6 +7,7 @@ import numpy as np
 
 from numtape.analysis.activity import reached
 from numtape.array.convert import as_tensor, cell_of, new_array
+from numtape.array.internal import storage_of
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Tensor
 from numtape.capture import call_captured, call_in_transform
@@ -38,7 +39,7 @@ def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *
     first = _Traced("cond", if_true, operands)
     second = _Traced("cond", if_false, operands, like=first.results)
     slots, cells = first.results.slots, list(dict.fromkeys([*first.captured, *second.captured]))
-    chosen, inputs = Node(INPUT, (), pred._storage.type), {cell: Node(INPUT, (), cell.type) for cell in cells}
+    chosen, inputs = Node(INPUT, (), storage_of(pred).type), {cell: Node(INPUT, (), cell.type) for cell in cells}
 
     # A result that is an operand with some elements changed starts as that operand, and is written in place.
     carried: dict[Cell, int] = {}
@@ -51,7 +52,7 @@ def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *
         for branch, runs in ((first, chosen), (second, ~chosen)):
             steady = [inputs[cell] for cell in branch.captured if cell not in carried]
             state = branch.as_loop(slots, carried).results(AsType(INT64)(runs), *state, *steady)
-    results = replay(Graph([chosen, *inputs.values()], builder.nodes, state), [pred._cell(), *cells])
+    results = replay(Graph([chosen, *inputs.values()], builder.nodes, state), [cell_of(pred), *cells])
     return first.results.build(hand_back(slots, results, as_tensors=True))
 
 

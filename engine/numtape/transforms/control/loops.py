@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor
+from numtape.array.internal import mark_weak
 from numtape.array.ragged.integers import steps_between
 from numtape.array.tensor import Tensor
 from numtape.capture import call_in_transform
@@ -107,9 +108,7 @@ def _integer(value: Any, name: str) -> Any:
     if not isinstance(value, Tensor) or context.staging is None:
         return int(value)
     # The counter is weak, as `range` would make it.
-    weak = value.astype(np.int64)[()]
-    weak._weak = True
-    return weak
+    return mark_weak(value.astype(np.int64)[()])
 
 
 def truth(value: Any, what: str) -> Any:
