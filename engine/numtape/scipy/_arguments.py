@@ -13,6 +13,7 @@ from numtape.array.internal import is_weak
 from numtape.array.labels import unlabelled
 from numtape.array.ragged.alignment import broadcast
 from numtape.array.ragged.array import assemble, filled
+from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import unsupported
 from numtape.ir import Op

@@ -29,8 +29,8 @@ class IntegerOverflow(NeedsPython, OverflowError, ValueError):
 
 
 def may_differ(op: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
-    is_number = op is operator.truediv and (type(a) is float or (python_kind(a)))
-    return op in _CHECKED and _is_python_int(b) and (is_number or _is_python_int(a))
+    is_quotient = op is operator.truediv and (type(a) is float or python_kind(a) != "")
+    return op in _CHECKED and _is_python_int(b) and (is_quotient or _is_python_int(a))
 
 
 def _is_python_int(value: Any) -> bool:
