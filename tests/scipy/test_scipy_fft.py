@@ -5,7 +5,7 @@ import pytest
 import scipy.fft
 
 import numtape as nt
-from numtape.capture.operations.scipy_names import equivalent
+from numtape.array.registry import resolve
 from numtape.scipy import fft
 from tests.support.complex.harness import X, assert_close
 
@@ -13,7 +13,7 @@ from tests.support.complex.harness import X, assert_close
 @pytest.mark.parametrize("name", fft.__all__)
 def test_as_scipy(name):
     theirs, ours, x = getattr(scipy.fft, name), getattr(fft, name), X(2, 3, 4)
-    assert equivalent(theirs) is ours
+    assert resolve(theirs).real is ours
     sized = {"s": (5, 3)} if name[-1] in "2n" else {"n": 5, "axis": 1}
     for options in [{}] if "shift" in name else [{}, {**sized, "norm": "ortho", "workers": 2}]:
         assert_close(ours(nt.tensor(x, requires_grad=True), **options), theirs(x, **options))

@@ -7,7 +7,7 @@ import pytest
 import scipy.linalg
 
 import numtape as nt
-from numtape.capture.operations.scipy_names import equivalent
+from numtape.array.registry import resolve
 from numtape.scipy import linalg
 from tests.support.ops.harness import assert_same, both_modes, leaves, plain, run
 from tests.support.ops.records.decompositions import Spaced
@@ -135,7 +135,7 @@ def test_signatures(name):
         return [(x.name, x.kind, x.default) for x in inspect.signature(getattr(module, name)).parameters.values()]
 
     assert parameters(linalg) == parameters(scipy.linalg)
-    assert equivalent(getattr(scipy.linalg, name)) is getattr(linalg, name)
+    assert resolve(getattr(scipy.linalg, name)).real is getattr(linalg, name)
 
 
 @each_function(CALLS)

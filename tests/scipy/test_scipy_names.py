@@ -1,5 +1,6 @@
 """From SciPy's own names to numtape's: the lookup that transforms use, and the advice for bare Tensors."""
 
+import importlib
 import subprocess
 import sys
 
@@ -8,7 +9,8 @@ import pytest
 from scipy import linalg, optimize, sparse, special, stats
 
 import numtape as nt
-from numtape.capture.operations.scipy_names import equivalent
+from numtape.array.registry import resolve
+from numtape.scipy import equivalent
 
 X = np.array([0.25, 0.5])
 A = sparse.csr_array(np.array([[1.0, 2], [0, 3]]))
@@ -29,7 +31,8 @@ each = pytest.mark.parametrize(("function", "name"), CALLABLES, ids=[name for _,
 
 @each
 def test_the_equivalent_computes_the_same(function, name):
-    np.testing.assert_allclose(equivalent(function)(nt.tensor(X)), function(X), rtol=1e-14)
+    ours = resolve(function).real or equivalent(function)
+    np.testing.assert_allclose(ours(nt.tensor(X)), function(X), rtol=1e-14)
 
 
 @each
@@ -70,6 +73,7 @@ def test_what_has_no_equivalent():
     others = [softmax, len, np.sum, special.factorial, stats.norm.rvs, stats.norm._pdf, stats.norm().mean, A.toarray]
     for function in [*others, stats.chi2, stats.chi2(2).pdf, Shifted().pdf, type(stats.norm), stats.Normal().pdf]:
         assert equivalent(function) is None
+        assert resolve(function).real is None or function is np.sum
     with pytest.raises(nt.TraceEscapeError, match=r"no version of scipy\.stats\.chi2\.pdf"):
         stats.chi2.pdf(nt.tensor(X, requires_grad=True), 2)
 
@@ -79,10 +83,18 @@ def test_an_optimizer_further_out_is_not_blamed():
         optimize.minimize(lambda x: float(nt.tensor(x, requires_grad=True).sum()), X)
 
 
+@pytest.mark.parametrize("part", ["fft", "integrate", "linalg", "special"])
+def test_each_function_is_registered(part):
+    theirs, ours = importlib.import_module(f"scipy.{part}"), getattr(nt.scipy, part)
+    for name in ours.__all__:
+        assert getattr(ours, name) in (getattr(theirs, name), resolve(getattr(theirs, name)).real)
+
+
 def test_the_lookup_imports_nothing():
     script = """
 import operator, sys, numtape
-from numtape.capture.operations.scipy_names import equivalent, sparse_operator
+from numtape.scipy import equivalent
+from numtape.scipy.sparse import sparse_operator
 x = numtape.tensor(1.0)
 equivalent(lambda: 0), equivalent(x.sum), equivalent(x), sparse_operator(operator.mul, 2, x)
 assert not {"scipy.stats", "scipy.sparse", "numtape.scipy.stats"} & set(sys.modules)

@@ -7,8 +7,7 @@ import pytest
 from scipy import sparse
 
 import numtape as nt
-from numtape.capture.operations.scipy_names import sparse_operator
-from numtape.scipy.sparse import matmul
+from numtape.scipy.sparse import matmul, sparse_operator
 
 DENSE = np.array([[1.0, 0, 2, 0], [0, 0, 0, 0], [-3, 4, 0, 0.5]])
 A = sparse.csr_array(DENSE)

@@ -1,21 +1,36 @@
-"""SciPy's functions for Tensors, under SciPy's names. Each module is imported when it is first used.
+"""SciPy's functions for Tensors, under SciPy's names.
 
-Inside a transform, SciPy's own names lead here. Code on bare Tensors names these modules itself.
+Inside a transform, SciPy's own names lead here: a function by its entry in the registry, and an object or a bound
+method by `equivalent`. Code on bare Tensors names these modules itself. Importing them loads no slow part of SciPy.
 """
 
 import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from types import MethodType, ModuleType
+from typing import TYPE_CHECKING, Any
 
-from numtape.scipy import _advice  # noqa: F401 (it registers itself)
+from numtape.scipy import _advice, fft, integrate, linalg, sparse, special  # noqa: F401 (`_advice` registers itself)
 
 if TYPE_CHECKING:
-    from numtape.scipy import fft, integrate, linalg, sparse, special, stats
+    from numtape.scipy import stats
 
 __all__ = ["fft", "integrate", "linalg", "sparse", "special", "stats"]
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name not in __all__:
+    """`stats` has nothing to register, and so waits for its first use."""
+    if name != "stats":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def equivalent(theirs: object) -> Callable[..., Any] | None:
+    """numtape's version of a distribution, or of a bound method of one or of a sparse matrix, if there is one."""
+    owner, method = (theirs.__self__, theirs.__name__) if isinstance(theirs, MethodType) else (theirs, None)
+    if sparse.is_sparse(owner):
+        return sparse.equivalent(owner, method)
+    if not str(type(owner).__module__).startswith("scipy.stats."):
+        return None
+    from numtape.scipy import stats
+
+    return stats.equivalent(owner, method)

@@ -1,6 +1,5 @@
 """What to tell a user whose Tensor reached a function of SciPy's that converts it to a plain array."""
 
-import importlib
 import sys
 import traceback
 from types import FrameType, FunctionType
@@ -41,15 +40,19 @@ def _identify(frame: FrameType) -> tuple[str, list[str]]:
     return part, [name if owner is None else type(owner).__name__]
 
 
+def _has_version(part: str, name: str, method: str | None = None) -> bool:
+    module = getattr(sys.modules["numtape.scipy"], part, None)
+    if module is None or name not in module.__all__:
+        return False
+    return method is None or hasattr(getattr(module, name), method)
+
+
 def _advise() -> str | None:
     if (frame := _entry()) is None:
         return None
     part, path = _identify(frame)
-    ours = importlib.import_module("numtape.scipy")
-    for name in (part, *path):
-        ours = getattr(ours, name, None)  # type: ignore[assignment]
     name = ".".join([part, *path])
-    if ours is not None:
+    if _has_version(part, *path):
         return f"SciPy converts its arguments. Call numtape.scipy.{name} instead."
     return f"SciPy converts its arguments, and numtape has no version of scipy.{name}. {OWN_RULE}"
 

@@ -1,4 +1,4 @@
-"""What the functions of this package do with their arguments."""
+"""What the functions of this package share: how they are registered, and how they take their arguments."""
 
 import functools
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from numtape.array.internal import is_weak
 from numtape.array.labels import unlabelled
 from numtape.array.ragged.alignment import broadcast
 from numtape.array.ragged.array import assemble, filled
+from numtape.array.registry import SAME, F, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import unsupported
@@ -22,6 +23,12 @@ P = ParamSpec("P")
 R = TypeVar("R")
 #: Plain data stays plain, and so do results of it alone.
 AnyArray: TypeAlias = Tensor | NDArray[Any]
+
+
+def implements_scipy(ours: F) -> F:
+    """Register `numtape.scipy.part.name` for `scipy.part.name`. It gets complex and ragged arguments too."""
+    name = f"{ours.__module__.removeprefix('numtape.')}.{ours.__name__}"
+    return implements(name, complex=SAME, ragged=SAME)(ours)
 
 
 def array_like(value: ArrayLike) -> Any:

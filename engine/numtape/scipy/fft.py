@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from numtape.array.registry import SAME, implements
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
-from numtape.scipy._arguments import AnyArray
+from numtape.scipy._arguments import AnyArray, implements_scipy
 
 __all__ = [
     *("fft", "fft2", "fftn", "ifft", "ifft2", "ifftn", "rfft", "rfft2", "rfftn", "irfft", "irfft2", "irfftn"),
@@ -39,7 +40,7 @@ def _along_one(transform: Any) -> Callable[..., AnyArray]:
         return transform(x, n, axis, norm)
 
     function.__name__ = function.__qualname__ = transform.__name__
-    return function
+    return implements_scipy(function)
 
 
 def _along_several(name: str, transform: Callable[..., AnyArray], default_axes: Axes = None) -> Callable[..., AnyArray]:
@@ -60,7 +61,7 @@ def _along_several(name: str, transform: Callable[..., AnyArray], default_axes: 
         return transform(x, s, normalize_axis_tuple(axes, np.ndim(x)), norm)
 
     function.__name__ = function.__qualname__ = name
-    return function
+    return implements_scipy(function)
 
 
 fft, ifft, rfft, irfft = map(_along_one, (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft))
@@ -69,4 +70,5 @@ fft2, fftn = _along_several("fft2", np.fft.fftn, (-2, -1)), _along_several("fftn
 ifft2, ifftn = _along_several("ifft2", np.fft.ifftn, (-2, -1)), _along_several("ifftn", np.fft.ifftn)
 rfft2, rfftn = _along_several("rfft2", np.fft.rfftn, (-2, -1)), _along_several("rfftn", np.fft.rfftn)
 irfft2, irfftn = _along_several("irfft2", np.fft.irfftn, (-2, -1)), _along_several("irfftn", np.fft.irfftn)
-fftshift, ifftshift = np.fft.fftshift, np.fft.ifftshift
+fftshift = implements("scipy.fft.fftshift", complex=SAME, ragged=SAME)(np.fft.fftshift)
+ifftshift = implements("scipy.fft.ifftshift", complex=SAME, ragged=SAME)(np.fft.ifftshift)

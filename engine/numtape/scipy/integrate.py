@@ -8,16 +8,18 @@ from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message
-from numtape.scipy._arguments import AnyArray
+from numtape.scipy._arguments import AnyArray, implements_scipy
 
 __all__ = ["cumulative_trapezoid", "simpson", "trapezoid"]
 
 
+@implements_scipy
 def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1) -> AnyArray:
     y, widths = _samples(y, x, dx, axis)
     return np.sum(widths * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
 
 
+@implements_scipy
 def cumulative_trapezoid(
     y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1, initial: float | None = None
 ) -> AnyArray:
@@ -32,6 +34,7 @@ def cumulative_trapezoid(
     return np.moveaxis(totals, -1, axis)
 
 
+@implements_scipy
 def simpson(y: ArrayLike, x: ArrayLike | None = None, *, dx: ArrayLike = 1.0, axis: int = -1) -> AnyArray:
     """Each two intervals take the parabola through their points. One that is left over takes that of the last three."""
     if (count := np.shape(_array(y))[axis]) < 3:

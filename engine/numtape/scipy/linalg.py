@@ -30,7 +30,7 @@ from numtape.ops.linalg.lapack import scipy_linalg
 from numtape.ops.linalg.spectral import Eigh
 from numtape.ops.linalg.triangular import PivotedLU, RowOrder
 from numtape.ops.require import Require
-from numtape.scipy._arguments import AnyArray, P, R
+from numtape.scipy._arguments import AnyArray, P, R, implements_scipy
 from numtape_kernels.scalar import FLOAT32, FLOAT64, INT64
 
 __all__ = [
@@ -46,8 +46,9 @@ _Solver: TypeAlias = Callable[[AnyArray], Tensor]
 
 
 def _for_tensors(ours: Callable[P, R]) -> Callable[P, R]:
-    """Leave a call that has no Tensor to SciPy's function of the same name."""
+    """Register a function, and leave a call that has no Tensor to SciPy's of the same name."""
 
+    @implements_scipy
     @functools.wraps(ours)
     def either(*args: P.args, **kwargs: P.kwargs) -> R:
         function = ours if holds_tensor([*args, *kwargs.values()]) else getattr(scipy_linalg(), ours.__name__)

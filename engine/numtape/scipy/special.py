@@ -42,7 +42,7 @@ from numtape.errors import unsupported
 from numtape.ops.guards import weighted
 from numtape.ops.linear import StopGradient
 from numtape.ops.special.polygamma import polygamma as polygamma_op
-from numtape.scipy._arguments import AnyArray, applied, array_like, floats, quiet
+from numtape.scipy._arguments import AnyArray, applied, array_like, floats, implements_scipy, quiet
 
 __all__ = [
     "beta", "betaln", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "expit", "expm1", "gamma",
@@ -51,6 +51,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@implements_scipy
 def polygamma(n: ArrayLike, x: ArrayLike) -> AnyArray:
     """The `n`th derivative of digamma. The orders `n` are whole numbers, and cannot be traced."""
     orders, x = np.asarray(known(n, "the order of polygamma")), floats(x)
@@ -64,6 +65,7 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> AnyArray:
     return result
 
 
+@implements_scipy
 @quiet
 def softmax(x: ArrayLike, axis: Axes = None) -> AnyArray:
     """`exp(x)`, scaled to sum to 1 along `axis`."""
@@ -72,6 +74,7 @@ def softmax(x: ArrayLike, axis: Axes = None) -> AnyArray:
     return weights / np.sum(weights, axis=axis, keepdims=True)
 
 
+@implements_scipy
 @quiet
 def log_softmax(x: ArrayLike, axis: Axes = None) -> AnyArray:
     """The logarithm of `softmax`, which stays finite where that underflows."""
@@ -80,6 +83,7 @@ def log_softmax(x: ArrayLike, axis: Axes = None) -> AnyArray:
     return shifted - _log_of_sum(shifted, axis)
 
 
+@implements_scipy
 @quiet
 def logsumexp(
     a: ArrayLike, axis: Axes = None, b: ArrayLike | None = None, keepdims: bool = False, return_sign: bool = False

@@ -224,3 +224,28 @@ def _is_covariance_object(cov: object) -> bool:
 
 
 multivariate_normal = _MultivariateNormal()
+
+
+# For capture
+
+
+def equivalent(theirs: Any, method: str | None) -> Callable[..., Any] | None:
+    """Ours for one of SciPy's distributions, or for a public method of one, which may be frozen."""
+    if method is None:
+        return _family_like(theirs)
+    if method.startswith("_") and method != "__call__":
+        return None
+    return getattr(_family_like(theirs) or _frozen_like(theirs), method, None)
+
+
+def _family_like(theirs: object) -> Any:
+    """Matched by class, since SciPy gives each frozen distribution an instance of its own."""
+    stats = sys.modules["scipy.stats"]
+    return next((globals()[name] for name in __all__ if type(theirs) is type(getattr(stats, name))), None)
+
+
+def _frozen_like(theirs: Any) -> Frozen | None:
+    if type(theirs).__name__ == "multivariate_normal_frozen":
+        return multivariate_normal(theirs.mean, theirs.cov_object)
+    family = _family_like(getattr(theirs, "dist", None))
+    return None if family is None else family(*theirs.args, **theirs.kwds)

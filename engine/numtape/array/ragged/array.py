@@ -19,7 +19,7 @@ from numtape.array.convert import as_tensor
 from numtape.array.dispatch import implements, name_of, out_by_keyword
 from numtape.array.ragged.axes import Axis, are_fixed, length_of
 from numtape.array.ragged.integers import Integer, as_integer
-from numtape.array.registry import F
+from numtape.array.registry import F, resolve
 from numtape.array.tensor import Tensor
 from numtape.errors import UnsupportedAttributeError, UnsupportedError, unsupported
 from numtape.ir import DType
@@ -45,7 +45,7 @@ def handles(*keys: object) -> Callable[[F], F]:
 
 @implements("ragged")
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    ours = _FUNCTIONS.get(function)
+    ours = _FUNCTIONS.get(function) or resolve(function).ragged
     if ours is None:
         raise refusal(name_of(function))
     args, kwargs = out_by_keyword(function, tuple(args), kwargs)

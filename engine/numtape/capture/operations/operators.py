@@ -40,8 +40,8 @@ from numtape.capture.operations import floats, integers, library, tables
 from numtape.capture.operations.arguments import writable
 from numtape.capture.operations.attributes import watch_column
 from numtape.capture.operations.calls import callee, special_method
-from numtape.capture.operations.scipy_names import sparse_operator
 from numtape.capture.state import state
+from numtape.scipy.sparse import sparse_operator
 from numtape.tape.scopes import context, left_to_python
 from numtape.tracing.containers import CONTAINERS
 

@@ -22,9 +22,9 @@ from numtape.capture.escapes.values import beside_traced, current, is_traced, us
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.origins import is_users
 from numtape.capture.introspection.purity import name_of
-from numtape.capture.operations.scipy_names import sparse_operator
 from numtape.capture.state import state
 from numtape.errors import TraceEscapeError, needs_python
+from numtape.scipy.sparse import sparse_operator
 from numtape.tape.scopes import context
 from numtape.tracing import containers
 

@@ -8,14 +8,15 @@ import numpy as np
 
 from numtape.array import dispatch
 from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array.registry import resolve
 from numtape.array.tensor import Tensor
 from numtape.capture.aliasing.adoption import is_tracked
 from numtape.capture.escapes.values import beside_traced, holds, is_tensor, is_traced, use
 from numtape.capture.operations.arguments import DISPATCHER, Call
-from numtape.capture.operations.scipy_names import equivalent
 from numtape.capture.overrides import stand_ins
 from numtape.capture.state import state
 from numtape.errors import TraceEscapeError, UnsupportedError
+from numtape.scipy import equivalent
 from numtape.tape.scopes import context
 
 #: They take a list of arrays, where others take a list of numbers as one array.
@@ -58,7 +59,7 @@ def _our_version(call: Call) -> Callable[..., Any] | None:
     function: Callable[..., Any] = call.function
     if isinstance(function, np.ufunc) or isinstance(call.owner, np.ufunc) or is_tensor(call.owner):
         return function
-    if _is_hashable(function) and function in dispatch.FUNCTIONS:
+    if resolve(function).real is not None:
         return lambda *args, **kwargs: dispatch.call(function, args, kwargs)
     return equivalent(function)
 
