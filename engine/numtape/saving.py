@@ -13,6 +13,7 @@ import numpy as np
 
 from numtape.array import Tensor
 from numtape.array.backward import tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import StateError, message, unsupported
 from numtape.ir import Array
 from numtape.ops.pairs import complex_view, pairs_view
@@ -20,13 +21,13 @@ from numtape.ops.pairs import complex_view, pairs_view
 _VERSION = 2
 #: The only key of the metadata. safetensors writes several in a random order, and equal states should be equal files.
 _KEY = "numtape_format"
-#: How its value starts. By this a file whose key is damaged is told from a foreign one.
+#: How its value starts, which tells a file whose key is damaged from a foreign one.
 _START = re.compile(r'\{"version":\d+,"state":\{"dict":\[')
 #: It comes last in that value, and covers all the text before it.
 _CHECKSUM = ',"crc32":'
 
 
-def save(state: Any, path: str | os.PathLike[str]) -> None:
+def save(state: Mapping[str, object], path: str | os.PathLike[str]) -> None:
     """Write a dict, such as a `state_dict()`, as a safetensors file.
 
     It may hold arrays, Tensors, numbers, strings and None, in further dicts, lists and tuples. An array's name in
@@ -65,7 +66,7 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def _encoded(value: Any, keys: tuple[str, ...], arrays: dict[str, Array]) -> Any:
+def _encoded(value: Any, keys: tuple[str, ...], arrays: dict[str, Array]) -> object:
     """JSON for `value`. Its arrays go into `arrays`."""
     name = ".".join(keys)
     if isinstance(value, Tensor | np.generic) or type(value) in (np.ndarray, np.memmap):
@@ -75,8 +76,7 @@ def _encoded(value: Any, keys: tuple[str, ...], arrays: dict[str, Array]) -> Any
                 message(f"the name {name} is taken, so an array cannot be saved under it.", "Rename a key.")
             )
         arrays[name] = data
-        kind = "tensor" if isinstance(value, Tensor) else "scalar" if isinstance(value, np.generic) else "array"
-        return {kind: {"name": name, "complex": value.dtype.kind == "c", **_outline(data)}}
+        return {_kind_of_array(value): {"name": name, "complex": value.dtype.kind == "c", **_summary(data)}}
     if value is None or type(value) in (bool, int, str):
         return value
     if type(value) is float:
@@ -94,12 +94,18 @@ def _encoded(value: Any, keys: tuple[str, ...], arrays: dict[str, Array]) -> Any
     )
 
 
-def _outline(data: Array) -> dict[str, Any]:
+def _kind_of_array(value: object) -> str:
+    if isinstance(value, Tensor):
+        return "tensor"
+    return "scalar" if isinstance(value, np.generic) else "array"
+
+
+def _summary(data: Array) -> dict[str, Any]:
     """safetensors' own header has no checksum, so what it says of an array is repeated under one."""
     return {"dtype": data.dtype.name, "shape": list(data.shape), "crc32": zlib.crc32(data)}
 
 
-def _stored(value: Any, name: str) -> Array:
+def _stored(value: ArrayLike, name: str) -> Array:
     """Little-endian and in C order, with a complex number as its two parts."""
     data = np.asarray(value.numpy() if isinstance(value, Tensor) else value)
     if data.dtype.kind not in "biufc" or data.real.itemsize > 8:
@@ -128,14 +134,14 @@ def load(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise StateError(message(f"{path} is cut short, damaged, or not a safetensors file: {error}")) from None
 
 
-def _header(metadata: dict[str, str], path: str | os.PathLike[str]) -> Any:
+def _header(metadata: dict[str, str], path: str | os.PathLike[str]) -> dict[str, Any] | None:
     """What `save` wrote into the metadata, once it is checked. None for a foreign file."""
     if _KEY not in metadata:
         if any(map(_START.match, metadata.values())):
             raise ValueError(f"its metadata has lost the key {_KEY}")
         return None
     description = metadata[_KEY]
-    header = json.loads(description)
+    header: dict[str, Any] = json.loads(description)
     if header["version"] > _VERSION:
         raise StateError(
             message(
@@ -156,21 +162,25 @@ def _read(file: Any, name: str) -> Array:
     return file.get_tensor(name)
 
 
-def _decoded(entry: Any, arrays: dict[str, Array]) -> Any:
+def _decoded(entry: object, arrays: dict[str, Array]) -> Any:
     if not isinstance(entry, dict):
         return entry
     ((kind, content),) = entry.items()
     match kind:
         case "float":
             return float.fromhex(content)
-        case "list" | "tuple":
-            return (list if kind == "list" else tuple)(_decoded(item, arrays) for item in content)
+        case "list":
+            return [_decoded(item, arrays) for item in content]
+        case "tuple":
+            return tuple(_decoded(item, arrays) for item in content)
         case "dict":
             return {key: _decoded(item, arrays) for key, item in content}
     data = arrays[content["name"]]
-    for aspect, found in _outline(data).items():
+    for aspect, found in _summary(data).items():
         is_recorded = aspect == "crc32" or aspect in content  # version 1 has no dtype and no shape
         if is_recorded and found != content[aspect]:
             raise ValueError(f"the {aspect} of {content['name']} is {found}, but was saved as {content[aspect]}")
     data = complex_view(data) if content["complex"] else data
-    return tensor(data) if kind == "tensor" else data[()] if kind == "scalar" else data
+    if kind == "tensor":
+        return tensor(data)
+    return data[()] if kind == "scalar" else data

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from numtape.distributed import data_parallel, launch
+from numtape.distributed import data_parallel, failure
 
 __all__ = ["DataParallel"]
 
@@ -11,14 +11,14 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> type:
-        """To ask for the class, as `from numtape.distributed import DataParallel` does, is to use replicas."""
+        """A program that asks for the class, as an import of it does, uses replicas and needs the guard."""
         if name != "DataParallel":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        launch.guard()
+        failure.guard_if_launched()
         return data_parallel.DataParallel
 
     def __dir__() -> list[str]:
         return [*globals(), *__all__]
 
 
-launch.guard_if_importer_uses_replicas()
+failure.guard_if_importer_uses_replicas()

@@ -13,13 +13,13 @@ from numtape.array import Tensor
 from numtape.array.backward import AFTER_BACKWARD
 from numtape.array.internal import storage_of
 from numtape.distributed import changes
-from numtape.distributed.channel import channel_for
-from numtape.distributed.comparison import check_equal, fingerprint, on_host
+from numtape.distributed.changes import fingerprint, on_host
+from numtape.distributed.channel import channel_for, check_equal
 from numtape.distributed.shards import Shards
-from numtape.distributed.summation import Terms, outline_of, sum_over_ranks
+from numtape.distributed.summation import Terms, Types, sum_over_ranks, types_of
 from numtape.errors import message, unsupported
 from numtape.nn import Module
-from numtape.nn.state import outline, overwrite
+from numtape.nn.state import describe, overwrite
 from numtape.nn.tree import Tree
 from numtape.tape.derivative import Tape
 from numtape.tape.scopes import context
@@ -68,7 +68,7 @@ class DataParallel:
         self._results = deque[int](maxlen=1024)
         self._follows_backward = self._is_averaging = False
         settings = {"sync": sync, "shards": str(self._shards), "verify_every": str(verify_every)}
-        check_equal(self._channel.meet("making a DataParallel", settings), "their settings", "")
+        check_equal(self._channel.gather("making a DataParallel", settings), "their settings", "")
         if self._shards < self.size:
             raise ValueError(message(f"{self._shards} shards are too few for {self.size} ranks."))
         if sync == "broadcast":
@@ -82,23 +82,23 @@ class DataParallel:
 
     def verify(self) -> None:
         """Compare the names, shapes, dtypes and contents of the parameters and buffers on all the ranks."""
-        self._share("comparing the replicas", {})
+        self._mean_over_ranks("comparing the replicas", {})
         self._compare(
             fingerprint,
             f'{_SAME_MODEL} Seed it and update it alike, or pass sync="broadcast" to start from rank 0\'s values.',
         )
 
-    def _compare(self, describe: Callable[[Any], str], remedy: str) -> None:
+    def _compare(self, description_of: Callable[[Tensor], str], remedy: str) -> None:
         tree = Tree(self.module)
-        entries = {name: f"parameter, {describe(value)}" for name, value in tree.parameters.items()}
-        entries |= {name: f"buffer, {describe(value)}" for name, value in tree.buffers.items()}
-        found = self._channel.meet("comparing the replicas", entries)
+        entries = {name: f"parameter, {description_of(value)}" for name, value in tree.parameters.items()}
+        entries |= {name: f"buffer, {description_of(value)}" for name, value in tree.buffers.items()}
+        found = self._channel.gather("comparing the replicas", entries)
         check_equal(found, f"the state of {type(self.module).__name__}", remedy)
 
     def _broadcast(self) -> None:
-        self._compare(outline, _SAME_MODEL)
+        self._compare(describe, _SAME_MODEL)
         tree = Tree(self.module)
-        self._channel.together("broadcasting", lambda: tree.check_initialized() if self.rank == 0 else None)
+        self._channel.gather_results("broadcasting", lambda: tree.check_initialized() if self.rank == 0 else None)
         for value in tree.state().values():
             data = on_host(value)
             self._channel.comm.Bcast(data)
@@ -106,7 +106,7 @@ class DataParallel:
                 overwrite(value, data)
 
     def _start_step(self) -> bool:
-        """Whether this one is to verify."""
+        """Count a step, and say whether it is one that verifies."""
         self._steps += 1
         return self._verify_every is not None and self._steps % self._verify_every == 0
 
@@ -125,7 +125,8 @@ class DataParallel:
         result = self.module(*args, **kwargs)
         self._written |= {name: x.version for name, x in self.module.named_buffers() if x.version != before.get(name)}
         if context.grad_enabled:
-            self._follows_backward, _CALLED[self] = True, None
+            self._follows_backward = True
+            _CALLED.add(self)
             nodes = (storage_of(x).node for x in flatten(result)[0] if isinstance(x, Tensor))
             self._results.extend(node.sequence for node in nodes if node is not None)
         return result
@@ -137,24 +138,24 @@ class DataParallel:
         own = {*self._results, *(node.sequence for x in parameters.values() if (node := storage_of(x).node))}
         if any(node.sequence in own for node in (*tape.inputs, *tape.nodes)):
             verifies = self._start_step()
-            sums = self._share(f"in backward() at step {self._steps}", changes.gradient_terms(parameters))
+            sums = self._mean_over_ranks(f"in backward() at step {self._steps}", changes.gradient_terms(parameters))
             for parameter, mean in changes.mean_gradients(parameters, sums):
                 parameter.grad = mean
             if verifies:
                 self.verify()
 
-    def _share(self, purpose: str, terms: Terms) -> Terms:
+    def _mean_over_ranks(self, purpose: str, terms: Terms) -> Terms:
         """The mean of `terms` over the ranks. The buffers that calls have written become their means too."""
         buffers = Tree(self.module).buffers
         written = {name: x for name, x in buffers.items() if x.version == self._written.get(name)}
         overwritten = {name: "written after the call" for name in self._written if name not in written}
         terms = changes.weighted(terms | changes.buffer_terms(written), 1 / self.size)
         self._written = {}
-        found = self._channel.meet(purpose, (changes.counts_among(written) | overwritten, outline_of([terms])))
-        counts, outlines = zip(*found, strict=True)
-        check_equal(counts, "what they wrote into buffers", changes.COUNTS_REMEDY)
-        sums = sum_over_ranks(self._channel.comm, self.size, [terms], outlines)
-        changes.take_mean_buffers(buffers, sums)
+        own = changes.integer_fingerprints(written) | overwritten, types_of([terms])
+        integers, types = zip(*self._channel.gather(purpose, own), strict=True)
+        check_equal(integers, "what they wrote into buffers", changes.INTEGERS_REMEDY)
+        sums = sum_over_ranks(self._channel.comm, self.size, [terms], types)
+        changes.write_mean_buffers(buffers, sums)
         return sums
 
     # One batch, cut into shards
@@ -173,20 +174,20 @@ class DataParallel:
         shards: Shards
         mine: list[Terms]
 
-        def run() -> tuple[Any, ...]:
+        def run() -> tuple[dict[str, str], dict[str, str], Types]:
             nonlocal shards, mine
             shards = Shards(self.module, f, batch, self._shards)
             mine = shards.run(self.rank, self.size)
-            return shards.outline(with_contents=verifies or self._steps == 1), shards.counts, outline_of(mine)
+            return shards.describe_step(with_contents=verifies or self._steps == 1), shards.integers, types_of(mine)
 
         self._is_averaging = True
         try:
-            steps, counts, outlines = zip(*self._channel.together(f"at step {self._steps}", run), strict=True)
+            steps, integers, types = zip(*self._channel.gather_results(f"at step {self._steps}", run), strict=True)
         finally:
             self._is_averaging = False
         check_equal(steps, "this step", "Pass the same whole batch and the same function on every rank.")
-        check_equal(counts, "what they wrote into buffers", changes.COUNTS_REMEDY)
-        return shards.finish(sum_over_ranks(self._channel.comm, self._shards, mine, outlines))
+        check_equal(integers, "what they wrote into buffers", changes.INTEGERS_REMEDY)
+        return shards.finish(sum_over_ranks(self._channel.comm, self._shards, mine, types))
 
     # The module's own methods
 
@@ -217,7 +218,7 @@ class DataParallel:
 _ALL = weakref.WeakValueDictionary[int, DataParallel]()
 _NUMBERS = itertools.count()
 #: Keeps alive those that have been called, until the next `backward`.
-_CALLED: dict[DataParallel, None] = {}
+_CALLED: set[DataParallel] = set()
 
 
 def _after_backward(tape: Tape) -> None:

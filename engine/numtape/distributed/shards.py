@@ -10,8 +10,8 @@ from numtape.array.backward import tensor
 from numtape.array.internal import store_grad, stored_grad
 from numtape.array.tensor import Scalar
 from numtape.distributed import changes
-from numtape.distributed.comparison import fingerprint, on_host
-from numtape.distributed.summation import Terms, add_terms, shards_of, subtrees, total
+from numtape.distributed.changes import fingerprint, on_host
+from numtape.distributed.summation import Terms, add_terms, part_of, subtrees, tree_sum
 from numtape.errors import ReplicaMismatchError, message
 from numtape.ir import Array, Shape
 from numtape.nn import Module
@@ -29,65 +29,66 @@ class Shards:
 
     def __init__(self, module: Module, f: Callable[..., Any], batch: Sequence[Any], shards: int) -> None:
         self._module, self._f, self._shards = module, f, shards
-        self._batch, self._layout = flatten(tuple(batch))
+        self._batch, self._batch_structure = flatten(tuple(batch))
         self.length = _length(self._batch, shards)
         tree = Tree(module)
         self._parameters, self._buffers = tree.parameters, tree.buffers
         self._start = copied(self._buffers)
-        #: What the latest shard wrote into buffers, and the fingerprints of the counts among that.
+        #: What the latest shard wrote into buffers, and the fingerprints of the integers among that.
         self._written: dict[str, Array] | None = None
-        self.counts: dict[str, str] = {}
+        self.integers: dict[str, str] = {}
         self._result: tuple[list[Any], Structure] = [], Structure()
 
     def run(self, rank: int, ranks: int) -> list[Terms]:
         """The sum for each of this rank's subtrees."""
-        own = shards_of(rank, ranks, self._shards)
+        own = part_of(self._shards, rank, ranks)
         singles = [range(shard, shard + 1) for shard in own]
         earlier = [stored_grad(parameter) for parameter in self._parameters.values()]
         try:
-            return [total(span, singles, self._terms, add_terms) for span in subtrees(range(self._shards), own)]
+            return [tree_sum(span, singles, self._terms, add_terms) for span in subtrees(range(self._shards), own)]
         finally:
             for parameter, grad in zip(self._parameters.values(), earlier, strict=True):
                 store_grad(parameter, grad)
 
     def _terms(self, span: range) -> Terms:
-        rows = shards_of(span.start, self._shards, self.length)
+        rows = part_of(self.length, span.start, self._shards)
         for parameter in self._parameters.values():
             parameter.grad = None
         versions = {name: buffer.version for name, buffer in self._buffers.items()}
         try:
-            result = self._f(self._module, *self._layout.build([x[rows.start : rows.stop] for x in self._batch]))
-            self._result = leaves, structure = flatten(result)
+            shard = self._batch_structure.build([x[rows.start : rows.stop] for x in self._batch])
+            self._result = leaves, structure = flatten(self._f(self._module, *shard))
             written = {name: on_host(x) for name, x in self._buffers.items() if x.version != versions[name]}
-            terms = {path: _number(x, path) for path, x in _named(leaves, structure) if x is not None}
+            terms = {path: _as_term(x, path) for path, x in _named(leaves, structure) if x is not None}
         finally:
             for name, buffer in self._buffers.items():
                 if buffer.version != versions[name]:
                     overwrite(buffer, self._start[name])
-        self._take_counts(written)
+        self._record_writes(written)
         terms |= changes.gradient_terms(self._parameters) | changes.buffer_terms(written)
         return changes.weighted(terms, len(rows) / self.length)
 
-    def _take_counts(self, written: dict[str, Array]) -> None:
-        before, after = self.counts, changes.counts_among(written)
+    def _record_writes(self, written: dict[str, Array]) -> None:
+        before, after = self.integers, changes.integer_fingerprints(written)
         if self._written is not None and before != after:
             names = sorted(name for name in before | after if before.get(name) != after.get(name))
-            raise ReplicaMismatchError(message(f"the shards differ in {', '.join(names)}.", changes.COUNTS_REMEDY))
-        self._written, self.counts = written, after
+            raise ReplicaMismatchError(message(f"the shards differ in {', '.join(names)}.", changes.INTEGERS_REMEDY))
+        self._written, self.integers = written, after
 
-    def outline(self, *, with_contents: bool) -> dict[str, str]:
+    def describe_step(self, *, with_contents: bool) -> dict[str, str]:
         """What every rank must agree on."""
-        found = {"the batch": f"{self.length} long"} | dict.fromkeys(
-            sorted(self._result[1].paths("result")), "returned"
-        )
-        arrays = _named(self._batch, self._layout, "batch") if with_contents else []
-        return found | {path: fingerprint(x) for path, x in arrays if not on_host(x[:0]).dtype.hasobject}
+        found = {"the batch": f"{self.length} long"}
+        found |= dict.fromkeys(sorted(self._result[1].paths("result")), "returned")
+        if with_contents:
+            arrays = _named(self._batch, self._batch_structure, "batch")
+            found |= {path: fingerprint(x) for path, x in arrays if not on_host(x[:0]).dtype.hasobject}
+        return found
 
     def finish(self, sums: Terms) -> Any:
         """Give the module its buffers and gradients, and return the mean result."""
-        changes.take_mean_buffers(self._buffers, sums)
+        changes.write_mean_buffers(self._buffers, sums)
         for name, value in (self._written or {}).items():
-            if name in self.counts:
+            if name in self.integers:
                 overwrite(self._buffers[name], value)
         for parameter, mean in changes.mean_gradients(self._parameters, sums):
             parameter.grad = mean if parameter.grad is None else parameter.grad + mean
@@ -113,7 +114,7 @@ def _length(batch: list[Any], shards: int) -> int:
     return lengths[0][0]
 
 
-def _number(leaf: Any, path: str) -> Array:
+def _as_term(leaf: Any, path: str) -> Array:
     if not (is_array(leaf) or isinstance(leaf, int)):
         raise TypeError(message(f"{path} is a {type(leaf).__name__}, which cannot be averaged."))
     data = on_host(leaf)

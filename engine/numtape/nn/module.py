@@ -13,13 +13,13 @@ from numtape.array.internal import awaits_values, initializer_of
 from numtape.array.parameter import Parameter, move
 from numtape.capture import call_in_transform
 from numtape.errors import message
-from numtape.nn.state import copied, outline, overwrite, restore
-from numtape.nn.tree import Node, Tree, check_container
+from numtape.nn.state import copied, describe, overwrite, restore
+from numtape.nn.tree import ModuleBase, Tree, check_container
 from numtape.tracing.containers import AnnotatedList
 from numtape.transforms.differentiate import stop_gradient
 
 
-class Module(Node):
+class Module(ModuleBase):
     """A model, or a part of one. A subclass sets attributes in `__init__` and defines `forward`.
 
     Its state is its `Parameter` attributes, its registered buffers, and the state of the modules that it holds,
@@ -50,13 +50,13 @@ class Module(Node):
             if np.shape(value) != np.shape(before) or not np.can_cast(np.result_type(value), before.dtype, "same_kind"):
                 raise ValueError(
                     message(
-                        f"the buffer {name} is {outline(before)}, and cannot take {outline(value)}.",
+                        f"the buffer {name} is {describe(before)}, and cannot take {describe(value)}.",
                         "Assignment writes into a buffer. To replace it, call register_buffer again.",
                     )
                 )
             if value is not before:
                 before[...] = value
-        elif isinstance(before, Parameter) and not isinstance(value, Parameter | Node | None):
+        elif isinstance(before, Parameter) and not isinstance(value, Parameter | ModuleBase | None):
             raise TypeError(
                 message(
                     f"{name} is a parameter, and would stop being one if it were given this {type(value).__name__}.",
@@ -149,8 +149,8 @@ class Module(Node):
         return self
 
     def __repr__(self) -> str:
-        entries = [f"\n  {name}: {outline(value)}" for name, value in Tree(self).state().items()]
-        return f"{type(self).__name__}({''.join(entries)}{chr(10) * bool(entries)})"
+        entries = "".join(f"  {name}: {describe(value)}\n" for name, value in Tree(self).state().items())
+        return f"{type(self).__name__}(\n{entries})" if entries else f"{type(self).__name__}()"
 
 
 class Parameters(AnnotatedList):

@@ -12,7 +12,7 @@ from numtape.capture.introspection.locations import Location, attribute_location
 from numtape.capture.introspection.objects import MISSING, cell_contents
 from numtape.capture.state import state
 from numtape.errors import unsupported
-from numtape.nn.links import Relinker
+from numtape.nn.rebinding import Rebinder
 from numtape.tape.scopes import context
 from numtape.tracing.containers import Composite
 
@@ -21,20 +21,17 @@ class _Watched(NamedTuple):
     original: Any
     copy: Any
     #: The entries of each before the call.
-    had: dict[Any, Any]
-    given: dict[Any, Any]
+    original_before: dict[Any, Any]
+    copy_before: dict[Any, Any]
 
     def changes(self) -> Iterator[tuple[Any, Any]]:
         """The keys that differ in the copy, each with its new value."""
-        now, given = _entries(self.copy), self.given
-        if (
-            len(now) != len(given)
-            or any(map(operator.is_not, now.values(), given.values()))
-            or now.keys() != given.keys()
-        ):
-            for key in given | now:
-                if (value := now.get(key, MISSING)) is not given.get(key, MISSING):
-                    yield key, value
+        now, before = _entries(self.copy), self.copy_before
+        if now.keys() == before.keys() and all(map(operator.is_, now.values(), before.values())):
+            return
+        for key in before | now:
+            if (value := now.get(key, MISSING)) is not before.get(key, MISSING):
+                yield key, value
 
 
 class WriteBack:
@@ -54,20 +51,20 @@ class WriteBack:
             _check(name, watched, changes)
         # A new value may lead to the copy, as `self.active = self.first` does.
         values = [x for watched, _ in changed for x in _entries(watched.copy).values()]
-        relink = Relinker([(new, old) for old, new in self._pairs], values)
+        rebind = Rebinder([(new, old) for old, new in self._pairs], values)
         for (original, copy, _, _), changes in changed:
             if isinstance(original, list):
-                original[:] = map(relink, copy)
+                original[:] = map(rebind, copy)
             else:
                 for key, value in changes.items():
-                    _assign(_location(original, key), relink(value))
+                    _assign(_location(original, key), rebind(value))
 
 
-def _can_change(value: Any) -> bool:
+def _can_change(value: object) -> bool:
     return isinstance(value, (Composite, dict, list, CellType)) or (is_dataclass(value) and hasattr(value, "__dict__"))
 
 
-def _entries(value: Any) -> dict[Any, Any]:
+def _entries(value: object) -> dict[Any, Any]:
     if isinstance(value, dict):
         return value
     if isinstance(value, list):
@@ -76,7 +73,7 @@ def _entries(value: Any) -> dict[Any, Any]:
 
 
 def _check(name: str, watched: _Watched, changes: dict[Any, Any]) -> None:
-    original, had = watched.original, watched.had
+    original, before = watched.original, watched.original_before
     if isinstance(original, list) and context.staging is not None:
         raise unsupported(
             f"a change, inside a traced {name}, to a list of a module's layers or parameters",
@@ -84,26 +81,32 @@ def _check(name: str, watched: _Watched, changes: dict[Any, Any]) -> None:
         )
     for key, value in changes.items():
         place = f"{type(original).__name__}.{key}" if isinstance(original, Composite) else f"{key!r} in a module"
-        if _entries(original).get(key, MISSING) is not had.get(key, MISSING):
+        if _entries(original).get(key, MISSING) is not before.get(key, MISSING):
             raise unsupported(
                 f"a change, inside {name}, to {place} both through an argument and by another name",
                 f"{name} works on a copy of the module. Reach it only through one argument.",
             )
-        if isinstance(original, Composite) and isinstance(had.get(key), Parameter) and not _may_replace(value, watched):
+        if (
+            isinstance(original, Composite)
+            and isinstance(before.get(key), Parameter)
+            and not _may_replace(value, watched)
+        ):
             raise unsupported(
                 f"an assignment, inside {name}, that would stop {place} from being a parameter",
                 "Keep the new value in a variable, or under another name.",
             )
 
 
-def _may_replace(value: Any, watched: _Watched) -> bool:
+def _may_replace(value: object, watched: _Watched) -> bool:
     """Whether `Module.__setattr__` would let the value's counterpart take the place of a parameter."""
     if value is MISSING or isinstance(value, Parameter | Composite | None):
         return True
-    return any(value is x and isinstance(watched.had.get(key), Parameter) for key, x in watched.given.items())
+    return any(
+        value is x and isinstance(watched.original_before.get(key), Parameter) for key, x in watched.copy_before.items()
+    )
 
 
-def _location(owner: Any, key: Any) -> Location:
+def _location(owner: object, key: Any) -> Location:
     if isinstance(owner, CellType):
         return variable(key, owner, owner)
     if isinstance(owner, dict):
@@ -112,11 +115,12 @@ def _location(owner: Any, key: Any) -> Location:
     return attribute_location(owner, key, is_raw=True)
 
 
-def _assign(location: Location, value: Any) -> None:
+def _assign(location: Location, value: object) -> None:
     """As the user's own assignment would be made, so that a surrounding `jit` repeats it."""
     if value is MISSING:
         deleting(location)
-        return location.set(value)
+        location.set(value)
+        return
     if state.outside is not None and state.outside.has(location.owner):
         state.outside.changing(location.key, location.get, location.name, is_update=False)
-    return assign(location, value)
+    assign(location, value)

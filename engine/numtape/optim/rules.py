@@ -36,8 +36,8 @@ class Optimizer:
         named = by_name(self._source)
         self._shapes = {name: parameter.shape for name, parameter in named.items()}
         self._state = {name: self._initial_state(parameter.detach()) for name, parameter in named.items()}
-        self._lr = tensor(_within(lr, "lr"), device=next(iter(named.values())).device)
-        self.weight_decay = _within(weight_decay, "weight_decay")
+        self._lr = tensor(_checked_setting(lr, "lr"), device=next(iter(named.values())).device)
+        self.weight_decay = _checked_setting(weight_decay, "weight_decay")
 
     def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
         raise NotImplementedError
@@ -53,7 +53,7 @@ class Optimizer:
 
     @lr.setter
     def lr(self, value: float) -> None:
-        self._lr[...] = value if context.staging and isinstance(value, Tensor) else _within(value, "lr")
+        self._lr[...] = value if context.staging and isinstance(value, Tensor) else _checked_setting(value, "lr")
 
     def step(self, gradients: Any = None) -> None:
         """Update the parameters in place, from their `.grad` or else from `gradients`.
@@ -91,7 +91,7 @@ class SGD(Optimizer):
     """
 
     def __init__(self, parameters: Any, lr: float = 1e-3, momentum: float = 0.0, *, weight_decay: float = 0.0) -> None:
-        self.momentum = _within(momentum, "momentum")
+        self.momentum = _checked_setting(momentum, "momentum")
         super().__init__(parameters, lr, weight_decay)
 
     def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
@@ -123,8 +123,8 @@ class Adam(Optimizer):
         weight_decay: float = 0.0,
     ) -> None:
         first, second = betas
-        self.betas = _within(first, "betas[0]", below=1), _within(second, "betas[1]", below=1)
-        self.eps = _within(eps, "eps")
+        self.betas = _checked_setting(first, "betas[0]", below=1), _checked_setting(second, "betas[1]", below=1)
+        self.eps = _checked_setting(eps, "eps")
         super().__init__(parameters, lr, weight_decay)
 
     def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
@@ -145,7 +145,7 @@ def _adam(gradient: Any, state: dict[str, Any], first: float, second: float, eps
     return unbiased_mean / (np.sqrt(unbiased_square) + eps)
 
 
-def _within(value: float, name: str, below: float = math.inf) -> float:
+def _checked_setting(value: float, name: str, below: float = math.inf) -> float:
     if not 0 <= value < below:
         raise ValueError(message(f"{name} must be at least 0 and less than {below}, not {value}."))
     return float(value)

@@ -7,7 +7,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CellType, FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 from numtape.array.internal import is_detached, mark_read_only, read_only_reason, selection_of, storage_of
 from numtape.array.tensor import Tensor
@@ -20,21 +20,22 @@ from numtape.transforms.transformed import Transformed
 
 #: A longer container is taken for data, which would be slow to search at every call.
 _LONGEST = 1000
+T = TypeVar("T")
 
 
-class Relinker:
+class Rebinder:
     """Gives the counterpart of any of the `roots`, if each of the `pairs` has its first replaced by its second."""
 
     def __init__(self, pairs: Iterable[tuple[Any, Any]], roots: Iterable[Any]) -> None:
         pairs = list(pairs)
         self._made = {id(old): new for old, new in pairs}
         self._by_storage = {storage_of(old): new for old, new in pairs if _are_laid_out_alike(old, new)}
-        self._leading = self._search(roots)
+        self._affected = self._search(roots)
         self._unfilled: list[Callable[[], None]] = []
-        #: Each object that it has made anew, after the one that it was made from.
+        #: The pairs of an object and the counterpart that was made for it.
         self.rebuilt: list[tuple[Any, Any]] = []
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: object) -> Any:
         result = self._counterpart(value)
         while self._unfilled:
             self._unfilled.pop()()
@@ -55,20 +56,20 @@ class Relinker:
             for part in _parts(value):
                 holders[id(part)].append(id(value))
                 pending.append(part)
-        leading = set()
+        affected = set()
         while found:
-            leading.add(key := found.pop())
+            affected.add(key := found.pop())
             found += holders.pop(key, ())
-        return leading
+        return affected
 
     def _is_view(self, value: Any) -> bool:
         return type(value) is Tensor and not is_detached(value) and storage_of(value) in self._by_storage
 
-    def _counterpart(self, value: Any) -> Any:
+    def _counterpart(self, value: object) -> Any:
         if id(value) not in self._made:
-            if id(value) not in self._leading:
+            if id(value) not in self._affected:
                 return value
-            self._made[id(value)] = new = self._anew(value)
+            self._made[id(value)] = new = self._rebuild(value)
             self.rebuilt.append((value, new))
         return self._made[id(value)]
 
@@ -78,8 +79,8 @@ class Relinker:
     def _by_key(self, entries: Mapping[Any, Any]) -> dict[Any, Any]:
         return {key: self._counterpart(value) for key, value in entries.items()}
 
-    def _anew(self, old: Any) -> Any:
-        """What can change is filled later. Every cycle passes through such a thing, and so this ends."""
+    def _rebuild(self, old: Any) -> Any:
+        """Mutable objects are filled later. Every cycle passes through one, so the recursion ends."""
         taking_apart(old)
         later, new = self._unfilled.append, old
         if isinstance(old, Tensor):
@@ -114,7 +115,7 @@ class Relinker:
     def _function(self, old: FunctionType) -> FunctionType:
         cells = cells_of(old)
         if state.outside is not None:  # the trace will read only the new cells
-            state.outside.watch_variables(old, tuple(name for name in cells if id(cells[name]) in self._leading))
+            state.outside.watch_variables(old, tuple(name for name in cells if id(cells[name]) in self._affected))
         new = FunctionType(old.__code__, old.__globals__, closure=tuple(self._each(cells.values())))
         for name in (*functools.WRAPPER_ASSIGNMENTS, "__dict__"):
             setattr(new, name, getattr(old, name))
@@ -127,23 +128,23 @@ class Relinker:
         return new
 
 
-def unlink(modules: Sequence[Any], rebuilt: Sequence[tuple[Any, Any]]) -> None:
-    """Give copies that have served their original's callables back.
+def release(modules: Sequence[Any], rebuilt: Sequence[tuple[Any, Any]]) -> None:
+    """After the call, point what the copied modules hold at the originals again.
 
-    Each of their own closes a cycle, which would hold the copied parameters until a full collection.
+    Each rebuilt callable closes a cycle, which would keep the copied parameters alive until a full collection.
     """
     if not rebuilt:
         return
     modules = [*modules, *(new for _, new in rebuilt if isinstance(new, Composite))]
     pairs = [*((new, old) for old, new in rebuilt), *((module, module) for module in modules)]
-    relink = Relinker(pairs, [value for module in modules for value in vars(module).values()])
+    rebind = Rebinder(pairs, [value for module in modules for value in vars(module).values()])
     for module in modules:
-        vars(module).update({key: relink(value) for key, value in vars(module).items()})
+        vars(module).update({key: rebind(value) for key, value in vars(module).items()})
         vars(module).pop("_lineage", None)
 
 
-def shallow_copy(old: Any) -> Any:
-    """Without running any code of its class."""
+def shallow_copy(old: T) -> T:
+    """A copy, made without running any code of its class."""
     new = object.__new__(type(old))
     vars(new).update(vars(old))
     return new
@@ -151,7 +152,7 @@ def shallow_copy(old: Any) -> Any:
 
 def _are_laid_out_alike(old: Any, new: Any) -> bool:
     """Whether a view of one selects the same elements of the other."""
-    is_whole = all(isinstance(x, Tensor) and getattr(x, "_selection", ()) is None for x in (old, new))
+    is_whole = all(isinstance(x, Tensor) and selection_of(x) is None for x in (old, new))
     return is_whole and layout_of(storage_of(old)) == layout_of(storage_of(new))
 
 
