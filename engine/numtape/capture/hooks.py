@@ -6,7 +6,6 @@ from numtape.capture.effects import binding, handling, made, raising
 from numtape.capture.escapes.caches import apart
 from numtape.capture.escapes.texts import followed, piece
 from numtape.capture.escapes.values import unpack, use
-from numtape.capture.flow.bodies import truth
 from numtape.capture.flow.branches import branch
 from numtape.capture.flow.checks import if_bound, if_captured
 from numtape.capture.flow.comprehensions import Clause, over
@@ -27,7 +26,7 @@ from numtape.capture.flow.loops import for_loop, while_loop
 from numtape.capture.flow.sequences import in_header
 from numtape.capture.operations.attributes import attribute
 from numtape.capture.operations.calls import callee
-from numtape.capture.operations.operators import binary, elements, in_place, item, unary
+from numtape.capture.operations.operators import binary, elements, in_place, item, truth, unary
 from numtape.capture.operations.targets import Attributes, Items, Shared
 from numtape.capture.overrides import (
     builtins,  # noqa: F401 (they fill the tables of `calls`)

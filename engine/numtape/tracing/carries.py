@@ -1,111 +1,145 @@
-"""The type of a value that passes from one iteration to the next, or out of a branch."""
+"""The values that pass from one iteration to the next, or out of a branch, and how their types join."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from numtape.array.complexness import is_complex
-from numtape.array.convert import as_tensor, cell_of, new_array, result_type
+from numtape.array.convert import as_tensor, cell_of, memory_order, new_array, result_type
 from numtape.array.internal import is_weak, mark_weak
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
 from numtape.ir import Type
 from numtape.ops.linear import BroadcastTo
 from numtape.tape.cell import Cell
-from numtape.tape.record import apply
-from numtape.tracing.containers import flatten
+from numtape.tape.record import apply, duplicate
+from numtape.tracing.boundary import handed_back
+from numtape.tracing.containers import Structure, flatten
 
 
 class Slot(NamedTuple):
+    """The type of one leaf."""
+
     type: Type
     is_scalar: bool
     #: A Python number, which takes whatever type the code beside it has.
     is_weak: bool
+    #: The axes in memory, outermost first, which decide whether a `reshape` gives a view. None is as in C.
+    order: tuple[int, ...] | None = None
 
     @staticmethod
-    def of(leaf: Any) -> "Slot":
+    def of(leaf: object, *, keeps_order: bool = False) -> "Slot":
         tensor = as_tensor(leaf)
         is_scalar = isinstance(tensor, Scalar) and not isinstance(leaf, np.ndarray)
-        return Slot(Type(tensor.shape, tensor.dtype), is_scalar, is_weak(tensor) or type(leaf) is bool)
+        order = tuple(memory_order(tensor, "K")) if keeps_order and tensor.ndim > 1 else None
+        return Slot(Type(tensor.shape, tensor.dtype), is_scalar, is_weak(tensor) or type(leaf) is bool, order)
 
-    def joined(self, other: "Slot") -> "Slot | None":
-        """The slot that can hold the values of both, if one is weak enough for there to be any."""
-        if self.type == other.type:
-            return other if self.is_weak else self
-        for weak, firm in ((self, other), (other, self)):
-            if weak.is_weak and result_type(weak.type.dtype.type(0).item(), firm.type.dtype) == firm.type.dtype:
-                return firm
-        return None
-
-    def cell(self, leaf: Any) -> Cell:
+    def cell(self, leaf: object) -> Cell:
         cell = cell_of(leaf, self.type.dtype)
         return cell if cell.type == self.type else apply(BroadcastTo(self.type.shape), cell)
 
     def tensor(self, cell: Cell) -> Tensor:
-        return mark_weak(Scalar(cell) if self.is_scalar else new_array(cell), self.is_weak)
+        return mark_weak(Scalar(cell) if self.is_scalar else new_array(cell, self.order), self.is_weak)
+
+    def copy(self, cell: Cell) -> Tensor:
+        return self.tensor(duplicate(cell))
+
+    def result(self, cell: Cell, *, as_tensor: bool) -> Any:
+        """For the caller of a construct."""
+        result = handed_back(cell, is_scalar=self.is_scalar, as_tensor=as_tensor)
+        return mark_weak(result, self.is_weak) if isinstance(result, Tensor) else result
 
     def __str__(self) -> str:
         return f"{self.type.dtype} of shape {self.type.shape}"
 
 
-class BecameComplex(TypeError):
-    """A Python number was given a complex value, which has another structure. A loop starts again with `widened`."""
+def join(a: Slot, b: Slot) -> Slot | None:
+    """The least slot that holds the values of both, if one is weak enough for there to be any."""
+    order = a.order if a.order == b.order else None
+    if a.type == b.type:
+        return (b if a.is_weak else a)._replace(order=order)
+    for weak, firm in ((a, b), (b, a)):
+        if weak.is_weak and result_type(weak.type.dtype.type(0).item(), firm.type.dtype) == firm.type.dtype:
+            return firm._replace(order=order)
+    return None
 
-    leaves: "Leaves"
-    widened: Callable[[], "Leaves"]
+
+def widen(a: Slot, b: Slot) -> Slot | None:
+    """As `join`, for a variable of Python's. Its dtype may widen, and a 0-d array may become a scalar."""
+    if a.type.shape != b.type.shape:
+        return None
+    wider = Type(a.type.shape, result_type(a.type.dtype, b.type.dtype))
+    joined = join(a, b) or Slot(wider, is_scalar=False, is_weak=False, order=a.order if a.order == b.order else None)
+    return joined._replace(is_scalar=a.is_scalar or b.is_scalar)
 
 
-class Leaves:
-    """A container of arrays and numbers. None may stand anywhere in it, and is no leaf."""
+class Carry(NamedTuple):
+    """A container of arrays and numbers that a construct such as `scan` hands on. None may stand anywhere in it."""
 
-    def __init__(self, value: Any, name: str) -> None:
-        self._all, self._structure = flatten(value)
-        self._name = name
-        self.values = [leaf for leaf in self._all if leaf is not None]
-        self.slots = [Slot.of(leaf) for leaf in self.values]
+    name: str
+    structure: Structure
+    leaves: list[Any]
+    #: For each leaf that is not None.
+    slots: list[Slot]
 
-    def build(self, values: list[Any]) -> Any:
+    @staticmethod
+    def of(value: object, name: str) -> "Carry":
+        leaves, structure = flatten(value)
+        return Carry(name, structure, leaves, [Slot.of(leaf) for leaf in leaves if leaf is not None])
+
+    @property
+    def values(self) -> list[Any]:
+        return [leaf for leaf in self.leaves if leaf is not None]
+
+    def build(self, values: Sequence[object]) -> Any:
         found = iter(values)
-        return self._structure.build([None if leaf is None else next(found) for leaf in self._all])
+        return self.structure.build([None if leaf is None else next(found) for leaf in self.leaves])
 
-    def accept(self, value: Any, source: str) -> list[Any]:
-        """The leaves of another such container, from `source`. Weak slots take its types."""
-        leaves = self._structure.leaves_of(value, f"the {self._name} that {source} returned")
-        accepted: list[Any] = []
-        for position, (mine, leaf) in enumerate(zip(self._all, leaves, strict=True)):
+    def results(self, cells: Sequence[Cell], *, as_tensors: bool) -> Any:
+        return self.build([x.result(cell, as_tensor=as_tensors) for x, cell in zip(self.slots, cells, strict=True)])
+
+    def join(self, value: object, source: str) -> tuple["Carry", list[Any]]:
+        """The carry that can also hold another such container, which `source` gave, and the values in that."""
+        theirs = self.structure.leaves_of(value, f"the {self.name} that {source} returned")
+        slots: list[Slot] = []
+        for position, (mine, leaf) in enumerate(zip(self.leaves, theirs, strict=True)):
             if mine is None and leaf is None:
                 continue
-            before = None if mine is None else self.slots[len(accepted)]
+            before = None if mine is None else self.slots[len(slots)]
             after = None if leaf is None else Slot.of(leaf)
             if before and before.is_weak and is_complex(leaf):
-                raise self._became_complex(position, source)
-            joined = before and after and before.joined(after)
-            if joined is None:
+                raise BecameComplex(self, position, source)
+            if (joined := before and after and join(before, after)) is None:
                 raise self._mismatch(position, before, after, source)
-            self.slots[len(accepted)] = joined
-            accepted.append(leaf)
-        return accepted
+            slots.append(joined)
+        return self._replace(slots=slots), [leaf for leaf in theirs if leaf is not None]
 
-    def _became_complex(self, position: int, source: str) -> BecameComplex:
-        def widened() -> Leaves:
-            values = [leaf + 0j if number == position else leaf for number, leaf in enumerate(self._all)]
-            return Leaves(self._structure.build(values), self._name)
+    def with_complex(self, position: int) -> "Carry":
+        leaves = [leaf + 0j if number == position else leaf for number, leaf in enumerate(self.leaves)]
+        return Carry.of(self.structure.build(leaves), self.name)
 
-        what = f"{self._structure.paths(self._name)[position]} is real, but {source} gave a complex value for it."
-        error = BecameComplex(message(what, "Add 0j to the real one."))
-        error.leaves, error.widened = self, widened
-        return error
-
-    def mismatch(self, number: int, before: Slot, after: Slot, source: str) -> TypeError:
+    def mismatch(self, number: int, after: Slot, source: str) -> TypeError:
         """The error for a change to the value with this number."""
-        positions = [position for position, leaf in enumerate(self._all) if leaf is not None]
-        return self._mismatch(positions[number], before, after, source)
+        positions = [position for position, leaf in enumerate(self.leaves) if leaf is not None]
+        return self._mismatch(positions[number], self.slots[number], after, source)
 
     def _mismatch(self, position: int, before: Slot | None, after: Slot | None, source: str) -> TypeError:
         return TypeError(
             message(
-                f"{self._structure.paths(self._name)[position]} is {before}, but {source} gave {after} for it.",
+                f"{self.structure.paths(self.name)[position]} is {before}, but {source} gave {after} for it.",
                 "It must keep one shape and dtype. Start it with the final ones, or convert it with .astype.",
             )
         )
+
+
+class BecameComplex(TypeError):
+    """A Python number was given a complex value, which has another structure. A loop then starts again."""
+
+    def __init__(self, carry: Carry, position: int, source: str) -> None:
+        what = f"{carry.structure.paths(carry.name)[position]} is real, but {source} gave a complex value for it."
+        super().__init__(message(what, "Add 0j to the real one."))
+        self.carry, self.position = carry, position
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return TypeError, self.args

@@ -1,8 +1,8 @@
-"""What the three loops have in common, and running it as a Python loop."""
+"""What `scan`, `fori_loop` and `while_loop` do: a Python loop, or one op whose body is traced once."""
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,23 +11,22 @@ import numpy as np
 from numtape.analysis.bounds import bounds
 from numtape.array.complexness import WeakPair
 from numtape.array.convert import as_tensor, cell_of
-from numtape.array.internal import mark_read_only, mark_weak, storage_of
+from numtape.array.internal import mark_read_only, storage_of
 from numtape.array.tensor import Tensor
-from numtape.ir import INPUT, Builder, Graph, Input, Node, Shape, Type, constant
+from numtape.ir import INPUT, Builder, Graph, Node, Shape, Type, constant
 from numtape.ops import arithmetic, rounding
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import Update, broadcasts
 from numtape.ops.linear import BroadcastTo, Identity
-from numtape.ops.loop import INDEX, Blank, Loop, bookkeeping_input, counter_input, known
+from numtape.ops.loop import INDEX, Loop, bookkeeping_input, counter_input
 from numtape.ops.window import Window
 from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell
-from numtape.tape.record import apply, duplicate, replay
+from numtape.tape.record import apply
 from numtape.tape.scopes import context
 from numtape.tape.selection import index_cell
-from numtape.tape.staging import Staging
-from numtape.tracing.boundary import handed_back
-from numtape.tracing.carries import Leaves, Slot
+from numtape.tracing.carries import BecameComplex, Carry, Slot
+from numtape.tracing.regions import BOOKKEEPING, ENDLESS, Region
 from numtape_kernels.scalar import BOOL, FLOAT64, INT64
 
 
@@ -35,20 +34,32 @@ class Iteration(NamedTuple):
     name: str
     #: `step(counter, carry, x) -> (carry, y)`
     step: Callable[[Any, Any, Any], tuple[Any, Any]]
-    carry: Leaves
+    carry: Carry
     #: An int or an integer Tensor. None repeats the step for as long as `test(carry)` holds.
     trips: Any
-    xs: Leaves
+    xs: Carry
     test: Callable[[Any], Any] | None = None
 
     @property
     def uses_tensors(self) -> bool:
         return context.transforms > 0 or any(isinstance(x, Tensor) for x in (*self.carry.values, *self.xs.values))
 
+    def run(self, *, checkpoint: bool = False, must_trace: bool = False) -> tuple[Any, Any]:
+        """The final carry, and the stacked ys."""
+        try:
+            if context.staging is not None or checkpoint or must_trace:
+                return _as_one_op(self, checkpoint)
+            return _in_python(self)
+        except BecameComplex as change:
+            if change.carry.leaves is not self.carry.leaves:
+                raise
+            carry = self.carry.with_complex(change.position)
+        return self._replace(carry=carry).run(checkpoint=checkpoint, must_trace=must_trace)
 
-def run_in_python(iteration: Iteration) -> tuple[Any, Any]:
+
+def _in_python(iteration: Iteration) -> tuple[Any, Any]:
     name, step, carry, trips, xs, test = iteration
-    uses_tensors = iteration.uses_tensors
+    uses_tensors, source = iteration.uses_tensors, f"the body of {name}"
 
     def own(slot: Slot, leaf: Any) -> Any:
         """A value that the next step may write without changing any other, as it may when traced."""
@@ -57,23 +68,23 @@ def run_in_python(iteration: Iteration) -> tuple[Any, Any]:
         if slot.is_weak and type(leaf) is WeakPair:
             return leaf
         if uses_tensors or isinstance(leaf, Tensor):
-            return slot.tensor(duplicate(slot.cell(leaf)))
+            return slot.copy(slot.cell(leaf))
         copy = np.array(np.broadcast_to(leaf, slot.type.shape), slot.type.dtype, order="C")
         return copy[()] if slot.is_scalar else copy
 
-    sources = list(map(read_only, xs.values))
+    arrays = list(map(_read_only, xs.values))
     state = list(map(own, carry.slots, carry.values))
-    ys: Leaves | None = None
+    ys: Carry | None = None
     rows = []
     for counter in itertools.count() if trips is None else range(trips):
         if test is not None and not test(carry.build(state)):
             break
-        following, y = step(counter, carry.build(state), xs.build([source[counter] for source in sources]))
-        ys = ys or Leaves(y, "y")
-        rows.append(list(map(own, ys.slots, ys.accept(y, f"the body of {name}"))))
+        following, y = step(counter, carry.build(state), xs.build([array[counter] for array in arrays]))
+        ys, row = (ys or Carry.of(y, "y")).join(y, source)
+        rows.append(list(map(own, ys.slots, row)))
         # What the step was given is ours already, and keeping it lets one write cost O(1).
         ours = {id(leaf): Slot.of(leaf) for leaf in state}
-        leaves = carry.accept(following, f"the body of {name}")
+        carry, leaves = carry.join(following, source)
         state = [
             x if ours.pop(id(x), None) == slot else own(slot, x) for slot, x in zip(carry.slots, leaves, strict=True)
         ]
@@ -91,77 +102,81 @@ def _stacked(slot: Slot, rows: tuple[Any, ...]) -> Any:
     return np.stack(rows, dtype=slot.type.dtype)
 
 
-def read_only(array: Any) -> Any:
-    view = array[...] if isinstance(array, Tensor) else np.asarray(array).view()
-    if isinstance(view, Tensor):
-        mark_read_only(view, "scan only reads its xs")
-    else:
-        view.flags.writeable = False
+def _read_only(array: Any) -> Any:
+    if isinstance(array, Tensor):
+        return mark_read_only(array[...], "scan only reads its xs")
+    view = np.asarray(array).view()
+    view.flags.writeable = False
     return view
 
 
-_FOR_EVER = 2**62
-_BOOKKEEPING = Input(is_bookkeeping=True)
-
-
-def run_staged(iteration: Iteration, *, checkpoint: bool = False) -> tuple[Any, Any]:
+def _as_one_op(iteration: Iteration, checkpoint: bool) -> tuple[Any, Any]:
     carry, test = iteration.carry, iteration.test
     most_trips = None if test else _most(cell_of(iteration.trips, INT64))
     while True:  # a weak carry may take a new type, and then the body is traced for that
-        slots = list(carry.slots)
-        body = _Body(iteration, most_trips)
-        if carry.slots == slots:
+        region, joined, ys = _trace_step(iteration._replace(carry=carry), most_trips)
+        if joined.slots == carry.slots:
             break
-        for number, (before, after) in enumerate(zip(slots, carry.slots, strict=True)):
-            scalar = body.loop.carries[body.loop.stops_early + number]
-            if before.type.shape != after.type.shape and not _only_broadcasts(body.loop, scalar, after.type.shape):
-                raise carry.mismatch(number, before, after, f"the body of {iteration.name}")
+        for number, (before, after) in enumerate(zip(carry.slots, joined.slots, strict=True)):
+            if before.type.shape != after.type.shape and not _only_broadcasts(region, number, after.type.shape):
+                raise carry.mismatch(number, after, f"the body of {iteration.name}")
+        carry = joined
 
-    initial = [slot.cell(leaf) for slot, leaf in zip(slots, carry.values, strict=True)]
+    initial = list(map(Slot.cell, carry.slots, carry.values))
     if test is None:
-        given = [cell_of(iteration.trips, INT64), *initial]
+        trips = cell_of(iteration.trips, INT64)
     else:
-        first = cell_of(
-            test(carry.build([as_copy(slot, cell) for slot, cell in zip(slots, initial, strict=True)])), BOOL
-        )
-        given = [apply(where, first, index_cell(_FOR_EVER), index_cell(0)), index_cell(0), *initial]
-    inputs = [Node(INPUT, (), cell.type) for cell in (*given, *body.captured)]
-    with Builder() as builder:
-        operands = [*inputs[: len(given)], *(Blank(type)() for type in body.stacked), *inputs[len(given) :]]
-        results = _in_chunks(body.loop, operands) if checkpoint else body.loop.results(*operands)
-    cells = replay(Graph(inputs, builder.nodes, results[body.loop.stops_early :]), [*given, *body.captured])
-    finals = hand_back([*slots, *(Slot(type, False, False) for type in body.stacked)], cells, iteration.uses_tensors)
-    return carry.build(finals[: len(slots)]), body.ys.build(finals[len(slots) :])
+        enters = test(carry.build(list(map(Slot.copy, carry.slots, initial))))
+        trips = apply(where, cell_of(enters, BOOL), index_cell(ENDLESS), index_cell(0))
+    types = {number: slot.type for number, slot in enumerate([*carry.slots, *ys.slots])}
+    starts = [*initial, *(None for _ in ys.slots)]
+    cells = region.run(region.loop(types), trips, starts, _in_chunks if checkpoint else Loop.results)
+    as_tensors, split = iteration.uses_tensors, len(initial)
+    return carry.results(cells[:split], as_tensors=as_tensors), ys.results(cells[split:], as_tensors=as_tensors)
 
 
-def _only_broadcasts(loop: Loop, carry: Node, shape: Shape) -> bool:
+def _trace_step(iteration: Iteration, most_trips: int | None) -> tuple[Region, Carry, Carry]:
+    """The region, the carry that fits its results too, and the stacked ys. Their leaves are its keys, by number."""
+    name, step, carry, trips, xs, test = iteration
+    # With no steps the body is traced only for the types of its ys, and needs some row to be given.
+    arrays = [x if len(x) else as_tensor(np.zeros((1, *x.shape[1:]), x.dtype)) for x in map(as_tensor, xs.values)]
+    with Region(name).tracing() as region:
+        counter = region.start_step(most_trips, stops_early=test is not None)
+        state = [region.take(number, slot) for number, slot in enumerate(carry.slots)]
+        for array in arrays:
+            region.staging.current(storage_of(array), is_bookkeeping=True)
+        following, y = step(counter, carry.build(state), xs.build([_read_only(array)[counter] for array in arrays]))
+
+        carry, leaves = carry.join(following, f"the body of {name}")
+        cells = list(map(Slot.cell, carry.slots, leaves))
+        for number, cell in enumerate(cells):
+            region.give(number, cell)
+        ys = Carry.of(y, "y")
+        stacks = [Slot(Type((trips, *x.type.shape), x.type.dtype), is_scalar=False, is_weak=False) for x in ys.slots]
+        for number, (slot, row) in enumerate(zip(stacks, ys.values, strict=True), len(cells)):
+            stack = region.input(number, slot.type, BOOKKEEPING)
+            if trips:
+                stack = apply(Update(Window.entry(slot.type.shape[1:])), stack, cell_of(row), cell_of(counter))
+            region.give(number, stack)
+        if test is not None:
+            region.go_on_if(test(carry.build(list(map(Slot.copy, carry.slots, cells)))))
+    return region, carry, ys._replace(slots=stacks)
+
+
+def _only_broadcasts(region: Region, number: int, shape: Shape) -> bool:
     """Whether a step does to a scalar carry what it would do to an array of this shape, filled with that scalar."""
-    scalars = {carry: None}
-    for node in loop.region.nodes:
-        is_stacked = isinstance(node.op, Update) and node in loop.region.outputs and node.inputs[0].op == _BOOKKEEPING
-        if is_stacked or not any(operand in scalars for operand in node.inputs):
+    scalars, outputs = {region.inputs[number]}, region.outputs.values()
+    for node in region.nodes:
+        is_stacked = isinstance(node.op, Update) and node in outputs and node.inputs[0].op == BOOKKEEPING
+        if is_stacked or scalars.isdisjoint(node.inputs):
             continue
         if not isinstance(node.op, Elementwise | AsType | Identity | BroadcastTo):
             return False
         if node.shape == ():
-            scalars[node] = None
+            scalars.add(node)
         elif not broadcasts(shape, node.shape):
             return False
     return True
-
-
-def as_copy(slot: Slot, cell: Cell) -> Tensor:
-    return slot.tensor(duplicate(cell))
-
-
-def hand_back(slots: Sequence[Slot], cells: Sequence[Cell], as_tensors: bool) -> list[Any]:
-    results = [
-        handed_back(cell, is_scalar=x.is_scalar, as_tensor=as_tensors) for x, cell in zip(slots, cells, strict=True)
-    ]
-    for slot, result in zip(slots, results, strict=True):
-        if isinstance(result, Tensor):
-            mark_weak(result, slot.is_weak)
-    return results
 
 
 def _most(trips: Cell) -> int | None:
@@ -171,50 +186,7 @@ def _most(trips: Cell) -> int | None:
     return None if limits is None else max(limits[1], 1)
 
 
-class _Body:
-    """The loop's carries are the count of a while loop, then the user's, then the `stacked` ys."""
-
-    def __init__(self, iteration: Iteration, most_trips: int | None) -> None:
-        name, step, carry, trips, xs, test = iteration
-        sources = [as_tensor(x) for x in xs.values]
-        # With no steps the body is traced only for the types of its ys, and needs some row to be given.
-        sources = [x if len(x) else as_tensor(np.zeros((1, *x.shape[1:]), x.dtype)) for x in sources]
-        with Staging(name, is_body=True) as staging:
-            counter = staging.input(INDEX, known(counter_input(most_trips)))
-            count = [staging.input(INDEX, _BOOKKEEPING)] if test else []
-            state = [staging.input(slot.type) for slot in carry.slots]
-            inputs = [staging.node_of(cell) for cell in (counter, *count, *state)]
-            for source in sources:
-                staging.current(storage_of(source), is_bookkeeping=True)
-            number = Slot(INDEX, True, True).tensor(counter)
-            x = xs.build([read_only(source)[number] for source in sources])
-            following, y = step(number, carry.build(list(map(Slot.tensor, carry.slots, state))), x)
-
-            leaves = carry.accept(following, f"the body of {name}")
-            outputs = [apply(arithmetic.add, cell, index_cell(1)) for cell in count]
-            outputs += map(Slot.cell, carry.slots, leaves)
-            self.ys = Leaves(y, "y")
-            self.stacked = [Type((trips, *slot.type.shape), slot.type.dtype) for slot in self.ys.slots]
-            for type, leaf in zip(self.stacked, self.ys.values, strict=True):
-                stack = staging.input(type, _BOOKKEEPING)
-                inputs.append(staging.node_of(stack))
-                outputs.append(
-                    apply(Update(Window.entry(type.shape[1:])), stack, cell_of(leaf), counter) if trips else stack
-                )
-            carried = len(outputs)
-            if test is not None:
-                copies = map(as_copy, carry.slots, outputs[1:])
-                outputs.append(cell_of(test(carry.build(list(copies))), BOOL))
-            graph = staging.graph(outputs)
-        self.captured = list(staging.captured)
-        invariants = list(map(staging.node_of, staging.captured.values()))
-        staging.release()
-        self.loop = Loop(
-            Graph([*inputs, *invariants], graph.nodes, graph.outputs), carried, stops_early=test is not None
-        )
-
-
-def _in_chunks(loop: Loop, operands: list[Node]) -> list[Node]:
+def _in_chunks(loop: Loop, *operands: Node) -> list[Node]:
     """Emit `loop` as about sqrt(trips) chunks, of which a derivative keeps only the first state."""
     trips, split, most = operands[0], 1 + loop.carried, loop.most_trips
     if most is None:

@@ -16,7 +16,7 @@ from numtape.runtime.interpreter import Interpreter
 from numtape.tape.cell import Cell
 from numtape.tape.record import replay
 from numtape.tape.scopes import context, open_scopes
-from numtape.tape.staging import Staging
+from numtape.tracing.regions import Region
 
 
 class Subgraph:
@@ -25,15 +25,15 @@ class Subgraph:
     def __init__(
         self, name: str, function: Callable[..., list[Cell]], types: Iterable[Type], closure: Iterable[Cell] = ()
     ) -> None:
-        with Staging(name, is_body=True) as staging:
-            inputs = [staging.input(type) for type in types]
+        with Region(name).tracing() as region:
+            inputs = [region.input(number, type) for number, type in enumerate(types)]
             for cell in closure:
-                staging.capture(cell)
-            graph = staging.graph(function(*inputs))
-        self.captured = list(staging.captured)
-        staging.release()
+                region.staging.capture(cell)
+            for number, cell in enumerate(function(*inputs)):
+                region.give(number, cell)
+        self.captured = list(region.captured)
         # A rewritten loop is a new one, which `merge_loops` could no longer pair with its derivative's copy.
-        self.graph = remove_dead_code(merge_loops(graph))
+        self.graph = remove_dead_code(merge_loops(region.graph()))
 
     def batched(self, size: int, finish: Callable[[Lanes, list[Value]], Iterable[Node]]) -> "Runnable":
         """The graph with lanes in every input that is not captured. `finish` emits its outputs."""

@@ -108,7 +108,7 @@ def are_one(a: Tensor, b: Tensor) -> Flag:
     return False
 
 
-def link_all(flags: Mapping[Pair, Flag], tensors: Mapping[Hashable, Tensor]) -> None:
+def link_all(flags: Mapping[Pair, Flag], tensors: Mapping[Any, Tensor]) -> None:
     """Link the new storages of the values with these keys."""
     for (key, other), flag in flags.items():
         if key in tensors and (isinstance(other, Cell) or other in tensors):

@@ -33,17 +33,17 @@ def sources_of(value: Any) -> list[Any]:
     for position, container in enumerate(found):
         if id(container) in fresh:
             found[position] = fresh.setdefault(-id(container), [])
-            _join(container, found[position])
+            _merge_groups(container, found[position])
     return found
 
 
-def note(containers: Sequence[Any], *sources: Sequence[Any]) -> None:
+def join(containers: Sequence[Any], *sources: Sequence[Any]) -> None:
     """Each of these containers may be the one at the same place in any of the sources."""
     for twins in zip(containers, *filter(None, sources), strict=False):
-        _join(*twins)
+        _merge_groups(*twins)
 
 
-def _join(*twins: Any) -> None:
+def _merge_groups(*twins: Any) -> None:
     group = {key: x for twin in twins for key, x in state.twins.get(id(twin), {id(twin): twin}).items()}
     state.twins |= dict.fromkeys(group, group)
 

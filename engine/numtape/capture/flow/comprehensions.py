@@ -13,8 +13,9 @@ from numtape.array.internal import storage_of
 from numtape.array.tensor import Tensor
 from numtape.capture.effects import made, refuse
 from numtape.capture.escapes.values import current, holds, is_traced
-from numtape.capture.flow.bodies import Variables, is_array, truth
+from numtape.capture.flow.bodies import Variables
 from numtape.capture.flow.branches import either_way
+from numtape.capture.flow.carries import is_mutable_array
 from numtape.capture.flow.checks import check
 from numtape.capture.flow.logic import choose, either, negation
 from numtape.capture.flow.loops import attempt_loop, run_loop
@@ -23,7 +24,7 @@ from numtape.capture.flow.sequences import Sequence, sequence_of
 from numtape.capture.introspection.locations import variable
 from numtape.capture.introspection.objects import MISSING
 from numtape.capture.operations.calls import callee
-from numtape.capture.operations.operators import binary, elements
+from numtape.capture.operations.operators import binary, elements, truth
 from numtape.capture.state import state
 from numtape.tape.cell import tick
 
@@ -83,7 +84,7 @@ class _Elements(NamedTuple):
 
 def _may_change(element: Any, start: int) -> bool:
     def is_older(x: Any) -> bool:
-        return is_array(x) and not (isinstance(x, Tensor) and storage_of(x).born > start)
+        return is_mutable_array(x) and not (isinstance(x, Tensor) and storage_of(x).born > start)
 
     return holds(current(element), is_older)
 

@@ -14,12 +14,13 @@ from numtape.capture.effects import is_outside
 from numtape.capture.escapes.caches import looking_up
 from numtape.capture.escapes.queries import asked
 from numtape.capture.escapes.values import current, is_traced, python_number, use, use_key, watch_item
-from numtape.capture.flow.bodies import Variables, is_array, truth
+from numtape.capture.flow.bodies import Variables
 from numtape.capture.flow.branches import traced_branch
+from numtape.capture.flow.carries import is_mutable_array
 from numtape.capture.introspection.locations import variable
 from numtape.capture.introspection.purity import has_hidden_state
 from numtape.capture.operations.calls import special_method
-from numtape.capture.operations.operators import Operator, binary
+from numtape.capture.operations.operators import Operator, binary, truth
 from numtape.capture.state import state
 from numtape.tape.scopes import context
 
@@ -84,7 +85,7 @@ def is_same(a: Any, b: Any) -> Any:
         return a is b
     if state.copies and argument_copies.are_one(a, b):
         return True
-    if not (is_array(a) and is_array(b)):
+    if not (is_mutable_array(a) and is_mutable_array(b)):
         return False
     a, b = current(a), current(b)
     may_be_linked = context.staging is not None and isinstance(a, Tensor) and isinstance(b, Tensor)

@@ -11,15 +11,16 @@ from numtape.array.ragged.integers import limits
 from numtape.capture import histories
 from numtape.capture.effects import SideEffect
 from numtape.capture.escapes.values import is_traced
-from numtape.capture.flow.bodies import Names, Variables, truth
+from numtape.capture.flow.bodies import Names, Variables
 from numtape.capture.flow.branches import either_way
 from numtape.capture.flow.logic import both, negation
 from numtape.capture.flow.native import NativeLoop, Plain, Steps
-from numtape.capture.flow.sequences import ENDLESS, Sequence, sequence_of
-from numtape.capture.operations.operators import elements
+from numtape.capture.flow.sequences import Sequence, sequence_of
+from numtape.capture.operations.operators import elements, truth
 from numtape.capture.state import state
 from numtape.errors import Error, line_of, unsupported, user_site
 from numtape.tape.scopes import context
+from numtape.tracing.regions import ENDLESS
 
 Body = Callable[[Any], None]
 
@@ -191,7 +192,7 @@ def _insisting(steps: Steps, variables: Variables, peeled: Callable[[], None] | 
         return None
     if peeled is not None and _may_pass(error):
         del error  # its frames hold on to the arrays of the failed attempt
-        has_a_step = steps.enters if steps.count is None else limits(steps.count)[0] > 0 or steps.count > 0
+        has_a_step = steps.enters if steps.length is None else limits(steps.length)[0] > 0 or steps.length > 0
         return either_way(has_a_step, variables.at_the_end(), peeled, _nothing)
     if not isinstance(error, Error):
         error.add_note("numtape met this while it traced one step of a loop whose length is traced.")

@@ -21,9 +21,8 @@ from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import item
 from numtape.ops.indices import Within
 from numtape.ops.require import Require
+from numtape.tracing.regions import ENDLESS
 
-#: The length of `itertools.count()`.
-ENDLESS = 2**62
 #: A list that is no longer, such as the weights of a Runge-Kutta method, is better unrolled.
 _SHORT_LIST = 16
 _LARGEST_TABLE = 10**7

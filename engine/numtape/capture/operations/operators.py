@@ -41,6 +41,7 @@ from numtape.capture.operations.arguments import writable
 from numtape.capture.operations.attributes import watch_column
 from numtape.capture.operations.calls import callee, special_method
 from numtape.capture.state import state
+from numtape.errors import message
 from numtape.scipy.sparse import sparse_operator
 from numtape.tape.scopes import context, left_to_python
 from numtape.tracing.containers import CONTAINERS
@@ -104,6 +105,23 @@ def unary(op: Callable[[Any], Any], value: Any) -> Any:
     if op is operator.invert and python_kind(value) == "b":
         return -1 - value  # to Python a bool is an int
     return op(use(value))
+
+
+def truth(value: Any) -> Any:
+    """A bool, traced if need be."""
+    if type(value) is bool:
+        return value
+    if type(value) not in SIMPLE:
+        if method := special_method(value, "__bool__") or special_method(value, "__len__"):
+            return truth(method())
+        if not (hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")):
+            return True
+        value = unpack(value) if isinstance(value, CONTAINERS) else use(value)
+    if not isinstance(value, Tensor) or not is_traced(value):
+        return bool(value)
+    if value.size != 1:
+        raise ValueError(message("The truth value of an array with more than one element is ambiguous."))
+    return python_number(value if value.dtype.kind == "b" else value != 0, bool)
 
 
 def _for_text(value: Any) -> Any:

@@ -13,8 +13,8 @@ from numtape.array.tensor import Tensor
 from numtape.capture import call_in_transform
 from numtape.errors import message
 from numtape.tape.scopes import context
-from numtape.tracing.carries import BecameComplex, Leaves
-from numtape.tracing.loops import Iteration, run_in_python, run_staged
+from numtape.tracing.carries import Carry
+from numtape.tracing.loops import Iteration
 
 
 def scan(
@@ -30,7 +30,7 @@ def scan(
     its carry; `init` never changes. With `checkpoint`, a gradient keeps about sqrt(length) states
     instead of all, and runs the body once more.
     """
-    sources = Leaves(xs, "xs")
+    sources = Carry.of(xs, "xs")
     lengths = [slot.type.shape[0] if slot.type.shape else None for slot in sources.slots]
     lengths += [] if length is None else [operator.index(length)]
     if not lengths or lengths[0] is None or lengths[0] < 0 or any(n != lengths[0] for n in lengths):
@@ -50,9 +50,9 @@ def scan(
             )
         return result[0], result[1]
 
-    iteration = Iteration("scan", step, Leaves(init, "carry"), lengths[0], sources)
+    iteration = Iteration("scan", step, Carry.of(init, "carry"), lengths[0], sources)
     # Without a single step to run, only tracing can tell the types of the ys.
-    return _run(iteration, checkpoint, must_trace=lengths[0] == 0)
+    return iteration.run(checkpoint=checkpoint, must_trace=lengths[0] == 0)
 
 
 def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any, checkpoint: bool = False) -> Any:
@@ -68,37 +68,25 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
     def step(counter: Any, carry: Any, x: None) -> tuple[Any, None]:
         return carry if is_skipped else call_in_transform(body, counter + lower, carry), None
 
-    iteration = Iteration("fori_loop", step, Leaves(init, "carry"), trips, Leaves(None, "xs"))
-    return _run(iteration, checkpoint)[0]
+    iteration = Iteration("fori_loop", step, Carry.of(init, "carry"), trips, Carry.of(None, "xs"))
+    return iteration.run(checkpoint=checkpoint)[0]
 
 
 def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
     """Run `carry = body(carry)` for as long as `cond(carry)` holds. Its gradient needs no bound on the count."""
 
     def test(carry: Any) -> Any:
-        return truth(call_in_transform(cond, carry), "the condition of while_loop")
+        return as_condition(call_in_transform(cond, carry), "the condition of while_loop")
 
     iteration = Iteration(
         "while_loop",
         lambda _, carry, x: (call_in_transform(body, carry), None),
-        Leaves(init, "carry"),
+        Carry.of(init, "carry"),
         None,
-        Leaves(None, "xs"),
+        Carry.of(None, "xs"),
         test,
     )
-    return _run(iteration)[0]
-
-
-def _run(iteration: Iteration, checkpoint: bool = False, must_trace: bool = False) -> tuple[Any, Any]:
-    try:
-        if context.staging is not None or checkpoint or must_trace:
-            return run_staged(iteration, checkpoint=checkpoint)
-        return run_in_python(iteration)
-    except BecameComplex as change:
-        if change.leaves is not iteration.carry:
-            raise
-        carry = change.widened()
-    return _run(iteration._replace(carry=carry), checkpoint, must_trace)
+    return iteration.run()[0]
 
 
 def _integer(value: Any, name: str) -> Any:
@@ -111,7 +99,7 @@ def _integer(value: Any, name: str) -> Any:
     return mark_weak(value.astype(np.int64)[()])
 
 
-def truth(value: Any, what: str) -> Any:
+def as_condition(value: Any, what: str) -> Any:
     if np.size(value) != 1 or value is None:
         raise TypeError(
             message(f"{what} must be one truth value, not shape {np.shape(value)}.", "Use np.any or np.all.")
