@@ -1,4 +1,4 @@
-"""Write docs/functions.md from the tables that numtape dispatches on: `python tools/list_functions.py`."""
+"""Write docs/functions.md from the registry: `python tools/list_functions.py`."""
 
 import inspect
 import pkgutil
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import numtape.scipy
-from numtape.array.dispatch import FUNCTIONS
+from numtape.array.registry import defined, entry_of
 from numtape.ops.elementwise import UFUNCS
 
 PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
@@ -98,17 +98,16 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 #: The families of NumPy's functions in the page's order, each with the files that implement it.
 FAMILIES = {
     "Elementwise": ["elementwise"],
+    "Tests and comparisons": ["logic"],
     "Reductions": ["reductions"],
     "Skipping NaN": ["missing"],
-    "Complex numbers": ["complex"],
-    "Comparisons": ["comparisons"],
     "Cumulative": ["cumulative"],
-    "Statistics": ["statistics", "quantiles", "covariance", "histograms"],
-    "Sorting and searching": ["sorting", "searching"],
-    "Sampled values": ["signals", "interpolation"],
+    "Statistics": ["statistics", "quantiles"],
+    "Sorting and searching": ["sorting"],
+    "Sampled values": ["signals"],
     "Polynomials": ["polynomials"],
     "Views": ["views"],
-    "Joining and splitting": ["joining", "splitting"],
+    "Joining and splitting": ["joining"],
     "Rearranging": ["rearranging", "padding"],
     "Picking": ["picking"],
     "Writing": ["putting"],
@@ -123,6 +122,12 @@ FAMILIES = {
 EXPLAINED = {"out", "device", "like", "einsum_call"}
 
 
+def supported():
+    """The ufuncs, and NumPy's functions, that numtape has a version of."""
+    composed = [function for function in defined() if entry_of(function).real is not None]
+    return [*UFUNCS, *[x for x in composed if isinstance(x, np.ufunc) or x.__module__.startswith("numpy")]]
+
+
 def module_of(function):
     """The public module that has a NumPy function, without `numpy`."""
     return function.__module__.removeprefix("numpy").lstrip(".")
@@ -131,7 +136,7 @@ def module_of(function):
 def family_of(function):
     if module_of(function) in ("linalg", "fft"):
         return f"`np.{module_of(function)}`"
-    file = FUNCTIONS[function].__module__.removeprefix("numtape.array.").removeprefix("functions.").partition(".")[0]
+    file = entry_of(function).real.__module__.rpartition(".")[2]
     return next((title for title, files in FAMILIES.items() if file in files), file.replace("_", " ").capitalize())
 
 
@@ -141,7 +146,7 @@ def lacking(function):
         theirs = inspect.signature(function).parameters.values()
     except ValueError:
         return []
-    ours = inspect.signature(FUNCTIONS[function]).parameters
+    ours = inspect.signature(entry_of(function).real).parameters
     if any(x.kind is x.VAR_KEYWORD for x in ours.values()):
         return []
     return [x.name for x in theirs if x.default is not x.empty and x.name not in ours and x.name not in EXPLAINED]
@@ -156,9 +161,8 @@ def rows(groups):
 
 
 def page():
-    registered = [key for key in [*UFUNCS, *FUNCTIONS] if not isinstance(key, str)]
-    ufuncs = [key for key in registered if isinstance(key, np.ufunc)]
-    functions = [key for key in registered if key not in ufuncs and key.__module__.startswith("numpy")]
+    ufuncs = [function for function in supported() if isinstance(function, np.ufunc)]
+    functions = [function for function in supported() if function not in ufuncs]
     families, options = {title: [] for title in FAMILIES}, defaultdict(list)
     for function in sorted(functions, key=lambda function: (family_of(function).startswith("`"), family_of(function))):
         families.setdefault(family_of(function), []).append(function.__name__)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.array.dispatch import FUNCTIONS
+from numtape.array.functions.joining import concatenate_subscript
 from tests.support.ops.harness import DENSE, LAYOUTS, both_modes, check
 from tests.support.ops.records.record import A, Given, Record, call
 
@@ -178,7 +178,7 @@ def test_rounding_a_scalar_to_an_int_cuts_no_gradient():
 @pytest.mark.parametrize("maker", [np.r_, np.c_])
 def test_concatenating_subscripts(maker, mode):
     def joined(*key):
-        return FUNCTIONS["r_"](maker, key) if any(isinstance(x, nt.Tensor) for x in key) else maker[key]
+        return concatenate_subscript(maker, key) if any(isinstance(x, nt.Tensor) for x in key) else maker[key]
 
     agrees(lambda x, y: joined(x, y, np.s_[0:1:3j]), A(3), A(3), mode=mode)
     agrees(lambda x, y: joined(1.5, x, y), A(1, dtype=np.float32), A(dtype=np.float32), mode=mode)

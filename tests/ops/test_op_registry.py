@@ -1,14 +1,12 @@
 """The records and the manual keep up with what is registered."""
 
-from numtape.array.dispatch import FUNCTIONS
-from numtape.ops.elementwise import UFUNCS
 from tests.support.ops.harness import each
 from tests.support.ops.records import RECORDS
 from tools import list_functions
 
 
 def test_every_function_has_one_record():
-    registered = [key for key in [*UFUNCS, *FUNCTIONS] if not isinstance(key, str)]
+    registered = list_functions.supported()
     assert sorted(record.function.__name__ for record in RECORDS) == sorted(key.__name__ for key in registered)
 
 

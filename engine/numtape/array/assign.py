@@ -1,17 +1,21 @@
 """Writes into Tensors, with NumPy's rules for casting and broadcasting the value."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from numtape.array.complex.convert import pairs_of
+from numtape.array.complexness import NotReal, is_complex
 from numtape.array.convert import as_tensor, cell_of
-from numtape.array.dispatch import implements
 from numtape.array.escape import plain
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.types import ArrayLike, NDArray
 from numtape.errors import InplaceError, Site, message
-from numtape.ir import Shape
+from numtape.ir import DType, Shape
 from numtape.ops.indexing import Update, Write, broadcasts
 from numtape.ops.linear import Reshape
+from numtape.ops.pairs import pairs_view
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply
 from numtape.tape.scopes import Differentiation, open_scopes, setting
@@ -20,7 +24,12 @@ from numtape.tape.storage import write
 
 
 def assign(
-    target: Tensor, selection: Selection | None, value: Any, kind: type[Write] = Update, *, where: Any = True
+    target: Tensor,
+    selection: Selection | None,
+    value: ArrayLike,
+    kind: type[Write] = Update,
+    *,
+    where: ArrayLike = True,
 ) -> None:
     """Write `value` into a selection of the target's storage, by default into the target itself.
 
@@ -61,7 +70,7 @@ def _fitted(cell: Cell, shape: Shape) -> Cell:
     return cell if trimmed == given else apply(Reshape(trimmed), cell)
 
 
-def check_cast(value: Any, dtype: Any, casting: Any) -> None:
+def check_cast(value: ArrayLike, dtype: DType, casting: Any) -> None:
     source = as_tensor(value)
     found = np.result_type(source.dtype.type(0).item(), dtype) if source._weak else source.dtype
     if not np.can_cast(found, dtype, casting):
@@ -70,8 +79,30 @@ def check_cast(value: Any, dtype: Any, casting: Any) -> None:
         )
 
 
-def deliver(result: Any, out: Any, casting: str = "same_kind", *, stretches: bool = False, where: Any = True) -> Any:
+def deliver(
+    result: ArrayLike, out: object, casting: str = "same_kind", *, stretches: bool = False, where: ArrayLike = True
+) -> object:
     """Put a result into the `out` argument, which may be a plain array if that loses nothing."""
+    if not (is_complex(result) or is_complex(out)) or not isinstance(out, Tensor | np.ndarray):
+        return deliver_real(result, out, casting, stretches=stretches, where=where)
+    check_cast(result, out.dtype, casting)
+    if where is not True:
+        where = as_tensor(where).astype(bool, casting="safe")[..., None]
+    deliver_real(pairs_of(result), writable_pairs(out), "unsafe", stretches=stretches, where=where)
+    return out
+
+
+def writable_pairs(target: Tensor | NDArray) -> Tensor | NDArray:
+    if isinstance(target, Scalar):
+        check_writable(target)
+    if not is_complex(target):
+        raise NotReal("complex")
+    return pairs_view(target) if isinstance(target, np.ndarray) else pairs_of(target)
+
+
+def deliver_real(
+    result: ArrayLike, out: object, casting: str = "same_kind", *, stretches: bool = False, where: ArrayLike = True
+) -> object:
     if not isinstance(out, Tensor | np.ndarray):
         raise TypeError(message("return arrays must be of ArrayType"))
     shape = np.shape(result)
@@ -86,14 +117,13 @@ def deliver(result: Any, out: Any, casting: str = "same_kind", *, stretches: boo
     return out
 
 
-def apart_from(target: Any, operands: Any) -> list[Any]:
+def apart_from(target: object, operands: Sequence[ArrayLike]) -> list[ArrayLike]:
     """`operands`, with those in the target's storage copied, so that `y *= x` keeps the `y` that its gradient needs."""
     if not isinstance(target, Tensor) or not any(isinstance(x, Tensor) and x._storage.node for x in operands):
         return list(operands)
     return [x.copy("K") if isinstance(x, Tensor) and x._storage is target._storage else x for x in operands]
 
 
-@implements("bump_version")
 def bump_version(tensor: Tensor, site: Site) -> None:
     check_writable(tensor)
     assert tensor._storage.epoch is not None

@@ -6,10 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 
+from numtape.array.complex.convert import pairs_of
+from numtape.array.complex.tensor import Complex
 from numtape.array.complexness import holds_complex
 from numtape.array.convert import array_of, as_tensor, cell_of, holds_tensor, memory_order, new_array, supported
-from numtape.array.dispatch import COMPLEX, implements
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import Error, message, unsupported, user_site
 from numtape.ir import INPUT, Input
 from numtape.runtime.devices import canonical, is_foreign
@@ -24,9 +26,9 @@ AFTER_BACKWARD: list[Callable[[Tape], None]] = []
 
 
 def tensor(
-    data: Any,
+    data: ArrayLike,
     requires_grad: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     device: str | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -37,7 +39,11 @@ def tensor(
     A Tensor as `data` passes its gradient on, unless `requires_grad` starts a new one here.
     """
     if holds_complex((data, dtype)):
-        return cast(Tensor, COMPLEX["tensor"](data, requires_grad, dtype, device, name))
+        source = as_tensor(data if dtype is None or holds_tensor(data) else array_of(data, dtype))
+        source = source if dtype is None else source.astype(dtype, copy=False)
+        if isinstance(source, Complex):
+            return Complex(tensor(source._pairs, requires_grad, None, device, name))
+        data, dtype = source, None
     dtype = None if dtype is None else supported(dtype)
     source = as_tensor(data if dtype is None or holds_tensor(data) or is_foreign(data) else array_of(data, dtype))
     device = destination(device, source._storage)
@@ -65,7 +71,6 @@ def tensor(
     return result
 
 
-@implements("to")
 def to(source: Tensor, device: str) -> Tensor:
     device = destination(canonical(device), source._storage)
     if device == source.device:
@@ -81,21 +86,20 @@ def is_leaf(candidate: Tensor) -> bool:
     return node is not None and node.leaf is not None and node.leaf() is candidate
 
 
-@implements("deepcopy")
 def deepcopy(original: Tensor) -> Tensor:
     epoch = original._storage.epoch
     if not is_leaf(original):
-        copy: Tensor = original.copy("K")
-        return copy
+        return original.copy("K")
     leaf = tensor(original, requires_grad=True, name=epoch.name if epoch else None)
     leaf.grad = original.grad
     return leaf
 
 
-@implements("get_grad")
-def get_grad(leaf: Tensor) -> object:
+def get_grad(leaf: Tensor) -> Tensor | None:
+    if isinstance(leaf, Complex):
+        return None if (pairs := get_grad(leaf._pairs)) is None else Complex(pairs)
     if traced := _traced_gradients(leaf):
-        return traced.get(leaf)
+        return cast("Tensor | None", traced.get(leaf))
     _refuse_if_traced(leaf, ".grad")
     return leaf._grad
 
@@ -105,7 +109,9 @@ def _traced_gradients(leaf: Tensor | None = None) -> Any:
     staging = context.staging
     if staging is None or context.transforms > 1:
         return None
-    return staging.gradients if leaf is None or (leaf._storage.born < staging.born and is_leaf(leaf)) else None
+    if leaf is None or (leaf._storage.born < staging.born and is_leaf(leaf)):
+        return staging.gradients
+    return None
 
 
 def _refuse_if_traced(leaf: Tensor, what: str) -> None:
@@ -118,8 +124,15 @@ def _refuse_if_traced(leaf: Tensor, what: str) -> None:
         )
 
 
-@implements("set_grad")
-def set_grad(leaf: Tensor, value: Any) -> None:
+def _fitting_pairs(value: ArrayLike, z: Complex, what: str) -> Tensor:
+    if np.shape(value) != z.shape:
+        raise ValueError(message(f"{what} has shape {np.shape(value)}, but the Tensor has shape {z.shape}"))
+    return pairs_of(value)
+
+
+def set_grad(leaf: Tensor, value: ArrayLike | None) -> None:
+    if isinstance(leaf, Complex):
+        return set_grad(leaf._pairs, None if value is None else _fitting_pairs(value, leaf, "a gradient"))
     if value is not None and np.shape(value) != leaf.shape:
         raise ValueError(message(f"a gradient of shape {np.shape(value)} does not fit a Tensor of shape {leaf.shape}"))
     if traced := _traced_gradients(leaf):
@@ -131,8 +144,16 @@ def set_grad(leaf: Tensor, value: Any) -> None:
             leaf._grad = None if value is None else tensor(value, dtype=leaf.dtype, device=leaf.device)
 
 
-@implements("backward")
-def backward(result: Tensor, gradient: Any, retain_graph: bool) -> None:
+def backward(result: Tensor, gradient: ArrayLike | None, retain_graph: bool) -> None:
+    if isinstance(result, Complex):
+        if gradient is None:
+            raise TypeError(
+                message(
+                    f"backward() needs a real scalar, but this Tensor is {result.dtype}.",
+                    "Call it on a real loss, such as np.abs(z).sum() or z.real.sum(), or pass gradient=.",
+                )
+            )
+        return backward(result._pairs, _fitting_pairs(gradient, result, "gradient="), retain_graph)
     if gradient is None and result.size != 1:
         raise ValueError(
             message(

@@ -1,23 +1,58 @@
-"""What a Tensor is made of: a storage, and a selection of its elements."""
+"""The base classes of numtape's arrays. A Tensor is made of a storage, and a selection of its elements."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from numtape.array.registry import Implementation
 from numtape.ir import DType, Shape
 from numtape.ops.linear import StopGradient
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout
 from numtape.tape.record import apply
 from numtape.tape.scopes import BACKWARD, context
-from numtape.tape.selection import Selection
+from numtape.tape.selection import Pick, Selection
 from numtape.tape.storage import layout_of, read
 
+if TYPE_CHECKING:
+    from numtape.array.tensor import Tensor
 
-class TensorBase:
-    """The state of a Tensor. The rest of numtape reads it directly; users may not."""
+
+def as_methods(*functions: Implementation) -> Iterator[Callable[..., Tensor]]:
+    """NumPy's functions, as the methods of the same names."""
+    return map(_as_method, functions)
+
+
+def _as_method(function: Implementation) -> Callable[..., Tensor]:
+    def method(self: ArrayBase, *args: object, **kwargs: object) -> Any:
+        return self.__array_function__(function, (), (self, *args), kwargs)
+
+    method.__doc__ = f"As `np.{function.__name__}` of this Tensor."
+    return method
+
+
+class ArrayBase:
+    """The methods of an `ndarray` that Tensors and ragged arrays both have."""
+
+    __slots__ = ()
+
+    def __array_function__(
+        self, function: Implementation, types: object, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> Any:
+        raise NotImplementedError
+
+    all, any, argmax, argmin = as_methods(np.all, np.any, np.argmax, np.argmin)
+    max, min, sum, prod = as_methods(np.max, np.min, np.sum, np.prod)
+    mean, var, std, cumsum, cumprod = as_methods(np.mean, np.var, np.std, np.cumsum, np.cumprod)
+    dot, clip = as_methods(np.dot, np.clip)
+
+
+class TensorBase(ArrayBase):
+    """The state of a Tensor."""
 
     __slots__ = ("__weakref__", "_detached", "_grad", "_read_only", "_selection", "_storage", "_weak")
     _is_scalar = False
@@ -33,7 +68,7 @@ class TensorBase:
         self._read_only: str | None = None
         #: Stands for a Python number, which takes the dtype of the array beside it.
         self._weak = False
-        self._grad: object = None
+        self._grad: Tensor | None = None
 
     def _cell(self) -> Cell:
         """The current value."""
@@ -47,6 +82,11 @@ class TensorBase:
     @property
     def _layout(self) -> Layout:
         return layout_of(self._storage) if self._selection is None else self._selection.layout
+
+    @property
+    def _picks(self) -> tuple[Pick, ...]:
+        """The computed indices that place this view in its storage."""
+        return () if self._selection is None else self._selection.picks
 
     @property
     def requires_grad(self) -> bool:
@@ -84,7 +124,7 @@ class TensorBase:
         return tuple(stride * self.dtype.itemsize for stride in self._layout.strides)
 
 
-class RaggedBase:
+class RaggedBase(ArrayBase):
     """An array whose shape is traced. Tensors leave every operation with one to `array.ragged`."""
 
     __slots__ = ()

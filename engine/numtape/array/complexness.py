@@ -1,8 +1,10 @@
 """How the code for real values tells complex ones, to leave them to `array.complex`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from types import NoneType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,12 +12,15 @@ from numtape.array.base import TensorBase
 from numtape.errors import UnsupportedError, message
 from numtape.ir import DType
 
+if TYPE_CHECKING:
+    from numtape.array.tensor import Tensor
+
 
 class ComplexBase(TensorBase):
     """A complex Tensor. Real ones leave every operation with a complex value to `array.complex`."""
 
     __slots__ = ()
-    _pairs: Any
+    _pairs: Tensor
 
 
 class WeakPair(np.ndarray):
@@ -38,7 +43,7 @@ class NotReal(UnsupportedError, TypeError):
 _ALWAYS_REAL = {int, float, bool, NoneType, slice}
 
 
-def holds_complex(values: Iterable[Any]) -> bool:
+def holds_complex(values: Iterable[object]) -> bool:
     """Whether any of these is a complex number, array or dtype, or a list or tuple with one."""
     for value in values:  # noqa: SIM110 (a generator would take twice as long)
         if type(value) not in _ALWAYS_REAL and is_complex(value):

@@ -2,19 +2,21 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from numtape.array.base import CODES, DTYPES
-from numtape.array.complexness import NotReal, WeakPair, holds_complex
-from numtape.array.dispatch import COMPLEX, FUNCTIONS
+from numtape.array.complex.tensor import from_pairs
+from numtape.array.complexness import NotReal, WeakPair
 from numtape.array.labels import unlabelled
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array.tensor import Scalar, Tensor, select
+from numtape.array.types import ArrayLike, DTypeLike, NDArray
 from numtape.errors import message, unsupported
 from numtape.ir import Array, DType, Op, Shape, Type
 from numtape.ops.elementwise import AsType
+from numtape.ops.pairs import pairs_view
 from numtape.runtime.devices import borrowed, is_foreign
 from numtape.tape.cell import FOREIGN, Cell
 from numtape.tape.layout import Layout, c_layout, layout_like
@@ -23,6 +25,8 @@ from numtape.tape.scopes import context, left_to_python
 from numtape.tape.selection import Selection
 from numtape.tape.versions import Epoch
 from numtape_kernels.nest import dense_strides
+
+_Array = TypeVar("_Array", Tensor, Tensor | NDArray)
 
 _HOST_TYPES = (np.ndarray, float, int)
 _NUMBERS = frozenset([float, int, bool])
@@ -36,7 +40,7 @@ _HARMLESS = (
 _SCALARS = {np.dtype(code).type: Type((), DTYPES[np.dtype(code)]) for code in CODES}
 
 
-def supported(dtype: Any) -> DType:
+def supported(dtype: DTypeLike) -> DType:
     """`dtype` in native byte order, if numtape can compute with it."""
     found = DTYPES.get(dtype) if isinstance(dtype, np.dtype) else None
     if found is None:
@@ -52,6 +56,14 @@ def supported(dtype: Any) -> DType:
         if found is None:
             raise unsupported(f"the dtype {dtype}", "Use float32, float64, an integer dtype or bool.")
     return found
+
+
+def part_dtype(dtype: DTypeLike) -> DType:
+    """The dtype of the real and imaginary parts, for a complex dtype or for a real one that is made complex."""
+    dtype = np.result_type(dtype, 1j)
+    if dtype.itemsize > 16:
+        raise unsupported(f"the dtype {dtype}", "Use complex64 or complex128.")
+    return supported(np.finfo(dtype).dtype)
 
 
 def check_plain_meaning(array: Array) -> None:
@@ -76,7 +88,7 @@ def _overridden(kind: type) -> str | None:
     )
 
 
-def array_of(value: Any, dtype: DType | None = None) -> Array:
+def array_of(value: Any, dtype: DTypeLike | None = None) -> Array:
     """As `np.asarray`, which also takes DLPack, and refuses an array that is more than its elements."""
     kind = type(value)
     if isinstance(value, np.ndarray):
@@ -121,8 +133,7 @@ def as_tensor(value: Any) -> Tensor:
     if type(value) in _SCALARS:
         return Scalar(Cell(_SCALARS[type(value)], value))
     if type(value) in (list, tuple) and holds_tensor(value):
-        stacked: Tensor = (COMPLEX if holds_complex(value) else FUNCTIONS)[np.stack](value)
-        return stacked
+        return np.stack([as_tensor(item) for item in value])
     if type(value) not in _HOST_TYPES:
         if is_foreign(value):
             return _borrowing(value)
@@ -131,7 +142,7 @@ def as_tensor(value: Any) -> Tensor:
     try:
         data = plain_array(value)
     except NotReal:
-        return cast(Tensor, COMPLEX["as_tensor"](value))
+        return _complex_tensor(value)
     cell = Cell(Type(data.shape, data.dtype), data)
     if data.ndim == 0:
         cell.data = data[()]
@@ -146,13 +157,39 @@ def as_tensor(value: Any) -> Tensor:
     return tensor
 
 
-def _borrowing(foreign: Any) -> Tensor:
+def _complex_tensor(value: object) -> Tensor:
+    data = array_of(value)
+    part_dtype(data.dtype)  # it refuses the dtypes that are too wide
+    tensor = from_pairs(as_tensor(pairs_view(data)))
+    tensor._weak = type(value) is complex
+    return tensor
+
+
+def _borrowing(foreign: object) -> Tensor:
     data = borrowed(foreign)
     cell = Cell(Type(data.shape, data.dtype), data)
     cell.epoch, cell.layout = FOREIGN, layout_like(data.shape, data.strides, data.dtype.itemsize)
     tensor = Tensor(cell)
     tensor._read_only = "it is a view of another library's array"
     return tensor
+
+
+def as_array(value: ArrayLike) -> Tensor:
+    """As `np.asarray`: a Python number gets a dtype of its own, and no longer takes that of its neighbour."""
+    tensor = as_tensor(value)
+    return tensor.copy() if tensor._weak else tensor
+
+
+def as_dtype(value: ArrayLike, dtype: DType) -> Tensor:
+    """As `np.asarray` with a dtype."""
+    if isinstance(value, Tensor) and not value._weak:
+        return value if value.dtype == dtype else value.astype(dtype)
+    return new_result(cell_of(value, dtype))
+
+
+def scalar_if_0d(result: _Array) -> _Array:
+    """As NumPy hands out a result without dimensions."""
+    return result if result.ndim else result[()]
 
 
 def holds_tensor(value: Any) -> bool:
@@ -183,7 +220,7 @@ def new_result(cell: Cell, order: Sequence[int] | None = None) -> Tensor:
     return new_array(cell, order) if cell.type.shape else Scalar(cell)
 
 
-def compute(op: Op, *operands: Any, dtype: DType | None = None) -> Tensor:
+def compute(op: Op, *operands: ArrayLike, dtype: DType | None = None) -> Tensor:
     """Apply an op that is not a view, to operands cast to `dtype` if one is given."""
     return new_result(apply(op, *[cell_of(operand, dtype) for operand in operands]))
 
@@ -191,18 +228,11 @@ def compute(op: Op, *operands: Any, dtype: DType | None = None) -> Tensor:
 def view(tensor: Tensor, layout: Layout, read_only: str | None = None) -> Tensor:
     """Other elements of the same storage, or the same ones in another arrangement."""
     if isinstance(tensor, Scalar):
-        tensor = tensor.astype(tensor.dtype)
-        tensor = new_array(tensor._storage)
-    return select(tensor, Selection(layout, tensor._selection.picks if tensor._selection else ()), read_only)
+        tensor = new_array(tensor.astype(tensor.dtype)._storage)
+    return select(tensor, Selection(layout, tensor._picks), read_only)
 
 
-def select(tensor: Tensor, selection: Selection, read_only: str | None = None) -> Tensor:
-    result = Tensor(tensor._storage, selection)
-    result._detached, result._read_only = tensor._detached, read_only or tensor._read_only
-    return result
-
-
-def result_type(*values: Any) -> DType:
+def promoted(*values: Any) -> DType:
     """NumPy's promotion, in which Python numbers and the Tensors that stand for them are weak."""
 
     def stand_in(value: Any) -> Any:
@@ -210,7 +240,12 @@ def result_type(*values: Any) -> DType:
             return value.dtype.type(0).item() if value._weak else value.dtype
         return as_tensor(value).dtype if type(value) in (list, tuple) else value
 
-    return supported(np.result_type(*map(stand_in, values)))
+    return np.result_type(*map(stand_in, values))
+
+
+def result_type(*values: ArrayLike | DTypeLike) -> DType:
+    """As `promoted`, for code that takes only real values."""
+    return supported(promoted(*values))
 
 
 def memory_order(tensor: Tensor, order: str | None) -> list[int]:
@@ -229,11 +264,13 @@ def _memory_order(layout: Layout, order: str | None) -> Sequence[int]:
         case "A":
             return axes[::-1] if layout.is_dense(axes[::-1]) and not layout.is_dense(axes) else axes
         case "K":
-            return axes if layout.is_dense(axes) else axes[::-1] if layout.is_dense(axes[::-1]) else layout.order
+            if layout.is_dense(axes):
+                return axes
+            return axes[::-1] if layout.is_dense(axes[::-1]) else layout.order
     raise ValueError(message(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})"))
 
 
-def elementwise_order(operands: Sequence[Any], shape: Shape) -> list[int] | None:
+def elementwise_order(operands: Sequence[ArrayLike], shape: Shape) -> list[int] | None:
     """The order of axes that NumPy gives the result of a ufunc. None is C order."""
     if len(shape) < 2:
         return None

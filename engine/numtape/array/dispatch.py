@@ -1,59 +1,38 @@
-"""The tables behind NumPy's dispatch, and what happens to a call that is in none of them."""
+"""Takes a call of a NumPy function to the right version in its entry, or to NumPy itself if that is sound."""
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from numtape.array import labels, registry
+from numtape.array import labels
+from numtape.array.assign import deliver
 from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.complexness import ComplexBase, holds_complex
-from numtape.array.escape import OWN_RULE, exported, plain
-from numtape.array.registry import F
+from numtape.array.escape import OWN_RULE, current_cell, exported, plain
+from numtape.array.registry import Implementation, entry_of, resolve
 from numtape.errors import UnsupportedError, unsupported
 from numtape.ops.pairs import complex_view
 from numtape.tape.scopes import context, open_scopes
 
-#: numtape's version of each NumPy function. Tensor's own operations are here too, under their names.
-FUNCTIONS: dict[object, Callable[..., Any]] = {}
 
-#: The versions that are right for complex values. A call that has any goes here, and never to the others.
-COMPLEX: dict[object, Callable[..., Any]] = {}
-
-#: Their results have no derivative, so NumPy may compute them from any Tensor that has data.
-PIECEWISE_CONSTANT = (
-    *(np.allclose, np.isclose, np.array_equal, np.array_equiv, np.isin, np.isneginf, np.isposinf),
-    *(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.lexsort),
-    *(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.digitize, np.searchsorted),
-    *(np.array2string, np.array_repr, np.array_str),
-)
-
-
-def implements(*keys: object, **slots: Unpack[registry.Slots]) -> Callable[[F], F]:
-    """Register a function as numtape's version of these. It is given `out=` for free."""
-
-    def register(function: F) -> F:
-        FUNCTIONS.update(dict.fromkeys(keys, function))
-        return registry.implements(*[key for key in keys if not isinstance(key, str)], **slots)(function)
-
-    return register
-
-
-def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Run numtape's version of a NumPy function."""
+def call(function: Implementation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run numtape's version of a function."""
+    entry = resolve(function)
     if labels.any_nested(args) or (kwargs and labels.any_nested(kwargs.values())):
-        if function in labels.METHOD_CALLERS and labels.any_labelled(args[:1]):
+        if entry.calls_method and labels.any_labelled(args[:1]):
             return labels.call_method(function, args, kwargs)
         args, kwargs = labels.as_elements(args), {key: labels.as_elements(x) for key, x in kwargs.items()}
     if len(args) > 1:
         args, kwargs = out_by_keyword(function, args, kwargs)
-    if context.staging is not None and any(isinstance(x, RaggedBase) for x in args):
-        return FUNCTIONS["ragged"](function, args, kwargs)
-    entry, is_complex = registry.resolve(function), holds_complex(args) or (kwargs and holds_complex(kwargs.values()))
-    ours = (entry.complex or COMPLEX.get(function)) if is_complex else entry.real
+    if context.staging is not None:
+        for argument in args:
+            if isinstance(argument, RaggedBase):
+                return argument.__array_function__(function, (), args, kwargs)
+    is_complex = holds_complex(args) or (kwargs and holds_complex(kwargs.values()))
+    ours = entry.complex if is_complex else entry.real
     if ours is None:
         name = f"{name_of(function)} of complex values" if is_complex else name_of(function)
         return with_numpy(function, name, args, kwargs)
@@ -67,10 +46,12 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         except TypeError as mismatch:
             return with_numpy(function, f"this call of {name_of(function)} ({mismatch})", args, kwargs)
         raise
-    return result if out is None else COMPLEX["deliver"](result, out)
+    return result if out is None else deliver(result, out)
 
 
-def out_by_keyword(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def out_by_keyword(
+    function: Implementation, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The same call, with `out` and the arguments after it named, which is how numtape's versions take them."""
     if isinstance(function, np.ufunc) and (outs := args[function.nin :]):
         return args[: function.nin], dict(out=(*outs, *[None] * (function.nout - len(outs))), **kwargs)
@@ -81,7 +62,7 @@ def out_by_keyword(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 @functools.lru_cache(maxsize=1024)
-def _from_out_on(function: Any) -> tuple[int, list[str]]:
+def _from_out_on(function: Implementation) -> tuple[int, list[str]]:
     """Where `out` stands among the positional parameters, and their names from there on."""
     if function in (np.dot, np.concatenate):  # before NumPy 2.4 these have no signature
         return 2, ["out"]
@@ -94,25 +75,25 @@ def _from_out_on(function: Any) -> tuple[int, list[str]]:
     return position, names[position:]
 
 
-def name_of(function: Any) -> str:
+def name_of(function: Implementation) -> str:
     name, module = function.__name__, getattr(function, "__module__", None)
     if module is None and vars(special).get(name) is function:  # SciPy's ufuncs do not know their module
         module = "scipy.special"
     return f"{module}.{name}" if module else str(name)
 
 
-def with_numpy(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def with_numpy(function: Implementation, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Hand a call to NumPy itself, which is sound only if it loses no dependence."""
-    is_constant = function in PIECEWISE_CONSTANT
+    is_constant = entry_of(function).is_piecewise_constant
 
-    def unwrap(value: Any) -> Any:
+    def unwrap(value: Any) -> object:
         if type(value) in (list, tuple):
             return type(value)(map(unwrap, value))
         if not isinstance(value, TensorBase):
             return value
         if isinstance(value, ComplexBase):
             return complex_view(unwrap(value._pairs))
-        cell = value._cell() if context.staging is None else context.staging.current(value._cell())
+        cell = current_cell(value)
         if open_scopes(cell) and not (is_constant and cell.data is not None):
             raise _refusal(name, has_data=cell.data is not None)
         return plain(value, name, "constant") if is_constant else exported(value, name)

@@ -11,7 +11,7 @@ from numtape.array.complexness import ComplexBase
 from numtape.ir import Array
 from numtape.ops.pairs import complex_view
 from numtape.runtime.devices import DeviceArray, on_host
-from numtape.tape.cell import FOREIGN
+from numtape.tape.cell import FOREIGN, Cell
 from numtape.tape.scopes import BACKWARD, Differentiation, context, escape_error, open_scopes
 from numtape.tape.staging import leak_error
 from numtape.tape.storage import settle
@@ -57,17 +57,21 @@ def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     return on_host(guarded(tensor, action, purpose))
 
 
+def current_cell(tensor: TensorBase) -> Cell:
+    """Its value as the running trace sees it. That of a complex Tensor is the value of its pairs."""
+    cell = (tensor._pairs if isinstance(tensor, ComplexBase) else tensor)._cell()
+    return cell if context.staging is None else context.staging.current(cell)
+
+
 def has_data(tensor: TensorBase) -> bool:
     """Whether its elements can be had, as they can unless it follows from a traced argument."""
-    cell, staging = (tensor._pairs if isinstance(tensor, ComplexBase) else tensor)._cell(), context.staging
-    return staging is None or (cell := staging.current(cell)).data is not None or staging.data_of(cell) is not None
+    cell = current_cell(tensor)
+    return context.staging is None or cell.data is not None or context.staging.data_of(cell) is not None
 
 
 def guarded(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     """The tensor's data, wherever it is. Raises if taking it would lose a dependence."""
-    cell = tensor._cell()
-    if context.staging is not None:
-        cell = context.staging.current(cell)
+    cell = current_cell(tensor)
     scopes = open_scopes(cell)
     if cell.data is None:
         if context.staging is None:
@@ -102,7 +106,13 @@ class _Export:
 
 
 class _Keeper:
-    pass
+    """Lives as long as any export of a storage does. The storage refers to it weakly."""
+
+
+def _hold_in_place(storage: Cell) -> None:
+    """Without this, the first write could move the data away from under a view."""
+    if storage.epoch is not None and storage.epoch is not FOREIGN:
+        settle(storage)
 
 
 def exported(tensor: TensorBase, action: str) -> Array:
@@ -112,11 +122,19 @@ def exported(tensor: TensorBase, action: str) -> Array:
     storage = tensor._storage
     if isinstance(storage.data, DeviceArray):
         return np.broadcast_to(plain(tensor, action, "implicit"), tensor.shape)  # a copy, but read-only too
-    if storage.data is not None and storage.epoch is not None and storage.epoch is not FOREIGN:
-        settle(storage)  # or the first write could move the data away from under the view
+    if storage.data is not None:
+        _hold_in_place(storage)
     data = np.asarray(plain(tensor, action, "implicit"))
     keeper = storage.export() if storage.export is not None else None
     if keeper is None:
         keeper = _Keeper()
         storage.export = weakref.ref(keeper)
     return np.asarray(_Export(data, keeper))
+
+
+def shared(tensor: TensorBase, action: str) -> DeviceArray:
+    """The tensor's own memory on a GPU, for another library."""
+    _hold_in_place(tensor._storage)
+    data: DeviceArray = guarded(tensor, action, "implicit")
+    tensor._storage.export = lambda: True  # there is no telling when the other library lets go
+    return data

@@ -1,23 +1,23 @@
 """`Tensor.flat`: the elements in C order, whatever their layout."""
 
 import operator
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from numtape.array.convert import array_of, as_tensor, holds_tensor
-from numtape.array.dispatch import implements
 from numtape.array.functions.common import known
 from numtape.array.functions.picking import coordinates
 from numtape.array.functions.rearranging import cycled
 from numtape.array.keys import check_mask, is_integer, is_traced, read_item
 from numtape.array.ragged.indexing import is_ragged
+from numtape.array.registry import Implementation
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.types import ArrayLike, DTypeLike, NDArray
 from numtape.errors import message
 
 
-def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _comparison(compare: Implementation) -> Implementation:
     return lambda self, other: compare(self.copy(), other.copy() if isinstance(other, Flat) else other)
 
 
@@ -35,24 +35,24 @@ class Flat:
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Tensor:
         if self.index == len(self):
             raise StopIteration
         self.index += 1
         return self[self.index - 1]
 
-    def copy(self) -> Any:
+    def copy(self) -> Tensor:
         return self.base.flatten()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
         return np.array(self.copy(), dtype)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Tensor:
         array, key = self._locate(key)
         selected = array[key]
         return selected if isinstance(selected, Scalar) else selected.copy()
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: ArrayLike) -> None:
         array, key = self._locate(key)
         value = value.copy() if isinstance(value, Flat) else value
         if is_ragged(key, value) and np.ndim(value) <= 1:  # its length is not known, so the values cannot be cycled
@@ -67,7 +67,7 @@ class Flat:
             selected = array.detach()[key]
             array[key] = cycled(values, selected.size).reshape(selected.shape)
 
-    def _locate(self, key: Any) -> tuple[Any, tuple[Any, ...]]:
+    def _locate(self, key: object) -> tuple[Tensor, tuple[object, ...]]:
         """A view of the Tensor, and the subscript of it that `key` means."""
         if isinstance(key, tuple):
             if len(key) > 1:
@@ -87,10 +87,8 @@ class Flat:
             if is_traced(item):
                 return self.base, (item.reshape(self.base.shape),)
             item = as_tensor(np.flatnonzero(known(item, "a mask")))
+        assert isinstance(item, int | Tensor)
         return self.base, coordinates(item, self.base.shape)
 
     __eq__, __ne__, __lt__ = map(_comparison, (operator.eq, operator.ne, operator.lt))
     __le__, __gt__, __ge__ = map(_comparison, (operator.le, operator.gt, operator.ge))
-
-
-implements("flat")(Flat)

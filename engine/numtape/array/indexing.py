@@ -3,23 +3,27 @@
 from typing import Any
 
 from numtape.array.assign import assign
-from numtape.array.convert import new_array, select, view
-from numtape.array.dispatch import implements
+from numtape.array.complex import indexing as complex_indexing
+from numtape.array.complex.tensor import Complex
+from numtape.array.convert import new_array, view
 from numtape.array.keys import element_of, parse
-from numtape.array.ragged import indexing as ragged
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array.ragged import indexing as ragged_indexing
+from numtape.array.tensor import Scalar, Tensor, select
+from numtape.array.types import ArrayLike
 from numtape.ops.indexing import AddAt
 from numtape.tape.elements import read_element
 from numtape.tape.record import duplicate
 from numtape.tape.selection import Selection
 
 
-@implements("getitem")
-def getitem(tensor: Tensor, key: Any) -> Any:
+def getitem(tensor: Tensor, key: object) -> Any:
+    """Under a traced mask or slice bound, the result is a ragged array."""
+    if isinstance(tensor, Complex):
+        return complex_indexing.getitem(tensor, key)
     if tensor._selection is None and not tensor._detached and (indices := element_of(tensor._storage.type.shape, key)):
         return Scalar(read_element(tensor._storage, indices))
-    if ragged.is_ragged(key):
-        return ragged.getitem(tensor, key)
+    if ragged_indexing.is_ragged(key):
+        return ragged_indexing.getitem(tensor, key)
     if isinstance(tensor, Scalar):
         tensor = view(tensor, tensor._layout)
     selection, is_view, is_element, order = parse(tensor, key)
@@ -32,10 +36,11 @@ def getitem(tensor: Tensor, key: Any) -> Any:
     return Scalar(cell) if is_element else new_array(cell, order)
 
 
-@implements("setitem")
-def setitem(tensor: Tensor, key: Any, value: Any) -> None:
-    if ragged.is_ragged(key, value):
-        return ragged.setitem(tensor, key, value)
+def setitem(tensor: Tensor, key: object, value: ArrayLike) -> None:
+    if isinstance(tensor, Complex):
+        return complex_indexing.setitem(tensor, key, value)
+    if ragged_indexing.is_ragged(key, value):
+        return ragged_indexing.setitem(tensor, key, value)
     selection, is_view, _, _ = parse(tensor, key)
     # `t[key] += v` ends by assigning the view to itself, which is no second write.
     if is_view and isinstance(value, Tensor) and _is_same_view(value, tensor, selection):
@@ -43,9 +48,9 @@ def setitem(tensor: Tensor, key: Any, value: Any) -> None:
     assign(tensor, selection, value)
 
 
-def add_at(tensor: Tensor, key: Any, value: Any) -> None:
-    if ragged.is_ragged(key):
-        return ragged.add_at(tensor, key, value)
+def add_at(tensor: Tensor, key: object, value: ArrayLike) -> None:
+    if ragged_indexing.is_ragged(key):
+        return ragged_indexing.add_at(tensor, key, value)
     assign(tensor, parse(tensor, key).selection, value, AddAt)
 
 

@@ -1,6 +1,6 @@
 """All that the rest of numtape may know of a Tensor, beyond what users may."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from numtape.array.complexness import ComplexBase
 from numtape.array.parameter import Initializer, Parameter
@@ -19,7 +19,7 @@ T = TypeVar("T", bound=Tensor)
 
 def stored_form(tensor: Tensor) -> Tensor:
     """The real Tensor that has the storage: the pairs of a complex one, and otherwise itself."""
-    return cast(Tensor, tensor._pairs) if isinstance(tensor, ComplexBase) else tensor
+    return tensor._pairs if isinstance(tensor, ComplexBase) else tensor
 
 
 def storage_of(tensor: Tensor) -> Cell:
@@ -86,11 +86,11 @@ def mark_read_only(tensor: T, reason: str | None) -> T:
 # Past the checks that a user's access meets
 
 
-def stored_grad(leaf: Tensor) -> object:
+def stored_grad(leaf: Tensor) -> Tensor | None:
     return leaf._grad
 
 
-def store_grad(leaf: Tensor, gradient: object) -> None:
+def store_grad(leaf: Tensor, gradient: Tensor | None) -> None:
     leaf._grad = gradient
 
 

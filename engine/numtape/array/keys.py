@@ -4,14 +4,13 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from types import NoneType
-from typing import Any, NamedTuple
+from types import EllipsisType, NoneType
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from numtape.array.complexness import ComplexBase
 from numtape.array.convert import as_tensor, cell_of, elementwise_order, holds_tensor
-from numtape.array.escape import plain
+from numtape.array.escape import current_cell, plain
 from numtape.array.labels import unlabelled
 from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import message
@@ -21,12 +20,14 @@ from numtape.ops.linear import Reshape
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout
 from numtape.tape.record import apply
-from numtape.tape.scopes import context
 from numtape.tape.selection import Pick, Selection, index_cell
 from numtape_kernels.scalar import INT64
 
 _INTEGERS = frozenset([int, np.int64, np.int32])
 _BOUNDS = _INTEGERS | {NoneType}
+
+#: One entry of a key, once it has been read. A Tensor holds integers or bools.
+Item: TypeAlias = int | slice | EllipsisType | Tensor | None
 
 
 class Key(NamedTuple):
@@ -47,39 +48,47 @@ class _Advanced(NamedTuple):
     positions: Tensor
 
 
-def is_traced(value: Any) -> bool:
-    if not isinstance(value, Tensor):
-        return False
-    cell = (value._pairs if isinstance(value, ComplexBase) else value)._cell()
-    return (cell if context.staging is None else context.staging.current(cell)).data is None
+def is_traced(value: object) -> bool:
+    return isinstance(value, Tensor) and current_cell(value).data is None
 
 
-def parse(tensor: Tensor, key: Any) -> Key:
+def items_of(key: object) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def along(a: Tensor, axis: int, key: object) -> Tensor:
+    """`a` indexed along one axis, which must not be negative."""
+    return a[(*[slice(None)] * axis, key)]
+
+
+def parse(tensor: Tensor, key: object) -> Key:
     layout, picks = tensor._selection or (tensor._layout, ())
     shape, strides, offset = layout
     if indices := element_of(shape, key):
         picks += tuple(map(Pick, shape, strides, map(index_cell, indices)))
         return Key(Selection(Layout((), (), offset), picks), False, True)
     given = key if isinstance(key, tuple) else (key,)
-    if (spelled := _spelled(given)) is not None and (shape or given):
-        return Key(Selection(_sliced(layout, spelled), picks), True)
+    if (hashable := _hashable(given)) is not None and (shape or given):
+        return Key(Selection(_sliced(layout, hashable), picks), True)
     return _parse(layout, list(picks), given)
 
 
-def element_of(shape: Shape, key: Any) -> tuple[int, ...]:
+def element_of(shape: Shape, key: object) -> tuple[int, ...]:
     """The indices, counted from the start, if the key is a plain integer in range for each axis. Otherwise none."""
     given = key if isinstance(key, tuple) else (key,)
+    if len(given) != len(shape):
+        return ()
     indices: tuple[int, ...] = ()
-    for index, extent in zip(given, shape, strict=True) if len(given) == len(shape) else ():
+    for index, extent in zip(given, shape, strict=True):
         if type(index) not in _INTEGERS or not -extent <= index < extent:
             return ()
         indices += (int(index) % extent,)
     return indices
 
 
-def _spelled(given: tuple[Any, ...]) -> tuple[Any, ...] | None:
-    """A key that gives a view unless it is out of range, with a tuple for each slice so that it has a hash."""
-    spelled = []
+def _hashable(given: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """The key with a tuple for each slice, if it is one that gives a view. Otherwise None."""
+    hashable = []
     for item in given:
         if type(item) is slice:
             item = item.start, item.stop, item.step
@@ -87,16 +96,16 @@ def _spelled(given: tuple[Any, ...]) -> tuple[Any, ...] | None:
                 return None
         elif type(item) not in _BOUNDS and item is not ...:
             return None
-        spelled.append(item)
-    return tuple(spelled)
+        hashable.append(item)
+    return tuple(hashable)
 
 
 @functools.lru_cache(maxsize=4096)
-def _sliced(layout: Layout, spelled: tuple[Any, ...]) -> Layout:
-    return _parse(layout, [], [slice(*item) if type(item) is tuple else item for item in spelled]).selection.layout
+def _sliced(layout: Layout, hashable: tuple[Any, ...]) -> Layout:
+    return _parse(layout, [], [slice(*item) if type(item) is tuple else item for item in hashable]).selection.layout
 
 
-def _parse(whole: Layout, picks: list[Pick], given: Sequence[Any]) -> Key:
+def _parse(whole: Layout, picks: list[Pick], given: Sequence[object]) -> Key:
     items = [read_item(item) for item in given]
     shape, strides, offset = whole
     spare = spare_axes(len(shape), items)
@@ -108,7 +117,9 @@ def _parse(whole: Layout, picks: list[Pick], given: Sequence[Any]) -> Key:
     # Beside an array, an integer counts as an array too when NumPy places the result's axes.
     advanced_items: list[tuple[int, int]] = []
     axis = 0
-    for number, item in enumerate(items if any(item is ... for item in items) else [*items, ...]):
+    if not any(item is ... for item in items):
+        items.append(...)
+    for number, item in enumerate(items):
         taken = spare if item is ... else axes_taken(item)
         if item is None:
             kept.append((1, 0))
@@ -142,7 +153,7 @@ def _parse(whole: Layout, picks: list[Pick], given: Sequence[Any]) -> Key:
     return _with_arrays(layout, picks, arrays, advanced_items[0][1] if are_adjacent else 0)
 
 
-def spare_axes(ndim: int, items: list[Any]) -> int:
+def spare_axes(ndim: int, items: Sequence[object]) -> int:
     """How many axes the items leave to an ellipsis."""
     spare = ndim - sum(map(axes_taken, items))
     if spare < 0:
@@ -164,9 +175,10 @@ def _with_arrays(rest: Layout, picks: list[Pick], arrays: list[_Advanced], place
             message(f"shape mismatch: indexing arrays could not be broadcast together with shapes {shown}")
         ) from None
     trailing = (1,) * (len(rest.shape) - place)
-    for axis, extent, stride, index in arrays if 0 not in block else ():
-        wrapped = _wrapped(index, axis, extent)
-        picks.append(Pick(extent, stride, apply(Reshape(index.shape + trailing), wrapped) if trailing else wrapped))
+    if 0 not in block:
+        for axis, extent, stride, index in arrays:
+            wrapped = _wrapped(index, axis, extent)
+            picks.append(Pick(extent, stride, apply(Reshape(index.shape + trailing), wrapped) if trailing else wrapped))
     layout = Layout(
         rest.shape[:place] + block + rest.shape[place:],
         rest.strides[:place] + (0,) * len(block) + rest.strides[place:],
@@ -178,8 +190,7 @@ def _with_arrays(rest: Layout, picks: list[Pick], arrays: list[_Advanced], place
     return Key(Selection(layout, tuple(picks)), is_view=False, is_element=layout.shape == (), order=order)
 
 
-def read_item(item: Any) -> Any:
-    """One entry of a key, as an int, a slice, None, an ellipsis, or a Tensor of integers or bools."""
+def read_item(item: Any) -> Item:
     if type(item) is int or item is None or item is ... or isinstance(item, slice):
         return item
     if type(item) is np.ndarray and item.ndim and item.dtype.kind in "biu":
@@ -202,11 +213,11 @@ def read_item(item: Any) -> Any:
     return int(index) if is_integer(index) and not is_traced(index) else index
 
 
-def is_integer(item: Any) -> bool:
+def is_integer(item: object) -> bool:
     return isinstance(item, int) or (isinstance(item, Tensor) and item.shape == () and item.dtype.kind != "b")
 
 
-def axes_taken(item: Any) -> int:
+def axes_taken(item: object) -> int:
     if item is None or item is ...:
         return 0
     return item.ndim if isinstance(item, Tensor) and item.dtype.kind == "b" else 1

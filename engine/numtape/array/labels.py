@@ -14,15 +14,6 @@ import numpy as np
 from numtape.array.base import RaggedBase, TensorBase
 from numtape.errors import unsupported
 
-#: NumPy leaves these to the first argument's method of the same name, or to its subscript, or to ufuncs.
-METHOD_CALLERS = frozenset(
-    [
-        *(np.sum, np.prod, np.mean, np.var, np.std, np.min, np.max, np.amin, np.amax, np.any, np.all),
-        *(np.cumsum, np.cumprod, np.clip, np.round, np.around, np.argmin, np.argmax, np.argsort),
-        *(np.take, np.repeat, np.transpose, np.squeeze, np.flip),
-        *(np.fix, np.ptp, np.isposinf, np.isneginf, np.linalg.matmul, np.linalg.vecdot),
-    ]
-)
 _LABEL_ATTRIBUTES = ("dims", "coords", "index", "columns", "labels", "axes")
 
 
@@ -91,7 +82,9 @@ def any_labelled(values: Iterable[Any]) -> bool:
 def any_nested(values: Iterable[Any]) -> bool:
     """Like `any_labelled`, which also looks into lists and tuples."""
     for value in values:
-        if type(value) not in _BARE and (any_nested(value) if type(value) in (list, tuple) else any_labelled([value])):
+        if type(value) in _BARE:
+            continue
+        if any_nested(value) if type(value) in (list, tuple) else any_labelled([value]):
             return True
     return False
 
@@ -155,7 +148,7 @@ def is_called_by_xarray() -> bool:
 
 
 def call_method(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """One of the `METHOD_CALLERS`, whose first argument is labelled."""
+    """A function that `calls_method`, with a labelled first argument."""
     first = args[0]
     if is_table_class(first.__class__):
         from numtape.array.tables import containers

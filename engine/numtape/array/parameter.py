@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from numtape.array.backward import tensor
 from numtape.array.complexness import holds_complex
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import unsupported
 from numtape.ir import Shape
 from numtape.runtime.devices import copied
 from numtape.tape.placement import destination
 from numtape.tape.scopes import context
 
-Initializer: TypeAlias = Callable[[np.random.Generator, Shape], Any]
+Initializer: TypeAlias = Callable[[np.random.Generator, Shape], ArrayLike]
 
 
 class Parameter(Tensor):
@@ -29,7 +30,7 @@ class Parameter(Tensor):
 
     __slots__ = ("_init", "_needs_values")
 
-    def __init__(self, data: Any, *, init: Initializer | None = None) -> None:
+    def __init__(self, data: ArrayLike, *, init: Initializer | None = None) -> None:
         if holds_complex([data]):
             raise unsupported("a complex Parameter", "Keep the real and the imaginary part in one Parameter each.")
         if init is not None:
@@ -49,7 +50,7 @@ class Parameter(Tensor):
     def __deepcopy__(self, memo: object) -> Parameter:
         return _unpickle_parameter(self.detach(), self.grad, self._init, self._is_blank)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return _unpickle_parameter, (self.detach(), self.grad, self._init, self._is_blank)
 
 

@@ -7,29 +7,29 @@ import numpy as np
 from numtape.array.backward import is_leaf, tensor
 from numtape.array.complexness import ComplexBase
 from numtape.array.convert import as_tensor
-from numtape.array.dispatch import implements
 from numtape.array.escape import plain
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.types import Order
 from numtape.errors import unsupported
 from numtape.tape.scopes import no_grad
 
 _VERSION = 1
 
 
-@implements("reduce")
-def reduce(original: Tensor) -> tuple[Any, tuple[int, dict[str, Any]]]:
+def reduce(original: Tensor) -> tuple[object, tuple[int, dict[str, Any]]]:
     """The fields are Python's own types, so that the form does not depend on NumPy's either."""
     real = original._pairs if isinstance(original, ComplexBase) else original
     if not is_leaf(real):
         plain(original, "Pickling", "implicit")
     with no_grad():
         data = plain(original, "Pickling", "implicit")
-    dtype, order, epoch = original.dtype.newbyteorder("<"), "F" if original.flags.fnc else "C", real._storage.epoch
+    dtype, epoch = original.dtype.newbyteorder("<"), real._storage.epoch
+    order: Order = "F" if original.flags.fnc else "C"
     fields = {
         "dtype": dtype.str,
         "shape": original.shape,
         "order": order,
-        "data": np.asarray(data, dtype).tobytes(order),  # type: ignore[arg-type]
+        "data": np.asarray(data, dtype).tobytes(order),
         "is_scalar": isinstance(original, Scalar),
         "requires_grad": is_leaf(real),
         "grad": original.grad,

@@ -1,7 +1,7 @@
 """What a call of NumPy, SciPy or Python means to numtape: one entry for each function, defined in one place."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
 
@@ -11,14 +11,21 @@ F = TypeVar("F", bound=Implementation)
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    #: The version for each kind of argument. Each is given `out=` for free.
+    #: The version for each kind of argument. Each is given `out=` for free. A call goes to one of them only, so the
+    #: real version never meets a complex value. That of an elementwise ufunc for complex values takes their `Parts`.
     real: Implementation | None = None
     complex: Implementation | None = None
     ragged: Implementation | None = None
+    #: The ragged version is right for complex values too.
+    ragged_complex: bool = False
 
     #: It takes a list of arrays, where others take a list of numbers as one array.
     joins_arrays: bool = False
     writes_first_argument: bool = False
+    #: The result has no derivative, so NumPy may compute it from any Tensor that has data.
+    is_piecewise_constant: bool = False
+    #: NumPy leaves it to the first argument's own method, subscript or ufuncs. So a pandas table keeps its labels.
+    calls_method: bool = False
 
     #: What captured code calls in its place, whatever the arguments.
     override: Implementation | None = None
@@ -44,8 +51,10 @@ class Slots(TypedDict, total=False):
 
     complex: Implementation | Derived
     ragged: Implementation | Derived
+    ragged_complex: bool
     joins_arrays: bool
     writes_first_argument: bool
+    calls_method: bool
 
 
 #: That of a function which numtape does not know.
@@ -76,14 +85,21 @@ def implements(*functions: object, **slots: Unpack[Slots]) -> Callable[[F], F]:
 
     def decorate(real: F) -> F:
         for function in functions:
-            fields: dict[str, Any] = {
-                name: value.make(function, real) if isinstance(value, Derived) else value
-                for name, value in slots.items()
-            }
-            define(Entry(real, **fields), function)
+            define(entry_with(function, real, slots), function)
         return real
 
     return decorate
+
+
+def entry_with(function: object, real: Implementation, slots: Mapping[str, Any]) -> Entry:
+    """The entry that has these slots, with each recipe among them carried out."""
+    fields: dict[str, Any] = {key: x.make(function, real) if isinstance(x, Derived) else x for key, x in slots.items()}
+    return Entry(real, **fields)
+
+
+def defined() -> list[Any]:
+    """The functions that have an entry. One that was defined by its name is among them once it has been resolved."""
+    return list(_FUNCTIONS)
 
 
 def entry_of(function: object) -> Entry:

@@ -1,29 +1,76 @@
-"""`Tensor`: the surface that NumPy code meets. The work is done by the functions in the dispatch table."""
+"""`Tensor`: the surface that NumPy code meets. The work is done by the modules that are imported at the foot."""
 
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator
-from typing import Any
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from numtape.array import dispatch
-from numtape.array.base import RaggedBase
-from numtape.array.conversions import Conversions
-from numtape.array.dispatch import FUNCTIONS
-from numtape.array.escape import has_data, plain
-from numtape.array.exchange import Exchange
+from numtape.array.base import RaggedBase, TensorBase, as_methods
+from numtape.array.escape import exported, guarded, has_data, plain, shared
+from numtape.array.flags import Flags
 from numtape.array.labels import any_labelled, apply_ufunc
-from numtape.array.methods import Methods
-from numtape.array.operators import Operators
-from numtape.errors import message, unsupported, user_site
-from numtape.ir import Graph
+from numtape.array.registry import Implementation
+from numtape.array.types import ArrayLike, DTypeLike, Order, ShapeLike
+from numtape.errors import UnsupportedAttributeError, message, unsupported, user_site
+from numtape.ir import Array, Graph
+from numtape.runtime.devices import CPU, DLPACK_CPU, DLPACK_CUDA, on_host
 from numtape.tape.history import history
-from numtape.tape.scopes import context, left_to_python, setting
+from numtape.tape.placement import location
+from numtape.tape.scopes import context, left_to_python, open_scopes, setting
+from numtape.tape.selection import Selection
+
+_Binary: TypeAlias = Callable[["Tensor", ArrayLike], "Tensor"]
+
+#: NumPy prints a subclass of `ndarray` under its own name, with every print option.
+_Printed = type("tensor", (np.ndarray,), {})
 
 
-class Tensor(Operators, Methods, Conversions, Exchange):
+def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Tensor]:
+    def method(self: Tensor, *others: ArrayLike) -> Any:
+        if others and (isinstance(others[0], RaggedBase) or getattr(others[0], "__array_ufunc__", True) is None):
+            return NotImplemented
+        operands = (*others, self) if reflected else (self, *others)
+        if any_labelled(others):
+            return apply_ufunc(ufunc, "__call__", operands, {})
+        return calls.call_operator(ufunc, *operands)
+
+    return method
+
+
+def _operators(ufunc: np.ufunc) -> tuple[_Binary, _Binary, _Binary]:
+    """`a + b`, `b + a` and `a += b`."""
+    general, general_reflected = _operator(ufunc), _operator(ufunc, reflected=True)
+
+    def plain_form(self: Tensor, other: ArrayLike) -> Tensor:
+        result = fast_path.binary(ufunc, self, other)
+        return general(self, other) if result is None else result
+
+    def reflected(self: Tensor, other: ArrayLike) -> Tensor:
+        result = fast_path.binary(ufunc, other, self)
+        return general_reflected(self, other) if result is None else result
+
+    def in_place(self: Tensor, other: ArrayLike) -> Tensor:
+        return plain_form(self, other) if self._is_scalar else ufunc(self, other, out=(self,))
+
+    return plain_form, reflected, in_place
+
+
+def _equality(ufunc: np.ufunc) -> Callable[..., Tensor]:
+    compare = _operator(ufunc)
+    return lambda self, other: NotImplemented if other is None or isinstance(other, str) else compare(self, other)
+
+
+def _gathered(values: tuple[Any, ...]) -> object:
+    """`f(2, 3)` and `f((2, 3))` alike."""
+    return values[0] if len(values) == 1 and (values[0] is None or np.ndim(values[0]) > 0) else values
+
+
+class Tensor(TensorBase):
     """An array that behaves as an `ndarray` does, and records what is done with it. Make one with `tensor`."""
 
     __slots__ = ()
@@ -33,20 +80,19 @@ class Tensor(Operators, Methods, Conversions, Exchange):
     @property
     def grad(self) -> Tensor | None:
         """What calls of `backward` have added up, for a Tensor made with `requires_grad=True`."""
-        grad: Tensor | None = FUNCTIONS["get_grad"](self)
-        return grad
+        return backward.get_grad(self)
 
     @grad.setter
-    def grad(self, value: Any) -> None:
-        FUNCTIONS["set_grad"](self, value)
+    def grad(self, value: ArrayLike | None) -> None:
+        backward.set_grad(self, value)
 
-    def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
+    def backward(self, gradient: ArrayLike | None = None, retain_graph: bool = False) -> None:
         """Add this Tensor's gradient to the `.grad` of each Tensor that it was computed from.
 
         `gradient` weights the elements, and is needed if there are several. Unless `retain_graph`
         is set, the values kept for this gradient are then freed.
         """
-        FUNCTIONS["backward"](self, gradient, retain_graph)
+        backward.backward(self, gradient, retain_graph)
 
     def graph(self) -> Graph:
         """The ops that were recorded on the way to this Tensor, in the order in which they ran."""
@@ -66,38 +112,61 @@ class Tensor(Operators, Methods, Conversions, Exchange):
 
     def bump_version(self) -> None:
         """Declare that outside code has written this Tensor's memory."""
-        FUNCTIONS["bump_version"](self, user_site())
+        assign.bump_version(self, user_site())
 
-    # NumPy's protocols
+    # NumPy's protocols, and Python's operators
 
     #: pandas leaves an operator to an operand that outranks its own classes.
     __pandas_priority__ = 5000
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        is_plain_call = method == "__call__" and len(inputs) <= 2 and not options
-        if (
-            is_plain_call
-            and (result := FUNCTIONS["of_one" if ufunc.nin == 1 else "arithmetic"](ufunc, *inputs)) is not None
-        ):
-            return result
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: ArrayLike, **options: Any) -> Any:
+        if method == "__call__" and len(inputs) <= 2 and not options:
+            result = fast_path.unary(ufunc, *inputs) if ufunc.nin == 1 else fast_path.binary(ufunc, *inputs)
+            if result is not None:
+                return result
         if context.staging is not None and any(isinstance(x, RaggedBase) for x in (*inputs, *options.get("out", ()))):
             return NotImplemented
         if any_labelled(inputs):
             return apply_ufunc(ufunc, method, inputs, options)
-        return FUNCTIONS["ufunc"](ufunc, method, inputs, options)
+        return calls.call_ufunc(ufunc, method, inputs, options)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Implementation, types: object, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> Any:
         return dispatch.call(function, args, kwargs)
+
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+    __divmod__, __rdivmod__ = _operator(np.divmod), _operator(np.divmod, reflected=True)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)  # type: ignore[assignment]
+    __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
+    __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
+    # As in PyTorch, so that optimizers can keep state for each parameter.
+    __hash__ = object.__hash__
 
     # Elements
 
-    def __getitem__(self, key: Any) -> Any:
-        return FUNCTIONS["getitem"](self, key)
+    def __getitem__(self, key: object) -> Tensor:
+        selected: Tensor = indexing.getitem(self, key)  # or a ragged array, which stands in for a Tensor
+        return selected
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        FUNCTIONS["setitem"](self, key, value)
+    def __setitem__(self, key: object, value: ArrayLike) -> None:
+        indexing.setitem(self, key, value)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         raise ValueError(message("cannot delete array elements"))
 
     def __len__(self) -> int:
@@ -105,24 +174,229 @@ class Tensor(Operators, Methods, Conversions, Exchange):
             raise TypeError(message("len() of unsized object"))
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Tensor]:
         if self.shape == ():
             raise TypeError(message("iteration over a 0-d array"))
         return map(self.__getitem__, range(self.shape[0]))
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: object) -> bool:
         return bool(np.any(self == value))
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, value: ArrayLike) -> None:
+        self.flat[:] = value
+
+    def fill(self, value: ArrayLike) -> None:
+        if np.size(value) != 1:
+            raise ValueError(message("setting an array element with a sequence."))
+        self[...] = value
+
+    # The other methods and attributes of an ndarray
+
+    argsort, argpartition, searchsorted = as_methods(np.argsort, np.argpartition, np.searchsorted)
+    ravel, squeeze, swapaxes, repeat = as_methods(np.ravel, np.squeeze, np.swapaxes, np.repeat)
+    diagonal, trace, take, choose = as_methods(np.diagonal, np.trace, np.take, np.choose)
+    nonzero, put, round = as_methods(np.nonzero, np.put, np.round)
+
+    def compress(self, condition: ArrayLike, *args: object, **kwargs: object) -> Tensor:
+        return _call(np.compress, (condition, self, *args), kwargs)
+
+    def sort(self, axis: int = -1, *args: object, **kwargs: object) -> None:
+        self._rewrite(np.sort, operator.index(axis), *args, **kwargs)
+
+    def partition(self, kth: ShapeLike, axis: int = -1, *args: object, **kwargs: object) -> None:
+        self._rewrite(np.partition, kth, operator.index(axis), *args, **kwargs)
+
+    def _rewrite(self, function: Implementation, *args: object, **kwargs: object) -> None:
+        # From a copy, so that the write overwrites nothing that the function's own gradient reads.
+        indexing.setitem(self, ..., dispatch.call(function, (self.copy(), *args), kwargs))
+
+    if not TYPE_CHECKING:  # a checker cannot follow a setter that is added to an inherited property
+        shape = TensorBase.shape.setter(lambda self, shape: views.set_shape(self, shape))
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    def setflags(self, write: bool | None = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
+
+    def view(self, dtype: DTypeLike | None = None) -> Tensor:
+        if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != self.dtype:
+            return views.reinterpreted(self, np.dtype(dtype))
+        return self if self._is_scalar else self[...]
+
+    @property
+    def T(self) -> Tensor:
+        return _call(np.transpose, (self,), {})
+
+    @property
+    def mT(self) -> Tensor:
+        return _call(np.matrix_transpose, (self,), {})
+
+    def transpose(self, *axes: ShapeLike | None) -> Tensor:
+        return _call(np.transpose, (self, _gathered(axes) if axes else None), {})
+
+    def reshape(self, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> Tensor:
+        return _call(np.reshape, (self, _gathered(shape), order), {} if copy is None else {"copy": copy})
+
+    @property
+    def real(self) -> Tensor:
+        return self
+
+    @real.setter
+    def real(self, value: ArrayLike) -> None:
+        indexing.setitem(self, ..., value)
+
+    @property
+    def imag(self) -> Tensor:
+        zeros = np.imag(self)
+        zeros._read_only = "it is the imaginary part of a real array"
+        return zeros
+
+    def conj(self) -> Tensor:
+        return self
+
+    conjugate = conj
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            raise UnsupportedAttributeError(message(f"numtape does not support ndarray.{name} on a Tensor."))
+        raise AttributeError(f"'Tensor' object has no attribute {name!r}")
 
     # Copies
 
-    def __copy__(self) -> Any:
+    def astype(self, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", *, copy: bool = True) -> Tensor:
+        return copies.astype(self, dtype, order, casting, copy)
+
+    def copy(self, order: str = "C") -> Tensor:
+        return copies.astype(self, self.dtype, order)
+
+    def flatten(self, order: str = "C") -> Tensor:
+        return self.ravel(order).copy()
+
+    def __copy__(self) -> Tensor:
         return self.copy("K")
 
-    def __deepcopy__(self, memo: object) -> Any:
-        return FUNCTIONS["deepcopy"](self)
+    def __deepcopy__(self, memo: dict[int, object]) -> Tensor:
+        return backward.deepcopy(self)
 
-    def __reduce__(self) -> Any:
-        return FUNCTIONS["reduce"](self)
+    def __reduce__(self) -> tuple[object, ...]:
+        return pickling.reduce(self)
+
+    # Devices, and other libraries
+
+    @property
+    def device(self) -> str:
+        """Where the data is: "cpu" or "cuda:N"."""
+        return location(self._storage)
+
+    def to(self, device: str) -> Tensor:
+        """This Tensor if it is on "cpu", "cuda" or "cuda:N" already, or else a copy that passes gradients back."""
+        return backward.to(self, device)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.device == CPU:
+            raise AttributeError("only a Tensor on a GPU has a __cuda_array_interface__")
+        if self._picks:
+            raise BufferError(message("this Tensor's elements are picked by an index.", "Share its .copy()."))
+        return shared(self, "__cuda_array_interface__").cuda_array_interface()
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        action = "Export through DLPack"
+        if self.device != CPU and dl_device in (None, self.__dlpack_device__()):
+            # No stream needs to wait: our work is finished before the memory is handed over.
+            data = guarded(self, action, "implicit").copy() if copy else shared(self, action)
+            return data.dlpack(max_version=max_version)
+        if self.device != CPU and (copy is False or dl_device != (DLPACK_CPU, 0)):
+            raise BufferError(message(f"DLPack cannot lend a Tensor on {self.device} to another device.", "Use .to()."))
+        if copy is None and (max_version is None or max_version[0] < 1):
+            copy = True  # before version 1, DLPack cannot mark memory as read-only
+        data = exported(self, action)
+        return data.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (DLPACK_CPU, 0) if self.device == CPU else (DLPACK_CUDA, int(self.device.partition(":")[2]))
+
+    # Plain data
+
+    def numpy(self) -> Array:
+        """A copy of the data."""
+        return np.array(plain(self, ".numpy()", "explicit"))
+
+    def item(self, *position: int | tuple[int, ...]) -> Any:
+        return plain(self, ".item()", "explicit").item(*position)
+
+    def tolist(self) -> Any:
+        return plain(self, ".tolist()", "explicit").tolist()
+
+    def tobytes(self, order: Order = "C") -> bytes:
+        return bytes(self.numpy().tobytes("F" if order == "A" and self.flags.fnc else order))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        # A masked array converts the other operand itself, so this is the only place to name it.
+        is_masked = sys._getframe(1).f_globals.get("__name__") == "numpy.ma.core"
+        action = "Arithmetic with a masked array" if is_masked else "Conversion to a NumPy array"
+        return np.array(exported(self, action), dtype, copy=copy)
+
+    def __float__(self) -> float:
+        return float(plain(self, "float()", "implicit"))
+
+    def __complex__(self) -> complex:
+        return complex(plain(self, "complex()", "implicit"))
+
+    def __int__(self) -> int:
+        return int(plain(self, "int()", "constant"))
+
+    def __index__(self) -> int:
+        if self.shape != () or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(plain(self, "Use as a Python int", "constant"))
+
+    def __bool__(self) -> bool:
+        return bool(plain(self, "bool(), as in an `if` or a `while`,", "constant"))
+
+    # Printing
+
+    def _shown(self) -> Array | None:
+        if context.staging is not None:
+            context.staging.has_shown = True
+        if self._storage.data is None or context.staging is not None:
+            return None
+        if context.transforms and self.dtype.kind in "fc" and not self._detached and open_scopes(self._storage):
+            context.formatted = self
+        with setting("grad_enabled", False):
+            return on_host(self._cell().data)
+
+    def __repr__(self) -> str:
+        data = self._shown()
+        if data is None:
+            return f"tensor(<traced>, shape={self.shape}, dtype={self.dtype})"
+        if self._weak and not self.shape and context.transforms:
+            return repr(data.item())
+        text = np.array_repr(np.asarray(data).view(_Printed))
+        if self.device != CPU:
+            text = f"{text[:-1]}, device={self.device!r})"
+        return text[:-1] + ", requires_grad=True)" if self.requires_grad else text
+
+    def __str__(self) -> str:
+        return repr(self) if (data := self._shown()) is None else str(data)
+
+    def __format__(self, spec: str) -> str:
+        return repr(self) if (data := self._shown()) is None else format(data, spec)
 
 
 class Scalar(Tensor):
@@ -131,7 +405,7 @@ class Scalar(Tensor):
     __slots__ = ()
     _is_scalar = True
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: ArrayLike) -> None:
         if self._read_only:
             raise unsupported(f"a write into a value that {self._read_only}", "Assign to the name instead.")
         raise TypeError(message(f"'numpy.{self.dtype}' object does not support item assignment"))
@@ -143,7 +417,7 @@ class Scalar(Tensor):
         value = plain(self, "Use as a key", "constant")[()]
         return hash(value) if value == value else id(self)
 
-    def __round__(self, ndigits: int | None = None) -> Any:
+    def __round__(self, ndigits: int | None = None) -> Tensor | int:
         return round(plain(self, "round()", "constant")[()]) if ndigits is None else np.round(self, ndigits)
 
     def __floor__(self) -> int:
@@ -157,3 +431,20 @@ class Scalar(Tensor):
 
 
 numbers.Number.register(Scalar)  # so that `np.isscalar` holds
+
+
+def select(tensor: Tensor, selection: Selection, read_only: str | None = None) -> Tensor:
+    """A view of these elements of the tensor's storage."""
+    result = Tensor(tensor._storage, selection)
+    result._detached, result._read_only = tensor._detached, read_only or tensor._read_only
+    return result
+
+
+# Tensor's methods call functions that make Tensors, so these can only be imported once the class exists.
+from numtape.array import assign, backward, dispatch, indexing, pickling  # noqa: E402
+from numtape.array.flat import Flat  # noqa: E402
+from numtape.array.functions import copies, views  # noqa: E402
+from numtape.array.ufuncs import calls, fast_path  # noqa: E402
+
+#: For the functions that give one Tensor.
+_call: Callable[..., Tensor] = dispatch.call

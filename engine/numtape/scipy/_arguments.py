@@ -46,7 +46,7 @@ def floats(value: ArrayLike, dtype: DTypeLike = np.float64) -> AnyArray:
     return array.astype(dtype) if is_weak(array) or array.dtype != dtype else array
 
 
-def applied(op: Op, *operands: ArrayLike) -> AnyArray:
+def applied(op: Op, *operands: ArrayLike) -> Any:
     """An elementwise op that has no ufunc, on operands from `floats`."""
     if any(isinstance(x, RaggedBase) for x in operands):
         operands_in_frame, frame = broadcast(operands)

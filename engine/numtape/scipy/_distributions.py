@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from numtape.array.functions.common import scalar_if_0d
+from numtape.array.convert import scalar_if_0d
 from numtape.array.types import ArrayLike
 from numtape.errors import UnsupportedAttributeError, message
 from numtape.scipy._arguments import AnyArray, floats, quiet

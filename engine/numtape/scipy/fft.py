@@ -57,7 +57,7 @@ def _along_several(name: str, transform: Callable[..., AnyArray], default_axes: 
         _refuse(plan)
         s = s if s is None or np.iterable(s) else [s]
         if axes is None:
-            axes = range(-(np.ndim(x) if s is None else len(s)), 0)
+            axes = tuple(range(-(np.ndim(x) if s is None else len(s)), 0))
         return transform(x, s, normalize_axis_tuple(axes, np.ndim(x)), norm)
 
     function.__name__ = function.__qualname__ = name

@@ -11,12 +11,19 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from numtape.array.complex.linalg import embedded, extracted
 from numtape.array.complex.tensor import Complex
 from numtape.array.complexness import holds_complex, is_complex
-from numtape.array.convert import as_tensor, compute, holds_tensor
-from numtape.array.functions.common import as_dtype
-from numtape.array.functions.decomposing import Factors, in_float64, matrices, mirrored, real, rounded
+from numtape.array.convert import as_dtype, as_tensor, compute, holds_tensor
+from numtape.array.functions.decomposing import (
+    Factors,
+    embedded,
+    extracted,
+    in_float64,
+    matrices,
+    mirrored,
+    real,
+    rounded,
+)
 from numtape.array.functions.guards import checked
 from numtape.array.internal import stored_form
 from numtape.array.tensor import Tensor
@@ -293,7 +300,7 @@ def eigh(
         raise ValueError(message(f"subset_by_index={subset_by_index} does not fit a matrix of shape {matrix.shape}"))
     if b is not None:
         factor = cholesky(mirrored(_square(b, check_finite), lower), lower=True, check_finite=False)
-        matrix = _standard_form(matrix, factor, type)
+        matrix = as_tensor(_standard_form(matrix, factor, type))
     driver = _standard_driver(driver, is_generalized=b is not None)
     factors = Factors(Eigh(float(np.finfo(dtype).eps), bool(lower), driver), matrix)
     values = as_dtype(factors[0][..., 0, first : last + 1], dtype)

@@ -35,7 +35,8 @@ from scipy.special import (
 )
 
 from numtape.array.base import RaggedBase
-from numtape.array.functions.common import known, scalar_if_0d
+from numtape.array.convert import scalar_if_0d
+from numtape.array.functions.common import known
 from numtape.array.internal import is_weak
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
@@ -59,7 +60,7 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> AnyArray:
         raise unsupported("polygamma of an order that is not one of 0, 1, 2 and so on")
     if orders.ndim == 0:
         return applied(polygamma_op(int(orders)), x)
-    result = np.zeros(np.broadcast_shapes(orders.shape, x.shape))
+    result: AnyArray = np.zeros(np.broadcast_shapes(orders.shape, x.shape))
     for order in np.unique(orders):
         result = np.where(orders == order, applied(polygamma_op(int(order)), x), result)
     return result
@@ -96,7 +97,7 @@ def logsumexp(
         a, b = np.broadcast_arrays(_at_least_1d(floats(a, dtype)), floats(b, dtype))
     if not isinstance(a, RaggedBase) and a.size == 0:
         nothing = np.sum(a, axis=axis, keepdims=True)
-        results = [nothing - np.inf, nothing - 1]  # the sign is SciPy's
+        results: list[AnyArray] = [nothing - np.inf, nothing - 1]  # the sign is SciPy's
     else:
         results = _unweighted(a, axis, return_sign) if b is None else _weighted(a, b, axis, return_sign)
     results = [x if keepdims else scalar_if_0d(np.squeeze(x, axis)) for x in results]

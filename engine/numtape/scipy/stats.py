@@ -9,8 +9,7 @@ import numpy as np
 from scipy import special
 
 from numtape.array import Tensor
-from numtape.array.convert import as_tensor, compute, holds_tensor
-from numtape.array.functions.common import scalar_if_0d
+from numtape.array.convert import as_tensor, compute, holds_tensor, scalar_if_0d
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ops.require import Require

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.array.dispatch import COMPLEX, FUNCTIONS, PIECEWISE_CONSTANT
+from numtape.array.registry import defined, entry_of
 from tests.support.complex.harness import X, Z, assert_close, both_modes
 
 
@@ -138,11 +138,12 @@ def test_no_imaginary_part_is_dropped_silently():
 
 
 def test_every_other_function_refuses():
-    others = [f for f in FUNCTIONS if f not in [*COMPLEX, *PIECEWISE_CONSTANT] and hasattr(f, "_implementation")]
+    entries = {f: entry_of(f) for f in defined() if hasattr(f, "_implementation")}
+    others = [f for f, entry in entries.items() if entry.real and not (entry.complex or entry.is_piecewise_constant)]
     assert np.max in others
     z = nt.tensor(Z(3, 3), requires_grad=True)
     for function in others:
-        parameters = inspect.signature(FUNCTIONS[function]).parameters.values()
+        parameters = inspect.signature(entries[function].real).parameters.values()
         count = sum(x.default is x.empty and x.kind < x.VAR_POSITIONAL for x in parameters)
         with pytest.raises(nt.UnsupportedError, match="of complex values"):
             z.__array_function__(function, (), [z] * max(count, 1), {})

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.array.complex.ufuncs import FORMULAS
+from numtape.array.registry import defined, entry_of
 from tests.support.complex.harness import X, Z, assert_close, both_modes
 
 SLOPES = {
@@ -44,7 +44,7 @@ def grid(sizes, dtype=complex):
     return np.array([complex(x, y) for x, y in itertools.product(values, values)], dtype)
 
 
-@each(FORMULAS)
+@each([f for f in defined() if isinstance(f, np.ufunc) and f.signature is None and entry_of(f).complex])
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_values(ufunc, dtype):
     operands = [Z(3, 4, dtype=dtype), Z(4, seed=1, dtype=dtype)][: ufunc.nin]

@@ -1,33 +1,17 @@
 """Between users' values, complex Tensors, their pairs and their parts."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.complex.tensor import Complex, ComplexScalar
-from numtape.array.complexness import is_complex
-from numtape.array.convert import array_of, as_tensor, cell_of, elementwise_order, holds_tensor, new_array, supported
-from numtape.array.dispatch import COMPLEX
-from numtape.array.ragged.array import Ragged
-from numtape.array.registry import F
+from numtape.array.complex.tensor import Complex, from_pairs
+from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_array, part_dtype
 from numtape.array.tensor import Tensor
-from numtape.errors import unsupported
+from numtape.array.types import ArrayLike
 from numtape.ir import DType
 from numtape.ops.indexing import Concatenate
 from numtape.ops.linear import BroadcastTo, Reshape
-from numtape.ops.pairs import pairs_view
 from numtape.tape.record import apply
-
-
-def handles(*keys: object) -> Callable[[F], F]:
-    """Register a function as the version of these for complex values."""
-
-    def register(function: F) -> F:
-        COMPLEX.update(dict.fromkeys(keys, function))
-        return function
-
-    return register
 
 
 class Parts(NamedTuple):
@@ -37,55 +21,17 @@ class Parts(NamedTuple):
     im: Any
 
 
-def part_dtype(dtype: Any) -> DType:
-    """The dtype of the parts, for a complex dtype or for a real one that is made complex."""
-    dtype = np.result_type(dtype, 1j)
-    if dtype.itemsize > 16:
-        raise unsupported(f"the dtype {dtype}", "Use complex64 or complex128.")
-    return supported(np.finfo(dtype).dtype)
-
-
-@handles(np.result_type)
-def result_type(*values: Any) -> DType:
-    def stand_in(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            value = as_tensor(value)
-        if isinstance(value, Tensor):
-            return value.dtype.type(0).item() if value._weak else value.dtype
-        return value
-
-    return np.result_type(*map(stand_in, values))
-
-
-@handles("as_tensor")
-def as_complex(value: Any) -> Complex:
+def as_complex(value: ArrayLike) -> Complex:
     """`value` as a complex Tensor to read from. It shares the memory of a plain complex array."""
-    if isinstance(value, Complex):
-        return value
-    if not (is_complex(value) if holds_tensor(value) else array_of(value).dtype.kind == "c"):
-        real = as_tensor(value)
-        return from_parts(*parts(real, part_dtype(real.dtype)), is_weak=real._weak)
-    if holds_tensor(value):
-        stacked: Complex = COMPLEX[np.stack](value)
-        return stacked
-    data = array_of(value)
-    part_dtype(data.dtype)
-    result = from_pairs(as_tensor(pairs_view(data)))
-    result._weak = type(value) is complex
-    return result
+    tensor = as_tensor(value)
+    if isinstance(tensor, Complex):
+        return tensor
+    return from_parts(*parts(tensor, part_dtype(tensor.dtype)), is_weak=tensor._weak)
 
 
-@handles("pairs")
-def pairs_of(value: Any) -> Any:
-    """The pairs of any value, even a real one or one whose shape is traced."""
-    if isinstance(value, Ragged):
-        return Ragged(pairs_of(value.padded), (*value.axes, 2))
+def pairs_of(value: ArrayLike) -> Tensor:
+    """The pairs of any value, even a real one."""
     return as_complex(value)._pairs
-
-
-def from_pairs(pairs: Tensor) -> Complex:
-    """Without dimensions it is a scalar, as NumPy's results are. Nothing else may then write the pairs."""
-    return Complex(pairs) if pairs.ndim > 1 else ComplexScalar(pairs)
 
 
 def parts(value: Any, dtype: DType) -> Parts:
@@ -97,7 +43,7 @@ def parts(value: Any, dtype: DType) -> Parts:
     return Parts(re.astype(dtype, copy=tensor._weak), im.astype(dtype, copy=tensor._weak))
 
 
-def from_parts(re: Any, im: Any, *, is_weak: bool = False) -> Complex:
+def from_parts(re: ArrayLike, im: ArrayLike, *, is_weak: bool = False) -> Complex:
     """A new complex Tensor. Under jit the optimizer reads its parts back without ever storing the pairs."""
     re, im = as_tensor(re), as_tensor(im)
     dtype = part_dtype(np.promote_types(re.dtype, im.dtype))
@@ -106,6 +52,6 @@ def from_parts(re: Any, im: Any, *, is_weak: bool = False) -> Complex:
     cells = [cell if cell.type.shape == shape else apply(BroadcastTo(shape), cell) for cell in cells]
     pairs = apply(Concatenate(len(shape)), *[apply(Reshape((*shape, 1)), cell) for cell in cells])
     order = elementwise_order((re, im), shape)
-    result = from_pairs(new_array(pairs, order and [*order, len(shape)]))
+    result = from_pairs(new_array(pairs, None if order is None else [*order, len(shape)]))
     result._weak = is_weak
     return result

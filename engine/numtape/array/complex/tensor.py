@@ -1,4 +1,4 @@
-"""`Complex`: the surface that NumPy code meets. Most of it is inherited, and finds the complex table by dispatch."""
+"""`Complex`: the surface that NumPy code meets. Most of it is inherited."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from numtape.array.complexness import ComplexBase, NotReal
-from numtape.array.convert import view
-from numtape.array.dispatch import COMPLEX
-from numtape.array.tensor import Scalar, Tensor
-from numtape.errors import message
+from numtape.array.tensor import Scalar, Tensor, select
+from numtape.array.types import ArrayLike
 from numtape.ir import Array, DType, Graph, Shape
 from numtape.ops.pairs import complex_view
 from numtape.tape.layout import Layout
 from numtape.tape.record import duplicate
+from numtape.tape.selection import Selection
 
 _DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(code.upper()) for code in "fd"}
 
@@ -29,7 +28,7 @@ def _of_pairs(name: str) -> Any:
 
 
 def _part_property(number: int) -> Any:
-    def assign(self: Complex, value: Any) -> None:
+    def assign(self: Complex, value: ArrayLike) -> None:
         self._part(number)[...] = value
 
     return property(lambda self: self._part(number), assign)
@@ -66,32 +65,8 @@ class Complex(ComplexBase, Tensor):
 
     def _part(self, number: int) -> Tensor:
         shape, strides, offset = self._pairs._layout
-        return view(self._pairs, Layout(shape[:-1], strides[:-1], offset + number * strides[-1]))
-
-    # Gradients
-
-    @property
-    def grad(self) -> Tensor | None:
-        return None if (pairs := self._pairs.grad) is None else Complex(pairs)
-
-    @grad.setter
-    def grad(self, value: Any) -> None:
-        self._pairs.grad = None if value is None else self._fitting(value, "a gradient")
-
-    def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
-        if gradient is None:
-            raise TypeError(
-                message(
-                    f"backward() needs a real scalar, but this Tensor is {self.dtype}.",
-                    "Call it on a real loss, such as np.abs(z).sum() or z.real.sum(), or pass gradient=.",
-                )
-            )
-        self._pairs.backward(self._fitting(gradient, "gradient="), retain_graph)
-
-    def _fitting(self, value: Any, what: str) -> Any:
-        if np.shape(value) != self.shape:
-            raise ValueError(message(f"{what} has shape {np.shape(value)}, but the Tensor has shape {self.shape}"))
-        return COMPLEX["pairs"](value)
+        layout = Layout(shape[:-1], strides[:-1], offset + number * strides[-1])
+        return select(self._pairs, Selection(layout, self._pairs._picks))
 
     def graph(self) -> Graph:
         return self._pairs.graph()
@@ -105,21 +80,13 @@ class Complex(ComplexBase, Tensor):
     def to(self, device: str) -> Tensor:
         return self if (moved := self._pairs.to(device)) is self._pairs else type(self)(moved)
 
-    def __deepcopy__(self, memo: Any) -> Any:
+    def __deepcopy__(self, memo: dict[int, object]) -> Tensor:
         return type(self)(copy.deepcopy(self._pairs, memo))
 
     def _shown(self) -> Array | None:
         return None if (data := self._pairs._shown()) is None else complex_view(data)
 
-    # Elements
-
-    def __getitem__(self, key: Any) -> Any:
-        return COMPLEX["getitem"](self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        COMPLEX["setitem"](self, key, value)
-
-    def conj(self) -> Any:
+    def conj(self) -> Tensor:
         return np.conjugate(self)
 
     conjugate = conj
@@ -135,4 +102,7 @@ class ComplexScalar(Complex, Scalar):
         part._weak = self._weak
         return part
 
-    __setitem__ = Scalar.__setitem__
+
+def from_pairs(pairs: Tensor) -> Complex:
+    """Without dimensions it is a scalar, as NumPy's results are. Nothing else may then write the pairs."""
+    return Complex(pairs) if pairs.ndim > 1 else ComplexScalar(pairs)

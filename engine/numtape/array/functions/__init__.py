@@ -1,20 +1,20 @@
-"""NumPy's functions on Tensors, one family to a file. Most are a few lines over the primitives."""
+"""NumPy's functions on Tensors, one family to a file. Most are a few lines over the primitives.
 
-# Importing a family registers it.
-from numtape.array.functions import (
+A function's versions for complex and for ragged arrays stand just above the real one, whose decorator names them.
+"""
+
+from numtape.array.functions import (  # noqa: F401 (importing a family defines its entries)
     applying,
-    comparisons,
+    complex_formulas,
     copies,
-    covariance,
     cumulative,
     einsum,
     elementwise,
     factorizations,
+    fourier,
     grids,
-    histograms,
-    interpolation,
     joining,
-    least_squares,
+    logic,
     matrices,
     missing,
     norms,
@@ -26,45 +26,9 @@ from numtape.array.functions import (
     quantiles,
     rearranging,
     reductions,
-    searching,
     signals,
     sorting,
     spectra,
-    splitting,
     statistics,
     views,
 )
-
-__all__ = [
-    "applying",
-    "comparisons",
-    "copies",
-    "covariance",
-    "cumulative",
-    "einsum",
-    "elementwise",
-    "factorizations",
-    "grids",
-    "histograms",
-    "interpolation",
-    "joining",
-    "least_squares",
-    "matrices",
-    "missing",
-    "norms",
-    "padding",
-    "picking",
-    "polynomials",
-    "products",
-    "putting",
-    "quantiles",
-    "rearranging",
-    "reductions",
-    "searching",
-    "signals",
-    "sorting",
-    "spectra",
-    "splitting",
-    "statistics",
-    "views",
-]

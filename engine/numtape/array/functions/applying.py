@@ -1,18 +1,21 @@
 """Functions that call the user's function, in a Python loop as NumPy does."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array
+from numtape.array.convert import as_array
+from numtape.array.registry import SAME, implements
+from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import message
 
 
-@implements(np.apply_along_axis)
-def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+@implements(np.apply_along_axis, complex=SAME)
+def apply_along_axis(
+    func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: object, **kwargs: object
+) -> Tensor:
     arr = as_array(arr)
     axis = normalize_axis_index(axis, arr.ndim)
     lines = np.moveaxis(arr, axis, -1)
@@ -26,8 +29,8 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
     return np.moveaxis(stacked, range(arr.ndim - 1, stacked.ndim), range(axis, axis + first.ndim))
 
 
-@implements(np.apply_over_axes)
-def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
+@implements(np.apply_over_axes, complex=SAME)
+def apply_over_axes(func: Callable[..., ArrayLike], a: ArrayLike, axes: ArrayLike) -> Tensor:
     a = as_array(a)
     for axis in [normalize_axis_index(axis, a.ndim) for axis in np.ravel(axes).tolist()]:
         result = as_array(func(a, axis))

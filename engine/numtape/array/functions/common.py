@@ -1,46 +1,57 @@
 """Small steps that several families of functions share."""
 
-from typing import Any
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex
 
-from numtape.array.convert import as_tensor, cell_of, new_result
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from numtape.array.convert import cell_of, elementwise_order, new_array
 from numtape.array.dispatch import with_numpy
 from numtape.array.tensor import Tensor
-from numtape.ir import DType
+from numtape.array.types import ShapeLike
+from numtape.ir import DType, Op, Shape
+from numtape.ops.linear import Transpose
+from numtape.tape.record import apply, duplicate
 
 #: The default of an argument for which None is a value.
 MISSING: Any = object()
 
 
-def as_array(value: Any) -> Tensor:
-    """As `np.asarray`: a Python number gets a dtype of its own, and no longer takes that of its neighbour."""
-    tensor = as_tensor(value)
-    return tensor.copy() if tensor._weak else tensor
-
-
-def with_ndim(a: Tensor, ndim: int) -> Any:
+def with_ndim(a: Tensor, ndim: int) -> Tensor:
     """A view with axes of length 1 in front, so that it has at least `ndim`."""
     return a[(*[None] * (ndim - a.ndim), ...)]
 
 
-def as_dtype(value: Any, dtype: DType) -> Tensor:
-    """As `np.asarray` with a dtype."""
-    if isinstance(value, Tensor) and not value._weak:
-        cast: Tensor = value if value.dtype == dtype else value.astype(dtype)
-        return cast
-    return new_result(cell_of(value, dtype))
-
-
-def known(value: Any, what: str) -> Any:
+def known(value: object, what: str) -> Any:
     """An argument that decides a shape or a layout, as plain data. Raises if it is traced."""
     return with_numpy(lambda plain: plain, what, (value,), {})
 
 
-def along(a: Tensor, axis: int, key: Any) -> Tensor:
-    """`a` indexed along one axis, which must not be negative."""
-    selected: Tensor = a[(*[slice(None)] * axis, key)]
-    return selected
+def as_shape(shape: ShapeLike | Iterable[SupportsIndex]) -> Shape:
+    return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
 
-def scalar_if_0d(result: Any) -> Any:
-    """As NumPy hands out a result without dimensions."""
-    return result if result.ndim else result[()]
+# Ops work along the last axis. A lane is one such row of an array.
+
+
+def as_lanes(a: Tensor, axes: Sequence[int]) -> Tensor:
+    """`a` with these axes merged into its last."""
+    others = [k for k in range(a.ndim) if k not in axes]
+    return a.transpose([*others, *axes]).reshape(*[a.shape[k] for k in others], math.prod(a.shape[k] for k in axes))
+
+
+def along_lanes(op: Op, a: Tensor, axis: int | None, dtype: DType | None = None) -> Tensor:
+    """Apply an op that keeps the shape along one axis, or with None along the flattened array."""
+    if axis is None:
+        a, axis = a.ravel(), 0
+    axis, order = normalize_axis_index(axis, a.ndim), elementwise_order([a], a.shape)
+    if axis == a.ndim - 1:
+        return new_array(apply(op, cell_of(a, dtype)), order)
+    axes = (*[k for k in range(a.ndim) if k != axis], axis)
+    # Only a Tensor's own view knows its storage's version, which a derivative that saves it must check.
+    lanes = cell_of(a.transpose(axes), dtype)
+    # The copy parts the result from the value that a derivative may have saved.
+    return new_array(duplicate(apply(Transpose(axes).inverse, apply(op, lanes))), order)

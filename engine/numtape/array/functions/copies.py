@@ -1,15 +1,29 @@
-"""New arrays modelled on old ones, and copies from one array into another."""
+"""Copies and casts, new arrays that are modelled on old ones, and what NumPy tells of shapes and dtypes."""
 
-from typing import Any, cast
+import warnings
+from collections.abc import Callable
 
 import numpy as np
 
-from numtape.array.assign import check_cast, deliver
-from numtape.array.complexness import ComplexBase
-from numtape.array.convert import as_tensor, cell_of, memory_order, new_array, result_type, supported
-from numtape.array.dispatch import COMPLEX, implements
-from numtape.array.functions.views import as_shape
+from numtape.array.assign import check_cast
+from numtape.array.complex.convert import as_complex, from_parts, pairs_of, parts
+from numtape.array.complex.tensor import Complex
+from numtape.array.convert import (
+    as_tensor,
+    cell_of,
+    memory_order,
+    new_array,
+    part_dtype,
+    promoted,
+    result_type,
+    supported,
+)
+from numtape.array.functions.common import as_shape
+from numtape.array.ragged.array import Ragged, filled
+from numtape.array.registry import SAME, Entry, Implementation, define, implements
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.types import ArrayLike, DTypeLike, ShapeLike
+from numtape.ir import DType, Shape
 from numtape.ops.linear import BroadcastTo
 from numtape.runtime.devices import CPU
 from numtape.tape.placement import is_pinned
@@ -17,75 +31,134 @@ from numtape.tape.record import apply, duplicate, placed
 from numtape.tape.scopes import context
 
 
-@implements("astype")
-def astype(a: Tensor, dtype: Any, order: str = "K", casting: str = "unsafe", copy: bool = True) -> Tensor:
-    if isinstance(a, ComplexBase) or np.dtype(dtype).kind == "c":
-        return cast(Tensor, COMPLEX["astype"](a, dtype, order, casting, copy))
-    dtype, axes = supported(dtype), memory_order(a, order)
+def _complex_astype(a: Tensor, dtype: DType, axes: list[int], order: str) -> Tensor:
+    """From a complex dtype, or to one."""
+    if dtype.kind == "b":
+        return (a != 0).astype(dtype, order)
+    if dtype.kind != "c":
+        warnings.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning, 4)
+        return a.real.astype(dtype, order)
+    real = part_dtype(dtype)
+    z = a if isinstance(a, Complex) else from_parts(*parts(a, real))
+    pairs = new_array(duplicate(cell_of(z._pairs, real)), [*axes, a.ndim])
+    return type(z)(pairs) if isinstance(a, Scalar) else Complex(pairs)
+
+
+def astype(a: Tensor, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", copy: bool = True) -> Tensor:
+    """`Tensor.astype`."""
+    dtype = np.dtype(dtype)
+    is_complex = isinstance(a, Complex) or dtype.kind == "c"
+    dtype, axes = dtype if is_complex else supported(dtype), memory_order(a, order)
     if dtype == a.dtype and not copy and (order == "K" or a._layout.is_dense(axes)):
         return a
     if casting != "unsafe":
         check_cast(a, dtype, casting)
+    if is_complex:
+        return _complex_astype(a, dtype, axes, order)
     cell = duplicate(a._cell()) if dtype == a.dtype else cell_of(a, dtype)
     return Scalar(cell) if isinstance(a, Scalar) else new_array(cell, axes)
 
 
-@implements(np.astype)
-def _astype(x: Tensor, dtype: Any, /, *, copy: bool = True) -> Tensor:
-    return astype(x, dtype, copy=copy)
+@implements(
+    np.astype, complex=SAME, ragged=lambda x, dtype: Ragged(filled(x, 0).astype(dtype), x.axes), ragged_complex=True
+)
+def _astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True) -> Tensor:
+    return astype(as_tensor(x), dtype, copy=copy)
 
 
-@implements(np.copy)
-def copy(a: Any, order: str = "K", subok: bool = False) -> Tensor:
+def _complex_copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Tensor:
+    return Complex(pairs_of(as_complex(a).copy(order)))
+
+
+@implements(np.copy, complex=_complex_copy, ragged=lambda a: Ragged(a.padded.copy(), a.axes), ragged_complex=True)
+def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Tensor:
     a = as_tensor(a)
     return new_array(duplicate(a._cell()), memory_order(a, order))
 
 
-@implements(np.full_like)
+def _complex_full_like(
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+) -> Tensor:
+    a = as_tensor(a)
+    dtype, model = np.dtype(a.dtype if dtype is None else dtype), a._layout.phantom()
+    if dtype.kind != "c":
+        return full_like(model, fill_value, dtype, order, subok, shape)
+    real = part_dtype(dtype)
+    re, im = (full_like(model, part, real, order, subok, shape) for part in parts(fill_value, real))
+    return Complex(from_parts(re, im)._pairs)
+
+
+@implements(np.full_like, complex=_complex_full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
 ) -> Tensor:
     a = as_tensor(a)
     shape = a.shape if shape is None else as_shape(shape)
     axes = memory_order(a, order)
     if len(shape) != a.ndim:
         is_fortran = order.upper() == "F" or (order.upper() == "A" and axes != sorted(axes))
-        axes = list(range(len(shape)))[:: -1 if is_fortran else 1]
+        axes = sorted(range(len(shape)), reverse=is_fortran)
     fill = cell_of(fill_value, a.dtype if dtype is None else supported(dtype))
     if a.device != CPU and not context.staging:
         fill = placed(fill, a.device)
-    filled = duplicate(apply(BroadcastTo(shape), fill))
-    filled.is_pinned = is_pinned(a._storage)
-    return new_array(filled, axes)
+    result = duplicate(apply(BroadcastTo(shape), fill))
+    result.is_pinned = is_pinned(a._storage)
+    return new_array(result, axes)
 
 
-@implements(np.zeros_like, np.empty_like)
-def zeros_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Tensor:
-    return full_like(a, 0, dtype, order, subok, shape)
+def _constant_like(value: int, *functions: Implementation) -> None:
+    def filling(full: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        def like(
+            a: ArrayLike,
+            dtype: DTypeLike | None = None,
+            order: str = "K",
+            subok: bool = True,
+            shape: ShapeLike | None = None,
+        ) -> Tensor:
+            return full(a, value, dtype, order, subok, shape)
+
+        return like
+
+    def ragged(a: Ragged, dtype: DTypeLike | None = None) -> Ragged:
+        return Ragged(np.full_like(a.padded, value, dtype), a.axes)
+
+    implements(*functions, complex=filling(_complex_full_like), ragged=ragged, ragged_complex=True)(filling(full_like))
 
 
-@implements(np.ones_like)
-def ones_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Tensor:
-    return full_like(a, 1, dtype, order, subok, shape)
+_constant_like(0, np.zeros_like, np.empty_like)
+_constant_like(1, np.ones_like)
 
 
-@implements(np.copyto, writes_first_argument=True)
-def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    check_cast(src, dst.dtype, casting)
-    src = as_tensor(src)
-    while src.ndim > dst.ndim and src.shape[0] == 1:
-        src = src[0]
-    src = src.astype(dst.dtype, copy=False)
-    if where is not True:
-        where = as_tensor(where).astype(bool, casting="safe")
-    deliver(src, dst, "unsafe", stretches=True, where=where)
+@implements(np.shape, complex=SAME, ragged=lambda a: a.shape, ragged_complex=True)
+def _shape(a: ArrayLike) -> Shape:
+    return as_tensor(a).shape
 
 
-implements(np.result_type)(result_type)
-implements(np.can_cast)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
-implements(np.common_type)(lambda *arrays: np.common_type(*[np.empty(0, x.dtype) for x in arrays]))
-implements(np.shape)(lambda a: as_tensor(a).shape)
-implements(np.ndim)(lambda a: as_tensor(a).ndim)
-implements(np.size)(lambda a, axis=None: np.size(as_tensor(a)._layout.phantom(), axis))
-implements(np.iscomplexobj)(lambda x: False)
-implements(np.isrealobj)(lambda x: True)
+@implements(np.ndim, complex=SAME, ragged=lambda a: a.ndim, ragged_complex=True)
+def _ndim(a: ArrayLike) -> int:
+    return as_tensor(a).ndim
+
+
+@implements(
+    np.size, complex=SAME, ragged=lambda a, axis=None: a.size if axis is None else a.shape[axis], ragged_complex=True
+)
+def _size(a: ArrayLike, axis: int | None = None) -> int:
+    return np.size(as_tensor(a)._layout.phantom(), axis)
+
+
+implements(np.result_type, complex=promoted)(result_type)
+implements(np.can_cast, complex=SAME)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
+implements(np.common_type, complex=SAME)(lambda *arrays: np.common_type(*[np.empty(0, x.dtype) for x in arrays]))
+
+# Text has no derivative, so NumPy may make it.
+define(Entry(is_piecewise_constant=True), np.array2string, np.array_repr, np.array_str)

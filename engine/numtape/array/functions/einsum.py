@@ -4,19 +4,24 @@ import collections
 import functools
 import string
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from numtape.array.assign import check_cast
-from numtape.array.convert import compute, result_type, supported
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array
+from numtape.array.complex.linear import join, product, split
+from numtape.array.complex.tensor import Complex
+from numtape.array.convert import as_array, compute, part_dtype, promoted, supported
 from numtape.array.functions.views import rearrange
+from numtape.array.ragged.alignment import common, moved
+from numtape.array.ragged.array import MaybeRagged, assemble, disassemble, filled, refusal
+from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, DTypeLike, NDArray
 from numtape.errors import message
-from numtape.ir import Shape
+from numtape.ir import DType, Shape
 from numtape.ops.matmul import Matmul
 
 #: In the order in which NumPy numbers and sorts them.
@@ -26,33 +31,64 @@ _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _MOST_SEARCHED = 5
 
 
-class Term(NamedTuple):
+class _Term(NamedTuple):
     """An array with a letter for each axis."""
 
     letters: str
     array: Tensor
 
 
-@implements(np.einsum, joins_arrays=True)
-def einsum(*operands: Any, dtype: Any = None, casting: str = "safe", optimize: Any = True) -> Tensor:
-    subscripts, *values = operands if isinstance(operands[0], str) else spelled(operands)
+def _operands(operands: tuple[Any, ...], dtype: DTypeLike | None, casting: str) -> tuple[str, list[Tensor], DType]:
+    """The subscripts, the arrays, and the dtype that they can all be cast to."""
+    subscripts, *values = operands if isinstance(operands[0], str) else _with_subscripts(operands)
     arrays = list(map(as_array, values))
-    dtype = result_type(*arrays) if dtype is None else supported(dtype)
+    dtype = promoted(*arrays) if dtype is None else np.dtype(dtype)
     for array in arrays:
         check_cast(array, dtype, casting)
-    inputs, output, extents = parse(subscripts, tuple([array.shape for array in arrays]))
+    return subscripts, arrays, dtype
+
+
+def _complex_einsum(
+    *operands: object, dtype: DTypeLike | None = None, casting: str = "safe", optimize: object = True
+) -> Tensor:
+    subscripts, arrays, dtype = _operands(operands, dtype, casting)
+    inputs, output, _ = _parse(subscripts, tuple([array.shape for array in arrays]))
+    arrays = [x.astype(dtype if isinstance(x, Complex) else part_dtype(dtype), copy=False) for x in arrays]
+    letters, result = _multiplied(list(map(_Term, inputs, arrays)), output, optimize, _complex_product)
+    return join(*[np.einsum(f"{letters}->{output}", part) for part in split(result)])
+
+
+def _ragged_einsum(subscripts: object, /, *operands: ArrayLike, optimize: Any = False) -> MaybeRagged:
+    if not isinstance(subscripts, str) or "." in subscripts:
+        raise refusal("np.einsum without a letter for each axis")
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    output = output if arrow else "".join(sorted(x for x in inputs if x != "," and inputs.count(x) == 1))
+    terms = [(letters, *disassemble(x)) for letters, x in zip(inputs.split(","), operands, strict=True)]
+    uses = [use for letters, _, axes in terms for use in zip(letters, axes, strict=True)]
+    frames = {letter: common([axis for x, axis in uses if x == letter]) for letter in dict(uses)}
+    cleaned = []
+    for letters, padded, axes in terms:
+        for k, letter in enumerate(letters):
+            padded = moved(padded, k, axes[k], frames[letter])
+        cleaned.append(filled(assemble(padded, [frames[x] for x in letters]), 0))
+    return assemble(np.einsum(f"{inputs}->{output}", *cleaned, optimize=optimize), [frames[x] for x in output])
+
+
+@implements(np.einsum, complex=_complex_einsum, ragged=_ragged_einsum, joins_arrays=True)
+def einsum(*operands: object, dtype: DTypeLike | None = None, casting: str = "safe", optimize: object = True) -> Tensor:
+    subscripts, arrays, dtype = _operands(operands, None if dtype is None else supported(dtype), casting)
+    inputs, output, extents = _parse(subscripts, tuple([array.shape for array in arrays]))
     terms = [_simplified(x.astype(dtype, copy=False), own, extents) for x, own in zip(arrays, inputs, strict=True)]
-    letters, result = _summed(multiplied(terms, output, optimize, _product), output)
+    letters, result = _summed(_multiplied(terms, output, optimize, _product), output)
     if not output:
-        scalar: Tensor = result[()]
-        return scalar
+        return result[()]
     return result if letters == output else rearrange(_view, result, f"{letters}->{output}")
 
 
-def spelled(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+def _with_subscripts(operands: tuple[Any, ...]) -> tuple[Any, ...]:
     """`a, [0, 1], b, [1], [0]` as `"AB,B->A", a, b`."""
 
-    def spell(axes: Any) -> str:
+    def spell(axes: Sequence[int | EllipsisType]) -> str:
         if any(axis is not ... and not 0 <= axis < len(_LETTERS) for axis in axes):
             raise ValueError(message(f"subscript is not within the valid range [0, {len(_LETTERS)})"))
         return "".join("..." if axis is ... else _LETTERS[axis] for axis in axes)
@@ -62,7 +98,7 @@ def spelled(operands: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 @functools.lru_cache(maxsize=1024)
-def parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, dict[str, int]]:
+def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, dict[str, int]]:
     """The letters of each operand and of the result, with nothing left implicit, and the extent of each."""
     try:  # NumPy checks the syntax, on operands of one element
         np.einsum(subscripts, *[np.zeros((1,) * len(shape)) for shape in shapes])
@@ -87,31 +123,33 @@ def parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, d
     return inputs, output.replace("...", spare), extents
 
 
-def _view(phantom: Any, subscripts: str) -> Any:
+def _view(phantom: NDArray, subscripts: str) -> object:
     return np.einsum(subscripts, phantom)
 
 
-def _simplified(array: Tensor, letters: str, extents: dict[str, int]) -> Term:
+def _simplified(array: Tensor, letters: str, extents: dict[str, int]) -> _Term:
     """A view without the axes that broadcast, in which a repeated letter has become a diagonal."""
     if stretched := [axis for axis, letter in enumerate(letters) if array.shape[axis] != extents[letter]]:
         array = array.squeeze(tuple(stretched))
         letters = "".join(letter for axis, letter in enumerate(letters) if axis not in stretched)
     distinct = "".join(dict.fromkeys(letters))
-    return Term(distinct, array if distinct == letters else rearrange(_view, array, f"{letters}->{distinct}"))
+    return _Term(distinct, array if distinct == letters else rearrange(_view, array, f"{letters}->{distinct}"))
 
 
-def multiplied(terms: list[Term], output: str, optimize: Any, product: Callable[[Term, Term, str], Term]) -> Term:
-    """All the terms in one. `product` takes two, and the letters that are wanted after it."""
+def _multiplied(
+    terms: list[_Term], output: str, optimize: object, multiply: Callable[[_Term, _Term, str], _Term]
+) -> _Term:
+    """All the terms in one. `multiply` takes two, and the letters that are wanted after it."""
     for group in _path(terms, output, optimize):
         first, *others = [terms.pop(position) for position in sorted(group, reverse=True)][::-1]
         while others:
             second = others.pop(0)
-            first = product(first, second, output + "".join(term.letters for term in terms + others))
+            first = multiply(first, second, output + "".join(term.letters for term in terms + others))
         terms.append(first)
     return terms[0]
 
 
-def _path(terms: list[Term], output: str, optimize: Any) -> list[tuple[int, ...]]:
+def _path(terms: list[_Term], output: str, optimize: object) -> list[tuple[int, ...]]:
     """Which terms to multiply at each step. Their product goes to the end of the list."""
     if len(terms) < 3:
         return [tuple(range(len(terms)))]
@@ -132,21 +170,31 @@ def _search(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> list[t
     return steps
 
 
-@implements(np.einsum_path)
-def einsum_path(*operands: Any, optimize: Any = "greedy") -> Any:
+@implements(np.einsum_path, complex=SAME)
+def einsum_path(*operands: Any, optimize: Any = "greedy") -> object:
     return np.einsum_path(
         *[np.broadcast_to(0, x.shape) if isinstance(x, Tensor) else x for x in operands], optimize=optimize
     )
 
 
-def _summed(term: Term, wanted: str) -> Term:
+def _summed(term: _Term, wanted: str) -> _Term:
     axes = tuple(axis for axis, letter in enumerate(term.letters) if letter not in wanted)
     if not axes:
         return term
-    return Term("".join(x for x in term.letters if x in wanted), term.array.sum(axes, term.array.dtype))
+    return _Term("".join(x for x in term.letters if x in wanted), term.array.sum(axes, term.array.dtype))
 
 
-def _product(left: Term, right: Term, wanted: str) -> Term:
+def _kept_letters(left: _Term, right: _Term, wanted: str) -> str:
+    return "".join(x for x in dict.fromkeys(wanted) if x in left.letters + right.letters)
+
+
+def _product(left: _Term, right: _Term, wanted: str) -> _Term:
     left, right = _summed(left, wanted + right.letters), _summed(right, wanted + left.letters)
-    letters = "".join(x for x in dict.fromkeys(wanted) if x in left.letters + right.letters)
-    return Term(letters, compute(Matmul(left.letters, right.letters, letters), left.array, right.array))
+    letters = _kept_letters(left, right, wanted)
+    return _Term(letters, compute(Matmul(left.letters, right.letters, letters), left.array, right.array))
+
+
+def _complex_product(left: _Term, right: _Term, wanted: str) -> _Term:
+    letters = _kept_letters(left, right, wanted)
+    real = functools.partial(np.einsum, f"{left.letters},{right.letters}->{letters}")
+    return _Term(letters, product(real, left.array, right.array))

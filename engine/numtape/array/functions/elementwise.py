@@ -3,24 +3,46 @@
 import functools
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_array, new_result, result_type
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import MISSING, as_array, as_dtype, scalar_if_0d
+from numtape.array.complex.convert import Parts
+from numtape.array.complex.linear import by_parts
+from numtape.array.complex.tensor import Complex
+from numtape.array.convert import (
+    as_array,
+    as_dtype,
+    as_tensor,
+    cell_of,
+    elementwise_order,
+    new_array,
+    new_result,
+    result_type,
+    scalar_if_0d,
+)
+from numtape.array.functions import complex_formulas
+from numtape.array.functions.common import MISSING
 from numtape.array.keys import is_traced
+from numtape.array.ragged.array import MaybeRagged, Ragged
+from numtape.array.ragged.elementwise import mapped
+from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ops import elementwise, floats
 from numtape.tape.record import apply
 from numtape_kernels.scalar import BOOL
 
 
-@implements(np.where)
-def where(condition: Any, x: Any = MISSING, y: Any = MISSING, /) -> Any:
+def _ragged_where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> object:
+    return mapped(np.where, condition, x, y)
+
+
+@implements(np.where, complex=by_parts("x", "y"), ragged=_ragged_where, ragged_complex=True)
+def where(condition: ArrayLike, x: ArrayLike = MISSING, y: ArrayLike = MISSING, /) -> Any:
     if x is MISSING:
         return np.nonzero(as_tensor(condition))
     if y is MISSING:
@@ -30,20 +52,23 @@ def where(condition: Any, x: Any = MISSING, y: Any = MISSING, /) -> Any:
     return new_array(result, elementwise_order((condition, x, y), result.type.shape))
 
 
-@implements(np.positive, np.conjugate)
-def positive(x: Tensor) -> Any:
+@implements(np.positive, complex=lambda z: z)
+def positive(x: Tensor) -> Tensor:
     return scalar_if_0d(x.copy("K"))
 
 
-@implements(np.reciprocal)
-def reciprocal(x: Tensor) -> Any:
+implements(np.conjugate, complex=lambda z: Parts(z.re, -z.im))(positive)
+
+
+@implements(np.reciprocal, complex=complex_formulas.reciprocal)
+def reciprocal(x: Tensor) -> Tensor:
     if x.dtype.kind != "f":
         raise unsupported("np.reciprocal of integers", "Write 1 / x.")
     return 1 / x
 
 
 implements(np.fabs)(np.absolute)
-implements(np.float_power)(np.power)
+implements(np.float_power, complex=complex_formulas.power)(np.power)
 implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 implements(np.divmod)(lambda x, y: (x // y, x % y))
@@ -52,29 +77,44 @@ implements(special.expm1)(np.expm1)
 implements(special.log1p)(np.log1p)
 implements(special.log_expit)(lambda x: -np.logaddexp(0, -x))
 
-implements(np.logical_and)(lambda x, y: x.astype(bool, copy=False) & y.astype(bool, copy=False))
-implements(np.logical_or)(lambda x, y: x.astype(bool, copy=False) | y.astype(bool, copy=False))
-implements(np.logical_xor)(lambda x, y: x.astype(bool, copy=False) ^ y.astype(bool, copy=False))
-implements(np.logical_not)(lambda x: ~x.astype(bool, copy=False))
-
-implements(np.fix)(lambda x: np.trunc(x))
-implements(np.real)(lambda val: val)
-implements(np.imag)(lambda val: scalar_if_0d(np.zeros_like(val)))
+implements(np.fix, calls_method=True)(lambda x: np.trunc(x))
 
 
-def _mapped(op: elementwise.Elementwise, x: Tensor, *others: Tensor) -> Tensor:
+@implements(np.real, complex=SAME, ragged=lambda val: Ragged(val.padded.real, val.axes), ragged_complex=True)
+def real(val: ArrayLike) -> Tensor:
+    return as_tensor(val).real
+
+
+@implements(
+    np.imag,
+    complex=lambda val: as_tensor(val).imag,
+    ragged=lambda val: Ragged(val.padded.imag, val.axes),
+    ragged_complex=True,
+)
+def imag(val: Tensor) -> Tensor:
+    return scalar_if_0d(np.zeros_like(val))
+
+
+@implements(np.angle, complex=SAME)
+def angle(z: ArrayLike, deg: bool = False) -> Tensor:
+    z = as_tensor(z)
+    radians = np.arctan2(z.imag if isinstance(z, Complex) else 0, z.real)
+    return radians * (180 / math.pi) if deg else radians
+
+
+def _primitive(op: elementwise.Elementwise, x: Tensor, *others: Tensor) -> Tensor:
     result = apply(op, *[cell_of(operand, x.dtype) for operand in (x, *others)])
     return new_result(result, elementwise_order((x, *others), result.type.shape))
 
 
 @implements(np.ldexp)
 def ldexp(x: Tensor, n: Tensor) -> Tensor:
-    return _mapped(floats.ldexp, x, n)
+    return _primitive(floats.ldexp, x, n)
 
 
 @implements(np.frexp)
 def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
-    n = _mapped(floats.exponent, x.detach())
+    n = _primitive(floats.exponent, x.detach())
     return ldexp(x, -n), n.astype(np.int32)
 
 
@@ -82,8 +122,8 @@ def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1)]
 
 
-@implements(np.sinc)
-def sinc(x: Any) -> Any:
+@implements(np.sinc, complex=SAME)
+def sinc(x: ArrayLike) -> Tensor:
     """Near 0 it is a series, since the derivatives of the quotient cancel there."""
     y = math.pi * as_array(x)
     is_small = abs(y) < 1
@@ -92,8 +132,8 @@ def sinc(x: Any) -> Any:
     return np.where(is_small, series, np.sin(far) / far)[()]
 
 
-@implements(np.select, joins_arrays=True)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+@implements(np.select, complex=by_parts("choicelist", "default"), joins_arrays=True)
+def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Tensor:
     if len(condlist) != len(choicelist):
         raise ValueError(message("list of cases must be same length as list of conditions"))
     if len(condlist) == 0:
@@ -107,7 +147,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 @implements(np.piecewise, joins_arrays=True)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Tensor:
     x = as_array(x)
     if np.isscalar(condlist) or (x.ndim != 0 and np.ndim(condlist[0]) == 0):
         condlist = [condlist]
@@ -123,11 +163,25 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
     return result
 
 
-@implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def _ragged_clip(a: MaybeRagged, a_min: ArrayLike | None = None, a_max: ArrayLike | None = None) -> MaybeRagged:
+    raised = np.positive(a) if a_min is None else np.maximum(a, a_min)
+    return raised if a_max is None else np.minimum(raised, a_max)
+
+
+@implements(np.clip, ragged=_ragged_clip, calls_method=True)
+def clip(
+    a: ArrayLike,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+    *,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+) -> Tensor:
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError(message("pass the bounds as a_min and a_max or as min and max, not both"))
-    a, low, high = as_array(a), min if a_min is None else a_min, max if a_max is None else a_max
+    a = as_array(a)
+    low = min if a_min is None else a_min
+    high = max if a_max is None else a_max
     if a.dtype.kind in "iu":
         # A bound that the dtype cannot hold binds nothing, and is no error.
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
@@ -139,8 +193,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     return raised if high is None else np.minimum(raised, high)
 
 
-@implements(np.round, np.around)
-def round(a: Any, decimals: int = 0) -> Any:
+@implements(np.round, np.around, complex=by_parts(), calls_method=True)
+def round(a: ArrayLike, decimals: int = 0) -> Tensor:
     a, decimals = as_array(a), operator.index(decimals)
     if a.dtype.kind in "iu" and decimals >= 0:
         return positive(a)
@@ -154,7 +208,7 @@ def round(a: Any, decimals: int = 0) -> Any:
 
 
 @implements(np.i0)
-def i0(x: Any) -> Any:
+def i0(x: ArrayLike) -> Tensor:
     x = as_array(x)
-    value = special.i0(x if x.dtype.kind == "f" else x.astype(float))
+    value: Tensor = special.i0(x if x.dtype.kind == "f" else x.astype(float))
     return value if value.ndim else value[...].copy()  # NumPy gives an array, not a scalar

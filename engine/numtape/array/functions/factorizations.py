@@ -1,63 +1,133 @@
 """Solves, determinants and the triangular factorizations."""
 
 import operator
-from typing import Any
 
 import numpy as np
 
+from numtape.array.complex.convert import from_parts
 from numtape.array.convert import as_tensor, compute
-from numtape.array.dispatch import implements
 from numtape.array.functions.common import known
 from numtape.array.functions.decomposing import (
     Factors,
     QRResult,
     SlogdetResult,
+    as_columns,
+    embedded,
+    extracted,
+    from_columns,
+    hermitian_from,
     in_float64,
     matrices,
+    ragged_right_side,
     rounded,
 )
+from numtape.array.ragged.alignment import common, moved
+from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassemble, refusal, valid
+from numtape.array.ragged.axes import Axis
+from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
 from numtape.ops.linalg.determinant import Det
+from numtape.ops.linalg.embedded import ComplexSlogdet
 from numtape.ops.linalg.triangular import Qr
 
 
-@implements(np.linalg.solve)
-def solve(a: Any, b: Any) -> Any:
+def _square(a: ArrayLike, *others: Axis) -> tuple[Tensor, Axis]:
+    """A ragged square matrix and its frame. The padding becomes the identity, which leaves the rest alone."""
+    padded, axes = disassemble(a)
+    if len(axes) != 2:
+        raise refusal("linear algebra on anything but one matrix")
+    frame = common([*axes, *others])
+    for k, axis in enumerate(axes):
+        padded = moved(padded, k, axis, frame)
+    if isinstance(frame, int):
+        return padded, frame
+    return np.where(valid([frame, frame]), padded, np.eye(frame.extent, dtype=padded.dtype)), frame
+
+
+def _complex_solve(a: ArrayLike, b: ArrayLike) -> Tensor:
+    a, b = as_tensor(a), as_tensor(b)
+    if b.ndim == 1:
+        return _complex_solve(a, b[:, None])[..., 0]
+    return rounded(from_columns(np.linalg.solve(embedded(a), as_columns(b))), a, b)
+
+
+def _ragged_solve(a: ArrayLike, b: ArrayLike) -> MaybeRagged:
+    matrix, frame = _square(a, *disassemble(b)[1][:1])
+    target, others = ragged_right_side(b, frame)
+    return assemble(np.linalg.solve(matrix, target), (frame, *others))
+
+
+@implements(np.linalg.solve, complex=_complex_solve, ragged=_ragged_solve)
+def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = as_tensor(a), as_tensor(b)
     if b.ndim == 1:
         return solve(a, b[:, None])[..., 0]
     return rounded(compute(Solve(), in_float64(a), in_float64(b)), a, b)
 
 
-@implements(np.linalg.inv)
-def inv(a: Tensor) -> Any:
+def _complex_inv(a: Tensor) -> Tensor:
+    return _complex_solve(a, np.eye(matrices(a.real).shape[-1], dtype=a.dtype))
+
+
+def _ragged_inv(a: Ragged) -> MaybeRagged:
+    matrix, frame = _square(a)
+    return assemble(np.linalg.inv(matrix), (frame, frame))
+
+
+@implements(np.linalg.inv, complex=_complex_inv, ragged=_ragged_inv)
+def inv(a: Tensor) -> Tensor:
     square = matrices(a)
     return rounded(compute(Solve(), square, np.eye(square.shape[-1])), a)
 
 
-@implements(np.linalg.cholesky)
-def cholesky(a: Tensor, /, *, upper: bool = False) -> Any:
+def _complex_cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
+    factor = rounded(extracted(np.linalg.cholesky(embedded(hermitian_from(a, not upper)))), a)
+    return factor.mT.conj().copy() if upper else factor
+
+
+def _ragged_cholesky(a: Ragged) -> MaybeRagged:
+    matrix, frame = _square(a)
+    return assemble(np.linalg.cholesky(matrix), (frame, frame))
+
+
+@implements(np.linalg.cholesky, complex=_complex_cholesky, ragged=_ragged_cholesky)
+def cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
     if upper and a.ndim > 1:
         return cholesky(a.mT).mT.copy()
     return rounded(compute(Cholesky(), in_float64(a)), a)
 
 
-@implements(np.linalg.det)
-def det(a: Tensor) -> Any:
+def _sign_and_size(a: Tensor) -> tuple[Tensor, Tensor]:
+    row = compute(ComplexSlogdet(), embedded(a))
+    return from_parts(row[..., 0, 0], row[..., 0, 1]), row[..., 0, 2].copy()[()]
+
+
+def _complex_det(a: Tensor) -> Tensor:
+    sign, size = _sign_and_size(a)
+    return rounded(sign * np.exp(size), a)
+
+
+@implements(np.linalg.det, complex=_complex_det, ragged=lambda a: np.linalg.det(_square(a)[0]))
+def det(a: Tensor) -> Tensor:
     return rounded(compute(Det(), in_float64(a)), a)
 
 
-@implements(np.linalg.slogdet)
-def slogdet(a: Tensor) -> Any:
+def _complex_slogdet(a: Tensor) -> object:
+    return SlogdetResult(*[rounded(x, a) for x in _sign_and_size(a)])
+
+
+@implements(np.linalg.slogdet, complex=_complex_slogdet, ragged=lambda a: np.linalg.slogdet(_square(a)[0]))
+def slogdet(a: Tensor) -> object:
     both = rounded(compute(Slogdet(), in_float64(a)), a)
     sign, size = both.detach()[0], both[1]
     return SlogdetResult(sign, size) if a.ndim == 2 else SlogdetResult(sign.copy(), size.copy())
 
 
 @implements(np.linalg.qr)
-def qr(a: Tensor, mode: str = "reduced") -> Any:
+def qr(a: Tensor, mode: str = "reduced") -> object:
     if mode in ("raw", "f", "full", "e", "economic"):
         raise unsupported(f"numpy.linalg.qr in the mode {mode!r}", 'Use "reduced", "complete" or "r".')
     if mode not in ("reduced", "complete", "r"):
@@ -72,8 +142,12 @@ def qr(a: Tensor, mode: str = "reduced") -> Any:
     return QRResult(rounded(factors[0], a), r)
 
 
-@implements(np.linalg.matrix_power)
-def matrix_power(a: Any, n: int) -> Any:
+def _complex_matrix_power(a: Tensor, n: int) -> Tensor:
+    return matrix_power(_complex_inv(a), -n) if n < 0 else matrix_power(a, n)
+
+
+@implements(np.linalg.matrix_power, complex=_complex_matrix_power)
+def matrix_power(a: ArrayLike, n: int) -> Tensor:
     a = as_tensor(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(message(f"matrix_power needs square matrices, not the shape {a.shape}"))

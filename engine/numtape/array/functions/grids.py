@@ -1,25 +1,29 @@
 """Evenly spaced points, grids of them, and their powers."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, result_type
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array, with_ndim
+from numtape.array.complex.linear import by_parts
+from numtape.array.convert import as_array, as_tensor, result_type
+from numtape.array.functions.common import with_ndim
 from numtape.array.functions.guards import checked
+from numtape.array.registry import SAME, implements
+from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, DTypeLike, NDArray
 from numtape.errors import message
 
 
-@implements(np.linspace)
+@implements(np.linspace, complex=by_parts("start", "stop"))
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Any:
     num = operator.index(num)
@@ -27,7 +31,8 @@ def linspace(
         raise ValueError(message(f"Number of samples, {num}, must be non-negative."))
     inexact = result_type(as_tensor(start), as_tensor(stop), 1.0)
     start, stop = (as_tensor(end).astype(inexact) for end in (start, stop))
-    span, gaps = stop - start, num - 1 if endpoint else num
+    span = stop - start
+    gaps = num - 1 if endpoint else num
     step = span / gaps if gaps > 0 else span
     counts = _counts(num, span.ndim)
     points = counts.astype(inexact) * step + start
@@ -39,37 +44,52 @@ def linspace(
     return (points, step if gaps > 0 else np.nan) if retstep else points
 
 
-def _counts(num: int, ndim: int) -> Any:
+def _counts(num: int, ndim: int) -> NDArray:
     """0, 1, 2 and so on, along a new axis before `ndim` others."""
     return np.arange(num).reshape(num, *[1] * ndim)
 
 
 @implements(np.logspace)
 def logspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0
-) -> Any:
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Tensor:
     if as_tensor(base).ndim:
         arrays = list(map(as_array, (start, stop, base)))
         start, stop, base = (with_ndim(x, max(x.ndim for x in arrays)) for x in arrays)
         base = np.expand_dims(base, axis)
-    points = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
+    points: Tensor = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
     return points if dtype is None else points.astype(dtype, copy=False)
 
 
 @implements(np.geomspace)
-def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0) -> Any:
+def geomspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Tensor:
     start, stop = as_array(start), as_array(stop)
     inexact = result_type(start, stop, 1.0, np.dtype(dtype))
     start, stop = (checked(x.astype(inexact), x != 0, "Geometric sequence cannot include zero") for x in (start, stop))
     sign = np.sign(start)
     points = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
     counts = _counts(num, points.ndim - 1)
-    points = np.where(counts == 0, start, np.where(counts == num - 1, stop, points) if endpoint else points)
+    if endpoint:
+        points = np.where(counts == num - 1, stop, points)
+    points = np.where(counts == 0, start, points)
     return np.moveaxis(points, 0, axis).astype(inexact if dtype is None else dtype, copy=False)
 
 
-@implements(np.meshgrid)
-def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+@implements(np.meshgrid, complex=SAME)
+def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Sequence[Tensor]:
     if indexing not in ("xy", "ij"):
         raise ValueError(message("Valid values for `indexing` are 'xy' and 'ij'."))
     axes = list(range(len(xi)))
@@ -82,8 +102,8 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     return tuple(grid.copy() for grid in grids) if copy else grids
 
 
-@implements(np.vander)
-def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
+@implements(np.vander, complex=SAME)
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tensor:
     x = as_array(x)
     if x.ndim != 1:
         raise ValueError(message("x must be a one-dimensional array or sequence."))

@@ -1,24 +1,31 @@
-"""Functions that join arrays."""
+"""Functions that join arrays, and that split one into views."""
 
-from collections.abc import Callable
+import itertools
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from numtape.array.assign import check_cast
-from numtape.array.convert import as_tensor, cell_of, new_array, result_type, supported
-from numtape.array.dispatch import call, implements
-from numtape.array.functions.common import along, as_array, with_ndim
+from numtape.array.complex.linear import by_parts
+from numtape.array.convert import as_array, as_tensor, cell_of, new_array, promoted, result_type, supported
+from numtape.array.functions.common import known, with_ndim
 from numtape.array.functions.copies import copy
+from numtape.array.keys import along, items_of
+from numtape.array.registry import SAME, Implementation, implements
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import message, unsupported
 from numtape.ops.indexing import Concatenate
 from numtape.tape.record import apply
 
 
-@implements(np.concatenate, joins_arrays=True)
-def concatenate(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
+@implements(np.concatenate, complex=by_parts(), joins_arrays=True)
+def concatenate(
+    arrays: Sequence[ArrayLike], /, axis: int | None = 0, *, dtype: DTypeLike | None = None, casting: str = "same_kind"
+) -> Tensor:
     pieces = [as_tensor(piece) for piece in arrays]
     if not pieces:
         raise ValueError(message("need at least one array to concatenate"))
@@ -39,7 +46,7 @@ def _order(pieces: list[Tensor]) -> list[int]:
     """NumPy's order of axes: one moves outside another only if every piece that has both agrees."""
 
     def lies_outside(axis: int, other: int) -> bool | None:
-        layouts = [piece._layout for piece in pieces if piece.shape[axis] != 1 != piece.shape[other]]
+        layouts = [piece._layout for piece in pieces if 1 not in (piece.shape[axis], piece.shape[other])]
         return all(abs(x.strides[axis]) > abs(x.strides[other]) for x in layouts) if layouts else None
 
     order: list[int] = []
@@ -49,13 +56,16 @@ def _order(pieces: list[Tensor]) -> list[int]:
             verdict = lies_outside(axis, order[position])
             if verdict is False:
                 break
-            place = position if verdict else place
+            if verdict:
+                place = position
         order.insert(place, axis)
     return order
 
 
-@implements(np.stack, joins_arrays=True)
-def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
+@implements(np.stack, complex=by_parts(), joins_arrays=True)
+def stack(
+    arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike | None = None, casting: str = "same_kind"
+) -> Tensor:
     pieces = [as_tensor(piece) for piece in arrays]
     if not pieces:
         raise ValueError(message("need at least one array to stack"))
@@ -65,60 +75,59 @@ def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: str = "same
     return concatenate([along(piece, axis, None) for piece in pieces], axis, dtype=dtype, casting=casting)
 
 
-def _with_dimensions(least: int, value: Any) -> Tensor:
+def _with_dimensions(least: int, value: ArrayLike) -> Tensor:
     a = as_array(value)
     if a.ndim >= least:
         return a
     padded = (1,) * (min(least, 2) - a.ndim) + a.shape
-    widened: Tensor = a.reshape(padded + (1,) * (least - len(padded)))
-    return widened
+    return a.reshape(padded + (1,) * (least - len(padded)))
 
 
-def _atleast(least: int) -> Callable[..., Any]:
-    def atleast(*arys: Any) -> Any:
+def _atleast(least: int) -> Implementation:
+    def atleast(*arys: Tensor) -> Tensor | tuple[Tensor, ...]:
         results = tuple(_with_dimensions(least, value) for value in arys)
         return results[0] if len(results) == 1 else results
 
     return atleast
 
 
-implements(np.atleast_1d)(_atleast(1))
-implements(np.atleast_2d)(_atleast(2))
-implements(np.atleast_3d)(_atleast(3))
+implements(np.atleast_1d, complex=SAME)(_atleast(1))
+implements(np.atleast_2d, complex=SAME)(_atleast(2))
+implements(np.atleast_3d, complex=SAME)(_atleast(3))
 
 
-@implements(np.hstack, joins_arrays=True)
-def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
+@implements(np.hstack, complex=by_parts(), joins_arrays=True)
+def hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Tensor:
     pieces = [_with_dimensions(1, piece) for piece in tup]
     return concatenate(pieces, 0 if pieces and pieces[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
-@implements(np.vstack, joins_arrays=True)
-def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
+@implements(np.vstack, complex=by_parts(), joins_arrays=True)
+def vstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Tensor:
     return concatenate([_with_dimensions(2, piece) for piece in tup], 0, dtype=dtype, casting=casting)
 
 
-@implements(np.dstack, joins_arrays=True)
-def dstack(tup: Any) -> Tensor:
+@implements(np.dstack, complex=by_parts(), joins_arrays=True)
+def dstack(tup: Sequence[ArrayLike]) -> Tensor:
     return concatenate([_with_dimensions(3, piece) for piece in tup], 2)
 
 
-@implements(np.column_stack, joins_arrays=True)
-def column_stack(tup: Any) -> Tensor:
+@implements(np.column_stack, complex=by_parts(), joins_arrays=True)
+def column_stack(tup: Sequence[ArrayLike]) -> Tensor:
     return concatenate([x if x.ndim > 1 else x.reshape(x.size, 1) for x in map(as_tensor, tup)], 1)
 
 
-@implements(np.append)
-def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
+@implements(np.append, complex=by_parts("arr", "values"))
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tensor:
     return concatenate([as_array(arr), as_array(values)], axis)
 
 
-@implements(np.block, joins_arrays=True)
-def block(arrays: Any) -> Any:
+@implements(np.block, complex=by_parts(), joins_arrays=True)
+def block(arrays: Any) -> Tensor:
     depth, ndim = _nesting(arrays)
     ndim = max(depth, ndim)
 
-    def joined(part: Any, axis: int) -> Any:
+    def joined(part: Any, axis: int) -> Tensor:
         if axis < ndim:
             return concatenate([joined(item, axis + 1) for item in part], axis)
         return with_ndim(as_array(part), ndim)
@@ -140,15 +149,69 @@ def _nesting(part: Any) -> tuple[int, int]:
     return depths[0] + 1, max(ndims)
 
 
-@implements("r_")
-def concatenate_subscript(maker: Any, key: Any) -> Any:
+def concatenate_subscript(maker: Any, key: object) -> Tensor:
     """`np.r_[key]` or `np.c_[key]`. NumPy reads the ranges, and says what shape each piece takes."""
-    items = key if isinstance(key, tuple) else (key,)
+    items = items_of(key)
     directive = items[:1] if isinstance(items[0], str) else ()
     if directive in (("r",), ("c",)):
         raise unsupported("np.matrix as the result of np.r_", "Leave the letter out, and reshape the result.")
     pieces = [as_tensor(maker[*directive, x] if isinstance(x, slice) else x) for x in items[len(directive) :]]
     shapes = [maker[*directive, np.broadcast_to(False, piece.shape)].shape for piece in pieces]
     axis = int(directive[0].split(",")[0]) if directive else maker.axis
-    dtype = call(np.result_type, tuple(pieces), {})
+    dtype = promoted(*pieces)
     return np.concatenate([x.astype(dtype, copy=False).reshape(n) for x, n in zip(pieces, shapes, strict=True)], axis)
+
+
+# Splitting
+
+
+@implements(np.array_split, complex=by_parts())
+def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[Tensor]:
+    ary, cuts = as_tensor(ary), known(indices_or_sections, "the positions of a split")
+    axis = normalize_axis_index(axis, ary.ndim)
+    if np.ndim(cuts):
+        bounds = [0, *map(operator.index, cuts), ary.shape[axis]]
+    elif (count := int(cuts)) > 0:
+        each, extra = divmod(ary.shape[axis], count)
+        bounds = [k * each + min(k, extra) for k in range(count + 1)]
+    else:
+        raise ValueError(message("number sections must be larger than 0."))
+    return [along(ary, axis, slice(start, stop)) for start, stop in itertools.pairwise(bounds)]
+
+
+@implements(np.split, complex=by_parts())
+def split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[Tensor]:
+    cuts = known(indices_or_sections, "the positions of a split")
+    if not np.ndim(cuts) and np.shape(ary)[axis] % int(cuts):
+        raise ValueError(message("array split does not result in an equal division"))
+    return array_split(ary, cuts, axis)
+
+
+def _require_dimensions(ary: ArrayLike, least: int, name: str) -> None:
+    if np.ndim(ary) < least:
+        raise ValueError(message(f"{name} only works on arrays of {least} or more dimensions"))
+
+
+@implements(np.hsplit, complex=by_parts())
+def hsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tensor]:
+    _require_dimensions(ary, 1, "hsplit")
+    return split(ary, indices_or_sections, 1 if np.ndim(ary) > 1 else 0)
+
+
+@implements(np.vsplit, complex=by_parts())
+def vsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tensor]:
+    _require_dimensions(ary, 2, "vsplit")
+    return split(ary, indices_or_sections, 0)
+
+
+@implements(np.dsplit, complex=by_parts())
+def dsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tensor]:
+    _require_dimensions(ary, 3, "dsplit")
+    return split(ary, indices_or_sections, 2)
+
+
+@implements(np.unstack, complex=by_parts())
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    _require_dimensions(x, 1, "unstack")
+    x = as_tensor(x)
+    return tuple(np.moveaxis(x, axis, 0))

@@ -6,48 +6,74 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array, as_dtype, scalar_if_0d
-from numtape.array.functions.guards import checked, when_traced
+from numtape.array.complex.linear import by_parts
+from numtape.array.convert import as_array, as_dtype, as_tensor, scalar_if_0d
+from numtape.array.functions.guards import checked, piecewise_constant
 from numtape.array.functions.reductions import as_mask, with_initial
+from numtape.array.registry import implements
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.types import ArrayLike, Axes, DTypeLike
 from numtape.errors import message
 
 
-def without_nan(a: Any, filler: float) -> Any:
+def without_nan(a: ArrayLike, filler: float) -> Tensor:
     a = as_tensor(a)
     return np.where(np.isnan(a), filler, a) if a.dtype.kind == "f" else a
 
 
-def not_nan(a: Tensor, where: Any) -> Any:
+def not_nan(a: Tensor, where: ArrayLike) -> Tensor:
     """A reduction's `where`, narrowed to the numbers."""
     return ~np.isnan(a) if where is True else ~np.isnan(a) & as_mask(where, a)
 
 
-def _skipping(function: Callable[..., Any], identity: int) -> Callable[..., Any]:
+def _skipping(function: Callable[..., Tensor], identity: int) -> Callable[..., Tensor]:
     def reduction(
-        a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
-    ) -> Any:
+        a: ArrayLike,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Tensor:
         return function(without_nan(a, identity), axis, dtype, keepdims=keepdims, initial=initial, where=where)
 
     return reduction
 
 
-implements(np.nansum)(_skipping(np.sum, 0))
+def _complex_nansum(a: Tensor, *args: Any, **kwargs: Any) -> object:
+    return np.sum(np.where(np.isnan(a), 0, a), *args, **kwargs)
+
+
+implements(np.nansum, complex=_complex_nansum)(_skipping(np.sum, 0))
 implements(np.nanprod)(_skipping(np.prod, 1))
 
 
-@implements(np.nanmean)
-def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+def _complex_nanmean(
+    a: Tensor, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, where: Any = True
+) -> Tensor:
+    return np.mean(a, axis, dtype, keepdims=keepdims, where=~np.isnan(a) & where)
+
+
+@implements(np.nanmean, complex=_complex_nanmean)
+def nanmean(
+    a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, where: ArrayLike = True
+) -> Tensor:
     a = as_tensor(a)
     if a.dtype.kind == "f" and dtype is not None and np.dtype(dtype).kind in "biu":
         raise TypeError(message("If a is inexact, then dtype must be inexact"))
     return np.mean(a, axis, dtype, keepdims=keepdims, where=not_nan(a, where))
 
 
-def _extremum(function: Callable[..., Any], combine: np.ufunc, loser: float) -> Callable[..., Any]:
-    def extremum(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Any:
+def _extremum(function: Callable[..., Tensor], combine: np.ufunc, loser: float) -> Callable[..., Tensor]:
+    def extremum(
+        a: ArrayLike,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Tensor:
         a = as_tensor(a)
         if a.dtype.kind != "f":
             return function(a, axis, keepdims=keepdims, initial=initial, where=where)
@@ -63,20 +89,26 @@ implements(np.nanmax)(_extremum(np.max, np.fmax, -math.inf))
 implements(np.nanmin)(_extremum(np.min, np.fmin, math.inf))
 
 
-def _position(function: Callable[..., Any], loser: float) -> Callable[..., Any]:
-    def position(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+def _position(function: Callable[..., Tensor], loser: float) -> Callable[..., Tensor]:
+    def position(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
         found = function(without_nan(a, loser), axis, keepdims=keepdims)
         return checked(found, np.any(~np.isnan(a), axis), "All-NaN slice encountered")
 
     return position
 
 
-when_traced(np.nanargmax)(_position(np.argmax, -math.inf))
-when_traced(np.nanargmin)(_position(np.argmin, math.inf))
+piecewise_constant(np.nanargmax)(_position(np.argmax, -math.inf))
+piecewise_constant(np.nanargmin)(_position(np.argmin, math.inf))
 
 
-@implements(np.nan_to_num)
-def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+@implements(np.nan_to_num, complex=by_parts())
+def nan_to_num(
+    x: ArrayLike,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
+) -> Tensor:
     x = as_array(x)
     result = x.copy("K")
     if x.dtype.kind == "f":
@@ -88,5 +120,6 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
         ):
             result = np.where(is_replaced, np.broadcast_to(as_dtype(value, x.dtype), x.shape), result)
     if not (copy or isinstance(x, Scalar)):
-        x[...], result = result, x
+        x[...] = result
+        result = x
     return scalar_if_0d(result)

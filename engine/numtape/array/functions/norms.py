@@ -1,24 +1,50 @@
 """Norms and condition numbers. A norm has slope 0 at 0, and is scaled so that nothing overflows on the way."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from numtape.array.convert import as_tensor, compute
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import scalar_if_0d
+from numtape.array.complex.convert import as_complex
+from numtape.array.complex.tensor import Complex
+from numtape.array.convert import as_tensor, compute, scalar_if_0d
 from numtape.array.functions.decomposing import matrices, rounded
-from numtape.array.functions.spectra import svdvals
+from numtape.array.functions.reductions import with_remaining_axes
+from numtape.array.functions.spectra import complex_svdvals, svdvals
+from numtape.array.ragged.array import MaybeRagged, Ragged, filled, refusal
+from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, Axes
 from numtape.errors import message
 from numtape.ops.length import Length, safe_scale
 from numtape.ops.linalg import SolveOrNan
 
+#: By the number of axes, the orders that mean the root of the sum of the squares.
+_EUCLIDEAN = {1: (None, 2), 2: (None, "f", "fro")}
 
-@implements(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+
+def _complex_norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    x = as_complex(x)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if (ord is None and axis is None) or ord in _EUCLIDEAN.get(len(axes), ()):
+        return _complex_vector_norm(x, axis=axes, keepdims=keepdims)
+    if len(axes) != 2 or ord not in (2, -2, "nuc"):
+        return np.linalg.norm(abs(x), ord, axis, keepdims)
+    values = complex_svdvals(np.moveaxis(x, axes, (-2, -1)))
+    result = np.linalg.norm(values, 1 if ord == "nuc" else ord * np.inf, -1)
+    return np.expand_dims(result, axes) if keepdims else result
+
+
+def _ragged_norm(x: Ragged, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> MaybeRagged:
+    if isinstance(ord, int | float) and ord < 0:
+        raise refusal("a norm of negative order", "Write it with np.min or np.sum.")
+    return with_remaining_axes(x, np.linalg.norm(filled(x, 0), ord, axis, keepdims), axis, keepdims)
+
+
+@implements(np.linalg.norm, complex=_complex_norm, ragged=_ragged_norm)
+def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     x = _inexact(x)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if (ord is None and (axis is None or len(axes) in (1, 2))) or (ord in ("f", "fro") and len(axes) == 2):
@@ -32,20 +58,33 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return _finished(result, axes, keepdims)
 
 
-@implements(np.linalg.vector_norm)
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+def _complex_vector_norm(x: Complex, /, *, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
+    if ord not in (None, 2):
+        return vector_norm(abs(x), axis=axis, keepdims=keepdims, ord=ord)
+    # The norm of the absolute values would lose the curvature in elements that are zero.
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    length = np.linalg.vector_norm(x._pairs, axis=(*axes, x.ndim), keepdims=keepdims)
+    return length[..., 0][()] if keepdims else length
+
+
+@implements(np.linalg.vector_norm, complex=_complex_vector_norm)
+def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
     x = _inexact(x)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     return _finished(_vector_norm(x, 2 if ord is None else ord, axes), axes, keepdims)
 
 
-@implements(np.linalg.matrix_norm)
-def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+def _complex_matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Tensor:
+    return _complex_norm(x, ord, (-2, -1), keepdims)
+
+
+@implements(np.linalg.matrix_norm, complex=_complex_matrix_norm)
+def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Tensor:
     return norm(x, ord, (-2, -1), keepdims)
 
 
 @implements(np.linalg.cond)
-def cond(x: Tensor, p: Any = None) -> Any:
+def cond(x: Tensor, p: ArrayLike | None = None) -> Tensor:
     by_singular_values = p in (None, 2, -2)
     a = matrices(x, square=not by_singular_values)
     if 0 in a.shape[-2:]:
@@ -61,16 +100,16 @@ def cond(x: Tensor, p: Any = None) -> Any:
     return scalar_if_0d(np.where(is_singular, math.inf, ratio))
 
 
-def _inexact(x: Any) -> Any:
+def _inexact(x: ArrayLike) -> Tensor:
     x = as_tensor(x)
     return x if x.dtype.kind == "f" else x.astype(float)
 
 
-def _finished(result: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _finished(result: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     return scalar_if_0d(result if keepdims else np.squeeze(result, axes))
 
 
-def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Any:
+def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
     """Like `_matrix_norm`, it keeps the reduced axes."""
     if isinstance(order, str):
         raise ValueError(message(f"Invalid norm order {order!r} for vectors"))
@@ -79,7 +118,7 @@ def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Any:
         return np.sum(x != 0, axes, x.dtype, keepdims=True)
     if order == 1 or (x.size == 0 and order > 0):
         return np.sum(abs(x), axes, keepdims=True)
-    extremum = np.max if order > 0 else np.min
+    extremum: Callable[..., Tensor] = np.max if order > 0 else np.min
     if math.isinf(order):
         return extremum(abs(x), axes, keepdims=True)
     # A norm is homogeneous, so a scale that is held constant changes none of its derivatives.
@@ -94,7 +133,7 @@ def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Any:
     return np.where(dominant == 0, at_kink, unit * np.where(dominant == 0, 1, total) ** (1 / order))
 
 
-def _matrix_norm(x: Any, order: Any, rows: int, columns: int) -> Any:
+def _matrix_norm(x: Tensor, order: Any, rows: int, columns: int) -> Tensor:
     if order in (2, -2, "nuc"):
         s = svdvals(np.moveaxis(x, (rows, columns), (-2, -1)))
         of_values = _vector_norm(s, 1 if order == "nuc" else order * math.inf, (s.ndim - 1,))

@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from numtape.array.convert import as_tensor, holds_tensor
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import along, as_array, known
+from numtape.array.complex.linear import call_by_parts
+from numtape.array.complexness import is_complex
+from numtape.array.convert import as_array, as_tensor, holds_tensor
+from numtape.array.functions.common import known
 from numtape.array.functions.picking import picked
 from numtape.array.functions.rearranging import laid_out_like
+from numtape.array.keys import along
+from numtape.array.registry import implements
+from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 
-_STATISTICS: dict[str, Callable[..., Any]] = {
+_STATISTICS: dict[str, Callable[..., Tensor]] = {
     "maximum": np.max,
     "minimum": np.min,
     "mean": np.mean,
@@ -30,8 +35,16 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-@implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
+def _complex_pad(array: ArrayLike, pad_width: object, mode: str = "constant", **options: object) -> object:
+    if mode in ("maximum", "minimum", "median") or callable(mode):
+        raise unsupported(f"np.pad of complex values with the mode {mode!r}")
+    if not is_complex(array):
+        raise unsupported("padding a real array with complex values", "Convert it with .astype(complex).")
+    return call_by_parts(np.pad, (array, pad_width, mode), options, (0, "constant_values", "end_values"))
+
+
+@implements(np.pad, complex=_complex_pad)
+def pad(array: ArrayLike, pad_width: object, mode: str = "constant", **kwargs: object) -> Tensor:
     original = a = as_array(array)
     if callable(mode):
         raise unsupported("a function as the mode of numpy.pad", "Pad with zeros, and then assign the margins.")
@@ -47,13 +60,13 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
     return laid_out_like(original, np.copy(a) if a is original else a)
 
 
-def _pairs(value: Any, ndim: int) -> list[tuple[Any, Any]]:
+def _pairs(value: ArrayLike, ndim: int) -> list[tuple[Any, Any]]:
     """What goes before and after along each axis."""
     both: Any = np.broadcast_to(as_tensor(value) if holds_tensor(value) else value, (max(ndim, 1), 2))
     return [(both[axis, 0], both[axis, 1]) for axis in range(ndim)]
 
 
-def _widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
+def _widths(pad_width: object, ndim: int) -> list[tuple[int, int]]:
     if isinstance(pad_width, dict):
         by_axis = {normalize_axis_index(axis, ndim): np.broadcast_to(width, 2) for axis, width in pad_width.items()}
         pad_width = [by_axis.get(axis, (0, 0)) for axis in range(ndim)]
@@ -65,7 +78,7 @@ def _widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
     return [(int(before), int(after)) for before, after in _pairs(widths, ndim)]
 
 
-def _widened(a: Any, axis: int, widths: tuple[int, int], mode: Any, settings: tuple[Any, Any]) -> Any:
+def _widened(a: Tensor, axis: int, widths: tuple[int, int], mode: Any, settings: tuple[Any, Any]) -> Tensor:
     extent = a.shape[axis]
     if extent == 0 and mode not in ("constant", "empty"):
         raise ValueError(message(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"))
@@ -78,7 +91,7 @@ def _widened(a: Any, axis: int, widths: tuple[int, int], mode: Any, settings: tu
     return np.concatenate([before, a, after], axis)
 
 
-def _margin(a: Any, axis: int, width: int, mode: str, setting: Any) -> Any:
+def _margin(a: Tensor, axis: int, width: int, mode: str, setting: Any) -> Tensor:
     """What goes before `a`."""
     if mode == "linear_ramp":
         return np.linspace(setting, along(a, axis, 0), width, endpoint=False, dtype=a.dtype, axis=axis)
@@ -92,7 +105,7 @@ def _margin(a: Any, axis: int, width: int, mode: str, setting: Any) -> Any:
     return np.broadcast_to(as_tensor(value).astype(a.dtype), (*a.shape[:axis], width, *a.shape[axis + 1 :]))
 
 
-def _reflected_oddly(a: Any, axis: int, widths: tuple[int, int], skip: int) -> Any:
+def _reflected_oddly(a: Tensor, axis: int, widths: tuple[int, int], skip: int) -> Tensor:
     """Each end is reflected through its edge, a period at a time. `skip` is 1 if the edge is not repeated."""
     period = a.shape[axis] - skip
     for width in widths:

@@ -1,19 +1,21 @@
 """New arrays of elements that are picked by index or by mask, and the conversions between kinds of index."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_tensor, result_type
-from numtape.array.dispatch import implements
 from numtape.array.escape import plain
-from numtape.array.functions.common import along, known
+from numtape.array.functions.common import as_shape, known
 from numtape.array.functions.guards import checked
-from numtape.array.functions.views import as_shape
-from numtape.array.keys import is_traced
+from numtape.array.keys import along, is_traced
+from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, NDArray, ShapeLike
 from numtape.errors import message
 from numtape.ir import Array, Shape
 
@@ -21,7 +23,7 @@ from numtape.ir import Array, Shape
 _MOST_RUNS = 5
 
 
-def with_axis(a: Any, axis: int | None) -> tuple[Tensor, int]:
+def with_axis(a: ArrayLike, axis: int | None) -> tuple[Tensor, int]:
     """With no axis, these functions work on the flattened array."""
     a = as_tensor(a)
     if axis is None or a.ndim == 0:
@@ -29,13 +31,13 @@ def with_axis(a: Any, axis: int | None) -> tuple[Tensor, int]:
     return a, normalize_axis_index(axis or 0, a.ndim)
 
 
-def as_indices(indices: Any) -> Any:
+def as_indices(indices: ArrayLike) -> Tensor:
     """NumPy truncates Python floats, and refuses an array of them."""
     casting = "same_kind" if isinstance(indices, Tensor | np.ndarray) else "unsafe"
     return as_tensor(indices).astype(np.int64, casting=casting, copy=False)
 
 
-def bounded(indices: Any, extent: int, mode: str) -> Any:
+def bounded(indices: Tensor, extent: int, mode: str) -> Tensor:
     """The indices under NumPy's `mode`. With "raise" they are left for their user to check."""
     if mode == "wrap":
         return indices % max(extent, 1)
@@ -46,13 +48,13 @@ def bounded(indices: Any, extent: int, mode: str) -> Any:
     return indices
 
 
-def _within(indices: Any, extent: int, text: str) -> Any:
+def _within(indices: Tensor, extent: int, text: str) -> Tensor:
     return checked(indices, (indices >= 0) & (indices < extent), text)
 
 
-def picked(a: Tensor, positions: Array, axis: int) -> Any:
+def picked(a: Tensor, positions: Array, axis: int) -> Tensor:
     """`take` for a vector of positions that are known, in range and not negative."""
-    pieces: list[Any] = []
+    pieces: list[Tensor] = []
     while len(positions) and len(pieces) < _MOST_RUNS:
         first, steps = int(positions[0]), np.diff(positions)
         step = int(steps[0]) if len(steps) and abs(steps[0]) <= 1 else 1
@@ -66,15 +68,15 @@ def picked(a: Tensor, positions: Array, axis: int) -> Any:
     return np.concatenate(pieces, axis)
 
 
-@implements(np.take)
-def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+@implements(np.take, complex=by_parts(), calls_method=True)
+def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise") -> Tensor:
     a, axis = with_axis(a, axis)
     indices = bounded(as_indices(indices), a.shape[axis], mode)
     # One index would give a view.
     return along(a, axis, indices).astype(a.dtype, "C", copy=indices.ndim == 0)
 
 
-def key_along(shape: Shape, indices: Any, axis: int) -> tuple[Any, ...]:
+def key_along(shape: Shape, indices: ArrayLike, axis: int) -> tuple[Any, ...]:
     """The subscript that takes `indices` along one axis, and every position along the others."""
     indices = as_tensor(indices)
     if indices.dtype.kind not in "iu":
@@ -84,14 +86,14 @@ def key_along(shape: Shape, indices: Any, axis: int) -> tuple[Any, ...]:
     return tuple(indices if k == axis else grid for k, grid in enumerate(np.indices(shape, sparse=True)))
 
 
-@implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+@implements(np.take_along_axis, complex=by_parts())
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tensor:
     arr, axis = with_axis(arr, axis)
     return arr[key_along(arr.shape, indices, axis)]
 
 
-@implements(np.compress)
-def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+@implements(np.compress, complex=by_parts("a"))
+def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> Tensor:
     (a, axis), condition = with_axis(a, axis), as_tensor(condition).astype(bool)
     if condition.ndim != 1:
         raise ValueError(message("condition must be a 1-d array"))
@@ -100,26 +102,26 @@ def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
     return take(a, np.flatnonzero(known(condition, "a condition that is longer than its axis")), axis)
 
 
-@implements(np.extract)
-def extract(condition: Any, arr: Any) -> Any:
+@implements(np.extract, complex=by_parts("arr"))
+def extract(condition: ArrayLike, arr: ArrayLike) -> Tensor:
     return compress(as_tensor(condition).ravel(), arr)
 
 
-@implements(np.choose, joins_arrays=True)
-def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
+@implements(np.choose, complex=by_parts("choices"), joins_arrays=True)
+def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Tensor:
     choices = list(map(as_tensor, choices))
     if not choices:
         raise ValueError(message("there must be at least one choice"))
     index = bounded(as_tensor(a).astype(np.int64, casting="safe"), len(choices), mode)
     if mode == "raise":
         index = _within(index, len(choices), "invalid entry in choice array")
-    chosen: Any = result_type(*choices).type(0)
+    chosen = as_tensor(result_type(*choices).type(0))
     for number, choice in enumerate(choices):
         chosen = np.where(index == number, choice, chosen)
     return chosen.astype(chosen.dtype, "C", copy=False) if chosen.ndim else chosen[()]
 
 
-def coordinates(positions: Any, shape: Shape) -> tuple[Any, ...]:
+def coordinates(positions: int | Tensor, shape: Shape) -> tuple[int | Tensor, ...]:
     """Where positions in C order lie. Only the first coordinate can be negative or out of range."""
     found = []
     for extent in shape[:0:-1]:
@@ -128,15 +130,16 @@ def coordinates(positions: Any, shape: Shape) -> tuple[Any, ...]:
     return positions, *found[::-1]
 
 
-def _is_fortran(order: str) -> bool:
+def _direction(order: str) -> int:
+    """The step that goes through the axes from the outermost to the innermost."""
     if order not in ("C", "F"):
         raise ValueError(message("only 'C' or 'F' order is permitted"))
-    return order == "F"
+    return -1 if order == "F" else 1
 
 
 @implements(np.unravel_index)
-def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
-    indices, shape, step = as_tensor(indices), as_shape(shape), -1 if _is_fortran(order) else 1
+def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> Any:
+    indices, shape, step = as_tensor(indices), as_shape(shape), _direction(order)
     if not (shape and is_traced(indices)):
         return np.unravel_index(plain(indices, "numpy.unravel_index", "constant"), shape, order)  # type: ignore[call-overload]
     size = math.prod(shape)
@@ -145,22 +148,23 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
 
 
 @implements(np.ravel_multi_index, joins_arrays=True)
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
+def ravel_multi_index(
+    multi_index: Sequence[ArrayLike], dims: ShapeLike, mode: str | Sequence[str] = "raise", order: str = "C"
+) -> int | Tensor:
     indices, dims = [as_indices(as_tensor(index)) for index in multi_index], as_shape(dims)
     modes = [mode] * len(dims) if isinstance(mode, str) else mode
     if not len(indices) == len(modes) == len(dims):
         raise ValueError(message(f"multi_index and mode must have one entry for each of {len(dims)} dimensions"))
-    position = 0
-    for index, extent, how in list(zip(indices, dims, modes, strict=True))[:: -1 if _is_fortran(order) else 1]:
-        position = position * extent + _within(
-            bounded(index, extent, how), extent, "invalid entry in coordinates array"
-        )
+    position: int | Tensor = 0
+    for index, extent, how in list(zip(indices, dims, modes, strict=True))[:: _direction(order)]:
+        coordinate = _within(bounded(index, extent, how), extent, "invalid entry in coordinates array")
+        position = position * extent + coordinate
     return position
 
 
 @implements(np.ix_)
-def ix_(*args: Any) -> tuple[Any, ...]:
-    def positions(sequence: Any) -> Any:
+def ix_(*args: ArrayLike) -> tuple[Tensor | NDArray, ...]:
+    def positions(sequence: ArrayLike) -> Tensor | NDArray:
         index = as_tensor(sequence)
         if index.ndim != 1:
             raise ValueError(message("Cross index must be 1 dimensional"))

@@ -1,17 +1,18 @@
 """Polynomials as vectors of coefficients, the highest power first."""
 
 import operator
-from typing import Any
 
 import numpy as np
 
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array
+from numtape.array.convert import as_array
+from numtape.array.registry import SAME, implements
+from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 
 
-@implements(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
+@implements(np.polyval, complex=SAME)
+def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     x = as_array(x)
     y = np.zeros_like(x)
     for coefficient in as_array(p):
@@ -19,19 +20,19 @@ def polyval(p: Any, x: Any) -> Any:
     return y
 
 
-def _coefficients(p: Any) -> Any:
+def _coefficients(p: ArrayLike) -> Tensor:
     if isinstance(p, np.poly1d):  # the result would have to be one too
         raise unsupported("np.poly1d beside a Tensor", "Pass its .coeffs.")
     return np.atleast_1d(as_array(p))
 
 
-def _order(m: Any) -> int:
+def _order(m: int) -> int:
     if (order := int(m)) < 0:
         raise ValueError(message(f"the order must not be negative, but is {order}"))
     return order
 
 
-def _equally_long(*polynomials: Any) -> list[Any]:
+def _equally_long(*polynomials: ArrayLike) -> list[Tensor]:
     vectors = list(map(_coefficients, polynomials))
     length = max(map(len, vectors))
     return [np.concatenate([np.zeros(length - len(p), p.dtype), p]) if len(p) < length else p for p in vectors]
@@ -42,7 +43,7 @@ implements(np.polysub)(lambda a1, a2: operator.sub(*_equally_long(a1, a2)))
 
 
 @implements(np.polyder)
-def polyder(p: Any, m: int = 1) -> Any:
+def polyder(p: ArrayLike, m: int = 1) -> Tensor:
     p = _coefficients(p)
     for _ in range(_order(m)):
         p = p[:-1] * np.arange(len(p) - 1, 0, -1)
@@ -50,7 +51,7 @@ def polyder(p: Any, m: int = 1) -> Any:
 
 
 @implements(np.polyint)
-def polyint(p: Any, m: int = 1, k: Any = None) -> Any:
+def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Tensor:
     p, order = _coefficients(p), _order(m)
     constants = _coefficients(0.0 if k is None else k)
     if len(constants) == 1 and order > 1:
@@ -63,7 +64,7 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Any:
 
 
 @implements(np.polyfit)
-def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = None) -> Any:
+def polyfit(x: ArrayLike, y: ArrayLike, deg: int, rcond: float | None = None, *, w: ArrayLike | None = None) -> Tensor:
     x, y, degree = as_array(x) + 0.0, as_array(y) + 0.0, _order(deg)
     if x.ndim != 1 or not x.size or y.ndim > 2 or y.shape[:1] != x.shape:
         raise TypeError(message(f"polyfit needs a vector x, and a y with a row for each, not {x.shape} and {y.shape}"))

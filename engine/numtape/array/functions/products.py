@@ -4,15 +4,19 @@ import functools
 import itertools
 import operator
 import string
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from numtape.array.convert import compute, result_type
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array
+from numtape.array.complex.linear import bilinear
+from numtape.array.convert import as_array, compute, result_type
+from numtape.array.ragged.alignment import common, moved
+from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassemble, filled, refusal
+from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ir import Shape
 from numtape.ops.matmul import Matmul
@@ -20,7 +24,20 @@ from numtape.ops.matmul import Matmul
 _BATCH_LETTERS = string.ascii_letters.translate(str.maketrans("", "", "ijk"))
 
 
-@implements(np.matmul)
+def _ragged_matmul(a: ArrayLike, b: ArrayLike, /) -> MaybeRagged:
+    (left, rows), (right, columns) = disassemble(a), disassemble(b)
+    if not rows or not columns:
+        raise ValueError(message("matmul: an operand has no dimensions"))
+    if len(rows) > 2 or len(columns) > 2:
+        raise refusal("a product with more than two dimensions", "Multiply with broadcasting, and sum.")
+    summed = common([rows[-1], columns[0]])
+    a = assemble(moved(left, len(rows) - 1, rows[-1], summed), (*rows[:-1], summed))
+    b = assemble(moved(right, 0, columns[0], summed), (summed, *columns[1:]))
+    # Both sides are cleaned, since zero times NaN is NaN.
+    return assemble(filled(a, 0) @ filled(b, 0), (*rows[:-1], *columns[1:]))
+
+
+@implements(np.matmul, complex=bilinear(), ragged=_ragged_matmul, ragged_complex=True)
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     try:
         op, left, right = _matmul_plan(a.shape, b.shape)
@@ -49,8 +66,8 @@ def _matmul_plan(a: Shape, b: Shape) -> tuple[Matmul, Shape, Shape]:
     return Matmul(left_term, right_term, letters + left[:-1] + right[1:]), left_shape, right_shape
 
 
-@implements(np.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
+@implements(np.tensordot, complex=bilinear())
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Tensor:
     a, b = as_array(a), as_array(b)
     if not np.iterable(axes):
         count = operator.index(axes)
@@ -70,30 +87,48 @@ def _contract(a: Tensor, b: Tensor, ours: tuple[int, ...], theirs: tuple[int, ..
     return compute(Matmul(left, right, result), a, b, dtype=result_type(a, b))
 
 
-@implements(np.dot)
-def dot(a: Any, b: Any) -> Any:
+def _ragged_dot(a: ArrayLike, b: ArrayLike) -> MaybeRagged:
+    a, b = (x if isinstance(x, Ragged) else as_array(x) for x in (a, b))
+    return _ragged_matmul(a, b) if a.ndim and b.ndim else a * b
+
+
+@implements(np.dot, complex=bilinear(), ragged=_ragged_dot, ragged_complex=True)
+def dot(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = as_array(a), as_array(b)
     return a * b if 0 in (a.ndim, b.ndim) else _contract(a, b, (a.ndim - 1,), (max(b.ndim - 2, 0),))
 
 
-@implements(np.inner)
-def inner(a: Any, b: Any, /) -> Any:
+@implements(np.inner, complex=bilinear(), ragged=lambda a, b, /: _ragged_dot(a, np.transpose(b)), ragged_complex=True)
+def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     a, b = as_array(a), as_array(b)
     return a * b if 0 in (a.ndim, b.ndim) else _contract(a, b, (a.ndim - 1,), (b.ndim - 1,))
 
 
-@implements(np.vdot)
-def vdot(a: Any, b: Any, /) -> Any:
+def _ragged_vdot(a: ArrayLike, b: ArrayLike, /) -> MaybeRagged:
+    if np.ndim(a) != 1 or np.ndim(b) != 1:
+        raise refusal("np.vdot of anything but vectors", "Multiply, and sum.")
+    return _ragged_matmul(np.conjugate(a) if disassemble(a)[0].dtype.kind == "c" else a, b)
+
+
+@implements(np.vdot, complex=bilinear(conjugated=0), ragged=_ragged_vdot, ragged_complex=True)
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     return dot(as_array(a).ravel().conj(), as_array(b).ravel())
 
 
-@implements(np.outer)
-def outer(a: Any, b: Any) -> Any:
+def _ragged_outer(a: ArrayLike, b: ArrayLike) -> MaybeRagged:
+    column, row = (x if isinstance(x, Ragged) else as_array(x).ravel() for x in (a, b))
+    if column.ndim > 1 or row.ndim > 1:
+        raise refusal("np.outer of a matrix", "Multiply with broadcasting.")
+    return column[:, None] * row
+
+
+@implements(np.outer, complex=bilinear(), ragged=_ragged_outer, ragged_complex=True)
+def outer(a: ArrayLike, b: ArrayLike) -> Tensor:
     return as_array(a).ravel()[:, None] * as_array(b).ravel()
 
 
-@implements(np.kron)
-def kron(a: Any, b: Any) -> Any:
+@implements(np.kron, complex=bilinear())
+def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = as_array(a), as_array(b)
     ndim = max(a.ndim, b.ndim)
     blocks, block = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
@@ -101,38 +136,41 @@ def kron(a: Any, b: Any) -> Any:
     return product.reshape(list(map(operator.mul, blocks, block)))
 
 
-@implements(np.linalg.vecdot)
-def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+@implements(np.linalg.vecdot, complex=bilinear(conjugated=0), calls_method=True)
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     x1, x2 = as_array(x1), as_array(x2)
     return _batched(np.moveaxis(x1, axis, -1).conj(), "k", np.moveaxis(x2, axis, -1), "k", "")
 
 
-def _batched(a: Any, left: str, b: Any, right: str, result: str) -> Tensor:
+def _batched(a: Tensor, left: str, b: Tensor, right: str, result: str) -> Tensor:
     """A product over the last axes, which have these letters. The axes before them broadcast."""
     if a.ndim < len(left) or b.ndim < len(right) or a.shape[-1] != b.shape[-len(right)]:
         raise ValueError(message(f"shapes {a.shape} and {b.shape} do not fit ({left}),({right})->({result})"))
-    product: Tensor = np.einsum(f"...{left},...{right}->...{result}", a, b)
-    return product
+    return np.einsum(f"...{left},...{right}->...{result}", a, b)
 
 
-implements(np.vecdot)(lambda x1, x2: vecdot(x1, x2))
+implements(np.vecdot, complex=bilinear(conjugated=0))(lambda x1, x2: vecdot(x1, x2))
 if hasattr(np, "matvec"):  # from NumPy 2.2 on
-    implements(np.matvec)(lambda x1, x2: _batched(x1, "ik", x2, "k", "i"))
-    implements(np.vecmat)(lambda x1, x2: _batched(x1.conj(), "k", x2, "kj", "j"))
-implements(np.linalg.matmul)(lambda x1, x2, /: np.matmul(as_array(x1), as_array(x2)))
-implements(np.linalg.tensordot)(lambda x1, x2, /, *, axes=2: tensordot(x1, x2, axes))
+    implements(np.matvec, complex=bilinear())(lambda x1, x2: _batched(x1, "ik", x2, "k", "i"))
+    implements(np.vecmat, complex=bilinear(conjugated=0))(lambda x1, x2: _batched(x1.conj(), "k", x2, "kj", "j"))
+implements(np.linalg.matmul, complex=bilinear(), calls_method=True)(
+    lambda x1, x2, /: np.matmul(as_array(x1), as_array(x2))
+)
+implements(np.linalg.tensordot, complex=bilinear())(lambda x1, x2, /, *, axes=2: tensordot(x1, x2, axes))
 
 
-@implements(np.linalg.outer)
-def _outer_of_vectors(x1: Any, x2: Any, /) -> Any:
+@implements(np.linalg.outer, complex=bilinear())
+def _outer_of_vectors(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     x1, x2 = as_array(x1), as_array(x2)
     if (x1.ndim, x2.ndim) != (1, 1):
         raise ValueError(message(f"Input arrays must be one-dimensional, but have shapes {x1.shape} and {x2.shape}"))
     return outer(x1, x2)
 
 
-@implements(np.cross)
-def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Any:
+@implements(np.cross, complex=bilinear())
+def cross(
+    a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Tensor:
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = as_array(a), as_array(b)
@@ -149,16 +187,16 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
     return np.moveaxis(product, -1, normalize_axis_index(axisc, product.ndim))
 
 
-@implements(np.linalg.cross)
-def _cross_in_space(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+@implements(np.linalg.cross, complex=bilinear())
+def _cross_in_space(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     x1, x2 = as_array(x1), as_array(x2)
     if (x1.shape[axis], x2.shape[axis]) != (3, 3):
         raise ValueError(message("Both input arrays must be (arrays of) 3-dimensional vectors"))
     return cross(x1, x2, axis=axis)
 
 
-@implements(np.linalg.multi_dot, joins_arrays=True)
-def multi_dot(arrays: Any) -> Any:
+@implements(np.linalg.multi_dot, complex=SAME, joins_arrays=True)
+def multi_dot(arrays: Sequence[ArrayLike]) -> Tensor:
     factors = list(map(as_array, arrays))
     if len(factors) < 2:
         raise ValueError(message("Expecting at least two arrays."))
@@ -170,7 +208,7 @@ def multi_dot(arrays: Any) -> Any:
     extents = (len(first) if first.ndim == 2 else 1, *map(len, factors[1:]), last.shape[1] if last.ndim == 2 else 1)
     cuts = _cheapest_cuts(extents)
 
-    def product(start: int, stop: int) -> Any:
+    def product(start: int, stop: int) -> Tensor:
         if stop - start == 1:
             return factors[start]
         return np.dot(product(start, cuts[start, stop]), product(cuts[start, stop], stop))

@@ -1,32 +1,52 @@
 """Functions that write into an array. Values that are too few are used again, from the first on."""
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from numtape.array.assign import check_cast
+from numtape.array.assign import check_cast, deliver, deliver_real
+from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_tensor
-from numtape.array.dispatch import implements
 from numtape.array.functions.picking import as_indices, bounded, key_along
 from numtape.array.functions.rearranging import cycled
+from numtape.array.registry import implements
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.types import ArrayLike, NDArray
 from numtape.errors import message
 
 
-def _check_target(a: Any) -> None:
+def _check_target(a: object) -> None:
     if isinstance(a, Scalar) or not isinstance(a, Tensor | np.ndarray):
         raise TypeError(message(f"the array to write into must be an array, not {type(a).__name__}"))
 
 
-@implements(np.put, writes_first_argument=True)
-def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+def _without_spare_axes(src: ArrayLike, ndim: int) -> Tensor:
+    src = as_tensor(src)
+    while src.ndim > ndim and src.shape[0] == 1:
+        src = src[0]
+    return src
+
+
+def _complex_copyto(dst: Tensor | NDArray, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
+    deliver(_without_spare_axes(src, dst.ndim), dst, casting, stretches=True, where=where)
+
+
+@implements(np.copyto, complex=_complex_copyto, writes_first_argument=True)
+def copyto(dst: Tensor | NDArray, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
+    check_cast(src, dst.dtype, casting)
+    src = _without_spare_axes(src, dst.ndim).astype(dst.dtype, copy=False)
+    if where is not True:
+        where = as_tensor(where).astype(bool, casting="safe")
+    deliver_real(src, dst, "unsafe", stretches=True, where=where)
+
+
+@implements(np.put, complex=by_parts(0, "v"), writes_first_argument=True)
+def put(a: Tensor | NDArray, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     _check_target(a)
     a.flat[bounded(as_indices(ind), a.size, mode).ravel()] = v
 
 
-@implements(np.put_along_axis, writes_first_argument=True)
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+@implements(np.put_along_axis, complex=by_parts(0, "values"), writes_first_argument=True)
+def put_along_axis(arr: Tensor | NDArray, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     _check_target(arr)
     if axis is None:
         (positions,) = key_along((arr.size,), indices, 0)
@@ -35,7 +55,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> Non
         arr[key_along(arr.shape, indices, normalize_axis_index(axis, arr.ndim))] = values
 
 
-def _mask_and_values(a: Any, mask: Any, values: Any) -> tuple[Any, Any]:
+def _mask_and_values(a: Tensor | NDArray, mask: ArrayLike, values: ArrayLike) -> tuple[Tensor, Tensor]:
     _check_target(a)
     mask = as_tensor(mask)
     if mask.size != a.size:
@@ -45,15 +65,15 @@ def _mask_and_values(a: Any, mask: Any, values: Any) -> tuple[Any, Any]:
     return mask.astype(bool, copy=False).reshape(a.shape), as_tensor(values).ravel()
 
 
-@implements(np.putmask, writes_first_argument=True)
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
+@implements(np.putmask, complex=by_parts(0, "values"), writes_first_argument=True)
+def putmask(a: Tensor | NDArray, /, mask: ArrayLike, values: ArrayLike) -> None:
     mask, values = _mask_and_values(a, mask, values)
     if values.size:
         np.copyto(a, cycled(values, a.size).reshape(a.shape), "unsafe", mask)
 
 
-@implements(np.place, writes_first_argument=True)
-def place(arr: Any, mask: Any, vals: Any) -> None:
+@implements(np.place, complex=by_parts(0, "vals"), writes_first_argument=True)
+def place(arr: Tensor | NDArray, mask: ArrayLike, vals: ArrayLike) -> None:
     mask, values = _mask_and_values(arr, mask, vals)
     if values.size:
         turns = (np.cumsum(mask).reshape(arr.shape) - 1) % values.size if values.size > 1 else 0
@@ -62,11 +82,12 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
         raise ValueError(message("Cannot insert from an empty array!"))
 
 
-@implements(np.fill_diagonal, writes_first_argument=True)
-def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+@implements(np.fill_diagonal, complex=by_parts(0, "val"), writes_first_argument=True)
+def fill_diagonal(a: Tensor | NDArray, val: ArrayLike, wrap: bool = False) -> None:
     if a.ndim < 2:
         raise ValueError(message("array must be at least 2-d"))
     if a.ndim > 2 and len(set(a.shape)) > 1:
         raise ValueError(message("All dimensions of input must be of equal length"))
     columns = a.shape[1]
-    a.flat[: None if wrap else columns**a.ndim : sum(columns**k for k in range(a.ndim))] = val
+    stop, step = None if wrap else columns**a.ndim, sum(columns**k for k in range(a.ndim))
+    a.flat[:stop:step] = val

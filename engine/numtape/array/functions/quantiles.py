@@ -1,42 +1,45 @@
 """Medians and quantiles, read off the sorted lanes."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, result_type
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array
+from numtape.array.convert import as_array, as_tensor, result_type
+from numtape.array.functions.common import as_lanes
 from numtape.array.functions.guards import checked
-from numtape.array.functions.lanes import as_lanes
-from numtape.array.functions.reductions import axes_of
+from numtape.array.functions.reductions import axes_of, reduced_shape
 from numtape.array.functions.statistics import aligned
+from numtape.array.ragged.array import MaybeRagged, Ragged, filled, refusal
+from numtape.array.registry import Implementation, implements
+from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, Axes
 from numtape.errors import message
 from numtape_kernels.scalar import FLOAT64
 
 
-class _Ordered:
+class _SortedLanes:
     """The lanes of an array, each sorted. Its methods take and give arrays with one last axis for the quantiles."""
 
-    def __init__(self, a: Any, axis: Any, keepdims: bool, skips_nan: bool) -> None:
+    def __init__(self, a: ArrayLike, axis: Axes, keepdims: bool, skips_nan: bool) -> None:
         a = as_array(a)
         axes = axes_of(a, axis)
         self._a, self._axis = a, axis
         self.values = np.sort(as_lanes(a, axes))
-        self._shape = [1 if k in axes else n for k, n in enumerate(a.shape) if keepdims or k not in axes]
+        self._shape = reduced_shape(a, axes, keepdims)
         self._skips_nan = skips_nan and a.dtype.kind == "f"
         #: How many of a lane's elements count. NaNs sort last.
         self.count: Any = self.values.shape[-1]
         if self._skips_nan:
             self.count = np.sum(~np.isnan(self.values), -1, keepdims=True)
 
-    def at(self, positions: Any) -> Any:
+    def at(self, positions: Tensor) -> Tensor:
         """The elements at whole positions. One that lies outside a lane stands for its nearest end."""
         positions = np.atleast_1d(np.maximum(np.minimum(positions, self.count - 1), 0)).astype(np.int64)
         return np.take_along_axis(self.values, positions, -1) if positions.ndim > 1 else self.values[..., positions]
 
-    def reaching(self, levels: Any, weights: Any) -> Any:
+    def reaching(self, levels: Tensor, weights: ArrayLike) -> Tensor:
         """The first positions at which the weights add up to these shares of their total."""
         a, axes = self._a, axes_of(self._a, self._axis)
         weights = np.broadcast_to(aligned(as_array(weights).detach(), a, self._axis), a.shape)
@@ -48,7 +51,7 @@ class _Ordered:
         shares = (running / total).astype(levels.dtype if levels.dtype.kind == "f" else FLOAT64)[..., None]
         return np.sum((shares < levels) | (shares == 0), -2)
 
-    def result(self, picked: Any, leading: tuple[int, ...] = ()) -> Any:
+    def result(self, picked: Tensor, leading: tuple[int, ...] = ()) -> Tensor:
         if self.values.dtype.kind == "f" and self.values.size and not self._skips_nan:
             last = self.values[..., -1:]
             picked = np.where(np.isnan(last), last, picked)
@@ -56,9 +59,9 @@ class _Ordered:
         return result.copy() if result.ndim else result[()]
 
 
-def _median(*, skips_nan: bool) -> Callable[..., Any]:
-    def median(a: Any, axis: Any = None, *, overwrite_input: bool = False, keepdims: bool = False) -> Any:
-        ordered = _Ordered(a, axis, keepdims, skips_nan)
+def _median(*, skips_nan: bool) -> Callable[..., Tensor]:
+    def median(a: ArrayLike, axis: Axes = None, *, overwrite_input: bool = False, keepdims: bool = False) -> Tensor:
+        ordered = _SortedLanes(a, axis, keepdims, skips_nan)
         n, dtype = ordered.count, ordered.values.dtype if ordered.values.dtype.kind == "f" else FLOAT64
         if ordered.values.shape[-1] == 0:
             return ordered.result(np.mean(ordered.values, -1, keepdims=True))
@@ -74,7 +77,7 @@ def _plotting_position(alpha: float, beta: float) -> Callable[[Any, Any], Any]:
     return lambda n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1
 
 
-def _between(low: Any, high: Any) -> Any:
+def _between(low: Tensor, high: Tensor) -> Tensor:
     return 0.5 * (low + high)
 
 
@@ -98,22 +101,22 @@ _INTERPOLATING: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _quantile(whole: int, *, skips_nan: bool) -> Callable[..., Any]:
+def _quantile(whole: int, *, skips_nan: bool) -> Callable[..., Tensor]:
     def quantile(
-        a: Any,
-        q: Any,
-        axis: Any = None,
+        a: ArrayLike,
+        q: ArrayLike,
+        axis: Axes = None,
         *,
         overwrite_input: bool = False,
         method: str = "linear",
         keepdims: bool = False,
-        weights: Any = None,
-    ) -> Any:
+        weights: ArrayLike | None = None,
+    ) -> Tensor:
         if weights is not None and method != "inverted_cdf":
             raise ValueError(message(f"Only method 'inverted_cdf' supports weights. Got: {method}."))
         if method not in _DISCRETE | _INTERPOLATING:
             raise ValueError(message(f"{method!r} is not a valid method. Use one of {[*_DISCRETE, *_INTERPOLATING]}."))
-        ordered, q = _Ordered(a, axis, keepdims, skips_nan), as_tensor(q)
+        ordered, q = _SortedLanes(a, axis, keepdims, skips_nan), as_tensor(q)
         if skips_nan and ordered.values.size == 0:
             return np.nanmean(as_tensor(a), axis, keepdims=keepdims)
         levels = q.ravel() if whole == 1 else q.ravel() / whole
@@ -136,9 +139,28 @@ def _quantile(whole: int, *, skips_nan: bool) -> Callable[..., Any]:
     return quantile
 
 
-implements(np.median)(_median(skips_nan=False))
+def _of_ragged(skipping_nan: Implementation, a: MaybeRagged, *args: object, **options: object) -> MaybeRagged:
+    """The padding becomes NaN, to be skipped. A NaN among the elements that count must still show."""
+    result = skipping_nan(filled(a, math.nan), *args, **options)
+    return np.where(np.any(np.isnan(a)), math.nan, result)[()]
+
+
+def _ragged_median(a: Ragged) -> MaybeRagged:
+    return _of_ragged(np.nanmedian, a if a.dtype.kind == "f" else a.astype(float))
+
+
+def _ragged_quantile(name: str, skipping_nan: Implementation) -> Callable[..., MaybeRagged]:
+    def quantile(a: Ragged, q: ArrayLike, *, method: str = "linear") -> MaybeRagged:
+        if a.dtype.kind != "f":
+            raise refusal(f"numpy.{name} of {a.dtype}", "Cast it to float first.")
+        return _of_ragged(skipping_nan, a, q, method=method)
+
+    return quantile
+
+
+implements(np.median, ragged=_ragged_median)(_median(skips_nan=False))
+implements(np.quantile, ragged=_ragged_quantile("quantile", np.nanquantile))(_quantile(1, skips_nan=False))
+implements(np.percentile, ragged=_ragged_quantile("percentile", np.nanpercentile))(_quantile(100, skips_nan=False))
 implements(np.nanmedian)(_median(skips_nan=True))
-implements(np.quantile)(_quantile(1, skips_nan=False))
 implements(np.nanquantile)(_quantile(1, skips_nan=True))
-implements(np.percentile)(_quantile(100, skips_nan=False))
 implements(np.nanpercentile)(_quantile(100, skips_nan=True))

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_tensor, compute, holds_tensor, memory_order, new_array
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import along, known, with_ndim
+from numtape.array.functions.common import as_shape, known, with_ndim
 from numtape.array.functions.picking import picked, take, with_axis
-from numtape.array.functions.views import as_shape
-from numtape.array.keys import is_integer, is_traced
+from numtape.array.keys import along, is_integer, is_traced
+from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, Axes, ShapeLike
 from numtape.errors import message
 from numtape.ir import Array, Shape, Type
 from numtape.ops.indexing import Read
@@ -29,15 +30,16 @@ from numtape_kernels.scalar import INT64
 _GATHERED = 1024
 
 
-@implements(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+@implements(np.roll, complex=by_parts())
+def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Tensor:
     a = as_tensor(a)
     if axis is None and a.ndim != 1:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
     if type(shift) is int and (axis is None or type(axis) is int):
         return _rolled(a, shift, normalize_axis_index(axis or 0, a.ndim))
     axes = normalize_axis_tuple(0 if axis is None else axis, a.ndim, allow_duplicate=True)
-    if np.ndim(shifts := as_tensor(shift) if holds_tensor(shift) else np.asarray(shift)) > 1:
+    shifts = as_tensor(shift) if holds_tensor(shift) else np.asarray(shift)
+    if shifts.ndim > 1:
         raise ValueError(message("'shift' and 'axis' should be scalars or 1D sequences"))
     rolled = a
     for number, k in np.broadcast(np.arange(shifts.size), axes):
@@ -49,7 +51,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return a.copy("K") if rolled is a else rolled
 
 
-def _rolled(a: Tensor, distance: int, axis: int) -> Any:
+def _rolled(a: Tensor, distance: int, axis: int) -> Tensor:
     shape = a.shape
     if not (cut := -distance % max(shape[axis], 1)):
         return a.copy("K")
@@ -62,12 +64,12 @@ def _rolled(a: Tensor, distance: int, axis: int) -> Any:
 @functools.lru_cache(maxsize=256)
 def _rotation(shape: Shape, axis: int, cut: int) -> tuple[Read, Type, Array]:
     positions = np.roll(np.arange(shape[axis]), -cut).reshape(-1, *[1] * (len(shape) - axis - 1))
-    steps = tuple(tuple(int(k == d != axis) for d in range(len(shape))) for k in range(len(shape)))
+    steps = tuple(tuple(int(d == k and d != axis) for d in range(len(shape))) for k in range(len(shape)))
     return Read(Window(shape, (0,) * len(shape), steps, (axis,))), Type(positions.shape, INT64), positions
 
 
-@implements(np.repeat)
-def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+@implements(np.repeat, complex=by_parts(), calls_method=True)
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     a, axis = with_axis(a, axis)
     repeats = known(repeats, "the counts of numpy.repeat")
     if np.ndim(repeats):
@@ -77,8 +79,8 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     return copies.copy().reshape(*before, extent * count, *after)
 
 
-@implements(np.tile)
-def tile(A: Any, reps: Any) -> Any:
+@implements(np.tile, complex=by_parts())
+def tile(A: ArrayLike, reps: ArrayLike) -> Tensor:
     a, counts = as_tensor(A), as_shape(known(reps, "the counts of numpy.tile"))
     ndim = max(a.ndim, len(counts))
     if all(count == 1 for count in counts):
@@ -89,7 +91,7 @@ def tile(A: Any, reps: Any) -> Any:
     return copies.copy().reshape(list(map(operator.mul, counts, shape)))
 
 
-def cycled(values: Any, count: int) -> Any:
+def cycled(values: ArrayLike, count: int) -> Tensor:
     """The first `count` elements of `values` repeated for ever, which may be a view of them."""
     values = as_tensor(values).ravel()
     if values.size == 1:
@@ -97,8 +99,8 @@ def cycled(values: Any, count: int) -> Any:
     return (values if values.size >= count else tile(values, -(-count // values.size)))[:count]
 
 
-@implements(np.resize)
-def resize(a: Any, new_shape: Any) -> Any:
+@implements(np.resize, complex=by_parts())
+def resize(a: ArrayLike, new_shape: ShapeLike) -> Tensor:
     a, shape = as_tensor(a), as_shape(new_shape)
     if any(n < 0 for n in shape):
         raise ValueError(message("all elements of `new_shape` must be non-negative"))
@@ -107,12 +109,12 @@ def resize(a: Any, new_shape: Any) -> Any:
     return cycled(a, math.prod(shape)).copy().reshape(shape)
 
 
-def laid_out_like(a: Tensor, result: Any) -> Any:
+def laid_out_like(a: Tensor, result: Tensor) -> Tensor:
     """In Fortran order if only that fits `a`, and otherwise in C order."""
     return result.astype(result.dtype, "F" if a.flags.fnc else "C", copy=False)
 
 
-def _traced_position(obj: Any, extent: int, last: int) -> Any:
+def _traced_position(obj: Any, extent: int, last: int) -> Tensor | None:
     """A traced integer, counted from the start of its axis. None for any other kind of index."""
     if not (is_traced(obj) and is_integer(obj) and obj.dtype.kind in "iu"):
         return None
@@ -122,8 +124,8 @@ def _traced_position(obj: Any, extent: int, last: int) -> Any:
     return compute(Require(IndexError, text), (index >= 0) & (index <= last), index)
 
 
-@implements(np.delete)
-def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+@implements(np.delete, complex=by_parts())
+def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
     arr, axis = with_axis(arr, axis)
     extent = arr.shape[axis]
     if (index := _traced_position(obj, extent, extent - 1)) is not None:
@@ -133,8 +135,8 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     return laid_out_like(arr, picked(arr, kept, axis))
 
 
-@implements(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+@implements(np.insert, complex=by_parts("arr", "values"))
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
     (arr, axis), values = with_axis(arr, axis), as_tensor(values)
     extent = arr.shape[axis]
     index = _traced_position(obj, extent, extent)

@@ -4,17 +4,20 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from numtape.array.convert import as_tensor, cell_of, compute, elementwise_order, new_result, supported
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_dtype
-from numtape.array.functions.guards import when_traced
-from numtape.array.functions.lanes import as_lanes
+from numtape.array.complex.convert import as_complex
+from numtape.array.complex.linear import by_parts
+from numtape.array.convert import as_dtype, as_tensor, cell_of, compute, elementwise_order, new_result, supported
+from numtape.array.functions.common import as_lanes
+from numtape.array.functions.guards import piecewise_constant
+from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, filled, refusal, valid
+from numtape.array.ragged.axes import Span
+from numtape.array.registry import SAME, Derived, Implementation, implements
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, Axes, DTypeLike
 from numtape.errors import message
 from numtape.ir import DType, Shape
 from numtape.ops.extrema import Max, Min
@@ -25,37 +28,39 @@ from numtape.tape.record import apply, duplicate
 from numtape.tape.scopes import context
 from numtape_kernels.scalar import BOOL
 
+_WIDEST = {"b": np.int64, "i": np.int64, "u": np.uint64}
 
-def axes_of(a: Tensor, axis: Any) -> tuple[int, ...]:
+
+def axes_of(a: Tensor, axis: Axes) -> tuple[int, ...]:
     if axis is None or (a.ndim == 0 and axis in (0, -1)):
         return tuple(range(a.ndim))
     return tuple(sorted(normalize_axis_tuple(axis, a.ndim)))
 
 
-def _kept_shape(a: Tensor, axes: tuple[int, ...]) -> Shape:
-    return tuple([1 if k in axes else n for k, n in enumerate(a.shape)])
+def reduced_shape(a: Tensor, axes: tuple[int, ...], keepdims: bool = True) -> Shape:
+    return tuple([1 if k in axes else n for k, n in enumerate(a.shape) if keepdims or k not in axes])
 
 
-def reduce(kind: type[Sum | Max | Min], a: Tensor, axis: Any, keepdims: bool, dtype: DType | None = None) -> Tensor:
+def reduce(kind: type[Sum | Max | Min], a: Tensor, axis: Axes, keepdims: bool, dtype: DType | None = None) -> Tensor:
     axes = axes_of(a, axis)
     result = apply(kind(axes), cell_of(a, dtype))
     order = elementwise_order([a], a.shape) if len(axes) < a.ndim - 1 else None
     if not keepdims:
         kept = [k for k in range(a.ndim) if k not in axes]
-        return new_result(result, order and [kept.index(k) for k in order if k in kept])
+        return new_result(result, None if order is None else [kept.index(k) for k in order if k in kept])
     # The copy parts the result from the value that a derivative may have saved.
-    result = apply(Reshape(_kept_shape(a, axes)), result)
+    result = apply(Reshape(reduced_shape(a, axes)), result)
     return new_result(result if kind is Sum else duplicate(result), order)
 
 
-def accumulator(a: Tensor, dtype: Any) -> DType:
+def accumulator(a: Tensor, dtype: DTypeLike | None) -> DType:
     """Sums and products of narrow integers are wide, unless the caller says otherwise."""
     if dtype is None:
-        dtype = a.dtype if a.dtype.kind == "f" else np.uint64 if a.dtype.kind == "u" else np.int64
+        dtype = a.dtype if a.dtype.kind == "f" else _WIDEST[a.dtype.kind]
     return supported(dtype)
 
 
-def as_mask(where: Any, a: Tensor) -> Any:
+def as_mask(where: ArrayLike, a: Tensor) -> Tensor:
     """A reduction's `where`, in the shape of its operand."""
     mask = as_tensor(where)
     if mask.dtype != BOOL and isinstance(where, Tensor | np.ndarray):
@@ -63,33 +68,87 @@ def as_mask(where: Any, a: Tensor) -> Any:
     return np.broadcast_to(mask.astype(BOOL, copy=False), a.shape)
 
 
-def masked(a: Tensor, where: Any, filler: Any) -> Any:
+def masked(a: Tensor, where: ArrayLike, filler: float) -> Tensor:
     """`a`, with `filler` for the elements that `where` leaves out."""
     return a if where is True else np.where(as_mask(where, a), a, a.dtype.type(filler))
 
 
-def as_initial(initial: Any, dtype: DType) -> Tensor:
+def as_initial(initial: ArrayLike, dtype: DType) -> Tensor:
     if np.ndim(initial):
         raise ValueError(message("initial= must be a scalar"))
     return as_dtype(initial, dtype)
 
 
-def with_initial(combine: np.ufunc, initial: Any, result: Any) -> Any:
+def with_initial(combine: np.ufunc, initial: ArrayLike | None, result: Tensor) -> Tensor:
     return result if initial is None else combine(as_initial(initial, result.dtype), result)
 
 
-@implements(np.sum)
+def with_remaining_axes(a: Ragged, result: Tensor, axis: Axes, keepdims: bool) -> MaybeRagged:
+    """`result`, a reduction of the padded Tensor, with those axes of `a` that are left."""
+    gone = axes_of(a.padded, axis)
+    return assemble(result, [1 if k in gone else x for k, x in enumerate(a.axes) if keepdims or k not in gone])
+
+
+def _padded_with(identity: int) -> Derived:
+    """The ragged version of a reduction that this value does not change."""
+
+    def make(function: Implementation, real: Implementation) -> Implementation:
+        def reduction(
+            a: Ragged, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+        ) -> MaybeRagged:
+            options = {} if dtype is None else {"dtype": dtype}
+            result = function(filled(a, identity), axis, keepdims=keepdims, **options)
+            return with_remaining_axes(a, result, axis, keepdims)
+
+        return reduction
+
+    return Derived(make)
+
+
+@implements(np.sum, complex=by_parts("a", "initial"), ragged=_padded_with(0), ragged_complex=True, calls_method=True)
 def sum(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
-) -> Any:
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
     a = as_tensor(a)
     return with_initial(np.add, initial, reduce(Sum, masked(a, where, 0), axis, keepdims, accumulator(a, dtype)))
 
 
-@implements(np.prod)
+def as_factors(a: ArrayLike, dtype: DTypeLike | None) -> Tensor:
+    """The operand of a complex product."""
+    return as_complex(a) if dtype is None else as_tensor(a).astype(dtype, copy=False)
+
+
+def _complex_prod(
+    a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, where: ArrayLike = True
+) -> Tensor:
+    """A tree of products, whose derivative divides by nothing."""
+    a = as_factors(a if where is True else np.where(where, a, 1), dtype)
+    axes = axes_of(a, axis)
+    shape = reduced_shape(a, axes, keepdims)
+    factors = np.moveaxis(a, axes, range(len(axes))).reshape(math.prod(a.shape[k] for k in axes), *shape)
+    while len(factors) > 1:
+        half = len(factors) // 2
+        paired = factors[:half] * factors[half : 2 * half]
+        factors = np.concatenate([paired, factors[-1:]]) if len(factors) % 2 else paired
+    return factors[0].copy() if len(factors) else np.ones_like(factors, shape=shape)[()]
+
+
+@implements(np.prod, complex=_complex_prod, ragged=_padded_with(1), ragged_complex=True, calls_method=True)
 def prod(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
-) -> Any:
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
     a = as_tensor(a)
     axes = axes_of(a, axis)
     factors = as_lanes(masked(a, where, 1).astype(accumulator(a, dtype), copy=False), axes)
@@ -101,9 +160,9 @@ def prod(
     return with_initial(np.multiply, initial, with_kept_axes(result, a, axes) if keepdims else result)
 
 
-def with_kept_axes(result: Any, a: Tensor, axes: tuple[int, ...]) -> Any:
+def with_kept_axes(result: Tensor, a: Tensor, axes: tuple[int, ...]) -> Tensor:
     """A reduction of `a`, with the `axes` put back as by `keepdims`."""
-    return result.reshape(_kept_shape(a, axes)).copy() if axes else result
+    return result.reshape(reduced_shape(a, axes)).copy() if axes else result
 
 
 def extreme_values(dtype: DType) -> tuple[float, float]:
@@ -113,8 +172,15 @@ def extreme_values(dtype: DType) -> tuple[float, float]:
     return (-math.inf, math.inf) if dtype.kind == "f" else (False, True)
 
 
-def _extremum(kind: type[Max | Min], combine: np.ufunc) -> Callable[..., Any]:
-    def extremum(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Any:
+def _extremum(kind: type[Max | Min], combine: np.ufunc) -> Callable[..., Tensor]:
+    def extremum(
+        a: ArrayLike,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Tensor:
         a = as_tensor(a)
         if initial is None:
             if where is not True:
@@ -122,41 +188,73 @@ def _extremum(kind: type[Max | Min], combine: np.ufunc) -> Callable[..., Any]:
             return reduce(kind, a, axis, keepdims)
         if a.size == 0:
             return with_initial(np.add, initial, reduce(Sum, a, axis, keepdims))
-        loser = extreme_values(a.dtype)[kind is Min]
+        loser = extreme_values(a.dtype)[0 if kind is Max else 1]
         return with_initial(combine, initial, reduce(kind, masked(a, where, loser), axis, keepdims))
 
     return extremum
 
 
-max = implements(np.max, np.amax)(_extremum(Max, np.maximum))
-min = implements(np.min, np.amin)(_extremum(Min, np.minimum))
+def _ragged_extremum(*, is_max: bool) -> Callable[..., MaybeRagged]:
+    def extremum(a: Ragged, axis: Axes = None, *, keepdims: bool = False) -> MaybeRagged:
+        text = f"zero-size array to reduction operation {'maximum' if is_max else 'minimum'} which has no identity"
+        gone = axes_of(a.padded, axis)
+        axes = [
+            x if k not in gone or isinstance(x, int) else x.requiring(x.length() > 0, text)
+            for k, x in enumerate(a.axes)
+        ]
+        padding = extreme_values(a.dtype)[0 if is_max else 1]
+        result = (np.max if is_max else np.min)(filled(Ragged(a.padded, axes), padding), axis, keepdims=keepdims)
+        if a.dtype.kind == "f":
+            # An infinite or NaN result ties with the padding. Scaling it returns the padding's shares of the gradient.
+            counted = np.sum(np.broadcast_to(valid(a.axes), a.padded.shape), axis, keepdims=keepdims)
+            scale = math.prod(a.padded.shape[k] for k in gone) / np.maximum(counted, 1)
+            result = result * np.where(result > padding if is_max else result < padding, 1, scale).astype(a.dtype)
+        return with_remaining_axes(a, result, axis, keepdims)
+
+    return extremum
 
 
-@implements(np.any)
-def any(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
+max = implements(np.max, np.amax, ragged=_ragged_extremum(is_max=True), calls_method=True)(_extremum(Max, np.maximum))
+min = implements(np.min, np.amin, ragged=_ragged_extremum(is_max=False), calls_method=True)(_extremum(Min, np.minimum))
+
+#: A complex number is true unless it is zero.
+_OF_TRUTHS = Derived(lambda function, real: lambda a, *args, **kwargs: function(as_tensor(a) != 0, *args, **kwargs))
+
+
+@implements(np.any, complex=_OF_TRUTHS, ragged=_padded_with(0), calls_method=True)
+def any(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, where: ArrayLike = True) -> Tensor:
     return reduce(Sum, masked(as_tensor(a), where, 0), axis, keepdims, BOOL)
 
 
-@implements(np.all)
-def all(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+@implements(np.all, complex=_OF_TRUTHS, ragged=_padded_with(1), calls_method=True)
+def all(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, where: ArrayLike = True) -> Tensor:
     return ~any(np.logical_not(a), axis, keepdims=keepdims, where=where)
 
 
-@when_traced(np.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+@piecewise_constant(np.count_nonzero, complex=SAME, ragged=lambda a, axis=None: np.sum(a != 0, axis))
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     return sum(as_tensor(a) != 0, axis, keepdims=keepdims)
 
 
-def _position(function: Callable[..., Any], extremum: type[Max | Min]) -> None:
-    @when_traced(function)
-    def position(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+def _position(function: Implementation, kind: type[Max | Min]) -> None:
+    """As in NumPy, a NaN wins, and so does the first of several winners."""
+
+    def ragged(a: Ragged) -> Tensor:
+        span = a.axes[0]
+        if a.ndim > 1 or not isinstance(span, Span):
+            remedy = "Use np.where(mask, x, -np.inf) or np.inf."
+            raise refusal("argmax or argmin, except of a slice of a vector,", remedy)
+        best = a.max() if kind is Max else a.min()
+        return np.argmax(valid(a.axes) & ((a.padded == best) | np.isnan(a.padded))) - span.low
+
+    @piecewise_constant(function, ragged=ragged, calls_method=True)
+    def position(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
         a = as_tensor(a)
         axes = axes_of(a, None if axis is None else operator.index(axis))
         searched = [n if k in axes else 1 for k, n in enumerate(a.shape)]
         if 0 in searched:
             raise ValueError(message(f"attempt to get {function.__name__} of an empty sequence"))
-        # As in NumPy, a NaN wins, and so does the first of several winners.
-        wins = (a == reduce(extremum, a, axes, keepdims=True)) | np.isnan(a)
+        wins = (a == reduce(kind, a, axes, keepdims=True)) | np.isnan(a)
         count = math.prod(searched)
         assert context.staging is not None
         positions = new_result(context.staging.nullary(Arange(0, 1, count)))  # NumPy's would take memory

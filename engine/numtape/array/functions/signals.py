@@ -1,4 +1,4 @@
-"""Differences, integrals and filters of sampled values."""
+"""Differences, integrals, filters and interpolation of sampled values."""
 
 import math
 from typing import Any
@@ -6,16 +6,32 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from numtape.array.convert import as_tensor, compute, result_type
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import MISSING, along, as_array
+from numtape.array.complex.linear import bilinear, by_parts
+from numtape.array.convert import as_array, as_tensor, compute, result_type, scalar_if_0d
+from numtape.array.functions.common import MISSING
+from numtape.array.functions.guards import checked
+from numtape.array.keys import along
+from numtape.array.ragged.array import MaybeRagged
+from numtape.array.registry import SAME, implements
+from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, Axes
 from numtape.errors import message
 from numtape.ops.correlate import Correlate
 from numtape_kernels.scalar import FLOAT64
 
 
-@implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = MISSING, append: Any = MISSING) -> Any:
+def _ragged_diff(a: MaybeRagged, n: int = 1, axis: int = -1) -> MaybeRagged:
+    before = (slice(None),) * normalize_axis_index(axis, a.ndim)
+    for _ in range(n):
+        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
+        a = later != earlier if a.dtype.kind == "b" else later - earlier
+    return a
+
+
+@implements(np.diff, complex=by_parts("a", "prepend", "append"), ragged=_ragged_diff, ragged_complex=True)
+def diff(
+    a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = MISSING, append: ArrayLike = MISSING
+) -> ArrayLike:
     if n == 0:
         return a
     if n < 0:
@@ -34,15 +50,15 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = MISSING, append: Any
     return a
 
 
-@implements(np.ediff1d)
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+@implements(np.ediff1d, complex=by_parts("ary", "to_end", "to_begin"))
+def ediff1d(ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None) -> Tensor:
     a = as_array(ary).ravel()
     pieces = [as_array(piece).ravel() for piece in (to_begin, a[1:] - a[:-1], to_end) if piece is not None]
     return np.concatenate(pieces, dtype=a.dtype)
 
 
-@implements(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+@implements(np.trapezoid, complex=SAME)
+def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: float | Tensor = 1.0, axis: int = -1) -> Tensor:
     y = as_tensor(y)
     k = normalize_axis_index(axis, y.ndim)
     if x is not None:
@@ -51,8 +67,8 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return np.sum(dx * (along(y, k, slice(1, None)) + along(y, k, slice(-1))) / 2.0, axis)
 
 
-@implements(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+@implements(np.gradient, complex=by_parts())
+def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Tensor | tuple[Tensor, ...]:
     f = as_tensor(f)
     f = f.astype(FLOAT64) if f.dtype.kind in "iu" else f
     axes = tuple(range(f.ndim)) if axis is None else normalize_axis_tuple(axis, f.ndim)
@@ -67,21 +83,21 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     return results[0] if len(results) == 1 else results
 
 
-def _slopes(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
+def _slopes(f: Tensor, axis: int, spacing: Tensor, edge_order: int) -> Tensor:
     """Those of the parabola through each point and its neighbours. `spacing` is a step, or the coordinates."""
     if spacing.shape not in ((), (f.shape[axis],)):
         raise ValueError(message("distances must be scalars, or 1d and as long as the corresponding dimension"))
     if f.shape[axis] <= edge_order:
         raise ValueError(message("a numerical gradient needs at least edge_order + 1 elements along each axis"))
 
-    def part(x: Any, start: int | None, stop: int | None) -> Any:
+    def part(x: Tensor, start: int | None, stop: int | None) -> Tensor:
         return along(x, axis, slice(start, stop)) if np.ndim(x) else x
 
-    steps, lean = spacing, 0.5
+    steps = spacing
+    lean: Any = 0.5
     if spacing.ndim:
-        steps = np.diff(spacing.astype(result_type(spacing, 1.0))).reshape(
-            [-1 if k == axis else 1 for k in range(f.ndim)]
-        )
+        coordinates = spacing.astype(result_type(spacing, 1.0))
+        steps = np.diff(coordinates).reshape([-1 if k == axis else 1 for k in range(f.ndim)])
         lean = part(steps, None, -1) / (part(steps, None, -1) + part(steps, 1, None))
     chords = (part(f, 1, None) - part(f, None, -1)) / steps
     first, last = part(chords, None, 1), part(chords, -1, None)
@@ -96,7 +112,9 @@ def _slopes(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
 
 
 @implements(np.unwrap)
-def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
+def unwrap(
+    p: ArrayLike, discont: float | Tensor | None = None, axis: int = -1, *, period: float | Tensor = 2 * math.pi
+) -> Tensor:
     p = as_array(p)
     jumps = np.diff(p, axis=axis)
     dtype = result_type(jumps, period)
@@ -107,14 +125,14 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * mat
     return (p + np.cumulative_sum(turns, axis=axis, include_initial=True)).astype(dtype, copy=False)
 
 
-def _signals(a: Any, v: Any) -> list[Any]:
+def _signals(a: ArrayLike, v: ArrayLike) -> list[Tensor]:
     signals = [as_array(a), as_array(v)]
     if any(x.ndim > 1 or not x.size for x in signals):
         raise ValueError(message("both arrays must be one-dimensional, and not empty"))
     return signals
 
 
-def _correlated(a: Any, v: Any, mode: str) -> Any:
+def _correlated(a: Tensor, v: Tensor, mode: str) -> Tensor:
     """`v` is no longer than `a`."""
     n, width = len(a), len(v)
     ops = {
@@ -127,15 +145,54 @@ def _correlated(a: Any, v: Any, mode: str) -> Any:
     return compute(ops[mode], a, v, dtype=result_type(a, v))
 
 
-@implements(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+@implements(np.correlate, complex=bilinear(conjugated=1))
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     if 0 in (np.ndim(a), np.ndim(v)):
         raise ValueError(message("both arrays must be one-dimensional"))
     a, v = _signals(a, v)
     return _correlated(a, v.conj(), mode) if len(a) >= len(v) else _correlated(v.conj(), a, mode)[::-1].copy()
 
 
-@implements(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+@implements(np.convolve, complex=bilinear())
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     a, v = (x.ravel() for x in _signals(a, v))
     return _correlated(a, v[::-1], mode) if len(a) >= len(v) else _correlated(v, a[::-1], mode)
+
+
+@implements(np.interp, complex=by_parts("fp", "left", "right"))
+def interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: float | Tensor | None = None,
+) -> Tensor:
+    x, xp, fp = (as_array(values).astype(FLOAT64, casting="safe", copy=False) for values in (x, xp, fp))
+    if xp.ndim != 1 or fp.shape != xp.shape or not xp.size:
+        raise ValueError(message("xp and fp must be one-dimensional, of the same length, and not empty"))
+    if period is not None:
+        period = abs(as_tensor(checked(period, period != 0, "period must be a non-zero value")))
+        left = right = None
+        x, xp = x % period, xp % period
+        order = np.argsort(xp)
+        xp, fp = xp[order], fp[order]
+        xp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
+        fp = np.concatenate([fp[-1:], fp, fp[:1]])
+    with np.errstate(all="ignore"):  # what overflows outside the table is discarded
+        inside = _on_segments(x, xp, fp) if len(xp) > 1 else fp[0]
+    result = np.where(x < xp[0], fp[0] if left is None else as_tensor(left), inside)
+    result = np.where(x > xp[-1], fp[-1] if right is None else as_tensor(right), result)
+    return scalar_if_0d(result)
+
+
+def _on_segments(x: Tensor, xp: Tensor, fp: Tensor) -> Tensor:
+    """A knot takes the slope on its right, and the last one that on its left."""
+    start = np.searchsorted(xp[1:-1], x, "right")
+    x0, x1, y0, y1 = xp[start], xp[start + 1], fp[start], fp[start + 1]
+    slope = (y1 - y0) / (x1 - x0)
+    from_start, from_end = slope * (x - x0) + y0, slope * (x - x1) + y1
+    # The rest is NumPy's care for tables with infinities, NaNs or repeated knots.
+    y = np.where((x == x1) | (np.isnan(from_start) & (x != x0)), from_end, from_start)
+    level = np.where(x == x1, y1, y0)
+    return np.where(np.isnan(y) & ((x == x0) | (x == x1) | ((y0 == y1) & ~np.isnan(x))), level, y)

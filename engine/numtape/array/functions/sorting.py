@@ -1,16 +1,21 @@
-"""Sorting, and the order that sorts."""
+"""Sorting and searching. Positions have no derivative."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from numtape.array.convert import as_tensor
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array, known
-from numtape.array.functions.guards import when_traced, when_tracked
-from numtape.array.functions.lanes import along_lanes
+from numtape.array.convert import as_array, as_tensor, result_type
+from numtape.array.functions.common import along_lanes, known
+from numtape.array.functions.guards import checked, piecewise_constant, when_tracked
+from numtape.array.functions.reductions import extreme_values
+from numtape.array.ragged.array import Ragged, filled
+from numtape.array.ragged.axes import Span
+from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, ShapeLike
 from numtape.errors import message
 from numtape.ops.sorting import Argpartition, Argsort, Kind, Partition, Sort
 
@@ -20,21 +25,31 @@ def _kind(kind: Any, order: Any, stable: bool | None) -> Kind:
     return kind or ("stable" if stable else "quicksort")
 
 
-@implements(np.sort)
-def sort(a: Any, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: bool | None = None) -> Any:
+def _ragged_sort(a: Ragged) -> Ragged:
+    """The padding is made to sort last."""
+    last = math.nan if a.dtype.kind == "f" else extreme_values(a.dtype)[1]
+    *others, axis = a.axes
+    packed = axis if isinstance(axis, int) else Span(axis.extent, 0, axis.length())
+    return Ragged(sort(filled(a, last)), [*others, packed])
+
+
+@implements(np.sort, ragged=_ragged_sort)
+def sort(
+    a: ArrayLike, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: bool | None = None
+) -> Tensor:
     return along_lanes(Sort(_kind(kind, order, stable)), as_tensor(a), axis)
 
 
-@when_traced(np.argsort)
-def argsort(a: Any, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: bool | None = None) -> Any:
+@piecewise_constant(np.argsort, calls_method=True)
+def argsort(
+    a: Tensor, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: bool | None = None
+) -> Tensor:
     return along_lanes(Argsort(_kind(kind, order, stable)), np.atleast_1d(a), axis).copy()
 
 
-def _kth(a: Tensor, kth: Any, axis: int | None, kind: Any, order: Any) -> tuple[int, ...]:
-    kth, n = (
-        known(kth, "the kth of a partition"),
-        a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)],
-    )
+def _kth(a: Tensor, kth: ShapeLike, axis: int | None, kind: Any, order: Any) -> tuple[int, ...]:
+    kth = known(kth, "the kth of a partition")
+    n = a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)]
     np.partition(np.empty(0), kth, kind=kind, order=order)  # for NumPy to say what is wrong with them
     positions = np.ravel(kth).tolist()
     for k in positions:
@@ -44,19 +59,23 @@ def _kth(a: Tensor, kth: Any, axis: int | None, kind: Any, order: Any) -> tuple[
 
 
 @implements(np.partition)
-def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None) -> Any:
+def partition(
+    a: ArrayLike, kth: ShapeLike, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> Tensor:
     a = as_tensor(a)
     return along_lanes(Partition(_kth(a, kth, axis, kind, order)), a, axis)
 
 
-@when_traced(np.argpartition)
-def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None) -> Any:
+@piecewise_constant(np.argpartition)
+def argpartition(
+    a: ArrayLike, kth: ShapeLike, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> Tensor:
     a = np.atleast_1d(as_tensor(a))
     return along_lanes(Argpartition(_kth(a, kth, axis, kind, order)), a, axis).copy()
 
 
-@when_traced(np.lexsort, joins_arrays=True)
-def lexsort(keys: Any, axis: int = -1) -> Any:
+@piecewise_constant(np.lexsort, joins_arrays=True)
+def lexsort(keys: Sequence[ArrayLike], axis: int = -1) -> Tensor:
     arrays: list[Any] = list(map(as_array, keys))
     first, *others = arrays
     if any(key.shape != first.shape for key in others):
@@ -69,7 +88,7 @@ def lexsort(keys: Any, axis: int = -1) -> Any:
 
 
 @when_tracked(np.unique)
-def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
+def unique(ar: ArrayLike, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
     """Under `jit` the number of distinct values is traced, as after a mask."""
     ar = as_array(ar)
     ordered = sort(ar, None)
@@ -83,3 +102,73 @@ def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, re
     if return_counts:
         results.append(as_tensor(np.searchsorted(ordered, ordered, "right") - np.arange(ar.size))[is_first])
     return tuple(results) if len(results) > 1 else results[0]
+
+
+# Searching
+
+#: Among this few values, comparing with every one beats a search.
+_FEW = 8
+
+
+@piecewise_constant(np.searchsorted)
+def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None) -> Tensor:
+    """A binary search without branches, so that it runs on all of `v` at once and fuses with its users."""
+    if side not in ("left", "right"):
+        raise ValueError(message(f"search side must be 'left' or 'right' (got {side!r})"))
+    a, v = as_array(a), as_array(v)
+    if a.ndim != 1 or (sorter is not None and np.shape(sorter) != a.shape):
+        raise ValueError(message("searchsorted needs a one-dimensional array, and a sorter of the same shape"))
+    dtype = result_type(a, v)
+    a, v = (x.detach().astype(dtype, copy=False) for x in (a if sorter is None else a[as_tensor(sorter)], v))
+
+    def precedes(x: Tensor) -> Tensor:
+        """NaN sorts last."""
+        return (x <= v) | np.isnan(v) if side == "right" else ~((x >= v) | np.isnan(x))
+
+    found, left = np.zeros_like(v, np.int64)[()], len(a)
+    while left > 1:
+        half = left // 2
+        found, left = found + half * precedes(a[found + (half - 1)]), left - half
+    return found + precedes(a[found]) if left else found
+
+
+@piecewise_constant(np.digitize)
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
+    bins, side = as_array(bins), "left" if right else "right"
+    if bins.ndim != 1:
+        raise ValueError(message("bins must be one-dimensional"))
+    rises, falls = ~np.any(bins[:-1] > bins[1:]), ~np.any(bins[:-1] < bins[1:])
+    found = searchsorted(np.where(rises, bins, bins[::-1]), x, side)
+    found = np.where(rises, found, len(bins) - found)[()]
+    return checked(found, rises | falls, "bins must be monotonically increasing or decreasing")
+
+
+@piecewise_constant(np.isin)
+def isin(element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    element, candidates = as_array(element), as_array(test_elements).ravel()
+    if candidates.size <= _FEW:
+        found = np.any(element[..., None] == candidates, -1)
+    else:
+        candidates = np.sort(candidates)
+        found = candidates[np.minimum(searchsorted(candidates, element), candidates.size - 1)] == element
+    return ~found if invert else found
+
+
+# These have a traced length, like any selection by a traced mask.
+
+
+@piecewise_constant(np.nonzero)
+def nonzero(a: ArrayLike) -> tuple[Any, ...]:
+    mask = as_tensor(a) != 0
+    if mask.ndim == 0:
+        raise ValueError(message("Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero()."))
+    return tuple(np.broadcast_to(as_tensor(k), mask.shape)[mask] for k in np.indices(mask.shape, sparse=True))
+
+
+@piecewise_constant(np.argwhere)
+def argwhere(a: ArrayLike) -> Tensor:
+    mask = as_tensor(a) != 0
+    return as_tensor(np.moveaxis(np.indices(mask.shape), 0, -1))[mask]
+
+
+piecewise_constant(np.flatnonzero)(lambda a: nonzero(as_tensor(a).ravel())[0])

@@ -1,68 +1,222 @@
-"""Eigenvalues of symmetric matrices, singular values, and rank."""
+"""Eigenvalues of symmetric matrices, singular values, and what rests on those: rank and least squares."""
 
 from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor
-from numtape.array.dispatch import implements
+from numtape.array.convert import as_tensor, compute
+from numtape.array.functions.common import MISSING
 from numtape.array.functions.decomposing import (
     EighResult,
     Factors,
     SVDResult,
+    as_columns,
+    embedded,
     epsilon,
+    extracted,
+    from_columns,
+    hermitian_from,
+    in_float64,
     is_lower,
     matrices,
     mirrored,
+    ragged_right_side,
     rounded,
 )
+from numtape.array.keys import is_traced
+from numtape.array.ragged.alignment import common, moved
+from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassemble, filled, refusal
+from numtape.array.ragged.axes import Span, extent_of, length_of
+from numtape.array.ragged.integers import minimum
+from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
-from numtape.errors import message
+from numtape.array.types import ArrayLike
+from numtape.errors import message, unsupported
+from numtape.ops.linalg.embedded import ComplexEigh
+from numtape.ops.linalg.least_squares import LeastSquares
 from numtape.ops.linalg.spectral import Eigh, Svd
 
-
-@implements(np.linalg.eigh)
-def eigh(a: Tensor, UPLO: str = "L") -> Any:
-    factors = _eigh(a, UPLO)
-    return EighResult(rounded(factors[0][..., 0, :], a), rounded(factors[1], a))
+#: A smaller element of an eigenvector is too near to rounding to give the vector its phase.
+_LEAST_ANCHOR = 1e-6
 
 
-@implements(np.linalg.eigvalsh)
-def eigvalsh(a: Tensor, UPLO: str = "L") -> Any:
-    return rounded(_eigh(a, UPLO)[0][..., 0, :], a)
-
-
-def _eigh(a: Tensor, triangle: str) -> Factors:
+def _spectrum(a: Tensor, triangle: str) -> Factors:
     lower = is_lower(triangle)
     return Factors(Eigh(epsilon(a), lower), mirrored(matrices(a), lower))
 
 
-@implements(np.linalg.svd)
+def _complex_spectrum(a: Tensor, triangle: str) -> Factors:
+    lower = is_lower(triangle)
+    return Factors(ComplexEigh(epsilon(a.real), lower), embedded(hermitian_from(a, lower)))
+
+
+def _complex_eigh(a: Tensor, UPLO: str = "L") -> object:
+    factors = _complex_spectrum(a, UPLO)
+    vectors = extracted(factors[1])
+    # LAPACK makes one row real. Turning it back by its angle, which is 0, keeps it so in every derivative.
+    anchor = vectors[..., :1, :] if is_lower(UPLO) else vectors[..., -1:, :]
+    anchor = np.where(abs(anchor.real) > _LEAST_ANCHOR, anchor, 1)
+    vectors = vectors * np.exp(-1j * np.arctan(anchor.imag / anchor.real))
+    return EighResult(rounded(factors[0][..., 0, ::2].copy(), a), rounded(vectors, a))
+
+
+@implements(np.linalg.eigh, complex=_complex_eigh)
+def eigh(a: Tensor, UPLO: str = "L") -> object:
+    factors = _spectrum(a, UPLO)
+    return EighResult(rounded(factors[0][..., 0, :], a), rounded(factors[1], a))
+
+
+def _complex_eigvalsh(a: Tensor, UPLO: str = "L") -> Tensor:
+    return rounded(_complex_spectrum(a, UPLO)[0][..., 0, ::2].copy(), a)
+
+
+@implements(np.linalg.eigvalsh, complex=_complex_eigvalsh)
+def eigvalsh(a: Tensor, UPLO: str = "L") -> Tensor:
+    return rounded(_spectrum(a, UPLO)[0][..., 0, :], a)
+
+
+def _complex_svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Tensor:
+    if compute_uv:
+        raise unsupported("singular vectors of a complex matrix", "Pass compute_uv=False, or use eigh.")
+    return complex_svdvals(hermitian_from(a, lower=True) if hermitian else a)
+
+
+@implements(np.linalg.svd, complex=_complex_svd)
 def svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     decomposition = Svd(epsilon(a), bool(full_matrices and compute_uv), bool(hermitian))
-    factors = Factors(decomposition, as_read(a, hermitian))
+    factors = Factors(decomposition, _as_read(a, hermitian))
     s = rounded(factors[1][..., 0, :], a)
     return SVDResult(rounded(factors[0], a), s, rounded(factors[2], a)) if compute_uv else s
 
 
-@implements(np.linalg.svdvals)
-def svdvals(x: Any, /) -> Any:
-    return svd(x, compute_uv=False)
+def complex_svdvals(x: Tensor, /) -> Tensor:
+    """They are the largest eigenvalues of `[[0, x], [xᴴ, 0]]`."""
+    *batch, rows, columns = matrices(x.real, square=False).shape
+    lower = np.pad(x, [*[(0, 0)] * len(batch), (columns, 0), (0, rows)])
+    return abs(_complex_eigvalsh(lower)[..., ::-1][..., : min(rows, columns)])
 
 
-def as_read(a: Tensor, hermitian: bool) -> Any:
+@implements(np.linalg.svdvals, complex=complex_svdvals)
+def svdvals(x: Tensor, /) -> Tensor:
+    values: Tensor = svd(x, compute_uv=False)
+    return values
+
+
+def _as_read(a: Tensor, hermitian: bool) -> Tensor:
     """The matrices that NumPy decomposes. Of one that is said to be `hermitian`, it reads the lower triangle."""
     return mirrored(matrices(a), lower=True) if hermitian else matrices(a, square=False)
 
 
 @implements(np.linalg.matrix_rank)
-def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
+def matrix_rank(
+    A: ArrayLike, tol: ArrayLike | None = None, hermitian: bool = False, *, rtol: ArrayLike | None = None
+) -> Tensor:
     if tol is not None and rtol is not None:
         raise ValueError(message("`tol` and `rtol` can't be both set."))
     a = as_tensor(A).detach()
     if a.ndim < 2:
         return np.any(a != 0).astype(int)
-    s = svd(a, compute_uv=False, hermitian=hermitian)
-    if tol is None:
-        return np.sum(s > s[..., :1] * np.expand_dims(max(a.shape[-2:]) * epsilon(a) if rtol is None else rtol, -1), -1)
-    return np.sum(s > np.expand_dims(tol, -1), -1)
+    s: Tensor = svd(a, compute_uv=False, hermitian=hermitian)
+    if tol is not None:
+        return (s > np.expand_dims(tol, -1)).sum(-1)
+    if rtol is None:
+        rtol = max(a.shape[-2:]) * epsilon(a)
+    return (s > s[..., :1] * np.expand_dims(rtol, -1)).sum(-1)
+
+
+# Least squares
+
+_EPSILON = float(np.finfo(float).eps)
+
+
+def _complex_pinv(a: Tensor, rcond: Any = None, hermitian: bool = False, *, rtol: ArrayLike = MISSING) -> Tensor:
+    if rtol is None:  # the default goes by this matrix, not by the real one
+        rtol = max(a.shape[-2:]) * epsilon(a.real)
+    tolerance: dict[str, Any] = {} if rtol is MISSING else {"rtol": rtol}
+    blocks = embedded(hermitian_from(a, lower=True) if hermitian else a, square=False)
+    return rounded(extracted(np.linalg.pinv(blocks, rcond, **tolerance)), a)
+
+
+@implements(np.linalg.pinv, complex=_complex_pinv)
+def pinv(a: ArrayLike, rcond: ArrayLike | None = None, hermitian: bool = False, *, rtol: ArrayLike = MISSING) -> Tensor:
+    a = as_tensor(a)
+    matrix = _as_read(a, hermitian)
+    *batch, rows, columns = a.shape
+    if rtol is not MISSING:
+        if rcond is not None:
+            raise ValueError(message("`rtol` and `rcond` can't be both set."))
+        rcond = max(rows, columns) * np.finfo(a.dtype).eps if rtol is None else rtol
+    elif rcond is None:
+        rcond = 1e-15
+    # Of a matrix and its transpose, the wide one needs the smaller identity.
+    is_tall, k = rows > columns, min(rows, columns)
+    identity = np.broadcast_to(np.eye(k), (*batch, k, k))
+    inverse = _Truncated(matrix.mT if is_tall else matrix, rcond, epsilon(a)).solve(identity)
+    return rounded(inverse.mT.copy() if is_tall else inverse, a)
+
+
+def _complex_lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[Tensor, ...]:
+    a, b = as_tensor(a), as_tensor(b)
+    rcond = np.finfo(float).eps * max(a.shape) if rcond is None else rcond
+    columns = as_columns(b[:, None] if b.ndim == 1 else b)
+    x, residuals, rank, _ = np.linalg.lstsq(embedded(a, square=False), columns, rcond)
+    x, s = from_columns(x), complex_svdvals(a.astype(complex))
+    return rounded(x[:, 0] if b.ndim == 1 else x, a, b), rounded(residuals, a, b), rank // 2, rounded(s, a, b)
+
+
+def _ragged_lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[MaybeRagged, ...]:
+    """Zeros for padding add only singular values of zero, which are dropped."""
+    padded, axes = disassemble(a)
+    if len(axes) != 2 or any(not isinstance(axis, int) for axis in disassemble(b)[1][1:]):
+        raise refusal("this call of numpy.linalg.lstsq")
+    frame, columns = common([axes[0], *disassemble(b)[1][:1]]), axes[1]
+    matrix = filled(assemble(moved(padded, 0, axes[0], frame), (frame, columns)), 0)
+    target, others = ragged_right_side(b, frame)
+    x, _, rank, s = np.linalg.lstsq(matrix, target, rcond)
+    sums = np.sum(np.square(target - matrix @ x), 0).reshape(-1)
+    has_sums = (length_of(frame) > length_of(columns)) & (rank == length_of(columns))
+    shortest = Span(min(extent_of(frame), extent_of(columns)), 0, minimum(length_of(frame), length_of(columns)))
+    residuals = Ragged(sums, [Span(len(sums), 0, has_sums * len(sums))])  # all of them, or none
+    return assemble(x, (columns, *others)), residuals, rank, Ragged(s, [shortest])
+
+
+@implements(np.linalg.lstsq, complex=_complex_lstsq, ragged=_ragged_lstsq)
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[Tensor, ...]:
+    a, b = as_tensor(a), as_tensor(b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise np.linalg.LinAlgError(message(f"Incompatible dimensions for lstsq: {a.shape} and {b.shape}"))
+    rows, columns = a.shape
+    # LAPACK takes a cutoff outside (0, 1) to mean the unit roundoff.
+    rcond = _EPSILON * max(a.shape) if rcond is None else np.where((rcond > 0) & (rcond < 1), rcond, _EPSILON / 2)
+    matrix, target = in_float64(a), in_float64(b if b.ndim == 2 else b[:, None])
+    truncated = _Truncated(matrix, rcond, epsilon(a, b))
+    x, rank = truncated.solve(target), np.sum(truncated.is_kept, dtype=np.int32)
+    residuals = np.sum(np.square(target - matrix @ x), 0)
+    # A traced rank cannot decide a shape. The sums are right at any rank, so they stay.
+    if rows <= columns or (not is_traced(rank) and rank < columns):
+        residuals = residuals[:0]
+    s = truncated.factors[1][0]
+    return rounded(x if b.ndim == 2 else x[:, 0], a, b), rounded(residuals, a, b), rank, rounded(s, a, b)
+
+
+class _Truncated:
+    """A matrix without the singular values that are at most `rcond` times the largest."""
+
+    def __init__(self, a: Tensor, rcond: ArrayLike, precision: float) -> None:
+        self.factors = Factors(Svd(precision), a)
+        u, s, vh = (self.factors.through(a.detach(), number) for number in range(3))
+        self.is_kept = s > s[..., :1] * np.broadcast_to(rcond, a.shape[:-2])[..., None, None]
+        self._left, self._right = u, vh.mT / np.where(self.is_kept, s, np.inf)
+        noise = precision * max(128, *a.shape[-2:])
+        drops_only_noise = not isinstance(rcond, Tensor) and np.all(np.less_equal(rcond, noise))
+        self._a = a if drops_only_noise else a - self._part(a, ~self.is_kept & (s > s[..., :1] * noise))
+
+    def _part(self, a: Tensor, is_chosen: Tensor) -> Tensor:
+        """The part of `a` along some singular vectors. If none is chosen, no derivative goes through any."""
+        matters = np.any(is_chosen, -1, keepdims=True)
+        gated: Any = np.where(matters, a, a.detach())
+        u, s, vh = (self.factors.through(gated, number) for number in range(3))
+        return np.where(matters, np.where(is_chosen, u * s, 0) @ np.where(is_chosen.mT, vh, 0), 0)
+
+    def solve(self, b: ArrayLike) -> Tensor:
+        return compute(LeastSquares(), self._a, b, self._left, self._right)

@@ -1,86 +1,107 @@
-"""Statistics, made from reductions."""
+"""Means, variances, covariances and histograms, made from reductions."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from numtape.array.convert import as_tensor, compute, result_type
-from numtape.array.dispatch import implements
-from numtape.array.functions.common import as_array
+from numtape.array.complex.convert import from_parts
+from numtape.array.complex.linear import by_parts, split
+from numtape.array.complexness import is_complex
+from numtape.array.convert import as_array, as_tensor, compute, result_type
+from numtape.array.functions.guards import checked, when_tracked
 from numtape.array.functions.missing import not_nan
-from numtape.array.functions.reductions import as_mask, axes_of, masked
+from numtape.array.functions.reductions import as_mask, axes_of, masked, with_remaining_axes
 from numtape.array.keys import is_traced
+from numtape.array.ragged.array import MaybeRagged, Ragged, filled, padded_of
+from numtape.array.ragged.integers import Integer
+from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
-from numtape.errors import message
+from numtape.array.types import ArrayLike, Axes, DTypeLike
+from numtape.errors import message, unsupported
 from numtape.ops.length import root, safe_scale
-from numtape_kernels.scalar import FLOAT64
+from numtape_kernels.scalar import FLOAT64, INT64
 
 
-def count(a: Tensor, axis: Any, keepdims: bool = False, where: Any = True) -> Any:
+def _count(a: Tensor, axis: Axes, keepdims: bool = False, where: ArrayLike = True) -> int | Tensor:
     """How many elements go into each result. Without a mask it is a Python int."""
     if where is True:
         return math.prod([a.shape[k] for k in axes_of(a, axis)])
     return np.sum(as_mask(where, a), axis, keepdims=keepdims)
 
 
-def divided(total: Any, divisor: Any) -> Any:
+def _divided(total: Tensor, divisor: float | Tensor) -> Tensor:
     return (total / divisor).astype(total.dtype, copy=False)
 
 
-@implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+def _ragged_count(a: Ragged, axis: Axes) -> Integer:
+    shape = a.shape
+    return math.prod([shape[k] for k in axes_of(a.padded, axis)])
+
+
+def _ragged_mean(
+    a: Ragged, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> MaybeRagged:
+    total = a.sum(axis, float if dtype is None and a.dtype.kind not in "fc" else dtype, keepdims=keepdims)
+    return (total / _ragged_count(a, axis)).astype(total.dtype)
+
+
+@implements(np.mean, complex=by_parts(), ragged=_ragged_mean, ragged_complex=True, calls_method=True)
+def mean(
+    a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, where: ArrayLike = True
+) -> Tensor:
     a = as_tensor(a)
-    total = np.sum(
-        masked(a, where, 0), axis, float if dtype is None and a.dtype.kind in "biu" else dtype, keepdims=keepdims
-    )
-    return divided(total, count(a, axis, keepdims, where))
+    if dtype is None and a.dtype.kind in "biu":
+        dtype = float
+    total = np.sum(masked(a, where, 0), axis, dtype, keepdims=keepdims)
+    return _divided(total, _count(a, axis, keepdims, where))
 
 
-def _variance(deviations: Tensor, mean_square: Callable[[Any], Any], axis: Any) -> Any:
+def _variance(deviations: Tensor, mean_square: Callable[[Tensor], Tensor], axis: Axes) -> Tensor:
     return mean_square(deviations)
 
 
-def _standard_deviation(deviations: Tensor, mean_square: Callable[[Any], Any], axis: Any) -> Any:
+def _standard_deviation(deviations: Tensor, mean_square: Callable[[Tensor], Tensor], axis: Axes) -> Tensor:
     """Rescaled like a norm. Squares that overflow or underflow would give a slope of 0."""
     if deviations.size == 0 or deviations.dtype.kind != "f":
         return _root(mean_square(deviations))
     scale = compute(safe_scale, np.max(abs(deviations.detach()), axis, keepdims=True))
     scaled = _root(mean_square(deviations * scale))
-    return divided(scaled, scale.reshape(scaled.shape))
+    return _divided(scaled, scale.reshape(scaled.shape))
 
 
-def _root(x: Any) -> Any:
+def _root(x: Tensor) -> Tensor:
     return compute(root, x) if x.dtype.kind == "f" else np.sqrt(x).astype(x.dtype)
 
 
-def _dispersion(measure: Callable[..., Any], *, skips_nan: bool) -> Callable[..., Any]:
+def _dispersion(measure: Callable[..., Tensor], *, skips_nan: bool) -> Callable[..., Tensor]:
     def dispersion(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
+        a: ArrayLike,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
         *,
         ddof: float = 0,
         keepdims: bool = False,
         where: Any = True,
-        mean: Any = None,
+        mean: ArrayLike | None = None,
         correction: float | None = None,
-    ) -> Any:
+    ) -> Tensor:
         if correction is not None and ddof != 0:
             raise ValueError(message("ddof and correction can't be provided simultaneously."))
         a = as_tensor(a)
         skips = skips_nan and a.dtype.kind == "f"
         where = not_nan(a, where) if skips else where
-        freedom = count(a, axis, keepdims, where) - (ddof if correction is None else correction)
+        freedom = _count(a, axis, keepdims, where) - (ddof if correction is None else correction)
         if skips:
             freedom = np.where(freedom > 0, freedom, np.nan)
         else:
             freedom = np.maximum(freedom, 0) if isinstance(freedom, Tensor) else float(max(freedom, 0))
 
-        def mean_square(deviations: Tensor) -> Any:
-            return divided(np.sum(np.square(deviations), axis, dtype, keepdims=keepdims), freedom)
+        def mean_square(deviations: Tensor) -> Tensor:
+            return _divided(np.sum(np.square(deviations), axis, dtype, keepdims=keepdims), freedom)
 
         center = np.mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean
         return measure(masked(a - center, where, 0), mean_square, axis)
@@ -88,23 +109,62 @@ def _dispersion(measure: Callable[..., Any], *, skips_nan: bool) -> Callable[...
     return dispersion
 
 
-implements(np.var)(_dispersion(_variance, skips_nan=False))
-implements(np.std)(_dispersion(_standard_deviation, skips_nan=False))
+def _ragged_mean_square(deviations: Ragged, axis: Axes, ddof: float, keepdims: bool) -> MaybeRagged:
+    total = np.sum(np.square(deviations), axis, keepdims=keepdims)
+    return total / np.maximum(_ragged_count(deviations, axis) - ddof, 0).astype(total.dtype)
+
+
+def _ragged_var(a: Ragged, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> MaybeRagged:
+    return _ragged_mean_square(a - _ragged_mean(a, axis, keepdims=True), axis, ddof, keepdims)
+
+
+def _ragged_std(a: Ragged, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> MaybeRagged:
+    """Rescaled, as for a Tensor."""
+    deviations = a - _ragged_mean(a, axis, keepdims=True)
+    padded = filled(deviations, 0)
+    sizes = abs(padded.detach())
+    largest = sizes.max(axis, keepdims=True) if sizes.size else sizes.sum(axis, keepdims=True)
+    scale = compute(safe_scale, largest)
+    variance = _ragged_mean_square(Ragged(padded * scale, deviations.axes), axis, ddof, keepdims)
+    scaled = compute(root, padded_of(variance))
+    return with_remaining_axes(a, scaled / scale.reshape(scaled.shape), axis, keepdims)
+
+
+def _complex_std(a: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return compute(root, np.var(a, *args, **kwargs))
+
+
+_var, _std = _dispersion(_variance, skips_nan=False), _dispersion(_standard_deviation, skips_nan=False)
+
+implements(np.var, complex=by_parts("a", "mean", combine=operator.add), ragged=_ragged_var, calls_method=True)(_var)
+implements(np.std, complex=_complex_std, ragged=_ragged_std, calls_method=True)(_std)
 implements(np.nanvar)(_dispersion(_variance, skips_nan=True))
 implements(np.nanstd)(_dispersion(_standard_deviation, skips_nan=True))
 
 
-@implements(np.ptp)
-def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+@implements(np.ptp, calls_method=True)
+def ptp(a: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
-@implements(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False) -> Any:
+def _complex_average(
+    a: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    if is_complex(weights):
+        raise unsupported("complex weights in np.average", "Divide the sum of the products by that of the weights.")
+    (re, total), (im, _) = (average(part, axis, weights, True, keepdims=keepdims) for part in split(a))
+    result = from_parts(re, im)
+    return (result, total.astype(result.dtype)) if returned else result
+
+
+@implements(np.average, complex=_complex_average)
+def average(
+    a: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
     a = as_array(a)
     if weights is None:
         result = mean(a, axis, keepdims=keepdims)
-        total: Any = as_tensor(result.dtype.type(count(a, axis)))
+        total: Any = as_tensor(result.dtype.type(_count(a, axis)))
     else:
         weights = aligned(as_array(weights), a, axis)
         dtype = result_type(a, weights) if a.dtype.kind == "f" else FLOAT64
@@ -117,7 +177,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
     return result, total if total.shape == result.shape else np.broadcast_to(total, result.shape).copy()
 
 
-def aligned(weights: Tensor, a: Tensor, axis: Any) -> Any:
+def aligned(weights: Tensor, a: Tensor, axis: Axes) -> Tensor:
     """Weights that have only the averaged axes, in the order given, arranged to broadcast against `a`."""
     if weights.shape == a.shape:
         return weights
@@ -127,3 +187,137 @@ def aligned(weights: Tensor, a: Tensor, axis: Any) -> Any:
     if weights.shape != tuple(a.shape[k] for k in axes):
         raise ValueError(message("Shape of weights must be consistent with shape of a along specified axis."))
     return weights.transpose(np.argsort(axes)).reshape([n if k in axes else 1 for k, n in enumerate(a.shape)])
+
+
+# Covariance
+
+
+def _variables(m: Tensor, name: str, rowvar: bool, dtype: DTypeLike) -> Tensor:
+    """One variable to a row."""
+    if m.ndim > 2:
+        raise ValueError(message(f"{name} has more than 2 dimensions"))
+    is_by_rows = rowvar or (name == "y" and m.shape[:1] == (1,))
+    return np.atleast_2d(m if is_by_rows else m.T).astype(dtype, copy=False)
+
+
+def _observation_weights(weights: ArrayLike, name: str, observations: int) -> Tensor:
+    weights = as_tensor(weights).astype(FLOAT64, copy=False)
+    if weights.shape != (observations,):
+        raise RuntimeError(message(f"{name} must have one element for each of the {observations} observations"))
+    if name == "fweights":
+        is_whole = np.all(weights == np.rint(weights))
+        if not (is_traced(is_whole) or is_whole):
+            raise TypeError(message("fweights must be integer"))
+        weights = checked(weights, is_whole, "fweights must be integer")
+    return checked(weights, ~(weights < 0), f"{name} cannot be negative")
+
+
+@implements(np.cov)
+def cov(
+    m: ArrayLike,
+    y: ArrayLike | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    if ddof is not None and ddof != int(ddof):
+        raise ValueError(message("ddof must be integer"))
+    if ddof is None:
+        ddof = 0 if bias else 1
+    given = {name: as_array(x) for name, x in (("m", m), ("y", y)) if x is not None}
+    dtype = result_type(*given.values(), FLOAT64) if dtype is None else dtype
+    x = np.concatenate([_variables(x, name, rowvar, dtype) for name, x in given.items()])
+    weights = {
+        name: _observation_weights(w, name, x.shape[1])
+        for name, w in (("fweights", fweights), ("aweights", aweights))
+        if w is not None
+    }
+    if not weights:
+        x = x - mean(x, 1, keepdims=True)
+        return np.squeeze(_divided(x @ x.T.conj(), float(max(x.shape[1] - ddof, 0))))
+    w = math.prod(weights.values())
+    total = np.sum(w)
+    freedom = total - ddof * (np.sum(w * weights["aweights"]) / total if "aweights" in weights else 1)
+    x = (x - average(x, 1, w, keepdims=True)).astype(dtype, copy=False)
+    return np.squeeze(_divided(x @ (x * w).T.conj(), np.maximum(freedom, 0)))
+
+
+@implements(np.corrcoef)
+def corrcoef(
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    c = cov(x, y, rowvar, dtype=dtype)
+    if c.ndim == 0:
+        return c / c
+    deviations = np.sqrt(np.diagonal(c))
+    r = c / deviations[:, None] / deviations
+    # Only rounding takes a correlation past 1, so taking that back must leave its derivatives alone.
+    return r - (r - np.clip(r, -1, 1)).detach()
+
+
+# Histograms. They vary with the weights, and are constant in the values that choose the bins.
+
+
+def _totals(bins: Tensor, weights: Tensor, count: int) -> Tensor:
+    totals = np.zeros_like(weights, shape=count)
+    np.add.at(totals, bins, weights)
+    return totals
+
+
+@when_tracked(np.bincount)
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Tensor:
+    x = as_array(x)
+    if x.ndim != 1 or (weights is not None and np.shape(weights) != x.shape):
+        raise ValueError(message("bincount needs a one-dimensional array, and weights of the same shape"))
+    if (count := operator.index(minlength)) < 0:
+        raise ValueError(message("'minlength' must not be negative"))
+    x = x.astype(INT64, casting="safe" if x.size else "unsafe", copy=False)
+    if not is_traced(x):
+        count = max(count, int(np.max(x, initial=-1)) + 1)
+    elif count == 0 and x.size:
+        raise unsupported("numpy.bincount of traced values without minlength", "Pass the number of bins as minlength.")
+    x = checked(x, x >= 0, "the values of bincount must not be negative")
+    x = checked(x, x < count, f"in compiled code, the values of bincount must be less than minlength, here {count}")
+    return _totals(x, as_array(1) if weights is None else as_tensor(weights).astype(FLOAT64, copy=False), count)
+
+
+def _edges(a: Tensor, bins: Any, range: Any) -> Tensor:
+    if isinstance(bins, str):
+        raise unsupported(f"bins={bins!r} with a value that is traced or differentiated", "Pass a number or the edges.")
+    if np.ndim(bins) > 1:
+        raise ValueError(message("`bins` must be 1d, when an array"))
+    if np.ndim(bins) == 1:
+        edges = as_tensor(bins).copy()
+        return checked(edges, ~(edges[:-1] > edges[1:]), "`bins` must increase monotonically, when an array")
+    if (count := operator.index(bins)) < 1:
+        raise ValueError(message("`bins` must be positive, when an integer"))
+    if range is None:
+        range = (np.min(a), np.max(a)) if a.size else (0, 1)
+    first, last = map(as_tensor, range)
+    dtype = result_type(first, last, a, 1.0)
+    margin = 0.5 * (first == last).astype(result_type(first, last, 1.0))
+    edges = np.linspace(first - margin, last + margin, count + 1, dtype=dtype)
+    return checked(
+        edges, edges[:-1] < edges[1:], "the range of a histogram must be finite, and wide enough for its bins"
+    )
+
+
+@when_tracked(np.histogram)
+def histogram(
+    a: ArrayLike, bins: ArrayLike = 10, range: Any = None, density: bool | None = None, weights: ArrayLike | None = None
+) -> tuple[Tensor, Tensor]:
+    a = as_array(a)
+    if weights is not None and np.shape(weights) != a.shape:
+        raise ValueError(message("weights should have the same shape as a."))
+    a, terms = a.ravel(), as_array(1) if weights is None else as_tensor(weights).ravel()
+    edges = _edges(a.astype(np.uint8) if a.dtype.kind == "b" else a, bins, range)
+    # Only the last bin holds its right edge.
+    inside, bins = (edges[0] <= a) & (a <= edges[-1]), np.searchsorted(edges[1:-1], a, "right")
+    totals = _totals(bins, np.where(inside, terms, terms.dtype.type(0)), len(edges) - 1)
+    if density:
+        totals = totals / np.diff(edges).astype(FLOAT64) / np.sum(totals)
+    return totals, edges

@@ -2,26 +2,30 @@
 
 import functools
 import operator
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
+from numtape.array.complex.convert import as_complex
+from numtape.array.complex.linear import by_parts, join
+from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, elementwise_order, holds_tensor, memory_order, view
-from numtape.array.dispatch import implements
+from numtape.array.functions.common import as_shape
+from numtape.array.ragged.array import MaybeRagged, Ragged, refusal
+from numtape.array.registry import SAME, Implementation, Slots, implements
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.types import ArrayLike, Axes, NDArray, ShapeLike
 from numtape.errors import message, unsupported
-from numtape.ir import Input, Shape
+from numtape.ir import DType, Input, Shape
 from numtape.tape.layout import Layout
 from numtape.tape.scopes import context
 
-
-def as_shape(shape: Any) -> Shape:
-    return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
+_ALL = slice(None)
 
 
-def _hashable(value: Any) -> Any:
+def _hashable(value: Any) -> object:
     """An argument that says which axes or how many, as plain Python values."""
     if value is None or type(value) in (int, bool) or isinstance(value, str):
         return value
@@ -29,14 +33,16 @@ def _hashable(value: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=4096)
-def _rearranged(function: Callable[..., Any], shape: Shape, strides: Shape, /, *args: Any, **kwargs: Any) -> Layout:
+def _rearranged(function: Implementation, shape: Shape, strides: Shape, /, *args: object, **kwargs: object) -> Layout:
     phantom = Layout(shape, strides).phantom()
     found = function(phantom, *args, **kwargs)
     offset = found.__array_interface__["data"][0] - phantom.__array_interface__["data"][0]
     return Layout(found.shape, found.strides, offset if found.size else 0)
 
 
-def rearrange(function: Callable[..., Any], a: Any, *args: Any, read_only: str | None = None, **kwargs: Any) -> Tensor:
+def rearrange(
+    function: Implementation, a: ArrayLike, *args: object, read_only: str | None = None, **kwargs: object
+) -> Tensor:
     """The view that `function`, which must not touch any element, would give."""
     tensor = as_tensor(a)
     shape, strides, offset = tensor._layout
@@ -53,53 +59,97 @@ def rearrange(function: Callable[..., Any], a: Any, *args: Any, read_only: str |
     return view(tensor, Layout(layout.shape, layout.strides, offset + layout.offset), read_only)
 
 
-def _register(function: Callable[..., Any], read_only: str | None = None) -> None:
-    def implementation(*args: Any, **kwargs: Any) -> Tensor:
+def _view(function: Implementation, read_only: str | None = None, **slots: Unpack[Slots]) -> None:
+    """Define the entry of a function that only gives a view of its first argument."""
+
+    def real(*args: Any, **kwargs: Any) -> Tensor:
         if not args:  # the array itself was passed by keyword
             args = (kwargs.pop(next(key for key, value in kwargs.items() if holds_tensor(value))),)
         if kwargs.get("writeable"):
             raise unsupported("writeable windows, whose elements overlap", "Write to the array itself.")
         return rearrange(function, *args, read_only=read_only, **kwargs)
 
-    implements(function)(implementation)
+    slots["complex"] = by_parts()
+    implements(function, **slots)(real)
 
 
-_function: Callable[..., Any]
-for _function in (np.transpose, np.matrix_transpose, np.swapaxes, np.moveaxis, np.rollaxis, np.squeeze):
-    _register(_function)
-for _function in (np.expand_dims, np.fliplr, np.flipud, np.rot90):
-    _register(_function)
-_register(np.broadcast_to, "it is a broadcast")
-_register(np.diagonal, "it is a diagonal")
-_register(sliding_window_view, "it is a sliding window")
+def _ragged_transpose(a: Ragged, axes: Axes = None) -> Ragged:
+    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    return Ragged(a.padded.transpose(tuple(order)), [a.axes[k] for k in order])
 
 
-@implements(np.flip)
-def flip(m: Any, axis: Any = None) -> Any:
+def _ragged_expand_dims(a: Ragged, axis: int) -> MaybeRagged:
+    return a[(*[_ALL] * normalize_axis_index(axis, a.ndim + 1), None)]
+
+
+_view(np.transpose, ragged=_ragged_transpose, ragged_complex=True, calls_method=True)
+_view(np.matrix_transpose)
+_view(np.swapaxes)
+_view(np.moveaxis)
+_view(np.rollaxis)
+_view(np.rot90)
+_view(np.squeeze, calls_method=True)
+_view(np.expand_dims, ragged=_ragged_expand_dims, ragged_complex=True)
+_view(np.flipud, ragged=lambda m: m[::-1], ragged_complex=True)
+_view(np.fliplr, ragged=lambda m: m[:, ::-1], ragged_complex=True)
+_view(np.broadcast_to, "it is a broadcast")
+_view(np.diagonal, "it is a diagonal")
+_view(sliding_window_view, "it is a sliding window")
+
+
+def _ragged_flip(m: Ragged, axis: Axes = None) -> MaybeRagged:
+    flipped = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1) if k in flipped else _ALL for k in range(m.ndim))]
+
+
+@implements(np.flip, complex=by_parts(), ragged=_ragged_flip, ragged_complex=True, calls_method=True)
+def flip(m: ArrayLike, axis: Axes = None) -> Tensor:
     m = as_tensor(m)
     return m[()] if m.ndim == 0 else rearrange(np.flip, m, axis)
 
 
-@implements(np.broadcast_arrays)
-def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
+@implements(np.broadcast_arrays, complex=SAME)
+def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Tensor, ...]:
     arrays = [as_tensor(x)[...] for x in args]
     shape = np.broadcast_shapes(*[x.shape for x in arrays])
     return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
 
 
-implements(np.linalg.matrix_transpose)(lambda x, /: np.matrix_transpose(as_tensor(x)))
-implements(np.linalg.diagonal)(lambda x, /, *, offset=0: np.diagonal(as_tensor(x), offset, -2, -1))
+implements(np.linalg.matrix_transpose, complex=by_parts())(lambda x, /: np.matrix_transpose(as_tensor(x)))
+implements(np.linalg.diagonal, complex=by_parts())(lambda x, /, *, offset=0: np.diagonal(as_tensor(x), offset, -2, -1))
 
 
-def _reshaped_view(phantom: Any, shape: Shape, order: Any) -> Any:
+def _reshaped_view(phantom: NDArray, shape: Shape, order: Any) -> NDArray:
     return phantom.reshape(shape, order=order, copy=False)
 
 
-@implements(np.reshape)
-def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tensor:
+def _index_order(a: Tensor, order: str) -> str:
+    """What the order "A" means for this array. Any other stays as it is."""
+    if order.upper() != "A":
+        return order
+    return "C" if memory_order(a, "A") == list(range(a.ndim)) else "F"
+
+
+def _complex_reshape(a: ArrayLike, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
+    """The parts are never contiguous, so here and in `_complex_ravel` the whole decides what depends on that."""
+    a = as_complex(a)
+    return join(*[reshape(part, shape, _index_order(a, order), copy=copy) for part in (a.real, a.imag)])
+
+
+def _ragged_reshape(a: Ragged, shape: object, /) -> MaybeRagged:
+    """Only axes of length 1 may come and go."""
+    shape = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+    is_plain = all(type(x) is int for x in shape) and sorted(shape) == [-1, *[1] * (len(shape) - 1)]
+    if not is_plain or sum(axis != 1 for axis in a.axes) > 1:
+        raise refusal("a reshape other than of a vector to (-1,), (-1, 1) or (1, -1)")
+    vector = a[tuple(0 if axis == 1 else _ALL for axis in a.axes)]
+    return vector[tuple(None if x == 1 else _ALL for x in shape)]
+
+
+@implements(np.reshape, complex=_complex_reshape, ragged=_ragged_reshape, ragged_complex=True)
+def reshape(a: ArrayLike, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     a = as_tensor(a)
-    if order.upper() == "A":
-        order = "C" if memory_order(a, "A") == list(range(a.ndim)) else "F"
+    order = _index_order(a, order)
     if not copy:
         try:
             return rearrange(_reshaped_view, a, as_shape(shape), order)
@@ -109,8 +159,8 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
     return rearrange(_reshaped_view, a.copy(order), as_shape(shape), order)
 
 
-@implements("set_shape")
-def set_shape(a: Tensor, shape: Any) -> None:
+def set_shape(a: Tensor, shape: ShapeLike) -> None:
+    """`a.shape = shape`."""
     if isinstance(a, Scalar):
         raise AttributeError(message("the shape of a scalar cannot be assigned"))
     if not _is_local(a):
@@ -137,11 +187,30 @@ def _is_local(a: Tensor) -> bool:
     return storage.born > staging.born and not may_be_argument
 
 
-@implements(np.ravel)
-def ravel(a: Any, order: str = "C") -> Tensor:
+def _complex_ravel(a: ArrayLike, order: str = "C") -> Tensor:
+    a = as_complex(a)
+    axes = memory_order(a, order)
+    return _complex_reshape(a.transpose(axes), -1, copy=None if a._layout.is_dense(axes) else True)
+
+
+@implements(np.ravel, complex=_complex_ravel)
+def ravel(a: ArrayLike, order: str = "C") -> Tensor:
     a = as_tensor(a)
     axes = memory_order(a, order)
     if (order or "C").upper() == "K":  # unlike a copy's, this order leaves broadcast axes where they are
         axes = elementwise_order([a], a.shape) or sorted(axes)
     in_order = a if axes == sorted(axes) else a.transpose(axes)
     return reshape(in_order, -1, copy=None if a._layout.is_dense(axes) else True)
+
+
+def reinterpreted(a: Tensor, dtype: DType) -> Tensor:
+    """`a.view(dtype)`: complex numbers as twice as many real ones, or the other way round."""
+    if a.dtype.char + dtype.char not in ("fF", "Ff", "dD", "Dd") or not dtype.isnative:
+        raise unsupported("a view with another dtype or class", "To convert the values, use .astype.")
+    if not a.ndim or (a.shape[-1] > 1 and a._layout.strides[-1] != 1):
+        raise ValueError(message("To change to a dtype of a different size, the last axis must be contiguous"))
+    if isinstance(a, Complex):
+        return a._pairs.reshape((*a.shape[:-1], 2 * a.shape[-1]), copy=False)
+    if a.shape[-1] % 2:
+        raise ValueError(message(f"the last axis has {a.shape[-1]} elements, which do not make whole complex numbers"))
+    return Complex(a.reshape((*a.shape[:-1], a.shape[-1] // 2, 2), copy=False))

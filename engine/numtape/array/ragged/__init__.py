@@ -2,8 +2,9 @@
 
 Types in the IR stay static. Such an array is a Tensor of its largest possible shape, and for each
 axis a note of which positions count. The others are padding, which may hold anything. Only
-functions that are written to keep it out of their results take such an array, and the rest refuse.
+a function whose entry has a ragged version takes such an array, and it keeps the padding out of its result.
 """
 
-# They fill the dispatch table.
-from numtape.array.ragged import arranging, elementwise, ordering, products, reductions, solving  # noqa: F401
+from numtape.array.ragged.array import Ragged
+
+__all__ = ["Ragged"]

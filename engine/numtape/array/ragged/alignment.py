@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.functions.common import along
-from numtape.array.ragged.array import Ragged, assemble, parts, refusal
+from numtape.array.keys import along
+from numtape.array.ragged.array import assemble, disassemble, refusal
 from numtape.array.ragged.axes import Axis, Mask, Span, are_same
 from numtape.array.ragged.integers import arange, difference, require
+from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import message
 
 _LENGTHS_DIFFER = "operands could not be broadcast together: a slice with a traced bound has another length"
@@ -27,7 +29,7 @@ def _matched(frame: Axis, other: Axis) -> Axis:
     return frame if check is None or isinstance(frame, int) else frame.requiring(*check)
 
 
-def _agreement(a: Axis, b: Axis) -> tuple[Any, str] | None:
+def _agreement(a: Axis, b: Axis) -> tuple[ArrayLike, str] | None:
     """What must hold at run time for their elements to pair up, and the error's text. None if it is proved."""
     if are_same(a, b):
         return None
@@ -50,7 +52,7 @@ def _as_span(axis: int | Span) -> Span:
     return Span.whole(axis) if isinstance(axis, int) else axis
 
 
-def moved(padded: Any, k: int, axis: Axis, frame: Axis) -> Any:
+def moved(padded: Tensor, k: int, axis: Axis, frame: Axis) -> Tensor:
     """`padded`, with the elements of its axis `k` moved from `axis` to `frame`, which was matched with it."""
     if (check := _agreement(frame, axis)) is not None:
         # The frame's own check is not enough: in `y[a] = y[b]` the optimizer would find no use for the frame.
@@ -68,9 +70,9 @@ def moved(padded: Any, k: int, axis: Axis, frame: Axis) -> Any:
     return along(padded, k, np.clip(arange(target.extent) + (source.low - target.low), 0, source.extent - 1))
 
 
-def broadcast(operands: Sequence[Any]) -> tuple[list[Any], list[Axis]]:
+def broadcast(operands: Sequence[ArrayLike]) -> tuple[list[Any], list[Axis]]:
     """The operands in one frame, and that frame. Axes that broadcast keep their length of 1."""
-    shapes = [parts(x)[1] for x in operands]
+    shapes = [disassemble(x)[1] for x in operands]
     frame = [
         common([axes[k] for axes in shapes if len(axes) >= -k and axes[k] != 1] or [1])
         for k in range(-max(map(len, shapes)), 0)
@@ -78,9 +80,9 @@ def broadcast(operands: Sequence[Any]) -> tuple[list[Any], list[Axis]]:
     return [_in_frame(x, frame) for x in operands], frame
 
 
-def broadcast_to(value: Any, target: Sequence[Axis]) -> tuple[Any, list[Axis]]:
+def broadcast_to(value: ArrayLike, target: Sequence[Axis]) -> tuple[ArrayLike, list[Axis]]:
     """`value` in the frame of the array that it will be written to, and that frame with its checks."""
-    padded, axes = parts(value)
+    padded, axes = disassemble(value)
     if len(axes) > len(target):
         spare = len(axes) - len(target)
         if any(axis != 1 for axis in axes[:spare]):
@@ -91,15 +93,11 @@ def broadcast_to(value: Any, target: Sequence[Axis]) -> tuple[Any, list[Axis]]:
     return _in_frame(value, frame), frame
 
 
-def _in_frame(value: Any, frame: Sequence[Axis]) -> Any:
-    padded, axes = parts(value)
+def _in_frame(value: ArrayLike, frame: Sequence[Axis]) -> ArrayLike:
+    padded, axes = disassemble(value)
     if not axes:
         return value  # a Python number stays one
     targets = [axis if axis == 1 else to for axis, to in zip(axes, frame[len(frame) - len(axes) :], strict=True)]
     for k, (axis, target) in enumerate(zip(axes, targets, strict=True)):
         padded = moved(padded, k, axis, target)
     return assemble(padded, targets)
-
-
-def padded_of(value: Any) -> Any:
-    return value.padded if isinstance(value, Ragged) else value

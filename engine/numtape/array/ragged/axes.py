@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from numtape.array.ragged.integers import Integer, arange, difference, fingerprint, maximum, require
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Span:
     def length(self) -> Integer:
         return maximum(self.high - self.low, 0)
 
-    def valid(self) -> Any:
+    def valid(self) -> Tensor:
         # Always this one form, so that a pass can recognise it. Python would swap the operands of `<`.
         positions = arange(self.extent)
         if difference(self.low, 0) == 0:
@@ -39,11 +40,11 @@ class Span:
     def reversed(self) -> Span:
         return Span(self.extent, self.extent - self.high, self.extent - self.low)
 
-    def position(self, index: Integer) -> Any:
+    def position(self, index: Integer) -> Integer:
         """Where the element with this index, which is in range and not negative, lies."""
         return self.low + index
 
-    def requiring(self, condition: Any, text: str) -> Span:
+    def requiring(self, condition: ArrayLike, text: str) -> Span:
         return replace(self, high=require(condition, self.high, ValueError, text))
 
 
@@ -60,13 +61,13 @@ class Mask:
     def length(self) -> Integer:
         return np.sum(self.flags)
 
-    def valid(self) -> Any:
+    def valid(self) -> Tensor:
         return self.flags
 
     def reversed(self) -> Mask:
         return Mask(self.flags[::-1])
 
-    def position(self, index: Integer) -> Any:
+    def position(self, index: Integer) -> Integer:
         """By bisection, the last position with no more than `index` elements before it."""
         found: Integer = 0
         positions = arange(self.extent)
@@ -75,7 +76,7 @@ class Mask:
             found = np.where(np.sum(self.flags & (positions < trial)) <= index, trial, found)[()]
         return found
 
-    def requiring(self, condition: Any, text: str) -> Mask:
+    def requiring(self, condition: ArrayLike, text: str) -> Mask:
         return Mask(require(condition, self.flags, ValueError, text))
 
 

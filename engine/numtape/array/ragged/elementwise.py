@@ -1,21 +1,23 @@
 """Ufuncs, and the functions that work like them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from numtape.array.assign import check_cast
 from numtape.array.dispatch import name_of
-from numtape.array.ragged.alignment import broadcast, padded_of
-from numtape.array.ragged.array import Ragged, assemble, call, filled, handles, refusal
+from numtape.array.ragged.alignment import broadcast
+from numtape.array.ragged.array import Ragged, assemble, call, filled, padded_of, refusal
 from numtape.array.ragged.indexing import add_at, setitem
+from numtape.array.registry import Implementation
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import Padded, message, place_of
 from numtape.tape.scopes import context
 
 
-def _mapped(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
+def mapped(function: Implementation, *operands: ArrayLike, **options: object) -> Any:
+    """An elementwise function of operands that may be ragged."""
     operands_in_frame, frame = broadcast(operands)
     # Ones are harmless as divisors and exponents, and keep a NaN in the padding from meeting a
     # derivative. Sums and choices have no partials for it to get into.
@@ -28,16 +30,16 @@ def _mapped(function: Callable[..., Any], *operands: Any, **options: Any) -> Any
     return tuple(assemble(x, frame) for x in result) if isinstance(result, tuple) else assemble(result, frame)
 
 
-@handles("ufunc")
-def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> object:
     if method == "at" and ufunc in (np.add, np.subtract) and isinstance(inputs[0], Tensor | Ragged):
-        return add_at(inputs[0], inputs[1], inputs[2], ufunc)
+        add_at(inputs[0], inputs[1], inputs[2], ufunc)
+        return None
     if method != "__call__":
         raise refusal(f"{name_of(ufunc)}.{method}")
     if not options.keys() <= ({"out", "dtype", "casting"} if ufunc.nout == 1 else {"dtype", "casting"}):
         raise refusal(f"{name_of(ufunc)} with {sorted(options)}")
     (target,) = options.pop("out", (None,))
-    result = _mapped(ufunc, *inputs, **options) if ufunc.signature is None else call(ufunc, inputs, options)
+    result = mapped(ufunc, *inputs, **options) if ufunc.signature is None else call(ufunc, inputs, options)
     if target is None:
         return result
     if not isinstance(target, Tensor | Ragged):
@@ -47,14 +49,3 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[
     check_cast(padded_of(result), target.dtype, options.get("casting", "same_kind"))
     setitem(target, ..., result)
     return target
-
-
-@handles(np.where)
-def _where(condition: Any, x: Any, y: Any, /) -> Any:
-    return _mapped(np.where, condition, x, y)
-
-
-@handles(np.clip)
-def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
-    raised = np.positive(a) if a_min is None else np.maximum(a, a_min)
-    return raised if a_max is None else np.minimum(raised, a_max)

@@ -5,34 +5,36 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from numtape.array.assign import assign, check_cast
+from numtape.array.complex import indexing as complex_indexing
 from numtape.array.complexness import is_complex
 from numtape.array.convert import as_tensor, cell_of, new_result
-from numtape.array.dispatch import COMPLEX
-from numtape.array.keys import axes_taken, check_mask, is_integer, is_traced, parse, read_item, spare_axes
-from numtape.array.ragged.alignment import broadcast_to, padded_of
-from numtape.array.ragged.array import Ragged, assemble, filled, handles, parts, refusal, valid
+from numtape.array.keys import axes_taken, check_mask, is_integer, is_traced, items_of, parse, read_item, spare_axes
+from numtape.array.ragged.alignment import broadcast_to
+from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassemble, filled, padded_of, refusal, valid
 from numtape.array.ragged.axes import Axis, Mask, Span, are_fixed, are_same, extent_of
-from numtape.array.ragged.integers import arange, as_integer, fingerprint, require
+from numtape.array.ragged.integers import Integer, arange, as_integer, fingerprint, require
 from numtape.array.ragged.slicing import sliced
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike
 from numtape.tape.scopes import context
 
 _ALL = slice(None)
 
 
-def is_ragged(key: Any, value: Any = None) -> bool:
+def is_ragged(key: object, value: object = None) -> bool:
     """Whether a subscript of an ordinary Tensor belongs here."""
     if context.staging is None:
         return False
-    return isinstance(value, Ragged) or any(
-        any(map(is_traced, (item.start, item.stop, item.step)))
-        if isinstance(item, slice)
-        else isinstance(item, Ragged) or _is_traced_mask(item)
-        for item in (key if isinstance(key, tuple) else (key,))
-    )
+    return isinstance(value, Ragged) or any(map(_has_traced_length, items_of(key)))
 
 
-def _is_traced_mask(item: Any) -> bool:
+def _has_traced_length(item: object) -> bool:
+    if isinstance(item, slice):
+        return any(map(is_traced, (item.start, item.stop, item.step)))
+    return isinstance(item, Ragged) or _is_traced_mask(item)
+
+
+def _is_traced_mask(item: object) -> bool:
     return isinstance(item, Tensor) and item.dtype.kind == "b" and is_traced(item)
 
 
@@ -49,23 +51,21 @@ class _Place(NamedTuple):
     def extents(self) -> list[int]:
         return list(map(extent_of, self.axes))
 
-    def spread(self, padded: Any) -> Any:
+    def spread(self, padded: ArrayLike) -> ArrayLike:
         """An array that broadcasts to the axes, made to broadcast to `selected`."""
         if self.by != "mask" or np.ndim(padded) == 0:
             return padded
         return np.broadcast_to(padded, self.extents).reshape(self.selected.shape)
 
 
-@handles("getitem")
-def getitem(array: Any, key: Any) -> Any:
+def getitem(array: MaybeRagged, key: object) -> MaybeRagged:
     place = _locate(array, key)
     return assemble(place.selected.copy().reshape(place.extents) if place.by == "mask" else place.selected, place.axes)
 
 
-@handles("setitem")
-def setitem(array: Any, key: Any, value: Any) -> None:
+def setitem(array: MaybeRagged, key: object, value: ArrayLike) -> None:
     if is_complex(array):
-        COMPLEX["setitem"](array, key, value)
+        complex_indexing.setitem(array, key, value)
         return
     place = _locate(array, key)
     if place.by == "indices":
@@ -78,7 +78,7 @@ def setitem(array: Any, key: Any, value: Any) -> None:
     assign(place.base, parse(place.base, place.key).selection, place.spread(padded_of(value)), where=where)
 
 
-def _scatter(place: _Place, value: Any) -> None:
+def _scatter(place: _Place, value: ArrayLike) -> None:
     """The padding repeats the last write that counts. If none does, it writes back what is there."""
     value, axes = broadcast_to(value, place.axes)
     ragged = [(k, axis) for k, axis in enumerate(axes) if not isinstance(axis, int)]
@@ -93,7 +93,7 @@ def _scatter(place: _Place, value: Any) -> None:
     place.base[key] = np.where(np.any(counts), values, place.selected)
 
 
-def add_at(array: Any, key: Any, value: Any, ufunc: np.ufunc = np.add) -> None:
+def add_at(array: MaybeRagged, key: object, value: ArrayLike, ufunc: np.ufunc = np.add) -> None:
     place = _locate(array, key)
     value, axes = broadcast_to(value, place.axes)
     if not are_fixed(axes):
@@ -102,7 +102,7 @@ def add_at(array: Any, key: Any, value: Any, ufunc: np.ufunc = np.add) -> None:
     ufunc.at(place.base, place.key, place.spread(value))  # type: ignore[arg-type]
 
 
-def _locate(array: Any, key: Any) -> _Place:
+def _locate(array: MaybeRagged, key: object) -> _Place:
     base, items, kept, places = _take_slices(array, key)
     # As in NumPy, the axes of arrays come first unless all the integers and arrays are neighbours.
     at = places[min(places)] if places and max(places) - min(places) == len(places) - 1 else 0
@@ -118,18 +118,20 @@ def _locate(array: Any, key: Any) -> _Place:
     if isinstance(item, Ragged):
         key = (*before, filled(item, 0), *after)
         return _Place(base, key, base[key], [*kept[:at], *item.axes, *kept[at:]], "indices")
-    view = base[(*before, *[_ALL] * item.ndim, *after, *([] if any(x is ... for x in items) else [...]))]
+    if not any(x is ... for x in items):
+        after.append(...)
+    view = base[(*before, *[_ALL] * item.ndim, *after)]
     view = np.moveaxis(view, range(places[number], places[number] + item.ndim), range(at, at + item.ndim))
     return _Place(view, (...,), view, [*kept[:at], Mask(item.flatten()) if item.size else 0, *kept[at:]], "mask")
 
 
-def _take_slices(array: Any, key: Any) -> tuple[Tensor, list[Any], list[Axis], dict[int, int]]:
+def _take_slices(array: MaybeRagged, key: object) -> tuple[Tensor, list[Any], list[Axis], dict[int, int]]:
     """A view with the key's slices taken, the rest of the key, and the axes that no integer or array takes.
 
     Last, for the number in the key of each integer and array, how many of those axes come before it.
     """
-    base, axes = parts(array)
-    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    base, axes = disassemble(array)
+    items = [_item(item) for item in items_of(key)]
     spare = spare_axes(len(axes), items)
     kept: list[Axis] = []
     places: dict[int, int] = {}
@@ -153,7 +155,7 @@ def _take_slices(array: Any, key: Any) -> tuple[Tensor, list[Any], list[Axis], d
     return base, items, [*kept, *axes[k:]], places
 
 
-def _item(item: Any) -> Any:
+def _item(item: object) -> Any:
     if not isinstance(item, Ragged):
         return read_item(item)
     if item.dtype.kind == "b":
@@ -161,7 +163,7 @@ def _item(item: Any) -> Any:
     return item
 
 
-def _position(axis: Span | Mask, item: Any) -> Any:
+def _position(axis: Span | Mask, item: object) -> Integer:
     if not is_integer(item):
         raise refusal("indexing with an array or a mask", "Index the whole array, or choose with np.where(mask, a, b).")
     index, length = as_integer(item), axis.length()
@@ -170,15 +172,14 @@ def _position(axis: Span | Mask, item: Any) -> Any:
     return axis.position(require((index >= 0) & (index < length), index, IndexError, text))
 
 
-def _is_same_view(place: _Place, value: Any) -> bool:
+def _is_same_view(place: _Place, value: ArrayLike) -> bool:
     if not isinstance(value, Tensor | Ragged) or place.by == "mask":
         return False
-    ours, (theirs, axes) = place.selected, parts(value)
+    ours, (theirs, axes) = place.selected, disassemble(value)
     if theirs._storage is not ours._storage or theirs._detached != ours._detached or ours._read_only:
         return False
     return _address(theirs) == _address(ours) and all(map(are_same, axes, place.axes))
 
 
 def _address(view: Tensor) -> object:
-    picks = view._selection.picks if view._selection else ()
-    return view._layout, [(pick.stride, fingerprint(pick.position)) for pick in picks]
+    return view._layout, [(pick.stride, fingerprint(pick.position)) for pick in view._picks]

@@ -11,6 +11,7 @@ from numtape.analysis.bounds import bounds
 from numtape.array.convert import cell_of, compute, new_array
 from numtape.array.keys import is_traced
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import TraceEscapeError, message
 from numtape.ir import Node
 from numtape.ops.indices import Arange
@@ -21,7 +22,7 @@ from numtape.tape.staging import Staging
 from numtape_kernels.scalar import INT64
 
 #: A Python int, or a traced int64 scalar.
-Integer: TypeAlias = Any
+Integer: TypeAlias = int | Tensor
 
 _UNKNOWN = -(2**63), 2**63 - 1
 
@@ -51,19 +52,23 @@ def limits(value: Integer) -> tuple[int, int]:
 
 
 def minimum(a: Integer, b: Integer) -> Integer:
-    return a if limits(a)[1] <= limits(b)[0] else b if limits(b)[1] <= limits(a)[0] else np.minimum(a, b)
+    if limits(a)[1] <= limits(b)[0]:
+        return a
+    return b if limits(b)[1] <= limits(a)[0] else np.minimum(a, b)
 
 
 def maximum(a: Integer, b: Integer) -> Integer:
-    return a if limits(a)[0] >= limits(b)[1] else b if limits(b)[0] >= limits(a)[1] else np.maximum(a, b)
+    if limits(a)[0] >= limits(b)[1]:
+        return a
+    return b if limits(b)[0] >= limits(a)[1] else np.maximum(a, b)
 
 
-def arange(count: int) -> Any:
+def arange(count: int) -> Tensor:
     """`np.arange(count)` as an op, which kernels see as their own counter."""
     return new_array(_staging().nullary(Arange(0, 1, count)))
 
 
-def require(condition: Any, value: Any, error: type[IndexError] | type[ValueError], text: str) -> Tensor:
+def require(condition: ArrayLike, value: ArrayLike, error: type[IndexError] | type[ValueError], text: str) -> Tensor:
     """`value`, which raises at run time unless `condition` holds. A check lives only while its value is used."""
     return compute(Require(error, text), condition, value)
 

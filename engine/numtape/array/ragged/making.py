@@ -1,7 +1,6 @@
 """New arrays whose lengths are traced. Each gives NotImplemented unless the lengths have known limits."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from numtape.array.ragged import integers
 from numtape.array.ragged.array import assemble
 from numtape.array.ragged.axes import Axis, Span, extent_of
 from numtape.array.ragged.integers import Integer, as_integer, limits, maximum, require
+from numtape.array.types import ArrayLike, DTypeLike
 
 #: Limits that allow more elements than this are too loose to allocate by.
 _MOST_ELEMENTS = 2**24
@@ -25,7 +25,9 @@ def _axis(length: Integer) -> Axis:
     return Span(max(greatest, 1), 0, length)
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+def full(
+    shape: Integer | tuple[Integer, ...] | list[Integer], fill_value: ArrayLike, dtype: DTypeLike | None = None
+) -> object:
     axes = list(map(_axis, shape if isinstance(shape, tuple | list) else [shape]))
     extents = tuple(map(extent_of, axes))
     if math.prod(extents) > _MOST_ELEMENTS or np.ndim(fill_value):
@@ -34,7 +36,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     return assemble(np.full_like(value, value, dtype, "C", shape=extents), axes)
 
 
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+def eye(N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DTypeLike = float) -> object:
     rows = _axis(N)
     columns = rows if M is None else _axis(M)
     if extent_of(rows) * extent_of(columns) > _MOST_ELEMENTS:
@@ -43,13 +45,13 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     return assemble(is_one.astype(dtype), [rows, columns])
 
 
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+def arange(start: Integer, stop: Integer | None = None, step: object = 1, dtype: DTypeLike | None = None) -> object:
     start, stop = (0, start) if stop is None else (start, stop)
     if type(step) is not int or step == 0 or any(as_tensor(x).dtype.kind not in "iu" for x in (start, stop)):
         return NotImplemented
     start, stop = as_integer(start), as_integer(stop)
-    distance = integers.difference(stop, start)
-    distance = stop - start if distance is None else distance
+    constant = integers.difference(stop, start)
+    distance = stop - start if constant is None else constant
     axis = _axis(maximum(distance if step == 1 else -(-distance // step), 0))
     if extent_of(axis) > _MOST_ELEMENTS:
         return NotImplemented

@@ -1,15 +1,13 @@
 """One slice of one axis, where a bound or the axis's own length is traced."""
 
-from typing import Any
-
 import numpy as np
 
-from numtape.array.convert import select
-from numtape.array.functions.common import along
+from numtape.array.convert import cell_of
+from numtape.array.keys import along
 from numtape.array.ragged.array import refusal
 from numtape.array.ragged.axes import Axis, Mask, Span
 from numtape.array.ragged.integers import Integer, as_integer, difference, limits, maximum, minimum, require
-from numtape.array.tensor import Tensor
+from numtape.array.tensor import Tensor, select
 from numtape.errors import UnsupportedIndexError, message, unsupported
 from numtape.tape.layout import Layout
 from numtape.tape.scopes import context
@@ -33,16 +31,11 @@ def sliced(base: Tensor, k: int, axis: Axis, item: slice) -> tuple[Tensor, Axis]
         if not (isinstance(start, Tensor) or isinstance(stop, Tensor)):
             base = along(base, k, slice(start, stop, step))
             return base, base.shape[k]
-        distance = None if start is None or stop is None else difference(stop, start)
-        count = len(range(0, distance or 0, step))
         # Along a broadcast axis no address depends on the start, so nothing would check it.
-        if (
-            count
-            and (count - 1) * abs(step) < axis
-            and base._layout.strides[k]
-            and not _is_clipped(start, stop, step, axis)
-        ):
-            return _window(base, k, start, stop, step, count), count
+        if start is not None and stop is not None and base._layout.strides[k]:
+            count = len(range(0, difference(stop, start) or 0, step))
+            if count and (count - 1) * abs(step) < axis and not _is_clipped(start, stop, step, axis):
+                return _window(base, k, start, stop, step, count), count
         axis = Span.whole(axis)
     if abs(step) != 1:
         raise refusal(f"a step of {step}", "Take the step first, as in x[::2][:k].")
@@ -58,7 +51,7 @@ def sliced(base: Tensor, k: int, axis: Axis, item: slice) -> tuple[Tensor, Axis]
     return _narrowed(base, k, Span(axis.extent, low, high))
 
 
-def _is_clipped(start: Any, stop: Any, step: int, extent: int) -> bool:
+def _is_clipped(start: Integer, stop: Integer, step: int, extent: int) -> bool:
     """Whether, in Python's own loop or branch, the bounds show that the slice may reach past an end of its axis."""
     (least, _), (_, greatest) = (limits(start), limits(stop)) if step > 0 else (limits(stop), limits(start))
     is_captured = context.staging is not None and context.staging.carries
@@ -92,7 +85,7 @@ def _narrowed(base: Tensor, k: int, span: Span) -> tuple[Tensor, Axis]:
     return base, Span(end - first, low, high)
 
 
-def _window(base: Tensor, k: int, start: Any, stop: Any, step: int, count: int) -> Tensor:
+def _window(base: Tensor, k: int, start: Integer, stop: Integer, step: int, count: int) -> Tensor:
     """A slice of constant length is an ordinary view, whose lowest position is picked."""
     shape, strides, offset = base._layout
     extent, reach = shape[k], (count - 1) * abs(step)
@@ -107,5 +100,4 @@ def _window(base: Tensor, k: int, start: Any, stop: Any, step: int, count: int) 
         (*strides[:k], step * strides[k], *strides[k + 1 :]),
         offset if step > 0 else offset + reach * strides[k],
     )
-    picks = base._selection.picks if base._selection else ()
-    return select(base, Selection(layout, (*picks, Pick(extent - reach, strides[k], lowest._cell()))))
+    return select(base, Selection(layout, (*base._picks, Pick(extent - reach, strides[k], cell_of(lowest)))))

@@ -14,7 +14,7 @@ from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.functions.guards import checked
 from numtape.array.keys import is_traced
-from numtape.array.ragged.array import assemble, parts
+from numtape.array.ragged.array import assemble, disassemble
 from numtape.array.tables.column import column_of, elements_of, is_nullable
 from numtape.array.tables.conversion import TABLES, as_data, columns_of, marked, rebuilt, series_of, values_of
 from numtape.array.tables.operators import chosen
@@ -94,7 +94,7 @@ def _positions(table: Any, accessor: str | None, key: Any) -> Any:
     elif accessor in ("iloc", "iat"):
         return positions
     elif positions.dtype.kind in "iu" and table.index.equals(pd.RangeIndex(len(table))):
-        padded, axes = parts(positions)
+        padded, axes = disassemble(positions)
         return assemble(checked(padded, positions >= 0, "a negative label is not in the index"), axes)
     raise _needs_labels()
 
@@ -148,7 +148,7 @@ def _set_traced_rows(table: Any, accessor: str | None, key: Any, value: Any) -> 
             raise _needs_labels()
         return replace(table, chosen(table, ~key, value))
     values, value = as_tensor(values_of(table)), labels.unlabelled(value)
-    values = values.astype(values.dtype if values.dtype.kind == "f" else np.result_type(values, parts(value)[0]))
+    values = values.astype(values.dtype if values.dtype.kind == "f" else np.result_type(values, disassemble(value)[0]))
     values[key] = value
     replace(table, series_of(column_of(values, is_nullable(table.dtype)), table.index, table.name))
 

@@ -14,7 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from numtape.array import dispatch, labels
 from numtape.array.base import RaggedBase
-from numtape.array.ragged.array import assemble, parts, valid
+from numtape.array.ragged.array import assemble, disassemble, valid
 from numtape.array.ragged.axes import are_fixed
 from numtape.array.ragged.integers import fingerprint
 from numtape.array.tables import reductions
@@ -34,7 +34,7 @@ def choice_of(key: Any) -> Hashable:
     if isinstance(key, slice):
         return tuple(map(choice_of, (key.start, key.stop, key.step)))
     if isinstance(key, RaggedBase):
-        padded, axes = parts(key)
+        padded, axes = disassemble(key)
         return choice_of(padded), choice_of(valid(axes))
     return fingerprint(key._cell()) if isinstance(key, Tensor) else key
 
@@ -88,11 +88,11 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
         return dispatch.call(function, args, kwargs)
 
     def _reduce(self, name: str, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Any:
-        padded, axes = parts(self._array)
+        padded, axes = disassemble(self._array)
         return reductions.reduce(name, padded, are_fixed(axes) or valid(axes), **options)
 
     def _accumulate(self, name: str, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Subset:
-        padded, axes = parts(self._array)
+        padded, axes = disassemble(self._array)
         running = reductions.accumulate(name, padded, are_fixed(axes) or valid(axes), **options)
         return self.with_values(assemble(running, axes))
 
@@ -117,7 +117,7 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
         return self.with_values(self._array.astype(dtype))
 
     def round(self, decimals: int = 0, out: None = None) -> Subset:
-        padded, axes = parts(self._array)
+        padded, axes = disassemble(self._array)
         return self.with_values(assemble(np.round(padded, decimals), axes))
 
     def __getitem__(self, key: Any) -> Subset:

@@ -108,7 +108,7 @@ def _counted(sequence: Sequence, first: int, body: Body, variables: Variables) -
             return peeled()
         outcome = failure
     items = elements(sequence.python()) if sequence.may_grow else map(sequence.at, range(first, sequence.length))
-    return _in_python(items, body, variables, Unrolling(outcome), is_finite=sequence.length < ENDLESS)
+    return _in_python(items, body, variables, Unrolling(outcome), is_finite=bool(sequence.length < ENDLESS))
 
 
 def _in_python(

@@ -163,7 +163,8 @@ class NativeLoop:
     def _trace(self, guess: _Guess) -> Body:
         steps = self._steps
         is_known = steps.enters is True and not is_traced(steps.length)
-        attempt = Attempt(is_loop=True, trips=steps.length if is_known else None, is_known=is_known)
+        trips: Any = steps.length if is_known else None
+        attempt = Attempt(is_loop=True, trips=trips, is_known=is_known)
         body = Body("a loop", attempt, [*self._variables.assigned, *(x.location for x in guess.variables)])
         with body.tracing():
             self._step(guess, body)

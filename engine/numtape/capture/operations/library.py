@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import dispatch
+from numtape.array.registry import entry_of
 from numtape.array.tensor import Tensor
 from numtape.capture.escapes.values import SIMPLE, is_tensor
 from numtape.capture.introspection import purity
@@ -65,7 +65,7 @@ def call_ufunc(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
 
 def needs_no_hook(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether numtape's version of this NumPy function can take the call as it is."""
-    is_ours = function in dispatch.FUNCTIONS and function not in STAND_INS
+    is_ours = entry_of(function).real is not None and function not in STAND_INS
     has_tensor = Tensor in map(type, args)
     return is_ours and has_tensor and _are_simple(args, kwargs)
 

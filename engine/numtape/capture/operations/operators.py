@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor
-from numtape.array.dispatch import FUNCTIONS
+from numtape.array.functions.joining import concatenate_subscript
 from numtape.array.internal import is_weak, mark_weak, printed_data, python_kind, read_only_reason, storage_of
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import histories
@@ -190,7 +190,7 @@ def item(container: Any, key: Any) -> Any:
         return container[key]
     key = index(key)
     if (container is np.r_ or container is np.c_) and holds(key, is_tensor):
-        return FUNCTIONS["r_"](container, key)
+        return concatenate_subscript(container, key)
     if isinstance(container, Mapping) and is_outside(container) and has_hidden_state(container):
         return asked(operator.getitem, container, key)
     return texts.followed(use(container)[key], container)

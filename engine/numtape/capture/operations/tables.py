@@ -15,6 +15,7 @@ import numpy as np
 
 from numtape.array import labels
 from numtape.array.base import RaggedBase, TensorBase
+from numtape.array.registry import entry_of
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.effects import made, storing
 from numtape.capture.escapes.opaque_guards import consume
@@ -145,7 +146,7 @@ def for_arrays(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     if keeps_labels or not (package == "numpy" or is_scipys):
         return args, kwargs
     is_first_labelled = labels.any_labelled(args[:1])
-    if is_first_labelled and type(function) is type(np.sum) and function in labels.METHOD_CALLERS:
+    if is_first_labelled and type(function) is type(np.sum) and entry_of(function).calls_method:
         return args, kwargs
     kept = 1 if is_at and is_first_labelled else 0
     return (*args[:kept], *map(bare, args[kept:])), {key: bare(x) for key, x in kwargs.items()}

@@ -1,6 +1,6 @@
 """Most ops of most programs: arithmetic on floats of one dtype, and the functions of one float.
 
-Nothing is promoted, weak, complex, ragged or labelled, so these go past `ufuncs.py` and its questions.
+Nothing is promoted, weak, complex, ragged or labelled, so these go past the tests in `calls.py`.
 """
 
 import functools
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_array
-from numtape.array.dispatch import FUNCTIONS, implements
+from numtape.array.functions.products import matmul
 from numtape.array.parameter import Parameter
 from numtape.array.tensor import Scalar, Tensor
-from numtape.array.ufuncs import POWERS
+from numtape.array.ufuncs.calls import POWERS
 from numtape.ir import DType, Op
 from numtape.ops.elementwise import UFUNCS
 from numtape.tape.record import apply
@@ -21,8 +21,7 @@ _OPS = {ufunc: UFUNCS[ufunc] for ufunc in (np.add, np.subtract, np.multiply, np.
 _TENSORS = frozenset([Tensor, Scalar, Parameter])
 
 
-@implements("arithmetic")
-def arithmetic(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+def binary(ufunc: np.ufunc, a: Any, b: Any) -> Tensor | None:
     """`ufunc(a, b)`, or None if this is not such a case."""
     tensor, other = (a, b) if type(a) in _TENSORS else (b, a)
     if type(tensor) not in _TENSORS or tensor._weak or (dtype := tensor._storage.type.dtype).kind != "f":
@@ -33,8 +32,8 @@ def arithmetic(ufunc: np.ufunc, a: Any, b: Any) -> Any:
         return None
     if ufunc not in _OPS:
         if ufunc is np.power and type(b) in (int, float) and b in POWERS:
-            return of_one(POWERS[b], a)
-        return FUNCTIONS[ufunc](as_tensor(a), as_tensor(b)) if ufunc is np.matmul and is_array else None
+            return unary(POWERS[b], a)
+        return matmul(as_tensor(a), as_tensor(b)) if ufunc is np.matmul and is_array else None
     if kind is np.ndarray:
         a, b = as_tensor(a), as_tensor(b)
     result = apply(_OPS[ufunc], cell_of(a, dtype), cell_of(b, dtype))
@@ -42,8 +41,7 @@ def arithmetic(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return new_array(result, elementwise_order((a, b), shape)) if shape else Scalar(result)
 
 
-@implements("of_one")
-def of_one(ufunc: np.ufunc, a: Any) -> Any:
+def unary(ufunc: np.ufunc, a: Any) -> Tensor | None:
     """`ufunc(a)`, or None if this is not such a case."""
     if type(a) not in _TENSORS or a._weak or (op := _op_on(ufunc, a._storage.type.dtype)) is None:
         return None

@@ -8,21 +8,22 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from numtape.array.assign import check_cast
-from numtape.array.convert import as_tensor, compute, supported
+from numtape.array.convert import as_array, as_dtype, as_tensor, compute, supported
 from numtape.array.dispatch import name_of
-from numtape.array.functions.common import as_array, as_dtype
+from numtape.array.functions.common import along_lanes, as_lanes
 from numtape.array.functions.guards import checked
-from numtape.array.functions.lanes import along_lanes, as_lanes
 from numtape.array.functions.reductions import as_initial, axes_of, masked, with_kept_axes
 from numtape.array.indexing import add_at
-from numtape.array.keys import is_traced, read_item
+from numtape.array.keys import is_traced, items_of, read_item
+from numtape.array.registry import Implementation
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, Axes, DTypeLike
 from numtape.errors import unsupported
 from numtape.ops.cumulative import Accumulate, Cumsum
 from numtape.ops.elementwise import UFUNCS, Elementwise
 from numtape_kernels.scalar import INT64
 
-_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
+_REDUCTIONS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.add: np.sum,
     np.multiply: np.prod,
     np.maximum: np.max,
@@ -48,7 +49,7 @@ def _op(ufunc: np.ufunc, method: str) -> Elementwise:
     return op
 
 
-def _as_numpy_would(method: Callable[..., Any], a: Any, *args: Any, **options: Any) -> Any:
+def _in_loop_dtype(method: Implementation, a: ArrayLike, *args: object, **options: object) -> Tensor:
     """`a` in the dtype that NumPy computes in. Trying the call on one element also raises what NumPy would."""
     a = as_array(a)
     with np.errstate(all="ignore"):
@@ -58,15 +59,16 @@ def _as_numpy_would(method: Callable[..., Any], a: Any, *args: Any, **options: A
 
 def reduce(
     ufunc: np.ufunc,
-    a: Any,
-    axis: Any = 0,
-    dtype: Any = None,
+    a: ArrayLike,
+    axis: Axes = 0,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
     seeded = {} if initial is None else {"initial": 1}
-    a = _as_numpy_would(ufunc.reduce, a, axis, dtype, where=where is True or np.True_, **seeded)
+    # To NumPy only Python's own True is no mask.
+    a = _in_loop_dtype(ufunc.reduce, a, axis, dtype, where=True if where is True else np.True_, **seeded)
     if initial is None and ufunc.identity is not None and ufunc not in _REDUCTIONS:
         initial = ufunc.reduce(np.empty(0, a.dtype))
     if (function := _REDUCTIONS.get(_SAME.get(ufunc, ufunc))) is not None:
@@ -84,14 +86,16 @@ def reduce(
     return with_kept_axes(result, a, axes) if keepdims else result
 
 
-def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None) -> Any:
-    a = _as_numpy_would(ufunc.accumulate, a, axis, dtype)
+def accumulate(ufunc: np.ufunc, a: ArrayLike, axis: Axes = 0, dtype: DTypeLike | None = None) -> Tensor:
+    a = _in_loop_dtype(ufunc.accumulate, a, axis, dtype)
     (axis,) = axes_of(a, axis)
     return along_lanes(Cumsum() if ufunc is np.add else Accumulate(_op(ufunc, "accumulate")), a, axis)
 
 
-def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Any:
-    a = _as_numpy_would(ufunc.reduceat, a, np.zeros([0] * np.ndim(indices), int), axis, dtype)
+def reduceat(
+    ufunc: np.ufunc, a: ArrayLike, indices: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None
+) -> Tensor:
+    a = _in_loop_dtype(ufunc.reduceat, a, np.zeros([0] * np.ndim(indices), int), axis, dtype)
     axis = normalize_axis_index(axis, a.ndim)
     lanes, n = np.moveaxis(a, axis, -1), a.shape[axis]
     starts = as_tensor(indices).astype(INT64, casting="safe" if np.size(indices) else "unsafe")
@@ -105,11 +109,11 @@ def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: int = 0, dtype: Any = 
     starts = checked(starts, starts[1:] >= starts[:-1], "in compiled code, the indices of reduceat must not decrease")
     is_start = np.zeros_like(starts, bool, shape=lanes.shape[-1])
     is_start[starts] = True
-    running: Any = compute(Accumulate(_op(ufunc, "reduceat")), lanes, np.broadcast_to(is_start, lanes.shape))
+    running = compute(Accumulate(_op(ufunc, "reduceat")), lanes, np.broadcast_to(is_start, lanes.shape))
     return np.take(np.moveaxis(running, -1, axis), stops - 1, axis)
 
 
-def at(ufunc: np.ufunc, target: Tensor, key: Any, *values: Any) -> None:
+def at(ufunc: np.ufunc, target: Tensor, key: object, *values: ArrayLike) -> None:
     if ufunc not in (np.add, np.subtract) and not _may_repeat(key):
         target[key] = ufunc(target[key].copy(), *values)  # the gradient may need what is overwritten
         return
@@ -119,10 +123,10 @@ def at(ufunc: np.ufunc, target: Tensor, key: Any, *values: Any) -> None:
     if ufunc in (np.add, np.subtract):
         add_at(target, key, operands[0] if ufunc is np.add else -operands[0])
     else:
-        _in_turn(ufunc, target, key, operands)
+        _at_in_order(ufunc, target, key, operands)
 
 
-def _in_turn(ufunc: np.ufunc, target: Tensor, key: Any, operands: list[Tensor]) -> None:
+def _at_in_order(ufunc: np.ufunc, target: Tensor, key: object, operands: list[Tensor]) -> None:
     old, op = target[key], _op(ufunc, "at")
     if ufunc(np.ones(0, target.dtype), *[np.ones(0, target.dtype)] * len(operands)).dtype != target.dtype:
         raise unsupported(f"{name_of(ufunc)}.at on {target.dtype}, which is not its result's dtype", "Cast the array.")
@@ -131,24 +135,24 @@ def _in_turn(ufunc: np.ufunc, target: Tensor, key: Any, operands: list[Tensor]) 
     order = as_tensor(np.argsort(np.concatenate([places, places]), stable=True))
     sequence = np.concatenate([old, np.broadcast_to(operands[0], old.shape) if operands else old], None)
     results = np.empty_like(sequence)
-    results[order] = compute(Accumulate(op if operands else _again(op)), sequence[order], order < old.size)
+    results[order] = compute(Accumulate(op if operands else _as_binary(op)), sequence[order], order < old.size)
     target[key] = results[old.size :].reshape(old.shape)  # of repeated writes, the last counts
 
 
-def _may_repeat(key: Any) -> bool:
-    items = map(read_item, key if isinstance(key, tuple) else (key,))
+def _may_repeat(key: object) -> bool:
+    items = map(read_item, items_of(key))
     return any(isinstance(item, Tensor) and item.dtype.kind != "b" and item.size > 1 for item in items)
 
 
-def _flat_positions(target: Tensor, key: Any) -> Any:
-    positions: Any = 0
+def _flat_positions(target: Tensor, key: object) -> Tensor:
+    positions = as_tensor(0)
     for n, coordinate in zip(target.shape, np.indices(target.shape, sparse=True), strict=True):
         positions = positions * n + np.broadcast_to(as_tensor(coordinate), target.shape)[key]
     return positions
 
 
 @functools.cache
-def _again(op: Elementwise) -> Elementwise:
+def _as_binary(op: Elementwise) -> Elementwise:
     """An op of one operand, as one that ignores a second."""
     partials: list[Any] = [lambda out, x, _: lambda t: op.jvp(out, [x], [t]), None]
     return Elementwise(op.name, lambda x, _: op.evaluate(x), lambda x, _: op.body(x), partials)

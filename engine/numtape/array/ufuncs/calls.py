@@ -1,19 +1,20 @@
 """Ufuncs on Tensors: NumPy's choice of loop, and its keyword arguments."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from numtape.array import ufunc_methods
-from numtape.array.assign import apart_from, assign, deliver
+from numtape.array.assign import apart_from, assign, deliver_real
 from numtape.array.complexness import holds_complex
-from numtape.array.convert import as_tensor, cell_of, elementwise_order, new_array, supported
-from numtape.array.dispatch import COMPLEX, FUNCTIONS, implements, name_of, with_numpy
+from numtape.array.convert import as_array, as_dtype, as_tensor, cell_of, elementwise_order, new_array, supported
+from numtape.array.dispatch import name_of, with_numpy
 from numtape.array.escape import plain
-from numtape.array.functions.common import as_array, as_dtype
+from numtape.array.registry import Implementation, entry_of
 from numtape.array.tensor import Scalar, Tensor
+from numtape.array.types import ArrayLike, DTypeLike
+from numtape.array.ufuncs import complex_calls, methods
 from numtape.errors import message, unsupported
 from numtape.ir import DType
 from numtape.ops.elementwise import UFUNCS
@@ -23,10 +24,10 @@ from numtape.tape.record import apply
 from numtape.tape.scopes import context
 from numtape_kernels.scalar import FLOAT32
 
-_METHODS: dict[str, Callable[..., Any]] = {
-    "reduce": ufunc_methods.reduce,
-    "accumulate": ufunc_methods.accumulate,
-    "reduceat": ufunc_methods.reduceat,
+_METHODS: dict[str, Implementation] = {
+    "reduce": methods.reduce,
+    "accumulate": methods.accumulate,
+    "reduceat": methods.reduceat,
 }
 
 #: NumPy computes these powers of an array by other ufuncs, whose special cases differ from `pow`'s.
@@ -45,8 +46,8 @@ def _kind(tensor: Tensor) -> DType | type:
 @functools.lru_cache(maxsize=4096)
 def _loop(ufunc: np.ufunc, kinds: tuple[DType | type, ...], dtype: DType | None, casting: Any) -> tuple[DType, ...]:
     """The dtypes that NumPy casts the inputs to."""
-    if all(isinstance(kind, type) for kind in kinds):
-        kinds = tuple(map(np.dtype, kinds)) if dtype is None else kinds
+    if dtype is None and all(isinstance(kind, type) for kind in kinds):
+        kinds = tuple(map(np.dtype, kinds))
     signature = (*[None] * ufunc.nin, *[dtype] * ufunc.nout)
     found = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=signature, casting=casting)
     for result in found[ufunc.nin :]:
@@ -55,7 +56,7 @@ def _loop(ufunc: np.ufunc, kinds: tuple[DType | type, ...], dtype: DType | None,
     return tuple(FLOAT32 if dtype == np.float16 else supported(dtype) for dtype in found[: ufunc.nin])
 
 
-def elementwise(ufunc: np.ufunc, given: Any, dtype: DType | None = None, casting: str = "same_kind") -> Any:
+def elementwise(ufunc: np.ufunc, given: Sequence[Any], dtype: DType | None = None, casting: str = "same_kind") -> Any:
     inputs, kinds = [], []
     for x in given:
         kind: DType | type = type(x)
@@ -71,28 +72,29 @@ def elementwise(ufunc: np.ufunc, given: Any, dtype: DType | None = None, casting
     if op in COMPARISONS and dtypes[0].kind in "iu" and (alike := _comparable(inputs, dtypes)):
         return elementwise(ufunc, alike)
     if op is None:
-        return FUNCTIONS[ufunc](*map(as_dtype, inputs, dtypes))
+        composed = entry_of(ufunc).real
+        assert composed is not None
+        return composed(*map(as_dtype, inputs, dtypes))
     result = apply(op, *map(cell_of, inputs, dtypes))
     shape = result.type.shape
     return new_array(result, elementwise_order(inputs, shape)) if shape else Scalar(result)
 
 
-def _comparable(inputs: list[Any], dtypes: tuple[DType, ...]) -> list[Any] | None:
+def _comparable(inputs: list[Any], dtypes: tuple[DType, ...]) -> list[ArrayLike] | None:
     """NumPy compares integers exactly. If no dtype holds both of these, two that compare as they do."""
     limits = np.iinfo(dtypes[0])
     if any(type(x) is int and not limits.min <= x <= limits.max for x in inputs):
-        return [(1 if x > 0 else -1) if type(x) is int else np.zeros_like(x, np.int8) for x in inputs]
+        return [min(max(x, -1), 1) if type(x) is int else np.zeros_like(x, np.int8) for x in inputs]
     if dtypes[0] == dtypes[1]:
         return None
     is_negative = next(x for x in inputs if x.dtype.kind == "i") < 0
     return [np.where(is_negative, int(x.dtype.kind == "u"), x.astype(np.uint64)) for x in inputs]
 
 
-@implements("operator")
-def operator(ufunc: np.ufunc, *inputs: Any) -> Any:
+def call_operator(ufunc: np.ufunc, *inputs: ArrayLike) -> object:
     """`a + b` and its kin. Unlike a ufunc, it leaves arithmetic on Python numbers weak."""
     if holds_complex(inputs):
-        return COMPLEX["operator"](ufunc, *inputs)
+        return complex_calls.call_operator(ufunc, *inputs)
     if ufunc is np.power and type(inputs[1]) is int and inputs[1] == 2 and not isinstance(inputs[0], Scalar):
         ufunc, inputs = np.square, inputs[:1]  # which for bools has another dtype
     is_weak = _is_python_number(inputs[0]) and _is_python_number(inputs[-1])
@@ -104,43 +106,40 @@ def operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     return result
 
 
-def _is_python_number(value: Any) -> bool:
+def _is_python_number(value: object) -> bool:
     return value._weak if isinstance(value, Tensor) else type(value) in (int, float, bool)
 
 
-@implements("ufunc")
-def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> object:
     if ufunc is np.vecdot and "axis" in options:
         inputs = tuple(np.moveaxis(x, options["axis"], -1) for x in inputs)
         options = {key: value for key, value in options.items() if key != "axis"}
     if holds_complex(inputs) or (options and holds_complex(options.values())):
-        return COMPLEX["ufunc"](ufunc, method, inputs, options)
-    known = ufunc in UFUNCS or ufunc in FUNCTIONS
-    if method == "__call__" and known and options.keys() <= {"dtype", "casting", "out", "where"}:
+        return complex_calls.call_ufunc(ufunc, method, inputs, options)
+    is_known = ufunc in UFUNCS or entry_of(ufunc).real is not None
+    if method == "__call__" and is_known and options.keys() <= {"dtype", "casting", "out", "where"}:
         return _call(ufunc, inputs, **options) if options else elementwise(ufunc, inputs)
-    if method == "outer" and known and ufunc.signature is None:
+    if method == "outer" and is_known and ufunc.signature is None:
         left, right = map(as_array, inputs)
-        return dispatch_ufunc(ufunc, "__call__", (left.reshape(left.shape + (1,) * right.ndim), right), options)
-    if method in _METHODS and known:
+        return call_ufunc(ufunc, "__call__", (left.reshape(left.shape + (1,) * right.ndim), right), options)
+    if method in _METHODS and is_known:
         given = {key: value for key, value in options.items() if key != "out" and value is not np._NoValue}
         result = _METHODS[method](ufunc, *inputs, **given)
-        return deliver(result, options["out"][0]) if "out" in options else result
-    name = name_of(ufunc) + ("" if method == "__call__" else f".{method}")
+        return deliver_real(result, options["out"][0]) if "out" in options else result
+    name = name_of(ufunc) if method == "__call__" else f"{name_of(ufunc)}.{method}"
     if method == "at" and isinstance(inputs[0], Tensor):
-        if not known:
+        if not is_known:
             raise unsupported(f"{name} on a Tensor", "Use an assignment.")
-        return ufunc_methods.at(ufunc, *inputs)
+        methods.at(ufunc, *inputs)
+        return None
     if method == "at" and isinstance(inputs[-1], Tensor):
         plain(inputs[-1], "A write into a plain NumPy array", "implicit")
-    return with_numpy(
-        getattr(ufunc, method),
-        name + (f" with {sorted(options)}" if known and options else ""),
-        inputs,
-        options,
-    )
+    if is_known and options:
+        name += f" with {sorted(options)}"
+    return with_numpy(getattr(ufunc, method), name, inputs, options)
 
 
-def _is_increment(ufunc: np.ufunc, inputs: tuple[Any, ...], target: Any, casting: str) -> bool:
+def _is_increment(ufunc: np.ufunc, inputs: tuple[ArrayLike, ...], target: object, casting: str) -> bool:
     """Whether this is `target += x` or `target -= x` on a view, computed in the target's own dtype."""
     if ufunc not in (np.add, np.subtract) or target is not inputs[0] or not isinstance(target, Tensor):
         return False
@@ -152,21 +151,22 @@ def _is_increment(ufunc: np.ufunc, inputs: tuple[Any, ...], target: Any, casting
 
 def _call(
     ufunc: np.ufunc,
-    inputs: tuple[Any, ...],
+    inputs: tuple[ArrayLike, ...],
     out: tuple[Any, ...] = (None, None),
-    where: Any = True,
-    dtype: Any = None,
+    where: ArrayLike = True,
+    dtype: DTypeLike | None = None,
     casting: str = "same_kind",
-) -> Any:
+) -> object:
     target = out[0]
     if where is True and dtype is None and _is_increment(ufunc, inputs, target, casting):
         # Saying so spares the gradient from clearing the elements, only to add to them again.
         term = as_dtype(inputs[1], target.dtype)
         assign(target, None, term if ufunc is np.add else -term, AddAt)
         return target
-    operands: Any = inputs
+    operands: Sequence[ArrayLike] = inputs
     for written in out:
-        operands = operands if written is None else apart_from(written, operands)
+        if written is not None:
+            operands = apart_from(written, operands)
     if where is not True:
         where = as_tensor(where)
         if where.dtype.kind != "b":
@@ -176,9 +176,9 @@ def _call(
         operands = [x if as_tensor(x)._weak else np.where(where, x, as_tensor(x).dtype.type(1)) for x in operands]
     result = elementwise(ufunc, operands, None if dtype is None else supported(dtype), casting)
 
-    def place(result: Any, target: Any) -> Any:
+    def place(result: Tensor, target: object) -> object:
         if target is not None:
-            return deliver(result, target, casting, stretches=ufunc.signature is None, where=where)
+            return deliver_real(result, target, casting, stretches=ufunc.signature is None, where=where)
         return result if where is True else np.where(where, result, result.dtype.type(0))
 
     return place(result, target) if ufunc.nout == 1 else tuple(map(place, result, out))

@@ -1,0 +1,1 @@
+"""How a ufunc or an operator is called on Tensors. What each computes is in `ops/`, or in its entry."""
