@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, compute, holds_tensor, plain_array
@@ -15,14 +14,14 @@ from numtape.array.ragged.alignment import broadcast
 from numtape.array.ragged.array import assemble, filled
 from numtape.array.registry import SAME, F, implements
 from numtape.array.tensor import Tensor
-from numtape.array.types import ArrayLike, DTypeLike
+from numtape.array.types import ArrayLike, DTypeLike, NDArray
 from numtape.errors import unsupported
 from numtape.ir import Op
 
 P = ParamSpec("P")
 R = TypeVar("R")
 #: Plain data stays plain, and so do results of it alone.
-AnyArray: TypeAlias = Tensor | NDArray[Any]
+AnyArray: TypeAlias = Tensor | NDArray
 
 
 def implements_scipy(ours: F) -> F:

@@ -27,15 +27,9 @@ def _refuse(plan: object) -> None:
 
 def _along_one(transform: Any) -> Callable[..., AnyArray]:
     def function(
-        x: ArrayLike,
-        n: int | None = None,
-        axis: int = -1,
-        norm: str | None = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> AnyArray:
+        x: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, overwrite_x: bool = False,
+        workers: int | None = None, *, plan: None = None,
+    ) -> AnyArray:  # fmt: skip
         _refuse(plan)
         return transform(x, n, axis, norm)
 
@@ -45,15 +39,9 @@ def _along_one(transform: Any) -> Callable[..., AnyArray]:
 
 def _along_several(name: str, transform: Callable[..., AnyArray], default_axes: Axes = None) -> Callable[..., AnyArray]:
     def function(
-        x: ArrayLike,
-        s: int | Sequence[int] | None = None,
-        axes: Axes = default_axes,
-        norm: str | None = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> AnyArray:
+        x: ArrayLike, s: int | Sequence[int] | None = None, axes: Axes = default_axes, norm: str | None = None,
+        overwrite_x: bool = False, workers: int | None = None, *, plan: None = None,
+    ) -> AnyArray:  # fmt: skip
         _refuse(plan)
         s = s if s is None or np.iterable(s) else [s]
         if axes is None:

@@ -81,7 +81,7 @@ def _square(value: ArrayLike, check_finite: bool) -> Tensor:
     return a
 
 
-def _solved(solver: _Solver, a: AnyArray, b: ArrayLike, check_finite: bool) -> Tensor:
+def _solved(solver: _Solver, a: Tensor, b: ArrayLike, check_finite: bool) -> Tensor:
     """Apply a solver for matrices to `b`, which may be a vector, and needs a row for each column of `a`."""
     b = in_float64(_as_finite(b, check_finite))
     if b.shape[-2:][:1] != a.shape[-1:]:
@@ -99,15 +99,9 @@ def _lapack_dtype(*values: ArrayLike) -> DType:
 
 @_for_tensors
 def solve(
-    a: ArrayLike,
-    b: ArrayLike,
-    lower: bool = False,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    assume_a: str | None = None,
-    transposed: bool = False,
-) -> AnyArray:
+    a: ArrayLike, b: ArrayLike, lower: bool = False, overwrite_a: bool = False, overwrite_b: bool = False,
+    check_finite: bool = True, assume_a: str | None = None, transposed: bool = False,
+) -> AnyArray:  # fmt: skip
     a, b = np.atleast_2d(as_tensor(a)), np.atleast_1d(as_tensor(b))
     if holds_complex((a, b)) and assume_a is None and not transposed:
         return np.linalg.solve(_as_finite(a, check_finite), _as_finite(b, check_finite))
@@ -118,13 +112,9 @@ def solve(
 
 @_for_tensors
 def inv(
-    a: ArrayLike,
-    overwrite_a: bool = False,
-    check_finite: bool = True,
-    *,
-    assume_a: str | None = None,
+    a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: str | None = None,
     lower: bool = False,
-) -> AnyArray:
+) -> AnyArray:  # fmt: skip
     if is_complex(a) and assume_a is None:
         return np.linalg.inv(_as_finite(a, check_finite))
     matrix = _square(a, check_finite)
@@ -150,14 +140,9 @@ def _solver(a: Tensor, structure: str | None, lower: bool, transposed: bool) -> 
 
 @_for_tensors
 def solve_triangular(
-    a: ArrayLike,
-    b: ArrayLike,
-    trans: int | str = 0,
-    lower: bool = False,
-    unit_diagonal: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-) -> AnyArray:
+    a: ArrayLike, b: ArrayLike, trans: int | str = 0, lower: bool = False, unit_diagonal: bool = False,
+    overwrite_b: bool = False, check_finite: bool = True,
+) -> AnyArray:  # fmt: skip
     triangle = _square(a, check_finite)
     matrix = _with_unit_diagonal(triangle) if unit_diagonal else _nonsingular(triangle)
     solver = functools.partial(_substitute, matrix, lower=lower, transposed=_is_transposed(trans))
@@ -176,12 +161,9 @@ def cho_solve(
 
 @_for_tensors
 def lu_solve(
-    lu_and_piv: tuple[ArrayLike, ArrayLike],
-    b: ArrayLike,
-    trans: int = 0,
-    overwrite_b: bool = False,
+    lu_and_piv: tuple[ArrayLike, ArrayLike], b: ArrayLike, trans: int = 0, overwrite_b: bool = False,
     check_finite: bool = True,
-) -> AnyArray:
+) -> AnyArray:  # fmt: skip
     factors, swaps = _square(lu_and_piv[0], check_finite=False), as_tensor(lu_and_piv[1])
     if swaps.shape != factors.shape[:-1]:
         raise ValueError(message(f"shapes of lu {factors.shape} and piv {swaps.shape} are incompatible"))
@@ -200,13 +182,9 @@ def lu_solve(
 
 @_for_tensors
 def solve_banded(
-    l_and_u: tuple[int, int],
-    ab: ArrayLike,
-    b: ArrayLike,
-    overwrite_ab: bool = False,
-    overwrite_b: bool = False,
+    l_and_u: tuple[int, int], ab: ArrayLike, b: ArrayLike, overwrite_ab: bool = False, overwrite_b: bool = False,
     check_finite: bool = True,
-) -> AnyArray:
+) -> AnyArray:  # fmt: skip
     below, above = map(operator.index, l_and_u)
     band = in_float64(_as_finite(ab, check_finite))
     if min(below, above) < 0 or band.shape[-2:-1] != (below + 1 + above,):
@@ -215,31 +193,31 @@ def solve_banded(
     return rounded(x, as_tensor(ab), as_tensor(b))
 
 
-def _substitute(a: AnyArray, b: AnyArray, *, lower: bool, transposed: bool = False) -> Tensor:
+def _substitute(a: Tensor, b: AnyArray, *, lower: bool, transposed: bool = False) -> Tensor:
     """Solve with one triangle of `a`, or with the transpose of that triangle."""
     return compute(SolveLower(transposed == bool(lower)), np.tril(a if lower else a.mT), b)
 
 
-def _with_cholesky(factor: AnyArray, b: AnyArray) -> Tensor:
+def _with_cholesky(factor: Tensor, b: AnyArray) -> Tensor:
     return compute(SolveLower(transposed=True), factor, compute(SolveLower(), factor, b))
 
 
-def _with_band(op: SolveBanded, band: AnyArray, b: AnyArray) -> Tensor:
+def _with_band(op: SolveBanded, band: Tensor, b: AnyArray) -> Tensor:
     batch = np.broadcast_shapes(band.shape[:-2], b.shape[:-2])
     return compute(op, *(np.broadcast_to(x, batch + x.shape[-2:]) for x in (band, b)))
 
 
-def _three_diagonals(a: AnyArray) -> AnyArray:
+def _three_diagonals(a: Tensor) -> Tensor:
     band = np.zeros_like(a, shape=(*a.shape[:-2], 3, a.shape[-1]))
     band[..., 0, 1:], band[..., 1, :], band[..., 2, :-1] = (np.diagonal(a, k, -2, -1) for k in (1, 0, -1))
     return band
 
 
-def _nonsingular(triangle: AnyArray) -> Tensor:
+def _nonsingular(triangle: Tensor) -> Tensor:
     return compute(Require(LinAlgError, "singular matrix"), np.all(np.diagonal(triangle, 0, -2, -1) != 0), triangle)
 
 
-def _with_unit_diagonal(a: AnyArray) -> AnyArray:
+def _with_unit_diagonal(a: Tensor) -> Tensor:
     return np.where(np.eye(a.shape[-1], dtype=bool), 1.0, a)
 
 
@@ -278,19 +256,11 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
 
 @_for_tensors
 def eigh(
-    a: ArrayLike,
-    b: ArrayLike | None = None,
-    *,
-    lower: bool = True,
-    eigvals_only: bool = False,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    type: int = 1,
-    check_finite: bool = True,
-    subset_by_index: Sequence[int] | None = None,
-    subset_by_value: Sequence[float] | None = None,
+    a: ArrayLike, b: ArrayLike | None = None, *, lower: bool = True, eigvals_only: bool = False,
+    overwrite_a: bool = False, overwrite_b: bool = False, type: int = 1, check_finite: bool = True,
+    subset_by_index: Sequence[int] | None = None, subset_by_value: Sequence[float] | None = None,
     driver: str | None = None,
-) -> Any:
+) -> Any:  # fmt: skip
     if subset_by_value is not None:
         raise unsupported("subset_by_value, whose result has a shape that the values decide", "Use subset_by_index.")
     dtype = _lapack_dtype(a) if b is None else _lapack_dtype(a, b)
@@ -299,8 +269,8 @@ def eigh(
     if subset_by_index is not None and not 0 <= first <= last < matrix.shape[-1]:
         raise ValueError(message(f"subset_by_index={subset_by_index} does not fit a matrix of shape {matrix.shape}"))
     if b is not None:
-        factor = cholesky(mirrored(_square(b, check_finite), lower), lower=True, check_finite=False)
-        matrix = as_tensor(_standard_form(matrix, factor, type))
+        factor = compute(Cholesky(), mirrored(_square(b, check_finite), lower))
+        matrix = _standard_form(matrix, factor, type)
     driver = _standard_driver(driver, is_generalized=b is not None)
     factors = Factors(Eigh(float(np.finfo(dtype).eps), bool(lower), driver), matrix)
     values = as_dtype(factors[0][..., 0, first : last + 1], dtype)
@@ -312,7 +282,7 @@ def eigh(
     return values, as_dtype(vectors, dtype)
 
 
-def _standard_form(a: AnyArray, factor: AnyArray, kind: int) -> AnyArray:
+def _standard_form(a: Tensor, factor: Tensor, kind: int) -> Tensor:
     """The symmetric matrix with the eigenvalues of a generalized problem, given the Cholesky factor of its `b`."""
     if a.shape[-1] != factor.shape[-1]:
         raise ValueError(message(f"wrong b dimensions {factor.shape}, should be {a.shape}"))
@@ -333,29 +303,11 @@ def _standard_driver(driver: str | None, is_generalized: bool) -> str:
 
 @_for_tensors
 def eigvalsh(
-    a: ArrayLike,
-    b: ArrayLike | None = None,
-    *,
-    lower: bool = True,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    type: int = 1,
-    check_finite: bool = True,
-    subset_by_index: Sequence[int] | None = None,
-    subset_by_value: Sequence[float] | None = None,
-    driver: str | None = None,
-) -> AnyArray:
-    return eigh(
-        a,
-        b,
-        lower=lower,
-        eigvals_only=True,
-        type=type,
-        check_finite=check_finite,
-        subset_by_index=subset_by_index,
-        subset_by_value=subset_by_value,
-        driver=driver,
-    )
+    a: ArrayLike, b: ArrayLike | None = None, *, lower: bool = True, overwrite_a: bool = False,
+    overwrite_b: bool = False, type: int = 1, check_finite: bool = True, subset_by_index: Sequence[int] | None = None,
+    subset_by_value: Sequence[float] | None = None, driver: str | None = None,
+) -> AnyArray:  # fmt: skip
+    return eigh(**locals(), eigvals_only=True)
 
 
 @_for_tensors
@@ -374,12 +326,9 @@ def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> A
 
 @_for_tensors
 def norm(
-    a: ArrayLike,
-    ord: float | Literal["fro", "nuc"] | None = None,
-    axis: int | tuple[int, int] | None = None,
-    keepdims: bool = False,
-    check_finite: bool = True,
-) -> AnyArray:
+    a: ArrayLike, ord: float | Literal["fro", "nuc"] | None = None, axis: int | tuple[int, int] | None = None,
+    keepdims: bool = False, check_finite: bool = True,
+) -> AnyArray:  # fmt: skip
     return np.linalg.norm(_as_finite(a, check_finite), ord, axis, keepdims)
 
 
@@ -388,13 +337,9 @@ def norm(
 
 @_for_tensors
 def svd(
-    a: ArrayLike,
-    full_matrices: bool = True,
-    compute_uv: bool = True,
-    overwrite_a: bool = False,
-    check_finite: bool = True,
-    lapack_driver: str = "gesdd",
-) -> Any:
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, overwrite_a: bool = False,
+    check_finite: bool = True, lapack_driver: str = "gesdd",
+) -> Any:  # fmt: skip
     _only_driver("gesdd", lapack_driver)
     matrix = _rectangular(a, check_finite)
     return tuple(np.linalg.svd(matrix, full_matrices)) if compute_uv else np.linalg.svdvals(matrix)
@@ -407,13 +352,9 @@ def svdvals(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) 
 
 @_for_tensors
 def qr(
-    a: ArrayLike,
-    overwrite_a: bool = False,
-    lwork: int | None = None,
-    mode: str = "full",
-    pivoting: bool = False,
+    a: ArrayLike, overwrite_a: bool = False, lwork: int | None = None, mode: str = "full", pivoting: bool = False,
     check_finite: bool = True,
-) -> tuple[AnyArray, ...]:
+) -> tuple[AnyArray, ...]:  # fmt: skip
     """`lwork` sizes a workspace, and has no effect here."""
     if mode not in ("full", "qr", "r", "economic", "raw"):
         raise ValueError(message("Mode argument should be one of ['full', 'qr', 'r', 'economic', 'raw']"))
@@ -425,13 +366,8 @@ def qr(
 
 @_for_tensors
 def pinv(
-    a: ArrayLike,
-    *,
-    atol: Any = None,
-    rtol: Any = None,
-    return_rank: bool = False,
-    check_finite: bool = True,
-) -> Any:
+    a: ArrayLike, *, atol: Any = None, rtol: Any = None, return_rank: bool = False, check_finite: bool = True,
+) -> Any:  # fmt: skip
     matrix = _rectangular(a, check_finite)
     if any(isinstance(tolerance, int | float) and tolerance < 0 for tolerance in (atol, rtol)):
         raise ValueError(message("atol and rtol values must be positive."))
@@ -445,14 +381,9 @@ def pinv(
 
 @_for_tensors
 def lstsq(
-    a: ArrayLike,
-    b: ArrayLike,
-    cond: float | None = None,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    lapack_driver: str | None = None,
-) -> tuple[Any, ...]:
+    a: ArrayLike, b: ArrayLike, cond: float | None = None, overwrite_a: bool = False, overwrite_b: bool = False,
+    check_finite: bool = True, lapack_driver: str | None = None,
+) -> tuple[Any, ...]:  # fmt: skip
     _only_driver("gelsd", lapack_driver or "gelsd")
     dtype = _lapack_dtype(a, b)
     matrix, target = as_dtype(_rectangular(a, check_finite), dtype), as_dtype(_as_finite(b, check_finite), dtype)

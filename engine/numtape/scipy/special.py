@@ -32,7 +32,7 @@ from scipy.special import (
     rel_entr,
     xlog1py,
     xlogy,
-)
+)  # fmt: skip
 
 from numtape.array.base import RaggedBase
 from numtape.array.convert import scalar_if_0d

@@ -31,7 +31,7 @@ def _norm(z: AnyArray) -> AnyArray:
     return -0.5 * z * z - math.log(math.tau) / 2
 
 
-def _tail(function: Callable[[Any], Any], direction: int) -> Callable[..., Any]:
+def _tail(function: np.ufunc, direction: int) -> Callable[..., AnyArray]:
     @quiet
     def method(self: Continuous, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> AnyArray:
         x, loc, scale = map(floats, (x, loc, scale))
@@ -40,7 +40,7 @@ def _tail(function: Callable[[Any], Any], direction: int) -> Callable[..., Any]:
     return method
 
 
-def _quantile(direction: int) -> Callable[..., Any]:
+def _quantile(direction: int) -> Callable[..., AnyArray]:
     @quiet
     def method(self: Continuous, q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> AnyArray:
         q, loc, scale = map(floats, (q, loc, scale))
