@@ -12,6 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numtape.array.backward import tensor
 from numtape.array.functions.guards import checked
 from numtape.array.parameter import Parameter
+from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import message
 from numtape.ir import Array, Shape
 from numtape.nn.module import Module
@@ -52,10 +54,12 @@ class Sequential(Module):
 class Linear(Module):
     """`x @ weight.T + bias`, on the last axis."""
 
-    def __init__(self, in_features: int, out_features: int, bias: bool = True, *, dtype: Any = np.float64) -> None:
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, *, dtype: DTypeLike = np.float64
+    ) -> None:
         self.weight, self.bias = _weight_and_bias((out_features, in_features), bias, dtype)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: ArrayLike) -> Tensor:
         _check_shape(self, x, np.shape(x)[-1:] == self.weight.shape[1:], ("...", self.weight.shape[1]))
         y = np.matmul(x, self.weight.T)
         return y if self.bias is None else y + self.bias
@@ -76,13 +80,13 @@ class Conv2d(Module):
         padding: int | tuple[int, int] = 0,
         *,
         bias: bool = True,
-        dtype: Any = np.float64,
+        dtype: DTypeLike = np.float64,
     ) -> None:
         self.stride, self.padding = _pair(stride, "stride", 1), _pair(padding, "padding", 0)
         shape = (out_channels, in_channels, *_pair(kernel_size, "kernel_size", 1))
         self.weight, self.bias = _weight_and_bias(shape, bias, dtype)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: ArrayLike) -> Tensor:
         channels, kernel = self.weight.shape[1], self.weight.shape[2:]
         _check_shape(self, x, np.shape(x)[-3:-2] == (channels,), ("...", channels, "height", "width"))
         if self.padding != (0, 0):
@@ -95,22 +99,22 @@ class Conv2d(Module):
 class Embedding(Module):
     """A table of vectors. Integers of any shape choose its rows, as NumPy's indices do."""
 
-    def __init__(self, num_embeddings: int, embedding_dim: int, *, dtype: Any = np.float64) -> None:
+    def __init__(self, num_embeddings: int, embedding_dim: int, *, dtype: DTypeLike = np.float64) -> None:
         self.weight = Parameter(np.empty((num_embeddings, embedding_dim), dtype), init=_normal)
 
-    def forward(self, indices: Any) -> Any:
+    def forward(self, indices: ArrayLike) -> Tensor:
         return self.weight[_integers(indices, "the indices of an Embedding")]
 
 
 class LayerNorm(Module):
     """Gives the last axes, which have `normalized_shape`, mean 0 and variance 1. Then scales and shifts them."""
 
-    def __init__(self, normalized_shape: int | Shape, eps: float = 1e-5, *, dtype: Any = np.float64) -> None:
+    def __init__(self, normalized_shape: int | Shape, eps: float = 1e-5, *, dtype: DTypeLike = np.float64) -> None:
         self.weight = Parameter(np.ones(normalized_shape, dtype))
         self.bias = Parameter(np.zeros(normalized_shape, dtype))
         self.eps = float(eps)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: ArrayLike) -> Tensor:
         axes = tuple(range(-self.weight.ndim, 0))
         _check_shape(self, x, np.shape(x)[-len(axes) :] == self.weight.shape, ("...", *self.weight.shape))
         mean, variance = _moments(x, axes)
@@ -124,11 +128,13 @@ class BatchNorm(Module):
     `momentum`. After `eval()` it uses the running ones.
     """
 
-    running_mean: Any
-    running_var: Any
-    num_batches_tracked: Any
+    running_mean: Tensor
+    running_var: Tensor
+    num_batches_tracked: Tensor
 
-    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, *, dtype: Any = np.float64) -> None:
+    def __init__(
+        self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, *, dtype: DTypeLike = np.float64
+    ) -> None:
         self.weight = Parameter(np.ones(num_features, dtype))
         self.bias = Parameter(np.zeros(num_features, dtype))
         self.register_buffer("running_mean", np.zeros(num_features, dtype))
@@ -136,7 +142,7 @@ class BatchNorm(Module):
         self.register_buffer("num_batches_tracked", np.int64(0))
         self.eps, self.momentum = float(eps), float(momentum)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: ArrayLike) -> Tensor:
         _check_shape(self, x, np.shape(x)[1:2] == self.weight.shape, ("batch", len(self.weight), "..."))
         column = (-1,) + (1,) * (np.ndim(x) - 2)
         if self.training:
@@ -145,7 +151,7 @@ class BatchNorm(Module):
             mean, variance = self.running_mean.reshape(column), self.running_var.reshape(column)
         return (x - mean) / np.sqrt(variance + self.eps) * self.weight.reshape(column) + self.bias.reshape(column)
 
-    def _batch_moments(self, x: Any) -> tuple[Any, Any]:
+    def _batch_moments(self, x: ArrayLike) -> tuple[Tensor, Tensor]:
         count = np.size(x) // len(self.weight)
         if count < 2:
             raise ValueError(
@@ -161,7 +167,7 @@ class BatchNorm(Module):
         return mean, variance
 
 
-def cross_entropy(logits: Any, labels: Any) -> Any:
+def cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Tensor:
     """The mean of `-log(softmax(logits)[label])`. The classes lie along the last axis, and `labels` has the others."""
     labels = _integers(labels, "the labels of cross_entropy")
     if np.ndim(logits) == 0 or np.shape(labels) != np.shape(logits)[:-1]:
@@ -175,12 +181,12 @@ def cross_entropy(logits: Any, labels: Any) -> Any:
     labels = checked(
         labels, (labels >= 0) & (labels < classes), f"a label is not among the classes 0 to {classes - 1}."
     )
-    shifted = logits - stop_gradient(np.max(logits, axis=-1, keepdims=True))
+    shifted: Tensor = logits - stop_gradient(np.max(logits, axis=-1, keepdims=True))
     chosen = np.where(np.expand_dims(labels, -1) == np.arange(classes), shifted, 0)
     return np.mean(np.log(np.sum(np.exp(shifted), axis=-1)) - np.sum(chosen, axis=-1))
 
 
-def _moments(x: Any, axes: tuple[int, ...]) -> tuple[Any, Any]:
+def _moments(x: Any, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
     mean = np.mean(x, axes, keepdims=True)
     return mean, np.mean(np.square(x - mean), axes, keepdims=True)
 
@@ -192,20 +198,20 @@ def _integers(values: Any, what: str) -> Any:
     return values
 
 
-def _check_shape(layer: Module, x: Any, fits: bool, expected: tuple[object, ...]) -> None:
+def _check_shape(layer: Module, x: ArrayLike, fits: bool, expected: tuple[object, ...]) -> None:
     if not fits:
         shape = ", ".join(map(str, expected))
         raise ValueError(message(f"this {type(layer).__name__} takes an array of shape ({shape}), not {np.shape(x)}."))
 
 
-def _pair(value: Any, name: str, least: int) -> tuple[int, int]:
+def _pair(value: object, name: str, least: int) -> tuple[int, int]:
     pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
     if len(pair) != 2 or not all(isinstance(n, int | np.integer) and n >= least for n in pair):
         raise ValueError(message(f"{name} must be an int of at least {least}, or a pair of them, not {value!r}."))
     return int(pair[0]), int(pair[1])
 
 
-def _weight_and_bias(shape: Shape, has_bias: bool, dtype: Any) -> tuple[Any, Any]:
+def _weight_and_bias(shape: Shape, has_bias: bool, dtype: DTypeLike) -> tuple[Parameter, Parameter | None]:
     init = functools.partial(_uniform, 1 / math.sqrt(max(math.prod(shape[1:]), 1)))
     weight = Parameter(np.empty(shape, dtype), init=init)
     return weight, Parameter(np.empty(shape[0], dtype), init=init) if has_bias else None

@@ -11,6 +11,7 @@ from numtape.array import Tensor
 from numtape.array.backward import tensor
 from numtape.array.internal import awaits_values, initializer_of
 from numtape.array.parameter import Parameter, move
+from numtape.array.types import ArrayLike
 from numtape.capture import call_in_transform
 from numtape.errors import message
 from numtape.nn.state import copied, describe, overwrite, restore
@@ -71,7 +72,7 @@ class Module(ModuleBase):
         super().__delattr__(name)
         vars(self)["_buffer_names"] = tuple(other for other in self._buffer_names if other != name)
 
-    def register_buffer(self, name: str, value: Any) -> None:
+    def register_buffer(self, name: str, value: ArrayLike) -> None:
         """Make a copy of `value` an attribute that belongs to the state, but is not trained.
 
         Writes into it, and assignments to the attribute, persist through transforms.

@@ -6,22 +6,23 @@ from typing import Any
 from numtape.array import Tensor
 from numtape.array.backward import tensor
 from numtape.array.convert import as_tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import StateError, message
 from numtape.tape.scopes import no_grad
 from numtape.tracing.boundary import is_array
 
 
-def copied(state: Mapping[str, Any]) -> dict[str, Tensor]:
+def copied(state: Mapping[str, ArrayLike]) -> dict[str, Tensor]:
     return {name: as_tensor(value).detach().copy() for name, value in sorted(state.items())}
 
 
-def overwrite(target: Tensor, value: Any) -> None:
+def overwrite(target: Tensor, value: ArrayLike) -> None:
     """Write a value from any device, without its gradient."""
     with no_grad():
         target[...] = tensor(value, device=target.device)
 
 
-def restore(targets: Mapping[str, Tensor], state: Any, owner: str) -> None:
+def restore(targets: Mapping[str, Tensor], state: object, owner: str) -> None:
     if not isinstance(state, Mapping):
         raise TypeError(message(f"load_state_dict takes a dict, not {type(state).__name__}.", "Pass nt.load(path)."))
     faults = [f"{name} is missing" for name in targets if name not in state]

@@ -1,15 +1,19 @@
 """Which parameters an optimizer has, and which gradient belongs to each."""
 
 import operator
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from numtape.array import Tensor
+from numtape.array.types import ArrayLike
 from numtape.errors import message
 from numtape.nn.module import Module, Parameters
 from numtape.nn.tree import Tree, check_container
+
+Trainable: TypeAlias = Module | Mapping[str, Tensor] | Iterable[Tensor] | Iterable[tuple[str, Tensor]]
+Gradients: TypeAlias = Module | Mapping[str, ArrayLike | None] | Sequence[ArrayLike | None]
 
 
 def source_of(parameters: Any) -> Module | dict[str, Tensor] | list[Tensor]:
@@ -44,7 +48,7 @@ def _check(parameters: dict[str, Any]) -> None:
             raise ValueError(message(f"parameters {names[id(parameter)]} and {name} are one Tensor.", "List it once."))
 
 
-def by_name(values: Any) -> dict[str, Any]:
+def by_name(values: Trainable | Gradients) -> dict[str, Any]:
     """The items of a list are named by their positions."""
     if isinstance(values, Module):
         return Tree(values).parameters
@@ -53,7 +57,9 @@ def by_name(values: Any) -> dict[str, Any]:
     return {str(position): value for position, value in enumerate(values)}
 
 
-def matched(source: Any, shapes: Mapping[str, tuple[int, ...]], gradients: Any) -> list[tuple[str, Tensor, Any]]:
+def matched(
+    source: Trainable, shapes: Mapping[str, tuple[int, ...]], gradients: Gradients | None
+) -> list[tuple[str, Tensor, ArrayLike]]:
     """The name, the parameter and the gradient, for each parameter that has one."""
     parameters = by_name(source)
     if {name: parameter.shape for name, parameter in parameters.items()} != shapes:
@@ -74,7 +80,7 @@ def matched(source: Any, shapes: Mapping[str, tuple[int, ...]], gradients: Any) 
     return [(name, parameter, found[name]) for name, parameter in parameters.items() if found[name] is not None]
 
 
-def _named_like(parameters: dict[str, Any], gradients: Any, *, by_position: bool) -> dict[str, Any]:
+def _named_like(parameters: dict[str, Any], gradients: Gradients, *, by_position: bool) -> dict[str, Any]:
     if not isinstance(gradients, Module | Mapping | list | tuple):
         raise TypeError(
             message(f"step takes the gradients as a module, a dict or a list, not {type(gradients).__name__}.")

@@ -14,16 +14,20 @@ from numtape.array.backward import tensor
 from numtape.array.convert import as_tensor
 from numtape.errors import message
 from numtape.nn.state import copied, restore
-from numtape.optim.matching import by_name, matched, source_of
+from numtape.optim.matching import Gradients, Trainable, by_name, matched, source_of
 from numtape.tape.scopes import context
 from numtape.transforms.jit import jit_for_any_shape
 
+#: What the steps have accumulated for one parameter.
+State: TypeAlias = dict[str, Tensor]
 #: Brings a parameter's state up to date with its gradient, and gives what to subtract, times the learning rate.
-Rule: TypeAlias = Callable[..., Any]
+Rule: TypeAlias = Callable[..., Tensor]
 
 
 @jit_for_any_shape  # so that a step outside `jit` is one pass over each parameter too
-def _update(rule: Rule, value: Any, gradient: Any, state: Any, lr: Any, decay: float | None, *settings: float) -> None:
+def _update(
+    rule: Rule, value: Tensor, gradient: Tensor, state: State, lr: Tensor, decay: float | None, *settings: float
+) -> None:
     gradient = gradient.astype(value.dtype, copy=False)
     if decay is not None:
         gradient = gradient + decay * value
@@ -31,7 +35,7 @@ def _update(rule: Rule, value: Any, gradient: Any, state: Any, lr: Any, decay: f
 
 
 class Optimizer:
-    def __init__(self, parameters: Any, lr: float, weight_decay: float) -> None:
+    def __init__(self, parameters: Trainable, lr: float, weight_decay: float) -> None:
         self._source = source_of(parameters)
         named = by_name(self._source)
         self._shapes = {name: parameter.shape for name, parameter in named.items()}
@@ -39,7 +43,7 @@ class Optimizer:
         self._lr = tensor(_checked_setting(lr, "lr"), device=next(iter(named.values())).device)
         self.weight_decay = _checked_setting(weight_decay, "weight_decay")
 
-    def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
+    def _initial_state(self, parameter: Tensor) -> State:
         raise NotImplementedError
 
     def _rule(self) -> tuple[Rule, tuple[float, ...]]:
@@ -55,7 +59,7 @@ class Optimizer:
     def lr(self, value: float) -> None:
         self._lr[...] = value if context.staging and isinstance(value, Tensor) else _checked_setting(value, "lr")
 
-    def step(self, gradients: Any = None) -> None:
+    def step(self, gradients: Gradients | None = None) -> None:
         """Update the parameters in place, from their `.grad` or else from `gradients`.
 
         Those are what `nt.grad` gives for the module, or a dict by name, or a list. A parameter whose
@@ -90,11 +94,13 @@ class SGD(Optimizer):
     parameter is added to its gradient.
     """
 
-    def __init__(self, parameters: Any, lr: float = 1e-3, momentum: float = 0.0, *, weight_decay: float = 0.0) -> None:
+    def __init__(
+        self, parameters: Trainable, lr: float = 1e-3, momentum: float = 0.0, *, weight_decay: float = 0.0
+    ) -> None:
         self.momentum = _checked_setting(momentum, "momentum")
         super().__init__(parameters, lr, weight_decay)
 
-    def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
+    def _initial_state(self, parameter: Tensor) -> State:
         return {"momentum_buffer": np.zeros_like(parameter)} if self.momentum else {}
 
     def _rule(self) -> tuple[Rule, tuple[float, ...]]:
@@ -103,7 +109,7 @@ class SGD(Optimizer):
         return _descent, (float(self.momentum),)
 
 
-def _descent(gradient: Any, state: dict[str, Any], momentum: float) -> Any:
+def _descent(gradient: Tensor, state: State, momentum: float) -> Tensor:
     if not state:
         return gradient
     velocity = state["momentum_buffer"]
@@ -116,7 +122,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        parameters: Any,
+        parameters: Trainable,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -127,7 +133,7 @@ class Adam(Optimizer):
         self.eps = _checked_setting(eps, "eps")
         super().__init__(parameters, lr, weight_decay)
 
-    def _initial_state(self, parameter: Tensor) -> dict[str, Any]:
+    def _initial_state(self, parameter: Tensor) -> State:
         step = tensor(0, device=parameter.device)
         return {"exp_avg": np.zeros_like(parameter), "exp_avg_sq": np.zeros_like(parameter), "step": step}
 
@@ -135,7 +141,7 @@ class Adam(Optimizer):
         return _adam, (*self.betas, self.eps)
 
 
-def _adam(gradient: Any, state: dict[str, Any], first: float, second: float, eps: float) -> Any:
+def _adam(gradient: Tensor, state: State, first: float, second: float, eps: float) -> Tensor:
     mean, square, step = state["exp_avg"], state["exp_avg_sq"], state["step"]
     step += 1
     mean[...] = first * mean + (1 - first) * gradient
