@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from numtape.array.tables.column import TensorArray, elements_of, is_nullable
-from numtape.array.tables.conversion import TABLES, columns_of, frame_of, series_of
+from numtape.array.tables.conversion import Table, columns_of, frame_of, plain_class, series_of
 from numtape.array.tensor import Tensor
 
 
@@ -80,7 +80,7 @@ class Labels:
 
     def children_of(self, value: Any) -> list[Any] | None:
         """The leaves of a value that stands for such a table: one with these labels, or an array for a Series."""
-        if not isinstance(value, TABLES):
+        if not isinstance(value, Table):
             return [value] * len(self.keys) if value is None or not self.is_frame else None
         _, children, theirs = taken_apart(value)
         return children if theirs.keys == self.keys and theirs.index.equals(self.index) else None
@@ -101,7 +101,7 @@ def taken_apart(table: Any) -> tuple[type, list[Any], Labels]:
         children.append(leaf)
         columns.append(is_nullable(column.dtype))
     names = table.columns.view() if table.ndim == 2 else table.name
-    return TABLES[table.ndim - 1], children, Labels(table.index.view(), names, table.ndim == 2, tuple(columns))
+    return plain_class(table), children, Labels(table.index.view(), names, table.ndim == 2, tuple(columns))
 
 
 def _column(leaf: Any, nullable: bool) -> Any:

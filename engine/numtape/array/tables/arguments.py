@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from numtape.array.convert import holds_tensor
+from numtape.array.registry import Entry, define, entry_of
 from numtape.array.tables import containers, subscripts
 from numtape.array.tables.column import TensorArray, elements_of
-from numtape.array.tables.conversion import TABLES, as_data, columns_of, marked, rebuilt, series_of
-from numtape.array.tables.reductions import is_missing
+from numtape.array.tables.conversion import Table, as_data, columns_of, normalized, series_of, with_columns
+from numtape.array.tables.reductions import AnyArray, is_missing
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
 
@@ -22,27 +23,24 @@ _GROUPS = (pd.api.typing.DataFrameGroupBy, pd.api.typing.SeriesGroupBy)
 _FILLERS = ("shift", "reindex")
 
 
-def _is_na(value: Any) -> Any:
+def _is_na(value: object) -> AnyArray | bool:
     return is_missing(value) if isinstance(value, Tensor) else pd.isna(value)
 
 
-#: By the `id` of the function that each stands in for.
-_FUNCTIONS: dict[int, Callable[..., Any]] = {
-    id(pd.Series): containers.new_series,
-    id(pd.DataFrame): containers.new_frame,
-    id(pd.isna): _is_na,
-    id(pd.notna): lambda value: ~_is_na(value),
-}
+define(Entry(tensor_override=containers.new_series), pd.Series)
+define(Entry(tensor_override=containers.new_frame), pd.DataFrame)
+define(Entry(tensor_override=_is_na), pd.isna)
+define(Entry(tensor_override=lambda value: ~_is_na(value)), pd.notna)
 
 
-def adapted(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+def adapted(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
     """The same call, which has a Tensor among its arguments, in a form that keeps it."""
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
-    if id(function) in _FUNCTIONS:
+    if (ours := entry_of(function).tensor_override) is not None:
         if kwargs.get("copy") is False and isinstance(args[0] if args else kwargs.get("data"), Tensor):
             raise unsupported(f"a {name} that shares the memory of a Tensor", "Leave out copy=False.")
-        return _FUNCTIONS[id(function)], args, kwargs
-    if not isinstance(owner, TABLES):
+        return ours, args, kwargs
+    if not isinstance(owner, Table):
         return function, tuple(map(as_data, args)), as_data(kwargs)
     if name in containers.METHODS:
         return functools.partial(_method, owner, name), args, kwargs
@@ -54,7 +52,7 @@ def adapted(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Cal
     return function, tuple(as_data(x, index) for x in args), {key: as_data(x, index) for key, x in kwargs.items()}
 
 
-def _method(table: Any, name: str, /, *args: Any, inplace: bool = False, **kwargs: Any) -> Any:
+def _method(table: Table, name: str, /, *args: Any, inplace: bool = False, **kwargs: Any) -> Table:
     traced = containers.as_traced(table)
     result = getattr(traced, name)(*args, **kwargs)
     if inplace or name == "update":
@@ -62,7 +60,7 @@ def _method(table: Any, name: str, /, *args: Any, inplace: bool = False, **kwarg
     return table if inplace else result
 
 
-def _looked_up(keys: Any, mapping: Any, na_action: Any = None) -> Any:
+def _looked_up(keys: pd.Series, mapping: object, na_action: str | None = None) -> pd.Series:
     if isinstance(keys.dtype, pd.CategoricalDtype):  # whose categories cannot be Tensors
         keys = keys.astype(object)
     if isinstance(mapping, dict) and holds_tensor(list(mapping.values())):
@@ -70,29 +68,28 @@ def _looked_up(keys: Any, mapping: Any, na_action: Any = None) -> Any:
     return keys.map(mapping, na_action)
 
 
-def _with_tensor_columns(table: Any) -> Any:
+def _with_tensor_columns(table: Table) -> Table:
     columns = [
         TensorArray(elements_of(x)) if x.dtype.kind in "iuf" and not isinstance(x, TensorArray) else x.copy()
         for x in columns_of(table)
     ]
-    return rebuilt(table, columns)
+    return with_columns(table, columns)
 
 
-def callback(function: Any, users: Callable[..., Any]) -> Callable[..., Any]:
-    """The user's function, for this one of pandas to call."""
+def callback(function: Callable[..., Any], users_function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap the user's function, which pandas' `function` is to call."""
     name = getattr(function, "__name__", "")
+    is_group_apply = name == "apply" and isinstance(getattr(function, "__self__", None), _GROUPS)
 
-    @functools.wraps(users, updated=())
+    @functools.wraps(users_function, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
-        result = users(*map(marked, args), **kwargs)
-        if name in ("assign", "transform") and isinstance(result, Tensor) and isinstance(args[0], TABLES):
+        result = users_function(*map(normalized, args), **kwargs)
+        if name in ("assign", "transform") and isinstance(result, Tensor) and isinstance(args[0], Table):
             result = as_data(result, args[0].index)
             return series_of(result, args[0].index, None) if name == "transform" and result.ndim == 1 else result
-        is_summary = isinstance(result, containers.TracedSeries) and not result.index.equals(
-            getattr(args[0], "index", None)
-        )
-        if is_summary and name == "apply" and isinstance(getattr(function, "__self__", None), _GROUPS):
-            # pandas stacks these as plain arrays. `marked` then makes columns of the objects again.
+        is_series_of_group = is_group_apply and isinstance(result, containers.TracedSeries)
+        if is_series_of_group and not result.index.equals(getattr(args[0], "index", None)):
+            # pandas stacks such summaries as plain arrays. `normalized` then makes columns of the objects again.
             return pd.Series(np.fromiter(result, object, len(result)), result.index, name=result.name)
         return result
 

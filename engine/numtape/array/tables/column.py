@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 import numbers
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,17 +14,23 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default
 
 from numtape.array import dispatch, labels
-from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array.convert import as_tensor, cell_of, holds_tensor
 from numtape.array.escape import plain
 from numtape.array.functions.guards import checked
 from numtape.array.functions.reductions import extreme_values
+from numtape.array.internal import stored_form
 from numtape.array.keys import is_traced
 from numtape.array.tables import reductions
-from numtape.array.tables.segments import Segments, taken
+from numtape.array.tables.reductions import AnyArray, Segments, take_or_nan
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import needs_python, unsupported
 from numtape.ir import Array, DType
 from numtape.tape.scopes import Scope, escape_error, open_scopes
+
+#: What pandas holds for a column, and the dtype of that.
+Column: TypeAlias = ExtensionArray | np.ndarray
+Dtype: TypeAlias = ExtensionDtype | np.dtype
 
 
 class TensorDtype(ExtensionDtype):  # type: ignore[misc]
@@ -43,31 +50,31 @@ class TensorDtype(ExtensionDtype):  # type: ignore[misc]
     _is_boolean = property(lambda self: self.kind == "b")
 
     @classmethod
-    def construct_array_type(cls) -> Any:
+    def construct_array_type(cls) -> builtins.type[TensorArray]:
         return TensorArray
 
     @classmethod
-    def construct_from_string(cls, string: str) -> Any:
+    def construct_from_string(cls, string: str) -> NoReturn:
         raise TypeError(f"Cannot construct a 'TensorDtype' from '{string}'")
 
-    def _get_common_dtype(self, dtypes: list[Any]) -> TensorDtype | None:
+    def _get_common_dtype(self, dtypes: list[Dtype]) -> TensorDtype | None:
         found = [getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes]
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "biufc" for dtype in found):
             return None
         return TensorDtype(np.result_type(*found), any(map(is_nullable, dtypes)))
 
 
-def is_nullable(dtype: Any) -> bool:
+def is_nullable(dtype: object) -> bool:
     return dtype.is_nullable if isinstance(dtype, TensorDtype) else getattr(dtype, "na_value", None) is pd.NA
 
 
-def scopes_of(tensor: Tensor) -> tuple[Scope, ...]:
-    return open_scopes(getattr(tensor, "_pairs", tensor)._cell())
+def _scopes_of(tensor: Tensor) -> tuple[Scope, ...]:
+    return open_scopes(cell_of(stored_form(tensor)))
 
 
-def is_live(value: Any) -> bool:
+def is_tracked(value: object) -> bool:
     """Whether this is a Tensor that plain data could not stand for."""
-    return isinstance(value, Tensor) and (is_traced(value) or bool(scopes_of(value)))
+    return isinstance(value, Tensor) and (is_traced(value) or bool(_scopes_of(value)))
 
 
 def elements_of(values: Any) -> Any:
@@ -90,21 +97,25 @@ def elements_of(values: Any) -> Any:
     return math.nan if values is None or values is pd.NA or values is no_default else labels.unlabelled(values)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     if isinstance(value, Tensor):
         return value.ndim == 0
     return isinstance(value, numbers.Number | np.bool_) or value is None or value is pd.NA
 
 
-def column_of(values: Any, nullable: bool = False) -> Any:
+def is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def column_of(values: ArrayLike, nullable: bool = False) -> Column:
     """What pandas should hold for a new vector: its own kind of column, unless that would lose a dependence."""
-    if is_live(values):
+    if is_tracked(values):
         return TensorArray(values, nullable)
     data = np.array(values)
     return pd.array(data) if nullable and data.dtype.kind != "c" else data
 
 
-def column_of_items(items: Sequence[Any]) -> Any:
+def column_of_items(items: Collection[object]) -> Column:
     """Python objects as a column. They stay objects unless all are numbers."""
     if len(items) and all(map(is_number, items)):
         return column_of(elements_of(list(items)))
@@ -114,9 +125,11 @@ def column_of_items(items: Sequence[Any]) -> Any:
 def _array_method(name: str) -> Callable[..., Any]:
     """For `series.values`, which is this array if the dtype is nullable."""
 
-    def method(self: TensorArray, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Any:
-        defaults = {"skipna": self.is_nullable} | ({"ddof": self.is_nullable} if name in ("var", "std") else {})
-        return self._reduce(name, **defaults | options)
+    def method(self: TensorArray, axis: int | None = None, dtype: None = None, out: None = None, **options: Any) -> Any:
+        options.setdefault("skipna", self.is_nullable)
+        if name in ("var", "std"):
+            options.setdefault("ddof", 1 if self.is_nullable else 0)
+        return self._reduce(name, **options)
 
     return method
 
@@ -124,17 +137,17 @@ def _array_method(name: str) -> Callable[..., Any]:
 class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # type: ignore[misc]
     """Nothing ever writes its Tensor, so copies and views may share that."""
 
-    def __init__(self, tensor: Any, nullable: bool = False) -> None:
-        self.tensor: Any = as_tensor(tensor)
+    def __init__(self, tensor: ArrayLike, nullable: bool = False) -> None:
+        self.tensor = as_tensor(tensor)
         self.is_nullable = nullable
         #: The matrix that it is a column of, and the number of that column.
-        self.source: tuple[Tensor, int] | None = None
+        self.source: tuple[AnyArray, int] | None = None
 
-    def _like(self, tensor: Any) -> TensorArray:
+    def _like(self, tensor: ArrayLike) -> TensorArray:
         return TensorArray(tensor, self.is_nullable)
 
     @classmethod
-    def _from_sequence(cls, scalars: Any, *, dtype: Any = None, copy: bool = False) -> TensorArray:
+    def _from_sequence(cls, scalars: object, *, dtype: Dtype | None = None, copy: bool = False) -> TensorArray:
         tensor = as_tensor(elements_of(scalars))
         if not isinstance(dtype, TensorDtype):
             return cls(tensor.copy())
@@ -143,10 +156,10 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
         return cls(tensor.astype(tensor.dtype if keeps_floats else dtype.numpy_dtype), dtype.is_nullable)
 
     @classmethod
-    def _from_scalars(cls, scalars: Any, *, dtype: Any) -> Any:
+    def _from_scalars(cls, scalars: Iterable[object], *, dtype: Dtype) -> Column:
         return column_of_items(list(scalars))
 
-    def _cast_pointwise_result(self, values: Any) -> Any:
+    def _cast_pointwise_result(self, values: Iterable[object]) -> Column:
         return column_of_items(list(values))
 
     @classmethod
@@ -169,13 +182,13 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
         array.source = self.source
         return array
 
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
+    def astype(self, dtype: Dtype, copy: bool = True) -> Column:
         dtype = pd.api.types.pandas_dtype(dtype)
         target = getattr(dtype, "numpy_dtype", dtype)
         if not (isinstance(target, np.dtype) and target.kind in "biufc"):
-            return (
-                np.asarray(self, object) if dtype == np.dtype(object) else pd.Series(np.array(self)).astype(dtype).array
-            )
+            if dtype == np.dtype(object):
+                return np.asarray(self, object)
+            return pd.Series(np.array(self)).astype(dtype).array
         if isinstance(dtype, TensorDtype):
             return self._from_sequence(self, dtype=dtype)
         if target.kind in "biu" and self.dtype.kind == "f" and (is_nullable(dtype) or not is_traced(self.tensor)):
@@ -184,42 +197,43 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
 
     # Elements
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> TensorArray | Tensor:
         if isinstance(key, slice) and key == slice(None):
             return self.copy()
-        found = self.tensor[self._checked(key)]
-        return self._like(found) if found.ndim == 1 else found.copy() if found.ndim else found
+        found = self.tensor[self._array_key(key)]
+        if found.ndim == 1:
+            return self._like(found)
+        return found.copy() if found.ndim else found
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        """Into a copy, since a gradient may need the old elements."""
-        key, value = self._checked(key), elements_of(value)
+    def __setitem__(self, key: object, value: object) -> None:
+        """It writes a copy, since a gradient may need the old elements."""
+        key, value = self._array_key(key), elements_of(value)
         if np.ndim(value) and np.size(value) == 1:
             value = value.reshape(())
-        tensor = self.tensor.astype(self.dtype.numpy_dtype if self.dtype.kind in "fc" else _widened(self.tensor, value))
+        tensor = self.tensor.astype(_widened(self.tensor, value))
         tensor[key] = value
         self.tensor, self.source = tensor, None
 
-    def _checked(self, key: Any) -> Any:
+    def _array_key(self, key: object) -> Any:
         key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
-        if isinstance(key, TensorArray | Tensor):
-            key = np.asarray(key) if isinstance(key, TensorArray) else key
+        key = np.asarray(key) if isinstance(key, TensorArray) else key
         return key if isinstance(key, tuple | Tensor) else pd.api.indexers.check_array_indexer(self, key)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Tensor]:
         yield from self.tensor
 
-    def take(self, indices: Any, *, allow_fill: bool = False, fill_value: Any = None, axis: int = 0) -> Any:
+    def take(self, indices: ArrayLike, *, allow_fill: bool = False, fill_value: object = None, axis: int = 0) -> Column:
         positions = np.asarray(indices, np.intp)
         if not (allow_fill and (positions < 0).any()):
             return self._like(self.tensor[positions])
         filler = elements_of(fill_value)
-        if isinstance(filler, float) and math.isnan(filler):
+        if is_nan(filler):
             if self.dtype.kind == "b":  # pandas makes objects of these
                 return pd.api.extensions.take(self.plain_data("align"), positions, allow_fill=True)
-            return self._like(taken(self.tensor, positions))
+            return self._like(take_or_nan(self.tensor, positions))
         return self._like(np.where(positions < 0, filler, self.tensor[np.maximum(positions, 0)] if len(self) else 0))
 
-    def shift(self, periods: int = 1, fill_value: Any = None) -> Any:
+    def shift(self, periods: int = 1, fill_value: object = None) -> Column:
         count, filler = min(abs(periods), len(self)), elements_of(fill_value)
         if self.dtype.kind == "b" and not isinstance(filler, bool):
             return pd.Series(self.plain_data("shift")).shift(periods)._values
@@ -227,7 +241,7 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
         parts = [gap, self.tensor[: len(self) - count]] if periods > 0 else [self.tensor[count:], gap]
         return self._like(np.concatenate(parts))
 
-    def map(self, mapper: Any, na_action: Any = None) -> Any:
+    def map(self, mapper: Any, na_action: str | None = None) -> Column:
         if not callable(mapper):
             return pd.Series(self.plain_data("look up")).map(mapper, na_action)._values
         skipped = np.asarray(self.isna()) if na_action == "ignore" else np.zeros(len(self), bool)
@@ -235,39 +249,38 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
 
     # Missing values
 
-    def isna(self) -> Any:
+    def isna(self) -> Column:
         return column_of(reductions.is_missing(self.tensor))
 
     @property
     def _hasna(self) -> bool:
         return self.dtype.kind in "fc" and (is_traced(self.tensor) or bool(self.isna().any()))
 
-    def fillna(self, value: Any, limit: int | None = None, copy: bool = True, method: None = None) -> TensorArray:
+    def fillna(self, value: object, limit: int | None = None, copy: bool = True, method: None = None) -> TensorArray:
         gaps = reductions.is_missing(self.tensor)
         if limit is not None:
             gaps = gaps & (np.cumsum(gaps) <= limit)
         return self._like(np.where(gaps, elements_of(value), self.tensor))
 
-    def _where(self, mask: Any, value: Any) -> TensorArray:
+    def _where(self, mask: ArrayLike, value: object) -> TensorArray:
         return self._like(np.where(elements_of(mask), self.tensor, elements_of(value)))
-
-    def _neighbours(self) -> tuple[Any, Any]:
-        """For each row, the nearest with a value at or before it, or -1, and at or after it, or the length."""
-        rows, gaps = np.arange(len(self)), reductions.is_missing(self.tensor)
-        before = np.maximum.accumulate(np.where(gaps, -1, rows))
-        return before, np.minimum.accumulate(np.where(gaps, len(self), rows)[::-1])[::-1]
 
     def _pad_or_backfill(
         self, *, method: str, limit: int | None = None, limit_area: str | None = None, copy: bool = True
     ) -> TensorArray:
-        (before, after), rows = self._neighbours(), np.arange(len(self))
+        rows, gaps = np.arange(len(self)), reductions.is_missing(self.tensor)
+        # For each row, the nearest with a value at or before it, or -1, and at or after it, or the length.
+        before = np.maximum.accumulate(np.where(gaps, -1, rows))
+        after = np.minimum.accumulate(np.where(gaps, len(self), rows)[::-1])[::-1]
         sources = before if method in ("pad", "ffill") else after
         fills = (sources >= 0) & (sources < len(self)) & (abs(sources - rows) <= (limit or len(self)))
         if limit_area is not None:
             fills = fills & (((before >= 0) & (after < len(self))) == (limit_area == "inside"))
         return self._like(self.tensor[np.where(fills, sources, rows)])
 
-    def interpolate(self, *, method: str, index: Any, copy: bool = True, axis: int = 0, **options: Any) -> TensorArray:
+    def interpolate(
+        self, *, method: str, index: pd.Index, copy: bool = True, axis: int = 0, **options: Any
+    ) -> TensorArray:
         if method not in ("linear", "index", "values", "time"):
             raise unsupported(f"interpolate(method={method!r}) of a Tensor", "Use a linear method.")
         gaps = np.asarray(self.isna())
@@ -285,7 +298,7 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return labels.apply_ufunc(ufunc, method, inputs, options)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self, function: Callable[..., Any], types: object, args: Any, kwargs: Any) -> Any:
         if labels.is_called_by_xarray():  # which would not skip the NaN of an extension array
             raise unsupported("this way of handing xarray a Series of Tensors", "Use xr.DataArray(series).")
         return dispatch.call(function, args, kwargs)
@@ -295,7 +308,7 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
 
     def _reduce(self, name: str, *, skipna: bool = True, keepdims: bool = False, **options: Any) -> Any:
         if name in ("argmin", "argmax"):
-            return np.reshape(getattr(self, name)(skipna), (1,) * keepdims)[()]
+            return np.reshape(getattr(self, name)(skipna), (1,) if keepdims else ())[()]
         result = reductions.reduce(name, self.tensor, skipna=skipna, **options)
         return column_of(np.reshape(result, 1), self.is_nullable) if keepdims else result
 
@@ -310,9 +323,11 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
 
     def _groupby_op(
         self, *, how: str, has_dropped_na: bool, min_count: int, ngroups: int, ids: Array, **options: Any
-    ) -> Any:
+    ) -> Column:
         if how in ("rank", "idxmin", "idxmax"):
-            return self._order_in_groups(how, has_dropped_na, ngroups, ids, options)
+            data = pd.arrays.FloatingArray(self.plain_data("rank").astype(float), np.asarray(self.isna()))
+            options |= {"has_dropped_na": has_dropped_na, "min_count": -1, "ngroups": ngroups, "ids": ids}
+            return elements_of(data._groupby_op(how=how, **options))
         groups, skipna = Segments.of_groups(ids, ngroups), options.get("skipna", True)
         if how in reductions.RUNNING:
             return column_of(groups.accumulate(how, self.tensor, skipna=skipna), self.is_nullable)
@@ -320,16 +335,9 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
         result = groups.reduce(how, self.tensor, skipna=skipna, min_count=min_count, **degrees)
         return column_of(result, self.is_nullable)
 
-    def _order_in_groups(self, how: str, has_dropped_na: bool, ngroups: int, ids: Array, options: Any) -> Any:
-        data = pd.arrays.FloatingArray(self.plain_data("rank").astype(float), np.asarray(self.isna()))
-        found = data._groupby_op(
-            how=how, has_dropped_na=has_dropped_na, min_count=-1, ngroups=ngroups, ids=ids, **options
-        )
-        return elements_of(found)
-
     # Plain data
 
-    def _unlabelled(self) -> Any:
+    def _unlabelled(self) -> Tensor:
         return self.tensor
 
     def plain_data(self, action: str) -> Array:
@@ -341,36 +349,36 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
             )
         return np.array(plain(self.tensor, "pandas", "constant"))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         data = self.plain_data("select by, group by or convert")
-        if not is_live(self.tensor) or (dtype is not None and np.dtype(dtype).kind in "biu"):
+        if not is_tracked(self.tensor) or (dtype is not None and np.dtype(dtype).kind in "biu"):
             return np.asarray(data, dtype)
         if dtype is not None and np.dtype(dtype) == object:  # pandas knows only a plain NaN for missing
             return np.fromiter((x if x != x else self.tensor[n] for n, x in enumerate(data)), object, len(self))
         raise escape_error(
-            scopes_of(self.tensor),
+            _scopes_of(self.tensor),
             "this would turn a pandas column that is being differentiated into a plain array, and cut its gradient.",
             "Compute it with NumPy's functions on the column's .values.",
         )
 
-    def reshape(self, *shape: Any) -> Any:
+    def reshape(self, *shape: int) -> AnyArray:
         """pandas takes the result of `isna` for an ndarray when it counts groups."""
         return (np.asarray(self) if self.dtype.kind == "b" else self.tensor.copy()).reshape(*shape)
 
-    def _position_of(self, name: str, skipna: bool) -> Any:
+    def _position_of(self, name: str, skipna: bool) -> Tensor | int:
         if not is_traced(self.tensor):
             return getattr(super(), name)(skipna)
         gaps = reductions.is_missing(self.tensor)
-        loser = extreme_values(self.tensor.dtype)[name == "argmin"]
-        position = getattr(np, name)(np.where(gaps, loser, self.tensor))
+        lowest, highest = extreme_values(self.tensor.dtype)
+        position = getattr(np, name)(np.where(gaps, highest if name == "argmin" else lowest, self.tensor))
         if skipna:
             return checked(position, ~np.all(gaps), "Encountered all NA values")[()]
         return checked(position, ~gaps, "Encountered an NA value with skipna=False")[()]
 
-    def argmax(self, skipna: bool = True) -> Any:
+    def argmax(self, skipna: bool = True) -> Tensor | int:
         return self._position_of("argmax", skipna)
 
-    def argmin(self, skipna: bool = True) -> Any:
+    def argmin(self, skipna: bool = True) -> Tensor | int:
         return self._position_of("argmin", skipna)
 
     def _values_for_argsort(self) -> Array:
@@ -380,22 +388,24 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
         return np.asarray(self), math.nan
 
     @classmethod
-    def _from_factorized(cls, values: Array, original: TensorArray) -> Any:
+    def _from_factorized(cls, values: Array, original: TensorArray) -> Column:
         return column_of(values, original.is_nullable)
 
-    def factorize(self, use_na_sentinel: bool = True) -> Any:
+    def factorize(self, use_na_sentinel: bool = True) -> tuple[Array, Array]:
         return pd.factorize(np.asarray(self), use_na_sentinel=use_na_sentinel)
 
-    def unique(self) -> Any:
+    def unique(self) -> Column:
         return self[~self.duplicated()]
 
-    def duplicated(self, keep: Any = "first") -> Any:
+    def duplicated(self, keep: str | bool = "first") -> Array:
         return pd.Series(self.plain_data("compare")).duplicated(keep).to_numpy()
 
-    def isin(self, values: Any) -> Any:
+    def isin(self, values: object) -> Array:
         return pd.Series(self.plain_data("compare")).isin(values).to_numpy()
 
-    def searchsorted(self, value: Any, side: Any = "left", sorter: Any = None) -> Any:
+    def searchsorted(
+        self, value: ArrayLike, side: Literal["left", "right"] = "left", sorter: Array | None = None
+    ) -> AnyArray | np.intp:
         return np.searchsorted(self.tensor, elements_of(value), side, sorter)
 
     def _formatter(self, boxed: bool = False) -> Callable[[Any], str]:
@@ -405,7 +415,6 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
         return f"<TensorArray> {self.tensor!r}"
 
 
-def _widened(tensor: Tensor, value: Any) -> DType:
+def _widened(tensor: Tensor, value: ArrayLike) -> DType:
     """The dtype that holds both. A float column keeps its own, as in pandas."""
-    dtype: DType = tensor.dtype if tensor.dtype.kind in "fc" else np.result_type(tensor.dtype, as_tensor(value).dtype)
-    return dtype
+    return tensor.dtype if tensor.dtype.kind in "fc" else np.result_type(tensor.dtype, as_tensor(value).dtype)

@@ -1,95 +1,110 @@
 """Between pandas' tables and Tensors. A table is a Series or a DataFrame."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence, Sized
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from numtape.array.labels import Carrier
 from numtape.array.tables.column import (
+    Column,
+    Dtype,
     TensorArray,
     TensorDtype,
     column_of,
     column_of_items,
     elements_of,
-    is_live,
     is_nullable,
 )
+from numtape.array.tables.reductions import AnyArray
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
 
-TABLES = (pd.Series, pd.DataFrame)
-#: For each of those, its subclass for a table with Tensors in it. `containers` fills it.
+Table: TypeAlias = pd.Series | pd.DataFrame
+#: For each of these two, its subclass for a table with Tensors in it. `containers` fills it.
 TRACED: dict[type, type] = {}
 
 
-def columns_of(table: Any) -> list[Any]:
+def plain_class(table: Table) -> type[Table]:
+    return pd.Series if table.ndim == 1 else pd.DataFrame
+
+
+def columns_of(table: Table) -> list[Column]:
     """The arrays themselves, which must not be written."""
     return [table._values] if table.ndim == 1 else list(table._iter_column_arrays())
 
 
-def is_numeric(table: Any) -> bool:
+def is_numeric(table: Table) -> bool:
     return all(column.dtype.kind in "biufc" for column in columns_of(table))
 
 
-def has_nullable(value: Any) -> bool:
-    columns = columns_of(value) if isinstance(value, TABLES) else [value]
+def has_nullable(value: object) -> bool:
+    columns = columns_of(value) if isinstance(value, Table) else [value]
     return any(is_nullable(getattr(column, "dtype", None)) for column in columns)
 
 
-def plain_dtype(dtype: Any) -> Any:
+def plain_dtype(dtype: Dtype) -> Dtype:
     """The dtype that the column would have without numtape."""
     if not isinstance(dtype, TensorDtype):
         return dtype
     return pd.array(np.empty(0, dtype.numpy_dtype)).dtype if dtype.is_nullable else dtype.numpy_dtype
 
 
-def values_of(value: Any) -> Any:
+def values_of(value: object) -> Any:
     """The elements of a table, or of any other operand, as a Tensor or an array that must not be written."""
     if not isinstance(value, pd.DataFrame):
         return elements_of(value)
     columns = columns_of(value)
-    sources: list[Any] = [getattr(column, "source", None) for column in columns]
-    is_whole = sources and (first := sources[0]) and first[0].shape == value.shape
-    if is_whole and all(source and source[0] is first[0] and source[1] == n for n, source in enumerate(sources)):
-        return first[0]
+    if (matrix := _common_source(columns)) is not None and matrix.shape == value.shape:
+        return matrix
     return np.stack([elements_of(column) for column in columns], 1) if columns else np.empty(value.shape)
 
 
-def series_of(column: Any, index: Any, name: Any) -> Any:
-    return marked(pd.Series(column, index, name=name, copy=False))
+def _common_source(columns: list[Column]) -> Tensor | None:
+    """The matrix that `split_columns` made these of, if they are still in order."""
+    sources = [getattr(column, "source", None) for column in columns]
+    if not sources or sources[0] is None:
+        return None
+    matrix = sources[0][0]
+    is_in_order = all(source and source[0] is matrix and source[1] == n for n, source in enumerate(sources))
+    return matrix if is_in_order else None
 
 
-def frame_of(columns: Sequence[Any], index: Any, names: Any) -> Any:
+def series_of(column: Column, index: pd.Index, name: Hashable) -> pd.Series:
+    return normalized(pd.Series(column, index, name=name, copy=False))
+
+
+def frame_of(columns: Sequence[Column], index: pd.Index, names: pd.Index) -> pd.DataFrame:
     frame = pd.DataFrame(dict(enumerate(columns)), index, copy=False)
     frame.columns = names
-    return marked(frame)
+    return normalized(frame)
 
 
-def rebuilt(table: Any, columns: Sequence[Any]) -> Any:
+def with_columns(table: Table, columns: Sequence[Column]) -> Table:
     """A table with the labels of `table`, and these columns."""
     return series_of(columns[0], table.index, table.name) if table.ndim == 1 else frame_of(columns, *table.axes)
 
 
-def split(matrix: Any, nullable: bool = False) -> list[Any]:
+def split_columns(matrix: AnyArray, nullable: bool = False) -> list[Column]:
     """Its columns, which remember it. So a chain of operations on a wide table is one op each."""
     columns = [column_of(matrix[:, number], nullable) for number in range(matrix.shape[1])]
-    for number, column in enumerate(columns if is_live(matrix) else ()):
-        column.source = matrix, number
+    for number, column in enumerate(columns):
+        if isinstance(column, TensorArray):
+            column.source = matrix, number
     return columns
 
 
-def labelled_like(table: Any, values: Any, nullable: bool = False) -> Any:
+def labelled_like(table: Table, values: AnyArray, nullable: bool = False) -> Table:
     """A table with the labels of `table`, and new values that nothing else holds."""
     if np.shape(values) != table.shape:
         raise ValueError(f"values of shape {np.shape(values)} do not fit a {type(table).__name__} of {table.shape}")
-    return rebuilt(table, [column_of(values, nullable)] if table.ndim == 1 else split(values, nullable))
+    return with_columns(table, [column_of(values, nullable)] if table.ndim == 1 else split_columns(values, nullable))
 
 
-def marked(value: Any) -> Any:
-    """`value`. If it is a table, its class now says whether it holds Tensors, and none of them is a Python object."""
-    if not isinstance(value, TABLES):
+def normalized(value: Any) -> Any:
+    """If this is a table, make columns of any Tensors that it holds as objects, and give it the class that fits."""
+    if not isinstance(value, Table):
         return value
     if any(isinstance(axis.dtype, TensorDtype) for axis in value.axes):
         raise unsupported("Tensors as the labels of a pandas table", "Keep them in a column.")
@@ -102,23 +117,23 @@ def marked(value: Any) -> Any:
             value._mgr = pd.DataFrame(dict(enumerate(columns)), value.index).set_axis(value.columns, axis=1)._mgr
         arrays = columns
     if any(isinstance(array, TensorArray) for array in arrays):
-        set_class(value, TRACED[TABLES[value.ndim - 1]])
+        set_class(value, TRACED[plain_class(value)])
     elif isinstance(value, Carrier):
-        set_class(value, TABLES[value.ndim - 1])
+        set_class(value, plain_class(value))
     return value
 
 
-def set_class(table: Any, kind: type) -> None:
+def set_class(table: Table, kind: type) -> None:
     object.__setattr__(table, "__class__", kind)
 
 
-def _has_tensor_objects(array: Any) -> bool:
+def _has_tensor_objects(array: object) -> bool:
     if not (isinstance(array, np.ndarray) and array.dtype == object):
         return False
     return any(issubclass(kind, Tensor) for kind in set(map(type, array.flat)))
 
 
-def as_data(value: Any, index: Any = None) -> Any:
+def as_data(value: object, index: Sized | None = None) -> Any:
     """An argument of pandas, with a column for each vector. A Tensor without axes fills the `index`, if any."""
     if isinstance(value, Tensor) and value.ndim == 0 and index is not None:
         value = np.broadcast_to(value, len(index))

@@ -1,5 +1,6 @@
 """Ufuncs of Tensors and tables. pandas aligns the labels, and numtape computes with the elements."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,24 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from numtape.array.convert import as_tensor, compute
+from numtape.array.internal import is_weak, mark_weak
 from numtape.array.keys import is_traced
 from numtape.array.labels import any_labelled, carries_tensor
 from numtape.array.tables import reductions
-from numtape.array.tables.column import column_of, is_live
-from numtape.array.tables.conversion import TABLES, frame_of, has_nullable, labelled_like, series_of, split, values_of
+from numtape.array.tables.column import Column, column_of, is_tracked
+from numtape.array.tables.conversion import (
+    Table,
+    frame_of,
+    has_nullable,
+    labelled_like,
+    series_of,
+    split_columns,
+    values_of,
+)
+from numtape.array.tables.reductions import AnyArray
 from numtape.array.tables.subset import Subset
 from numtape.array.tensor import Scalar
+from numtape.array.types import ArrayLike
 from numtape.errors import NeedsPython, message, needs_python, unsupported
 from numtape.ops.require import Require
 
@@ -51,7 +63,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: 
     return elementwise(ufunc, inputs, options)
 
 
-def _into_labelled(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _into_labelled(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Table | Column:
     target, *others = options.pop("out")
     is_series = isinstance(target, pd.Series) and carries_tensor(target)
     if others or "where" in options or not (is_series or isinstance(target, ExtensionArray)):
@@ -63,8 +75,8 @@ def _into_labelled(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], option
     return target.copy() if is_series else target
 
 
-def _labelled_by_method(result: Any, method: str, first: Any, axis: Any) -> Any:
-    if method == "accumulate" and isinstance(first, TABLES):
+def _labelled_by_method(result: AnyArray, method: str, first: object, axis: int) -> Table | AnyArray:
+    if method == "accumulate" and isinstance(first, Table):
         return labelled_like(first, result)
     if method == "reduce" and isinstance(first, pd.DataFrame) and np.ndim(result) == 1:
         return series_of(column_of(result), first.axes[1 - axis % 2], None)
@@ -73,18 +85,18 @@ def _labelled_by_method(result: Any, method: str, first: Any, axis: Any) -> Any:
 
 def _check_identical(inputs: tuple[Any, ...]) -> None:
     """pandas does not align the operands of a comparison."""
-    tables = [x for x in inputs if isinstance(x, TABLES)]
+    tables = [x for x in inputs if isinstance(x, Table)]
     if len(tables) == 2 and not all(a.equals(b) for a, b in zip(*(x.axes[::-1] for x in tables), strict=False)):
         raise ValueError(message("Can only compare identically-labeled Series or DataFrame objects"))
 
 
-def aligned(inputs: tuple[Any, ...], axis: int = 1, level: Any = None) -> tuple[Any, list[Any]]:
+def aligned(inputs: tuple[Any, ...], axis: int = 1, level: Hashable | None = None) -> tuple[Table | None, list[Any]]:
     """A table with the labels of the result, if any operand has labels, and the elements of each operand.
 
     A Series or a vector runs along `axis` of a DataFrame.
     """
     operands = list(inputs)
-    places = sorted((n for n, x in enumerate(inputs) if isinstance(x, TABLES)), key=lambda n: -inputs[n].ndim)
+    places = sorted((n for n, x in enumerate(inputs) if isinstance(x, Table)), key=lambda n: -inputs[n].ndim)
     if not places:
         return None, list(map(values_of, inputs))
     first = places[0]
@@ -105,33 +117,34 @@ def elementwise(
     ufunc: np.ufunc, inputs: tuple[Any, ...], options: dict[str, Any], fill_value: Any = None, **alignment: Any
 ) -> Any:
     """`fill_value` stands for an element that is missing from just one of two operands."""
-    model, values = aligned(inputs, **alignment)
+    template, values = aligned(inputs, **alignment)
     if fill_value is not None:
         gaps = [reductions.is_missing(as_tensor(x)) for x in values]
         values = [np.where(gap & (gaps[0] ^ gaps[1]), fill_value, x) for gap, x in zip(gaps, values, strict=True)]
-    if ufunc in ARITHMETIC.values() and model is not None:
+    if ufunc in ARITHMETIC.values() and template is not None:
         values = list(map(_as_python_number, values))
-    if ufunc in _DIVISIONS and model is not None and not any(map(has_nullable, inputs)):
+    if ufunc in _DIVISIONS and template is not None and not any(map(has_nullable, inputs)):
         values = _for_division(*values)
     with np.errstate(all="ignore"):
         result = ufunc(*values, **options)
 
-    def labelled(result: Any) -> Any:
+    def labelled(result: AnyArray) -> Table | Column:
         nullable = any(map(has_nullable, inputs))
         if nullable and result.dtype.kind == "b" and ufunc is not np.isnan:
             table = labelled(result.astype(float) * _nan_where_missing(values, result))
             return table.astype("boolean")
-        if model is None:
+        if template is None:
             return column_of(result, nullable) if result.ndim == 1 else result
-        table = labelled_like(model, result.copy() if "out" in options else result, nullable)
-        if table.ndim == 1 and any(isinstance(x, pd.Series) and not _is_same(x.name, model.name) for x in inputs):
+        table = labelled_like(template, result.copy() if "out" in options else result, nullable)
+        names = (x.name for x in inputs if isinstance(x, pd.Series))
+        if table.ndim == 1 and not all(_is_same_name(name, template.name) for name in names):
             table.name = None
         return table
 
     return tuple(map(labelled, result)) if isinstance(result, tuple) else labelled(result)
 
 
-def _for_division(dividend: Any, divisor: Any) -> list[Any]:
+def _for_division(dividend: AnyArray, divisor: AnyArray) -> list[AnyArray]:
     """If an integer is divided by zero, pandas gives floats: an infinity or NaN."""
     if any(as_tensor(x).dtype.kind not in "biu" for x in (dividend, divisor)):
         return [dividend, divisor]
@@ -142,32 +155,31 @@ def _for_division(dividend: Any, divisor: Any) -> list[Any]:
     return [np.where(compute(check, is_safe, is_safe), dividend, False), divisor]
 
 
-def _as_python_number(value: Any) -> Any:
+def _as_python_number(value: object) -> object:
     """In pandas' arithmetic NumPy's scalars take the dtype of the column too."""
     if isinstance(value, np.floating | np.integer):
         return value.item()
-    if isinstance(value, Scalar) and value.dtype.kind in "if" and not value._weak:
-        value = value.astype(value.dtype)
-        value._weak = True
+    if isinstance(value, Scalar) and value.dtype.kind in "if" and not is_weak(value):
+        return mark_weak(value.astype(value.dtype))
     return value
 
 
-def _nan_where_missing(values: list[Any], result: Any) -> Any:
+def _nan_where_missing(values: list[Any], result: AnyArray) -> AnyArray:
     """A comparison with `pd.NA` is neither true nor false."""
     if is_traced(result):
         raise needs_python("a comparison of a traced column with a nullable dtype", "Convert it with .astype(float).")
     return np.where(sum(reductions.is_missing(as_tensor(x)) for x in values), np.nan, 1)
 
 
-def _is_same(a: Any, b: Any) -> bool:
+def _is_same_name(a: Any, b: Any) -> bool:
     return a is b or (a == b) is True or (a == b) is np.True_
 
 
-def dot(a: Any, b: Any) -> Any:
+def dot(a: object, b: object) -> Table | AnyArray:
     """`a @ b`, which pairs the inner axes by label and keeps the labels of the outer ones."""
     if isinstance(a, Subset) or isinstance(b, Subset):
         return apply_ufunc(np.matmul, "__call__", (a, b), {})
-    if isinstance(a, TABLES) and isinstance(b, TABLES) and not (inner := a.axes[-1]).equals(b.index):
+    if isinstance(a, Table) and isinstance(b, Table) and not (inner := a.axes[-1]).equals(b.index):
         if len(inner.union(b.index)) > min(len(inner), len(b.index)):
             raise ValueError(message("matrices are not aligned"))
         b = b.reindex(inner)
@@ -179,22 +191,22 @@ def dot(a: Any, b: Any) -> Any:
     if result.ndim == 1:
         return series_of(column_of(result), columns if rows is None else rows, None)
     rows, columns = (pd.RangeIndex(n) if x is None else x for x, n in zip((rows, columns), result.shape, strict=True))
-    return frame_of(split(result), rows, columns)
+    return frame_of(split_columns(result), rows, columns)
 
 
-def _product(a: Any, b: Any) -> Any:
-    """A row with a NaN gives NaN. It is kept out of the product, or it would reach the gradient though skipped."""
-    if np.ndim(a) == 2 and a.dtype.kind == "f" and (is_traced(a) or np.isnan(a).any()) and is_live(b):
+def _product(a: Any, b: Any) -> AnyArray:
+    """A row with a NaN gives NaN. The NaN stays out of the product, so that a skipped row spoils no gradient."""
+    if np.ndim(a) == 2 and a.dtype.kind == "f" and (is_traced(a) or np.isnan(a).any()) and is_tracked(b):
         gaps = np.isnan(a)
         return np.where(np.any(gaps, 1, keepdims=b.ndim == 2), np.nan, np.where(gaps, 0, a) @ b)
     return a @ b
 
 
-def chosen(table: Any, keeps: Any, other: Any, axis: int | None = None) -> Any:
+def where(table: Table, keeps: Table | ArrayLike, other: Table | ArrayLike, axis: int | None = None) -> Table:
     """`table.where(keeps, other)`. A row for which `keeps` has no label is replaced."""
 
-    def fitted(value: Any, gap: Any, along: int) -> Any:
-        if not isinstance(value, TABLES):
+    def fitted(value: Table | ArrayLike, gap: float, along: int) -> Any:
+        if not isinstance(value, Table):
             return values_of(value)
         names = table.axes if value.ndim == table.ndim else [table.axes[along]]
         for number, labels in enumerate(names):
@@ -208,6 +220,5 @@ def chosen(table: Any, keeps: Any, other: Any, axis: int | None = None) -> Any:
     if as_tensor(condition).dtype.kind != "b":
         raise TypeError(message(f"Boolean array expected for the condition, not {as_tensor(condition).dtype}"))
     result = np.where(condition, values, fitted(other, np.nan, 1 if axis is None else axis))
-    return labelled_like(
-        table, result.astype(values.dtype) if values.dtype.kind == "f" else result, has_nullable(table)
-    )
+    result = result.astype(values.dtype) if values.dtype.kind == "f" else result
+    return labelled_like(table, result, has_nullable(table))

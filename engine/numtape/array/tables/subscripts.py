@@ -3,6 +3,7 @@
 The `accessor` is "loc", "iloc", "at", "iat", or None for the table's own brackets.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -15,14 +16,24 @@ from numtape.array.convert import as_tensor, holds_tensor
 from numtape.array.functions.guards import checked
 from numtape.array.keys import is_traced
 from numtape.array.ragged.array import assemble, disassemble
-from numtape.array.tables.column import column_of, elements_of, is_nullable
-from numtape.array.tables.conversion import TABLES, as_data, columns_of, marked, rebuilt, series_of, values_of
-from numtape.array.tables.operators import chosen
+from numtape.array.tables.column import Column, column_of, elements_of, is_nullable
+from numtape.array.tables.conversion import (
+    Table,
+    as_data,
+    columns_of,
+    normalized,
+    plain_class,
+    series_of,
+    values_of,
+    with_columns,
+)
+from numtape.array.tables.operators import where
 from numtape.array.tables.subset import Subset, choice_of, refusal
 from numtape.array.tensor import Tensor
 from numtape.errors import needs_python, unsupported
+from numtape.ir import Array
 
-#: In the stand-in for a table, an element that a store has left alone.
+#: In a table of sources, an element that a store has left alone.
 _KEPT = -1.0
 
 
@@ -42,22 +53,24 @@ def _is_traced(key: Any) -> bool:
         key = (key.start, key.stop, key.step)
     if type(key) in (tuple, list):
         return any(map(_is_traced, key))
-    return isinstance(key, Subset | RaggedBase) or (
-        not isinstance(key, pd.DataFrame) and is_traced(labels.unlabelled(key))
-    )
+    if isinstance(key, Subset | RaggedBase):
+        return True
+    return not isinstance(key, pd.DataFrame) and is_traced(labels.unlabelled(key))
 
 
-def _is_frame_of_tensors(key: Any) -> bool:
+def _is_frame_of_tensors(key: object) -> bool:
     return isinstance(key, pd.DataFrame) and isinstance(key, labels.Carrier)
 
 
-def _called(key: Any, table: Any) -> Any:
-    return tuple(_called(x, table) for x in key) if type(key) is tuple else key(table) if callable(key) else key
+def _resolve_callables(key: Any, table: Table) -> object:
+    if type(key) is tuple:
+        return tuple(_resolve_callables(x, table) for x in key)
+    return key(table) if callable(key) else key
 
 
-def _by_pandas(table: Any, accessor: str | None, action: str, *args: Any) -> Any:
+def _by_pandas(table: Table, accessor: str | None, action: str, *args: object) -> Any:
     if accessor is None:
-        return getattr(TABLES[table.ndim - 1], action)(table, *args)
+        return getattr(plain_class(table), action)(table, *args)
     return getattr(getattr(table, accessor), action)(*args)
 
 
@@ -65,12 +78,12 @@ def _needs_labels() -> Exception:
     return needs_python("a traced key of a pandas table here", "Index its .values, or use .iloc of one column.")
 
 
-def getitem(table: Any, accessor: str | None, key: Any) -> Any:
-    key = _plain_key(_called(key, table))
+def getitem(table: Table, accessor: str | None, key: Any) -> Any:
+    key = _plain_key(_resolve_callables(key, table))
     if _is_frame_of_tensors(key) and accessor is None:
-        return chosen(table, key, math.nan)
+        return where(table, key, math.nan)
     if not _is_traced(key):
-        return marked(_by_pandas(table, accessor, "__getitem__", key))
+        return normalized(_by_pandas(table, accessor, "__getitem__", key))
     if table.ndim == 2 and accessor is not None and type(key) is tuple and len(key) == 2 and not _is_traced(key[1]):
         table, key = _by_pandas(table, accessor.replace("at", "loc"), "__getitem__", (slice(None), key[1])), key[0]
     if table.ndim == 2 or table.dtype.kind not in "biufc" or is_nullable(table.dtype):
@@ -80,8 +93,8 @@ def getitem(table: Any, accessor: str | None, key: Any) -> Any:
     return Subset(found.copy(), table.index, choice_of(key), table.name) if found.ndim else found
 
 
-def _positions(table: Any, accessor: str | None, key: Any) -> Any:
-    """A traced key of the rows, as one for their array."""
+def _positions(table: Table, accessor: str | None, key: object) -> Any:
+    """Turn a traced key of the rows into a key for the array of their values."""
     positions = labels.unlabelled(key)
     if type(key) in (tuple, list) or (isinstance(key, Subset | RaggedBase) and positions.dtype.kind == "b"):
         raise _needs_labels()
@@ -99,10 +112,10 @@ def _positions(table: Any, accessor: str | None, key: Any) -> Any:
     raise _needs_labels()
 
 
-def setitem(table: Any, accessor: str | None, key: Any, value: Any) -> None:
-    key = _plain_key(_called(key, table))
+def setitem(table: Table, accessor: str | None, key: Any, value: object) -> None:
+    key = _plain_key(_resolve_callables(key, table))
     if _is_frame_of_tensors(key) and accessor is None:
-        replace(table, chosen(table, ~key, value))
+        replace(table, where(table, ~key, value))
     elif _is_traced(key):
         _set_traced_rows(table, accessor, key, value)
     elif isinstance(value, Subset):
@@ -114,22 +127,20 @@ def setitem(table: Any, accessor: str | None, key: Any, value: Any) -> None:
         _by_pandas(table, None, "__setitem__", key, as_data(value, table.index))
     else:
         replace(table, _stored(table, accessor, key, value))
-    marked(table)
+    normalized(table)
 
 
-def replace(table: Any, other: Any) -> None:
+def replace(table: Table, other: Table) -> None:
     """Give `table` the contents of `other`, as pandas' own methods do in place."""
     table._update_inplace(other)
-    marked(table)
+    normalized(table)
 
 
-def _holds_tensor(value: Any) -> bool:
-    return (
-        holds_tensor(value) or labels.carries_tensor(value) or (type(value) is dict and holds_tensor([*value.values()]))
-    )
+def _holds_tensor(value: object) -> bool:
+    return holds_tensor([*value.values()] if type(value) is dict else value) or labels.carries_tensor(value)
 
 
-def _set_traced_rows(table: Any, accessor: str | None, key: Any, value: Any) -> None:
+def _set_traced_rows(table: Table, accessor: str | None, key: Any, value: object) -> None:
     if table.ndim == 2:
         is_one_column = accessor in ("loc", "at") and type(key) is tuple and pd.api.types.is_scalar(key[-1])
         if not is_one_column:
@@ -141,39 +152,39 @@ def _set_traced_rows(table: Any, accessor: str | None, key: Any, value: Any) -> 
     key = _positions(table, accessor, key)
     is_mask = isinstance(key, Tensor) and key.dtype.kind == "b"
     if isinstance(value, Subset):
-        if not value.is_chosen(table.index, choice_of(key)):
+        if not value.has_rows(table.index, choice_of(key)):
             raise refusal("aligning other labels with")
-    elif isinstance(value, TABLES):
+    elif isinstance(value, Table):
         if not is_mask:
             raise _needs_labels()
-        return replace(table, chosen(table, ~key, value))
+        replace(table, where(table, ~key, value))
+        return
     values, value = as_tensor(values_of(table)), labels.unlabelled(value)
     values = values.astype(values.dtype if values.dtype.kind == "f" else np.result_type(values, disassemble(value)[0]))
     values[key] = value
     replace(table, series_of(column_of(values, is_nullable(table.dtype)), table.index, table.name))
 
 
-def _stored(table: Any, accessor: str | None, key: Any, value: Any) -> Any:
+def _stored(table: Table, accessor: str | None, key: object, value: object) -> Table:
     """A copy of the table after the store.
 
-    pandas stores the numbers of the value's elements into a stand-in, and so says where each one goes.
+    pandas stores the positions of the value's elements into a table of floats, and so says where each one goes.
     """
     value = series_of(column_of(elements_of([*value.values()])), [*value], None) if type(value) is dict else value
     elements = as_tensor(values_of(value))
-    numbers: Any = np.arange(elements.size, dtype=float).reshape(elements.shape)[()]
-    if isinstance(value, TABLES):
-        numbers = TABLES[value.ndim - 1](numbers, *value.axes)
-    stand_in = TABLES[table.ndim - 1](np.full(table.shape, _KEPT), *table.axes)
+    positions: Any = np.arange(elements.size, dtype=float).reshape(elements.shape)[()]
+    if isinstance(value, Table):
+        positions = plain_class(value)(positions, *value.axes)
+    sources_table = plain_class(table)(np.full(table.shape, _KEPT), *table.axes)
     if table.ndim == 1:
-        stand_in.name = table.name
-    _by_pandas(stand_in, accessor, "__setitem__", key, numbers)
-    old = [*columns_of(table), *[np.empty(0)] * (len(columns_of(stand_in)) - len(columns_of(table)))]
-    pairs = zip(old, columns_of(stand_in), strict=True)
+        sources_table.name = table.name
+    _by_pandas(sources_table, accessor, "__setitem__", key, positions)
+    pairs = itertools.zip_longest(columns_of(table), columns_of(sources_table), fillvalue=np.empty(0))
     columns = [_updated(column, np.asarray(sources, float), elements.ravel()) for column, sources in pairs]
-    return rebuilt(stand_in, columns)
+    return with_columns(sources_table, columns)
 
 
-def _updated(column: Any, sources: Any, elements: Tensor) -> Any:
+def _updated(column: Column, sources: Array, elements: Tensor) -> Column:
     rows = np.flatnonzero(sources >= 0)
     if len(column) == len(sources) and (sources == _KEPT).all():
         return column.copy()

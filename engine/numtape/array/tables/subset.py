@@ -6,19 +6,23 @@ Their labels are not known while `jit` traces, so it cannot be a Series. It has 
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from numtape.array import dispatch, labels
 from numtape.array.base import RaggedBase
-from numtape.array.ragged.array import assemble, disassemble, valid
+from numtape.array.convert import as_tensor
+from numtape.array.ragged.array import MaybeRagged, assemble, disassemble, valid
 from numtape.array.ragged.axes import are_fixed
 from numtape.array.ragged.integers import fingerprint
 from numtape.array.tables import reductions
+from numtape.array.tables.reductions import AnyArray
 from numtape.array.tensor import Tensor
+from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import NeedsPython, UnsupportedError, needs_python
 
 
@@ -29,7 +33,7 @@ def refusal(action: str) -> NeedsPython:
     )
 
 
-def choice_of(key: Any) -> Hashable:
+def choice_of(key: object) -> Hashable:
     """Equal for two keys only if they choose the same rows."""
     if isinstance(key, slice):
         return tuple(map(choice_of, (key.start, key.stop, key.step)))
@@ -43,25 +47,25 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
     ndim = 1
     __pandas_priority__ = 4900
 
-    def __init__(self, array: Any, index: Any, choice: Hashable, name: Hashable) -> None:
+    def __init__(self, array: MaybeRagged, index: pd.Index, choice: Hashable, name: Hashable) -> None:
         self._array = array
         #: The labels of the whole Series, and the `choice_of` the key.
         self._index, self._choice = index, choice
         self.name = name
 
-    def with_values(self, array: Any) -> Subset:
+    def with_values(self, array: MaybeRagged) -> Subset:
         return Subset(array, self._index, self._choice, self.name)
 
-    def is_chosen(self, index: Any, choice: Hashable) -> bool:
+    def has_rows(self, index: pd.Index, choice: Hashable) -> bool:
         return self._choice == choice and bool(self._index.equals(index))
 
-    def _unlabelled(self) -> Any:
+    def _unlabelled(self) -> MaybeRagged:
         return self._array
 
     def _as_leaf(self) -> NoReturn:
         raise refusal("returning or carrying")
 
-    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
+    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = False) -> MaybeRagged:
         return self._array.astype(dtype or self.dtype)
 
     values = property(to_numpy)
@@ -73,7 +77,7 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         for x in inputs:
-            is_alike = isinstance(x, Subset) and x.is_chosen(self._index, self._choice)
+            is_alike = isinstance(x, Subset) and x.has_rows(self._index, self._choice)
             if labels.any_labelled([x]) and not is_alike:
                 raise refusal("aligning other labels with")
         targets = options.pop("out", ())
@@ -82,45 +86,46 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
         result = ufunc(*map(labels.unlabelled, inputs), **options)
         if targets:
             self._array = result
-        return self if targets else self.with_values(result) if ufunc.signature is None else result
+            return self
+        return self.with_values(result) if ufunc.signature is None else result
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self, function: Callable[..., Any], types: object, args: Any, kwargs: Any) -> Any:
         return dispatch.call(function, args, kwargs)
 
-    def _reduce(self, name: str, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Any:
+    def _reduce(self, name: str, axis: Any = None, dtype: Any = None, out: None = None, **options: Any) -> AnyArray:
         padded, axes = disassemble(self._array)
         return reductions.reduce(name, padded, are_fixed(axes) or valid(axes), **options)
 
-    def _accumulate(self, name: str, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Subset:
+    def _accumulate(self, name: str, axis: Any = None, dtype: Any = None, out: None = None, **options: Any) -> Subset:
         padded, axes = disassemble(self._array)
         running = reductions.accumulate(name, padded, are_fixed(axes) or valid(axes), **options)
-        return self.with_values(assemble(running, axes))
+        return self.with_values(assemble(as_tensor(running), axes))
 
-    def quantile(self, q: Any = 0.5, interpolation: str = "linear") -> Any:
+    def quantile(self, q: ArrayLike = 0.5, interpolation: str = "linear") -> AnyArray:
         if np.ndim(q):
             raise refusal("several quantiles of")
         return self._reduce("quantile", q=q, interpolation=interpolation)
 
-    def abs(self) -> Any:
+    def abs(self) -> Subset:
         return abs(self)
 
-    def pow(self, other: Any) -> Any:
+    def pow(self, other: object) -> Subset:
         return self**other
 
-    def dot(self, other: Any) -> Any:
+    def dot(self, other: object) -> AnyArray:
         return self @ other
 
     def copy(self, deep: bool = True) -> Subset:
         return self.with_values(self._array.copy())
 
-    def astype(self, dtype: Any) -> Subset:
+    def astype(self, dtype: DTypeLike) -> Subset:
         return self.with_values(self._array.astype(dtype))
 
     def round(self, decimals: int = 0, out: None = None) -> Subset:
         padded, axes = disassemble(self._array)
         return self.with_values(assemble(np.round(padded, decimals), axes))
 
-    def __getitem__(self, key: Any) -> Subset:
+    def __getitem__(self, key: object) -> Subset:
         """A slice of integers counts positions, so it needs no labels."""
         if type(key) is not slice or not all(x is None or type(x) is int for x in (key.start, key.stop, key.step)):
             raise refusal("this subscript of")
@@ -130,11 +135,11 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
             raise refusal("slicing") from error
         return Subset(part, self._index, (self._choice, choice_of(key)), self.name)
 
-    def clip(self, lower: Any = None, upper: Any = None, out: None = None) -> Any:
+    def clip(self, lower: ArrayLike | None = None, upper: ArrayLike | None = None, out: None = None) -> Any:
         raised = self if lower is None else np.maximum(self, lower)
         return raised if upper is None else np.minimum(raised, upper)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Callable[..., AnyArray | Subset]:
         if name in reductions.REDUCTIONS:
             return functools.partial(self._reduce, name)
         if name in reductions.RUNNING:
@@ -143,7 +148,7 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
             raise AttributeError(name)
         raise refusal(f".{name} of")
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise refusal("this use of")
 
     __array__ = __len__ = __iter__ = __setitem__ = __bool__ = __contains__ = _refuse

@@ -86,7 +86,7 @@ def call(
     if isinstance(owner, labels.Carrier) and not _has_effects(name):
         function = functools.partial(function)  # its class is not one that is known to be pure
     try:
-        result = conversion.marked(run(function, *args, **kwargs))
+        result = conversion.normalized(run(function, *args, **kwargs))
     except (TraceEscapeError, TypeError, AttributeError) as error:
         # pandas' compiled code takes no traced column. If the mistake is the program's, Python will meet it again.
         if context.staging is None or not holds_tensor([args, kwargs, owner, getattr(owner, "obj", None)]):
@@ -95,7 +95,7 @@ def call(
             context.staging.escape = None
         raise needs_python(f"pandas' {name} of traced values") from error
     if changes:
-        conversion.marked(owner)
+        conversion.normalized(owner)
     return made(result) if isinstance(result, labels.Carrier) and result is not owner else result
 
 
