@@ -20,6 +20,9 @@ class A:
         dtype = np.dtype(self.dtype or dtype)
         if dtype.kind == "b":
             return np.asarray(random.random(self.shape) < 0.5)
+        if dtype.kind == "c":
+            re, im = (A(*self.shape, within=self.within).draw(random, np.finfo(dtype).dtype) for _ in range(2))
+            return np.asarray(re + 1j * im, dtype)
         if dtype.kind != "f":
             low, high = self.within or (0 if dtype.kind == "u" else -5, 5)
             return np.asarray(random.integers(math.floor(low), math.ceil(high) + 1, self.shape)).astype(dtype)
