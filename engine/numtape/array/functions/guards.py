@@ -20,7 +20,8 @@ from numtape.tape.scopes import open_scopes
 _Value = TypeVar("_Value", bound=ArrayLike)
 
 
-def _is_tracked(value: object) -> bool:
+def is_tracked(value: object) -> bool:
+    """Whether it is traced or differentiated."""
     return isinstance(value, Tensor) and bool(open_scopes(current_cell(value)))
 
 
@@ -51,7 +52,7 @@ def piecewise_constant(function: Implementation, **slots: Unpack[Slots]) -> Call
 
 def when_tracked(function: Implementation, **slots: Unpack[Slots]) -> Callable[[F], F]:
     """Like `implements`, for a function that is left to NumPy unless a value is traced or differentiated."""
-    return _only_if(_is_tracked, function, slots)
+    return _only_if(is_tracked, function, slots)
 
 
 def checked(value: _Value, condition: ArrayLike, text: str) -> _Value | Tensor:

@@ -26,15 +26,16 @@ from numtape.ops.linear import Reshape, Sum
 from numtape.ops.prod import Prod
 from numtape.tape.record import apply, duplicate
 from numtape.tape.scopes import context
-from numtape_kernels.scalar import BOOL
+from numtape_kernels.scalar import BOOL, INT64
 
-_WIDEST = {"b": np.int64, "i": np.int64, "u": np.uint64}
+_WIDEST = {"b": INT64, "i": INT64, "u": np.dtype(np.uint64)}
 
 
 def axes_of(a: Tensor, axis: Axes) -> tuple[int, ...]:
-    if axis is None or (a.ndim == 0 and axis in (0, -1)):
-        return tuple(range(a.ndim))
-    return tuple(sorted(normalize_axis_tuple(axis, a.ndim)))
+    ndim = a.ndim
+    if axis is None or (ndim == 0 and axis in (0, -1)):
+        return tuple(range(ndim))
+    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
 
 def reduced_shape(a: Tensor, axes: tuple[int, ...], keepdims: bool = True) -> Shape:
@@ -55,9 +56,9 @@ def reduce(kind: type[Sum | Max | Min], a: Tensor, axis: Axes, keepdims: bool, d
 
 def accumulator(a: Tensor, dtype: DTypeLike | None) -> DType:
     """Sums and products of narrow integers are wide, unless the caller says otherwise."""
-    if dtype is None:
-        dtype = a.dtype if a.dtype.kind == "f" else _WIDEST[a.dtype.kind]
-    return supported(dtype)
+    if dtype is not None:
+        return supported(dtype)
+    return _WIDEST.get((own := a.dtype).kind, own)
 
 
 def as_mask(where: ArrayLike, a: Tensor) -> Tensor:
