@@ -4,11 +4,14 @@ import operator
 
 import numpy as np
 
-from numtape.array.convert import as_array
+from numtape.array.convert import as_array, compute
+from numtape.array.functions.guards import is_tracked
+from numtape.array.keys import is_traced
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
-from numtape.errors import message, unsupported
+from numtape.errors import NeedsPython, message, unsupported
+from numtape.ops.require import Require
 
 
 @implements(np.polyval, complex=SAME)
@@ -40,6 +43,31 @@ def _equally_long(*polynomials: ArrayLike) -> list[Tensor]:
 
 implements(np.polyadd)(lambda a1, a2: operator.add(*_equally_long(a1, a2)))
 implements(np.polysub)(lambda a1, a2: operator.sub(*_equally_long(a1, a2)))
+
+
+def _trimmed(p: ArrayLike) -> Tensor:
+    """Without its leading zeros, as `np.poly1d` keeps it."""
+    p = _coefficients(p)
+    if p.ndim > 1:
+        raise ValueError(message("Polynomial must be 1d only."))
+    if len(p) < 2:
+        return p if len(p) else np.zeros_like(p, shape=1)
+    starts_nonzero = p[0] != 0
+    if is_traced(starts_nonzero):
+        text = "compiled code does not support np.polymul with a leading coefficient of 0, which shortens the result."
+        return np.where(compute(Require(NeedsPython, text), starts_nonzero, starts_nonzero), p, False)
+    if not starts_nonzero and p.dtype.kind in "fc" and is_tracked(p):
+        raise unsupported(
+            "np.polymul of a differentiated polynomial whose leading coefficient is 0, which would lose its derivative",
+            "Use np.convolve, which keeps leading zeros.",
+        )
+    nonzero = np.flatnonzero(p != 0)
+    return p[int(nonzero[0]) if len(nonzero) else -1 :]
+
+
+@implements(np.polymul, complex=SAME)
+def polymul(a1: ArrayLike, a2: ArrayLike) -> Tensor:
+    return np.convolve(_trimmed(a1), _trimmed(a2))
 
 
 @implements(np.polyder)

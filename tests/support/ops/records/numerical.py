@@ -59,6 +59,14 @@ RECORDS = [
     # Polynomials
     one(np.polyval, A(3), A(5)),
     *[one(function, A(2), A(4)) for function in (np.polyadd, np.polysub)],
+    Record(
+        np.polymul,
+        [call(A(3, within=(1, 3)), A(4, within=(1, 3))), call(A(), A(2)), call([0, 0, 1, 2], A(3)), call(A(0), [0, 0])],
+        bad=[call(A(2, 2), A(2))],
+        unsupported=[call(A(2), np.poly1d([1, 2]))],
+        ulps=SUMMED,
+        signed_zeros=False,
+    ),
     one(np.polyder, A(5), 2, bad=[call(A(3), -1)]),
     one(np.polyint, A(3), 2, A(2), ulps=SUMMED, bad=[call(A(3), -1), call(A(3), 3, [1, 2])]),
     one(np.polyfit, KNOTS, A(5), 1, ulps=SUMMED, bad=[call(A(3), A(4), 1), call(A(3), A(3), -1)]),
