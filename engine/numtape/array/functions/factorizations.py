@@ -1,11 +1,13 @@
 """Solves, determinants and the triangular factorizations."""
 
+import math
 import operator
+from collections.abc import Iterable
 
 import numpy as np
 
 from numtape.array.complex.convert import from_parts
-from numtape.array.convert import as_tensor, compute
+from numtape.array.convert import as_array, as_tensor, compute
 from numtape.array.functions.common import known
 from numtape.array.functions.decomposing import (
     Factors,
@@ -24,7 +26,7 @@ from numtape.array.functions.decomposing import (
 from numtape.array.ragged.alignment import common, moved
 from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassemble, refusal, valid
 from numtape.array.ragged.axes import Axis
-from numtape.array.registry import implements
+from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
@@ -66,6 +68,26 @@ def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     if b.ndim == 1:
         return solve(a, b[:, None])[..., 0]
     return rounded(compute(Solve(), in_float64(a), in_float64(b)), a, b)
+
+
+@implements(np.linalg.tensorsolve, complex=SAME)
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Iterable[int] | None = None) -> Tensor:
+    a, b = as_array(a), as_array(b)
+    if axes is not None:
+        order = list(range(a.ndim))
+        for axis in axes:
+            if axis not in order:
+                raise ValueError(message(f"tensorsolve: {axis} is not among the axes {sorted(order)} of a"))
+            order.remove(axis)
+            order.append(axis)
+        a = a.transpose(order)
+    shape = a.shape[b.ndim - a.ndim :]
+    unknowns = math.prod(shape)
+    if a.size != unknowns**2:
+        raise np.linalg.LinAlgError(
+            message("Input arrays must satisfy the requirement prod(a.shape[b.ndim:]) == prod(a.shape[:b.ndim])")
+        )
+    return np.linalg.solve(a.reshape(unknowns, unknowns), b.ravel()).reshape(shape)
 
 
 def _complex_inv(a: Tensor) -> Tensor:

@@ -50,6 +50,20 @@ RECORDS = [
         ulps=SUMMED,
     ),
     Record(
+        np.linalg.tensorsolve,
+        [
+            call(A(2, 2, 4), A(2, 2)),
+            call(A(6, 2, 3), A(6)),
+            call(A(2, 6, 3), A(6), axes=(2, 0)),
+            call(Shuffled(2, 2), [1, 2], axes=()),
+            call([[0, 2], [1, 1]], A(2)),
+            call(A(1, 1), A()),
+            call(A(0, 0), A(0)),
+        ],
+        bad=[call(A(2, 3), A(2)), call(A(2, 2), A(3)), call(A(2, 2), A(2), axes=(-1,)), call(SINGULAR, A(2))],
+        ulps=SUMMED,
+    ),
+    Record(
         np.linalg.inv,
         [call(Shuffled(*shape)) for shape in SHAPES],
         call(Shuffled(40, 40)),
