@@ -79,6 +79,7 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | `cross` | Vectors with two components raise. |
 | `apply_along_axis` | It is a Python loop, which `jit` unrolls. For many rows, use `vmap`. |
 | `bincount`, `nonzero`, `unique` | [Under `jit`](reductions.md#under-jit), data cannot decide a fixed shape. |
+| `polymul` | NumPy drops a leading zero. A differentiated one raises, and `jit` runs a call with one in Python. |
 | `polyfit` | It gives no `RankWarning`. |
 | `histogram` | The name of a rule as `bins` raises. |
 
