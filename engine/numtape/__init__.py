@@ -18,7 +18,7 @@ from numtape.errors import (
     TraceEscapeError,
     UnsupportedError,
 )
-from numtape.ir import Graph
+from numtape.inspection.graphs import DrawableGraph as Graph
 from numtape.saving import load, save
 from numtape.tape.scopes import detect_anomaly, inplace_policy, no_grad
 from numtape.transforms.check import check_grads

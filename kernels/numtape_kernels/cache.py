@@ -19,7 +19,7 @@ from pathlib import Path
 
 import platformdirs
 
-from numtape_kernels import allowance
+from numtape_kernels import resource_limits
 
 _DEFAULT_CAP = 256 * 2**20
 _BLOCK_BYTES = 4096
@@ -49,7 +49,7 @@ def read(key: str) -> bytes | None:
 def write(key: str, code: bytes) -> None:
     """Save an entry if that is possible. A folder that cannot be written costs one warning."""
     where, entry = folder(), _digest(key, code) + code
-    cap = allowance.bytes_set_by("NUMTAPE_CACHE_MB")
+    cap = resource_limits.bytes_set_by("NUMTAPE_CACHE_MB")
     most = (_DEFAULT_CAP if cap is None else cap) // _BLOCK_BYTES
     if where in _unwritable or _blocks(len(entry)) > most:
         return

@@ -14,6 +14,7 @@ from numtape.ops.linear import View
 from numtape_kernels.scalar import BOOL, INT64
 
 _DEPTH = 12
+_LONGEST_HISTORY = 64
 _SAFE = 2**62
 
 _Bounds: TypeAlias = tuple[int, int] | None
@@ -82,3 +83,20 @@ _CORNERS: dict[Op, Callable[[int, int], list[int]]] = {
     arithmetic.negative: lambda a, _: [-a],
     where: lambda a, b: [a, b],
 }
+
+
+def is_checked(shift: Node) -> bool:
+    """Whether dropping this shift could hide an index that is out of range. After a long history, it is assumed."""
+    history = [shift]
+    for node in history:
+        if len(history) > _LONGEST_HISTORY or bounds(node) is None or _may_fail(node):
+            return True
+        history += [operand for operand in node.inputs if operand not in history]
+    return False
+
+
+def _may_fail(node: Node) -> bool:
+    if not isinstance(node.op, WrapIndex):
+        return False
+    limits = bounds(node.inputs[0])
+    return limits is None or limits[0] < -node.op.extent or limits[1] >= node.op.extent

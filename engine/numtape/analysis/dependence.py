@@ -13,7 +13,7 @@ from typing import NamedTuple
 from numtape.analysis.affine import linear_parts
 from numtape.analysis.changes import changes, runs_once
 from numtape.analysis.inequalities import Form, combined, contradict
-from numtape.ir import UNBOUNDED, Constant, Graph, Node, Op, Result
+from numtape.ir import UNBOUNDED, Constant, Graph, Node, Op, Result, Rewriter
 from numtape.ops.indexing import Read, Write
 from numtape.ops.indices import WrapIndex
 from numtape.ops.linear import Copy, Reshape
@@ -23,7 +23,7 @@ from numtape.ops.loop import INDEX, Loop, input_like
 _MOST_PAIRS = 400
 
 
-class Finality:
+class FinalReads:
     """`loop` is a copy of the given one in which each read has an op object of its own, by which it is known.
 
     So whatever copies that loop again must keep its ops.
@@ -48,18 +48,10 @@ class Finality:
 
 
 def _with_own_reads(graph: Graph) -> Graph:
-    new = {node: node for node in graph.inputs}
-    for node in graph.nodes:
-        op = node.op
-        op = (
-            replace(op)
-            if isinstance(op, Read)
-            else op.with_region(_with_own_reads(op.region))
-            if isinstance(op, Loop)
-            else op
-        )
-        new[node] = Node(op, tuple([new[operand] for operand in node.inputs]), node.type, node.site)
-    return Graph(graph.inputs, (new[node] for node in graph.nodes), (new[node] for node in graph.outputs))
+    def own(node: Node, operands: tuple[Node, ...]) -> Node | None:
+        return replace(node.op)(*operands) if isinstance(node.op, Read) else None
+
+    return Rewriter(graph, regions=_with_own_reads).run(own)
 
 
 def _chain(loop: Loop, number: int) -> dict[Node, None]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 
-from numtape.ir import Graph, Node, Result
+from numtape.ir import Graph, Node, Result, Rewriter
 from numtape.ops.loop import Loop
 
 
@@ -37,18 +37,15 @@ class Liveness:
 
     def pruned(self, inputs: Iterable[Node]) -> Graph:
         """The graph with only the live nodes, carries and invariants."""
-        nodes = [node for node in self._graph.nodes if node in self.live]
-        if not self._loops:
-            return Graph(inputs, nodes, self._outputs)
-        new: dict[Node, Node] = {}
-        for node in nodes:
-            op, operands = node.op, node.inputs
-            if node in self._loops:
-                op, operands = self._loops[node].pruned(), tuple(compress(operands, self._loops[node].operands))
-            elif isinstance(op, Result):
-                op = Result(sum(self._loops[operands[0]].carries[: op.number]), op.type)
-            new[node] = Node(op, tuple([new.get(x, x) for x in operands]), node.type, node.site)
-        return Graph(inputs, new.values(), (new.get(node, node) for node in self._outputs))
+        graph = Graph(inputs, (node for node in self._graph.nodes if node in self.live), self._outputs)
+        return Rewriter(graph).run(self._prune) if self._loops else graph
+
+    def _prune(self, node: Node, operands: tuple[Node, ...]) -> Node | None:
+        if (loop := self._loops.get(node)) is not None:
+            return loop.pruned()(*compress(operands, loop.operands))
+        if isinstance(node.op, Result):
+            return Result(sum(self._loops[node.inputs[0]].carries[: node.op.number]), node.type)(*operands)
+        return None
 
 
 class LoopLiveness:

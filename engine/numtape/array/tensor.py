@@ -17,7 +17,8 @@ from numtape.array.labels import any_labelled, apply_ufunc
 from numtape.array.registry import Implementation
 from numtape.array.types import ArrayLike, DTypeLike, Order, ShapeLike
 from numtape.errors import UnsupportedAttributeError, message, unsupported, user_site
-from numtape.ir import Array, Graph
+from numtape.inspection.graphs import DrawableGraph
+from numtape.ir import Array
 from numtape.runtime.devices import CPU, DLPACK_CPU, DLPACK_CUDA, on_host
 from numtape.tape.history import history
 from numtape.tape.placement import location
@@ -94,7 +95,7 @@ class Tensor(TensorBase):
         """
         backward.backward(self, gradient, retain_graph)
 
-    def graph(self) -> Graph:
+    def graph(self) -> DrawableGraph:
         """The ops that were recorded on the way to this Tensor, in the order in which they ran."""
         with setting("grad_enabled", True):
             return history(self._cell())

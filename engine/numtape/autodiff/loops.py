@@ -54,7 +54,7 @@ class _Rules:
             blanks = [emit(Blank(log.type)) if log.shape else constant(0, INT64) for log in reversal.kept]
             results = logging.results(*operands[:split], *blanks, *operands[split:])
         records = dict(zip(reversal.kept, results[loop.carried :], strict=True))
-        records |= {array: results[number] for array, number in reversal.finality.arrays.items()}
+        records |= {array: results[number] for array, number in reversal.final_reads.arrays.items()}
         return reversal.emit(
             operands.__getitem__, results.__getitem__, records, cotangents, lambda slot: total(node.inputs[slot])
         ).terms

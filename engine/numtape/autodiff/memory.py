@@ -1,7 +1,7 @@
 """How a reverse loop gets the values of the forward iteration that it is undoing.
 
 In order of preference, a value is:
-- read from the outermost loop's result, if it is an element that is never overwritten (see `finality.py`);
+- read from the outermost loop's result, if it is an element that is never overwritten (see `analysis/dependence.py`);
 - computed again, if it depends only on invariants and the counter, and is no inner loop's result;
 - restored, if it is an array that the iteration overwrites in small part: the reverse loop carries
   it, and only the overwritten elements are logged. The reverse of an inner loop undoes that loop's writes;
@@ -13,7 +13,7 @@ import math
 from collections.abc import Collection
 
 from numtape.analysis.changes import changes, runs_once
-from numtape.analysis.dependence import Finality
+from numtape.analysis.dependence import FinalReads
 from numtape.ir import UNBOUNDED, Input, Located, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Write
@@ -33,8 +33,10 @@ _RESTORING = 8
 class Memory:
     """Call it on a value of the forward body, while building the reverse one."""
 
-    def __init__(self, loop: Loop, counter: Node, capacity: int, position: Node | None, finality: Finality) -> None:
-        self._final_array = finality.array_for
+    def __init__(
+        self, loop: Loop, counter: Node, capacity: int, position: Node | None, final_reads: FinalReads
+    ) -> None:
+        self._final_array = final_reads.array_for
         self._loop = loop
         self._capacity = capacity
         most = loop.most_trips
@@ -132,7 +134,7 @@ class Memory:
                 self._undone_by[base] = change
                 if isinstance(op, Write):
                     type = Type(op.window.shape, carry.dtype)
-                    self.overwritten[change] = Node(Read(op.window), (base, *others[1:]), type)
+                    self.overwritten[change] = Node(Read(op.window), (base, *others[1:]), type, change.site)
 
     def _find_sources(self) -> dict[Node, dict[Node, None]]:
         """For each value, those that must be kept in order to have it. It is its own source if it is logged."""

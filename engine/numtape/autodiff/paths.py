@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
+from numtape.analysis.flows import Edges, flood, users_in
 from numtape.ir import Graph, Node, Result
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, where
-from numtape.ops.flows import Edges, flood, users_in
 from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import Linear, fill_value
 from numtape.ops.links import Link, is_coefficients

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from numtape.analysis.affine import fingerprint
-from numtape.ir import Builder, Graph, Node, Result, emit
+from numtape.ir import Graph, Located, Node, Result, Rewriter
 from numtape.ops import arithmetic
 from numtape.ops.indexing import AddAt, Read, Update
 from numtape.ops.loop import Loop
@@ -11,25 +11,27 @@ from numtape.ops.loop import Loop
 
 def prepared(region: Graph) -> Graph:
     """A copy in which every result of a loop has one node, used or not, so that any can be logged."""
-    new = {node: node for node in region.inputs}
+    rewriter = Rewriter(region)
     results: dict[Node, list[Node]] = {}
     reads: dict[Hashable, Node] = {}
-    with Builder() as builder:
-        for node in region.nodes:
-            if isinstance(node.op, Result):
-                new[node] = results[node.inputs[0]][node.op.number]
-            elif (place := _place(node)) and (first := reads.setdefault(place, node)) is not node:
-                new[node] = new[first]  # so its adjoints add up in a register, and reach memory once
-            elif isinstance(node.op, Update) and (term := _increment(node)) is not None:
-                base, value, *shifts = node.inputs
-                is_negated = value.op is arithmetic.subtract
-                term = emit(arithmetic.negative, new[term], site=value.site) if is_negated else new[term]
-                new[node] = emit(AddAt(node.op.window), new[base], term, *map(new.__getitem__, shifts), site=node.site)
-            else:
-                new[node] = emit(node.op, *[new[operand] for operand in node.inputs], site=node.site)
-            if isinstance(node.op, Loop):
-                results[node] = node.op.pick(new[node])
-    return Graph(region.inputs, builder.nodes, [new[node] for node in region.outputs])
+
+    def prepare(node: Node, operands: tuple[Node, ...]) -> Node | None:
+        op = node.op
+        if isinstance(op, Loop):
+            results[node] = op.pick(loop := op(*operands))
+            return loop
+        if isinstance(op, Result):
+            return results[node.inputs[0]][op.number]
+        if (place := _place(node)) and (first := reads.setdefault(place, node)) is not node:
+            return rewriter.new[first]  # so its adjoints add up in a register, and reach memory once
+        if isinstance(op, Update) and (term := _increment(node)) is not None:
+            term, value = rewriter.new[term], node.inputs[1]
+            with Located(value.site):
+                term = -term if value.op is arithmetic.subtract else term
+            return AddAt(op.window)(operands[0], term, *operands[2:])
+        return None
+
+    return rewriter.run(prepare)
 
 
 def _place(node: Node) -> Hashable:

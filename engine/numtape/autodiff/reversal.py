@@ -17,13 +17,13 @@ from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
-from numtape.analysis.dependence import Finality
+from numtape.analysis.dependence import FinalReads
 from numtape.analysis.liveness import LoopLiveness, fixed_point
 from numtape.autodiff.memory import Memory
 from numtape.autodiff.preparation import prepared
 from numtape.autodiff.squares import with_squares
 from numtape.autodiff.sweeps import LoopRules, Recall, Total, depending_on, itself, reverse
-from numtape.ir import UNBOUNDED, Builder, Graph, Located, Node, Result, emit
+from numtape.ir import UNBOUNDED, Builder, Graph, Node, Result, Rewriter
 from numtape.ops.indexing import Update
 from numtape.ops.linear import zeros
 from numtape.ops.loop import INDEX, Loop, Reserve, bookkeeping_input, counter_input, input_like
@@ -49,8 +49,8 @@ class Reversal:
         self, loop: Loop, seeded: list[bool], wanted: list[bool], outermost: LoopRules, outer: Reversal | None = None
     ) -> None:
         self._original = loop
-        self.finality: Finality = Finality(loop) if outer is None else outer.finality
-        self.loop = loop = loop.with_region(prepared((loop if outer else self.finality.loop).region))
+        self.final_reads: FinalReads = FinalReads(loop) if outer is None else outer.final_reads
+        self.loop = loop = loop.with_region(prepared((loop if outer else self.final_reads.loop).region))
         self.outermost = outermost
         self.is_nested = outer is not None
         self.capacity: int = min((1 if outer is None else outer.capacity) * (loop.most_trips or UNBOUNDED), UNBOUNDED)
@@ -85,7 +85,7 @@ class Reversal:
         live = dict.fromkeys(self.reverse_loop.region.inputs)
         self.records = [record for record in body.memory.records if record in live]
         #: The records that the forward loop must fill.
-        self.kept = [record for record in self.records if record not in self.finality.arrays]
+        self.kept = [record for record in self.records if record not in self.final_reads.arrays]
 
     def emit(
         self,
@@ -127,8 +127,7 @@ class Reversal:
         loop, memory = self.loop, self._body.memory
         kept = self.kept if kept is None else kept
         state = {record: record for record in kept}
-        new = {node: node for node in loop.region.inputs}
-        with Builder() as builder:
+        with Rewriter(loop.region) as body:
             position = self.position if self.is_nested else loop.counter
             is_open_ended = self.capacity == UNBOUNDED and any(record in state for record in memory.logs.values())
             slot = Reserve(UNBOUNDED)(position) if is_open_ended else position
@@ -136,33 +135,32 @@ class Reversal:
             def log(value: Node) -> None:
                 if (record := memory.logs.get(value)) in state:
                     assert record is not None
-                    state[record] = Update(Window.entry(value.shape))(state[record], new[value], slot)
+                    state[record] = Update(Window.entry(value.shape))(state[record], body.new[value], slot)
+
+            def with_logs(node: Node, operands: tuple[Node, ...]) -> Node | None:
+                inner = self._body.inner.get(node)
+                return None if inner is None else inner._emit_logging(operands, state)
 
             for carry in loop.carries:
                 log(carry)
             for node in loop.region.nodes:
-                operands = [new[operand] for operand in node.inputs]
                 if (overwritten := memory.overwritten.get(node)) and memory.logs[overwritten] in state:
-                    new[overwritten] = overwritten.op(*[new[operand] for operand in overwritten.inputs])
+                    body.copy([overwritten])
                     log(overwritten)
-                if inner := self._body.inner.get(node):
-                    with Located(node.site):
-                        new[node] = inner._emit_logging(operands, state)
-                else:
-                    new[node] = emit(node.op, *operands, site=node.site)
+                body.copy([node], with_logs)
                 log(node)
             if self.position in state:
                 state[self.position] = position + 1
-        outputs = [new[node] for node in loop.region.outputs]
+        outputs = body.outputs
         region = Graph(
             [loop.counter, *loop.carries, *kept, *loop.invariants],
-            builder.nodes,
+            body.nodes,
             [*outputs[: loop.carried], *state.values(), *outputs[loop.carried :]],
         )
         extends = None if loop.recomputes or self.is_nested else self._original
         return replace(loop, region=region, carried=loop.carried + len(kept), extends=extends)
 
-    def _emit_logging(self, operands: list[Node], state: dict[Node, Node]) -> Node:
+    def _emit_logging(self, operands: tuple[Node, ...], state: dict[Node, Node]) -> Node:
         """Emit this inner loop's logging form, which advances those of the outer `state` that are its records."""
         kept = [record for record in self.records if record in state]
         logging, split = self.logging_loop(kept), 1 + self.loop.carried
@@ -185,7 +183,11 @@ class _ReverseBody:
         seeds = [(x, self.adjoints[x]) for x in steady] + [(out, self.adjoints[carry]) for out, carry in pairs]
         with Builder() as builder:
             memory = self.memory = Memory(
-                loop, counter, reversal.capacity, reversal.position if reversal.is_nested else None, reversal.finality
+                loop,
+                counter,
+                reversal.capacity,
+                reversal.position if reversal.is_nested else None,
+                reversal.final_reads,
             )
             self._unswept = list(loop.region.nodes)
             sweep = with_squares(loop.region.nodes, reversal.active, self._recall, lambda x, k: memory(itself(x, k)))

@@ -11,7 +11,7 @@ A value that has overflowed is constant too. If the program goes on to make some
 does, the infinite partials that led to it are `flattened`. Otherwise they stay, and the derivative shows the overflow.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
@@ -21,7 +21,7 @@ import numpy as np
 from numtape.autodiff.masks import Mask, as_bools, both, is_dead, mask_of, nonzero
 from numtape.autodiff.paths import Mode, Paths
 from numtape.errors import Derived, Site
-from numtape.ir import INPUT, Builder, Graph, Located, Node, Op, Result, Shape, Type, constant, emit
+from numtape.ir import INPUT, Builder, Graph, Located, Node, Op, Result, Rewriter, Shape, Type, constant
 from numtape.ops import arithmetic
 from numtape.ops.correlate import Correlate
 from numtape.ops.custom import Custom
@@ -42,12 +42,9 @@ _LOCAL_KINDS = (AsType, BroadcastTo, Copy, Reshape, Sum, Transpose)
 
 def guarded(graph: Graph, seeds: Mapping[Node, bool], mode: Mode) -> Graph:
     """The derivative that a sweep has emitted, ready to run. Each of its `seeds` says whether it may hold zeros."""
-    with Builder() as builder:
-        rewriter = _Rewriter(Paths(graph, seeds, mode), seeds, {x: x for x in graph.inputs}, {})
-        for seed in graph.inputs:
-            rewriter.start(seed)
-        rewriter.run(graph.nodes)
-    return Graph(graph.inputs, builder.nodes, map(rewriter.new.__getitem__, graph.outputs))
+    with _Masking(graph, Paths(graph, seeds, mode), seeds, {}) as masking:
+        masking.copy_with_masks()
+    return masking.result()
 
 
 class Unguarded(Builder):
@@ -76,26 +73,24 @@ class _Masks(NamedTuple):
         return exact if self.exact is None or self.exact is self.likely else speculative(exact, as_bools(self.likely))
 
 
-class _Rewriter:
+class _Masking(Rewriter):
     """Copies a graph or a loop's body, with a mask beside each derivative."""
 
-    def __init__(
-        self, paths: Paths, seeds: Mapping[Node, bool], new: dict[Node, Node], masks: dict[Node, _Masks]
-    ) -> None:
-        self._paths, self._seeds = paths, seeds
-        self.new, self._masks = new, masks
+    def __init__(self, graph: Graph, paths: Paths, seeds: Mapping[Node, bool], masks: dict[Node, _Masks]) -> None:
+        super().__init__(graph)
+        self._paths, self._seeds, self._masks = paths, seeds, masks
         #: For each loop, its new results and their masks.
         self._results: dict[Node, list[tuple[Node, Mask]]] = {}
 
-    def start(self, node: Node) -> None:
-        if node in self._seeds:
-            self._masks[node] = _Masks(reached(self.new[node]) if self._seeds[node] else None)
+    def copy_with_masks(self) -> None:
+        for node in self.graph.inputs:
+            self._start(node, node)
+        self.copy(self.graph.nodes, self._rewrite)
 
-    def run(self, nodes: Sequence[Node]) -> None:
-        for node in nodes:
-            with Located(_as_step(node.site)):
-                self._rewrite(node)
-                self.start(node)
+    def _start(self, node: Node, copy: Node) -> Node:
+        if node in self._seeds:
+            self._masks[node] = _Masks(reached(copy) if self._seeds[node] else None)
+        return copy
 
     def masks(self, node: Node) -> _Masks:
         """A value that comes from no seed, such as the zeros that start an adjoint, is live where it is not zero."""
@@ -104,35 +99,38 @@ class _Rewriter:
         mask = nonzero(self.new[node])
         return _Masks(mask, mask if is_dead(mask) else None)
 
-    def _rewrite(self, node: Node) -> None:
+    def _rewrite(self, node: Node, operands: tuple[Node, ...]) -> Node:
         op, linear = node.op, self._paths.linear
+        self.site = _as_step(node.site)
         # A loop without derivatives stays the same op, for `merge_loops` to recognise.
         if isinstance(op, Loop) and any(x in linear for x in (*op.region.inputs, *op.region.walk())):
-            self._results[node] = self._loop(node, op)
-        elif isinstance(op, Result) and node.inputs[0] in self._results:
-            self.new[node], mask = self._results[node.inputs[0]][op.number]
+            self._results[node] = self._loop(node, op, operands)
+            return node  # only its results are used
+        if isinstance(op, Result) and node.inputs[0] in self._results:
+            result, mask = self._results[node.inputs[0]][op.number]
             if node in linear:
                 self._masks[node] = _Masks(mask)
-        elif isinstance(op, Coefficients):
-            self.new[node] = self.new[node.inputs[0]]
-        elif op is reached and node.inputs[0] in linear:
-            self.new[node] = as_bools(self.masks(node.inputs[0]).exact, node.shape)
-        elif node not in linear or node in self._seeds:
-            self.new[node] = self._copy(node)
-        else:
-            self.new[node], self._masks[node] = self._derivative(node)
+            return result
+        if isinstance(op, Coefficients):
+            return operands[0]
+        if op is reached and node.inputs[0] in linear:
+            return as_bools(self.masks(node.inputs[0]).exact, node.shape)
+        if node not in linear or node in self._seeds:
+            return self._start(node, self._unchanged(node, operands))
+        result, self._masks[node] = self._derivative(node, operands)
+        return result
 
-    def _copy(self, node: Node) -> Node:
+    def _unchanged(self, node: Node, operands: tuple[Node, ...]) -> Node:
         with Located(node.site):
-            return emit(node.op, *map(self.new.__getitem__, node.inputs))
+            return self.keep(node, operands)
 
-    def _derivative(self, node: Node) -> tuple[Node, _Masks]:
+    def _derivative(self, node: Node, operands: tuple[Node, ...]) -> tuple[Node, _Masks]:
         op, linear = node.op, self._paths.linear
         if isinstance(op, Link):
-            return self._link(node, op)
+            return self._link(node, op, operands)
         derivatives = [x for x in node.inputs if x in linear]
         if op is chain:  # in a user's rule that takes a derivative of its own
-            a, b, *given = map(self.new.__getitem__, node.inputs)
+            a, b, *given = operands
             masks = [self.masks(x) if x in linear else _Masks() for x in node.inputs[:2]]
             first, second = (ours.both(_Masks(theirs, theirs)) for ours, theirs in zip_longest(masks, given))
             return _product(node, first, second, a, b), masks[0].both(masks[1])
@@ -140,11 +138,10 @@ class _Rewriter:
             derivative, partial = node.inputs if node.inputs[0] in linear else node.inputs[::-1]
             first = self.masks(derivative)
             return _product(node, first, _Masks(), self.new[derivative], self.new[partial]), first
-        result = self._copy(node)
+        result = self._unchanged(node, operands)
         if isinstance(op, Custom) or (op in (arithmetic.divide, ldexp) and node.inputs[1] not in linear):
             return result, self.masks(node.inputs[0])
-        operands = [self.masks(x) if self._has_mask(x, op) else _Masks() for x in node.inputs]
-        exact, likely = zip(*operands, strict=True)
+        exact, likely = zip(*(self.masks(x) if self._has_mask(x, op) else _Masks() for x in node.inputs), strict=True)
         mask = mask_of(op, result, exact)
         if not (op in _LOCAL or isinstance(op, _LOCAL_KINDS)):
             return result, _Masks(mask)
@@ -155,8 +152,8 @@ class _Rewriter:
         is_factor = isinstance(op, Matmul | Correlate | Solve) and operand not in self._paths.linear
         return operand.type.is_float and (not is_factor or is_coefficients(operand))
 
-    def _link(self, node: Node, link: Link) -> tuple[Node, _Masks]:
-        paths, operands = self._paths, [self.new[x] for x in node.inputs]
+    def _link(self, node: Node, link: Link, operands: tuple[Node, ...]) -> tuple[Node, _Masks]:
+        paths = self._paths
         partial, live, is_scaled, has_overflowed, *_ = link.slope(operands)
         if link.is_kink:
             nowhere = constant(False, BOOL)
@@ -170,10 +167,9 @@ class _Rewriter:
             partial = flattened(speculative(has_overflowed, constant(False, BOOL)), partial)
         return _product(node, incoming, own, operands[0], partial), incoming.both(own)
 
-    def _loop(self, node: Node, loop: Loop) -> list[tuple[Node, Mask]]:
+    def _loop(self, node: Node, loop: Loop, operands: tuple[Node, ...]) -> list[tuple[Node, Mask]]:
         """Each mask that is not None throughout becomes one more carry or invariant."""
         split, linear = 1 + loop.carried, self._paths.linear
-        operands = [self.new[x] for x in node.inputs]
         given = {
             x: self.masks(outer).exact for x, outer in zip(loop.region.inputs, node.inputs, strict=True) if x in linear
         }
@@ -199,9 +195,9 @@ class _Rewriter:
         carried = {x: bookkeeping_input(Type(shape, BOOL)) for x, shape in shapes.items()}
         fixed = {x: Node(INPUT, (), mask.type) for x, mask in steady.items()}
         masks = {x: _Masks(carried.get(x) or fixed.get(x)) for x in loop.region.inputs if x in linear}
-        body = _Rewriter(self._paths, {}, {x: x for x in loop.region.inputs}, masks)
-        with Builder() as builder:
-            body.run(loop.region.nodes)
+        with _Masking(loop.region, self._paths, {}, masks) as body:
+            body.copy_with_masks()
+            body.site = None
             after = {
                 x: body.masks(output).exact for x, output in zip(loop.carries, outputs, strict=False) if x in linear
             }
@@ -211,9 +207,9 @@ class _Rewriter:
                 if mask or x in shapes
             }
             following = [as_bools(after[x], needed[x]) for x in shapes]
-        results = [body.new[x] for x in outputs]
+        results = body.outputs
         inputs = [loop.counter, *loop.carries, *carried.values(), *loop.invariants, *fixed.values()]
-        return Graph(inputs, builder.nodes, [*results[: loop.carried], *following, *results[loop.carried :]]), needed
+        return Graph(inputs, body.nodes, [*results[: loop.carried], *following, *results[loop.carried :]]), needed
 
 
 def _product(node: Node, first: _Masks, second: _Masks, a: Node, b: Node) -> Node:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numtape.errors import AnomalyError, Derived, Padded, Site, message
-from numtape.ir import INPUT, UNBOUNDED, Array, Builder, Graph, Node, Op, Result, Type, constant, emit
+from numtape.ir import INPUT, UNBOUNDED, Array, Graph, Node, Op, Result, Rewriter, Type, constant
 from numtape.ops import logic
 from numtape.ops.elementwise import Elementwise, where
 from numtape.ops.extrema import Max
@@ -38,9 +38,8 @@ class _Anomaly(NamedTuple):
     def error(self, detail: str = "") -> AnomalyError:
         culprit, remedy = self.op.name, "Keep its operands within its domain and range, as with np.where or np.clip."
         if isinstance(site := self.site, Derived):
-            culprit = f"the derivative of {site.name or 'a derivative'}" + f", at order {site.order}," * (
-                site.order > 1
-            )
+            order = f", at order {site.order}," if site.order > 1 else ""
+            culprit = f"the derivative of {site.name or 'a derivative'}{order}"
             remedy = "That is the forward line. Keep its operands away from where the slope is infinite or undefined."
         elif self.is_inherited:
             remedy = "An operand was not finite either: it came from an input, a constant or code outside this context."
@@ -103,10 +102,9 @@ class Detector:
         self._anomalies: list[_Anomaly] = []
         # A checkpointed loop runs in chunks, whose counters would only mislead.
         self._counts_iterations = not any(loop.recomputes for loop in graph.loops())
-        with Builder() as builder:
-            start = _First(constant(_NONE, INT64), constant(_NONE, INT64))
-            _, first = self._emit(merge_loops(graph), graph.inputs, start, None)
-        self._graph = optimize(Graph(graph.inputs, builder.nodes, first))
+        with Rewriter(merge_loops(graph)) as checked:
+            first = self._copy(checked, _First(constant(_NONE, INT64), constant(_NONE, INT64)), None)
+        self._graph = optimize(Graph(graph.inputs, checked.nodes, first))
         self._compiled = functools.lru_cache(maxsize=8)(functools.partial(Compiled, self._graph))
 
     def __call__(self, *arrays: Array) -> None:
@@ -121,28 +119,30 @@ class Detector:
             when = "" if iteration == _NONE else f" in iteration {iteration} of its loop, counted from 0"
             raise self._anomalies[number].error(when)
 
-    def _emit(
-        self, graph: Graph, arguments: Sequence[Node], first: _First, outer: Site | None
-    ) -> tuple[list[Node], _First]:
-        """Like `graph.inline`, with checks. A node that has no site takes the `outer` one."""
-        new = dict(zip(graph.inputs, arguments, strict=True))
-        for node in graph.nodes:
-            op, site, operands = node.op, node.site or outer, [new[operand] for operand in node.inputs]
-            if isinstance(op, Loop):
-                new[node], first = self._loop(op, operands, first, site)
-                continue
-            new[node] = emit(op, *operands, site=site)
-            if operands and _is_watched(op, node.type, site):
-                first = self._check(new[node], site, first)
-        return [new[node] for node in graph.outputs], first
+    def _copy(self, rewriter: Rewriter, first: _First, outer: Site | None) -> _First:
+        """Copy its graph with checks. A node that has no site takes the `outer` one."""
+
+        def check(node: Node, operands: tuple[Node, ...]) -> Node:
+            nonlocal first
+            site = rewriter.site = node.site or outer
+            if isinstance(node.op, Loop):
+                copy, first = self._loop(node.op, operands, first, site)
+                return copy
+            copy = rewriter.keep(node, operands)
+            if operands and _is_watched(node.op, node.type, site):
+                first = self._check(copy, site, first)
+            return copy
+
+        rewriter.copy(rewriter.graph.nodes, check)
+        return first
 
     def _check(self, node: Node, site: Site | None, first: _First) -> _First:
         value, operands = node, node.inputs
         if isinstance(node.op, Write):  # checking all of the array would make one element's write O(n)
             value, operands = Read(node.op.window)(node, *operands[2:]), operands[1:2]
         is_inherited = constant(False, BOOL)
-        for operand in () if isinstance(site, Derived) else operands:
-            if operand.dtype.kind in "fc":
+        for operand in operands:
+            if operand.dtype.kind in "fc" and not isinstance(site, Derived):
                 is_inherited |= _any(~logic.isfinite(operand))
         base = constant(len(self._anomalies), INT64)
         self._anomalies += [_Anomaly(node.op, site, a, b) for a in (False, True) for b in (False, True)]
@@ -150,11 +150,12 @@ class Detector:
         is_first = first.number.eq(_NONE) & _any(~logic.isfinite(value))
         return first._replace(number=where(is_first, where(is_inherited, number + 1, number), first.number))
 
-    def _loop(self, loop: Loop, operands: list[Node], first: _First, site: Site | None) -> tuple[Node, _First]:
+    def _loop(self, loop: Loop, operands: Sequence[Node], first: _First, site: Site | None) -> tuple[Node, _First]:
         """Emit the loop with `first` as two more carries. A while loop stops there, since a NaN may keep it going."""
         before, trips = _First(bookkeeping_input(INDEX), bookkeeping_input(INDEX)), bookkeeping_input(INDEX)
-        with Builder() as builder:
-            outputs, after = self._emit(loop.region, loop.region.inputs, before, site)
+        with Rewriter(loop.region) as body:
+            after = self._copy(body, before, site)
+            outputs = body.outputs
             is_clean = after.number.eq(_NONE)
             if loop.name == "loop" and self._counts_iterations:
                 is_first = before.number.eq(_NONE) & ~is_clean & after.iteration.eq(_NONE)
@@ -164,9 +165,9 @@ class Detector:
                 after = after._replace(iteration=where(is_first, counter, after.iteration))
             go_on = [output & is_clean for output in outputs[loop.carried :]]
         inputs = [loop.counter, *loop.carries, *before, trips, *loop.invariants]
-        region = Graph(inputs, builder.nodes, [*outputs[: loop.carried], *after, *go_on])
+        region = Graph(inputs, body.nodes, [*outputs[: loop.carried], *after, *go_on])
         longer, split = loop.with_region(region, loop.carried + len(first)), 1 + loop.carried
-        node = emit(longer, *operands[:split], *first, operands[0], *operands[split:], site=site)
+        node = longer(*operands[:split], *first, operands[0], *operands[split:])
         return node, _First(*longer.pick(node)[loop.carried :])
 
 

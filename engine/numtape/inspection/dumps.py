@@ -5,6 +5,7 @@ import os
 import warnings
 
 from numtape.ir import Graph
+from numtape.ir.dot import Marks, dot
 
 #: Read once. None if nothing is to be written, or nothing can be.
 FOLDER = os.path.abspath(_given) if (_given := os.environ.get("NUMTAPE_DUMP_GRAPHS")) else None
@@ -23,7 +24,7 @@ def write(graphs: dict[str, Graph]) -> None:
         os.makedirs(folder, exist_ok=True)
         for name, graph in graphs.items():
             with open(os.path.join(folder, f"{number:04}-{name}.dot"), "w", encoding="utf-8") as file:
-                file.write(graph.to_dot())
+                file.write(dot(graph, Marks()))
     except OSError as error:
         FOLDER = None
         if next(_failures) == 0:  # another thread may have failed meanwhile

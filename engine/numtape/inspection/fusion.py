@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from numtape.errors import Derived
-from numtape.inspection.fates import Fates, origin, with_sites
+from numtape.inspection.pass_report import PassReport, origin, with_sites
 from numtape.ir import Constant, Input, Node, Result
 from numtape.ops.loop import Loop
 from numtape.ops.primitive import Library
@@ -23,25 +23,25 @@ class Kernel(NamedTuple):
     work: Nest | HostCall[Nest]
     #: How many loops are around it.
     depth: int
-    #: The nodes of `Fates.graph` that it computes, in order. A cheap node may be in several kernels.
+    #: The nodes of `PassReport.graph` that it computes, in order. A cheap node may be in several kernels.
     nodes: list[Node]
 
 
 class Fusion:
     """The kernels for inputs in C order."""
 
-    def __init__(self, fates: Fates) -> None:
-        likely = speculated(fates.optimized)
-        graph = with_sites(merge_stencils(expanded(optimize(likely) if likely else fates.optimized)))
+    def __init__(self, report: PassReport) -> None:
+        likely = speculated(report.optimized)
+        graph = with_sites(merge_stencils(expanded(optimize(likely) if likely else report.optimized)))
         #: What one more iteration adds to the logs of the loops that have no bound.
         self.entry_bytes = bytes_per_entry(graph)
         #: How many iterations those logs hold at first.
         self.capacity = next_capacity(None, self.entry_bytes) if self.entry_bytes else None
         graph = graph if self.capacity is None else with_capacity(graph, self.capacity)
         self._program = lower(graph, [dense_strides(node.shape) for node in graph.inputs])
-        self._position = {node: number for number, node in enumerate(fates.graph.walk())}
+        self._position = {node: number for number, node in enumerate(report.graph.walk())}
         self._stored = {node: None for nest in leaves(self._program.nests) for node in nest.origins}
-        self._is_derivative = dict(_derivatives(fates.graph.nodes, False))
+        self._is_derivative = dict(_derivatives(report.graph.nodes, False))
         self._unfused = list(self._kernels(self._program.nests))
         self.kernels = list(self._kernels(fuse(self._program).nests))
 

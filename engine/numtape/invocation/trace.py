@@ -14,7 +14,7 @@ from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import Watch, call_captured
 from numtape.errors import message, needs_python
 from numtape.invocation.traced_backward import TracedGradients
-from numtape.ir import Builder, Constant, Graph, Node, Type, emit
+from numtape.ir import Constant, Graph, Node, Rewriter, Type
 from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell
 from numtape.tape.scopes import context
@@ -89,10 +89,12 @@ class Trace:
         inputs = self.graph.inputs
         sources = zip(self.captured, inputs[len(inputs) - len(self.captured) :], strict=True)
         frozen = {node: storage for storage, node in sources if is_frozen(storage)}
-        with Builder() as builder:
-            arguments = [emit(Constant(np.array(on_host(frozen[x].data))[()])) if x in frozen else x for x in inputs]
-            outputs = self.graph.inline(arguments) if frozen else []
-        return Graph((x for x in inputs if x not in frozen), builder.nodes, outputs) if frozen else self.graph
+        if not frozen:
+            return self.graph
+        with Rewriter(Graph((x for x in inputs if x not in frozen), self.graph.nodes, self.graph.outputs)) as rewriter:
+            rewriter.new |= {x: Constant(np.array(on_host(storage.data))[()])() for x, storage in frozen.items()}
+            rewriter.copy(self.graph.nodes)
+        return rewriter.result()
 
 
 def _differentiable(staging: Staging, graph: Graph, released: dict[Node, None]) -> list[Cell]:

@@ -2,6 +2,7 @@
 
 from numtape.ir.graph import Graph
 from numtape.ir.node import INPUT, Builder, Constant, Input, Located, Node, Op, Result, constant, emit
+from numtape.ir.rewriter import Rewriter, replace_ops
 from numtape.ir.types import SEVERAL, UNBOUNDED, Array, DType, Shape, Type
 from numtape.ir.verify import verify
 
@@ -19,9 +20,11 @@ __all__ = [
     "Node",
     "Op",
     "Result",
+    "Rewriter",
     "Shape",
     "Type",
     "constant",
     "emit",
+    "replace_ops",
     "verify",
 ]

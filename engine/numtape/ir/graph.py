@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from numtape.errors import message
-from numtape.ir.dot import Marks, dot, svg
 from numtape.ir.node import Node, emit
 from numtape.ir.text import lines
 from numtape.ir.types import Array
 
-#: Beyond this many nodes a picture takes too long to lay out, and says too little.
-_SHOWN_NODES = 1000
-
 
 class Graph:
-    """Inputs, then nodes in the order in which they run, then outputs.
-
-    `str(graph)`, `to_dot`, `count` and `loops` are public. The rest may change between releases.
-    """
-
-    #: Asks the optimizer and fusion, of which the IR knows nothing, what `to_dot` is to show.
-    marked: ClassVar[Callable[[Graph, bool, bool], tuple[Graph, Marks]]]
-    #: The graph that `trace` optimized to get this one.
-    source: Graph | None = None
+    """Inputs, then nodes in the order in which they run, then outputs."""
 
     def __init__(self, inputs: Iterable[Node], nodes: Iterable[Node], outputs: Iterable[Node]) -> None:
         self.inputs = tuple(inputs)
@@ -38,18 +26,6 @@ class Graph:
     def loops(self) -> list[Any]:
         """The loops in order, each before those inside it. Each has `num_carries`, which omits the counter."""
         return [node.op for node in self.walk() if node.op.region is not None and node.op.name == "loop"]
-
-    def to_dot(self, *, kernels: bool = False, removed: bool = False) -> str:
-        """The graph in Graphviz's DOT language.
-
-        With `kernels`, the nodes that fuse into one kernel form a cluster. With `removed`, it is the
-        graph before optimization, and what the optimizer removes is grey and bears the reason.
-        """
-        return dot(*self.marked(kernels, removed)) if kernels or removed else dot(self, Marks())
-
-    def _repr_svg_(self) -> str | None:
-        """What a notebook shows. With None it shows the `repr`."""
-        return svg(self.to_dot()) if sum(1 for _ in self.walk()) <= _SHOWN_NODES else None
 
     def walk(self) -> Iterator[Node]:
         for node in self.nodes:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
@@ -37,6 +38,10 @@ class Op:
 
     def evaluate(self, *operands: Array) -> Array:
         """The result, computed by NumPy."""
+        raise NotImplementedError
+
+    def with_region(self, region: Graph) -> Op:
+        """The same op around another region, if it has one."""
         raise NotImplementedError
 
     def __call__(self, *operands: Node) -> Node:
@@ -105,9 +110,16 @@ class Constant(Op):
         return hash(self._key)
 
 
-def _operator(name: str, *, reflected: bool = False) -> Callable[..., Node]:
+@functools.cache
+def _op_for(ufunc: np.ufunc) -> Callable[..., Node]:
+    from numtape.ops.elementwise import UFUNCS  # the IR's only use of an op, whose own rules need these operators
+
+    return UFUNCS[ufunc]
+
+
+def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Node]:
     def method(self: Node, *others: Operand) -> Node:
-        return Node.operators[name](*others, self) if reflected else Node.operators[name](self, *others)
+        return _op_for(ufunc)(*others, self) if reflected else _op_for(ufunc)(self, *others)
 
     return method
 
@@ -117,9 +129,6 @@ class Node:
 
     __slots__ = ("inputs", "op", "site", "type")
     __array_ufunc__ = None  # `np.float32(2) * node` must reach `__rmul__`
-
-    #: The ops behind the operators below, by name. The IR defines none itself.
-    operators: ClassVar[dict[str, Callable[..., Node]]] = {}
 
     def __init__(self, op: Op, inputs: tuple[Node, ...], type: Type, site: Site | None = None) -> None:
         self.op = op
@@ -139,14 +148,14 @@ class Node:
     def size(self) -> int:
         return self.type.size
 
-    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
-    __lt__, __gt__ = _operator("less"), _operator("greater")
-    __and__, __or__ = _operator("bitwise_and"), _operator("bitwise_or")
-    __neg__, __invert__ = _operator("negative"), _operator("invert")
-    eq, ne = _operator("equal"), _operator("not_equal")
+    __add__, __radd__ = _operator(np.add), _operator(np.add, reflected=True)
+    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, reflected=True)
+    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, reflected=True)
+    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, reflected=True)
+    __lt__, __gt__ = _operator(np.less), _operator(np.greater)
+    __and__, __or__ = _operator(np.bitwise_and), _operator(np.bitwise_or)
+    __neg__, __invert__ = _operator(np.negative), _operator(np.invert)
+    eq, ne = _operator(np.equal), _operator(np.not_equal)
 
     def __repr__(self) -> str:
         return f"<{self.op}: {self.type}>"

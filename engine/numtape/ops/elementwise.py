@@ -103,7 +103,6 @@ def ufunc(
 ) -> Elementwise:
     """Define the op for a ufunc. With no partials it is piecewise constant."""
     op = UFUNCS[function] = kind(function.__name__, function, body, partials, result)
-    Node.operators[op.name] = op
     return op
 
 

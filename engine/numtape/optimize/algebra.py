@@ -5,12 +5,14 @@ from numtape.ops import arithmetic, logic
 from numtape.ops.elementwise import where
 from numtape.ops.guards import chain, differs, flattened, is_ordinary, speculative
 from numtape.ops.linear import broadcast, fill_value, zeros
-from numtape.optimize.rules import rule
+from numtape.optimize.rules import Rules
 from numtape.optimize.zeros import is_zero
 from numtape_kernels.scalar import BOOL
 
+RULES = Rules()
 
-@rule(chain)
+
+@RULES.on(chain)
 def _nothing_to_absorb(op: Op, type: Type, x: Node, y: Node, *masks: Node) -> Node | None:
     if any(map(is_zero, masks)):
         return None  # `zeros.py` gives 0.0, where the product could be -0.0
@@ -21,22 +23,22 @@ def _nothing_to_absorb(op: Op, type: Type, x: Node, y: Node, *masks: Node) -> No
     return broadcast(y, type.shape) if fill_value(x) == 1 and not masks else None
 
 
-@rule(flattened)
+@RULES.on(flattened)
 def _nothing_to_flatten(op: Op, type: Type, has_overflowed: Node, partial: Node) -> Node | None:
     return broadcast(partial, type.shape) if is_zero(has_overflowed) else None
 
 
-@rule(speculative)
+@RULES.on(speculative)
 def _nothing_to_guess(op: Op, type: Type, condition: Node, guess: Node) -> Node | None:
     return broadcast(condition, type.shape) if condition is guess or fill_value(condition) is not None else None
 
 
-@rule(differs)
+@RULES.on(differs)
 def _same_value(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     return zeros(type) if x is y else None
 
 
-@rule(logic.bitwise_and, logic.bitwise_or)
+@RULES.on(logic.bitwise_and, logic.bitwise_or)
 def _known_bool(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     if x is y:
         return x
@@ -46,12 +48,12 @@ def _known_bool(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     return None
 
 
-@rule(arithmetic.add)
+@RULES.on(arithmetic.add)
 def _plus_negative_zero(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     return broadcast(x, type.shape) if type.is_float and fill_value(y) == 0 and not is_zero(y) else None
 
 
-@rule(arithmetic.multiply)
+@RULES.on(arithmetic.multiply)
 def _times_one(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     for factor, other in ((x, y), (y, x)):
         if fill_value(factor) == 1:
@@ -59,28 +61,28 @@ def _times_one(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     return None
 
 
-@rule(arithmetic.divide)
+@RULES.on(arithmetic.divide)
 def _over_one(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     return broadcast(x, type.shape) if fill_value(y) == 1 else None
 
 
-@rule(arithmetic.negative)
+@RULES.on(arithmetic.negative)
 def _negated_twice(op: Op, type: Type, x: Node) -> Node | None:
     return x.inputs[0] if x.op is op else None
 
 
-@rule(arithmetic.add)
+@RULES.on(arithmetic.add)
 def _plus_negated(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     return x - y.inputs[0] if y.op is arithmetic.negative else None
 
 
-@rule(where)
+@RULES.on(where)
 def _known_condition(op: Op, type: Type, condition: Node, x: Node, y: Node) -> Node | None:
     value = True if x is y else fill_value(condition)
     return None if value is None else broadcast(x if value else y, type.shape)
 
 
-@rule(arithmetic.add)
+@RULES.on(arithmetic.add)
 def _both_sides(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     """The adjoints of a `where` come together again, as they do after `if c: total += term`."""
     if x.op is not where or y.op is not where or x.inputs[0] is not y.inputs[0]:

@@ -8,15 +8,17 @@ from numtape.ir import Array, Constant, Node, Op, Type, emit
 from numtape.ops.indices import Arange
 from numtape.ops.linear import BroadcastTo, Reshape, full
 from numtape.ops.primitive import Library
-from numtape.optimize.rules import rule
+from numtape.optimize.rules import Rules
 from numtape_kernels.cpu import blas_threads
 from numtape_kernels.scalar import INT64
+
+RULES = Rules()
 
 #: NumPy computes this little on one thread, so a folded result does not depend on its settings.
 _FOLDED_ELEMENTS = 1024
 
 
-@rule(Op)
+@RULES.on(Op)
 def _fold(op: Op, type: Type, *operands: Node) -> Node | None:
     data = [operand.op.data for operand in operands if isinstance(operand.op, Constant)]
     if not data or len(data) < len(operands) or isinstance(op, BroadcastTo):
@@ -30,7 +32,7 @@ def _fold(op: Op, type: Type, *operands: Node) -> Node | None:
         return None  # it will be raised when the graph runs, with the user's line
 
 
-@rule(Constant)
+@RULES.on(Constant)
 def _recognise(op: Constant, type: Type) -> Node | None:
     if type.shape == () or type.size == 0:
         return None

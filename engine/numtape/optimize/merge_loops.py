@@ -4,7 +4,7 @@ The derivative of a loop starts with a copy of it that also carries tangents, or
 reverse loop reads. Here that copy takes the place of the original.
 """
 
-from numtape.ir import Graph, Node
+from numtape.ir import Graph, Node, Rewriter
 from numtape.ops.loop import Loop
 
 
@@ -14,20 +14,16 @@ def merge_loops(graph: Graph) -> Graph:
         return graph
     successors = _successors(loops)
     position = {node: number for number, node in enumerate(graph.nodes)}
-    new = {node: node for node in graph.inputs}
-    nodes: list[Node] = []
+    merged = Rewriter(graph, regions=merge_loops)
     for node in graph.nodes:
         last = node
         while last in successors:
             last = successors[last]
         # What the copy needs besides, such as its blank logs, moves up with it.
-        for needed in sorted(_missing(last, new), key=position.__getitem__):
-            op = needed.op.with_region(merge_loops(needed.op.region)) if isinstance(needed.op, Loop) else needed.op
-            new[needed] = Node(op, tuple([new[operand] for operand in needed.inputs]), needed.type, needed.site)
-            nodes.append(new[needed])
+        merged.copy(sorted(_missing(last, merged.new), key=position.__getitem__))
         while node is not last:
-            new[node], node = new[last], successors[node]
-    return Graph(graph.inputs, nodes, (new[node] for node in graph.outputs))
+            merged.new[node], node = merged.new[last], successors[node]
+    return merged.result()
 
 
 def _successors(loops: list[Node]) -> dict[Node, Node]:

@@ -8,7 +8,9 @@ from numtape.ir import Node, Shape, Type
 from numtape.ops.indexing import AddAt, Concatenate, Read
 from numtape.ops.linear import Reshape, broadcast, fill_value
 from numtape.ops.window import Window
-from numtape.optimize.rules import rule
+from numtape.optimize.rules import Rules
+
+RULES = Rules()
 
 
 def _takes_block(window: Window, shape: Shape) -> bool:
@@ -25,7 +27,7 @@ def _part(window: Window, pairs: Node) -> int | None:
     return window.starts[-1] if pairs.shape[-1:] == (2,) and _takes_block(window, (*pairs.shape[:-1], 1)) else None
 
 
-@rule(Read)
+@RULES.on(Read)
 def _read_of_concatenation(op: Read, type: Type, x: Node, *shifts: Node) -> Node | None:
     source, window = x, op.window
     while type.size and (found := _piece_under(source, window)):
@@ -46,7 +48,7 @@ def _piece_under(x: Node, window: Window) -> tuple[Node, Window] | None:
     return None
 
 
-@rule(Read)
+@RULES.on(Read)
 def _read_of_part(op: Read, type: Type, x: Node, *shifts: Node) -> Node | None:
     """For the whole of one part, from writes that each cover the whole of one."""
     part = _part(op.window, x)

@@ -1,28 +1,29 @@
-"""The table of rewrite rules."""
+"""A family of rewrite rules, indexed by op."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from numtape.ir import Node, Op
 
 #: Takes an op, its result's type and its operands. Emits a simpler equivalent, or returns None.
-Rule: TypeAlias = Callable[..., Node | None]
-
-_RULES: dict[Op | type, list[Rule]] = {}
-R = TypeVar("R", bound=Rule)
+Simplification: TypeAlias = Callable[..., Node | None]
+S = TypeVar("S", bound=Simplification)
 
 
-def rule(*targets: Op | type[Op]) -> Callable[[R], R]:
-    """Register a rule for these ops, and for all the ops of these classes."""
+class Rules(dict[object, list[Simplification]]):
+    """By an op, or by a class of ops."""
 
-    def register(function: R) -> R:
-        for target in targets:
-            _RULES.setdefault(target, []).append(function)
-        return function
+    def on(self, *targets: Op | type[Op]) -> Callable[[S], S]:
+        def add(rule: S) -> S:
+            for target in targets:
+                self.setdefault(target, []).append(rule)
+            return rule
 
-    return register
+        return add
 
+    def __add__(self, later: "Rules") -> "Rules":
+        return Rules({target: [*self.get(target, ()), *later.get(target, ())] for target in (*self, *later)})
 
-def rules_for(op: Op) -> list[Rule]:
-    keys: list[Any] = [op, *type(op).__mro__]
-    return [function for key in keys for function in _RULES.get(key, ())]
+    def for_op(self, op: Op) -> list[Simplification]:
+        """The op's own come first, and then those of its classes, from the narrowest on."""
+        return [rule for target in (op, *type(op).__mro__) for rule in self.get(target, ())]

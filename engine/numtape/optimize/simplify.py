@@ -1,11 +1,24 @@
 """Rebuilds a graph in order, applying rewrite rules and sharing common subexpressions as it goes."""
 
+from dataclasses import dataclass
+
+from numtape.errors import Provenance
 from numtape.ir import Builder, Graph, Node, Op, Result, Type
 from numtape.ops.loop import Loop
-from numtape.optimize import algebra, constants, indices, pieces, views, zeros  # noqa: F401 (they register rules)
+from numtape.optimize import algebra, constants, indices, pieces, views, zeros
 from numtape.optimize.loops import simplify_loop
-from numtape.optimize.probe import Probe
-from numtape.optimize.rules import rules_for
+
+#: Of the rules for one op or class, the first that applies wins. Within a family they stand in order.
+_RULES = indices.RULES + zeros.RULES + algebra.RULES + constants.RULES + pieces.RULES + views.RULES
+
+
+@dataclass(eq=False)
+class Probe(Provenance):
+    """A site that only one node has. Passes hand a site on to whatever replaces its node, so this follows it."""
+
+    node: Node
+    #: What `simplify` made of it.
+    became: Node | None = None
 
 
 def simplify(graph: Graph) -> Graph:
@@ -39,7 +52,7 @@ class _Simplifier(Builder):
             return original
         if isinstance(op, Result):
             return self._results[inputs[0]][op.number]
-        for rule in rules_for(op):
+        for rule in _RULES.for_op(op):
             if (simpler := rule(op, type, *inputs)) is not None:
                 return simpler
         return self._append(op, inputs, type)

@@ -9,11 +9,11 @@ import functools
 import operator
 from collections.abc import Container, Iterable
 
-from numtape.ir import Builder, Graph, Input, Node, Result, constant, emit
+from numtape.analysis.flows import flood, users_in
+from numtape.ir import Graph, Input, Node, Result, Rewriter, constant
 from numtape.ops import arithmetic
 from numtape.ops.custom import Callback
 from numtape.ops.elementwise import AsType, where
-from numtape.ops.flows import flood, users_in
 from numtape.ops.guards import chain, speculative
 from numtape.ops.linalg import Solve
 from numtape.ops.linear import Linear, Sum, broadcast
@@ -37,10 +37,9 @@ def speculated(graph: Graph) -> Graph | None:
     doubtful = flood(guesses, users_in(graph, _shows_error))
     if not all(node.type.is_float for node in graph.outputs if node in doubtful):
         return None
-    with Builder() as builder:
-        outputs = _emit(graph, doubtful)
-        outputs.append(witness(new for old, new in zip(graph.outputs, outputs, strict=True) if old in doubtful))
-    return Graph(graph.inputs, builder.nodes, outputs)
+    with _without_guards(graph, doubtful) as likely:
+        pairs = zip(graph.outputs, likely.outputs, strict=True)
+        return likely.result(witness(new for old, new in pairs if old in doubtful))
 
 
 def witness(values: Iterable[Node]) -> Node:
@@ -49,21 +48,21 @@ def witness(values: Iterable[Node]) -> Node:
     return functools.reduce(operator.add, totals) if totals else constant(0, FLOAT64)
 
 
-def _emit(graph: Graph, doubtful: Container[Node]) -> list[Node]:
-    """Emit the graph's nodes, with a check before each that could hide a doubtful value which is not finite."""
-    new = {node: node for node in graph.inputs}
-    for node in graph.nodes:
-        op, operands = node.op, [new[x] for x in node.inputs]
-        if isinstance(op, Loop):
-            with Builder() as body:
-                outputs = _emit(op.region, doubtful)
-            op = op.with_region(Graph(op.region.inputs, body.nodes, outputs))
-        else:
-            for slot, x in enumerate(node.inputs):
-                if x in doubtful and not _shows_error(x, node):
-                    operands[slot] = _FINITE(isfinite(new[x]), new[x])
-        new[node] = broadcast(operands[1], node.shape) if op is speculative else emit(op, *operands, site=node.site)
-    return [new[node] for node in graph.outputs]
+def _without_guards(graph: Graph, doubtful: Container[Node]) -> Rewriter:
+    """The copy has a check before each node that could hide a doubtful value which is not finite."""
+
+    def guess(node: Node, given: tuple[Node, ...]) -> Node | None:
+        if isinstance(node.op, Loop):
+            return None
+        operands = [
+            _FINITE(isfinite(new), new) if old in doubtful and not _shows_error(old, node) else new
+            for old, new in zip(node.inputs, given, strict=True)
+        ]
+        return broadcast(operands[1], node.shape) if node.op is speculative else node.op(*operands)
+
+    with Rewriter(graph, regions=lambda region: _without_guards(region, doubtful).result()) as rewriter:
+        rewriter.copy(graph.nodes, guess)
+    return rewriter
 
 
 def _shows_error(operand: Node, user: Node) -> bool:

@@ -10,10 +10,9 @@ import operator
 from collections import Counter
 from collections.abc import Iterator
 
-from numtape.ir import Builder, Graph, Node, emit
+from numtape.ir import Graph, Node, Rewriter
 from numtape.ops.indexing import AddAt, Read, Update
 from numtape.ops.linear import broadcast
-from numtape.ops.loop import Loop
 from numtape.ops.window import Window
 
 #: Below this many elements the rims cost more than the saved passes, as they do above this share.
@@ -32,16 +31,15 @@ def merge_stencils(graph: Graph) -> Graph:
         base = node.inputs[0]
         continues = base in runs and uses[base] == 1 and _core([*runs[base], node])
         runs[node] = [*runs.pop(base), node] if continues else [node]
-    merged = {node: None for run in runs.values() for node in run if len(run) > 1}
-    new = {node: node for node in graph.inputs}
-    with Builder() as builder:
-        for node in graph.nodes:
-            if node not in merged:
-                op = node.op.with_region(merge_stencils(node.op.region)) if isinstance(node.op, Loop) else node.op
-                new[node] = emit(op, *[new[operand] for operand in node.inputs], site=node.site)
-            elif run := runs.get(node):
-                new[node] = _one_pass(run, new)
-    return Graph(graph.inputs, builder.nodes, (new[node] for node in graph.outputs))
+    merged = {node for run in runs.values() for node in run if len(run) > 1}
+    rewriter = Rewriter(graph, regions=merge_stencils)
+
+    def merge(node: Node, operands: tuple[Node, ...]) -> Node | None:
+        if node not in merged:
+            return None
+        return _one_pass(runs[node], rewriter.new) if node in runs else operands[0]  # the last of a run adds all
+
+    return rewriter.run(merge)
 
 
 def _box(node: Node) -> Box:

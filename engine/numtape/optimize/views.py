@@ -1,5 +1,6 @@
 """Removes and merges views, and moves broadcasts past the work that they would repeat."""
 
+from numtape.analysis.bounds import is_checked
 from numtape.ir import Node, Op, Type
 from numtape.ops.elementwise import AsType, Elementwise
 from numtape.ops.indexing import Read, Write
@@ -15,63 +16,64 @@ from numtape.ops.linear import (
     full,
 )
 from numtape.ops.window import Window
-from numtape.optimize.indices import is_checked
-from numtape.optimize.rules import rule
+from numtape.optimize.rules import Rules
+
+RULES = Rules()
 
 
-@rule(Identity)
+@RULES.on(Identity)
 def _copy(op: Identity, type: Type, x: Node) -> Node:
     return x
 
 
-@rule(AsType, BroadcastTo, Reshape)
+@RULES.on(AsType, BroadcastTo, Reshape)
 def _same_type(op: Op, type: Type, x: Node) -> Node | None:
     return x if x.type == type else None
 
 
-@rule(Reduction)
+@RULES.on(Reduction)
 def _no_axes(op: Reduction, type: Type, x: Node) -> Node | None:
     return None if op.axes else x
 
 
-@rule(BroadcastTo, Reshape)
+@RULES.on(BroadcastTo, Reshape)
 def _twice(op: Op, type: Type, x: Node) -> Node | None:
     return op(*x.inputs) if x.op.__class__ is op.__class__ else None
 
 
-@rule(Transpose)
+@RULES.on(Transpose)
 def _transpose(op: Transpose, type: Type, x: Node) -> Node | None:
     if isinstance(x.op, Transpose):
         return Transpose(tuple(x.op.axes[axis] for axis in op.axes))(*x.inputs)
     return x if list(op.axes) == sorted(op.axes) else None
 
 
-@rule(Read)
+@RULES.on(Read)
 def _read_all(op: Read, type: Type, x: Node, *shifts: Node) -> Node | None:
     return x if op.window == Window.slab(x.shape) else None
 
 
-@rule(Write)
+@RULES.on(Write)
 def _write_all(op: Write, type: Type, base: Node, value: Node, *shifts: Node) -> Node | None:
     if op.window != Window.slab(base.shape):
         return None
     return base + value if op.combine else broadcast(value, type.shape)
 
 
-@rule(View)
+@RULES.on(View)
 def _view_of_fill(op: View, type: Type, x: Node, *shifts: Node) -> Node | None:
     value = None if isinstance(op, BroadcastTo) else fill_value(x)
     return None if value is None or any(map(is_checked, shifts)) else full(type, value)
 
 
-@rule(Elementwise, AsType)
+@RULES.on(Elementwise, AsType)
 def _broadcast_last(op: Op, type: Type, *operands: Node) -> Node | None:
     if not any(isinstance(x.op, BroadcastTo) for x in operands):
         return None
     return broadcast(op(*(x.inputs[0] if isinstance(x.op, BroadcastTo) else x for x in operands)), type.shape)
 
 
-@rule(Reshape)
+@RULES.on(Reshape)
 def _unit_axes_before_broadcast(op: Reshape, type: Type, x: Node) -> Node | None:
     if not isinstance(x.op, BroadcastTo) or [n for n in x.shape if n != 1] != [n for n in op.shape if n != 1]:
         return None

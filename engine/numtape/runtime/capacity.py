@@ -7,10 +7,10 @@ them has changed nothing, and is simply made again with longer ones. The kernels
 from dataclasses import replace
 
 from numtape.errors import OutOfMemoryError, message
-from numtape.ir import UNBOUNDED, Graph, Node, Op, Result, Shape, Type
+from numtape.ir import UNBOUNDED, Graph, Node, Op, Result, Rewriter, Shape, Type
 from numtape.ops.linear import BroadcastTo, Reshape
-from numtape.ops.loop import Blank, Loop, Reserve
-from numtape_kernels import allowance
+from numtape.ops.loop import Blank, Reserve
+from numtape_kernels import resource_limits
 
 _FIRST_BYTES = 2**22
 _GROWTH = 4
@@ -47,8 +47,8 @@ def check_fixed_logs(graph: Graph, workspace_bytes: int) -> None:
 
 
 def _budget() -> int:
-    budget = allowance.bytes_set_by(_SETTING)
-    return allowance.memory() // 2 if budget is None else budget
+    budget = resource_limits.bytes_set_by(_SETTING)
+    return resource_limits.memory() // 2 if budget is None else budget
 
 
 def _over_budget(what: str, remedy: str) -> OutOfMemoryError:
@@ -66,8 +66,6 @@ def with_capacity(graph: Graph, capacity: int) -> Graph:
 
     def op(old: Op) -> Op:
         match old:
-            case Loop():
-                return old.with_region(with_capacity(old.region, capacity))
             case Blank() | Result():
                 return replace(old, type=type(old.type))
             case BroadcastTo() | Reshape():
@@ -76,7 +74,11 @@ def with_capacity(graph: Graph, capacity: int) -> Graph:
                 return Reserve(capacity)
         return old
 
-    new: dict[Node, Node] = {}
-    for node in (*graph.inputs, *graph.nodes):
-        new[node] = Node(op(node.op), tuple([new[operand] for operand in node.inputs]), type(node.type), node.site)
-    return Graph(*([new[node] for node in part] for part in (graph.inputs, graph.nodes, graph.outputs)))
+    def resize(node: Node, operands: tuple[Node, ...]) -> Node:
+        resized = rewriter.keep(node, operands, op(node.op))
+        resized.type = type(node.type)
+        return resized
+
+    inputs = [Node(node.op, (), type(node.type), node.site) for node in graph.inputs]
+    rewriter = Rewriter(graph, inputs=inputs, regions=lambda region: with_capacity(region, capacity))
+    return rewriter.run(resize)

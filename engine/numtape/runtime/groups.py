@@ -8,7 +8,7 @@ import math
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from numtape.ir import INPUT, SEVERAL, Array, Builder, Constant, Graph, Node, Op, Result, Type, emit
+from numtape.ir import INPUT, SEVERAL, Array, Builder, Constant, Graph, Node, Op, Result, Rewriter, Type
 from numtape.ops.indexing import Concatenate, Write
 from numtape.ops.linear import View
 from numtape.ops.primitive import Contraction, Pointwise
@@ -55,16 +55,16 @@ def grouped(graph: Graph) -> Graph:
     large = set(filter(_is_large, graph.nodes))
     if len(large) < 2:
         return graph
-    last_reads, new, end = _last_reads(graph), {node: node for node in graph.inputs}, 0
-    with Builder() as builder:
+    last_reads, end = _last_reads(graph), 0
+    with Rewriter(graph) as rewriter:
         for run, is_group in _runs(graph.nodes, large):
             end += len(run)
             if is_group:
                 needed = [node for node in run if last_reads.get(node, -1) >= end]
-                _emit_group(run, needed, new)
+                _emit_group(run, needed, rewriter)
             else:
-                _emit_each(run, new)
-    return Graph(graph.inputs, builder.nodes, [new[node] for node in graph.outputs])
+                rewriter.copy(run)
+    return rewriter.result()
 
 
 def _is_large(node: Node) -> bool:
@@ -130,14 +130,9 @@ def _trimmed(run: list[Node], large: Container[Node]) -> Iterator[tuple[list[Nod
     yield run[end:], False
 
 
-def _emit_each(nodes: Sequence[Node], new: dict[Node, Node]) -> None:
-    for node in nodes:
-        new[node] = emit(node.op, *[new[operand] for operand in node.inputs])
-
-
-def _emit_group(run: list[Node], needed: list[Node], new: dict[Node, Node]) -> None:
+def _emit_group(run: list[Node], needed: list[Node], rewriter: Rewriter) -> None:
     """Constants other than zero are its inputs, so that another number needs no other code."""
-    _emit_each([node for node in run if isinstance(node.op, Constant)], new)
+    rewriter.copy(node for node in run if isinstance(node.op, Constant))
     inside = dict.fromkeys(node for node in run if not isinstance(node.op, Constant) or is_zero(node))
     inputs = dict.fromkeys(operand for node in inside for operand in node.inputs if operand not in inside)
     outputs = [node for node in needed if not _is_free(node)]
@@ -147,6 +142,6 @@ def _emit_group(run: list[Node], needed: list[Node], new: dict[Node, Node]) -> N
         tuple((node.op, tuple(number[operand] for operand in node.inputs)) for node in inside),
         tuple(number[node] for node in outputs),
     )
-    results = _group(form)(*[new[node] for node in inputs])
-    new |= {node: Result(position, node.type)(results) for position, node in enumerate(outputs)}
-    _emit_each([node for node in needed if _is_free(node) and node.inputs], new)
+    results = _group(form)(*[rewriter.new[node] for node in inputs])
+    rewriter.new |= {node: Result(position, node.type)(results) for position, node in enumerate(outputs)}
+    rewriter.copy(node for node in needed if _is_free(node) and node.inputs)

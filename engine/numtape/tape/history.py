@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from numtape.autodiff.sweeps import itself
 from numtape.errors import Derived, user_site
 from numtape.inspection import dumps
-from numtape.inspection.fates import with_sites
+from numtape.inspection.graphs import DrawableGraph
+from numtape.inspection.pass_report import with_sites
 from numtape.ir import INPUT, Builder, Constant, Graph, Input, Located, Node
 from numtape.optimize import optimize
 from numtape.tape.cell import Cell, Recorded
@@ -15,7 +16,7 @@ from numtape.tape.plans import Request
 _in_order = operator.attrgetter("sequence")
 
 
-def history(cell: Cell) -> Graph:
+def history(cell: Cell) -> DrawableGraph:
     """All that `cell` was computed from and is still being tracked."""
     output = cell.node or Node(INPUT, (), cell.type)
     nodes: dict[Node, None] = {}
@@ -27,7 +28,7 @@ def history(cell: Cell) -> Graph:
         if any(scope.is_open for scope in node.scopes):
             nodes[node] = None
             pending += node.inputs
-    return _closed({}, sorted(nodes, key=_in_order), [output], with_numbers=False)[0]
+    return DrawableGraph(_closed({}, sorted(nodes, key=_in_order), [output], with_numbers=False)[0])
 
 
 def _closed(

@@ -1,4 +1,7 @@
-"""`explain`: a report on what `jit` does with a function. Each section is a function that gives its lines."""
+"""`trace` and `explain`: what `jit` does with a function.
+
+Each section of the report is a function that gives its lines.
+"""
 
 import functools
 from collections import Counter
@@ -6,16 +9,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from numtape import optimize
+from numtape import optimize as passes
 from numtape.capture import Watch
 from numtape.errors import Derived, NeedsPython, describe, line_of
-from numtape.inspection.fates import Fates, origin
 from numtape.inspection.fusion import Fusion
+from numtape.inspection.graphs import DrawableGraph
+from numtape.inspection.pass_report import PassReport, origin
 from numtape.invocation.trace import Trace
 from numtape.ir import Graph, Node, Type
 from numtape.ops.indexing import Update
 from numtape.ops.loop import Loop, known
-from numtape.optimize import optimize as optimized
 from numtape.tracing.boundary import is_input
 from numtape.tracing.containers import flatten
 from numtape.tracing.signatures import Arguments, input_names, name_of
@@ -30,20 +33,20 @@ class Subject:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.fates = Fates(trace.graph)
+        self.report = PassReport(trace.graph)
 
     @functools.cached_property
     def fusion(self) -> Fusion:
-        return Fusion(self.fates)
+        return Fusion(self.report)
 
 
 def _passes(subject: Subject) -> Iterator[str]:
-    fates = subject.fates
-    yield f"{_count(_size(subject.trace.graph), 'node')} traced, {_size(fates.optimized)} left"
-    merged = _loop_count(subject.trace.graph) - _loop_count(fates.graph)
-    for step, run in enumerate(optimize.PASSES):
+    report = subject.report
+    yield f"{_count(_size(subject.trace.graph), 'node')} traced, {_size(report.optimized)} left"
+    merged = _loop_count(subject.trace.graph) - _loop_count(report.graph)
+    for step, run in enumerate(passes.PASSES):
         by_reason: dict[str, list[Node]] = {}
-        for node, removal in fates.removals.items():
+        for node, removal in report.removals.items():
             if removal.step == step and node.op.name != "copy":
                 by_reason.setdefault(removal.reason, []).append(node)
         notes = [f"{len(nodes)} {reason} ({_ops(nodes)})" for reason, nodes in by_reason.items()]
@@ -73,7 +76,7 @@ def _loops(subject: Subject) -> Iterator[str]:
                 yield f"{indent}{name}{trips}, carries {state or 'nothing'}, at {describe(site)}"
                 yield from within(op.region, indent + "  ")
 
-    return within(subject.fates.optimized, "")
+    return within(subject.report.optimized, "")
 
 
 def _python_loops(subject: Subject) -> Iterator[str]:
@@ -150,7 +153,7 @@ def _bytes(count: int) -> str:
     return f"{count / 1024**power:.1f} {' KMGT'[power]}iB" if power else _count(count, "byte")
 
 
-def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> Graph:
+def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> DrawableGraph:
     """The graph that `jit(f)` would compile for these arguments, before fusion.
 
     With `optimize=False` it holds every op that `f` ran. A plain array from outside shows as a constant.
@@ -161,8 +164,4 @@ def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> Graph:
     for node, name in zip(graph.inputs, names, strict=False):
         node.op = replace(known(node), label=name)
     graph = traced.frozen(lambda storage: storage.born < 0)
-    if not optimize:
-        return graph
-    result = optimized(graph)
-    result.source = graph
-    return result
+    return DrawableGraph(passes.optimize(graph), graph) if optimize else DrawableGraph(graph)

@@ -26,7 +26,7 @@ from numtape.tracing.subgraph import Subgraph
 from numtape.transforms.control import scan
 from numtape.transforms.differentiate import check_callable, differentiated_position, grad, positions_in
 from numtape.transforms.transformed import result_of
-from numtape_kernels import allowance
+from numtape_kernels import resource_limits
 
 #: About the most memory for the rows or columns that are computed together.
 _CHUNK_BYTES = 2**26
@@ -151,7 +151,7 @@ def _matrices(sweep: _Sweep, seeded: list[Type], found: list[Type]) -> list[list
 
     count = starts[-1]
     needed = count * sum(type.size * type.dtype.itemsize for type in found)
-    if context.staging is None and needed > _CHUNK_BYTES and needed > allowance.memory():
+    if context.staging is None and needed > _CHUNK_BYTES and needed > resource_limits.memory():
         # Chunk after chunk would fit, until the system killed the process.
         raise out_of_memory(f"this Jacobian would take {needed / 2**30:,.1f} GiB.")
     stacks = list(map(new_array, one_row(0))) if count == 1 else _in_chunks(one_row, count)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from numtape_kernels import allowance
+from numtape_kernels import resource_limits
 from numtape_kernels.cpu.driver import WORKER_WORDS, Pool, Worker, driver_module
 from numtape_kernels.cpu.loader import Code, python_api
 
@@ -84,7 +84,7 @@ def num_threads() -> int:
 def _default_threads() -> int:
     setting = os.environ.get("NUMTAPE_NUM_THREADS")
     if not setting:
-        return min(allowance.cores(), MAX_THREADS)
+        return min(resource_limits.cores(), MAX_THREADS)
     if not (setting.strip().isdecimal() and 1 <= int(setting) <= MAX_THREADS):
         raise ValueError(
             f"NUMTAPE_NUM_THREADS is {setting!r}. Set it to a whole number from 1 to {MAX_THREADS}, "

@@ -10,7 +10,8 @@ import numpy as np
 from numtape.array.complexness import ComplexBase, NotReal
 from numtape.array.tensor import Scalar, Tensor, select
 from numtape.array.types import ArrayLike
-from numtape.ir import Array, DType, Graph, Shape
+from numtape.inspection.graphs import DrawableGraph
+from numtape.ir import Array, DType, Shape
 from numtape.ops.pairs import complex_view
 from numtape.tape.layout import Layout
 from numtape.tape.record import duplicate
@@ -68,7 +69,7 @@ class Complex(ComplexBase, Tensor):
         layout = Layout(shape[:-1], strides[:-1], offset + number * strides[-1])
         return select(self._pairs, Selection(layout, self._pairs._picks))
 
-    def graph(self) -> Graph:
+    def graph(self) -> DrawableGraph:
         return self._pairs.graph()
 
     def detach(self) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from types import FunctionType
 from typing import Any
 
+from numtape.analysis.bounds import is_checked
 from numtape.array.convert import cell_of
 from numtape.array.internal import mark_read_only
 from numtape.array.tensor import Scalar
@@ -24,7 +25,6 @@ from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import Read
 from numtape.ops.indices import WrapIndex
 from numtape.ops.linear import Identity, Reshape
-from numtape.optimize.indices import is_checked
 from numtape.tape.cell import Cell
 from numtape.tape.record import apply, replay
 from numtape.tape.scopes import context

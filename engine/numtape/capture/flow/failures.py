@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from numtape.analysis.bounds import is_checked
 from numtape.analysis.liveness import LoopLiveness
 from numtape.array.convert import cell_of, new_result
 from numtape.array.internal import storage_of, stored_form
@@ -22,7 +23,6 @@ from numtape.ops.indexing import Read, Write
 from numtape.ops.indices import WrapIndex
 from numtape.ops.loop import Loop
 from numtape.ops.primitive import Pointwise
-from numtape.optimize.indices import is_checked
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import context
 

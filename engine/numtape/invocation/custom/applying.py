@@ -1,5 +1,6 @@
 """Computes a function's value, and marks it on the tape or in the trace as having custom derivatives."""
 
+import functools
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from numtape.errors import Site, UnsupportedError, message, unsupported, user_si
 from numtape.invocation.custom.call import Results
 from numtape.invocation.custom.derivatives import Derivative, called_back, trace_derivative
 from numtape.invocation.custom.rules import Rules
-from numtape.ir import INPUT, Builder, Graph, Node, Op
+from numtape.ir import INPUT, Graph, Node, Rewriter
 from numtape.ops.custom import Custom, Mode
 from numtape.ops.linear import Copy, StopGradient
 from numtape.runtime.devices import first_device
@@ -132,9 +133,8 @@ def _op(rules: Rules, derivative: Derivative, closure: list[Cell]) -> Custom:
             raise unsupported(f"a Tensor that a rule of {rules.name} closes over", "Pass it as an argument.")
         (out, *inputs), end = traced.graph.inputs, len(traced.graph.inputs) - len(closure) - 1
         arguments, seeds, captured = inputs[: len(types)], inputs[len(types) : end], inputs[end:]
-        with _Reusing(_Callee(rules), arguments, out) as builder:
-            outputs = traced.graph.inline(traced.graph.inputs)
-        return Graph([out, Node(INPUT, (), result), *arguments, *captured, *seeds], builder.nodes, outputs)
+        graph = Rewriter(traced.graph).run(functools.partial(_reuse_value, _Callee(rules), arguments, out))
+        return Graph([out, Node(INPUT, (), result), *arguments, *captured, *seeds], graph.nodes, graph.outputs)
 
     return Custom(rule, rules.mode, _Callee(rules), (False, *rules.arguments.counted, *[True] * len(closure)))
 
@@ -159,18 +159,15 @@ def _are_same(first: Any, second: Any) -> bool:
     return first is second
 
 
-class _Reusing(Builder):
+def _reuse_value(
+    callee: _Callee, arguments: list[Node], value: Node, node: Node, operands: tuple[Node, ...]
+) -> Node | None:
     """A rule usually starts by calling its own function on the same arguments. That value is at hand already."""
-
-    def __init__(self, callee: _Callee, arguments: list[Node], value: Node) -> None:
-        super().__init__()
-        self._callee, self._arguments, self._value = callee, arguments, value
-
-    def add(self, op: Op, inputs: tuple[Node, ...]) -> Node:
-        if isinstance(op, Copy):
-            return inputs[0]
-        if isinstance(op, Custom) and op.callee == self._callee:
-            given = [x if counts else x.inputs[0] for x, counts in zip(inputs[1:], op.counted[1:], strict=True)]
-            if given[: len(self._arguments)] == self._arguments:
-                return self._value
-        return super().add(op, inputs)
+    op = node.op
+    if isinstance(op, Copy):
+        return operands[0]
+    if isinstance(op, Custom) and op.callee == callee:
+        given = [x if counts else x.inputs[0] for x, counts in zip(operands[1:], op.counted[1:], strict=True)]
+        if given[: len(arguments)] == arguments:
+            return value
+    return None

@@ -7,12 +7,12 @@ steps are ordinary ops, so they fuse, and the scan of rows that fit a block is o
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from numtape.ir import Builder, Graph, Node, Op, Type
+from numtape.ir import Graph, Node, Op, Type, replace_ops
 from numtape.ops.cumulative import Accumulate, Cumsum, Recurrence, absorbing
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read, Update
 from numtape.ops.linear import Reshape, zeros
-from numtape.ops.loop import Blank, Loop
+from numtape.ops.loop import Blank
 from numtape.ops.prod import Prod
 from numtape.ops.window import Window
 
@@ -26,24 +26,13 @@ _ASSOCIATIVE = (
 
 
 def with_parallel_scans(graph: Graph) -> Graph:
-    if not any(_has_tree(node.op) for node in graph.walk()):
-        return graph
-    with _Rewriter() as builder:
-        outputs = graph.inline(graph.inputs)
-    return Graph(graph.inputs, builder.nodes, outputs)
+    return replace_ops(graph, _has_tree, lambda node, operands: _as_tree(node.op, operands))
 
 
-def _has_tree(op: Op) -> bool:
-    return type(op) in (Cumsum, Recurrence, Prod) or (type(op) is Accumulate and op.combine.name in _ASSOCIATIVE)
-
-
-class _Rewriter(Builder):
-    def add(self, op: Op, inputs: tuple[Node, ...]) -> Node:
-        if _has_tree(op) and inputs[0].size:
-            return _as_tree(op, inputs)
-        if isinstance(op, Loop) and (region := with_parallel_scans(op.region)) is not op.region:
-            op = op.with_region(region)
-        return super().add(op, inputs)
+def _has_tree(node: Node) -> bool:
+    op = node.op
+    is_scan = type(op) in (Cumsum, Recurrence, Prod) or (type(op) is Accumulate and op.combine.name in _ASSOCIATIVE)
+    return is_scan and node.inputs[0].size > 0
 
 
 def _as_tree(op: Op, operands: Sequence[Node]) -> Node:

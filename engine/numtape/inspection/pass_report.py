@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from numtape import optimize
 from numtape.errors import Derived, Site, place_of
-from numtape.ir import Constant, Graph, Input, Node, Result
+from numtape.ir import Constant, Graph, Input, Node, Result, Rewriter
 from numtape.ops.linear import Copy, fill_value
 from numtape.ops.loop import Loop
 from numtape.optimize.merge_loops import merge_loops
-from numtape.optimize.probe import Probe
+from numtape.optimize.simplify import Probe
 from numtape.optimize.zeros import is_zero
 
 
@@ -20,7 +20,7 @@ class Removal(NamedTuple):
     reason: str
 
 
-class Fates:
+class PassReport:
     """`graph` is a copy in which each loop runs once and each node has a site. `optimized` leads back to it."""
 
     def __init__(self, graph: Graph) -> None:
@@ -52,7 +52,7 @@ class Fates:
 
 
 def origin(node: Node) -> Node | None:
-    """The node of `Fates.graph` that a node of the optimized graph stands for."""
+    """The node of `PassReport.graph` that a node of the optimized graph stands for."""
     return node.site.node if isinstance(node.site, Probe) else None
 
 
@@ -87,7 +87,7 @@ def _spread_through(loop: Loop, used: dict[int, None], reasons: dict[Node, str])
     # A carry that the body hands on unchanged must not count as its own user.
     kept = [x for k, x in enumerate(outputs) if k in used or k >= loop.carried or x is not loop.carries[k]]
     starts = [loop.carries[k] for k in used]
-    _spread(loop.region, [*kept, *starts, *[loop.counter] * bool(used)], reasons)
+    _spread(loop.region, [*kept, *starts, loop.counter] if used else kept, reasons)
 
 
 def with_sites(graph: Graph) -> Graph:
@@ -97,15 +97,13 @@ def with_sites(graph: Graph) -> Graph:
 
 def _copy(graph: Graph, site_of: Callable[[Node, Site | None], Site | None], outer: Site | None = None) -> Graph:
     """New nodes throughout, since two loops may share a body, and no plain copies."""
-    new = {node: Node(node.op, (), node.type, node.site) for node in graph.inputs}
-    nodes = []
-    for node in graph.nodes:
+    rewriter = Rewriter(graph, inputs=[Node(node.op, (), node.type, node.site) for node in graph.inputs])
+
+    def relocate(node: Node, operands: tuple[Node, ...]) -> Node:
         op, site = node.op, site_of(node, outer)
         if op == Copy() and not (isinstance(node.site, Derived) and node.site.role == "seed"):
-            new[node] = new[node.inputs[0]]
-            continue
-        if isinstance(op, Loop):
-            op = op.with_region(_copy(op.region, site_of, site))
-        new[node] = Node(op, tuple([new[operand] for operand in node.inputs]), node.type, site)
-        nodes.append(new[node])
-    return Graph([new[node] for node in graph.inputs], nodes, [new[node] for node in graph.outputs])
+            return operands[0]
+        rewriter.site = site
+        return rewriter.keep(node, operands, op.with_region(_copy(op.region, site_of, site)) if op.region else op)
+
+    return rewriter.run(relocate)

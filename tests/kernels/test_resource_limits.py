@@ -5,7 +5,7 @@ import os
 import pytest
 
 from numtape.runtime import capacity
-from numtape_kernels import allowance
+from numtape_kernels import resource_limits
 from numtape_kernels.cpu import pool
 
 
@@ -18,8 +18,8 @@ def container(tmp_path, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text + "\n")
 
-    monkeypatch.setattr(allowance, "_MEMBERSHIPS", tmp_path / "memberships")
-    monkeypatch.setattr(allowance, "_GROUPS", tmp_path)
+    monkeypatch.setattr(resource_limits, "_MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(resource_limits, "_GROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
     monkeypatch.setattr(pool, "_threads", None)
     monkeypatch.setattr(pool, "_default_threads", pool._default_threads.__wrapped__)
