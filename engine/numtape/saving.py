@@ -72,9 +72,8 @@ def _encoded(value: Any, keys: tuple[str, ...], arrays: dict[str, Array]) -> obj
     if isinstance(value, Tensor | np.generic) or type(value) in (np.ndarray, np.memmap):
         data = _stored(value, name)
         if name in arrays or name == "__metadata__":
-            raise ValueError(
-                message(f"the name {name} is taken, so an array cannot be saved under it.", "Rename a key.")
-            )
+            what = f"the name {name} is taken, so an array cannot be saved under it."
+            raise ValueError(message(what, "Rename a key."))
         arrays[name] = data
         return {_kind_of_array(value): {"name": name, "complex": value.dtype.kind == "c", **_summary(data)}}
     if value is None or type(value) in (bool, int, str):
@@ -86,12 +85,9 @@ def _encoded(value: Any, keys: tuple[str, ...], arrays: dict[str, Array]) -> obj
     if isinstance(value, Mapping) and all(type(key) is str for key in value):
         return {"dict": [[key, _encoded(item, (*keys, key), arrays)] for key, item in value.items()]}
     kind = "dict with a key that is not a string" if isinstance(value, Mapping) else type(value).__name__
-    raise TypeError(
-        message(
-            f"save cannot write {name or 'the state'}, which is a {kind}.",
-            "Use arrays, numbers and strings, in dicts, lists and tuples. For a module, use its state_dict().",
-        )
-    )
+    what = f"save cannot write {name or 'the state'}, which is a {kind}."
+    remedy = "Use arrays, numbers and strings, in dicts, lists and tuples. For a module, use its state_dict()."
+    raise TypeError(message(what, remedy))
 
 
 def _kind_of_array(value: object) -> str:
@@ -143,12 +139,8 @@ def _header(metadata: dict[str, str], path: str | os.PathLike[str]) -> dict[str,
     description = metadata[_KEY]
     header: dict[str, Any] = json.loads(description)
     if header["version"] > _VERSION:
-        raise StateError(
-            message(
-                f"{path} has format version {header['version']}, and this release reads up to {_VERSION}.",
-                "Load it with a later release.",
-            )
-        )
+        what = f"{path} has format version {header['version']}, and this release reads up to {_VERSION}."
+        raise StateError(message(what, "Load it with a later release."))
     predates_checksum = header["version"] == 1 and list(header) == ["version", "state"]
     if not predates_checksum and description != _with_checksum(description.rpartition(_CHECKSUM)[0]):
         raise ValueError("its metadata does not match its checksum")

@@ -54,11 +54,8 @@ class Channel:
         purposes, found = zip(*self.comm.allgather((purpose, details)), strict=True)
         if any(other != purpose for other in purposes):
             listing = "".join(f"\n  {ranks}: {doing}" for doing, ranks in _ranks_by_value(purposes).items())
-            raise ReplicaMismatchError(
-                message(
-                    f"the ranks are out of step:{listing}", "Every rank must make the same calls in the same order."
-                )
-            )
+            what = f"the ranks are out of step:{listing}"
+            raise ReplicaMismatchError(message(what, "Every rank must make the same calls in the same order."))
         return list(found)
 
     def gather_results(self, purpose: str, work: Callable[[], T]) -> list[T]:

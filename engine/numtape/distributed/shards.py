@@ -103,12 +103,8 @@ def _length(batch: list[Any], shards: int) -> int:
     lengths: list[Shape] = [np.shape(x)[:1] if is_array(x) else () for x in batch]
     if not batch or any(not length or length != lengths[0] for length in lengths):
         found = ", ".join(str(np.shape(x)) if is_array(x) else type(x).__name__ for x in batch) or "nothing"
-        raise ValueError(
-            message(
-                f"a batch is arrays of one length, which are cut along their first axis, and not: {found}.",
-                "Give the function any other arguments with functools.partial.",
-            )
-        )
+        what = f"a batch is arrays of one length, which are cut along their first axis, and not: {found}."
+        raise ValueError(message(what, "Give the function any other arguments with functools.partial."))
     if lengths[0][0] < shards:
         raise ValueError(message(f"a batch of {lengths[0][0]} cannot be cut into {shards} shards."))
     return lengths[0][0]

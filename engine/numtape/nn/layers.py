@@ -28,12 +28,8 @@ class Sequential(Module):
     def __init__(self, *layers: Callable[[Any], Any]) -> None:
         for layer in layers:
             if not callable(layer):
-                raise TypeError(
-                    message(
-                        f"Sequential takes modules and functions, not a {type(layer).__name__}.",
-                        "Write Sequential(*layers) for a list.",
-                    )
-                )
+                what = f"Sequential takes modules and functions, not a {type(layer).__name__}."
+                raise TypeError(message(what, "Write Sequential(*layers) for a list."))
         self.layers = layers
 
     def forward(self, x: Any) -> Any:
@@ -154,12 +150,8 @@ class BatchNorm(Module):
     def _batch_moments(self, x: ArrayLike) -> tuple[Tensor, Tensor]:
         count = np.size(x) // len(self.weight)
         if count < 2:
-            raise ValueError(
-                message(
-                    f"in training, BatchNorm needs at least two values of each feature, and has {count}.",
-                    "Use a larger batch, or call model.eval() first.",
-                )
-            )
+            what = f"in training, BatchNorm needs at least two values of each feature, and has {count}."
+            raise ValueError(message(what, "Use a larger batch, or call model.eval() first."))
         mean, variance = _moments(x, (0, *range(2, np.ndim(x))))
         for running, latest in ((self.running_mean, mean), (self.running_var, variance * (count / (count - 1)))):
             running[...] = (1 - self.momentum) * running + self.momentum * stop_gradient(latest).ravel()
@@ -171,12 +163,8 @@ def cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Tensor:
     """The mean of `-log(softmax(logits)[label])`. The classes lie along the last axis, and `labels` has the others."""
     labels = _integers(labels, "the labels of cross_entropy")
     if np.ndim(logits) == 0 or np.shape(labels) != np.shape(logits)[:-1]:
-        raise ValueError(
-            message(
-                f"logits of shape {np.shape(logits)} do not fit labels of shape {np.shape(labels)}.",
-                "The logits need one more axis, the last, with an entry for each class.",
-            )
-        )
+        what = f"logits of shape {np.shape(logits)} do not fit labels of shape {np.shape(labels)}."
+        raise ValueError(message(what, "The logits need one more axis, the last, with an entry for each class."))
     classes = np.shape(logits)[-1]
     labels = checked(
         labels, (labels >= 0) & (labels < classes), f"a label is not among the classes 0 to {classes - 1}."

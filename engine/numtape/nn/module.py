@@ -49,21 +49,15 @@ class Module(ModuleBase):
         if name in self._buffer_names:
             value = tensor(value) if isinstance(value, list | tuple) else value
             if np.shape(value) != np.shape(before) or not np.can_cast(np.result_type(value), before.dtype, "same_kind"):
-                raise ValueError(
-                    message(
-                        f"the buffer {name} is {describe(before)}, and cannot take {describe(value)}.",
-                        "Assignment writes into a buffer. To replace it, call register_buffer again.",
-                    )
-                )
+                what = f"the buffer {name} is {describe(before)}, and cannot take {describe(value)}."
+                remedy = "Assignment writes into a buffer. To replace it, call register_buffer again."
+                raise ValueError(message(what, remedy))
             if value is not before:
                 before[...] = value
         elif isinstance(before, Parameter) and not isinstance(value, Parameter | ModuleBase | None):
-            raise TypeError(
-                message(
-                    f"{name} is a parameter, and would stop being one if it were given this {type(value).__name__}.",
-                    f"Write into it under nt.no_grad(), as in module.{name}[...] = value, or assign an nn.Parameter.",
-                )
-            )
+            what = f"{name} is a parameter, and would stop being one if it were given this {type(value).__name__}."
+            remedy = f"Write into it under nt.no_grad(), as in module.{name}[...] = value, or assign an nn.Parameter."
+            raise TypeError(message(what, remedy))
         else:
             check_container(value, name)
             super().__setattr__(name, value)

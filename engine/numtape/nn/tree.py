@@ -78,12 +78,8 @@ class Tree:
 
     def check_initialized(self) -> None:
         if blank := [name for name, x in self.parameters.items() if isinstance(x, Parameter) and awaits_values(x)]:
-            raise Error(
-                message(
-                    f"these parameters of {type(self.modules[0]).__name__} have no values yet: {', '.join(blank)}.",
-                    "Call model.initialize(seed) on the whole model, or load a state into it.",
-                )
-            )
+            what = f"these parameters of {type(self.modules[0]).__name__} have no values yet: {', '.join(blank)}."
+            raise Error(message(what, "Call model.initialize(seed) on the whole model, or load a state into it."))
 
     def _module(self, module: ModuleBase, prefix: str) -> Spec:
         self._seen[id(module)] = ("again", len(self.modules))
@@ -135,9 +131,8 @@ class Tree:
             return self._reference(value, name, owner) if len(self._references) > earlier else self._hold(value)
         for label in stateful:
             if not isinstance(label, str | int):
-                raise TypeError(
-                    message(f"the key {label!r} of {name} cannot be part of a name.", "Use a str or an int.")
-                )
+                what = f"the key {label!r} of {name} cannot be part of a name."
+                raise TypeError(message(what, "Use a str or an int."))
         self._containers.append(value)
         in_order = tuple(specs[number] for number in range(len(items)))
         return "container", len(self._containers) - 1, type(value), keys, tuple(labels), in_order, bool(stateful)
@@ -178,11 +173,8 @@ def check_container(value: object, name: str) -> None:
     if not isinstance(value, list | tuple | dict | deque):
         return
     if split(value) is None and _holds(value, ModuleBase | Parameter):
-        raise TypeError(
-            message(
-                f"{name} holds modules or parameters in a {type(value).__name__}.", "Use a dict, a list or a tuple."
-            )
-        )
+        what = f"{name} holds modules or parameters in a {type(value).__name__}."
+        raise TypeError(message(what, "Use a dict, a list or a tuple."))
 
 
 def _holds(collection: Collection[Any], kinds: type | UnionType) -> bool:

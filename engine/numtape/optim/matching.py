@@ -41,9 +41,8 @@ def _check(parameters: dict[str, Any]) -> None:
     for name, parameter in parameters.items():
         if not isinstance(parameter, Tensor) or parameter.dtype.kind != "f":
             found = parameter.dtype if isinstance(parameter, Tensor) else type(parameter).__name__
-            raise TypeError(
-                message(f"an optimizer takes Tensors of real floats, but {name} is {found}.", "Use nn.Parameter(data).")
-            )
+            what = f"an optimizer takes Tensors of real floats, but {name} is {found}."
+            raise TypeError(message(what, "Use nn.Parameter(data)."))
         if names.setdefault(id(parameter), name) != name:
             raise ValueError(message(f"parameters {names[id(parameter)]} and {name} are one Tensor.", "List it once."))
 
@@ -63,12 +62,8 @@ def matched(
     """The name, the parameter and the gradient, for each parameter that has one."""
     parameters = by_name(source)
     if {name: parameter.shape for name, parameter in parameters.items()} != shapes:
-        raise ValueError(
-            message(
-                "the names or the shapes of the module's parameters have changed since its optimizer was made.",
-                "Make a new optimizer.",
-            )
-        )
+        what = "the names or the shapes of the module's parameters have changed since its optimizer was made."
+        raise ValueError(message(what, "Make a new optimizer."))
     if gradients is None:
         found = {name: parameter.grad for name, parameter in parameters.items()}
     else:
@@ -82,9 +77,8 @@ def matched(
 
 def _named_like(parameters: dict[str, Any], gradients: Gradients, *, by_position: bool) -> dict[str, Any]:
     if not isinstance(gradients, Module | Mapping | list | tuple):
-        raise TypeError(
-            message(f"step takes the gradients as a module, a dict or a list, not {type(gradients).__name__}.")
-        )
+        what = f"step takes the gradients as a module, a dict or a list, not {type(gradients).__name__}."
+        raise TypeError(message(what))
     found = by_name(gradients)
     if any(found.get(name) is parameter for name, parameter in parameters.items()):
         raise ValueError(message("step was given the parameters themselves.", "Pass their gradients, or nothing."))
@@ -93,7 +87,6 @@ def _named_like(parameters: dict[str, Any], gradients: Gradients, *, by_position
             raise ValueError(message(f"step was given {len(found)} gradients for {len(parameters)} parameters."))
         return dict(zip(parameters, found.values(), strict=True))
     if missing := [name for name in parameters if name not in found]:
-        raise ValueError(
-            message(f"step was given no gradient for {', '.join(missing)}.", "Give None to leave a parameter as it is.")
-        )
+        what = f"step was given no gradient for {', '.join(missing)}."
+        raise ValueError(message(what, "Give None to leave a parameter as it is."))
     return found

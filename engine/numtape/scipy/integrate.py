@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_tensor, holds_tensor
-from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message
 from numtape.scipy._arguments import AnyArray, implements_scipy
@@ -54,9 +53,7 @@ def simpson(y: ArrayLike, x: ArrayLike | None = None, *, dx: ArrayLike = 1.0, ax
 
 
 def _array(value: ArrayLike) -> Any:
-    if isinstance(value, Tensor):
-        return value
-    return as_tensor(value) if isinstance(value, list | tuple) and holds_tensor(value) else np.asarray(value)
+    return as_tensor(value) if holds_tensor(value) else np.asarray(value)
 
 
 def _samples(y: ArrayLike, x: ArrayLike | None, dx: ArrayLike, axis: int) -> tuple[Any, Any]:

@@ -145,22 +145,14 @@ class _MultivariateNormal(Family):
     methods = ("logpdf", "pdf")
 
     def __call__(
-        self,
-        mean: ArrayLike | None = None,
-        cov: Any = 1,
-        allow_singular: bool = False,
-        seed: object = None,
+        self, mean: ArrayLike | None = None, cov: Any = 1, allow_singular: bool = False, seed: object = None
     ) -> Frozen:
         """`seed` matters only to `rvs`, which raises."""
         return Frozen(self, (mean, cov, allow_singular), {})
 
     @quiet
     def logpdf(
-        self,
-        x: ArrayLike,
-        mean: ArrayLike | None = None,
-        cov: Any = 1,
-        allow_singular: bool = False,
+        self, x: ArrayLike, mean: ArrayLike | None = None, cov: Any = 1, allow_singular: bool = False
     ) -> AnyArray:
         has_tensor = holds_tensor([x, mean, cov])
         mean, cov = _mean_and_covariance(mean, cov, allow_singular)
@@ -174,13 +166,7 @@ class _MultivariateNormal(Family):
         return scalar_if_0d(value if has_tensor else value.numpy())
 
     @quiet
-    def pdf(
-        self,
-        x: ArrayLike,
-        mean: ArrayLike | None = None,
-        cov: Any = 1,
-        allow_singular: bool = False,
-    ) -> AnyArray:
+    def pdf(self, x: ArrayLike, mean: ArrayLike | None = None, cov: Any = 1, allow_singular: bool = False) -> AnyArray:
         return np.exp(self.logpdf(x, mean, cov, allow_singular))
 
 
