@@ -28,7 +28,7 @@ AFTER_BACKWARD: list[Callable[[Tape], None]] = []
 def tensor(
     data: ArrayLike,
     requires_grad: bool = False,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     device: str | None = None,
     name: str | None = None,
 ) -> Tensor:

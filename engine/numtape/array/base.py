@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from numtape.array.registry import Implementation
+from numtape.array.types import Args, Kwargs
 from numtape.ir import DType, Shape
 from numtape.ops.linear import StopGradient
 from numtape.tape.cell import Cell
@@ -40,9 +41,7 @@ class ArrayBase:
 
     __slots__ = ()
 
-    def __array_function__(
-        self, function: Implementation, types: object, args: tuple[object, ...], kwargs: dict[str, object]
-    ) -> Any:
+    def __array_function__(self, function: Implementation, types: object, args: Args, kwargs: Kwargs) -> Any:
         raise NotImplementedError
 
     all, any, argmax, argmin = as_methods(np.all, np.any, np.argmax, np.argmin)

@@ -88,7 +88,7 @@ def _overridden(kind: type) -> str | None:
     )
 
 
-def array_of(value: Any, dtype: DTypeLike | None = None) -> Array:
+def array_of(value: Any, dtype: DTypeLike = None) -> Array:
     """As `np.asarray`, which also takes DLPack, and refuses an array that is more than its elements."""
     kind = type(value)
     if isinstance(value, np.ndarray):

@@ -13,12 +13,13 @@ from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.complexness import ComplexBase, holds_complex
 from numtape.array.escape import OWN_RULE, current_cell, exported, plain
 from numtape.array.registry import Implementation, entry_of, resolve
+from numtape.array.types import Args, Kwargs
 from numtape.errors import UnsupportedError, unsupported
 from numtape.ops.pairs import complex_view
 from numtape.tape.scopes import context, open_scopes
 
 
-def call(function: Implementation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     """Run numtape's version of a function."""
     entry = resolve(function)
     if labels.any_nested(args) or (kwargs and labels.any_nested(kwargs.values())):
@@ -49,9 +50,7 @@ def call(function: Implementation, args: tuple[Any, ...], kwargs: dict[str, Any]
     return result if out is None else deliver(result, out)
 
 
-def out_by_keyword(
-    function: Implementation, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def out_by_keyword(function: Implementation, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
     """The same call, with `out` and the arguments after it named, which is how numtape's versions take them."""
     if isinstance(function, np.ufunc) and (outs := args[function.nin :]):
         return args[: function.nin], dict(out=(*outs, *[None] * (function.nout - len(outs))), **kwargs)
@@ -82,7 +81,7 @@ def name_of(function: Implementation) -> str:
     return f"{module}.{name}" if module else str(name)
 
 
-def with_numpy(function: Implementation, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def with_numpy(function: Implementation, name: str, args: Args, kwargs: Kwargs) -> Any:
     """Hand a call to NumPy itself, which is sound only if it loses no dependence."""
     is_constant = entry_of(function).is_piecewise_constant
 

@@ -71,7 +71,9 @@ def has_data(tensor: TensorBase) -> bool:
 
 def guarded(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     """The tensor's data, wherever it is. Raises if taking it would lose a dependence."""
-    cell = current_cell(tensor)
+    cell = tensor._cell()  # which a complex Tensor refuses
+    if context.staging is not None:
+        cell = context.staging.current(cell)
     scopes = open_scopes(cell)
     if cell.data is None:
         if context.staging is None:
@@ -99,10 +101,7 @@ class _Export:
 
     def __init__(self, data: Array, keeper: object) -> None:
         self._data, self._keeper = data, keeper
-        self.__array_interface__ = {
-            **data.__array_interface__,
-            "data": (data.__array_interface__["data"][0], True),
-        }
+        self.__array_interface__ = {**data.__array_interface__, "data": (data.__array_interface__["data"][0], True)}
 
 
 class _Keeper:

@@ -44,7 +44,7 @@ class Flat:
     def copy(self) -> Tensor:
         return self.base.flatten()
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray:
         return np.array(self.copy(), dtype)
 
     def __getitem__(self, key: object) -> Tensor:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.base import RaggedBase, TensorBase
+from numtape.array.types import Args, Kwargs
 from numtape.errors import unsupported
 
 _LABEL_ATTRIBUTES = ("dims", "coords", "index", "columns", "labels", "axes")
@@ -122,7 +123,7 @@ def as_elements(value: Any) -> Any:
     return unlabelled(value) if carries_tensor(value) else np.asarray(value)
 
 
-def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Args, options: Kwargs) -> Any:
     """A ufunc of Tensors and labelled containers."""
     others = [x for x in inputs if library_of(x.__class__) in (Library.XARRAY, Library.OTHER)]
     if not others:
@@ -147,7 +148,7 @@ def is_called_by_xarray() -> bool:
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("xarray.")
 
 
-def call_method(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_method(function: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
     """A function that `calls_method`, with a labelled first argument."""
     first = args[0]
     if is_table_class(first.__class__):

@@ -11,8 +11,8 @@ F = TypeVar("F", bound=Implementation)
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    #: The version for each kind of argument. Each is given `out=` for free. A call goes to one of them only, so the
-    #: real version never meets a complex value. That of an elementwise ufunc for complex values takes their `Parts`.
+    #: The version for each kind of argument. Each is given `out=` for free. A call with a complex or a ragged argument
+    #: never goes to `real`. An elementwise ufunc's complex version takes the `Parts` of its operands.
     real: Implementation | None = None
     complex: Implementation | None = None
     ragged: Implementation | None = None

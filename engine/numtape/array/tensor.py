@@ -15,7 +15,7 @@ from numtape.array.escape import exported, guarded, has_data, plain, shared
 from numtape.array.flags import Flags
 from numtape.array.labels import any_labelled, apply_ufunc
 from numtape.array.registry import Implementation
-from numtape.array.types import ArrayLike, DTypeLike, Order, ShapeLike
+from numtape.array.types import Args, ArrayLike, DTypeLike, Kwargs, Order, ShapeLike
 from numtape.errors import UnsupportedAttributeError, message, unsupported, user_site
 from numtape.inspection.graphs import DrawableGraph
 from numtape.ir import Array
@@ -131,9 +131,7 @@ class Tensor(TensorBase):
             return apply_ufunc(ufunc, method, inputs, options)
         return calls.call_ufunc(ufunc, method, inputs, options)
 
-    def __array_function__(
-        self, function: Implementation, types: object, args: tuple[object, ...], kwargs: dict[str, object]
-    ) -> Any:
+    def __array_function__(self, function: Implementation, types: object, args: Args, kwargs: Kwargs) -> Any:
         return dispatch.call(function, args, kwargs)
 
     __add__, __radd__, __iadd__ = _operators(np.add)
@@ -227,7 +225,7 @@ class Tensor(TensorBase):
         if write is not None:
             self.flags.writeable = write
 
-    def view(self, dtype: DTypeLike | None = None) -> Tensor:
+    def view(self, dtype: DTypeLike = None) -> Tensor:
         if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != self.dtype:
             return views.reinterpreted(self, np.dtype(dtype))
         return self if self._is_scalar else self[...]
@@ -347,7 +345,7 @@ class Tensor(TensorBase):
     def tobytes(self, order: Order = "C") -> bytes:
         return bytes(self.numpy().tobytes("F" if order == "A" and self.flags.fnc else order))
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> Array:
         # A masked array converts the other operand itself, so this is the only place to name it.
         is_masked = sys._getframe(1).f_globals.get("__name__") == "numpy.ma.core"
         action = "Arithmetic with a masked array" if is_masked else "Conversion to a NumPy array"

@@ -14,7 +14,7 @@ from numtape.array.convert import as_array, as_tensor, part_dtype, view
 from numtape.array.dispatch import call, name_of
 from numtape.array.registry import Derived, Implementation, entry_of
 from numtape.array.tensor import Scalar, Tensor
-from numtape.array.types import ArrayLike
+from numtape.array.types import Args, ArrayLike, Kwargs
 from numtape.errors import unsupported
 from numtape.tape.layout import Layout
 
@@ -62,8 +62,8 @@ def by_parts(*linear: int | str, combine: Implementation = _join_results) -> Der
 
 def call_by_parts(
     function: Implementation,
-    args: tuple[object, ...],
-    kwargs: dict[str, object],
+    args: Args,
+    kwargs: Kwargs,
     linear: Collection[int | str],
     combine: Implementation = _join_results,
 ) -> Any:

@@ -53,5 +53,5 @@ def along_lanes(op: Op, a: Tensor, axis: int | None, dtype: DType | None = None)
     axes = (*[k for k in range(a.ndim) if k != axis], axis)
     # Only a Tensor's own view knows its storage's version, which a derivative that saves it must check.
     lanes = cell_of(a.transpose(axes), dtype)
-    # The copy parts the result from the value that a derivative may have saved.
+    # The copy separates the result from the value that a derivative may have saved.
     return new_array(duplicate(apply(Transpose(axes).inverse, apply(op, lanes))), order)

@@ -1,7 +1,6 @@
 """Copies and casts, new arrays that are modelled on old ones, and what NumPy tells of shapes and dtypes."""
 
 import warnings
-from collections.abc import Callable
 
 import numpy as np
 
@@ -20,10 +19,11 @@ from numtape.array.convert import (
 )
 from numtape.array.functions.common import as_shape
 from numtape.array.ragged.array import Ragged, filled
-from numtape.array.registry import SAME, Entry, Implementation, define, implements
+from numtape.array.ragged.integers import Integer
+from numtape.array.registry import SAME, Entry, define, implements
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, DTypeLike, ShapeLike
-from numtape.ir import DType, Shape
+from numtape.ir import DType
 from numtape.ops.linear import BroadcastTo
 from numtape.runtime.devices import CPU
 from numtape.tape.placement import is_pinned
@@ -48,7 +48,8 @@ def astype(a: Tensor, dtype: DTypeLike, order: str = "K", casting: str = "unsafe
     """`Tensor.astype`."""
     dtype = np.dtype(dtype)
     is_complex = isinstance(a, Complex) or dtype.kind == "c"
-    dtype, axes = dtype if is_complex else supported(dtype), memory_order(a, order)
+    dtype = dtype if is_complex else supported(dtype)
+    axes = memory_order(a, order)
     if dtype == a.dtype and not copy and (order == "K" or a._layout.is_dense(axes)):
         return a
     if casting != "unsafe":
@@ -76,39 +77,29 @@ def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Tensor:
     return new_array(duplicate(a._cell()), memory_order(a, order))
 
 
-def _complex_full_like(
-    a: ArrayLike,
-    fill_value: ArrayLike,
-    dtype: DTypeLike | None = None,
-    order: str = "K",
-    subok: bool = True,
-    shape: ShapeLike | None = None,
-) -> Tensor:
-    a = as_tensor(a)
-    dtype, model = np.dtype(a.dtype if dtype is None else dtype), a._layout.phantom()
-    if dtype.kind != "c":
-        return full_like(model, fill_value, dtype, order, subok, shape)
-    real = part_dtype(dtype)
-    re, im = (full_like(model, part, real, order, subok, shape) for part in parts(fill_value, real))
-    return Complex(from_parts(re, im)._pairs)
-
-
-@implements(np.full_like, complex=_complex_full_like)
+@implements(np.full_like, complex=SAME)
 def full_like(
     a: ArrayLike,
     fill_value: ArrayLike,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     order: str = "K",
     subok: bool = True,
     shape: ShapeLike | None = None,
 ) -> Tensor:
     a = as_tensor(a)
+    dtype = a.dtype if dtype is None else np.dtype(dtype)
+    if dtype.kind == "c":
+        real, model = part_dtype(dtype), a._layout.phantom()
+        re, im = (full_like(model, part, real, order, subok, shape) for part in parts(fill_value, real))
+        return Complex(from_parts(re, im)._pairs)
+    if isinstance(a, Complex):
+        a = as_tensor(a._layout.phantom())
     shape = a.shape if shape is None else as_shape(shape)
     axes = memory_order(a, order)
     if len(shape) != a.ndim:
         is_fortran = order.upper() == "F" or (order.upper() == "A" and axes != sorted(axes))
         axes = sorted(range(len(shape)), reverse=is_fortran)
-    fill = cell_of(fill_value, a.dtype if dtype is None else supported(dtype))
+    fill = cell_of(fill_value, supported(dtype))
     if a.device != CPU and not context.staging:
         fill = placed(fill, a.device)
     result = duplicate(apply(BroadcastTo(shape), fill))
@@ -116,46 +107,39 @@ def full_like(
     return new_array(result, axes)
 
 
-def _constant_like(value: int, *functions: Implementation) -> None:
-    def filling(full: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        def like(
-            a: ArrayLike,
-            dtype: DTypeLike | None = None,
-            order: str = "K",
-            subok: bool = True,
-            shape: ShapeLike | None = None,
-        ) -> Tensor:
-            return full(a, value, dtype, order, subok, shape)
-
-        return like
-
-    def ragged(a: Ragged, dtype: DTypeLike | None = None) -> Ragged:
-        return Ragged(np.full_like(a.padded, value, dtype), a.axes)
-
-    implements(*functions, complex=filling(_complex_full_like), ragged=ragged, ragged_complex=True)(filling(full_like))
-
-
-_constant_like(0, np.zeros_like, np.empty_like)
-_constant_like(1, np.ones_like)
-
-
-@implements(np.shape, complex=SAME, ragged=lambda a: a.shape, ragged_complex=True)
-def _shape(a: ArrayLike) -> Shape:
-    return as_tensor(a).shape
-
-
-@implements(np.ndim, complex=SAME, ragged=lambda a: a.ndim, ragged_complex=True)
-def _ndim(a: ArrayLike) -> int:
-    return as_tensor(a).ndim
+def _ragged_like(a: Ragged, dtype: DTypeLike, value: int) -> Ragged:
+    return Ragged(np.full_like(a.padded, value, dtype), a.axes)
 
 
 @implements(
-    np.size, complex=SAME, ragged=lambda a, axis=None: a.size if axis is None else a.shape[axis], ragged_complex=True
+    np.zeros_like,
+    np.empty_like,
+    complex=SAME,
+    ragged=lambda a, dtype=None: _ragged_like(a, dtype, 0),
+    ragged_complex=True,
 )
-def _size(a: ArrayLike, axis: int | None = None) -> int:
+def zeros_like(
+    a: ArrayLike, dtype: DTypeLike = None, order: str = "K", subok: bool = True, shape: ShapeLike | None = None
+) -> Tensor:
+    return full_like(a, 0, dtype, order, subok, shape)
+
+
+@implements(np.ones_like, complex=SAME, ragged=lambda a, dtype=None: _ragged_like(a, dtype, 1), ragged_complex=True)
+def ones_like(
+    a: ArrayLike, dtype: DTypeLike = None, order: str = "K", subok: bool = True, shape: ShapeLike | None = None
+) -> Tensor:
+    return full_like(a, 1, dtype, order, subok, shape)
+
+
+@implements(np.size, complex=SAME, ragged=SAME, ragged_complex=True)
+def size(a: ArrayLike, axis: int | None = None) -> Integer:
+    if isinstance(a, Ragged):
+        return a.size if axis is None else a.shape[axis]
     return np.size(as_tensor(a)._layout.phantom(), axis)
 
 
+implements(np.shape, complex=SAME, ragged=lambda a: a.shape, ragged_complex=True)(lambda a: as_tensor(a).shape)
+implements(np.ndim, complex=SAME, ragged=lambda a: a.ndim, ragged_complex=True)(lambda a: as_tensor(a).ndim)
 implements(np.result_type, complex=promoted)(result_type)
 implements(np.can_cast, complex=SAME)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
 implements(np.common_type, complex=SAME)(lambda *arrays: np.common_type(*[np.empty(0, x.dtype) for x in arrays]))

@@ -27,7 +27,7 @@ from numtape.ops.matmul import Matmul
 #: In the order in which NumPy numbers and sorts them.
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
-#: Every order is tried for this many operands, which have 180. Six have 2,700.
+#: Up to this many operands, every order of the products is tried. Five have 180 orders, and six have 2,700.
 _MOST_SEARCHED = 5
 
 
@@ -38,7 +38,7 @@ class _Term(NamedTuple):
     array: Tensor
 
 
-def _operands(operands: tuple[Any, ...], dtype: DTypeLike | None, casting: str) -> tuple[str, list[Tensor], DType]:
+def _operands(operands: tuple[Any, ...], dtype: DTypeLike, casting: str) -> tuple[str, list[Tensor], DType]:
     """The subscripts, the arrays, and the dtype that they can all be cast to."""
     subscripts, *values = operands if isinstance(operands[0], str) else _with_subscripts(operands)
     arrays = list(map(as_array, values))
@@ -49,7 +49,7 @@ def _operands(operands: tuple[Any, ...], dtype: DTypeLike | None, casting: str) 
 
 
 def _complex_einsum(
-    *operands: object, dtype: DTypeLike | None = None, casting: str = "safe", optimize: object = True
+    *operands: object, dtype: DTypeLike = None, casting: str = "safe", optimize: object = True
 ) -> Tensor:
     subscripts, arrays, dtype = _operands(operands, dtype, casting)
     inputs, output, _ = _parse(subscripts, tuple([array.shape for array in arrays]))
@@ -62,7 +62,8 @@ def _ragged_einsum(subscripts: object, /, *operands: ArrayLike, optimize: Any = 
     if not isinstance(subscripts, str) or "." in subscripts:
         raise refusal("np.einsum without a letter for each axis")
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    output = output if arrow else "".join(sorted(x for x in inputs if x != "," and inputs.count(x) == 1))
+    if not arrow:
+        output = "".join(sorted(x for x in inputs if x != "," and inputs.count(x) == 1))
     terms = [(letters, *disassemble(x)) for letters, x in zip(inputs.split(","), operands, strict=True)]
     uses = [use for letters, _, axes in terms for use in zip(letters, axes, strict=True)]
     frames = {letter: common([axis for x, axis in uses if x == letter]) for letter in dict(uses)}
@@ -75,7 +76,7 @@ def _ragged_einsum(subscripts: object, /, *operands: ArrayLike, optimize: Any = 
 
 
 @implements(np.einsum, complex=_complex_einsum, ragged=_ragged_einsum, joins_arrays=True)
-def einsum(*operands: object, dtype: DTypeLike | None = None, casting: str = "safe", optimize: object = True) -> Tensor:
+def einsum(*operands: object, dtype: DTypeLike = None, casting: str = "safe", optimize: object = True) -> Tensor:
     subscripts, arrays, dtype = _operands(operands, None if dtype is None else supported(dtype), casting)
     inputs, output, extents = _parse(subscripts, tuple([array.shape for array in arrays]))
     terms = [_simplified(x.astype(dtype, copy=False), own, extents) for x, own in zip(arrays, inputs, strict=True)]

@@ -85,14 +85,10 @@ def real(val: ArrayLike) -> Tensor:
     return as_tensor(val).real
 
 
-@implements(
-    np.imag,
-    complex=lambda val: as_tensor(val).imag,
-    ragged=lambda val: Ragged(val.padded.imag, val.axes),
-    ragged_complex=True,
-)
-def imag(val: Tensor) -> Tensor:
-    return scalar_if_0d(np.zeros_like(val))
+@implements(np.imag, complex=SAME, ragged=lambda val: Ragged(val.padded.imag, val.axes), ragged_complex=True)
+def imag(val: ArrayLike) -> Tensor:
+    val = as_tensor(val)
+    return val.imag if isinstance(val, Complex) else scalar_if_0d(np.zeros_like(val))
 
 
 @implements(np.angle, complex=SAME)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from numtape.array.complex.convert import from_parts
+from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_array, as_tensor, compute
 from numtape.array.functions.common import known
 from numtape.array.functions.decomposing import (
@@ -49,24 +50,19 @@ def _square(a: ArrayLike, *others: Axis) -> tuple[Tensor, Axis]:
     return np.where(valid([frame, frame]), padded, np.eye(frame.extent, dtype=padded.dtype)), frame
 
 
-def _complex_solve(a: ArrayLike, b: ArrayLike) -> Tensor:
-    a, b = as_tensor(a), as_tensor(b)
-    if b.ndim == 1:
-        return _complex_solve(a, b[:, None])[..., 0]
-    return rounded(from_columns(np.linalg.solve(embedded(a), as_columns(b))), a, b)
-
-
 def _ragged_solve(a: ArrayLike, b: ArrayLike) -> MaybeRagged:
     matrix, frame = _square(a, *disassemble(b)[1][:1])
     target, others = ragged_right_side(b, frame)
     return assemble(np.linalg.solve(matrix, target), (frame, *others))
 
 
-@implements(np.linalg.solve, complex=_complex_solve, ragged=_ragged_solve)
+@implements(np.linalg.solve, complex=SAME, ragged=_ragged_solve)
 def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = as_tensor(a), as_tensor(b)
     if b.ndim == 1:
         return solve(a, b[:, None])[..., 0]
+    if holds_complex((a, b)):
+        return rounded(from_columns(solve(embedded(a), as_columns(b))), a, b)
     return rounded(compute(Solve(), in_float64(a), in_float64(b)), a, b)
 
 
@@ -91,7 +87,7 @@ def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Iterable[int] | None = None) -
 
 
 def _complex_inv(a: Tensor) -> Tensor:
-    return _complex_solve(a, np.eye(matrices(a.real).shape[-1], dtype=a.dtype))
+    return solve(a, np.eye(matrices(a.real).shape[-1], dtype=a.dtype))
 
 
 def _ragged_inv(a: Ragged) -> MaybeRagged:
@@ -164,11 +160,7 @@ def qr(a: Tensor, mode: str = "reduced") -> object:
     return QRResult(rounded(factors[0], a), r)
 
 
-def _complex_matrix_power(a: Tensor, n: int) -> Tensor:
-    return matrix_power(_complex_inv(a), -n) if n < 0 else matrix_power(a, n)
-
-
-@implements(np.linalg.matrix_power, complex=_complex_matrix_power)
+@implements(np.linalg.matrix_power, complex=SAME)
 def matrix_power(a: ArrayLike, n: int) -> Tensor:
     a = as_tensor(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
@@ -178,7 +170,7 @@ def matrix_power(a: ArrayLike, n: int) -> Tensor:
         power = np.empty_like(a)
         power[...] = np.eye(a.shape[-1], dtype=a.dtype)
         return power
-    base = power = inv(a) if n < 0 else a
+    base = power = np.linalg.inv(a) if n < 0 else a
     for digit in f"{abs(n):b}"[1:]:
         power = power @ power @ base if digit == "1" else power @ power
     return power

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -19,6 +19,8 @@ from numtape.array.types import ArrayLike, ShapeLike
 from numtape.errors import message
 from numtape.ops.fourier import OPPOSITE, Fft, Fourier, Ifft, Irfft, Norm, Rfft
 
+_Ints: TypeAlias = Sequence[int] | None
+
 
 def _norm(norm: Norm | None) -> Norm:
     if norm not in (None, *OPPOSITE):
@@ -34,7 +36,7 @@ def _fitted(a: Tensor, axis: int, extent: int) -> Tensor:
     return np.concatenate([a, np.broadcast_to(a.dtype.type(0), missing)], axis)
 
 
-def _transform(kind: type[Fourier], a: ArrayLike, n: Any, axis: int, norm: Norm | None) -> Tensor:
+def _transform(kind: type[Fourier], a: ArrayLike, n: int | None, axis: int, norm: Norm | None) -> Tensor:
     a = as_tensor(a)
     a = a if a.dtype.kind in "fc" else a.astype(float)
     axis = normalize_axis_index(axis, a.ndim)
@@ -51,14 +53,7 @@ def _transform(kind: type[Fourier], a: ArrayLike, n: Any, axis: int, norm: Norm 
 
 
 def _along_each(
-    last: type[Fourier],
-    others: type[Fourier],
-    a: ArrayLike,
-    s: Sequence[int] | None,
-    axes: Sequence[int] | None,
-    norm: Norm | None,
-    *,
-    backwards: bool = True,
+    last: type[Fourier], others: type[Fourier], a: ArrayLike, s: _Ints, axes: _Ints, norm: Norm | None
 ) -> Tensor:
     a = as_tensor(a)
     if axes is None:
@@ -75,7 +70,9 @@ def _along_each(
     if s is None:
         lengths = [*extents[:-1], 2 * (extents[-1] - 1)] if last is Irfft else extents
     steps = list(zip([*[others] * (len(axes) - 1), last], lengths, axes, strict=False))
-    for kind, n, axis in reversed(steps) if backwards else steps:
+    if last is not Irfft:  # that one must come last, since it gives real values
+        steps.reverse()
+    for kind, n, axis in steps:
         a = _transform(kind, a, n, axis, norm)
     return a
 
@@ -88,16 +85,12 @@ def _transforms(name: str, kind: type[Fourier], others: type[Fourier]) -> None:
         return _transform(kind, a, n, axis, norm)
 
     @implements(getattr(np.fft, name + "2"), complex=SAME)
-    def along_two(
-        a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = (-2, -1), norm: Norm | None = None
-    ) -> Tensor:
+    def along_two(a: ArrayLike, s: _Ints = None, axes: _Ints = (-2, -1), norm: Norm | None = None) -> Tensor:
         return along_several(a, s, axes, norm)
 
     @implements(getattr(np.fft, name + "n"), complex=SAME)
-    def along_several(
-        a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: Norm | None = None
-    ) -> Tensor:
-        return _along_each(kind, others, a, s, axes, norm, backwards=kind is not Irfft)
+    def along_several(a: ArrayLike, s: _Ints = None, axes: _Ints = None, norm: Norm | None = None) -> Tensor:
+        return _along_each(kind, others, a, s, axes, norm)
 
 
 _transforms("fft", Fft, Fft)

@@ -1,4 +1,4 @@
-"""Evenly spaced points, grids of them, and their powers."""
+"""Arrays with a pattern: evenly spaced points, grids of them, powers, diagonals and triangles."""
 
 import operator
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ def linspace(
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     axis: int = 0,
 ) -> Any:
     num = operator.index(num)
@@ -41,7 +41,9 @@ def linspace(
     if dtype is not None:
         points = (np.floor(points) if np.issubdtype(dtype, np.integer) else points).astype(dtype, copy=False)
     points = np.moveaxis(points, 0, axis)
-    return (points, step if gaps > 0 else np.nan) if retstep else points
+    if retstep:
+        return points, (step if gaps > 0 else np.nan)
+    return points
 
 
 def _counts(num: int, ndim: int) -> NDArray:
@@ -56,7 +58,7 @@ def logspace(
     num: int = 50,
     endpoint: bool = True,
     base: ArrayLike = 10.0,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     axis: int = 0,
 ) -> Tensor:
     if as_tensor(base).ndim:
@@ -69,12 +71,7 @@ def logspace(
 
 @implements(np.geomspace)
 def geomspace(
-    start: ArrayLike,
-    stop: ArrayLike,
-    num: int = 50,
-    endpoint: bool = True,
-    dtype: DTypeLike | None = None,
-    axis: int = 0,
+    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, dtype: DTypeLike = None, axis: int = 0
 ) -> Tensor:
     start, stop = as_array(start), as_array(stop)
     inexact = result_type(start, stop, 1.0, np.dtype(dtype))
@@ -113,3 +110,58 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tens
     factors = np.where(np.arange(count) == 0, 1, x.astype(np.promote_types(x.dtype, int))[:, None])
     powers = np.cumprod(factors, axis=1)
     return powers if increasing else powers[:, ::-1].copy()
+
+
+# Diagonals and triangles
+
+
+@implements(np.diag, complex=by_parts())
+def diag(v: ArrayLike, k: int = 0) -> Tensor:
+    v = as_tensor(v)
+    if v.ndim == 2:
+        return np.diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError(message("Input must be 1- or 2-d."))
+    n = len(v) + abs(k)
+    flat = np.zeros_like(v, shape=n * n)
+    start = k if k >= 0 else -k * n
+    flat[start :: n + 1][: len(v)] = v
+    return flat.reshape(n, n)
+
+
+@implements(np.diagflat, complex=by_parts())
+def diagflat(v: ArrayLike, k: int = 0) -> Tensor:
+    return diag(as_tensor(v).ravel(), k)
+
+
+@implements(np.trace, complex=by_parts())
+def trace(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike = None) -> Tensor:
+    return np.sum(np.diagonal(as_tensor(a), offset, axis1, axis2), -1, dtype)
+
+
+implements(np.linalg.trace, complex=by_parts())(lambda x, /, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
+
+
+@implements(np.tril, complex=by_parts())
+def tril(m: ArrayLike, k: int = 0) -> Tensor:
+    m = as_tensor(m)
+    return np.where(_on_or_below(m, k), m, m.dtype.type(0))
+
+
+@implements(np.triu, complex=by_parts())
+def triu(m: ArrayLike, k: int = 0) -> Tensor:
+    m = as_tensor(m)
+    return np.where(_on_or_below(m, k - 1), m.dtype.type(0), m)
+
+
+# These read only the shape, as in `K[np.diag_indices_from(K)] += jitter`.
+implements(np.diag_indices_from, complex=SAME)(lambda arr: np.diag_indices_from(arr._layout.phantom()))
+implements(np.tril_indices_from, complex=SAME)(lambda arr, k=0: np.tril_indices_from(arr._layout.phantom(), k))
+implements(np.triu_indices_from, complex=SAME)(lambda arr, k=0: np.triu_indices_from(arr._layout.phantom(), k))
+
+
+def _on_or_below(m: Tensor, k: int) -> NDArray:
+    if m.ndim == 0:
+        raise TypeError(message("a 0-d array has no triangles"))
+    # A vector stands for the square matrix that has it in every row.
+    return np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)

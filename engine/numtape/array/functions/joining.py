@@ -24,7 +24,7 @@ from numtape.tape.record import apply
 
 @implements(np.concatenate, complex=by_parts(), joins_arrays=True)
 def concatenate(
-    arrays: Sequence[ArrayLike], /, axis: int | None = 0, *, dtype: DTypeLike | None = None, casting: str = "same_kind"
+    arrays: Sequence[ArrayLike], /, axis: int | None = 0, *, dtype: DTypeLike = None, casting: str = "same_kind"
 ) -> Tensor:
     pieces = [as_tensor(piece) for piece in arrays]
     if not pieces:
@@ -63,9 +63,7 @@ def _order(pieces: list[Tensor]) -> list[int]:
 
 
 @implements(np.stack, complex=by_parts(), joins_arrays=True)
-def stack(
-    arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike | None = None, casting: str = "same_kind"
-) -> Tensor:
+def stack(arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike = None, casting: str = "same_kind") -> Tensor:
     pieces = [as_tensor(piece) for piece in arrays]
     if not pieces:
         raise ValueError(message("need at least one array to stack"))
@@ -97,13 +95,13 @@ implements(np.atleast_3d, complex=SAME)(_atleast(3))
 
 
 @implements(np.hstack, complex=by_parts(), joins_arrays=True)
-def hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Tensor:
+def hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind") -> Tensor:
     pieces = [_with_dimensions(1, piece) for piece in tup]
     return concatenate(pieces, 0 if pieces and pieces[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
 @implements(np.vstack, complex=by_parts(), joins_arrays=True)
-def vstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Tensor:
+def vstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind") -> Tensor:
     return concatenate([_with_dimensions(2, piece) for piece in tup], 0, dtype=dtype, casting=casting)
 
 

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_array, as_dtype, as_tensor, scalar_if_0d
 from numtape.array.functions.guards import checked, piecewise_constant
-from numtape.array.functions.reductions import as_mask, with_initial
-from numtape.array.registry import implements
+from numtape.array.functions.reductions import as_mask, cumprod, cumsum, with_initial
+from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, Axes, DTypeLike
 from numtape.errors import message
@@ -18,7 +17,7 @@ from numtape.errors import message
 
 def without_nan(a: ArrayLike, filler: float) -> Tensor:
     a = as_tensor(a)
-    return np.where(np.isnan(a), filler, a) if a.dtype.kind == "f" else a
+    return np.where(np.isnan(a), filler, a) if a.dtype.kind in "fc" else a
 
 
 def not_nan(a: Tensor, where: ArrayLike) -> Tensor:
@@ -30,7 +29,7 @@ def _skipping(function: Callable[..., Tensor], identity: int) -> Callable[..., T
     def reduction(
         a: ArrayLike,
         axis: Axes = None,
-        dtype: DTypeLike | None = None,
+        dtype: DTypeLike = None,
         *,
         keepdims: bool = False,
         initial: ArrayLike | None = None,
@@ -41,23 +40,13 @@ def _skipping(function: Callable[..., Tensor], identity: int) -> Callable[..., T
     return reduction
 
 
-def _complex_nansum(a: Tensor, *args: Any, **kwargs: Any) -> object:
-    return np.sum(np.where(np.isnan(a), 0, a), *args, **kwargs)
-
-
-implements(np.nansum, complex=_complex_nansum)(_skipping(np.sum, 0))
+implements(np.nansum, complex=SAME)(_skipping(np.sum, 0))
 implements(np.nanprod)(_skipping(np.prod, 1))
 
 
-def _complex_nanmean(
-    a: Tensor, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, where: Any = True
-) -> Tensor:
-    return np.mean(a, axis, dtype, keepdims=keepdims, where=~np.isnan(a) & where)
-
-
-@implements(np.nanmean, complex=_complex_nanmean)
+@implements(np.nanmean, complex=SAME)
 def nanmean(
-    a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, where: ArrayLike = True
+    a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False, where: ArrayLike = True
 ) -> Tensor:
     a = as_tensor(a)
     if a.dtype.kind == "f" and dtype is not None and np.dtype(dtype).kind in "biu":
@@ -121,5 +110,15 @@ def nan_to_num(
             result = np.where(is_replaced, np.broadcast_to(as_dtype(value, x.dtype), x.shape), result)
     if not (copy or isinstance(x, Scalar)):
         x[...] = result
-        result = x
+        return scalar_if_0d(x)
     return scalar_if_0d(result)
+
+
+@implements(np.nancumsum)
+def nancumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> Tensor:
+    return cumsum(without_nan(a, 0), axis, dtype)
+
+
+@implements(np.nancumprod)
+def nancumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> Tensor:
+    return cumprod(without_nan(a, 1), axis, dtype)

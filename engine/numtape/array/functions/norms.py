@@ -14,7 +14,7 @@ from numtape.array.functions.decomposing import matrices, rounded
 from numtape.array.functions.reductions import with_remaining_axes
 from numtape.array.functions.spectra import complex_svdvals, svdvals
 from numtape.array.ragged.array import MaybeRagged, Ragged, filled, refusal
-from numtape.array.registry import implements
+from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import message
@@ -74,17 +74,13 @@ def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, o
     return _finished(_vector_norm(x, 2 if ord is None else ord, axes), axes, keepdims)
 
 
-def _complex_matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Tensor:
-    return _complex_norm(x, ord, (-2, -1), keepdims)
-
-
-@implements(np.linalg.matrix_norm, complex=_complex_matrix_norm)
+@implements(np.linalg.matrix_norm, complex=SAME)
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Tensor:
-    return norm(x, ord, (-2, -1), keepdims)
+    return np.linalg.norm(as_tensor(x), ord, (-2, -1), keepdims)
 
 
 @implements(np.linalg.cond)
-def cond(x: Tensor, p: ArrayLike | None = None) -> Tensor:
+def cond(x: Tensor, p: float | str | None = None) -> Tensor:
     by_singular_values = p in (None, 2, -2)
     a = matrices(x, square=not by_singular_values)
     if 0 in a.shape[-2:]:

@@ -205,8 +205,9 @@ def multi_dot(arrays: Sequence[ArrayLike]) -> Tensor:
     first, *middle, last = factors
     if any(x.ndim != 2 for x in middle) or not all(x.ndim in (1, 2) for x in (first, last)):
         raise np.linalg.LinAlgError(message("multi_dot takes matrices, of which the first and last may be vectors"))
-    extents = (len(first) if first.ndim == 2 else 1, *map(len, factors[1:]), last.shape[1] if last.ndim == 2 else 1)
-    cuts = _cheapest_cuts(extents)
+    rows = len(first) if first.ndim == 2 else 1
+    columns = last.shape[1] if last.ndim == 2 else 1
+    cuts = _cheapest_cuts((rows, *map(len, factors[1:]), columns))
 
     def product(start: int, stop: int) -> Tensor:
         if stop - start == 1:

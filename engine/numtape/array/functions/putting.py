@@ -89,5 +89,5 @@ def fill_diagonal(a: Tensor | NDArray, val: ArrayLike, wrap: bool = False) -> No
     if a.ndim > 2 and len(set(a.shape)) > 1:
         raise ValueError(message("All dimensions of input must be of equal length"))
     columns = a.shape[1]
-    stop, step = None if wrap else columns**a.ndim, sum(columns**k for k in range(a.ndim))
-    a.flat[:stop:step] = val
+    stop = None if wrap else columns**a.ndim
+    a.flat[: stop : sum(columns**k for k in range(a.ndim))] = val

@@ -34,7 +34,7 @@ class _SortedLanes:
         if self._skips_nan:
             self.count = np.sum(~np.isnan(self.values), -1, keepdims=True)
 
-    def at(self, positions: Tensor) -> Tensor:
+    def at(self, positions: ArrayLike) -> Tensor:
         """The elements at whole positions. One that lies outside a lane stands for its nearest end."""
         positions = np.atleast_1d(np.maximum(np.minimum(positions, self.count - 1), 0)).astype(np.int64)
         return np.take_along_axis(self.values, positions, -1) if positions.ndim > 1 else self.values[..., positions]
@@ -62,7 +62,8 @@ class _SortedLanes:
 def _median(*, skips_nan: bool) -> Callable[..., Tensor]:
     def median(a: ArrayLike, axis: Axes = None, *, overwrite_input: bool = False, keepdims: bool = False) -> Tensor:
         ordered = _SortedLanes(a, axis, keepdims, skips_nan)
-        n, dtype = ordered.count, ordered.values.dtype if ordered.values.dtype.kind == "f" else FLOAT64
+        n = ordered.count
+        dtype = ordered.values.dtype if ordered.values.dtype.kind == "f" else FLOAT64
         if ordered.values.shape[-1] == 0:
             return ordered.result(np.mean(ordered.values, -1, keepdims=True))
         low, high = (ordered.at(position).astype(dtype, copy=False) for position in ((n - 1) // 2, n // 2))

@@ -1,4 +1,4 @@
-"""Reductions."""
+"""Reductions, and running sums and products."""
 
 import functools
 import math
@@ -6,20 +6,23 @@ import operator
 from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from numtape.array.complex.convert import as_complex
 from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_dtype, as_tensor, cell_of, compute, elementwise_order, new_result, supported
-from numtape.array.functions.common import as_lanes
+from numtape.array.functions.common import along_lanes, as_lanes
 from numtape.array.functions.guards import piecewise_constant
+from numtape.array.keys import along
 from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, filled, refusal, valid
 from numtape.array.ragged.axes import Span
 from numtape.array.registry import SAME, Derived, Implementation, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, Axes, DTypeLike
 from numtape.errors import message
-from numtape.ir import DType, Shape
+from numtape.ir import DType, Op, Shape
+from numtape.ops.arithmetic import multiply
+from numtape.ops.cumulative import Accumulate, Cumsum
 from numtape.ops.extrema import Max, Min
 from numtape.ops.indices import Arange
 from numtape.ops.linear import Reshape, Sum
@@ -49,16 +52,17 @@ def reduce(kind: type[Sum | Max | Min], a: Tensor, axis: Axes, keepdims: bool, d
     if not keepdims:
         kept = [k for k in range(a.ndim) if k not in axes]
         return new_result(result, None if order is None else [kept.index(k) for k in order if k in kept])
-    # The copy parts the result from the value that a derivative may have saved.
+    # The copy separates the result from the value that a derivative may have saved.
     result = apply(Reshape(reduced_shape(a, axes)), result)
     return new_result(result if kind is Sum else duplicate(result), order)
 
 
-def accumulator(a: Tensor, dtype: DTypeLike | None) -> DType:
+def accumulator(a: Tensor, dtype: DTypeLike) -> DType:
     """Sums and products of narrow integers are wide, unless the caller says otherwise."""
     if dtype is not None:
         return supported(dtype)
-    return _WIDEST.get((own := a.dtype).kind, own)
+    own = a.dtype
+    return _WIDEST.get(own.kind, own)
 
 
 def as_mask(where: ArrayLike, a: Tensor) -> Tensor:
@@ -90,27 +94,27 @@ def with_remaining_axes(a: Ragged, result: Tensor, axis: Axes, keepdims: bool) -
     return assemble(result, [1 if k in gone else x for k, x in enumerate(a.axes) if keepdims or k not in gone])
 
 
-def _padded_with(identity: int) -> Derived:
-    """The ragged version of a reduction that this value does not change."""
+def _ragged_reduction(function: Implementation, identity: int) -> Callable[..., MaybeRagged]:
+    """The padding is filled with the value that changes nothing."""
 
-    def make(function: Implementation, real: Implementation) -> Implementation:
-        def reduction(
-            a: Ragged, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
-        ) -> MaybeRagged:
-            options = {} if dtype is None else {"dtype": dtype}
-            result = function(filled(a, identity), axis, keepdims=keepdims, **options)
-            return with_remaining_axes(a, result, axis, keepdims)
+    def reduction(a: Ragged, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> MaybeRagged:
+        options = {} if dtype is None else {"dtype": dtype}
+        return with_remaining_axes(a, function(filled(a, identity), axis, keepdims=keepdims, **options), axis, keepdims)
 
-        return reduction
-
-    return Derived(make)
+    return reduction
 
 
-@implements(np.sum, complex=by_parts("a", "initial"), ragged=_padded_with(0), ragged_complex=True, calls_method=True)
+@implements(
+    np.sum,
+    complex=by_parts("a", "initial"),
+    ragged=_ragged_reduction(np.sum, 0),
+    ragged_complex=True,
+    calls_method=True,
+)
 def sum(
     a: ArrayLike,
     axis: Axes = None,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     *,
     keepdims: bool = False,
     initial: ArrayLike | None = None,
@@ -120,16 +124,16 @@ def sum(
     return with_initial(np.add, initial, reduce(Sum, masked(a, where, 0), axis, keepdims, accumulator(a, dtype)))
 
 
-def as_factors(a: ArrayLike, dtype: DTypeLike | None) -> Tensor:
+def _as_factors(a: ArrayLike, dtype: DTypeLike) -> Tensor:
     """The operand of a complex product."""
     return as_complex(a) if dtype is None else as_tensor(a).astype(dtype, copy=False)
 
 
 def _complex_prod(
-    a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, where: ArrayLike = True
+    a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False, where: ArrayLike = True
 ) -> Tensor:
     """A tree of products, whose derivative divides by nothing."""
-    a = as_factors(a if where is True else np.where(where, a, 1), dtype)
+    a = _as_factors(a if where is True else np.where(where, a, 1), dtype)
     axes = axes_of(a, axis)
     shape = reduced_shape(a, axes, keepdims)
     factors = np.moveaxis(a, axes, range(len(axes))).reshape(math.prod(a.shape[k] for k in axes), *shape)
@@ -140,11 +144,13 @@ def _complex_prod(
     return factors[0].copy() if len(factors) else np.ones_like(factors, shape=shape)[()]
 
 
-@implements(np.prod, complex=_complex_prod, ragged=_padded_with(1), ragged_complex=True, calls_method=True)
+@implements(
+    np.prod, complex=_complex_prod, ragged=_ragged_reduction(np.prod, 1), ragged_complex=True, calls_method=True
+)
 def prod(
     a: ArrayLike,
     axis: Axes = None,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     *,
     keepdims: bool = False,
     initial: ArrayLike | None = None,
@@ -195,7 +201,9 @@ def _extremum(kind: type[Max | Min], combine: np.ufunc) -> Callable[..., Tensor]
     return extremum
 
 
-def _ragged_extremum(*, is_max: bool) -> Callable[..., MaybeRagged]:
+def _ragged_extremum(kind: type[Max | Min]) -> Callable[..., MaybeRagged]:
+    is_max = kind is Max
+
     def extremum(a: Ragged, axis: Axes = None, *, keepdims: bool = False) -> MaybeRagged:
         text = f"zero-size array to reduction operation {'maximum' if is_max else 'minimum'} which has no identity"
         gone = axes_of(a.padded, axis)
@@ -204,7 +212,7 @@ def _ragged_extremum(*, is_max: bool) -> Callable[..., MaybeRagged]:
             for k, x in enumerate(a.axes)
         ]
         padding = extreme_values(a.dtype)[0 if is_max else 1]
-        result = (np.max if is_max else np.min)(filled(Ragged(a.padded, axes), padding), axis, keepdims=keepdims)
+        result = reduce(kind, filled(Ragged(a.padded, axes), padding), axis, keepdims)
         if a.dtype.kind == "f":
             # An infinite or NaN result ties with the padding. Scaling it returns the padding's shares of the gradient.
             counted = np.sum(np.broadcast_to(valid(a.axes), a.padded.shape), axis, keepdims=keepdims)
@@ -215,19 +223,19 @@ def _ragged_extremum(*, is_max: bool) -> Callable[..., MaybeRagged]:
     return extremum
 
 
-max = implements(np.max, np.amax, ragged=_ragged_extremum(is_max=True), calls_method=True)(_extremum(Max, np.maximum))
-min = implements(np.min, np.amin, ragged=_ragged_extremum(is_max=False), calls_method=True)(_extremum(Min, np.minimum))
+max = implements(np.max, np.amax, ragged=_ragged_extremum(Max), calls_method=True)(_extremum(Max, np.maximum))
+min = implements(np.min, np.amin, ragged=_ragged_extremum(Min), calls_method=True)(_extremum(Min, np.minimum))
 
 #: A complex number is true unless it is zero.
 _OF_TRUTHS = Derived(lambda function, real: lambda a, *args, **kwargs: function(as_tensor(a) != 0, *args, **kwargs))
 
 
-@implements(np.any, complex=_OF_TRUTHS, ragged=_padded_with(0), calls_method=True)
+@implements(np.any, complex=_OF_TRUTHS, ragged=_ragged_reduction(np.any, 0), calls_method=True)
 def any(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, where: ArrayLike = True) -> Tensor:
     return reduce(Sum, masked(as_tensor(a), where, 0), axis, keepdims, BOOL)
 
 
-@implements(np.all, complex=_OF_TRUTHS, ragged=_padded_with(1), calls_method=True)
+@implements(np.all, complex=_OF_TRUTHS, ragged=_ragged_reduction(np.all, 1), calls_method=True)
 def all(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, where: ArrayLike = True) -> Tensor:
     return ~any(np.logical_not(a), axis, keepdims=keepdims, where=where)
 
@@ -264,3 +272,68 @@ def _position(function: Implementation, kind: type[Max | Min]) -> None:
 
 _position(np.argmax, Max)
 _position(np.argmin, Min)
+
+
+# Running sums and products
+
+
+def _running(op: Op, a: ArrayLike, axis: int | None, dtype: DTypeLike) -> Tensor:
+    a = as_tensor(a)
+    return along_lanes(op, a.ravel() if a.ndim == 0 else a, axis, accumulator(a, dtype))
+
+
+def _ragged_running(function: Implementation, identity: int) -> Callable[..., Ragged]:
+    def running(a: Ragged, axis: int | None = None, dtype: DTypeLike = None) -> Ragged:
+        if axis is None and a.ndim > 1:
+            raise refusal(f"numpy.{function.__name__} without an axis", "Pass the axis.")
+        return Ragged(function(filled(a, identity), axis, dtype), a.axes)
+
+    return running
+
+
+@implements(np.cumsum, complex=by_parts(), ragged=_ragged_running(np.cumsum, 0), calls_method=True)
+def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> Tensor:
+    return _running(Cumsum(), a, axis, dtype)
+
+
+def _complex_cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> Tensor:
+    """Each step doubles the number of factors that an element has."""
+    a = _as_factors(a, dtype)
+    a = a.flatten() if axis is None or a.ndim == 0 else a.copy("K")
+    axis, reach = normalize_axis_index(axis or 0, a.ndim), 1
+    while reach < a.shape[axis]:
+        head, earlier, later = (along(a, axis, key) for key in (slice(reach), slice(-reach), slice(reach, None)))
+        a, reach = np.concatenate([head, earlier * later], axis), 2 * reach
+    return a
+
+
+@implements(np.cumprod, complex=_complex_cumprod, ragged=_ragged_running(np.cumprod, 1), calls_method=True)
+def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> Tensor:
+    return _running(Accumulate(multiply), a, axis, dtype)
+
+
+def _from_identity(
+    op: Op, identity: int, x: ArrayLike, axis: int | None, dtype: DTypeLike, include_initial: bool
+) -> Tensor:
+    if axis is None and np.ndim(x) > 1:
+        raise ValueError(message("For arrays which have more than one dimension ``axis`` argument is required."))
+    result = _running(op, x, axis, dtype)
+    if not include_initial:
+        return result
+    axis = normalize_axis_index(axis or 0, result.ndim)
+    edge = [1 if k == axis else n for k, n in enumerate(result.shape)]
+    return np.concatenate([np.full(edge, identity, result.dtype), result], axis)
+
+
+@implements(np.cumulative_sum, complex=by_parts())
+def cumulative_sum(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike = None, include_initial: bool = False
+) -> Tensor:
+    return _from_identity(Cumsum(), 0, x, axis, dtype, include_initial)
+
+
+@implements(np.cumulative_prod)
+def cumulative_prod(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike = None, include_initial: bool = False
+) -> Tensor:
+    return _from_identity(Accumulate(multiply), 1, x, axis, dtype, include_initial)

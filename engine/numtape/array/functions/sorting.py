@@ -76,8 +76,7 @@ def argpartition(
 
 @piecewise_constant(np.lexsort, joins_arrays=True)
 def lexsort(keys: Sequence[ArrayLike], axis: int = -1) -> Tensor:
-    arrays: list[Any] = list(map(as_array, keys))
-    first, *others = arrays
+    first, *others = map(as_array, keys)
     if any(key.shape != first.shape for key in others):
         raise ValueError(message("all keys need to be the same shape"))
     order = along_lanes(Argsort("stable"), first, axis)
@@ -134,11 +133,11 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
 
 @piecewise_constant(np.digitize)
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
-    bins, side = as_array(bins), "left" if right else "right"
+    bins = as_array(bins)
     if bins.ndim != 1:
         raise ValueError(message("bins must be one-dimensional"))
     rises, falls = ~np.any(bins[:-1] > bins[1:]), ~np.any(bins[:-1] < bins[1:])
-    found = searchsorted(np.where(rises, bins, bins[::-1]), x, side)
+    found = searchsorted(np.where(rises, bins, bins[::-1]), x, "left" if right else "right")
     found = np.where(rises, found, len(bins) - found)[()]
     return checked(found, rises | falls, "bins must be monotonically increasing or decreasing")
 

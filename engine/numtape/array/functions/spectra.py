@@ -129,7 +129,7 @@ def matrix_rank(
 _EPSILON = float(np.finfo(float).eps)
 
 
-def _complex_pinv(a: Tensor, rcond: Any = None, hermitian: bool = False, *, rtol: ArrayLike = MISSING) -> Tensor:
+def _complex_pinv(a: Tensor, rcond: Any = None, hermitian: bool = False, *, rtol: ArrayLike | None = MISSING) -> Tensor:
     if rtol is None:  # the default goes by this matrix, not by the real one
         rtol = max(a.shape[-2:]) * epsilon(a.real)
     tolerance: dict[str, Any] = {} if rtol is MISSING else {"rtol": rtol}
@@ -138,7 +138,9 @@ def _complex_pinv(a: Tensor, rcond: Any = None, hermitian: bool = False, *, rtol
 
 
 @implements(np.linalg.pinv, complex=_complex_pinv)
-def pinv(a: ArrayLike, rcond: ArrayLike | None = None, hermitian: bool = False, *, rtol: ArrayLike = MISSING) -> Tensor:
+def pinv(
+    a: ArrayLike, rcond: ArrayLike | None = None, hermitian: bool = False, *, rtol: ArrayLike | None = MISSING
+) -> Tensor:
     a = as_tensor(a)
     matrix = _as_read(a, hermitian)
     *batch, rows, columns = a.shape
@@ -214,7 +216,7 @@ class _Truncated:
     def _part(self, a: Tensor, is_chosen: Tensor) -> Tensor:
         """The part of `a` along some singular vectors. If none is chosen, no derivative goes through any."""
         matters = np.any(is_chosen, -1, keepdims=True)
-        gated: Any = np.where(matters, a, a.detach())
+        gated = np.where(matters, a, a.detach())
         u, s, vh = (self.factors.through(gated, number) for number in range(3))
         return np.where(matters, np.where(is_chosen, u * s, 0) @ np.where(is_chosen.mT, vh, 0), 0)
 

@@ -42,16 +42,14 @@ def _ragged_count(a: Ragged, axis: Axes) -> Integer:
     return math.prod([shape[k] for k in axes_of(a.padded, axis)])
 
 
-def _ragged_mean(
-    a: Ragged, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
-) -> MaybeRagged:
+def _ragged_mean(a: Ragged, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> MaybeRagged:
     total = a.sum(axis, float if dtype is None and a.dtype.kind not in "fc" else dtype, keepdims=keepdims)
     return (total / _ragged_count(a, axis)).astype(total.dtype)
 
 
 @implements(np.mean, complex=by_parts(), ragged=_ragged_mean, ragged_complex=True, calls_method=True)
 def mean(
-    a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, where: ArrayLike = True
+    a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False, where: ArrayLike = True
 ) -> Tensor:
     a = as_tensor(a)
     if dtype is None and a.dtype.kind in "biu":
@@ -81,7 +79,7 @@ def _dispersion(measure: Callable[..., Tensor], *, skips_nan: bool) -> Callable[
     def dispersion(
         a: ArrayLike,
         axis: Axes = None,
-        dtype: DTypeLike | None = None,
+        dtype: DTypeLike = None,
         *,
         ddof: float = 0,
         keepdims: bool = False,
@@ -164,7 +162,7 @@ def average(
     a = as_array(a)
     if weights is None:
         result = mean(a, axis, keepdims=keepdims)
-        total: Any = as_tensor(result.dtype.type(_count(a, axis)))
+        total = as_tensor(result.dtype.type(_count(a, axis)))
     else:
         weights = aligned(as_array(weights), a, axis)
         dtype = result_type(a, weights) if a.dtype.kind == "f" else FLOAT64
@@ -174,7 +172,9 @@ def average(
         result = np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / total
     if not returned:
         return result
-    return result, total if total.shape == result.shape else np.broadcast_to(total, result.shape).copy()
+    if total.shape != result.shape:
+        total = np.broadcast_to(total, result.shape).copy()
+    return result, total
 
 
 def aligned(weights: Tensor, a: Tensor, axis: Axes) -> Tensor:
@@ -222,7 +222,7 @@ def cov(
     fweights: ArrayLike | None = None,
     aweights: ArrayLike | None = None,
     *,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
 ) -> Tensor:
     if ddof is not None and ddof != int(ddof):
         raise ValueError(message("ddof must be integer"))
@@ -247,9 +247,7 @@ def cov(
 
 
 @implements(np.corrcoef)
-def corrcoef(
-    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
-) -> Tensor:
+def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike = None) -> Tensor:
     c = cov(x, y, rowvar, dtype=dtype)
     if c.ndim == 0:
         return c / c
@@ -313,7 +311,8 @@ def histogram(
     a = as_array(a)
     if weights is not None and np.shape(weights) != a.shape:
         raise ValueError(message("weights should have the same shape as a."))
-    a, terms = a.ravel(), as_array(1) if weights is None else as_tensor(weights).ravel()
+    a = a.ravel()
+    terms = as_array(1) if weights is None else as_tensor(weights).ravel()
     edges = _edges(a.astype(np.uint8) if a.dtype.kind == "b" else a, bins, range)
     # Only the last bin holds its right edge.
     inside, bins = (edges[0] <= a) & (a <= edges[-1]), np.searchsorted(edges[1:-1], a, "right")

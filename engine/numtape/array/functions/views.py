@@ -8,7 +8,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from numtape.array.complex.convert import as_complex
 from numtape.array.complex.linear import by_parts, join
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, elementwise_order, holds_tensor, memory_order, view
@@ -123,19 +122,6 @@ def _reshaped_view(phantom: NDArray, shape: Shape, order: Any) -> NDArray:
     return phantom.reshape(shape, order=order, copy=False)
 
 
-def _index_order(a: Tensor, order: str) -> str:
-    """What the order "A" means for this array. Any other stays as it is."""
-    if order.upper() != "A":
-        return order
-    return "C" if memory_order(a, "A") == list(range(a.ndim)) else "F"
-
-
-def _complex_reshape(a: ArrayLike, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
-    """The parts are never contiguous, so here and in `_complex_ravel` the whole decides what depends on that."""
-    a = as_complex(a)
-    return join(*[reshape(part, shape, _index_order(a, order), copy=copy) for part in (a.real, a.imag)])
-
-
 def _ragged_reshape(a: Ragged, shape: object, /) -> MaybeRagged:
     """Only axes of length 1 may come and go."""
     shape = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
@@ -146,10 +132,13 @@ def _ragged_reshape(a: Ragged, shape: object, /) -> MaybeRagged:
     return vector[tuple(None if x == 1 else _ALL for x in shape)]
 
 
-@implements(np.reshape, complex=_complex_reshape, ragged=_ragged_reshape, ragged_complex=True)
+@implements(np.reshape, complex=SAME, ragged=_ragged_reshape, ragged_complex=True)
 def reshape(a: ArrayLike, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     a = as_tensor(a)
-    order = _index_order(a, order)
+    if order.upper() == "A":
+        order = "C" if memory_order(a, "A") == list(range(a.ndim)) else "F"
+    if isinstance(a, Complex):  # its parts are never contiguous, so they cannot say what "A" means
+        return join(*[reshape(part, shape, order, copy=copy) for part in (a.real, a.imag)])
     if not copy:
         try:
             return rearrange(_reshaped_view, a, as_shape(shape), order)
@@ -187,13 +176,7 @@ def _is_local(a: Tensor) -> bool:
     return storage.born > staging.born and not may_be_argument
 
 
-def _complex_ravel(a: ArrayLike, order: str = "C") -> Tensor:
-    a = as_complex(a)
-    axes = memory_order(a, order)
-    return _complex_reshape(a.transpose(axes), -1, copy=None if a._layout.is_dense(axes) else True)
-
-
-@implements(np.ravel, complex=_complex_ravel)
+@implements(np.ravel, complex=SAME)
 def ravel(a: ArrayLike, order: str = "C") -> Tensor:
     a = as_tensor(a)
     axes = memory_order(a, order)

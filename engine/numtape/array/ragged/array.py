@@ -20,12 +20,12 @@ from numtape.array.ragged.axes import Axis, are_fixed, length_of
 from numtape.array.ragged.integers import Integer, as_integer
 from numtape.array.registry import Implementation, resolve
 from numtape.array.tensor import Tensor
-from numtape.array.types import ArrayLike, ShapeLike
+from numtape.array.types import Args, ArrayLike, Kwargs, ShapeLike
 from numtape.errors import UnsupportedAttributeError, UnsupportedError, unsupported
 from numtape.ir import DType
 
 
-def call(function: Implementation, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     """Run the ragged version of a function."""
     entry = resolve(function)
     ours = entry.ragged
@@ -94,9 +94,7 @@ class Ragged(RaggedBase, NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: ArrayLike, **options: object) -> object:
         return elementwise.call_ufunc(ufunc, method, inputs, options)
 
-    def __array_function__(
-        self, function: Implementation, types: object, args: tuple[object, ...], kwargs: dict[str, object]
-    ) -> Any:
+    def __array_function__(self, function: Implementation, types: object, args: Args, kwargs: Kwargs) -> Any:
         return call(function, args, kwargs)
 
     def __getitem__(self, key: object) -> MaybeRagged:

@@ -11,7 +11,7 @@ from numtape.array.ragged.array import Ragged, assemble, call, filled, padded_of
 from numtape.array.ragged.indexing import add_at, setitem
 from numtape.array.registry import Implementation
 from numtape.array.tensor import Tensor
-from numtape.array.types import ArrayLike
+from numtape.array.types import Args, ArrayLike, Kwargs
 from numtape.errors import Padded, message, place_of
 from numtape.tape.scopes import context
 
@@ -30,7 +30,7 @@ def mapped(function: Implementation, *operands: ArrayLike, **options: object) ->
     return tuple(assemble(x, frame) for x in result) if isinstance(result, tuple) else assemble(result, frame)
 
 
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> object:
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: Args, options: Kwargs) -> object:
     if method == "at" and ufunc in (np.add, np.subtract) and isinstance(inputs[0], Tensor | Ragged):
         add_at(inputs[0], inputs[1], inputs[2], ufunc)
         return None

@@ -26,7 +26,7 @@ def _axis(length: Integer) -> Axis:
 
 
 def full(
-    shape: Integer | tuple[Integer, ...] | list[Integer], fill_value: ArrayLike, dtype: DTypeLike | None = None
+    shape: Integer | tuple[Integer, ...] | list[Integer], fill_value: ArrayLike, dtype: DTypeLike = None
 ) -> object:
     axes = list(map(_axis, shape if isinstance(shape, tuple | list) else [shape]))
     extents = tuple(map(extent_of, axes))
@@ -45,7 +45,7 @@ def eye(N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DTypeLike =
     return assemble(is_one.astype(dtype), [rows, columns])
 
 
-def arange(start: Integer, stop: Integer | None = None, step: object = 1, dtype: DTypeLike | None = None) -> object:
+def arange(start: Integer, stop: Integer | None = None, step: object = 1, dtype: DTypeLike = None) -> object:
     start, stop = (0, start) if stop is None else (start, stop)
     if type(step) is not int or step == 0 or any(as_tensor(x).dtype.kind not in "iu" for x in (start, stop)):
         return NotImplemented

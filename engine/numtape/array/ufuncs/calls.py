@@ -13,7 +13,7 @@ from numtape.array.dispatch import name_of, with_numpy
 from numtape.array.escape import plain
 from numtape.array.registry import Implementation, entry_of
 from numtape.array.tensor import Scalar, Tensor
-from numtape.array.types import ArrayLike, DTypeLike
+from numtape.array.types import Args, ArrayLike, DTypeLike, Kwargs
 from numtape.array.ufuncs import complex_calls, methods
 from numtape.errors import message, unsupported
 from numtape.ir import DType
@@ -40,7 +40,9 @@ _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 def _kind(tensor: Tensor) -> DType | type:
     """What NumPy's promotion sees of a Tensor."""
     dtype = tensor._storage.type.dtype
-    return (float if dtype.kind == "f" else int) if tensor._weak and dtype.kind != "b" else dtype
+    if not tensor._weak or dtype.kind == "b":
+        return dtype
+    return float if dtype.kind == "f" else int
 
 
 @functools.lru_cache(maxsize=4096)
@@ -56,7 +58,7 @@ def _loop(ufunc: np.ufunc, kinds: tuple[DType | type, ...], dtype: DType | None,
     return tuple(FLOAT32 if dtype == np.float16 else supported(dtype) for dtype in found[: ufunc.nin])
 
 
-def elementwise(ufunc: np.ufunc, given: Sequence[Any], dtype: DType | None = None, casting: str = "same_kind") -> Any:
+def _evaluate(ufunc: np.ufunc, given: Sequence[Any], dtype: DType | None = None, casting: str = "same_kind") -> Any:
     inputs, kinds = [], []
     for x in given:
         kind: DType | type = type(x)
@@ -67,10 +69,10 @@ def elementwise(ufunc: np.ufunc, given: Sequence[Any], dtype: DType | None = Non
         kinds.append(kind)
     dtypes = _loop(ufunc, tuple(kinds), dtype, casting)
     if ufunc is np.power and type(inputs[1]) in (int, float) and dtypes[0].kind == "f" and inputs[1] in POWERS:
-        return elementwise(POWERS[inputs[1]], inputs[:1], dtypes[0], "unsafe")
+        return _evaluate(POWERS[inputs[1]], inputs[:1], dtypes[0], "unsafe")
     op = UFUNCS.get(ufunc)
     if op in COMPARISONS and dtypes[0].kind in "iu" and (alike := _comparable(inputs, dtypes)):
-        return elementwise(ufunc, alike)
+        return _evaluate(ufunc, alike)
     if op is None:
         composed = entry_of(ufunc).real
         assert composed is not None
@@ -100,7 +102,7 @@ def call_operator(ufunc: np.ufunc, *inputs: ArrayLike) -> object:
     is_weak = _is_python_number(inputs[0]) and _is_python_number(inputs[-1])
     if is_weak and ufunc not in _LOGICAL:  # to Python, True + True is 2
         inputs = tuple(x.astype(int) if isinstance(x, Tensor) and x.dtype.kind == "b" else x for x in inputs)
-    result = elementwise(ufunc, inputs)
+    result = _evaluate(ufunc, inputs)
     if is_weak and isinstance(result, Tensor):
         result._weak = True
     return result
@@ -110,7 +112,7 @@ def _is_python_number(value: object) -> bool:
     return value._weak if isinstance(value, Tensor) else type(value) in (int, float, bool)
 
 
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> object:
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: Args, options: Kwargs) -> object:
     if ufunc is np.vecdot and "axis" in options:
         inputs = tuple(np.moveaxis(x, options["axis"], -1) for x in inputs)
         options = {key: value for key, value in options.items() if key != "axis"}
@@ -118,7 +120,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
         return complex_calls.call_ufunc(ufunc, method, inputs, options)
     is_known = ufunc in UFUNCS or entry_of(ufunc).real is not None
     if method == "__call__" and is_known and options.keys() <= {"dtype", "casting", "out", "where"}:
-        return _call(ufunc, inputs, **options) if options else elementwise(ufunc, inputs)
+        return _call(ufunc, inputs, **options) if options else _evaluate(ufunc, inputs)
     if method == "outer" and is_known and ufunc.signature is None:
         left, right = map(as_array, inputs)
         return call_ufunc(ufunc, "__call__", (left.reshape(left.shape + (1,) * right.ndim), right), options)
@@ -154,7 +156,7 @@ def _call(
     inputs: tuple[ArrayLike, ...],
     out: tuple[Any, ...] = (None, None),
     where: ArrayLike = True,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     casting: str = "same_kind",
 ) -> object:
     target = out[0]
@@ -174,7 +176,7 @@ def _call(
         (where,) = apart_from(target, [where])
         # Elements that are not selected must raise no error or warning.
         operands = [x if as_tensor(x)._weak else np.where(where, x, as_tensor(x).dtype.type(1)) for x in operands]
-    result = elementwise(ufunc, operands, None if dtype is None else supported(dtype), casting)
+    result = _evaluate(ufunc, operands, None if dtype is None else supported(dtype), casting)
 
     def place(result: Tensor, target: object) -> object:
         if target is not None:

@@ -15,7 +15,7 @@ from numtape.array.dispatch import call, name_of, with_numpy
 from numtape.array.functions.complex_formulas import whole_power
 from numtape.array.registry import Implementation, entry_of
 from numtape.array.tensor import Tensor
-from numtape.array.types import ArrayLike, DTypeLike
+from numtape.array.types import Args, ArrayLike, DTypeLike, Kwargs
 from numtape.errors import unsupported
 from numtape.ir import DType
 
@@ -55,7 +55,7 @@ def _whole_exponent(value: Any) -> int | None:
 
 
 def _evaluate(
-    ufunc: np.ufunc, inputs: Sequence[ArrayLike], dtype: DTypeLike | None = None, casting: Any = "same_kind"
+    ufunc: np.ufunc, inputs: Sequence[ArrayLike], dtype: DTypeLike = None, casting: Any = "same_kind"
 ) -> Tensor:
     operands = [x if type(x) in (int, float, complex) else as_tensor(x) for x in inputs]
     loop = _loop(ufunc, tuple(map(_kind, operands)), None if dtype is None else np.dtype(dtype), casting)
@@ -66,9 +66,8 @@ def _evaluate(
     assert version is not None
     if ufunc.signature is not None:
         # A real factor of a product stays real, which halves the work.
-        return as_tensor(
-            version(*[x.astype(loop if isinstance(x, Complex) else real) for x in map(as_tensor, operands)])
-        )
+        factors = [x.astype(loop if isinstance(x, Complex) else real) for x in map(as_tensor, operands)]
+        return as_tensor(version(*factors))
     split = [parts(x, real) for x in operands]
     exponent = _whole_exponent(inputs[1]) if ufunc in (np.power, np.float_power) else None
     with np.errstate(all="ignore"):  # the formulas compute branches that they then discard
@@ -83,7 +82,7 @@ def call_operator(ufunc: np.ufunc, *inputs: ArrayLike) -> object:
     return result
 
 
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: Args, options: Kwargs) -> Any:
     is_known = entry_of(ufunc).complex is not None
     if method == "__call__" and is_known and options.keys() <= {"dtype", "casting", "out", "where"}:
         return _call(ufunc, inputs, **options)

@@ -61,7 +61,7 @@ def reduce(
     ufunc: np.ufunc,
     a: ArrayLike,
     axis: Axes = 0,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     keepdims: bool = False,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
@@ -86,15 +86,13 @@ def reduce(
     return with_kept_axes(result, a, axes) if keepdims else result
 
 
-def accumulate(ufunc: np.ufunc, a: ArrayLike, axis: Axes = 0, dtype: DTypeLike | None = None) -> Tensor:
+def accumulate(ufunc: np.ufunc, a: ArrayLike, axis: Axes = 0, dtype: DTypeLike = None) -> Tensor:
     a = _in_loop_dtype(ufunc.accumulate, a, axis, dtype)
     (axis,) = axes_of(a, axis)
     return along_lanes(Cumsum() if ufunc is np.add else Accumulate(_op(ufunc, "accumulate")), a, axis)
 
 
-def reduceat(
-    ufunc: np.ufunc, a: ArrayLike, indices: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None
-) -> Tensor:
+def reduceat(ufunc: np.ufunc, a: ArrayLike, indices: ArrayLike, axis: int = 0, dtype: DTypeLike = None) -> Tensor:
     a = _in_loop_dtype(ufunc.reduceat, a, np.zeros([0] * np.ndim(indices), int), axis, dtype)
     axis = normalize_axis_index(axis, a.ndim)
     lanes, n = np.moveaxis(a, axis, -1), a.shape[axis]
