@@ -35,7 +35,7 @@ def concatenate(
             check_cast(piece, dtype, casting)
     if axis is None:
         pieces, axis = [piece.ravel() for piece in pieces], 0
-    if any(piece.ndim == 0 for piece in pieces):
+    if () in [piece.shape for piece in pieces]:
         raise ValueError(message("zero-dimensional arrays cannot be concatenated"))
     op = Concatenate(normalize_axis_index(axis, pieces[0].ndim))
     result = apply(op, *[cell_of(piece, dtype) for piece in pieces])
@@ -67,7 +67,7 @@ def stack(arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike = None
     pieces = [as_tensor(piece) for piece in arrays]
     if not pieces:
         raise ValueError(message("need at least one array to stack"))
-    if any(piece.shape != pieces[0].shape for piece in pieces):
+    if len({piece.shape for piece in pieces}) > 1:
         raise ValueError(message("all input arrays must have the same shape"))
     axis = normalize_axis_index(axis, pieces[0].ndim + 1)
     return concatenate([along(piece, axis, None) for piece in pieces], axis, dtype=dtype, casting=casting)

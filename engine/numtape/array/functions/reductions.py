@@ -38,6 +38,8 @@ def axes_of(a: Tensor, axis: Axes) -> tuple[int, ...]:
     ndim = a.ndim
     if axis is None or (ndim == 0 and axis in (0, -1)):
         return tuple(range(ndim))
+    if type(axis) is int:
+        return (normalize_axis_index(axis, ndim),)
     return tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
 
@@ -48,9 +50,10 @@ def reduced_shape(a: Tensor, axes: tuple[int, ...], keepdims: bool = True) -> Sh
 def reduce(kind: type[Sum | Max | Min], a: Tensor, axis: Axes, keepdims: bool, dtype: DType | None = None) -> Tensor:
     axes = axes_of(a, axis)
     result = apply(kind(axes), cell_of(a, dtype))
-    order = elementwise_order([a], a.shape) if len(axes) < a.ndim - 1 else None
+    shape = a.shape
+    order = elementwise_order([a], shape) if len(axes) < len(shape) - 1 else None
     if not keepdims:
-        kept = [k for k in range(a.ndim) if k not in axes]
+        kept = [k for k in range(len(shape)) if k not in axes]
         return new_result(result, None if order is None else [kept.index(k) for k in order if k in kept])
     # The copy separates the result from the value that a derivative may have saved.
     result = apply(Reshape(reduced_shape(a, axes)), result)
