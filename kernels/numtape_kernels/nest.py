@@ -47,7 +47,7 @@ class Buffer:
 
     @property
     def order(self) -> list[int]:
-        """The dimensions of a buffer whose layout is settled, from the outermost in memory."""
+        """The dimensions of a buffer whose layout is fixed, from the outermost in memory."""
         strides = self.strides
         assert strides is not None
         return sorted(range(len(strides)), key=lambda dim: -strides[dim])
@@ -127,10 +127,7 @@ class Access(NamedTuple):
     @property
     def scattered_axes(self) -> list[int]:
         """The axes along which a computed shift varies."""
-        found: list[int] = []
-        for expr in scalar.walk(self.shifts):
-            found += expr.attr.axes if expr.op == "load" else dict(expr.attr.steps) if expr.op == "position" else []
-        return found
+        return [axis for expr in scalar.walk(self.shifts) for axis in own_axes(expr)]
 
     def with_shifts(self, shifts: Iterable[Expr]) -> Access:
         new = iter(shifts)
@@ -138,7 +135,7 @@ class Access(NamedTuple):
         return Access(self.buffer, index)
 
     def flat(self) -> Index:
-        """The distance in elements from the start of a buffer whose layout is settled."""
+        """The distance in elements from the start of a buffer whose layout is fixed."""
         assert self.buffer.strides is not None
         return Index.total(zip(self.buffer.strides, self.point, strict=True))
 
@@ -228,3 +225,10 @@ def whole_space(shape: Sequence[int]) -> tuple[tuple[int, ...], tuple[Index, ...
         if extent != 1:
             extents.append(extent)
     return tuple(extents), tuple(index)
+
+
+def own_axes(expr: Expr) -> Iterable[int]:
+    """The axes of its nest along which an expression varies, apart from those of its arguments."""
+    if expr.op == "position":
+        return dict(expr.attr.steps)
+    return expr.attr.axes if expr.op == "load" else ()

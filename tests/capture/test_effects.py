@@ -292,7 +292,7 @@ def test_a_call_leaves_alone_what_another_thread_has_written_meanwhile(write, or
         out[3] = 7
         commit(steps)
 
-    monkeypatch.setattr("numtape.invocation.program.commit", meanwhile)
+    monkeypatch.setattr("numtape.invocation.specializations.commit", meanwhile)
     nt.jit(write)(out, np.int64(1)) if is_argument else nt.jit(lambda i: write(out, i))(np.int64(1))
     write(expected, 1)
     expected[3] = 7

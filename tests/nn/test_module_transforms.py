@@ -8,7 +8,7 @@ import pytest
 
 import numtape as nt
 from numtape import nn, optim
-from numtape.invocation import program
+from numtape.invocation import specializations
 from numtape.optim import rules
 from tests.support.models import assert_close, batch, bits, eager_step, loss, network, whole_step
 
@@ -26,8 +26,10 @@ def calls(monkeypatch):
         return call
 
     monkeypatch.setattr(rules, "_update", rules._update.__wrapped__)  # or an eager twin's updates would count
-    monkeypatch.setattr(program.Program, "__init__", counted(program.Program.__init__, "traces"))
-    monkeypatch.setattr(program.Program, "run", counted(program.Program.run, "native"))
+    monkeypatch.setattr(
+        specializations.CompiledCall, "__init__", counted(specializations.CompiledCall.__init__, "traces")
+    )
+    monkeypatch.setattr(specializations.CompiledCall, "run", counted(specializations.CompiledCall.run, "native"))
     return counts
 
 

@@ -1,4 +1,4 @@
-"""Finds the reads of elements that the rest of a loop nest never overwrites.
+"""Follows a carried array through the writes of a loop nest, and finds the reads that no later write can meet.
 
 A factorization or a recurrence reads, for the most part, only elements that are finished. The reverse
 loop takes those from the loop's result, so that they are neither logged nor restored. A read is final
@@ -6,12 +6,11 @@ if the inequalities that would let a later write meet it have no solution.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from numtape.analysis.affine import linear_parts
-from numtape.analysis.changes import changes, runs_once
 from numtape.analysis.inequalities import Form, combined, contradict
 from numtape.ir import UNBOUNDED, Constant, Graph, Node, Op, Result, Rewriter
 from numtape.ops.indexing import Read, Write
@@ -21,6 +20,29 @@ from numtape.ops.loop import INDEX, Loop, input_like
 
 #: The most pairs of a read and a write to look at for one array.
 _MOST_PAIRS = 400
+
+
+def changes(loop: Loop, number: int, accepts: Callable[[list[Node]], bool]) -> list[Node] | None:
+    """The nodes that turn a carry into its next value, last first. An inner loop is there as its result.
+
+    None unless they only write into it or rename it, and `accepts` holds here and in each inner loop.
+    """
+    found, node = [], loop.region.outputs[number]
+    while isinstance(op := node.op, Write | Copy | Reshape | Result):
+        found.append(node)
+        node = node.inputs[0]
+        if isinstance(op, Result):
+            assert isinstance(node.op, Loop)
+            if changes(node.op, op.number, accepts) is None:
+                return None
+            node = node.inputs[1 + op.number]
+    return found if node is loop.carries[number] and accepts(found) else None
+
+
+def runs_once(nodes: list[Node]) -> bool:
+    """Whether none is the result of a loop that its derivative runs again, without undoing its writes."""
+    loops = [node.inputs[0].op for node in nodes if isinstance(node.op, Result)]
+    return not any(isinstance(loop, Loop) and loop.recomputes for loop in loops)
 
 
 class FinalReads:

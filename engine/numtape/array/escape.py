@@ -14,7 +14,7 @@ from numtape.runtime.devices import DeviceArray, on_host
 from numtape.tape.cell import FOREIGN, Cell
 from numtape.tape.scopes import BACKWARD, Differentiation, context, escape_error, open_scopes
 from numtape.tape.staging import leak_error
-from numtape.tape.storage import settle
+from numtape.tape.storage import materialize
 
 #: What the plain data will be used for: a result that is piecewise constant, a value that the user
 #: asked for by name, or one that NumPy or Python is converting unasked.
@@ -111,7 +111,7 @@ class _Keeper:
 def _hold_in_place(storage: Cell) -> None:
     """Without this, the first write could move the data away from under a view."""
     if storage.epoch is not None and storage.epoch is not FOREIGN:
-        settle(storage)
+        materialize(storage)
 
 
 def exported(tensor: TensorBase, action: str) -> Array:

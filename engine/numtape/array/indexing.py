@@ -11,9 +11,9 @@ from numtape.array.ragged import indexing as ragged_indexing
 from numtape.array.tensor import Scalar, Tensor, select
 from numtape.array.types import ArrayLike
 from numtape.ops.indexing import AddAt
-from numtape.tape.elements import read_element
 from numtape.tape.record import duplicate
 from numtape.tape.selection import Selection
+from numtape.tape.storage import read_element
 
 
 def getitem(tensor: Tensor, key: object) -> Any:

@@ -91,6 +91,30 @@ def implements(*functions: object, **slots: Unpack[Slots]) -> Callable[[F], F]:
     return decorate
 
 
+def overrides(function: object, with_tensors: Implementation | None = None) -> Callable[[F], F]:
+    def decorate(override: F) -> F:
+        define(Entry(override=override, tensor_override=with_tensors), function)
+        return override
+
+    return decorate
+
+
+def overrides_for_tensors(*functions: object) -> Callable[[F], F]:
+    def decorate(override: F) -> F:
+        define(Entry(tensor_override=override), *functions)
+        return override
+
+    return decorate
+
+
+def unwraps(*classes: type | str) -> Callable[[F], F]:
+    def decorate(unwrap: F) -> F:
+        define(Entry(unwrap=unwrap), *classes)
+        return unwrap
+
+    return decorate
+
+
 def entry_with(function: object, real: Implementation, slots: Mapping[str, Any]) -> Entry:
     """The entry that has these slots, with each recipe among them carried out."""
     fields: dict[str, Any] = {key: x.make(function, real) if isinstance(x, Derived) else x for key, x in slots.items()}

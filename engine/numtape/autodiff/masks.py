@@ -25,7 +25,9 @@ Mask: TypeAlias = Node | None
 
 def nonzero(value: Node) -> Mask:
     fill = fill_value(value)
-    return value.ne(0) if fill is None else None if fill != 0 else constant(False, BOOL)
+    if fill is None:
+        return value.ne(0)
+    return None if fill != 0 else constant(False, BOOL)
 
 
 def as_bools(mask: Mask, shape: Shape = ()) -> Node:
@@ -41,13 +43,17 @@ def is_dead(mask: Mask) -> bool:
 def both(a: Mask, b: Mask) -> Mask:
     if a is None or b is None:
         return a or b
-    return a if a is b or is_dead(a) else b if is_dead(b) else a & b
+    if a is b or is_dead(a):
+        return a
+    return b if is_dead(b) else a & b
 
 
 def either(a: Mask, b: Mask) -> Mask:
     if a is None or b is None:
         return None
-    return a if a is b or is_dead(b) else b if is_dead(a) else a | b
+    if a is b or is_dead(b):
+        return a
+    return b if is_dead(a) else a | b
 
 
 @functools.singledispatch

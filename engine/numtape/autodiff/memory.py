@@ -12,8 +12,7 @@ In order of preference, a value is:
 import math
 from collections.abc import Collection
 
-from numtape.analysis.changes import changes, runs_once
-from numtape.analysis.dependence import FinalReads
+from numtape.analysis.dependence import FinalReads, changes, runs_once
 from numtape.ir import UNBOUNDED, Input, Located, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Write

@@ -108,9 +108,9 @@ class Reversal:
                 return (cotangents[slot - 1] if slot <= loop.carried else total(slot)) or zeros(inner.type)
             if inner in restored:
                 return result(slot_of[restored[inner]] - 1)
-            return (
-                trips if inner is body.memory.trips else records[inner] if inner in records else operand(slot_of[inner])
-            )
+            if inner is body.memory.trips:
+                return trips
+            return records.get(inner) or operand(slot_of[inner])
 
         backward = self.reverse_loop
         results = backward.results(trips, *map(source, backward.region.inputs[1:]))

@@ -214,7 +214,9 @@ class _Masking(Rewriter):
 
 def _product(node: Node, first: _Masks, second: _Masks, a: Node, b: Node) -> Node:
     """What replaces `node`. Each factor is zero outside its mask."""
-    masks = [first, second] if second.exact else [first] if first.exact else []
+    masks = [first, second]
+    while masks and masks[-1].exact is None:
+        masks.pop()
     conditions = [mask.as_condition() for mask in masks]
     with Located(node.site):
         if not masks and b.shape == () and fill_value(b) == -1:

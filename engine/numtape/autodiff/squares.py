@@ -41,15 +41,15 @@ def with_squares(nodes: Sequence[Node], active: Container[Node], recall: Recall,
     """A sweep over `nodes` that has the shadows in it. It asks `earlier` for values out of turn, all at once."""
     if not any(node.op in _LENGTHS or node.op in _ROOTS for node in nodes):
         return Sweep(nodes, active, recall)
-    squares, swept, stand_ins = _Squares(nodes, active), [], {}
+    squares, swept, surrogates = _Squares(nodes, active), [], {}
     for node in nodes:
         if node in squares.rooted or any(x in squares.rooted for x in node.inputs):
             with Builder() as draft, Located(node.site):
-                if stand_in := squares.restated(node):
-                    stand_ins[node] = stand_in
+                if surrogate := squares.restated(node):
+                    surrogates[node] = surrogate
             swept += draft.nodes
         swept.append(node)
-    if not stand_ins:
+    if not surrogates:
         return Sweep(nodes, active, recall)
 
     real = dict.fromkeys(nodes)
@@ -64,7 +64,7 @@ def with_squares(nodes: Sequence[Node], active: Container[Node], recall: Recall,
     def recall_either(node: Node, slot: int) -> Node:
         return recall(node, slot) if node in real else values[itself(node, slot)]
 
-    return Sweep(swept, moving, recall_either, stand_ins)
+    return Sweep(swept, moving, recall_either, surrogates)
 
 
 def _rarely(condition: Node, smooth: Node, usual: Node) -> Node:
@@ -152,12 +152,12 @@ class _Squares:
     def _product(self, node: Node) -> Node | None:
         pairs = [(a, b) for a in self._unscaled(node.inputs[0]) for b in self._unscaled(node.inputs[1])]
         for a, b in sorted(pairs, key=lambda pair: pair[0].base is not pair[1].base):
-            if (twins := self._twins(a.base, b.base)) is None:
+            if (matches := self._matching_ops(a.base, b.base)) is None:
                 continue
             is_zero, smooth = self._shadow(a.base)
             for step, slot in (*a.steps, *b.steps):
                 smooth = step.op(*(smooth if k == slot else self._operand(step, k) for k in range(len(step.inputs))))
-            for first, second in twins:
+            for first, second in matches:
                 is_zero &= ~self._differ(first, second)
             return _rarely(is_zero, smooth, self._operand(node, 0) * self._operand(node, 1))
         return None
@@ -201,7 +201,7 @@ class _Squares:
                 base, steps = scaled
                 found += [_Scaled(base.inputs[slot], ((base, slot), *steps)) for slot in self._scaled_slots(base)]
 
-    def _twins(self, a: Node, b: Node) -> list[tuple[Node, Node]] | None:
+    def _matching_ops(self, a: Node, b: Node) -> list[tuple[Node, Node]] | None:
         """If two values come from the same ones by the same ops, the pairs of those ops. Their constants may differ."""
         pairs: dict[tuple[Node, Node], None] = {}
         pending = [(a, b)]

@@ -36,7 +36,7 @@ class Sweep(NamedTuple):
     active: Container[Node]
     recall: Recall
     #: For a node that has the derivative of another, which comes before it, that other one.
-    stand_ins: Mapping[Node, Node] = {}
+    surrogates: Mapping[Node, Node] = {}
     #: The nodes are themselves a derivative, to be transposed. So an inactive factor is a partial, and no constant.
     is_linear: bool = False
 
@@ -55,13 +55,13 @@ class LoopRules(Protocol):
 
 def forward(sweep: Sweep, seeds: dict[Node, Node], loops: LoopRules | None = None) -> dict[Node, Node]:
     """Emit the tangents that follow from `seeds`, and return each node's."""
-    nodes, _, recall, stand_ins, _ = sweep
+    nodes, _, recall, surrogates, _ = sweep
     tangents = dict(seeds)
     several: dict[Node, list[Node | None]] = {}
     for node in nodes:
         given = [tangents.get(operand) for operand in node.inputs]
-        if node in stand_ins:
-            if tangent := tangents.get(stand_ins[node]):
+        if node in surrogates:
+            if tangent := tangents.get(surrogates[node]):
                 tangents[node] = tangent
         elif isinstance(node.op, Result):
             if node.inputs[0] in several and (tangent := several[node.inputs[0]][node.op.number]):
@@ -85,7 +85,7 @@ def reverse(sweep: Sweep, seeds: Iterable[tuple[Node, Node]], loops: LoopRules |
 
     Terms add up in the reverse order of the nodes.
     """
-    nodes, active, recall, stand_ins, is_linear = sweep
+    nodes, active, recall, surrogates, is_linear = sweep
     adjoints: dict[Node, Node] = {}
     several: dict[Node, dict[int, Node]] = {}
 
@@ -111,8 +111,8 @@ def reverse(sweep: Sweep, seeds: Iterable[tuple[Node, Node]], loops: LoopRules |
                 assert loops is not None
                 given = list(map(several.pop(node).get, range(node.op.carried)))
                 terms = loops.reverse(node, recall, given, wanted, lambda operand: adjoints.pop(operand, None))
-            elif node in stand_ins:
-                contribute(stand_ins[node], cotangent)
+            elif node in surrogates:
+                contribute(surrogates[node], cotangent)
                 continue
             elif isinstance(node.op, Result):
                 found, number = several.setdefault(node.inputs[0], {}), node.op.number

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numtape.analysis.changes import changes
+from numtape.analysis.dependence import changes
 from numtape.analysis.liveness import fixed_point
 from numtape.batching.lanes import Lanes, Value, batched
 from numtape.ir import Builder, Graph, Node, Type, constant

@@ -5,18 +5,18 @@ can be undone and carried, or refused before it happens. The loop then runs as p
 """
 
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from types import CellType
 from typing import Any, TypeVar
 
 import numpy as np
 
-from numtape.capture import histories
+from numtape.capture import growing_lists
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import IMMUTABLE
 from numtape.capture.state import state
-from numtape.errors import Error, NeedsPython, Place, UnsupportedError, describe, message, user_site
+from numtape.errors import Error, NeedsPython, UnsupportedError, describe, message, user_site
 from numtape.tape.scopes import context, left_to_python
 
 T = TypeVar("T")
@@ -43,29 +43,6 @@ def _complaint(what: str) -> str:
     )
 
 
-class Attempt:
-    """One tracing of a body."""
-
-    def __init__(self, *, is_loop: bool, trips: int | None = None, is_known: bool = False) -> None:
-        outer = self.outer = state.attempt
-        #: Whether Python could tell how often the body runs.
-        self.is_known = is_known
-        #: Whether a failure has a way out, which is to run a loop as Python.
-        self.can_unroll: bool = is_known or (outer is not None and outer.can_unroll)
-        self.is_loop = is_loop
-        self.in_loop: bool = is_loop or (outer is not None and outer.in_loop)
-        #: How often the body runs in all, if that is known.
-        self.runs: int | None = trips if is_loop else 1
-        if outer is not None and self.runs is not None:
-            self.runs = outer.runs and outer.runs * self.runs
-        #: The objects that the body made, and so may change.
-        self.fresh: dict[int, Any] = {}
-        #: What each location that it stored to held before.
-        self.journal: dict[Hashable, tuple[Location, Any]] = {}
-        #: The exception of its latest `raise` statement, and the place.
-        self.raised: tuple[BaseException, Place] | None = None
-
-
 def refuse(what: str) -> None:
     if state.attempt is not None:
         raise SideEffect(what)
@@ -85,12 +62,12 @@ def is_fresh(value: Any) -> bool:
 
 def is_outside(value: Any) -> bool:
     """Whether it is older than the trace of `jit` that is running."""
-    return state.outside is not None and state.outside.has(value)
+    return state.guards is not None and state.guards.is_outside(value)
 
 
 def changing(container: Any, what: str) -> None:
     """Before a change that no attempt can undo."""
-    histories.reading(container)
+    growing_lists.reading(container)
     container_aliases.changing(container)
     if not is_fresh(container):
         refuse(what)
@@ -109,7 +86,7 @@ def _check_body(owner: Any, what: str) -> None:
 
 def storing(location: Location) -> None:
     """Before a store. A place outside can be carried if it holds an array, or once this trace has given it a value."""
-    attempt, outside, journal = state.attempt, state.outside, state.journal
+    attempt, guards, journal = state.attempt, state.guards, state.journal
     what = f"assigns to {location.name}"
     if attempt is None:
         _check_body(location.owner, what)
@@ -118,14 +95,14 @@ def storing(location: Location) -> None:
         return
     if is_fresh(location.owner):
         return
-    if outside is None or journal is None:
+    if guards is None or journal is None:
         raise SideEffect(what)
-    if outside.is_count(location.key) and isinstance(location.get(), IMMUTABLE):
+    if guards.is_count(location.key) and isinstance(location.get(), IMMUTABLE):
         raise SideEffect(what)
     if is_outside(location.owner) and location.key not in journal.locations:
         if not isinstance(location.get(), np.ndarray):  # a number would be a constant, and need a trace for each value
             raise FirstStore(location) if attempt.is_loop else SideEffect(what)
-        outside.watch(location.key, location.get, location.name)
+        guards.watch(location.key, location.get, location.name)
         journal.save(location)
     attempt.journal.setdefault(location.key, (location, location.own_value()))
 
@@ -134,8 +111,8 @@ def deleting(location: Location) -> None:
     """Before `del`."""
     if state.attempt is None and state.journal is not None and is_outside(location.owner):
         state.journal.deleting(location)
-        assert state.outside is not None
-        state.outside.changing(location.key, location.get, location.name, is_update=False)
+        assert state.guards is not None
+        state.guards.changing(location.key, location.get, location.name, is_update=False)
 
 
 def assign(location: Location, value: Any) -> None:
@@ -167,7 +144,7 @@ def handling(catches_all: bool) -> None:
     if error is not None and must_not_be_caught(error):
         raise error
     if catches_all and isinstance(error, UnsupportedError) and state.depth:
-        state.swallowed = state.swallowed or error
+        state.caught_refusal = state.caught_refusal or error
 
 
 def must_not_be_caught(error: BaseException) -> bool:
@@ -179,5 +156,5 @@ def must_not_be_caught(error: BaseException) -> bool:
 def binding(name: str) -> None:
     """Before a `def`, an `import` or a pattern binds a `global` or `nonlocal` name, which no hook can follow."""
     refuse(f"assigns to {name}")
-    if state.outside is not None:
+    if state.guards is not None:
         raise left_to_python(f"binding the shared name {name} in this way", "Bind a local name, and assign that.")

@@ -9,12 +9,13 @@ import numpy as np
 from numtape.array.convert import as_tensor, compute, new_array
 from numtape.array.internal import is_weak, mark_weak, storage_of
 from numtape.array.tensor import Tensor
-from numtape.capture.aliasing.adoption import adopted_since, discard
+from numtape.capture.aliasing import container_aliases
+from numtape.capture.aliasing.adoption import adopted_since, adoptions, discard
 from numtape.capture.escapes import poison
 from numtape.capture.escapes.caches import check_forgotten
 from numtape.capture.escapes.values import current, use
 from numtape.capture.flow.failures import keep_failures, nodes_of
-from numtape.capture.introspection.origins import enter_package, python_function
+from numtape.capture.introspection.origins import enter_package, followed, python_function
 from numtape.capture.operations.calls import callee
 from numtape.capture.state import state
 from numtape.errors import unsupported
@@ -28,12 +29,12 @@ def call_captured(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     """Call the rewritten function. No array in the result is plain if a Tensor stands for it."""
     staging = context.staging
     starts_a_body = staging is not state.staging and staging is not None and staging.is_body and not staging.carries
-    before = state.staging, state.all_is_well, state.is_plain, state.swallowed, state.body
-    state.depth, state.swallowed = state.depth + 1, None
+    before = state.staging, state.checks_passed, state.is_plain, state.caught_refusal, state.body
+    state.depth, state.caught_refusal = state.depth + 1, None
     try:
         if starts_a_body:
-            state.staging, state.all_is_well, state.is_plain = staging, true(), False
-            if state.outside is not None:
+            state.staging, state.checks_passed, state.is_plain = staging, passing_flag(), False
+            if state.guards is not None:
                 state.body = {id(x): x for x in parts_in((args, kwargs))}, getattr(function, "__closure__", None) or ()
         _enter_package(function)
         start = tick()
@@ -42,13 +43,13 @@ def call_captured(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
         finally:
             if state.orders and state.depth == 1:
                 check_forgotten()
-        if state.swallowed is not None:
-            raise state.swallowed
+        if state.caught_refusal is not None:
+            raise state.caught_refusal
         if state.has_poisoned:
             poison.checked([storage_of(x).data if isinstance(x, Tensor) else x for x in flatten(result)[0]])
         return _leave_body(use(result), start) if starts_a_body else result
     finally:
-        state.staging, state.all_is_well, state.is_plain, state.swallowed, state.body = before
+        state.staging, state.checks_passed, state.is_plain, state.caught_refusal, state.body = before
         leave()
 
 
@@ -59,13 +60,14 @@ def call_in_transform(function: Callable[..., Any], /, *args: Any, **kwargs: Any
 
 def taking_apart(value: Any, names: Sequence[Any] = ()) -> None:
     """Guard the items or the attributes of `value`, which numtape's own code is about to read."""
-    if (outside := state.outside) is None or not outside.has(value):
+    if (guards := state.guards) is None or not guards.is_outside(value):
         return
     parts = value if isinstance(value, CONTAINERS) else getattr(value, "__dict__", ())
-    outside.note(parts)
-    outside.watch_parts(parts)
-    for name in () if parts else names:
-        outside.watch_attribute(value, name)
+    guards.mark_outside(parts)
+    guards.watch_parts(parts)
+    if not parts:
+        for name in names:
+            guards.watch_attribute(value, name)
 
 
 def _enter_package(function: Any) -> None:
@@ -76,22 +78,22 @@ def _enter_package(function: Any) -> None:
 def leave() -> None:
     state.depth -= 1
     if state.depth == 0:
-        state.packages.clear()
+        followed.packages.clear()
         state.caches.clear()
-        state.twins.clear()
+        container_aliases.groups.by_member.clear()
         state.texts.clear()
         state.has_poisoned, context.formatted = False, None
-        for adoption in list(state.adoptions.values()):
+        for adoption in list(adoptions.by_owner.values()):
             adoption.end()
 
 
-def true() -> Tensor:
+def passing_flag() -> Tensor:
     return new_array(Cell(storage_of(as_tensor(True)).type, np.array(True)))
 
 
 def _leave_body(result: Any, start: int) -> Any:
     """The body of `scan`, say, has no way out but its result."""
-    assert context.staging is not None and state.all_is_well is not None
+    assert context.staging is not None and state.checks_passed is not None
     survivors = adopted_since(start)
     if any(adoption.is_written for adoption in survivors):
         discard(survivors)
@@ -102,10 +104,10 @@ def _leave_body(result: Any, start: int) -> Any:
     discard(survivors)
     leaves, structure = flatten(result)
     keep_failures(nodes_of(leaves))
-    if state.all_is_well.version == 0:
+    if state.checks_passed.version == 0:
         return result
-    return structure.build([_checked(x, state.all_is_well) if isinstance(x, Tensor) else x for x in leaves])
+    return structure.build([_checked(x, state.checks_passed) if isinstance(x, Tensor) else x for x in leaves])
 
 
-def _checked(value: Tensor, all_is_well: Tensor) -> Tensor:
-    return mark_weak(compute(Require(ValueError, "a check failed"), all_is_well, value), is_weak(value))
+def _checked(value: Tensor, checks_passed: Tensor) -> Tensor:
+    return mark_weak(compute(Require(ValueError, "a check failed"), checks_passed, value), is_weak(value))

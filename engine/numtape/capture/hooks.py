@@ -7,8 +7,8 @@ from numtape.capture.escapes.caches import apart
 from numtape.capture.escapes.texts import followed, piece
 from numtape.capture.escapes.values import unpack, use
 from numtape.capture.flow.branches import branch
-from numtape.capture.flow.checks import if_bound, if_captured
 from numtape.capture.flow.comprehensions import Clause, over
+from numtape.capture.flow.failures import if_bound, if_captured
 from numtape.capture.flow.handlers import Trying, entering
 from numtape.capture.flow.logic import (
     both,
@@ -28,10 +28,6 @@ from numtape.capture.operations.attributes import attribute
 from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import binary, elements, in_place, item, truth, unary
 from numtape.capture.operations.targets import Attributes, Items, Shared
-from numtape.capture.overrides import (
-    builtins,  # noqa: F401 (they fill the tables of `calls`)
-    wrappers,  # noqa: F401 (they fill the tables of `calls`)
-)
 
 __all__ = [
     "Attributes",

@@ -27,16 +27,15 @@ from numtape.array.internal import (
     view_layout,
 )
 from numtape.array.tensor import Scalar, Tensor
-from numtape.capture import histories
-from numtape.capture.aliasing.adoption import resolved
+from numtape.capture import growing_lists
+from numtape.capture.aliasing.adoption import adoptions, resolved
 from numtape.capture.aliasing.argument_copies import original_of
 from numtape.capture.aliasing.array_aliases import links_of
 from numtape.capture.guards.journal import Effect
-from numtape.capture.guards.reads import Outside
+from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection.objects import cell_contents, is_constant, owner_of
 from numtape.capture.introspection.origins import Origin, is_defined_by_hooks, is_users, origin
 from numtape.capture.operations.calls import may_be_traced
-from numtape.capture.state import state
 from numtape.ir import Array
 from numtape.tape.cell import Cell
 from numtape.tape.layout import Layout, c_layout, share_memory
@@ -65,17 +64,17 @@ Step = Callable[[Ingredients], Callable[[], Any]]
 
 
 class Recipes:
-    def __init__(self, effects: Sequence[Effect], outside: Outside, arguments: Sequence[Any]) -> None:
+    def __init__(self, effects: Sequence[Effect], guards: Guards, arguments: Sequence[Any]) -> None:
         """`arguments` are the objects that the function got for those of a call, in the same order."""
         assert context.staging is not None
-        self._outside, self._born = outside, context.staging.born
+        self._guards, self._born = guards, context.staging.born
         self._positions = {id(x): position for position, x in enumerate(arguments) if not is_constant(x)}
         #: For a storage that stands for an array which is older than the call, that array and its recipe.
         self._older: dict[Cell, tuple[Any, Recipe]] = {}
         for position, argument in enumerate(arguments):
             if isinstance(argument, Tensor) and isinstance(original := original_of(argument), np.ndarray | Tensor):
                 self._older[storage_of(argument)] = original, _argument(position)
-        self._adopted = {x.storage: x.owner() for x in state.adoptions.values() if x.is_outside}
+        self._adopted = {x.storage: x.owner() for x in adoptions.by_owner.values() if x.is_outside}
         self._new: dict[Hashable, Recipe] = {}
         self._arrays: list[Any] = []
         #: What the graph must compute.
@@ -103,9 +102,9 @@ class Recipes:
 
     def _is_part(self, value: Any) -> bool:
         """Whether it has a recipe of its own, instead of going into the pickle."""
-        if is_constant(value) or id(value) in self._positions or self._outside.has(value):
+        if is_constant(value) or id(value) in self._positions or self._guards.is_outside(value):
             return True
-        if isinstance(value, np.ndarray | Tensor | RaggedBase | FunctionType | GeneratorType | histories.Missing):
+        if isinstance(value, np.ndarray | Tensor | RaggedBase | FunctionType | GeneratorType | growing_lists.LostItem):
             return True
         return not _can_be_pickled(value)
 
@@ -125,11 +124,11 @@ class Recipes:
     # Parts
 
     def _current(self, value: Any) -> Any:
-        is_new_array = isinstance(value, np.ndarray) and not self._outside.has(value)
+        is_new_array = isinstance(value, np.ndarray) and not self._guards.is_outside(value)
         return resolved(value) if is_new_array else value
 
     def _recipe(self, value: Any) -> Recipe:
-        histories.check_item(value)
+        growing_lists.check_item(value)
         value = self._current(value)
         if id(value) in self._positions:
             return _argument(self._positions[id(value)])
@@ -139,10 +138,10 @@ class Recipes:
         if isinstance(value, Tensor):
             return self._of_tensor(value)
         if isinstance(value, np.ndarray):
-            return self._of_outside_array(value) if self._outside.has(value) else self._of_new_array(value)
+            return self._of_outside_array(value) if self._guards.is_outside(value) else self._of_new_array(value)
         if isinstance(value, RaggedBase | GeneratorType):
             raise _refusal("a generator, or an array whose shape is traced")
-        if not (is_constant(value) or self._outside.has(value) or _is_library_function(value)):
+        if not (is_constant(value) or self._guards.is_outside(value) or _is_library_function(value)):
             self._use_once(value)
         return _constant(value)
 
@@ -154,9 +153,9 @@ class Recipes:
         self.is_reusable = False
 
     def _of_outside_array(self, array: Array) -> Recipe:
-        if (read := self._outside.place_of(array)) is not None:
+        if (read := self._guards.place_of(array)) is not None:
             return lambda _: read()
-        self._outside.pin(*self._outside.arrays_around(array))
+        self._guards.pin(*self._guards.arrays_around(array))
         return _constant(array)
 
     def _of_new_array(self, array: Array) -> Recipe:
@@ -172,7 +171,7 @@ class Recipes:
             return self._new.get(id(tensor)) or self._new.setdefault(id(tensor), self._computed(tensor))
         if storage.born < 0:
             self._older.setdefault(storage, (storage.data, _constant(storage.data)))
-            self._outside.pin(*self._outside.arrays_around(storage.data))
+            self._guards.pin(*self._guards.arrays_around(storage.data))
         elif storage.born < self._born and not (selection and selection.picks):
             return _constant(tensor)
         elif storage.node is not None and storage.node.leaf is not None:  # as a new Parameter is

@@ -77,7 +77,7 @@ def watched(run: Callable[..., Array], op: Op, types: tuple[Type, ...], site: Si
             values, operands = on_host(result), tuple(map(on_host, operands))
             changed = Read(op.window).evaluate(values, *operands[2:]) if isinstance(op, Write) else values
             if not np.isfinite(changed).all():
-                is_inherited = not all(np.isfinite(x).all() for x in operands[is_write:])
+                is_inherited = not all(np.isfinite(x).all() for x in (operands[1:] if is_write else operands))
                 anomaly = _Anomaly(op, site, bool(np.isnan(changed).any()), is_inherited)
                 raise anomaly.error(_first_element(op, values, operands))
         return result

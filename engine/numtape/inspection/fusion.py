@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from numtape.errors import Derived
-from numtape.inspection.pass_report import PassReport, origin, with_sites
+from numtape.inspection.pass_report import PassReport, original_node, with_sites
 from numtape.ir import Constant, Input, Node, Result
 from numtape.ops.loop import Loop
 from numtape.ops.primitive import Library
@@ -48,7 +48,7 @@ class Fusion:
     def _kernels(self, items: Iterable[Nest | Block[Nest]], depth: int = 0) -> Iterator[Kernel]:
         for item in items:
             if isinstance(item, Nest | HostCall):
-                found = dict.fromkeys(filter(None, map(origin, self._with_inlined(item.origins))))
+                found = dict.fromkeys(filter(None, map(original_node, self._with_inlined(item.origins))))
                 nodes = [node for node in found if not isinstance(node.op, Loop | Result | Constant)]
                 yield Kernel(item, depth, sorted(nodes, key=self._position.__getitem__))
             else:
@@ -68,7 +68,7 @@ class Fusion:
         """For each node one kernel: that which stores it, or else the first that computes it."""
         numbered = list(enumerate(self.kernels))[::-1]
         homes = {node: number for number, kernel in numbered for node in kernel.nodes}
-        stored = ((origin(node), number) for number, kernel in numbered for node in kernel.work.origins)
+        stored = ((original_node(node), number) for number, kernel in numbered for node in kernel.work.origins)
         return homes | {node: number for node, number in stored if node is not None and node in homes}
 
     def kept(self) -> dict[Buffer, Node]:
@@ -77,7 +77,7 @@ class Fusion:
         kept: dict[Buffer, Node] = {}
         still_read = {buffer: None for kernel in self.kernels for buffer in _reads(kernel.work)}
         for work, _, _ in self._unfused:
-            node = next(filter(None, map(origin, work.origins)), None)
+            node = next(filter(None, map(original_node, work.origins)), None)
             if node is None or isinstance(node.op, Constant):
                 continue
             written = work.writes if isinstance(work, Nest) else work.changed

@@ -51,7 +51,7 @@ class PassReport:
         return {node: reason for node, reason in reasons.items() if node not in self.graph.inputs}
 
 
-def origin(node: Node) -> Node | None:
+def original_node(node: Node) -> Node | None:
     """The node of `PassReport.graph` that a node of the optimized graph stands for."""
     return node.site.node if isinstance(node.site, Probe) else None
 

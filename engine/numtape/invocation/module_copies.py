@@ -24,7 +24,7 @@ from numtape.tape.scopes import BACKWARD, Scope, context
 from numtape.tracing.containers import Blueprint, Composite, Structure
 
 
-class Copy(NamedTuple):
+class ModuleCopy(NamedTuple):
     #: It takes the name of the transform.
     write_back: Callable[[str], None]
     release: Callable[[], None]
@@ -33,7 +33,7 @@ class Copy(NamedTuple):
 
 
 class Reporting(Protocol):
-    def reporting_to(self, copies: list[Copy]) -> Blueprint:
+    def reporting_to(self, copies: list[ModuleCopy]) -> Blueprint:
         """The same blueprint, which appends what it assembles."""
 
 
@@ -61,7 +61,7 @@ class CompositeCopies:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._copies: list[Copy] = []
+        self._copies: list[ModuleCopy] = []
         #: The differentiated parameters, and what the copies of their modules hold.
         self._storages: list[Cell] = []
         self._held: list[tuple[str, Any]] = []
@@ -75,7 +75,7 @@ class CompositeCopies:
         """An argument, with `copies` in the places of its `leaves`."""
         if structure.kind is None:
             return copies[0]
-        made: list[Copy] = []
+        made: list[ModuleCopy] = []
         argument = _reporting(structure, made).build(copies)
         self._copies += made
         if made and is_differentiated:
@@ -102,8 +102,8 @@ class CompositeCopies:
             nodes = [node for node in nodes if BACKWARD in node.scopes or self._watcher in node.scopes]
         sources = _sources(nodes, self._start)
         used = {x for x in self._storages if (staging.current(x) if staging else x).node in sources}
-        for attribute, value in self._held if used else ():
-            if _leads_to(value, used):
+        for attribute, value in self._held:
+            if used and _leads_to(value, used):
                 raise unsupported(
                     f"a module, inside {self._name}, that reaches its own parameters through {attribute}",
                     f"{self._name} works on a copy of the module, and this {type(value).__name__} leads to the "
@@ -122,7 +122,7 @@ class CompositeCopies:
             copy.release()
 
 
-def _reporting(structure: Structure, copies: list[Copy]) -> Structure:
+def _reporting(structure: Structure, copies: list[ModuleCopy]) -> Structure:
     if structure.kind is not None and issubclass(structure.kind, Composite):
         return structure._replace(blueprint=cast(Reporting, structure.blueprint).reporting_to(copies))
     if not any(child.kind for child in structure.children):

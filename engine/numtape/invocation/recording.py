@@ -111,7 +111,9 @@ class Recording:
     def _check_aliasing(self, name: str) -> None:
         """Copies do not share memory, so a write would not reach the other argument as it does in NumPy."""
         originals = [original for original, _ in self._copies]
-        for original, copy in self._copies if len(originals) > 1 else ():
+        if len(originals) < 2:
+            return
+        for original, copy in self._copies:
             if isinstance(copy, Tensor):
                 is_refused = copy.version > 0 and overlaps(original, originals)
             else:

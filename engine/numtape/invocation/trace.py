@@ -11,7 +11,7 @@ from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.internal import storage_of
 from numtape.array.tensor import Scalar, Tensor
-from numtape.capture import Watch, call_captured
+from numtape.capture import Capture, call_captured
 from numtape.errors import message, needs_python
 from numtape.invocation.traced_backward import TracedGradients
 from numtape.ir import Constant, Graph, Node, Rewriter, Type
@@ -22,7 +22,7 @@ from numtape.tape.staging import Staging
 from numtape.tracing.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
 from numtape.tracing.containers import Structure, flatten, parts_in
 from numtape.tracing.row_labels import LabelWatch
-from numtape.tracing.signatures import _STATIC, Arguments
+from numtape.tracing.signatures import STATIC, Arguments
 
 
 class Trace:
@@ -32,51 +32,51 @@ class Trace:
     """
 
     def __init__(
-        self, name: str, function: Callable[..., Any], arguments: Arguments, watch: Watch | None = None
+        self, name: str, function: Callable[..., Any], arguments: Arguments, capture: Capture | None = None
     ) -> None:
         labels = LabelWatch(arguments.structure)
         leaves, structure = arguments.leaves, labels.structure
-        watch = self.watch = watch or Watch()
+        capture = self.capture = capture or Capture()
         with Staging(name, writes_back=True) as staging:
             staging.device = staging.device or device_among(leaves)
             staging.gradients = gradients = TracedGradients(staging)
-            stand_ins = {}
+            tracers = {}
             for number, leaf in enumerate(leaves):
                 if is_input(leaf):
                     original = as_argument(leaf)
-                    stand_ins[number] = standing_for(original, staging.input(Type(original.shape, original.dtype)))
-            given = [stand_ins.get(number, leaf) for number, leaf in enumerate(leaves)]
+                    tracers[number] = standing_for(original, staging.input(Type(original.shape, original.dtype)))
+            given = [tracers.get(number, leaf) for number, leaf in enumerate(leaves)]
             args, kwargs = copy = structure.build(given)
-            with watch.around([function, *arguments.statics()], parts_in(arguments.given), parts_in(copy)):
+            with capture.around([function, *arguments.statics()], parts_in(arguments.given), parts_in(copy)):
                 outputs, self.structure = flatten(call_captured(function, *args, **kwargs))
-                outputs = list(map(watch.result, outputs))
+                outputs = list(map(capture.result, outputs))
                 kept = passed_on(outputs, self.structure, staging.born)
-                for tensor in stand_ins.values():
+                for tensor in tracers.values():
                     staging.current(storage_of(tensor))  # a write under another name may be overdue
                 _check_containers((given, structure), flatten(copy))
-                self.written = [number for number, tensor in stand_ins.items() if tensor.version > 0]
+                self.written = [number for number, tensor in tracers.items() if tensor.version > 0]
                 returned = [leaf for number, leaf in enumerate(outputs) if _is_computed(leaf) and number not in kept]
-                finals, storages = [stand_ins[n] for n in self.written], staging.written()
+                finals, storages = [tracers[n] for n in self.written], staging.written()
                 set_gradients = [value for value in gradients.assigned.values() if value is not None]
-                watch.finish([*returned, *finals, *set_gradients])
-            finals += [*(x.final for x in watch.written), *map(Tensor, storages)]
-            results = [*returned, *watch.stored, *finals, *set_gradients, *watch.checks]
+                capture.finish([*returned, *finals, *set_gradients])
+            finals += [*(x.final for x in capture.written), *map(Tensor, storages)]
+            results = [*returned, *capture.stored, *finals, *set_gradients, *capture.checks]
             self.graph = staging.graph([cell_of(as_tensor(leaf)) for leaf in results])
         #: Whether it holds only for the row labels that its arguments have.
-        self.reads_labels = labels.finish(self.structure, is_stored=bool(watch.steps))
+        self.reads_labels = labels.finish(self.structure, is_stored=bool(capture.steps))
         self.captured = list(staging.captured)
         #: The captured storages that `backward` could reach from a result.
         self.differentiable = _differentiable(staging, self.graph, gradients.released) + gradients.ends
         staging.release()
-        self.written_outside = [*(x.array for x in watch.written), *(Tensor(x).detach() for x in storages)]
+        self.written_outside = [*(x.array for x in capture.written), *(Tensor(x).detach() for x in storages)]
         #: For each leaf or array that it writes, the node of the final value, and the input with the first.
-        self.finals = self.graph.outputs[len(returned) + len(watch.stored) :][: len(finals)]
-        inputs = [*stand_ins, *self.captured]
-        self.sources = list(map(inputs.index, [*self.written, *(x.source for x in watch.written), *storages]))
+        self.finals = self.graph.outputs[len(returned) + len(capture.stored) :][: len(finals)]
+        inputs = [*tracers, *self.captured]
+        self.sources = list(map(inputs.index, [*self.written, *(x.source for x in capture.written), *storages]))
         #: The leaves from outside whose `.grad` it sets, each with whether that is a Tensor or else None.
         self.gradients = [(leaf, value is not None) for leaf, value in gradients.assigned.items()]
-        self.stored = [_output(name, value) for value in watch.stored]
-        self.guards = (*watch.guards, *gradients.guards)
+        self.stored = [_output(name, value) for value in capture.stored]
+        self.guards = (*capture.guards, *gradients.guards)
         objects = [leaf for leaf in leaves if not is_array(leaf)]
         #: For each leaf of the result, its type if the graph computes it, and otherwise the leaf itself.
         self.outputs = [
@@ -119,7 +119,7 @@ def _check_containers(before: tuple[list[Any], Structure], after: tuple[list[Any
 def _output(name: str, leaf: Any) -> Any:
     if _is_computed(leaf):
         return Computed(isinstance(leaf, Scalar | np.generic))
-    if not isinstance(leaf, (*_STATIC, float, complex, slice)):
+    if not isinstance(leaf, (*STATIC, float, complex, slice)):
         raise TypeError(
             message(
                 f"{name} cannot return a {type(leaf).__name__}, because it could not make a new one for each call.",

@@ -114,8 +114,8 @@ class Rebinder:
 
     def _function(self, old: FunctionType) -> FunctionType:
         cells = cells_of(old)
-        if state.outside is not None:  # the trace will read only the new cells
-            state.outside.watch_variables(old, tuple(name for name in cells if id(cells[name]) in self._affected))
+        if state.guards is not None:  # the trace will read only the new cells
+            state.guards.watch_variables(old, tuple(name for name in cells if id(cells[name]) in self._affected))
         new = FunctionType(old.__code__, old.__globals__, closure=tuple(self._each(cells.values())))
         for name in (*functools.WRAPPER_ASSIGNMENTS, "__dict__"):
             setattr(new, name, getattr(old, name))

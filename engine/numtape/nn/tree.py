@@ -22,7 +22,7 @@ from numtape.array.parameter import Parameter
 from numtape.array.tensor import Tensor
 from numtape.capture import taking_apart
 from numtape.errors import Error, message
-from numtape.invocation.module_copies import Copy, Lineage
+from numtape.invocation.module_copies import Lineage, ModuleCopy
 from numtape.nn.rebinding import Rebinder, release, shallow_copy
 from numtape.nn.write_back import WriteBack
 from numtape.tracing.containers import Composite, assembler, split
@@ -205,12 +205,12 @@ class Blueprint:
     #: None for a derivative, which has no buffers and is not meant to be called.
     sources: _Sources | None = field(compare=False)
     has_buffers: bool = True
-    copies: list[Copy] | None = field(default=None, compare=False)
+    copies: list[ModuleCopy] | None = field(default=None, compare=False)
 
     def for_derivatives(self) -> Blueprint:
         return replace(self, sources=None, has_buffers=False)
 
-    def reporting_to(self, copies: list[Copy]) -> Blueprint:
+    def reporting_to(self, copies: list[ModuleCopy]) -> Blueprint:
         return replace(self, copies=copies)
 
     def assemble(self, parameters: Sequence[Any]) -> Any:
@@ -256,7 +256,9 @@ class _Builder:
             containers = [(sources.containers[number], new) for number, new in self._containers.items()]
             parameters = list(zip(sources.parameters, self._parameters.values(), strict=True))
             write_back = WriteBack([*modules, *containers, *rebuilt], parameters)
-            self._blueprint.copies.append(Copy(write_back, functools.partial(release, self._modules, rebuilt), held))
+            self._blueprint.copies.append(
+                ModuleCopy(write_back, functools.partial(release, self._modules, rebuilt), held)
+            )
 
     def build(self, spec: Spec, found: list[Path], path: Path) -> Any:
         """`found` collects the paths of the parameters of the module that is being filled."""

@@ -121,6 +121,6 @@ def _assign(location: Location, value: object) -> None:
         deleting(location)
         location.set(value)
         return
-    if state.outside is not None and state.outside.has(location.owner):
-        state.outside.changing(location.key, location.get, location.name, is_update=False)
+    if state.guards is not None and state.guards.is_outside(location.owner):
+        state.guards.changing(location.key, location.get, location.name, is_update=False)
     assign(location, value)

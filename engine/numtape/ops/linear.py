@@ -20,7 +20,7 @@ class Linear(Primitive):
 
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
         pairs = zip(operands, tangents, strict=True)
-        return self(*(x if not x.type.is_float else zeros(x.type) if t is None else t for x, t in pairs))
+        return self(*((t or zeros(x.type)) if x.type.is_float else x for x, t in pairs))
 
     def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Contribution]:
         return [self.transpose(cotangent, operands, i) if want else None for i, want in enumerate(wanted)]
@@ -87,18 +87,21 @@ class Reshape(Linear, View):
 
 def _groups(shape: Shape, source: Shape) -> list[tuple[list[int], list[int]]]:
     """Pairs the shortest runs of axes, unit ones aside, that hold equally many elements."""
-    ours, theirs = ([axis for axis, n in enumerate(s) if n != 1] for s in (shape, source))
+    result_left, source_left = ([axis for axis, n in enumerate(s) if n != 1] for s in (shape, source))
     groups = []
-    while ours:
-        a, b = [ours.pop(0)], [theirs.pop(0)]
-        while (lead := math.prod(shape[i] for i in a) - math.prod(source[i] for i in b)) != 0:
-            b.append(theirs.pop(0)) if lead > 0 else a.append(ours.pop(0))
-        groups.append((a, b))
+    while result_left:
+        result_axes, source_axes = [result_left.pop(0)], [source_left.pop(0)]
+        while lead := math.prod(shape[i] for i in result_axes) - math.prod(source[i] for i in source_axes):
+            if lead > 0:
+                source_axes.append(source_left.pop(0))
+            else:
+                result_axes.append(result_left.pop(0))
+        groups.append((result_axes, source_axes))
     return groups
 
 
 def merges_axes(shape: Shape, source: Shape) -> bool:
-    return any(len(theirs) > 1 for _, theirs in _groups(shape, source))
+    return any(len(source_axes) > 1 for _, source_axes in _groups(shape, source))
 
 
 def reshaped_point(point: Point, shape: Shape, source: Shape) -> Point:

@@ -85,7 +85,9 @@ class Loop(Op):
         return [Result(number, carry.type)(loop) for number, carry in enumerate(self.carries)]
 
     def infer(self, *operands: Type) -> Type:
-        gives = [carry.type for carry in self.carries] + [Type((), BOOL)] * self.stops_early
+        gives = [carry.type for carry in self.carries]
+        if self.stops_early:
+            gives.append(Type((), BOOL))
         if list(operands) != [node.type for node in self.region.inputs] or operands[0] != INDEX:
             raise TypeError(f"the operands {operands} are not those that the loop's body takes")
         if [node.type for node in self.region.outputs] != gives:
@@ -102,8 +104,12 @@ class Loop(Op):
         return state
 
     def __str__(self) -> str:
-        notes = ["while"] * self.stops_early + ["recomputed"] * (self.recomputes and self.name == "loop")
-        return f"{self.name}[{', '.join([f'{self.carried} carried', *notes])}]"
+        parameters = [f"{self.carried} carried"]
+        if self.stops_early:
+            parameters.append("while")
+        if self.recomputes and self.name == "loop":
+            parameters.append("recomputed")
+        return f"{self.name}[{', '.join(parameters)}]"
 
 
 def known(node: Node) -> Input:

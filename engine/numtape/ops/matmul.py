@@ -61,7 +61,7 @@ class Matmul(Contraction):
         (left, right), (d_left, d_right) = operands, tangents
         first = None if d_left is None else self(d_left, right)
         second = None if d_right is None else self(left, d_right)
-        return second if first is None else first if second is None else first + second
+        return first + second if first and second else first or second
 
     def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
         left, right = operands

@@ -30,7 +30,9 @@ def _zero_factor(op: Op, type: Type, x: Node, y: Node) -> Node | None:
 def _zero_term(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     if type.is_float:
         return None  # adding 0.0 turns -0.0 into 0.0, which is why people write it
-    return broadcast(y, type.shape) if is_zero(x) else broadcast(x, type.shape) if is_zero(y) else None
+    if is_zero(x):
+        return broadcast(y, type.shape)
+    return broadcast(x, type.shape) if is_zero(y) else None
 
 
 @RULES.on(arithmetic.subtract)

@@ -1,6 +1,7 @@
 """A graph as native code, for inputs with given strides."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 from numtape.errors import out_of_memory
 from numtape.ir import Array, Graph, Node
 from numtape.ir.collector import collector_paused
-from numtape.optimize import expanded
+from numtape.optimize import expanded, optimize
+from numtape.optimize.speculation import speculated
 from numtape.optimize.stencils import merge_stencils
 from numtape.runtime.capacity import bytes_per_entry, check_fixed_logs, next_capacity, with_capacity
 from numtape.runtime.diagnosis import likeliest_error, raise_failure
@@ -105,3 +107,17 @@ def _allocator(node: Node, buffer: Buffer) -> Callable[[], Array]:
     if buffer.strides == dense_strides(buffer.shape):
         return functools.partial(np.empty, shape, dtype)
     return functools.partial(np.empty, shape, dtype, "F")
+
+
+def compile_speculatively(graph: Graph, strides: Sequence[tuple[int, ...]]) -> Callable[..., list[Array]]:
+    """Like `Compiled`. The graph itself is compiled only when a call needs it."""
+    if (likely := speculated(graph)) is None:
+        return Compiled(graph, strides).__call__
+    attempt = Compiled(optimize(likely), strides).attempt
+    exact = functools.cache(lambda: Compiled(graph, strides))
+
+    def run(*arrays: Array) -> list[Array]:
+        results = attempt(*arrays)
+        return results if results is not None and math.isfinite(results.pop()) else exact()(*arrays)
+
+    return run

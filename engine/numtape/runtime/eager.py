@@ -22,8 +22,7 @@ from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul, with_numpy
 from numtape.ops.primitive import Library
 from numtape.optimize import optimize
-from numtape.runtime.compiled import Compiled, native_form
-from numtape.runtime.speculation import compiled
+from numtape.runtime.compiled import Compiled, compile_speculatively, native_form
 from numtape.runtime.traps import traps
 from numtape_kernels.cpu import blas_threads
 
@@ -86,7 +85,9 @@ def _run_loop(op: Loop, inputs: tuple[Node, ...], *operands: Array) -> list[Arra
     with Builder() as builder:
         # Constants let the optimizer see the number of trips.
         results = op.results(emit(Constant(operands[0][()])), *inputs[1:])
-    return compiled(optimize(Graph(inputs, builder.nodes, results)), [array.strides for array in arrays])(*arrays)
+    return compile_speculatively(optimize(Graph(inputs, builder.nodes, results)), [array.strides for array in arrays])(
+        *arrays
+    )
 
 
 def _run_large(op: Op, native: "Native", *operands: Array) -> Array:

@@ -19,7 +19,7 @@ class Interpreter:
 
     def __init__(self, graph: Graph, device: Device | None = None) -> None:
         self._graph = graph
-        self._twins: dict[Device, Interpreter] = {}
+        self._on_devices: dict[Device, Interpreter] = {}
         graph = grouped(graph) if device is None else graph
         values = (*graph.inputs, *graph.nodes)
         slots = {node: slot for slot, node in enumerate(values)}
@@ -48,9 +48,9 @@ class Interpreter:
 
     def on(self, device: Device | None) -> "Interpreter":
         """One for the same graph on a device. None stands for this one."""
-        if device is not None and device not in self._twins:
-            self._twins[device] = Interpreter(self._graph, device)
-        return self if device is None else self._twins[device]
+        if device is not None and device not in self._on_devices:
+            self._on_devices[device] = Interpreter(self._graph, device)
+        return self if device is None else self._on_devices[device]
 
     def __call__(self, load: Callable[[int], Array]) -> list[Array]:
         """`load(i)` gives input `i`. It is called when that input is first needed."""

@@ -75,7 +75,7 @@ class _Lowering:
             if isinstance(node.op, Result):
                 self._results.setdefault(node.inputs[0], []).append(node)
         for node, home in zip(graph.inputs, homes, strict=True):
-            self.values.settle(node, home)
+            self.values.set_home(node, home)
         self._position = 0
         for node in graph.nodes:
             self._lower(node)
@@ -91,11 +91,11 @@ class _Lowering:
         if isinstance(op, Loop):
             self._loop(node, op)
         elif node.size == 0:
-            values.settle(node, Buffer(node.dtype, node.shape))
+            values.set_home(node, Buffer(node.dtype, node.shape))
         elif isinstance(op, Constant) and node.shape != ():
             buffer = Buffer(node.dtype, node.shape, dense_strides(node.shape))
             self._constants[buffer] = np.ascontiguousarray(op.data)
-            values.settle(node, buffer)
+            values.set_home(node, buffer)
         elif isinstance(op, Write):
             self._write(node, op)
         elif isinstance(op, Library):
@@ -130,7 +130,7 @@ class _Lowering:
             is_cheap = how.is_sliced or (how.cost <= _CHEAP and wide_reads <= 1)
             worth_storing = how.cost > 0 and (use.repeated or (use.users > 1 and not is_cheap))
         if worth_storing or use.last == math.inf or how.cost > _MAX_COST or how.depth > _MAX_DEPTH:
-            values.settle(node, values.copy(node))
+            values.set_home(node, values.copy(node))
 
     def _reshape(self, node: Node) -> None:
         (source,) = node.inputs
@@ -139,7 +139,7 @@ class _Lowering:
             if buffer is None or not _may_be_in_c_order(buffer):
                 buffer = self.values.copy(source)
             buffer.strides = dense_strides(buffer.shape)
-        self.values.settle(node, buffer)
+        self.values.set_home(node, buffer)
 
     def _contract(self, node: Node) -> None:
         terms = self.values.terms(node)
@@ -156,7 +156,7 @@ class _Lowering:
             self._large_product(node, node.op, buffer)
         else:
             self.values.emit(terms.shape, statement, node)
-        self.values.settle(node, buffer)
+        self.values.set_home(node, buffer)
 
     def _large_product(self, node: Node, op: Matmul, result: Buffer) -> None:
         letters = op.extents(*(operand.shape for operand in node.inputs))
@@ -184,13 +184,13 @@ class _Lowering:
         for buffer in (*operands, result):  # in any other layout, NumPy would copy it element by element
             buffer.strides = buffer.strides or dense_strides(buffer.shape)
         self.values.nests.append(HostCall((), op.name, function, operands, result, (node,)))
-        self.values.settle(node, result)
+        self.values.set_home(node, result)
 
     def _concatenate(self, node: Node, op: Concatenate) -> None:
         buffer = Buffer(node.dtype, node.shape)
         for piece, window in zip(node.inputs, op.windows(node.inputs), strict=True):
             self._fill_window(buffer, node, window, [piece])
-        self.values.settle(node, buffer)
+        self.values.set_home(node, buffer)
 
     def _write(self, node: Node, op: Write) -> None:
         base, *others = node.inputs
@@ -199,7 +199,7 @@ class _Lowering:
         else:
             buffer = self._overwritable(base, others)
         self._fill_window(buffer, node, op.window, node.inputs[1:], op.combine)
-        self.values.settle(node, buffer)
+        self.values.set_home(node, buffer)
 
     def _fill_window(
         self,
@@ -220,7 +220,7 @@ class _Lowering:
         values, split = self.values, 1 + op.carried
         trips, counter = values.copy(node.inputs[0]), Buffer(INT64, ())
         state = [self._overwritable(node.inputs[k], node.inputs[1:k] + node.inputs[k + 1 :]) for k in range(1, split)]
-        # Only now are their homes settled: a carry may have taken over the buffer that one lived in.
+        # Only now are their homes final: a carry may have taken over the buffer that one lived in.
         invariants = [values.homes.get(x) or values.copy(x) for x in node.inputs[split:]]
         known = len(self._constants)
         body = _Lowering(op.region, [counter, *state, *invariants], [counter, *invariants], self._constants).values
@@ -238,7 +238,7 @@ class _Lowering:
         )
         for result in self._results.get(node, ()):
             assert isinstance(result.op, Result)
-            values.settle(result, state[result.op.number])
+            values.set_home(result, state[result.op.number])
 
     def _overwritable(self, base: Node, operands: Sequence[Node]) -> Buffer:
         """A buffer that holds `base`, and that neither the other `operands` nor any later node needs as it is."""

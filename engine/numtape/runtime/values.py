@@ -49,7 +49,7 @@ class Values:
         self.dependents: dict[Buffer, dict[Node, None]] = {}
         self._elements: dict[tuple[Node, Point], Expr] = {}
 
-    def settle(self, node: Node, home: Buffer) -> None:
+    def set_home(self, node: Node, home: Buffer) -> None:
         self.homes[node] = home
         self.inlined.pop(node, None)
         self._elements.clear()  # they may refer to where the value was before
@@ -79,10 +79,10 @@ class Values:
             spare = Buffer(buffer.dtype, buffer.shape, buffer.strides)
             self.move(buffer.shape, buffer, spare)
             for value in [value for value in dependents if self.homes.get(value) is buffer]:
-                self.settle(value, spare)
+                self.set_home(value, spare)
         else:
             for value in readers:
-                self.settle(value, self.copy(value))
+                self.set_home(value, self.copy(value))
         for value in dependents:
             if value in self.inlined:
                 buffers = {b: None for x in value.inputs for b in self.needs(x).buffers if b is not buffer}

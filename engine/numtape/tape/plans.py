@@ -97,9 +97,9 @@ class Plan:
                 and value.shape == ()
             ):
                 return emit(value.op)  # rules can then see that it needs no guard
-            stand_in = Node(INPUT, (), value.type)
-            recalled[stand_in] = position[node], slot
-            return stand_in
+            residual = Node(INPUT, (), value.type)
+            recalled[residual] = position[node], slot
+            return residual
 
         def seed(number: int, node: Node) -> Node:
             value = self.given.get(number) or full(node.type, 1)
@@ -126,12 +126,12 @@ class Plan:
         self.is_reusable = all(node.op.is_reusable for node in request.nodes)
         graph = optimize(graph) if self.is_reusable and not request.is_staged else remove_dead_nodes(graph)
         read = {operand for node in graph.nodes for operand in node.inputs}.union(graph.outputs)
-        kept = [stand_in for stand_in in recalled if stand_in in read]
+        kept = [residual for residual in recalled if residual in read]
         self.graph = Graph([*given, *kept], graph.nodes, graph.outputs)
         if not (self.is_reusable or request.is_staged) and any(node.op.region for node in graph.nodes):
             self.graph = as_one_op(self.graph)  # so that its logs never leave native code
         #: For each, the position of a node on the tape and a slot of that node.
-        self.residuals = [recalled[stand_in] for stand_in in kept]
+        self.residuals = [recalled[residual] for residual in kept]
         self.size = len(request.nodes) + len(graph.nodes) + 100
 
     @functools.cached_property

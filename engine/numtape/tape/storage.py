@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from numtape.errors import InplaceError, Site, message, unsupported, user_site
 from numtape.ir import Array, Op
 from numtape.ops.elementwise import where
-from numtape.ops.indexing import Write
+from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import Copy
 from numtape.ops.window import Window
 from numtape.runtime.devices import CPU, OPENED, DeviceArray, device_of, mixed_error
@@ -19,10 +19,13 @@ from numtape.tape.cell import FOREIGN, Cell
 from numtape.tape.layout import Layout, c_layout, reading
 from numtape.tape.placement import device_for
 from numtape.tape.record import apply
-from numtape.tape.scopes import context, escape_error, open_scopes
-from numtape.tape.selection import Selection, locate
+from numtape.tape.scopes import BACKWARD, context, escape_error, open_scopes
+from numtape.tape.selection import Selection, index_cell, locate
 from numtape.tape.staging import leak_error
 from numtape.tape.versions import Target
+
+#: The elements of a larger array are seldom read twice.
+_SHARED_ELEMENTS = 64
 
 
 def layout_of(storage: Cell) -> Layout:
@@ -43,6 +46,33 @@ def read(storage: Cell, selection: Selection) -> Cell:
     if cell is not storage and not selection.picks:
         cell.epoch, cell.layout = storage.epoch, selection.layout
     return cell
+
+
+def read_element(storage: Cell, indices: tuple[int, ...]) -> Cell:
+    """One element of a whole storage, at indices that are in range. The result is never written.
+
+    A loop that looks up `theta[0]` on every trip gets the same value each time, and so puts one node on the tape.
+    """
+    node = storage.node
+    # `backward` releases nodes and `no_grad` hides them, so neither may meet a shared one.
+    if node is None or BACKWARD in node.scopes or not node.scopes[0].is_open:
+        return _element(storage, indices)
+    if context.staging or storage.export or storage.type.size > _SHARED_ELEMENTS:
+        return _element(storage, indices)
+    if storage.elements is None or storage.elements[0] is not storage.epoch or storage.elements[1] is not node:
+        storage.elements = storage.epoch, node, {}
+    known = storage.elements[2]
+    return known.get(indices) or known.setdefault(indices, _element(storage, indices))
+
+
+def _element(storage: Cell, indices: tuple[int, ...]) -> Cell:
+    return apply(_reader(len(indices)), storage, *map(index_cell, indices))
+
+
+@functools.cache
+def _reader(rank: int) -> Read:
+    """An element lies at its own indices, whatever the layout. They are operands, so all tapes look alike."""
+    return Read(Window((), (0,) * rank, (), tuple(range(rank))))
 
 
 def write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, mask: Cell | None = None) -> None:
@@ -73,7 +103,7 @@ def refill(storage: Cell, data: Array, site: Site) -> bool:
         return False
     if storage.epoch is None or storage.epoch is FOREIGN or not (storage.node is None or _is_leaf(storage)):
         return False
-    settle(storage)
+    materialize(storage)
     layout = layout_of(storage)
     storage.epoch = storage.epoch.end(site, Target(storage.memory, layout, layout.addresses))
     storage.data[...] = data
@@ -103,7 +133,7 @@ def _write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, 
     if not is_staged:
         if OPENED:
             _follow(storage, operands)
-        settle(storage)
+        materialize(storage)
 
     # What is not overwritten keeps its gradient, even if the write itself is made under no_grad.
     is_leaf, was_enabled = _is_leaf(storage), context.grad_enabled
@@ -178,7 +208,7 @@ def _writer(window: Window, kind: type[Write]) -> Write:
     return kind(window)
 
 
-def settle(storage: Cell) -> None:
+def materialize(storage: Cell) -> None:
     """Make the data lie as the layout says, so that addresses in one are addresses in the other."""
     if storage.memory is not None:
         return

@@ -47,17 +47,17 @@ def parameter_name(function: Callable[..., Any], position: int) -> str:
 
 
 #: Values that cannot change, so that a trace made for one stays right.
-_STATIC = (
+STATIC = (
     *(int, str, bytes, range, enum.Enum, np.dtype, type, types.NoneType, types.EllipsisType),
     *(types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum), types.ModuleType),
 )
 
 
-def static(leaf: Any) -> tuple[type, Any]:
+def static_key(leaf: Any) -> tuple[type, Any]:
     """What a leaf that is not an array adds to the signature. An object counts by identity, and guards do the rest."""
     if isinstance(leaf, slice) and all(isinstance(x, int | None) for x in (leaf.start, leaf.stop, leaf.step)):
         return slice, (leaf.start, leaf.stop, leaf.step)
-    if isinstance(leaf, (*_STATIC, types.MethodType, frozenset, datetime.date, datetime.timedelta)):
+    if isinstance(leaf, (*STATIC, types.MethodType, frozenset, datetime.date, datetime.timedelta)):
         return type(leaf), leaf
     if not (
         hasattr(leaf, "__dict__") or hasattr(leaf, "__slots__") or isinstance(leaf, (np.random.Generator, *CONTAINERS))

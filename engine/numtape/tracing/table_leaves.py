@@ -49,7 +49,7 @@ class Labels:
         )
 
     def __str__(self) -> str:
-        shown = ", ".join(map(str, self.index[:3])) + ", ..." * (len(self.index) > 3)
+        shown = ", ".join(map(str, self.index[:3])) + (", ..." if len(self.index) > 3 else "")
         return f"columns {list(self.names)}, labels [{shown}]" if self.is_frame else f"{self.names!r}, labels [{shown}]"
 
     @property
@@ -107,7 +107,9 @@ def taken_apart(table: Any) -> tuple[type, list[Any], Labels]:
 def _column(leaf: Any, nullable: bool) -> Any:
     if isinstance(leaf, Tensor):
         return TensorArray(leaf, nullable)
-    return pd.array(leaf) if nullable else leaf if leaf.flags.writeable else leaf.copy()
+    if nullable:
+        return pd.array(leaf)
+    return leaf if leaf.flags.writeable else leaf.copy()
 
 
 def _same_labels(a: Any, b: Any) -> bool:

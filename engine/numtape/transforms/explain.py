@@ -10,11 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 from numtape import optimize as passes
-from numtape.capture import Watch
+from numtape.capture import Capture
 from numtape.errors import Derived, NeedsPython, describe, line_of
 from numtape.inspection.fusion import Fusion
 from numtape.inspection.graphs import DrawableGraph
-from numtape.inspection.pass_report import PassReport, origin
+from numtape.inspection.pass_report import PassReport, original_node
 from numtape.invocation.trace import Trace
 from numtape.ir import Graph, Node, Type
 from numtape.ops.indexing import Update
@@ -49,10 +49,10 @@ def _passes(subject: Subject) -> Iterator[str]:
         for node, removal in report.removals.items():
             if removal.step == step and node.op.name != "copy":
                 by_reason.setdefault(removal.reason, []).append(node)
-        notes = [f"{len(nodes)} {reason} ({_ops(nodes)})" for reason, nodes in by_reason.items()]
+        items = [f"{len(nodes)} {reason} ({_ops(nodes)})" for reason, nodes in by_reason.items()]
         if merged and run.__name__ == "merge_loops":
-            notes.append(f"{_count(merged, 'loop')} that a derivative repeated")
-        yield f"{run.__name__} removed {'; '.join(notes) or 'nothing'}"
+            items.append(f"{_count(merged, 'loop')} that a derivative repeated")
+        yield f"{run.__name__} removed {'; '.join(items) or 'nothing'}"
 
 
 def _kernels(subject: Subject) -> Iterator[str]:
@@ -60,7 +60,7 @@ def _kernels(subject: Subject) -> Iterator[str]:
         kind = "library call"
         if isinstance(work, Nest):
             kind = f"{'matrix product' if work.is_product else 'fused'} over {' x '.join(map(str, work.extents)) or 1}"
-        where = "" if depth == 0 else ", in a loop" if depth == 1 else f", in {depth} loops"
+        where = {0: "", 1: ", in a loop"}.get(depth, f", in {depth} loops")
         yield f"kernel {number}, {kind}{where}: {_ops(nodes) or 'fill or copy'}"
 
 
@@ -68,8 +68,8 @@ def _loops(subject: Subject) -> Iterator[str]:
     def within(graph: Graph, indent: str) -> Iterator[str]:
         for node in graph.nodes:
             if isinstance(op := node.op, Loop):
-                site = (origin(node) or node).site
-                kind = "while loop" if op.stops_early else "branch" if op.name == "cond" else op.name
+                site = (original_node(node) or node).site
+                kind = "while loop" if op.stops_early else {"cond": "branch"}.get(op.name, op.name)
                 name = f"derivative of a {kind}" if isinstance(site, Derived) else kind
                 trips = f", at most {_count(op.most_trips, 'iteration')}" if op.most_trips and op.name == "loop" else ""
                 state = ", ".join(str(x.type) for x in op.carries if not known(x).is_bookkeeping)
@@ -80,7 +80,7 @@ def _loops(subject: Subject) -> Iterator[str]:
 
 
 def _python_loops(subject: Subject) -> Iterator[str]:
-    for place, outcome in sorted(subject.trace.watch.loops.items(), key=lambda item: line_of(item[0])):
+    for place, outcome in sorted(subject.trace.capture.loops.items(), key=lambda item: line_of(item[0])):
         yield f"{describe(place)}\n    {outcome}"
 
 
@@ -119,7 +119,7 @@ def explain(f: Callable[..., Any], *args: Any) -> str:
     The wording is for people, and may change between releases.
     """
     try:
-        subject = Subject(Trace("explain", f, Arguments.of(*args), Watch(can_fall_back=True)))
+        subject = Subject(Trace("explain", f, Arguments.of(*args), Capture(can_fall_back=True)))
     except NeedsPython as error:
         return _Report(f"Not compiled: Python runs each call, since {error}")
     sections = []
@@ -145,7 +145,7 @@ def _ops(nodes: Iterable[Node]) -> str:
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _bytes(count: int) -> str:

@@ -12,11 +12,11 @@ from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.internal import is_weak, view_layout
 from numtape.array.tensor import Scalar, Tensor
-from numtape.capture import Watch, call_captured
+from numtape.capture import Capture, call_captured
 from numtape.capture.guards.reads import Guard, first_broken
 from numtape.errors import NeedsPython, message
-from numtape.invocation.program import Plan, Program, Rerun, Uncompiled, data_of
 from numtape.invocation.retracing import Retracing
+from numtape.invocation.specializations import CompiledCall, PythonCall, Rerun, Specialization, data_of
 from numtape.invocation.trace import Trace
 from numtape.ir import Array, Type
 from numtape.runtime.devices import form
@@ -26,12 +26,12 @@ from numtape.tape.scopes import context, open_scopes
 from numtape.tracing.boundary import is_input, passed_on
 from numtape.tracing.containers import Structure, flatten
 from numtape.tracing.row_labels import without_rows
-from numtape.tracing.signatures import Arguments, static
+from numtape.tracing.signatures import Arguments, static_key
 from numtape.transforms.transformed import Transformed
 
 _SIGNATURES_KEPT = 256
 #: For each signature. A flag from outside that takes turns then needs no new trace.
-_PLANS_KEPT = 2
+_SPECIALIZATIONS_KEPT = 2
 _PLAIN_INPUTS = (np.ndarray, float, np.float64, np.float32, np.int64)
 
 
@@ -62,9 +62,9 @@ def jit_for_any_shape(f: Callable[..., Any]) -> "Jitted":
 class Jitted(Transformed):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(jit, function)
-        self._plans: dict[Hashable, tuple[Plan, ...]] = {}
+        self._specializations: dict[Hashable, tuple[Specialization, ...]] = {}
         #: A short cut, for calls whose inputs native code can take as they are.
-        self._direct: dict[Hashable, tuple[tuple[Guard, ...], Callable[..., Any], Program]] = {}
+        self._direct: dict[Hashable, tuple[tuple[Guard, ...], Callable[..., Any], CompiledCall]] = {}
         self._retracing = Retracing(function)
         #: Whether a trace has read the row labels of a pandas argument. From then on they are in the signature.
         self._reads_labels = False
@@ -102,16 +102,16 @@ class Jitted(Transformed):
 
     def _call(self, arguments: Arguments, key: Any) -> Any:
         """The long way. The `key` is that of the short cut."""
-        plan, arrays = self._plan(arguments)
-        if isinstance(plan, Uncompiled):
-            raise Rerun(plan.reason)
-        if not isinstance(plan, Program) or not plan.can_run(arguments):
+        chosen, arrays = self._specialize(arguments)
+        if isinstance(chosen, PythonCall):
+            raise Rerun(chosen.reason)
+        if not isinstance(chosen, CompiledCall) or not chosen.can_run(arguments):
             args, kwargs = arguments.given
             return _copied(call_captured(self._function, *args, **kwargs))
-        may_be_direct = key is not None and plan.is_pure and plan.is_kept
+        may_be_direct = key is not None and chosen.is_pure and chosen.is_kept
         if may_be_direct and all(map(_is_same_array, filter(is_input, arguments.leaves), arrays)):
-            self._remember(self._direct, key, (plan.guards, plan.direct(arrays), plan))
-        return plan.run(arguments, arrays)
+            self._remember(self._direct, key, (chosen.guards, chosen.direct(arrays), chosen))
+        return chosen.run(arguments, arrays)
 
     def compile(self, *example_args: Any) -> Callable[..., Any]:
         """A function that `numba.njit` code can call, and Python too, on arguments like these.
@@ -128,13 +128,13 @@ class Jitted(Transformed):
         """So `grad(jit(f))` is compiled as `jit(grad(f))` is."""
         return Jitted(call)
 
-    def _plan(self, arguments: Arguments) -> tuple[Plan | None, list[Array]]:
-        """The plan for any arguments, and the inputs of its program. None if one of them is being recorded."""
+    def _specialize(self, arguments: Arguments) -> tuple[Specialization | None, list[Array]]:
+        """The one for these arguments, and the inputs of its native code. None if an argument is being recorded."""
         arrays: list[Array] = []
         parts: list[Any] = []
         for leaf in arguments.leaves:
             if not is_input(leaf):
-                parts.append(static(leaf))
+                parts.append(static_key(leaf))
                 continue
             if _is_native(leaf):  # a Tensor for it would tell no more
                 arrays.append(leaf)
@@ -148,29 +148,29 @@ class Jitted(Transformed):
             arrays.append(data_of(cell))
             parts.append((type(leaf), cell.type, form(arrays[-1]), view_layout(tensor).strides, is_weak(tensor)))
         signature = (self._signed(arguments.structure), context.policy, context.detects_anomalies, traps(), *parts)
-        for plan in (tried := self._plans.get(signature, ())):
-            if plan.fits(arguments):
-                return plan, arrays
+        for chosen in (tried := self._specializations.get(signature, ())):
+            if chosen.fits(arguments):
+                return chosen, arrays
         with self._lock:  # one trace at a time, since a trace may borrow an array from outside
-            known = self._plans.get(signature, ())
-            for plan in known:
-                if plan not in tried and plan.fits(arguments):
-                    return plan, arrays
+            known = self._specializations.get(signature, ())
+            for chosen in known:
+                if chosen not in tried and chosen.fits(arguments):
+                    return chosen, arrays
             broken = first_broken(known[0].guards) if known else None
-            plan = self._trace(arguments)
-            if plan.reads_labels and signature[0] != arguments.structure:
+            chosen = self._trace(arguments)
+            if chosen.reads_labels and signature[0] != arguments.structure:
                 self._reads_labels, signature, known = True, (arguments.structure, *signature[1:]), ()
-            if not isinstance(plan, Program) or plan.is_kept:
-                self._remember(self._plans, signature, (plan, *known)[:_PLANS_KEPT])
-            self._retracing.count(arguments.structure, parts, first_broken(plan.guards) or broken)
-            return plan, arrays
+            if not isinstance(chosen, CompiledCall) or chosen.is_kept:
+                self._remember(self._specializations, signature, (chosen, *known)[:_SPECIALIZATIONS_KEPT])
+            self._retracing.count(arguments.structure, parts, first_broken(chosen.guards) or broken)
+            return chosen, arrays
 
-    def _trace(self, arguments: Arguments) -> Plan:
-        watch = Watch(can_fall_back=True)
+    def _trace(self, arguments: Arguments) -> Specialization:
+        capture = Capture(can_fall_back=True)
         try:
-            return Program(arguments, Trace("jit", self._function, arguments, watch))
+            return CompiledCall(arguments, Trace("jit", self._function, arguments, capture))
         except NeedsPython as reason:
-            return Uncompiled(arguments, watch, reason)
+            return PythonCall(arguments, capture, reason)
 
     def _signed(self, structure: Structure) -> Structure:
         return structure if self._reads_labels or "pandas" not in sys.modules else without_rows(structure)
@@ -194,7 +194,9 @@ def _plain_key(leaf: Any) -> Any:
     kind = type(leaf)
     if kind is np.ndarray:
         return leaf.dtype, leaf.shape, leaf.strides
-    return kind if kind in _PLAIN_INPUTS else (kind, leaf) if leaf is None or kind in (int, bool, str) else None
+    if kind in _PLAIN_INPUTS:
+        return kind
+    return (kind, leaf) if leaf is None or kind in (int, bool, str) else None
 
 
 def _is_native(leaf: Any) -> bool:

@@ -81,7 +81,7 @@ def _normalized(leaf: _Leaf, rank: int, name: str) -> int:
     rank -= leaf.is_pairs
     if not -rank <= leaf.axis < rank:
         what = f"{name} gives axis {leaf.axis} for {leaf.path}, which has {rank} dimensions."
-        remedy = "Give None for what is not mapped, and pass arrays instead of lists of numbers." * (rank == 0)
+        remedy = "" if rank else "Give None for what is not mapped, and pass arrays instead of lists of numbers."
         raise np.exceptions.AxisError(message(what, remedy))
     return operator.index(leaf.axis) % rank
 

@@ -7,9 +7,9 @@ import ctypes
 import functools
 
 from numtape_kernels.cpu import instructions as ins
+from numtape_kernels.cpu.blocked import Matrix, Sizes
 from numtape_kernels.cpu.llvm import Value
 from numtape_kernels.cpu.loader import python_api
-from numtape_kernels.cpu.matrices import Matrix, Sizes
 from numtape_kernels.scalar import DType
 
 

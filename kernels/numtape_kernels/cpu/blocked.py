@@ -4,10 +4,11 @@ A narrow panel of `b` is packed onto the stack. A few rows of `a`, read where th
 multiply it into a block of `c` that stays in registers for the whole depth of the panel.
 """
 
+from typing import NamedTuple
+
 from numtape_kernels.cpu import instructions as ins
 from numtape_kernels.cpu import loader, vector_memory
-from numtape_kernels.cpu.llvm import Function, Value, Variable
-from numtape_kernels.cpu.matrices import Matrix, Sizes
+from numtape_kernels.cpu.llvm import Function, Int, Value, Variable
 from numtape_kernels.cpu.vector_memory import Place, Tail
 from numtape_kernels.scalar import INT64, DType
 
@@ -16,6 +17,27 @@ DEPTH = 256
 
 #: Six rows of two registers, one row of the panel and one element of `a` fill sixteen registers.
 _ROWS = 6
+
+
+class Sizes(NamedTuple):
+    m: Value
+    n: Value
+    k: Value
+
+
+class Matrix(NamedTuple):
+    """One of its two strides is 1. For `c` that is `across`."""
+
+    first: Value
+    down: Value
+    across: Value
+    element: str
+
+    def at(self, row: Int, column: Int) -> Value:
+        return self.first.at(self.down * row + self.across * column, self.element)
+
+    def starting_at(self, row: Int, column: Int) -> "Matrix":
+        return self._replace(first=self.at(row, column))
 
 
 class Multiply:

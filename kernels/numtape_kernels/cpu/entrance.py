@@ -45,7 +45,7 @@ class Entrance:
         """It turns every call away if the executable needs BLAS, since only Python can hold that to one thread."""
         if executable.table.uses_blas:
             return
-        shared, threads = pool.shared_pool(), executable.staff()
+        shared, threads = pool.shared_pool(), executable.start_workers()
         size = executable.workspace.shared_bytes + threads * executable.workspace.scratch_bytes
         words = (*shared.addresses, executable.table.words.ctypes.data, threads, ctypes.addressof(pool.LIMIT), size)
         self._slot.value = self._records.setdefault(executable, np.array(words, np.int64)).ctypes.data

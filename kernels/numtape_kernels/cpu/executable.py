@@ -27,7 +27,7 @@ _thread = _ThreadState()
 
 
 class Executable:
-    """A compiled program. Compiling it settles, and may shrink, the program's temporary buffers.
+    """A compiled program. Compiling it lays out, and may shrink, the program's temporary buffers.
 
     With `generic`, kernels take their extents and strides as arguments, so programs that differ
     only in their shapes share machine code.
@@ -37,7 +37,7 @@ class Executable:
         fused = fuse(program).nests
         nests = list(leaves(fused))
         external = dict.fromkeys([*program.inputs, *program.outputs, *program.constants])
-        self.stages = forks.side_by_side(tile.stages(layout.settle(fused), external.keys()))
+        self.stages = forks.side_by_side(tile.stages(layout.lay_out(fused), external.keys()))
         if checks.are_checked():
             checks.add_checks(self.stages)
         self.workspace = memory.plan(self.stages, external)
@@ -46,16 +46,16 @@ class Executable:
         self._most_tasks = forks.most_tasks(self.stages)
         self._pool = pool.shared_pool()
 
-    def staff(self) -> int:
+    def start_workers(self) -> int:
         """Start the workers that it can use. Returns how many threads that makes, the caller included."""
-        return self._pool.staff(min(pool.num_threads(), self._most_tasks))
+        return self._pool.start_workers(min(pool.num_threads(), self._most_tasks))
 
     def run(self, *arrays: NDArray[Any]) -> int:
         """Run on the inputs followed by the outputs, and return the flags of any `Failure`.
 
         The arrays must have the dtypes, shapes and strides of their buffers. That is not checked.
         """
-        threads = 1 if self._most_tasks == 1 else self.staff()
+        threads = 1 if self._most_tasks == 1 else self.start_workers()
         size = self.workspace.shared_bytes + threads * self.workspace.scratch_bytes
         # The workspace is on loan for the call, since a signal handler may make another from inside a loop.
         spares = _thread.workspaces

@@ -25,7 +25,7 @@ class Step(NamedTuple):
     generic: bool = False
 
 
-def settle(items: Sequence[Nest | Block[Nest]]) -> list[Step | Block[Step]]:
+def lay_out(items: Sequence[Nest | Block[Nest]]) -> list[Step | Block[Step]]:
     """Give every buffer its strides, and return the nests with the packing that they need."""
     nests = list(leaves(items))
     axes: dict[Nest, int] = {}
@@ -48,7 +48,7 @@ def settle(items: Sequence[Nest | Block[Nest]]) -> list[Step | Block[Step]]:
     return transform_runs(items, packed)
 
 
-def chore(nest: Nest) -> Step:
+def copy_step(nest: Nest) -> Step:
     """The step for a fill or a copy between buffers that have their strides."""
     return Step(nest, vector_axis(nest), generic=True)
 
@@ -127,7 +127,7 @@ class _Packer:
             if store.combine and misplaced(store.target):
                 target, extents, outside, inside = _repacked(store.target, nest, axis)
                 target.buffer.initial = identity(store.combine, target.buffer.dtype)
-                unpacking.append(chore(Nest(extents, (Store(outside, inside.load(), store.combine),))))
+                unpacking.append(copy_step(Nest(extents, (Store(outside, inside.load(), store.combine),))))
                 store = store._replace(target=target)
             stores.append(store)
         packed = Nest(nest.extents, tuple(stores), nest.is_product) if unpacking else nest
@@ -142,7 +142,7 @@ class _Packer:
         copies = self._copies.setdefault(access.buffer, {})
         buffer = copies.setdefault((outside.point, extents, packed.buffer.strides), packed.buffer)
         if buffer is packed.buffer:
-            self.steps.append(chore(Nest(extents, (Store(inside, outside.load()),))))
+            self.steps.append(copy_step(Nest(extents, (Store(inside, outside.load()),))))
         return Access(buffer, packed.point)
 
 

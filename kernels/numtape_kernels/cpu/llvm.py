@@ -110,8 +110,8 @@ class Module:
             self._declarations[name] = f"declare {result} @{name}({', '.join(parameters)})"
 
     def __str__(self) -> str:
-        note = ["; optimize"] if self.wants_optimizing else []  # so that the cache tells the two apart
-        return "\n".join([*note, *self._declarations.values(), *map(str, self._functions.values())])
+        marker = ["; optimize"] if self.wants_optimizing else []  # so that the cache tells the two apart
+        return "\n".join([*marker, *self._declarations.values(), *map(str, self._functions.values())])
 
 
 class Function:

@@ -46,7 +46,7 @@ class _Pool:
         self._starting = threading.Lock()
         self._started = 1  # the caller is thread 0
 
-    def staff(self, threads: int) -> int:
+    def start_workers(self, threads: int) -> int:
         """Start workers until there are `threads` in all, or no more can start. Returns how many to use."""
         if threads > self._started:
             with self._starting:

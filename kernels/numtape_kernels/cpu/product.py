@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from numtape_kernels.cpu import blas, blocked
 from numtape_kernels.cpu import instructions as ins
+from numtape_kernels.cpu.blocked import Matrix, Sizes
 from numtape_kernels.cpu.kernel import Argument, Arguments, Rows, loops_of
 from numtape_kernels.cpu.llvm import Module, Value
-from numtape_kernels.cpu.matrices import Matrix, Sizes
 from numtape_kernels.nest import Access, Nest
 from numtape_kernels.scalar import DType
 

@@ -12,7 +12,7 @@ from numtape_kernels import scalar
 from numtape_kernels.cpu import product
 from numtape_kernels.cpu.accumulator import BLOCK
 from numtape_kernels.cpu.kernel import Rows, lanes_for
-from numtape_kernels.cpu.layout import Step, chore
+from numtape_kernels.cpu.layout import Step, copy_step
 from numtape_kernels.cpu.rows import Band, ByRow, bands
 from numtape_kernels.nest import (
     Access,
@@ -94,7 +94,7 @@ class _Scheduler:
         tiled = per_tile < band.rows
         for buffer in unfilled:
             if not (tiled and buffer in covered):
-                self._chore(_fill(buffer, buffer.initial))
+                self._add_copy(_fill(buffer, buffer.initial))
         if not tiled:
             self.stages.append(Stage([(step, None) for step, _ in band.members]))
             return
@@ -105,7 +105,7 @@ class _Scheduler:
         partials = {buffer: _partials(buffer, stage.tasks) for buffer in reductions}
         stage.partials = dict.fromkeys(partials.values())
         for buffer, combine in reductions.items():
-            stage.setup.append((chore(_fill(partials[buffer], identity(combine, buffer.dtype), skip=1)), None))
+            stage.setup.append((copy_step(_fill(partials[buffer], identity(combine, buffer.dtype), skip=1)), None))
 
         def private(target: Access) -> Access:
             own = partials.get(target.buffer)
@@ -121,16 +121,16 @@ class _Scheduler:
                 unfilled.remove(buffer)
                 fill = _fill(buffer, buffer.initial)
                 ((row_axis, _),) = fill.stores[0].target.point[_row_dim(band, buffer)].steps
-                stage.calls.append((chore(fill), rows_along(row_axis)))
+                stage.calls.append((copy_step(fill), rows_along(row_axis)))
             stage.calls.append((step._replace(nest=step.nest.with_targets(private)), rows_along(axis)))
         for buffer in scratch:
             _shrink(buffer, _row_dim(band, buffer), per_tile)
         self.stages.append(stage)
         for buffer, combine in reductions.items():
-            self.stages.append(Stage([(chore(_total(partials[buffer], buffer, combine)), None)]))
+            self.stages.append(Stage([(copy_step(_total(partials[buffer], buffer, combine)), None)]))
 
-    def _chore(self, nest: Nest) -> None:
-        (band,) = bands([chore(nest)])
+    def _add_copy(self, nest: Nest) -> None:
+        (band,) = bands([copy_step(nest)])
         self._users.update(band.writes.keys())
         self.add(band)
 

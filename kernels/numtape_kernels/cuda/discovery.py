@@ -36,7 +36,7 @@ def _open(number: int) -> Device:
         kind, count = gpu.Gpu, gpu.count()
     if number >= count:
         raise DeviceFailure(
-            f"there is no device cuda:{number}: the driver shows {count} GPU{'s' * (count != 1)}.",
+            f"there is no device cuda:{number}: the driver shows {count} GPU{'' if count == 1 else 's'}.",
             'Check nvidia-smi and CUDA_VISIBLE_DEVICES. Without a GPU, use device="cpu".',
         )
     return kind(number)

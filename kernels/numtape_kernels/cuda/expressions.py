@@ -141,7 +141,7 @@ def _float(function: str, dtype: DType, args: tuple[str, ...]) -> str:
         case "add" | "mul", _:
             name = f"{'f' if is_single else 'd'}{function}_rn"
         case _:
-            name = _RENAMED.get(function, function) + "f" * is_single
+            name = _RENAMED.get(function, function) + ("f" if is_single else "")
     return f"libdevice.{name}({', '.join(args)})"
 
 

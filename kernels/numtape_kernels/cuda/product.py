@@ -137,7 +137,7 @@ def tiled(gemm: Gemm, setting: Setting) -> Launch:
             cuda.syncthreads()
             part = {literal(0, dtype)}
             for z in range({side}):
-                part = libdevice.fma{"f" * (dtype.itemsize == 4)}({a}, {b}, part)
+                part = libdevice.fma{"f" if dtype.itemsize == 4 else ""}({a}, {b}, part)
             total += part
             cuda.syncthreads()
         """)

@@ -44,8 +44,9 @@ class Scatter(Block[Task]):
         for width in widths:
             yield _merge_runs(Source(setting), keys, spare, width)
             keys, spare = spare, keys
-        for width in widths if self.combine else ():
-            yield self._fold(Source(setting), keys, width)
+        if self.combine:
+            for width in widths:
+                yield self._fold(Source(setting), keys, width)
         yield self._deliver(Source(setting), keys)
 
     def _each_term(self, source: Source, keys: Buffer) -> tuple[str, str, str]:

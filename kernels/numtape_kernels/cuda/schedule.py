@@ -11,9 +11,8 @@ from numtape_kernels.cuda.geometry import power_of_two
 from numtape_kernels.cuda.prepare import Item
 from numtape_kernels.cuda.scatter import Scatter
 from numtape_kernels.cuda.source import STATUS, Home, Setting, Source, times, total
-from numtape_kernels.cuda.sweep import sweep
+from numtape_kernels.cuda.sweep import TREE_SLOTS, Team, sweep
 from numtape_kernels.cuda.task import Task
-from numtape_kernels.cuda.team import TREE_SLOTS, Team
 from numtape_kernels.grouping import cluster, conflict
 from numtape_kernels.nest import Buffer, dense_strides
 from numtape_kernels.program import Block, Repeat, blocks, leaves, transform_runs

@@ -35,7 +35,7 @@ class _Libdevice:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         is_single = name.endswith("f") and name not in ("erf", "normcdf")
         real, dtype = (ctypes.c_float, np.float32) if is_single else (ctypes.c_double, np.float64)
-        function = _BEYOND_C.get(name[: len(name) - is_single])
+        function = _BEYOND_C.get(name[:-1] if is_single else name)
         if function is None:
             native = ctypes.PyDLL(None)[name]
             native.restype = real

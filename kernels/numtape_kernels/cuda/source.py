@@ -176,7 +176,9 @@ def total(*terms: str) -> str:
 
 
 def times(value: str, factor: str | int) -> str:
-    return "0" if "0" in (value, str(factor)) else value if str(factor) == "1" else f"{value} * {factor}"
+    if "0" in (value, str(factor)):
+        return "0"
+    return value if str(factor) == "1" else f"{value} * {factor}"
 
 
 def quotient(value: str, divisor: int | str) -> str:

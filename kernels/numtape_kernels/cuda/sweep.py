@@ -7,18 +7,17 @@ is cut into boxes, each block stores a partial result, and a later task merges t
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from numtape_kernels import scalar
-from numtape_kernels.cuda.boxes import spans
+from numtape_kernels.cuda.boxes import Box, spans
 from numtape_kernels.cuda.expressions import Printer, literal, write_merge
 from numtape_kernels.cuda.geometry import ceil_divide, power_of_two
-from numtape_kernels.cuda.source import quotient, remainder, times, total
+from numtape_kernels.cuda.source import Source, quotient, remainder, times, total
 from numtape_kernels.cuda.task import Task
-from numtape_kernels.cuda.team import TREE_SLOTS, Team
-from numtape_kernels.nest import Access, Buffer, Index, Store, dense_strides, identity
-from numtape_kernels.scalar import Expr
+from numtape_kernels.nest import Access, Buffer, Index, Store, dense_strides, identity, own_axes
+from numtape_kernels.scalar import DType, Expr
 
 #: A thread loads for this many points before it computes any, since a store would hold up the loads behind it.
 _AHEAD = 4
@@ -27,6 +26,43 @@ _MAX_COST_AHEAD = 80
 
 #: With fewer terms than this for each thread, a deeper tree costs more than it saves.
 _FEWEST_TERMS = 4
+#: How many results go through one tree together.
+TREE_SLOTS = 4
+
+
+class Team:
+    def __init__(self, source: Source, box: Box, threads: int, order: Sequence[int]) -> None:
+        self.source, self.box, self.threads = source, box, threads
+        #: The tasks that finish its reductions.
+        self.sequels: list[Task] = []
+        self._scratch: dict[DType, str] = {}
+        self.thread = source.let("t", "int64(cuda.threadIdx.x)") if threads > 1 else "0"
+        #: Along each axis that is cut, which box this is, and its first point.
+        self.place: dict[int, str] = {}
+        self.origin: dict[int, str] = {}
+        cut = [axis for axis in order if axis < len(box.tile) and box.counts[axis] > 1]
+        rest = source.let("b", "int64(cuda.blockIdx.x)") if cut else ""
+        for axis in cut:
+            self.place[axis] = rest
+            if axis != cut[-1]:
+                count = source.number(box.counts[axis])
+                self.place[axis], rest = source.let("b", remainder(rest, count)), source.let("b", quotient(rest, count))
+            self.origin[axis] = source.let("o", times(self.place[axis], box.tile[axis]))
+
+    def grid(self, width: int) -> tuple[str, str]:
+        """This thread's column and row, if the threads stand in rows of this width."""
+        if width == self.threads:
+            return self.thread, "0"
+        return self.source.let("x", remainder(self.thread, width)), self.source.let("y", quotient(self.thread, width))
+
+    def barrier(self) -> None:
+        if self.threads > 1:
+            self.source.add("cuda.syncthreads()")
+
+    def scratch(self, dtype: DType) -> str:
+        if dtype not in self._scratch:
+            self._scratch[dtype] = self.source.declare("shared", TREE_SLOTS * self.threads, dtype)
+        return self._scratch[dtype]
 
 
 def sweep(team: Team, task: Task) -> None:
@@ -101,8 +137,7 @@ class _Pass:
         """What can be computed before the loops over these axes. The compiler cannot tell that no store changes it."""
         varying: dict[Expr, None] = {}
         for expr in self._exprs:
-            own = expr.attr.axes if expr.op == "load" else dict(expr.attr.steps) if expr.op == "position" else ()
-            if any(axis in axes for axis in own) or any(arg in varying for arg in expr.args):
+            if any(axis in axes for axis in own_axes(expr)) or any(arg in varying for arg in expr.args):
                 varying[expr] = None
         return [expr for expr in self._exprs if expr not in varying]
 
@@ -183,7 +218,8 @@ class _Pass:
         pairs = list(sums.items())
         for start in range(0, len(pairs) if side.lanes > 1 else 0, TREE_SLOTS):
             self._tree(pairs[start : start + TREE_SLOTS], side, distance)
-        with self._source.when(*guards, *[f"{side.lane} == 0"] * (side.lanes > 1)):
+        first_lane = [f"{side.lane} == 0"] if side.lanes > 1 else []
+        with self._source.when(*guards, *first_lane):
             for store, value in pairs:
                 places = {axis: self._team.place.get(axis, "0") for axis in self._task.reduced(store)}
                 if any(axis in self._team.place for axis in places):

@@ -3,7 +3,7 @@
 Note: adoption. An array stays plain for as long as it can, so any library takes it. At the first
 write of a traced value, the memory that it lies in gets a storage on the tape, and from then on the
 hooks swap every plain view of that memory for a Tensor. Code that no hook reaches must not read the
-old numbers; see `poison.py`. The final values go back when the transform ends.
+old numbers; see `escapes/poison.py`. The final values go back when the transform ends.
 """
 
 import gc
@@ -20,6 +20,7 @@ from numtape.array.internal import is_detached, mark_read_only, storage_of, stor
 from numtape.array.tensor import Tensor
 from numtape.capture.introspection.objects import owner_of
 from numtape.capture.state import state
+from numtape.capture.trace_local import TraceLocal
 from numtape.errors import message, unsupported
 from numtape.ir import Array, Type
 from numtape.ops.pairs import pairs_view
@@ -48,11 +49,11 @@ def can_adopt(array: Array) -> bool:
 
 class Adoption:
     def __init__(self, owner: Array) -> None:
-        memory, table, key = reals(owner), state.adoptions, id(owner)
+        memory, table, key = reals(owner), adoptions.by_owner, id(owner)
         self.owner = weakref.ref(owner, lambda _: table.pop(key, None))
-        self.is_outside = state.outside is not None and state.outside.has(owner)
-        if state.outside is not None and self.is_outside:
-            self.storage = duplicate(state.outside.input_for(memory))
+        self.is_outside = state.guards is not None and state.guards.is_outside(owner)
+        if state.guards is not None and self.is_outside:
+            self.storage = duplicate(state.guards.input_for(memory))
         else:
             self.storage = Cell(Type(memory.shape, memory.dtype), memory.copy("K"))
         layout = Layout(memory.shape, tuple(stride // memory.itemsize for stride in memory.strides))
@@ -94,9 +95,18 @@ class Adoption:
         """Let the plain array stand for itself again."""
         if (owner := self.owner()) is None:
             return
-        del state.adoptions[id(owner)]
+        del adoptions.by_owner[id(owner)]
         if (self.is_written or self._is_filled) and self.storage.data is not None and not self.is_outside:
             reals(owner)[...] = np.asarray(self.storage.data).reshape(reals(owner).shape)  # `shape` can be assigned
+
+
+class _Adoptions(TraceLocal):
+    def __init__(self) -> None:
+        #: By the `id` of the plain array that owns the memory.
+        self.by_owner: dict[int, Adoption] = {}
+
+
+adoptions = _Adoptions()
 
 
 def _address(array: Array) -> int:
@@ -106,52 +116,56 @@ def _address(array: Array) -> int:
 
 def resolved(array: Array) -> Any:
     """The Tensor that stands for a plain array, or else the array."""
-    adoption = state.adoptions.get(id(array if array.base is None else owner_of(array)))
+    adoption = adoptions.by_owner.get(id(array if array.base is None else owner_of(array)))
     return array if adoption is None else adoption.tensor(array)
 
 
 def adopted(array: Array) -> Tensor:
     """The Tensor that stands for a plain array from now on."""
     owner = owner_of(array)
-    if id(owner) not in state.adoptions:
+    if id(owner) not in adoptions.by_owner:
         if type(array) is not np.ndarray:
             check_plain_meaning(array)
-        if array.size and not can_adopt(array) and state.outside is not None:
+        if array.size and not can_adopt(array) and state.guards is not None:
             raise left_to_python(f"a write into this array of {array.dtype}, or a traced view of it")
         if array.size and not can_adopt(array):
             raise unsupported(
                 f"a traced write into this {type(array).__name__} of {array.dtype}, or a traced view of it",
                 "Use an ordinary array of float32, float64, complex, integers or bools, such as its .copy().",
             )
-        state.adoptions[id(owner)] = Adoption(owner)
-    return state.adoptions[id(owner)].tensor(array)
+        adoptions.by_owner[id(owner)] = Adoption(owner)
+    return adoptions.by_owner[id(owner)].tensor(array)
 
 
 def for_writing(array: Array) -> Tensor:
     if not array.flags.writeable:
         raise ValueError(message("assignment destination is read-only"))
     tensor = adopted(array)
-    if state.outside is not None:
-        state.outside.forget_code()
+    if state.guards is not None:
+        state.guards.forget_code()
     if state.attempt is None:  # an attempt must be able to leave no mark
-        state.adoptions[id(owner_of(array))].poison()
+        adoptions.by_owner[id(owner_of(array))].poison()
     return tensor
 
 
 def adopted_since(tick: int, *, is_thorough: bool = True) -> list[Adoption]:
     """Those of the later adoptions whose plain arrays something still refers to."""
-    for generation in (0, 2) if is_thorough else (0,):  # a cycle, as through a traceback, may be all that holds one
-        if found := [x for x in list(state.adoptions.values()) if x.storage.born > tick]:
-            found.clear()
+    generations = (0, 2) if is_thorough else (0,)
+    for generation in generations:
+        if later_adoptions(tick):  # a cycle, as through a traceback, may be all that holds one
             gc.collect(generation)
-    return [x for x in list(state.adoptions.values()) if x.storage.born > tick]
+    return later_adoptions(tick)
 
 
-def discard(adoptions: Iterable[Adoption]) -> list[Array]:
+def later_adoptions(tick: int) -> list[Adoption]:
+    return [x for x in list(adoptions.by_owner.values()) if x.storage.born > tick]
+
+
+def discard(unwanted: Iterable[Adoption]) -> list[Array]:
     """Undo these adoptions, and give their plain arrays, which nothing has changed."""
-    owners = [owner for adoption in adoptions if (owner := adoption.owner()) is not None]
+    owners = [owner for adoption in unwanted if (owner := adoption.owner()) is not None]
     for owner in owners:
-        del state.adoptions[id(owner)]
+        del adoptions.by_owner[id(owner)]
     return owners
 
 

@@ -17,6 +17,7 @@ from numtape.array.tensor import Tensor
 from numtape.capture.aliasing.adoption import resolved
 from numtape.capture.introspection.objects import owner_of
 from numtape.capture.state import state
+from numtape.capture.trace_local import TraceLocal
 from numtape.errors import unsupported
 from numtape.ir import Array
 from numtape.tape.layout import share_memory
@@ -24,7 +25,7 @@ from numtape.tape.scopes import context, left_to_python
 
 
 @dataclass(eq=False)
-class Copy:
+class ArgumentCopy:
     original: Any
     copy: Any
     #: Whether the function has written the original, or a copy that is a plain array.
@@ -36,51 +37,60 @@ class Copy:
         return self.copy.version > 0 if isinstance(self.copy, Tensor) else self.is_plain_copy_written
 
 
+class _Copies(TraceLocal):
+    def __init__(self) -> None:
+        #: By the `id` of the copy, and by that of the owner of each plain array that has copies or is one.
+        self.by_copy: dict[int, ArgumentCopy] = {}
+        self.by_owner: dict[int, list[ArgumentCopy]] = {}
+
+
+copies = _Copies()
+
+
 @contextlib.contextmanager
 def standing_in(pairs: Iterable[tuple[Any, Any]], *, checks_writes: bool = False) -> Iterator[None]:
     """Around a call that gets the second of each pair in place of the first."""
-    before = state.copies, state.copied
-    copies, copied = dict(before[0]), dict(before[1])
+    before = copies.by_copy, copies.by_owner
+    by_copy, by_owner = dict(copies.by_copy), dict(copies.by_owner)
     for original, copy in pairs:
         if copy is original:
             continue
-        entry = copies[id(copy)] = Copy(original, copy)
+        entry = by_copy[id(copy)] = ArgumentCopy(original, copy)
         if checks_writes and isinstance(original, np.ndarray):
-            for array in (original, copy) if isinstance(copy, np.ndarray) else (original,):
-                key = id(owner_of(array))
-                copied[key] = [*copied.get(key, ()), entry]
-    state.copies, state.copied = copies, copied
+            for key in [id(owner_of(x)) for x in (original, copy) if isinstance(x, np.ndarray)]:
+                by_owner[key] = [*by_owner.get(key, ()), entry]
+    copies.by_copy, copies.by_owner = by_copy, by_owner
     try:
         yield
     finally:
-        state.copies, state.copied = before
+        copies.by_copy, copies.by_owner = before
 
 
 def original_of(value: Any) -> Any:
-    while (entry := state.copies.get(id(value))) is not None:
+    while (entry := copies.by_copy.get(id(value))) is not None:
         value = entry.original
     return value
 
 
-def are_one(a: Any, b: Any) -> bool:
+def are_identical(a: Any, b: Any) -> bool:
     """`a is b`, as it would be without the copies. A trace then holds only for calls with the same answer."""
     first, second = original_of(a), original_of(b)
-    if state.outside is not None and type(first) is type(second) and (first is not a or second is not b):
-        state.outside.pin(first, second)
-        state.outside.identities.append((_outermost(a), _outermost(b), first is second))
+    if state.guards is not None and type(first) is type(second) and (first is not a or second is not b):
+        state.guards.pin(first, second)
+        state.guards.identities.append((_outermost(a), _outermost(b), first is second))
     return first is second
 
 
 def _outermost(value: Any) -> Any:
     """The copy that was made of the original itself, if this is any copy."""
-    while (entry := state.copies.get(id(value))) is not None and id(entry.original) in state.copies:
+    while (entry := copies.by_copy.get(id(value))) is not None and id(entry.original) in copies.by_copy:
         value = entry.original
     return value
 
 
 def reading(array: Array, key: Any = ...) -> None:
     """Before a read of these elements."""
-    for entry in state.copied.get(id(array if array.base is None else owner_of(array)), ()):
+    for entry in copies.by_owner.get(id(array if array.base is None else owner_of(array)), ()):
         if array is entry.copy or _is_of_the_copy(array, entry):
             if entry.is_original_written:
                 _compare(entry, key if array is entry.copy else ...)
@@ -89,7 +99,7 @@ def reading(array: Array, key: Any = ...) -> None:
 
 
 def writing(array: Array) -> None:
-    for entry in state.copied.get(id(owner_of(array)), ()):
+    for entry in copies.by_owner.get(id(owner_of(array)), ()):
         if _is_of_the_copy(array, entry):
             entry.is_plain_copy_written = True
         elif share_memory(array, entry.original):
@@ -98,7 +108,7 @@ def writing(array: Array) -> None:
                 entry.copy.__class__ = _Outdated
 
 
-def _is_of_the_copy(array: Array, entry: Copy) -> bool:
+def _is_of_the_copy(array: Array, entry: ArgumentCopy) -> bool:
     return owner_of(array) is entry.copy
 
 
@@ -108,11 +118,11 @@ class _Outdated(ObservedTensor):
     __slots__ = ()
 
     def before_read(self, key: Any) -> None:
-        if (entry := state.copies.get(id(self))) is not None:
+        if (entry := copies.by_copy.get(id(self))) is not None:
             _compare(entry, key)
 
 
-def _compare(entry: Copy, key: Any) -> None:
+def _compare(entry: ArgumentCopy, key: Any) -> None:
     """Python has one array. Two give the same numbers for as long as they agree, as after `self.p[:] = p`."""
     what = (
         "reading an array that has been written under another name, where one name is an argument of a transform. "

@@ -97,7 +97,7 @@ def _may_be_array(value: Tensor) -> bool:
     return not isinstance(value, Scalar) or read_only_reason(value) is _EITHER
 
 
-def are_one(a: Tensor, b: Tensor) -> Flag:
+def identity_flag(a: Tensor, b: Tensor) -> Flag:
     """The answer to `a is b`, for two objects."""
     a, b = (stored_form(x) for x in (a, b))
     for storage, flag in list(links_of(storage_of(a)))[1:]:

@@ -11,15 +11,26 @@ from typing import Any
 
 from numtape.array.labels import is_container_class
 from numtape.capture.state import state
+from numtape.capture.trace_local import TraceLocal
 from numtape.errors import needs_python, unsupported
 from numtape.tracing.containers import split
+
+
+class _Groups(TraceLocal):
+    def __init__(self) -> None:
+        #: By `id`, each list, dict or dataclass that may be another, with all those that it may be.
+        self.by_member: dict[int, dict[int, Any]] = {}
+
+
+groups = _Groups()
 
 
 def containers_in(value: Any) -> list[Any]:
     """Those that can change, in an order that depends only on the structure."""
     if (parts := split(value)) is None:
         return [value] if is_container_class(value.__class__) else []
-    return [value] * (not isinstance(value, tuple)) + [x for part in parts[1] for x in containers_in(part)]
+    inner = [x for part in parts[1] for x in containers_in(part)]
+    return inner if isinstance(value, tuple) else [value, *inner]
 
 
 def are_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
@@ -39,22 +50,22 @@ def sources_of(value: Any) -> list[Any]:
 
 def join(containers: Sequence[Any], *sources: Sequence[Any]) -> None:
     """Each of these containers may be the one at the same place in any of the sources."""
-    for twins in zip(containers, *filter(None, sources), strict=False):
-        _merge_groups(*twins)
+    for aliases in zip(containers, *filter(None, sources), strict=False):
+        _merge_groups(*aliases)
 
 
-def _merge_groups(*twins: Any) -> None:
-    group = {key: x for twin in twins for key, x in state.twins.get(id(twin), {id(twin): twin}).items()}
-    state.twins |= dict.fromkeys(group, group)
+def _merge_groups(*aliases: Any) -> None:
+    group = {key: x for alias in aliases for key, x in groups.by_member.get(id(alias), {id(alias): alias}).items()}
+    groups.by_member |= dict.fromkeys(group, group)
 
 
 def forget(keys: Iterable[int]) -> None:
-    for key in keys if state.twins else ():
-        state.twins.pop(key, {}).pop(key, None)
+    for key in keys:
+        groups.by_member.pop(key, {}).pop(key, None)
 
 
 def changing(container: Any) -> None:
-    if (group := state.twins.get(id(container))) is None:
+    if (group := groups.by_member.get(id(container))) is None:
         return
     # The last is one that only a group refers to, and shows what the count is then.
     others = {key: x for key, x in group.items() if x is not container}

@@ -54,7 +54,7 @@ def _differentiated(value: Any) -> list[Tensor]:
     ]
 
 
-def _are_one(first: Any, second: Any) -> bool:
+def _is_same_function(first: Any, second: Any) -> bool:
     """Whether two values are the same function of the arguments, and not merely equal here."""
     firsts, seconds = _differentiated(first), _differentiated(second)
     return len(firsts) == len(seconds) and all(
@@ -79,7 +79,7 @@ def _is_same_node(a: Node | None, b: Node | None, depth: int = _DEPTH) -> bool:
 def apart(a: Any, b: Any, remembered: int) -> tuple[Any, Any]:
     """The operands of a comparison, of which one is the last point. Two that differ, if the other is differentiated."""
     last, point = (b, a) if remembered else (a, b)
-    if last is None or not is_differentiated(point) or (context.staging is None and _are_one(last, point)):
+    if last is None or not is_differentiated(point) or (context.staging is None and _is_same_function(last, point)):
         return a, b
     last, point = "" if isinstance(last, str) else _filled(last, _FAR), _filled(point, 0.0)
     return (point, last) if remembered else (last, point)
@@ -102,7 +102,7 @@ def looking_up(container: Any, key: Any) -> None:
     stored = next(x for x in reversed(dict.keys(memo)) if x is key or (hash(x) == hash(key) and x == key))
     role = role_at(*line_of(site := user_site()))
     may_be_cache = role is Role.UNKNOWN or (role is Role.TABLE and hasattr(memo, "__missing__"))
-    if may_be_cache and not _are_one(stored, key):
+    if may_be_cache and not _is_same_function(stored, key):
         state.orders.setdefault(id(memo), (memo, list(dict.keys(memo))))
         state.forgotten.append((memo, stored, dict.__getitem__(memo, key), site))
         base_of(memo).__delitem__(memo, key)

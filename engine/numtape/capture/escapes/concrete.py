@@ -8,7 +8,7 @@ from numtape.analysis.liveness import Liveness
 from numtape.array.convert import cell_of
 from numtape.array.internal import is_weak
 from numtape.array.tensor import Scalar, Tensor
-from numtape.capture.escapes.opaque_guards import consume
+from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.state import state
 from numtape.ir import Array, Graph, Input, Node, Result
 from numtape.optimize import optimize
@@ -29,7 +29,7 @@ def data_of(cell: Cell) -> Array | None:
     if not all(x in sources for x in inputs) or any(map(_is_differentiated, liveness.live)):
         return None
     arrays = [native_form(sources[x].data) for x in inputs]  # type: ignore[index]
-    consume([sources[x].data for x in inputs])  # type: ignore[index]
+    guard_reachable([sources[x].data for x in inputs])  # type: ignore[index]
     graph: Graph = optimize(liveness.pruned(inputs))
     result = Compiled(graph, [array.strides for array in arrays])(*arrays)[0]
     result.flags.writeable = False  # a write by a library would not reach the trace
@@ -54,7 +54,11 @@ def plain_if_possible(value: Any) -> Any:
     if not isinstance(value, Tensor) or value.dtype.kind == "c":
         return value
     cell = cell_of(value) if context.staging is None else context.staging.current(cell_of(value))
-    data = data_of(cell) if cell.data is None else None if open_scopes(cell) else np.asarray(value)
+    if cell.data is not None and open_scopes(cell):
+        return value
+    data = data_of(cell) if cell.data is None else np.asarray(value)
     if data is None:
         return value
-    return data.item() if is_weak(value) else data[()] if isinstance(value, Scalar) else data
+    if is_weak(value):
+        return data.item()
+    return data[()] if isinstance(value, Scalar) else data

@@ -17,7 +17,7 @@ from numtape.tracing.containers import CONTAINERS
 NOT_CALLED = ("__init__", "__post_init__", "__new__", "__del__", "__enter__", "__exit__", "__init_subclass__")
 
 
-def check(value: Any) -> None:
+def refuse_hidden_effects(value: Any) -> None:
     """`value` is about to go to Python or a library, which may call it or its special methods."""
     _Search().start(value)
 

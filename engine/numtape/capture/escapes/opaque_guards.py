@@ -11,8 +11,9 @@ import numpy as np
 from numtape.array.base import DTYPES
 from numtape.array.labels import Carrier, Library, library_of
 from numtape.array.tensor import Tensor
+from numtape.capture.aliasing.adoption import adoptions
 from numtape.capture.escapes import opaque_effects
-from numtape.capture.guards.reads import Outside
+from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection.bytecode import imported, mentions
 from numtape.capture.introspection.locations import attribute_location, item_location, variable
 from numtape.capture.introspection.objects import (
@@ -38,27 +39,27 @@ _IDLE_BASES = (object, abc.ABC, tuple)
 Parts = Iterator[tuple[Any, int]]
 
 
-def consume(value: Any) -> None:
-    if (outside := state.outside) is None:
+def guard_reachable(value: Any) -> None:
+    if (guards := state.guards) is None:
         return
-    if id(value) not in outside.consumed:
-        opaque_effects.check(value)
-    reached, known = _walk(outside, value)
-    meets_code = any(map(_may_run, reached)) or any(id(x) in outside.exposing for x in known)
+    if id(value) not in guards.consumed:
+        opaque_effects.refuse_hidden_effects(value)
+    reached, known = _walk(guards, value)
+    meets_code = any(map(_may_run, reached)) or any(id(x) in guards.exposing for x in known)
     if state.journal is None or not meets_code:
         return
-    if any(id(x) not in outside.exposing for x in known):  # so far only a library has had these
-        outside.consumed.clear()
-        reached, _ = _walk(outside, value)
-    outside.exposing |= dict.fromkeys(map(id, reached))
-    state.journal.expose([thing for x in reached for thing in _changeable(outside, x)])
+    if any(id(x) not in guards.exposing for x in known):  # so far only a library has had these
+        guards.consumed.clear()
+        reached, _ = _walk(guards, value)
+    guards.exposing |= dict.fromkeys(map(id, reached))
+    state.journal.expose([thing for x in reached for thing in _changeable(guards, x)])
 
 
 def _may_run(value: Any) -> bool:
     return isinstance(value, FunctionType) and is_users(value) and value.__name__ not in opaque_effects.NOT_CALLED
 
 
-def _walk(outside: Outside, value: Any) -> tuple[list[Any], list[Any]]:
+def _walk(guards: Guards, value: Any) -> tuple[list[Any], list[Any]]:
     """Guard all that can be reached. Gives what was looked into, and what had been before."""
     pending = [(value, _DEPTH)]
     reached: dict[int, Any] = {}
@@ -69,35 +70,39 @@ def _walk(outside: Outside, value: Any) -> tuple[list[Any], list[Any]]:
             value = value.base
         if is_constant(value) or isinstance(value, Tensor) or id(value) in reached:
             continue
-        if isinstance(value, Carrier) and not outside.has(value):  # what it was made of is guarded already
+        if isinstance(value, Carrier) and not guards.is_outside(value):  # what it was made of is guarded already
             continue
-        if id(value) in outside.consumed:
+        if id(value) in guards.consumed:
             known.append(value)
         elif not (isinstance(value, FunctionType) and hasattr(value, "has_hooks")):  # which guards what it reads
             reached[id(value)] = value
             # What the function made may gain other parts, and so is looked into each time.
-            if outside.has(value) and not isinstance(value, np.ndarray):
-                outside.consumed[id(value)] = value
-            pending += _parts(outside, value, depth)
+            if guards.is_outside(value) and not isinstance(value, np.ndarray):
+                guards.consumed[id(value)] = value
+            pending += _parts(guards, value, depth)
     return list(reached.values()), known
 
 
-def _changeable(outside: Outside, value: Any) -> list[Any]:
+def _changeable(guards: Guards, value: Any) -> list[Any]:
     """What of this value the user's code could change."""
     if isinstance(value, np.ndarray):
-        if outside.has(value) and (adoption := state.adoptions.get(id(owner_of(value)))) and adoption.is_written:
+        if (
+            guards.is_outside(value)
+            and (adoption := adoptions.by_owner.get(id(owner_of(value))))
+            and adoption.is_written
+        ):
             raise left_to_python(
                 "code that numtape cannot follow, within reach of an array that the function has written"
             )
-        return outside.arrays_around(value)
+        return guards.arrays_around(value)
     if isinstance(value, FunctionType):
         cells = cells_of(value)
         names = mentions(value.__code__).assigned if is_users(value) else ()
         return [variable(x, cells[x]) if x in cells else item_location(value.__globals__, x) for x in names]
     if isinstance(value, ModuleType | type):
-        names = tuple(x for x in outside.attributes if x in vars(value) and not x.startswith("__"))
+        names = tuple(x for x in guards.attributes if x in vars(value) and not x.startswith("__"))
         return [attribute_location(value, name) for name in names if is_users(value)]
-    if not outside.has(value) or isinstance(value, tuple):
+    if not guards.is_outside(value) or isinstance(value, tuple):
         return []
     if isinstance(value, CONTAINERS):
         return [value]
@@ -108,88 +113,88 @@ def _changeable(outside: Outside, value: Any) -> list[Any]:
     return [attribute_location(value, name, is_raw=True) for name, _ in attributes_of(value)]
 
 
-def consume_imports(outside: Outside) -> None:
+def guard_imports(guards: Guards) -> None:
     """No hook sees what `from module import name` gives inside a function, so it is guarded after the trace."""
-    for module, name in [found for function in outside.functions.values() for found in imported(function)]:
+    for module, name in [found for function in guards.functions.values() for found in imported(function)]:
         if _is_followed(module) and not isinstance(getattr(module, name, None), ModuleType):
-            outside.watch_attribute(module, name)
+            guards.watch_attribute(module, name)
             if not callable(value := getattr(module, name, None)):
-                consume(value)
+                guard_reachable(value)
 
 
 def _is_followed(thing: Any) -> bool:
     return origin(thing) in (Origin.USER, Origin.INSTALLED)
 
 
-def _parts(outside: Outside, value: Any, depth: int) -> Parts:
+def _parts(guards: Guards, value: Any, depth: int) -> Parts:
     """Guard what `value` itself holds, and give the things that may be reached from it."""
     if isinstance(value, np.ndarray):
-        for array in outside.arrays_around(value):
-            yield from watch_contents(outside, (id(array), MISSING), array.view)
+        for array in guards.arrays_around(value):
+            yield from watch_contents(guards, (id(array), MISSING), array.view)
     elif isinstance(value, FunctionType) and _is_followed(value):
-        yield from _of_function(outside, value, depth)
+        yield from _of_function(guards, value, depth)
     elif isinstance(value, ModuleType | type):
         if _is_followed(value):
-            outside.namespaces.append(value)
-            yield from _of_namespace(outside, value, depth)
+            guards.namespaces.append(value)
+            yield from _of_namespace(guards, value, depth)
     else:
         if isinstance(value, CONTAINERS):
-            outside.watch_parts(value)
+            guards.watch_parts(value)
             yield from ((part, depth) for part in parts_of(value))
         if type(value) not in CONTAINERS and depth:
-            yield from _of_object(outside, value, depth if is_users_object(value) else depth - 1)
+            yield from _of_object(guards, value, depth if is_users_object(value) else depth - 1)
 
 
-def _of_function(outside: Outside, function: FunctionType, depth: int) -> Parts:
+def _of_function(guards: Guards, function: FunctionType, depth: int) -> Parts:
     code = mentions(function.__code__)
     if is_users(function):
-        yield from ((x, _DEPTH) for x in outside.watch_variables(function, (*code.variables, *code.assigned)))
+        yield from ((x, _DEPTH) for x in guards.watch_variables(function, (*code.variables, *code.assigned)))
     elif depth:  # a package's private names are its caches and counters
         names = tuple(name for name in code.variables if not name.startswith("_") or _is_function(function, name))
-        yield from ((x, depth - 1) for x in outside.watch_variables(function, names))
-    if not outside.attributes.keys() >= set(code.attributes):
-        outside.attributes |= dict.fromkeys(code.attributes)
-        for namespace in outside.namespaces:
-            yield from _of_namespace(outside, namespace, depth)
+        yield from ((x, depth - 1) for x in guards.watch_variables(function, names))
+    if not guards.attributes.keys() >= set(code.attributes):
+        guards.attributes |= dict.fromkeys(code.attributes)
+        for namespace in guards.namespaces:
+            yield from _of_namespace(guards, namespace, depth)
 
 
 def _is_function(reader: FunctionType, name: str) -> bool:
     return isinstance(reader.__globals__.get(name), FunctionType)
 
 
-def _of_namespace(outside: Outside, owner: ModuleType | type, depth: int) -> Parts:
-    """Of a module or a class: what unseen code names, and the special methods, which it need not name."""
+def _of_namespace(guards: Guards, owner: ModuleType | type, depth: int) -> Parts:
+    """Of a module or a class: what opaque code names, and the special methods, which it need not name."""
     bases = owner.__mro__ if isinstance(owner, type) else ()
     is_open = any(not is_users(base) and base not in _IDLE_BASES for base in bases)
     for holder in filter(_is_followed, bases or [owner]):
         for name, part in list(vars(holder).items()):
             is_code = isinstance(part, FunctionType | property)
             is_unnamed = bool(bases) and is_code and is_users(holder) and (is_open or name.startswith("__"))
-            is_named = name in outside.attributes and (is_code or is_users(holder) or not name.startswith("_"))
+            is_named = name in guards.attributes and (is_code or is_users(holder) or not name.startswith("_"))
             if is_unnamed or is_named:
-                outside.watch_entry(holder, name)
+                guards.watch_entry(holder, name)
                 yield part, _DEPTH if is_users(holder) else depth
 
 
-def _of_object(outside: Outside, value: Any, depth: int) -> Parts:
-    is_outside, is_own = outside.has(value), is_users_object(value)
+def _of_object(guards: Guards, value: Any, depth: int) -> Parts:
+    is_outside, is_own = guards.is_outside(value), is_users_object(value)
     yield type(value), depth
     if is_outside and library_of(value.__class__) is Library.XARRAY:
-        outside.watch((id(value), MISSING), functools.partial(value.identical, value.copy(deep=True)), "an xarray")
+        guards.watch((id(value), MISSING), functools.partial(value.identical, value.copy(deep=True)), "an xarray")
         return
     if not is_own and is_outside and hasattr(type(value), "__array__") and not isinstance(value, np.flatiter):
-        yield from watch_table(outside, (id(value), MISSING), lambda: value)
+        yield from watch_table(guards, (id(value), MISSING), lambda: value)
         return
     if is_outside and (isinstance(value, bytearray | memoryview) or hasattr(type(value), "buffer_info")):
-        yield from watch_contents(outside, (id(value), MISSING), lambda: np.asarray(memoryview(value)))
+        yield from watch_contents(guards, (id(value), MISSING), lambda: np.asarray(memoryview(value)))
     yield from ((part, depth) for part in handed_out(value))
     if is_outside and is_own and type(value).__dictoffset__:  # it may gain an attribute
-        outside.watch((id(value), vars), functools.partial(_names_in, value), f"a {type(value).__name__}'s attributes")
+        guards.watch((id(value), vars), functools.partial(_names_in, value), f"a {type(value).__name__}'s attributes")
     # Deep in a library's objects is state, such as caches, that comes and goes.
     kinds = object if is_own or depth >= _DEPTH - 1 else (np.ndarray, float)
     for name, part in attributes_of(value):
         if is_outside and isinstance(part, kinds):
-            outside.watch_attribute(value, name)
+            guards.watch_attribute(value, name)
         yield part, depth
 
 
@@ -197,29 +202,29 @@ def _names_in(value: Any) -> tuple[str, ...]:
     return tuple(vars(value))
 
 
-def watch_table(outside: Outside, key: Any, read: Callable[[], Any]) -> list[tuple[Any, int]]:
+def watch_table(guards: Guards, key: Any, read: Callable[[], Any]) -> list[tuple[Any, int]]:
     """Guard a library's own kind of array, with its labels if it is one of pandas."""
     for name in ("index", "columns"):
         if hasattr(getattr(read(), name, None), "is_"):
             labels = getattr(read(), name)
-            outside.watch((key, name), functools.partial(_has_labels, read, name, labels), f"a table's {name}")
-    return watch_contents(outside, key, lambda: np.asarray(read()))
+            guards.watch((key, name), functools.partial(_has_labels, read, name, labels), f"a table's {name}")
+    return watch_contents(guards, key, lambda: np.asarray(read()))
 
 
 def _has_labels(read: Callable[[], Any], name: str, labels: Any) -> bool:
     return bool(labels.is_(getattr(read(), name, None)))
 
 
-def watch_contents(outside: Outside, key: Any, read: Callable[[], Array]) -> list[tuple[Any, int]]:
+def watch_contents(guards: Guards, key: Any, read: Callable[[], Array]) -> list[tuple[Any, int]]:
     """Gives the elements, if they are objects."""
-    if outside.is_watched(key):
+    if guards.is_watched(key):
         return []
     array = read()
     subject = f"the contents of an array of shape {array.shape}"
     if array.dtype != object:
-        outside.watch(key, functools.partial(_holds, read, array.shape, bytearray(array.tobytes())), subject)
+        guards.watch(key, functools.partial(_holds, read, array.shape, bytearray(array.tobytes())), subject)
         return []
-    outside.watch(key, lambda: tuple(read().flat), subject)
+    guards.watch(key, lambda: tuple(read().flat), subject)
     return [(element, _DEPTH) for element in array.flat]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.capture.aliasing.adoption import POISON, Adoption
+from numtape.capture.aliasing.adoption import POISON, Adoption, adoptions
 from numtape.capture.introspection.objects import attributes_of, is_constant, owner_of, parts_of
 from numtape.capture.introspection.origins import Origin, is_users, origin, users_method
 from numtape.capture.state import state
@@ -27,10 +27,10 @@ def check_operand(value: Any, depth: int = _DEPTH, *, is_inside: bool = False) -
     if isinstance(value, memoryview):
         value, is_inside = value.obj, True
     if isinstance(value, np.ndarray):
-        if is_inside and is_poisoned(state.adoptions.get(id(owner_of(value)))):
+        if is_inside and is_poisoned(adoptions.by_owner.get(id(owner_of(value)))):
             raise refusal()
-    elif isinstance(value, CONTAINERS):
-        for part in parts_of(value) if depth else ():
+    elif depth and isinstance(value, CONTAINERS):
+        for part in parts_of(value):
             check_operand(part, depth - 1, is_inside=is_inside)
     elif depth and _hides_arrays(value):
         for part in [x for _, x in attributes_of(value)] or gc.get_referents(value):
@@ -65,7 +65,7 @@ def holds_poison(value: Any) -> bool:
 def checked(result: Any) -> Any:
     """What code without hooks has computed."""
     is_array = isinstance(result, np.ndarray)
-    if holds_poison(result) and not (is_array and id(owner_of(result)) in state.adoptions):
+    if holds_poison(result) and not (is_array and id(owner_of(result)) in adoptions.by_owner):
         raise refusal()
     return result
 
@@ -76,5 +76,5 @@ def refusal() -> Exception:
     if context.staging is not None:
         return left_to_python(what, remedy)
     error = TraceEscapeError(message(f"numtape does not support {what}.", remedy))
-    state.swallowed = state.swallowed or error
+    state.caught_refusal = state.caught_refusal or error
     return error

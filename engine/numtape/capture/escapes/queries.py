@@ -13,20 +13,20 @@ from numtape.capture.state import state
 from numtape.tape.scopes import left_to_python
 
 
-def asked(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def guarded_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """The result of a call that changes nothing."""
-    if (outside := state.outside) is None:
+    if (guards := state.guards) is None:
         return function(*args, **kwargs)
     kept = [copy.copy(x) if isinstance(x, np.ndarray | list) else x for x in args]
     ask = functools.partial(_outcome, functools.partial(function, *kept, **kwargs))
     first, second = ask(), ask()
     if not _are_alike(first, second):
         raise left_to_python(f"a call of {name_of(function)}, whose result cannot be checked", "Call it outside.")
-    outside.watch(object(), lambda: _are_alike(ask(), first), f"the result of {name_of(function)}")
+    guards.watch(object(), lambda: _are_alike(ask(), first), f"the result of {name_of(function)}")
     result = function(*args, **kwargs) if isinstance(second, _Raised) else second
     if result is first:
-        outside.note(result)
-        outside.pin(result)
+        guards.mark_outside(result)
+        guards.pin(result)
     return result
 
 

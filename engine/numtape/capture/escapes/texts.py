@@ -115,7 +115,7 @@ def _read_back(value: Any, origin: Tensor) -> Any:
         "Use the value itself. To round it and keep its slope, write x + nt.stop_gradient(np.round(x, n) - x).",
     )
     if not isinstance(value, float | np.floating | np.ndarray):
-        state.swallowed = state.swallowed or TraceEscapeError(text)
+        state.caught_refusal = state.caught_refusal or TraceEscapeError(text)
         raise TraceEscapeError(text)
     zero = compute(Severed(TraceEscapeError, text), np.sum(origin.real))
     mark_weak(zero)

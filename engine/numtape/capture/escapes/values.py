@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from numtape.array.base import RaggedBase, TensorBase
-from numtape.array.internal import mark_weak, selection_of, storage_of
+from numtape.array.internal import is_weak, mark_weak, selection_of, storage_of
 from numtape.array.tensor import Scalar, Tensor
-from numtape.capture import histories
+from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
-from numtape.capture.aliasing.adoption import resolved
+from numtape.capture.aliasing.adoption import adoptions, resolved
+from numtape.capture.aliasing.argument_copies import copies
 from numtape.capture.effects import advancing, is_outside
 from numtape.capture.escapes import poison
-from numtape.capture.escapes.opaque_guards import consume
+from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.guards.reads import item_reader
 from numtape.capture.introspection import purity
 from numtape.capture.introspection.origins import users_method
@@ -31,10 +32,10 @@ def current(value: Any) -> Any:
     if type(value) in SIMPLE:
         return value
     if isinstance(value, np.ndarray):
-        if state.copied:
+        if copies.by_owner:
             argument_copies.reading(value)
-        return resolved(value) if state.adoptions else value
-    if not state.adoptions:
+        return resolved(value) if adoptions.by_owner else value
+    if not adoptions.by_owner:
         return value
     if not isinstance(value, list | tuple | dict) and not hasattr(type(value), "__dataclass_fields__"):
         return value
@@ -50,16 +51,16 @@ def use(value: Any) -> Any:
     """`value`, for Python or a library to read all of."""
     if type(value) in SIMPLE:
         return value
-    histories.reading(value)
+    growing_lists.reading(value)
     value = current(value)
     if context.staging is not None:
         advancing(value)
-    if state.adoptions:
+    if adoptions.by_owner:
         poison.check_operand(value)
-    if state.outside is not None:
-        if state.outside.has(value) and not callable(value) and purity.has_hidden_state(value):
+    if state.guards is not None:
+        if state.guards.is_outside(value) and not callable(value) and purity.has_hidden_state(value):
             raise left_to_python(f"this use of a {type(value).__name__}, whose state it cannot check")
-        consume(value)
+        guard_reachable(value)
     return value
 
 
@@ -68,10 +69,10 @@ def unpack(value: Any) -> Any:
     if not isinstance(value, CONTAINERS):
         return use(value)
     if type(value) not in CONTAINERS and any(users_method(value, x) for x in ("__iter__", "__len__", "__getitem__")):
-        consume(value)
-    histories.reading(value)
-    if state.outside is not None:
-        state.outside.watch_parts(value)
+        guard_reachable(value)
+    growing_lists.reading(value)
+    if state.guards is not None:
+        state.guards.watch_parts(value)
     return value
 
 
@@ -100,8 +101,8 @@ def is_tensor(value: Any) -> bool:
 
 def beside_traced(value: Any) -> Any:
     """An operand of an op that is being traced. An array from outside becomes an input, and needs no guard."""
-    if state.outside is not None and state.outside.can_be_input(value):
-        return state.outside.as_input(value)
+    if state.guards is not None and state.guards.can_be_input(value):
+        return state.guards.as_input(value)
     return use(value)
 
 
@@ -116,37 +117,54 @@ def python_number(value: Any, dtype: Any) -> Any:
 def use_key(key: Any) -> Any:
     """Python will ask it for its hash, or for its value as an index."""
     if type(key) not in SIMPLE:
-        consume(key)
+        guard_reachable(key)
     elif type(key) is slice:
-        consume((key.start, key.stop, key.step))
+        guard_reachable((key.start, key.stop, key.step))
     return key
 
 
 def watch_item(container: Any, key: Any) -> None:
     """Before a read."""
-    if state.outside is None or state.journal is None or isinstance(container, tuple) or not is_outside(container):
+    if state.guards is None or state.journal is None or isinstance(container, tuple) or not is_outside(container):
         return
     is_single = isinstance(container, dict) or (isinstance(container, list) and type(key) is int)
     if not is_single or id(container) in state.journal.containers:  # its entries may have moved
         unpack(container)
-    elif state.outside.is_changed(id(container)):
-        state.outside.watch((id(container), _from_the_start(container, key)), *item_reader(container, key))
+    elif state.guards.is_changed(id(container)):
+        state.guards.watch((id(container), _from_the_start(container, key)), *item_reader(container, key))
     else:
-        state.outside.watch((id(container), key), *item_reader(container, key))
+        state.guards.watch((id(container), key), *item_reader(container, key))
 
 
 def watch_store(container: Any, key: Any, *, is_update: bool = False) -> None:
     """Before a store to one entry."""
-    if state.outside is None or state.journal is None or not is_outside(container):
+    if state.guards is None or state.journal is None or not is_outside(container):
         return
     if id(container) in state.journal.containers:
         if is_update or isinstance(container, list):
             unpack(container)
     elif isinstance(container, list):
-        state.outside.watch((id(container), len), functools.partial(list.__len__, container), "the length of a list")
+        state.guards.watch((id(container), len), functools.partial(list.__len__, container), "the length of a list")
     key = _from_the_start(container, key)
-    state.outside.changing((id(container), key), *item_reader(container, key), is_update=is_update)
+    state.guards.changing((id(container), key), *item_reader(container, key), is_update=is_update)
 
 
 def _from_the_start(container: Any, key: Any) -> Any:
     return key + len(container) if isinstance(container, list) and -len(container) <= key < 0 else key
+
+
+def item(tensor: Any, *position: Any) -> Any:
+    array = tensor.reshape(-1) if len(position) == 1 else tensor
+    element = array[position] if position else array
+    return python_number(element, {"b": bool, "f": float, "c": complex}.get(tensor.dtype.kind, int))
+
+
+def tolist(tensor: Any) -> Any:
+    return [tolist(part) for part in tensor] if tensor.ndim else item(tensor)
+
+
+def numpys_value(value: Any) -> Any:
+    """A plain value of the class that NumPy code would have here."""
+    if not isinstance(value, Scalar):
+        return np.empty(0) if is_tensor(value) else value
+    return value.dtype.type(0).item() if is_weak(value) else value.dtype.type(0)

@@ -11,14 +11,14 @@ from numtape.array.convert import cell_of
 from numtape.array.internal import storage_of
 from numtape.array.tensor import Tensor
 from numtape.capture.aliasing import array_aliases, container_aliases
-from numtape.capture.aliasing.adoption import adopted, adopted_since, can_adopt, discard
-from numtape.capture.effects import Attempt, assign, made
+from numtape.capture.aliasing.adoption import adopted, adopted_since, adoptions, can_adopt, discard, later_adoptions
+from numtape.capture.effects import assign, made
 from numtape.capture.escapes.values import use
 from numtape.capture.flow.carries import Held, Outcome, is_mutable_array, is_numeric, is_same_leaf
 from numtape.capture.flow.failures import keep_failures
 from numtape.capture.introspection.locations import Location, variable
 from numtape.capture.introspection.objects import MISSING, owner_of
-from numtape.capture.state import state
+from numtape.capture.state import Attempt, state
 from numtape.errors import UnsupportedError, message
 from numtape.ir import Array, Type
 from numtape.tape.scopes import context
@@ -82,7 +82,7 @@ class Hoisting:
 
     def add(self, arrays: Sequence[Array]) -> None:
         for array in arrays:
-            if id(owner_of(array)) not in state.adoptions:
+            if id(owner_of(array)) not in adoptions.by_owner:
                 adopted(array)
                 self._owners.append(owner_of(array))
 
@@ -93,7 +93,7 @@ class Hoisting:
         """An array that holds nothing traced, and that no other name may be, is plain again."""
         assert context.staging is not None
         for owner in self._owners:
-            adoption = state.adoptions[id(owner)]
+            adoption = adoptions.by_owner[id(owner)]
             is_known = not adoption.is_written or (adoption.storage.data is not None and state.attempt is None)
             if is_known and adoption.storage not in context.staging.watchers:
                 adoption.end()
@@ -122,7 +122,7 @@ class Body(Region):
                 keep_failures(self.outputs.values())
                 self._catch_up()
         except BaseException:
-            discard([x for x in list(state.adoptions.values()) if x.storage.born > self.staging.born])
+            discard(later_adoptions(self.staging.born))
             raise
         finally:
             state.attempt = self.attempt.outer

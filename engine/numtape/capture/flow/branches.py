@@ -10,14 +10,13 @@ from numtape.array.convert import cell_of
 from numtape.array.internal import mark_read_only
 from numtape.array.tensor import Scalar
 from numtape.capture.aliasing import array_aliases, container_aliases
-from numtape.capture.effects import Attempt
 from numtape.capture.escapes import texts
 from numtape.capture.flow.bodies import ATTEMPTS, FLAG, Body, Hoisting, Names, Variables, as_complex, rebind, zeros
 from numtape.capture.flow.carries import Held, Outcome, is_same_leaf, join_sides
-from numtape.capture.flow.checks import check, check_bound
+from numtape.capture.flow.failures import check, check_bound
 from numtape.capture.introspection.locations import Location
 from numtape.capture.operations.operators import truth
-from numtape.capture.state import state
+from numtape.capture.state import Attempt, state
 from numtape.errors import NeedsPython, Place, message, needs_python
 from numtape.ir import Constant, Node, Type
 from numtape.ops import arithmetic
@@ -38,14 +37,16 @@ _OF_THE_PATH = (IndexError, ZeroDivisionError)
 
 def branch(test: Any, names: Names, if_true: FunctionType, if_false: FunctionType) -> None:
     if type(test := truth(test)) is bool:
-        (if_true if test else if_false)()
+        taken = if_true if test else if_false
+        taken()
     else:
         traced_branch(test, Variables.of(names, if_true, if_false), if_true, if_false)
 
 
 def either_way(test: Any, variables: Variables, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> None:
     if type(test := truth(test)) is bool:
-        (if_true if test else if_false)()
+        taken = if_true if test else if_false
+        taken()
     else:
         traced_branch(test, variables, if_true, if_false)
 

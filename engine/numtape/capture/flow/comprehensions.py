@@ -16,11 +16,11 @@ from numtape.capture.escapes.values import current, holds, is_traced
 from numtape.capture.flow.bodies import Variables
 from numtape.capture.flow.branches import either_way
 from numtape.capture.flow.carries import is_mutable_array
-from numtape.capture.flow.checks import check
+from numtape.capture.flow.failures import check
 from numtape.capture.flow.logic import choose, either, negation
 from numtape.capture.flow.loops import attempt_loop, run_loop
 from numtape.capture.flow.native import Steps
-from numtape.capture.flow.sequences import Sequence, sequence_of
+from numtape.capture.flow.sequences import Indexed, sequence_of
 from numtape.capture.introspection.locations import variable
 from numtape.capture.introspection.objects import MISSING
 from numtape.capture.operations.calls import callee
@@ -40,7 +40,7 @@ class Clause(NamedTuple):
     bind: Callable[[Any], tuple[Callable[[], Any], ...]] = lambda item: (lambda: item,)
 
     def in_python(self) -> Iterator[Any]:
-        for item in self.iterable.python() if isinstance(self.iterable, Sequence) else elements(self.iterable):
+        for item in self.iterable.python() if isinstance(self.iterable, Indexed) else elements(self.iterable):
             then, *tests = self.bind(item)
             if all(test() for test in tests):
                 yield from found.in_python() if isinstance(found := then(), Clause) else [found]
@@ -176,7 +176,7 @@ def over(function: Any, form: str, clause: Clause, /, *args: Any, **kwargs: Any)
     if id(function) in _FOLDS and not (args and function is not sum):
         return _FOLDS[id(function)](_Elements(clause, form.endswith("list")), *args, **kwargs)
     if form == "sequence":
-        first = clause.iterable.python() if isinstance(clause.iterable, Sequence) else clause.iterable
+        first = clause.iterable.python() if isinstance(clause.iterable, Indexed) else clause.iterable
     elif form == "simple list" and any(function is x for x in _OF_ARRAYS):
         first = _entries(clause)
         if function is np.stack and isinstance(first, Tensor) and not (args or kwargs):

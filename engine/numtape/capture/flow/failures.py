@@ -1,28 +1,30 @@
-"""Errors that Python would raise, and that compiled code would otherwise never meet.
+"""Errors that Python would raise, as checks that raise them when the compiled code runs.
 
-An op runs only as far as its result is needed, and none watches the floating-point flags.
+Some lie on a path that only some calls take. Others would never be met: an op runs only as far as its result is
+needed, and none watches the floating-point flags.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from numtape.analysis.bounds import is_checked
 from numtape.analysis.liveness import LoopLiveness
-from numtape.array.convert import cell_of, new_result
+from numtape.array.convert import cell_of, compute, new_result
 from numtape.array.internal import storage_of, stored_form
 from numtape.array.ragged.array import Ragged
 from numtape.array.tensor import Tensor
-from numtape.capture.flow.checks import check
+from numtape.capture.escapes.values import is_traced
 from numtape.capture.state import state
-from numtape.errors import NeedsPython, Provenance, message
+from numtape.errors import NeedsPython, Place, Provenance, message, needs_python, user_site
 from numtape.ir import SEVERAL, UNBOUNDED, Constant, Graph, Node, Result
 from numtape.ops.elementwise import Elementwise, where
 from numtape.ops.indexing import Read, Write
 from numtape.ops.indices import WrapIndex
 from numtape.ops.loop import Loop
 from numtape.ops.primitive import Pointwise
+from numtape.ops.require import Require
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import context
 
@@ -34,14 +36,45 @@ class Trapped(NeedsPython, FloatingPointError):
     """NumPy may have raised here, under its present `errstate`."""
 
 
+def check(condition: Any, error: BaseException, site: Place | None = None) -> None:
+    """Raise the error unless the condition holds: now, if that is known."""
+    if is_traced(condition):
+        assert state.checks_passed is not None
+        text = str(error) if isinstance(error, NeedsPython) else message(str(error), site=site or user_site())
+        op = Require(type(error), text)
+        state.checks_passed[...] = compute(op, condition, state.checks_passed)
+    elif not condition:
+        raise error
+
+
+def if_bound(is_bound: Any, name: str) -> Callable[[Any], Any]:
+    """Comes before the read of a variable that only some paths bind, and gives the function that takes its value."""
+    if is_bound is not True:
+        text = f"cannot access local variable {name!r} where it is not associated with a value"
+        check(is_bound, UnboundLocalError(text))
+    return lambda value: value
+
+
+def check_bound(is_bound: Any, name: str) -> None:
+    """For a place that only some paths bind, and whose reads cannot be checked one by one."""
+    if is_traced(is_bound):
+        check(is_bound, needs_python(f"leaving {name} unbound on this path", "Give it a value before."))
+
+
+def if_captured(is_bound: Any, name: str) -> Callable[[Any], Any]:
+    """As `if_bound`, before the use of a nested function that may read the variable."""
+    check_bound(is_bound, name)
+    return lambda function: function
+
+
 def keep_failures(outputs: Iterable[Node]) -> None:
     """At the end of a graph with these outputs. Under a `try`, not even a part of an op may be dropped."""
     staging = context.staging
     assert staging is not None
     nodes, trapped = list(staging.nodes), dict(staging.trapped)
     if any(node.op.may_raise or isinstance(node.op, Loop) for node in nodes):
-        assert state.all_is_well is not None
-        storages = (*staging.captured.values(), storage_of(state.all_is_well))
+        assert state.checks_passed is not None
+        storages = (*staging.captured.values(), storage_of(state.checks_passed))
         _keep_the_unneeded(nodes, [*outputs, *(cell.node for cell in storages if cell.node)], bool(state.handlers.open))
     with np.errstate(all="ignore"):
         for node, kinds in trapped.items():
@@ -154,9 +187,11 @@ def _is_flagged(node: Node, kinds: tuple[str, ...]) -> Any:
     result, operands = _tensor(node), [_tensor(x) for x in node.inputs]
     floats = [x for x in operands if x.dtype.kind == "f"]
     if not node.type.is_float:
-        divides = node.op.name in ("floor_divide", "remainder", "fmod") and "divide" in kinds
-        casts = node.op.name == "astype" and floats and "invalid" in kinds
-        return np.any(operands[1] == 0) if divides else ~np.all(np.abs(floats[0]) < 2.0**63) if casts else np.False_
+        if node.op.name in ("floor_divide", "remainder", "fmod") and "divide" in kinds:
+            return np.any(operands[1] == 0)
+        if node.op.name == "astype" and floats and "invalid" in kinds:
+            return ~np.all(np.abs(floats[0]) < 2.0**63)
+        return np.False_
 
     def is_new(found: Any, explains: Any) -> Any:
         for operand in floats:

@@ -10,9 +10,10 @@ import numpy as np
 from numtape.array.internal import python_kind
 from numtape.array.tensor import Tensor
 from numtape.capture.aliasing import argument_copies, array_aliases
+from numtape.capture.aliasing.argument_copies import copies
 from numtape.capture.effects import is_outside
 from numtape.capture.escapes.caches import looking_up
-from numtape.capture.escapes.queries import asked
+from numtape.capture.escapes.queries import guarded_call
 from numtape.capture.escapes.values import current, is_traced, python_number, use, use_key, watch_item
 from numtape.capture.flow.bodies import Variables
 from numtape.capture.flow.branches import traced_branch
@@ -61,7 +62,7 @@ def is_in(value: Any, container: Any) -> Any:
         watch_item(container, use_key(value))
         return value in container
     if isinstance(container, Mapping) and is_outside(container) and has_hidden_state(container):
-        return asked(operator.contains, container, use(value))
+        return guarded_call(operator.contains, container, use(value))
     container = use(container)
     is_numeric = isinstance(container, np.ndarray) or is_traced(container)
     is_numeric |= isinstance(container, list | tuple | range) and all(type(x) in (int, float) for x in container)
@@ -76,20 +77,20 @@ def is_not_in(value: Any, container: Any) -> Any:
 
 def is_same(a: Any, b: Any) -> Any:
     """`is`. A flag that a loop carries is still True or False, and an array may be the one that it started as."""
-    if state.outside is not None and isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        state.outside.pin(a, b)
+    if state.guards is not None and isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        state.guards.pin(a, b)
     flags = [type(x) is bool or python_kind(x) == "b" for x in (a, b)]
     if all(flags):
         return truth(a == b)
     if a is b or a is None or b is None:
         return a is b
-    if state.copies and argument_copies.are_one(a, b):
+    if copies.by_copy and argument_copies.are_identical(a, b):
         return True
     if not (is_mutable_array(a) and is_mutable_array(b)):
         return False
     a, b = current(a), current(b)
     may_be_linked = context.staging is not None and isinstance(a, Tensor) and isinstance(b, Tensor)
-    return a is b or (may_be_linked and truth(array_aliases.are_one(a, b)))
+    return a is b or (may_be_linked and truth(array_aliases.identity_flag(a, b)))
 
 
 def is_not_same(a: Any, b: Any) -> Any:

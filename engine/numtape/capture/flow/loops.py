@@ -8,14 +8,14 @@ from types import FunctionType
 from typing import Any
 
 from numtape.array.ragged.integers import limits
-from numtape.capture import histories
+from numtape.capture import growing_lists
 from numtape.capture.effects import SideEffect
 from numtape.capture.escapes.values import is_traced
 from numtape.capture.flow.bodies import Names, Variables
 from numtape.capture.flow.branches import either_way
 from numtape.capture.flow.logic import both, negation
-from numtape.capture.flow.native import NativeLoop, Plain, Steps
-from numtape.capture.flow.sequences import Sequence, sequence_of
+from numtape.capture.flow.native import NativeLoop, NothingTraced, Steps
+from numtape.capture.flow.sequences import Indexed, sequence_of
 from numtape.capture.operations.operators import elements, truth
 from numtape.capture.state import state
 from numtape.errors import Error, line_of, unsupported, user_site
@@ -32,7 +32,7 @@ _PEELED = 2
 _MANY_NODES = 100_000
 
 
-def note(outcome: str) -> None:
+def _report(outcome: str) -> None:
     """Say, for `explain`, what became of the loop at the user's present line."""
     if state.loops is not None:
         state.loops[user_site()] = outcome
@@ -42,11 +42,11 @@ class Unrolling:
     """The context of each step."""
 
     def __init__(self, why: Exception | str) -> None:
-        self.cause = why if isinstance(why, Exception) and not isinstance(why, Plain) else None
-        self._is_plain, self._was_plain = state.is_plain or isinstance(why, Plain), state.is_plain
+        self.cause = why if isinstance(why, Exception) and not isinstance(why, NothingTraced) else None
+        self._is_plain, self._was_plain = state.is_plain or isinstance(why, NothingTraced), state.is_plain
         self._reason = why if isinstance(why, str) else getattr(why, "reason", None) or _headline(why)
         self._start = _trace_size()
-        note(
+        _report(
             "run while tracing, since it touches no traced value"
             if self._is_plain
             else f"unrolled, since {self._reason}"
@@ -86,7 +86,7 @@ def run_loop(iterable: Any, body: Body, variables: Variables) -> None:
     return _in_python(elements(iterable), body, variables, unrolling, is_finite=is_finite)
 
 
-def _counted(sequence: Sequence, first: int, body: Body, variables: Variables) -> None:
+def _counted(sequence: Indexed, first: int, body: Body, variables: Variables) -> None:
     """The steps from this position on."""
     stop, left = variables.stop, sequence.length - first if first else sequence.length
     go_on = None if stop is None else lambda: negation(stop.get())
@@ -116,7 +116,7 @@ def _in_python(
 ) -> None:
     stopped: Any = False
     for item in items:
-        histories.check_item(item)
+        growing_lists.check_item(item)
         if stopped is not False and not is_finite:
             raise unrolling.cause or unsupported(
                 "leaving a loop over an iterator on a traced condition", "Loop over a range or an array instead."
@@ -166,7 +166,7 @@ def _nothing() -> None:
 
 def _may_pass(failure: Exception) -> bool:
     """Whether the loop may yet be native, once Python has run a step."""
-    return failure.is_guarded if isinstance(failure, SideEffect) else not isinstance(failure, Plain)
+    return failure.is_guarded if isinstance(failure, SideEffect) else not isinstance(failure, NothingTraced)
 
 
 def _may_try() -> bool:
@@ -182,7 +182,7 @@ def attempt_loop(steps: Steps, variables: Variables, *, can_be_plain: bool = Tru
         if loop.is_committed:
             raise
         return error.with_traceback(None) if can_be_plain else error
-    note("native")
+    _report("native")
     return None
 
 

@@ -15,7 +15,6 @@ from numtape.array.ragged.integers import Integer, limits
 from numtape.array.tensor import Scalar
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.array_aliases import Pair
-from numtape.capture.effects import Attempt
 from numtape.capture.escapes import texts
 from numtape.capture.escapes.values import is_traced
 from numtape.capture.flow.bodies import ATTEMPTS, FLAG, Body, Hoisting, Variables, as_carried, as_complex, rebind, zeros
@@ -30,10 +29,10 @@ from numtape.capture.flow.carries import (
     join_step,
     lies_within,
 )
-from numtape.capture.flow.checks import check_bound
+from numtape.capture.flow.failures import check_bound
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import MISSING, is_equal
-from numtape.capture.state import state
+from numtape.capture.state import Attempt, state
 from numtape.ops.loop import Loop
 from numtape.tape.cell import Cell
 from numtape.tape.scopes import context, open_scopes, setting
@@ -47,7 +46,7 @@ _PYTHON_STEPS = 10_000
 _BOUNDED_STEPS = 256
 
 
-class Plain(Exception):
+class NothingTraced(Exception):
     """The loop touches no traced value, and Python can run it exactly."""
 
 
@@ -77,8 +76,8 @@ class Steps(NamedTuple):
         if self.enters is not True:
             trips = np.where(self.enters, trips, 0)
         # A `raise` that came first may be all that keeps this loop from being endless.
-        all_is_well: Any = state.all_is_well
-        return np.where(all_is_well, trips, 0) if is_traced(all_is_well) else trips
+        checks_passed: Any = state.checks_passed
+        return np.where(checks_passed, trips, 0) if is_traced(checks_passed) else trips
 
 
 class _Guess(NamedTuple):
@@ -217,7 +216,7 @@ class NativeLoop:
         loop, trips = body.loop(types), cell_of(steps.trips(), INT64)
         is_constant = not any(map(_is_recorded, (trips, *cells, *body.operands())))
         if is_constant and self._can_be_plain and (steps.go_on or _steps_in(loop) <= _PYTHON_STEPS):
-            raise Plain
+            raise NothingTraced
         self.is_committed = True
         for location in (x.location for x in guess.variables):
             if not steps.surely_runs and location.owner is not None and location.get() is MISSING:

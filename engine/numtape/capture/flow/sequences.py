@@ -28,7 +28,7 @@ _SHORT_LIST = 16
 _LARGEST_TABLE = 10**7
 
 
-class Sequence:
+class Indexed:
     def __init__(
         self,
         length: Integer,
@@ -45,19 +45,19 @@ class Sequence:
         self.may_grow = may_grow
 
 
-def sequence_of(iterable: Any) -> Sequence | None:
-    if isinstance(iterable, Sequence):
+def sequence_of(iterable: Any) -> Indexed | None:
+    if isinstance(iterable, Indexed):
         return iterable
     if isinstance(iterable, Carrier) and iterable.ndim == 1:
         iterable = tables.bare(iterable)
     if type(iterable) is range:
         return _range(iterable.start, iterable.stop, iterable.step)
     if isinstance(iterable, Tensor | RaggedBase) or type(iterable) is np.ndarray:
-        return Sequence(iterable.shape[0], functools.partial(item, iterable)) if iterable.ndim else None  # type: ignore[union-attr]
+        return Indexed(iterable.shape[0], functools.partial(item, iterable)) if iterable.ndim else None  # type: ignore[union-attr]
     if type(iterable) is tuple:
-        return Sequence(len(iterable), functools.partial(_entry, iterable))
+        return Indexed(len(iterable), functools.partial(_entry, iterable))
     if type(iterable) is list and len(iterable) > _SHORT_LIST:
-        return Sequence(len(unpack(iterable)), functools.partial(_entry, iterable), lambda: iterable, may_grow=True)
+        return Indexed(len(unpack(iterable)), functools.partial(_entry, iterable), lambda: iterable, may_grow=True)
     return None
 
 
@@ -72,13 +72,13 @@ def _weak(value: Integer) -> Integer:
     return python_number(value, int) if isinstance(value, Tensor) else value
 
 
-def _range(start: Any, stop: Any = None, step: Any = 1) -> Sequence:
+def _range(start: Any, stop: Any = None, step: Any = 1) -> Indexed:
     start, stop = (0, start) if stop is None else (start, stop)
     start, stop, step = (as_integer(plain_if_possible(use(x))) for x in (start, stop, step))
     if not any(map(is_traced, (start, stop, step))):
         length: Integer = len(range(start, stop, step))
     elif isinstance(step, int):
-        distance = steps_between(*(start, stop)[:: 1 if range(0, 1, step).step > 0 else -1])
+        distance = steps_between(start, stop) if range(0, 1, step).step > 0 else steps_between(stop, start)
         length = distance if abs(step) == 1 else -(-distance // abs(step))
     else:
         distance = as_integer(np.where(step > 0, steps_between(start, stop), steps_between(stop, start)))
@@ -95,32 +95,32 @@ def _range(start: Any, stop: Any = None, step: Any = 1) -> Sequence:
                 value = compute(Within(low + (step < 0), high - (step > 0)), value)
         return _weak(value)
 
-    return Sequence(length, at, lambda: range(start, stop, step))
+    return Indexed(length, at, lambda: range(start, stop, step))
 
 
-def _zip(*parts: Sequence, strict: bool = False) -> Sequence | None:
+def _zip(*parts: Indexed, strict: bool = False) -> Indexed | None:
     lengths = [part.length for part in parts]
     if not parts or (strict and (any(map(is_traced, lengths)) or len(set(lengths)) > 1)):
         return None
     shortest = functools.reduce(minimum, lengths)
-    return Sequence(shortest, lambda position: tuple(part.at(position) for part in parts))
+    return Indexed(shortest, lambda position: tuple(part.at(position) for part in parts))
 
 
-def _enumerate(iterable: Sequence, start: Any = 0) -> Sequence:
+def _enumerate(iterable: Indexed, start: Any = 0) -> Indexed:
     start = use(start)
-    return Sequence(iterable.length, lambda position: (_weak(position + start), iterable.at(position)))
+    return Indexed(iterable.length, lambda position: (_weak(position + start), iterable.at(position)))
 
 
-def _reversed(sequence: Sequence) -> Sequence:
+def _reversed(sequence: Indexed) -> Indexed:
     last = sequence.length - 1
-    return Sequence(sequence.length, lambda position: sequence.at(_weak(_at_least_zero(last - position))))
+    return Indexed(sequence.length, lambda position: sequence.at(_weak(_at_least_zero(last - position))))
 
 
 def _at_least_zero(value: Integer) -> Integer:
     return compute(Within(0, ENDLESS), value) if is_traced(value) else value
 
 
-def _product(*parts: Sequence, repeat: int = 1) -> Sequence | None:
+def _product(*parts: Indexed, repeat: int = 1) -> Indexed | None:
     parts *= repeat
     lengths = [part.length for part in parts]
     if any(map(is_traced, lengths)):
@@ -130,14 +130,14 @@ def _product(*parts: Sequence, repeat: int = 1) -> Sequence | None:
     def at(position: Integer) -> tuple[Any, ...]:
         return tuple(part.at(position // stride % part.length) for part, stride in zip(parts, strides, strict=True))
 
-    return Sequence(math.prod(lengths), at)
+    return Indexed(math.prod(lengths), at)
 
 
-def _ndindex(*shape: Any) -> Sequence | None:
+def _ndindex(*shape: Any) -> Indexed | None:
     return _product(*map(_range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape))
 
 
-def _choices(choose: Callable[..., Any], part: Sequence, r: Any = None) -> Sequence | None:
+def _choices(choose: Callable[..., Any], part: Indexed, r: Any = None) -> Indexed | None:
     """`itertools.combinations` and its kin, by a table of positions."""
     if is_traced(part.length) or part.length ** (part.length if r is None else r) > _LARGEST_TABLE or r == 0:
         return None
@@ -147,16 +147,16 @@ def _choices(choose: Callable[..., Any], part: Sequence, r: Any = None) -> Seque
         chosen = (item(table, (position, k)) for k in range(table.shape[1]))
         return tuple(part.at(python_number(x, int) if isinstance(x, Tensor) else int(x)) for x in chosen)
 
-    return Sequence(len(table), at)
+    return Indexed(len(table), at)
 
 
-def _repeat(object: Any, times: Any = ENDLESS) -> Sequence:
-    return Sequence(as_integer(use(times)), lambda _: object)
+def _repeat(object: Any, times: Any = ENDLESS) -> Indexed:
+    return Indexed(as_integer(use(times)), lambda _: object)
 
 
-def _ndenumerate(arr: Any) -> Sequence | None:
+def _ndenumerate(arr: Any) -> Indexed | None:
     positions = _ndindex(arr.shape) if isinstance(arr, Tensor | np.ndarray) else None
-    return positions and Sequence(positions.length, lambda n: (index := positions.at(n), item(arr, index)))
+    return positions and Indexed(positions.length, lambda n: (index := positions.at(n), item(arr, index)))
 
 
 def _arange(*args: Any, **kwargs: Any) -> Any:
@@ -168,14 +168,14 @@ def _arange(*args: Any, **kwargs: Any) -> Any:
     def at(position: Integer) -> Any:
         return as_integer(value) if isinstance(value := numbers.at(position), Tensor) else np.int64(value)
 
-    return Sequence(numbers.length, at, lambda: callee(np.arange)(*args))
+    return Indexed(numbers.length, at, lambda: callee(np.arange)(*args))
 
 
-def _count(start: Any = 0, step: Any = 1) -> Sequence | None:
-    return Sequence(ENDLESS, lambda position: start + position * step) if type(start) is type(step) is int else None
+def _count(start: Any = 0, step: Any = 1) -> Indexed | None:
+    return Indexed(ENDLESS, lambda position: start + position * step) if type(start) is type(step) is int else None
 
 
-_OF_VALUES: dict[Any, Callable[..., Sequence | None]] = {
+_OF_VALUES: dict[Any, Callable[..., Indexed | None]] = {
     range: _range,
     np.ndindex: _ndindex,
     np.ndenumerate: _ndenumerate,
@@ -183,7 +183,7 @@ _OF_VALUES: dict[Any, Callable[..., Sequence | None]] = {
     itertools.repeat: _repeat,
 }
 _CHOOSERS = (itertools.combinations, itertools.combinations_with_replacement, itertools.permutations)
-_OF_SEQUENCES: dict[Any, Callable[..., Sequence | None]] = {
+_OF_SEQUENCES: dict[Any, Callable[..., Indexed | None]] = {
     zip: _zip,
     enumerate: _enumerate,
     reversed: _reversed,
@@ -216,7 +216,7 @@ def _described(function: type, /, *args: Any, **kwargs: Any) -> Any:
     parts = [part for x in args[:count] if (part := sequence_of(_as_it_is_now(x) if reads_ahead else x))]
     found = _OF_SEQUENCES[function](*parts, *args[count:], **kwargs) if parts and len(parts) == count else None
     if found is not None and any(part.may_grow for part in parts):
-        return Sequence(found.length, found.at, python, may_grow=True)
+        return Indexed(found.length, found.at, python, may_grow=True)
     return found or python()
 
 
@@ -236,5 +236,5 @@ def _without_bar(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _as_python(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """An iterator that is made in a header belongs to the loop, which may therefore run through it."""
-    result = callee(function)(*(x.python() if isinstance(x, Sequence) else x for x in args), **kwargs)
+    result = callee(function)(*(x.python() if isinstance(x, Indexed) else x for x in args), **kwargs)
     return made(result) if isinstance(result, Iterator) else result

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.capture.guards.reads import Outside, parts_reader
+from numtape.capture.guards.reads import Guards, parts_reader
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import MISSING, base_of, is_equal
 from numtape.tape.scopes import context, left_to_python
@@ -30,8 +30,8 @@ def _calling(function: Callable[..., Any], *args: Any) -> Effect:
 
 
 class Journal:
-    def __init__(self, outside: Outside) -> None:
-        self._outside, self._staging = outside, context.staging
+    def __init__(self, guards: Guards) -> None:
+        self._guards, self._staging = guards, context.staging
         #: A location stands for the assignment of whatever it holds in the end.
         self._entries: list[Effect | Location] = []
         self._positions: dict[Hashable, int] = {}
@@ -43,7 +43,7 @@ class Journal:
         self._saved: set[Hashable] = set()
         self._exposed: dict[int, Any] = {}
         #: Whether `undo` has found that code without hooks changed something.
-        self.has_unseen_changes = False
+        self.has_opaque_changes = False
         #: By `id`, all the objects that it has changed.
         self.owners: dict[int, Any] = {}
 
@@ -63,7 +63,7 @@ class Journal:
         """Before `+=` or its kin on a value that the trace has not read, and so need not depend on."""
         self._check(f"an assignment to {location.name}")
         if location.key not in self.locations:
-            self._outside.watch((location.key, type), functools.partial(_kind_of, location), location.name)
+            self._guards.watch((location.key, type), functools.partial(_kind_of, location), location.name)
         self.save(location)
         if location.key not in self._positions:
             in_place = getattr(operator, f"i{op.__name__.rstrip('_')}")
@@ -72,7 +72,7 @@ class Journal:
     def deleting(self, location: Location) -> None:
         self._check(f"`del` of {location.name}")
         if location.key not in self.locations:
-            self._outside.watch((location.key, bool), functools.partial(_is_bound, location), location.name)
+            self._guards.watch((location.key, bool), functools.partial(_is_bound, location), location.name)
         if _is_bound(location):
             self._close(location.owner)
             self.save(location)
@@ -82,7 +82,7 @@ class Journal:
     def changing(self, container: Any) -> None:
         """Before any other change to a list, dict, set or deque. `record` or `record_contents` comes after it."""
         self._check(f"a change to a {type(container).__name__}")
-        self._outside.changing(id(container), *parts_reader(container), is_update=True)
+        self._guards.changing(id(container), *parts_reader(container), is_update=True)
         self._close(container)
         self._save_contents(container)
         self.containers[id(container)] = self.owners[id(container)] = container
@@ -101,13 +101,13 @@ class Journal:
             return
         owner = location.owner
         if type(owner).__dictoffset__ and not isinstance(owner, type | ModuleType):
-            self._outside.note(vars(owner))  # later it would hold values that are not from outside
+            self._guards.mark_outside(vars(owner))  # later it would hold values that are not from outside
         self._saving(location.key)
         self._saved.discard((id(owner), list))  # this entry must be back in its place before it is restored
         self.locations[location.key], self.owners[id(owner)] = None, owner
         self._undoing.append(functools.partial(location.set, location.own_value()))
         if isinstance(owner, CONTAINERS):
-            self._outside.changing(id(owner), *parts_reader(owner), is_update=True)
+            self._guards.changing(id(owner), *parts_reader(owner), is_update=True)
 
     def expose(self, things: Iterable[Any]) -> None:
         """Before the user's code may run without hooks, given the locations, containers and arrays in its reach."""
@@ -124,14 +124,14 @@ class Journal:
     def _remember(self, get: Callable[[], Any], put: Callable[[Any], Any], is_same: Callable[[Any, Any], bool]) -> None:
         def restore(before: Any) -> None:
             if not is_same(get(), before):
-                self.has_unseen_changes = True
+                self.has_opaque_changes = True
                 put(before)
 
         self._undoing.append(functools.partial(restore, get()))
 
     def _saving(self, key: Hashable) -> None:
         self._saved.add(key)
-        self._outside.forget_code()
+        self._guards.forget_code()
 
     def effects(self) -> list[Effect]:
         """At the end of the trace, before `undo`."""

@@ -8,7 +8,7 @@ import sys
 from types import FunctionType
 from typing import Any
 
-from numtape.capture.state import state
+from numtape.capture.trace_local import TraceLocal
 from numtape.errors import OWN_PACKAGES, is_library
 
 #: The module that rewritten code calls, and that imports all the others.
@@ -26,6 +26,15 @@ class Origin(enum.Enum):
     INSTALLED = enum.auto()
     LIBRARY = enum.auto()
     NUMTAPE = enum.auto()
+
+
+class _Followed(TraceLocal):
+    def __init__(self) -> None:
+        #: The installed packages whose code is being followed.
+        self.packages: set[str] = set()
+
+
+followed = _Followed()
 
 
 @functools.lru_cache(maxsize=4096)
@@ -59,7 +68,7 @@ def _located(thing: Any) -> tuple[Origin, str]:
 def origin(thing: Any) -> Origin:
     """Of a function, a class or a module."""
     found, package = _located(thing)
-    return Origin.USER if found is Origin.INSTALLED and package in state.packages else found
+    return Origin.USER if found is Origin.INSTALLED and package in followed.packages else found
 
 
 def package_of(thing: Any) -> str:
@@ -83,7 +92,7 @@ def is_defined_by_hooks(function: FunctionType) -> bool:
 
 def enter_package(thing: Any) -> None:
     if origin(thing) is Origin.INSTALLED:
-        state.packages[package_of(thing)] = None
+        followed.packages.add(package_of(thing))
 
 
 def users_method(value: Any, name: str) -> FunctionType | None:

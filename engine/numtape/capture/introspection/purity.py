@@ -110,8 +110,7 @@ _CHANGES = (
 _CHANGE_THEIR_ARGUMENT = ("heappush*", "heappop", "heapify", "heapreplace", "insort*", "nditer")
 _ROUTINES = (type, FunctionType, MethodType, BuiltinFunctionType, MethodWrapperType)
 
-#: These write into their first argument.
-WRITERS = (np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal)
+#: These write into their array.
 WRITING_METHODS = ("fill", "sort", "partition", "put", "__setitem__", "__iadd__", "__isub__", "__imul__")
 
 

@@ -1,4 +1,4 @@
-"""A function with its arguments, while they are being prepared."""
+"""A library's function with its arguments, while they are being prepared for the call."""
 
 import math
 from collections import deque
@@ -10,9 +10,12 @@ import numpy as np
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import out_by_keyword
 from numtape.array.labels import unlabelled
+from numtape.array.registry import entry_of
 from numtape.array.tensor import Tensor
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import for_writing, is_tracked, resolved
+from numtape.capture.aliasing.argument_copies import copies
+from numtape.capture.effects import made
 from numtape.capture.escapes.values import beside_traced, current, holds, is_tensor, unpack, use
 from numtape.capture.introspection import purity
 from numtape.capture.state import state
@@ -21,6 +24,8 @@ DISPATCHER = type(np.sum)
 
 #: They see whether there is a Tensor only by running through an iterator.
 _REDUCERS = (max, min, math.fsum)
+#: They make a new object, which the body of a loop may then change. So does every class.
+_MAKERS = (sorted, iter)
 _ARRAY_METHODS = {name for name in dir(np.ndarray) if callable(getattr(np.ndarray, name))}
 
 
@@ -99,9 +104,9 @@ def writable(target: Any, *values: Any) -> Any:
     """
     if not isinstance(target, np.ndarray):
         return target
-    if state.copied:
+    if copies.by_owner:
         argument_copies.writing(target)
-    is_watched = state.attempt is not None or (state.outside is not None and state.outside.has(target))
+    is_watched = state.attempt is not None or (state.guards is not None and state.guards.is_outside(target))
     is_adopted = resolved(target) is not target  # even if nothing tracks it, its Tensor is what is read
     needs_tensor = is_watched or is_adopted or holds(tuple(map(current, values)), _is_recorded)
     return for_writing(target) if needs_tensor else target
@@ -123,7 +128,16 @@ def adopt_targets(call: Call) -> None:
 
 def _writes_first_argument(call: Call) -> bool:
     return (
-        call.is_one_of(purity.WRITERS)
+        entry_of(call.function).writes_first_argument
         or (isinstance(call.owner, np.ufunc) and call.function.__name__ == "at")
         or (call.function is np.nan_to_num and call.kwargs.get("copy") is False)
     )
+
+
+def mark_if_new(call: Call, result: Any) -> Any:
+    if state.attempt is None and state.body is None:
+        return result
+    is_new = (
+        isinstance(call.function, type) or call.is_one_of(_MAKERS) or purity.name_of(call.function).endswith("copy")
+    )
+    return made(result) if is_new else result

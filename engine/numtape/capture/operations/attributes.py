@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from numtape.capture.effects import assign
-from numtape.capture.escapes.opaque_guards import consume, watch_table
-from numtape.capture.escapes.queries import asked
-from numtape.capture.escapes.values import SIMPLE, is_tensor, use
-from numtape.capture.guards.reads import Outside
+from numtape.capture.escapes.opaque_guards import guard_reachable, watch_table
+from numtape.capture.escapes.queries import guarded_call
+from numtape.capture.escapes.values import SIMPLE, is_tensor, numpys_value, use
+from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection.locations import attribute_location
 from numtape.capture.introspection.objects import IMMUTABLE, MISSING, is_equal
 from numtape.capture.introspection.origins import Origin, is_users, origin, users_method
 from numtape.capture.introspection.purity import has_hidden_state
 from numtape.capture.operations import tables
 from numtape.capture.operations.calls import callee, special_method
-from numtape.capture.overrides.stand_ins import numpys_value
 from numtape.capture.state import state
 
 #: The attributes of an array that give away none of its elements.
@@ -26,10 +25,10 @@ _OUTLINE = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "
 
 
 def attribute(owner: Any, name: str) -> Any:
-    kind, outside = type(owner), state.outside
+    kind, guards = type(owner), state.guards
     if name == "__class__" and is_tensor(owner):
         return type(numpys_value(owner))
-    if kind in SIMPLE or (kind is ModuleType and outside is None) or kind in (list, dict, set) or is_tensor(owner):
+    if kind in SIMPLE or (kind is ModuleType and guards is None) or kind in (list, dict, set) or is_tensor(owner):
         return getattr(owner, name)
     if name in tables.ATTRIBUTES and (value := tables.attribute(owner, name)) is not None:
         return value
@@ -37,12 +36,12 @@ def attribute(owner: Any, name: str) -> Any:
         # A method's call takes care of the array that it is bound to.
         is_data = name not in _OUTLINE and not callable(getattr(kind, name, None))
         return getattr(use(owner) if is_data and name != "flat" else owner, name)
-    if outside is not None and users_method(owner, "__getattribute__"):
+    if guards is not None and users_method(owner, "__getattribute__"):
         return getattr(use(owner), name)
     if is_users(kind) and (value := _computed(owner, name)) is not MISSING:
         return value
-    if outside is not None and (is_users(kind) or not isinstance(owner, IMMUTABLE)):
-        _watch(outside, owner, name)
+    if guards is not None and (is_users(kind) or not isinstance(owner, IMMUTABLE)):
+        _watch(guards, owner, name)
     return getattr(owner, name)
 
 
@@ -53,17 +52,17 @@ def raw_attribute(owner: Any, name: str) -> Any:
 
 def _computed(owner: Any, name: str) -> Any:
     """The value, if code of the user's computes it. That code is rewritten, and so guards what it reads."""
-    kind, outside = type(owner), state.outside
+    kind, guards = type(owner), state.guards
     found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
     is_own = name in getattr(owner, "__dict__", ()) if kind.__dictoffset__ else False
-    is_outside = outside is not None and outside.has(owner)
-    if outside is not None and not (is_outside and is_own):
-        outside.watch_class(kind, name)
+    is_outside = guards is not None and guards.is_outside(owner)
+    if guards is not None and not (is_outside and is_own):
+        guards.watch_class(kind, name)
     if type(found) is property and is_users(found.fget):
         return callee(found.fget)(owner)
     if type(found) is functools.cached_property and not is_own and is_users(found.func):
-        if outside is not None and is_outside:
-            outside.watch_attribute(owner, name)
+        if guards is not None and is_outside:
+            guards.watch_attribute(owner, name)
         assign(attribute_location(owner, name, is_raw=True), value := callee(found.func)(owner))
         return value
     if type(found) is functools.singledispatchmethod:
@@ -71,43 +70,43 @@ def _computed(owner: Any, name: str) -> Any:
     if (getter := special_method(found, "__get__")) and (hasattr(found, "__set__") or not is_own):
         return getter(owner, kind)
     if found is MISSING and not is_own and (fallback := special_method(owner, "__getattr__")):
-        if outside is not None and is_outside and kind.__dictoffset__:
-            outside.watch_entry(owner, name)
+        if guards is not None and is_outside and kind.__dictoffset__:
+            guards.watch_entry(owner, name)
         return fallback(name)
     return MISSING
 
 
 def _dispatched(dispatcher: Any, owner: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
-    method = asked(dispatcher.dispatch, type(numpys_value(first)))
+    method = guarded_call(dispatcher.dispatch, type(numpys_value(first)))
     return callee(method.__get__(owner, type(owner)))(first, *args, **kwargs)
 
 
-def _watch(outside: Outside, owner: Any, name: str) -> None:
+def _watch(guards: Guards, owner: Any, name: str) -> None:
     if isinstance(owner, super):
-        outside.watch_class(owner.__self_class__, name, all_bases=True)  # type: ignore[attr-defined]
+        guards.watch_class(owner.__self_class__, name, all_bases=True)  # type: ignore[attr-defined]
     elif isinstance(owner, ModuleType | type) and not is_users(owner):
         value = getattr(owner, name, None)
         is_setting = origin(owner) is Origin.INSTALLED and not isinstance(value, ModuleType) and not callable(value)
         is_state = isinstance(value, Mapping | list) or (not callable(value) and has_hidden_state(value))
         if is_setting or is_state:  # as `os.environ` and `sys.stdout` are
-            outside.watch_attribute(owner, name)
-    elif not outside.has(owner):
+            guards.watch_attribute(owner, name)
+    elif not guards.is_outside(owner):
         if origin(type(owner)) is Origin.INSTALLED and not name.startswith("_"):  # its class is older
-            outside.watch_attribute(type(owner), name)
-            consume(getattr(type(owner), name, None))
+            guards.watch_attribute(type(owner), name)
+            guard_reachable(getattr(type(owner), name, None))
     elif is_equal(getattr(owner, name, MISSING), getattr(owner, name, MISSING)):
-        outside.watch_attribute(owner, name)
+        guards.watch_attribute(owner, name)
     elif has_hidden_state(owner):
-        asked(getattr, owner, name)
+        guarded_call(getattr, owner, name)
     elif not watch_column(owner, name):  # it is made anew each time, from whatever the object holds
-        consume(owner)
+        guard_reachable(owner)
 
 
 def watch_column(table: Any, name: Any) -> bool:
     """Guard one column of a DataFrame from outside, if this is one. To compare the whole of it takes long."""
-    outside = state.outside
-    is_table = outside is not None and outside.has(table) and type(table).__name__ == "DataFrame"
-    if outside is None or not (is_table and type(name) is str and name in table.columns):
+    guards = state.guards
+    is_table = guards is not None and guards.is_outside(table) and type(table).__name__ == "DataFrame"
+    if guards is None or not (is_table and type(name) is str and name in table.columns):
         return False
-    consume([part for part, _ in watch_table(outside, (id(table), name), functools.partial(table.get, name))])
+    guard_reachable([part for part, _ in watch_table(guards, (id(table), name), functools.partial(table.get, name))])
     return True

@@ -14,10 +14,11 @@ import numpy as np
 
 from numtape.array import dispatch
 from numtape.array.labels import unlabelled
+from numtape.array.registry import entry_of, resolve
 from numtape.capture.aliasing.adoption import is_tracked
 from numtape.capture.effects import refuse
 from numtape.capture.escapes import poison, texts
-from numtape.capture.escapes.opaque_guards import consume
+from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.escapes.values import current, holds, is_tensor, use
 from numtape.capture.introspection.objects import IMMUTABLE, attributes_of, parts_of
 from numtape.capture.introspection.origins import (
@@ -34,6 +35,7 @@ from numtape.capture.introspection.origins import (
 from numtape.capture.introspection.purity import calls_back, name_of
 from numtape.capture.introspection.randomness import may_draw, refusing_draws
 from numtape.capture.operations import library, reports, tables
+from numtape.capture.operations.arguments import DISPATCHER
 from numtape.capture.operations.functions import instance, rewritten
 from numtape.capture.state import state
 from numtape.errors import Error, NeedsPython
@@ -54,27 +56,22 @@ _CALLBACKS = (
 _FRAME_READERS = {"builtins": ("locals", "globals", "dir", "breakpoint")}
 _FRAME_MODULES = ("sys", "pdb", "ipdb", "bdb", "inspect", "traceback", "warnings", "_warnings", "logging")
 
-#: What to call for a library's function, by its `id`. `substitutes` fills it.
-SUBSTITUTES: dict[int, Callable[..., Any]] = {}
-#: By the name of a callable's class, what finds the user's function in it, or else gives None. `wrappers` fills it.
-WRAPPERS: dict[str, Callable[[Any], Callable[..., Any] | None]] = {}
-
 
 def callee(function: Any) -> Any:
     kind = type(function)
     if kind is np.ufunc and function.ntypes > 1:  # one from `frompyfunc` has a single loop
         return functools.partial(library.call_ufunc, function)
-    if kind is library.DISPATCHER:
+    if kind is DISPATCHER:
         return functools.partial(_numpy_call, function)
-    if (substitute := SUBSTITUTES.get(id(function))) is not None:
-        return substitute
+    if (override := entry_of(function).override) is not None:
+        return override
     if kind is FunctionType and is_users(function):
         return _python_function(function)
     if kind is MethodType and (method := _users_code(function.__func__)) is not None:
         return MethodType(method, function.__self__)
     if kind is functools.partial:
-        if state.outside is not None:
-            state.outside.watch_parts(function.keywords)
+        if state.guards is not None:
+            state.guards.watch_parts(function.keywords)
         return functools.partial(callee(function.func), *function.args, **function.keywords)
     if (method := special_method(function, "__call__") or _users_code(function)) is not None:
         return method
@@ -92,7 +89,7 @@ def _users_code(function: Any) -> Any:
         return _python_function(function)
     if python_function(function) is not None:
         return functools.partial(_numba_call, function)
-    unwrap = WRAPPERS.get(type(function).__name__)
+    unwrap = resolve(type(function)).unwrap
     return unwrap and unwrap(function)
 
 
@@ -107,17 +104,18 @@ def _unless_it_reads_the_frame(function: Any) -> Any:
     if module in _FRAME_MODULES or module.startswith("IPython") or name in _FRAME_READERS.get(module, ()):
         return function if context.staging is None else _traced_frame_reader(function, name)
     inner = function.__func__ if isinstance(function, MethodType) else function
-    inner = inner if isinstance(inner, FunctionType | type) else type(inner).__call__ if callable(inner) else None
+    if callable(inner) and not isinstance(inner, FunctionType | type):
+        inner = type(inner).__call__
     if isinstance(inner, FunctionType | type) and origin(inner) is Origin.INSTALLED:
         return functools.partial(_installed_call, function, inner)
     return functools.partial(library_call, function)
 
 
 def _traced_frame_reader(function: Any, name: str) -> Any:
-    if state.outside is not None and (found := reports.stand_in(function)) is not None:
+    if state.guards is not None and (found := reports.override_for(function)) is not None:
         return found
     refuse(f"calls {name}")
-    if state.outside is None or name in ("locals", "dir"):
+    if state.guards is None or name in ("locals", "dir"):
         return function
     if name == "globals":
         return _globals
@@ -125,8 +123,8 @@ def _traced_frame_reader(function: Any, name: str) -> Any:
 
 
 def _globals() -> dict[str, Any]:
-    assert state.outside is not None
-    state.outside.note(namespace := sys._getframe(1).f_globals)
+    assert state.guards is not None
+    state.guards.mark_outside(namespace := sys._getframe(1).f_globals)
     return namespace
 
 
@@ -167,8 +165,8 @@ def _without_source(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any
     """NumPy's protocols still reach it."""
     refuse(f"calls {function.__name__}, whose source cannot be read")
     function, args, kwargs = use(function), tuple(map(use, args)), {key: use(x) for key, x in kwargs.items()}
-    consume([function, *args, *kwargs.values()])  # together, since it may change them
-    if state.outside is None:
+    guard_reachable([function, *args, *kwargs.values()])  # together, since it may change them
+    if state.guards is None:
         return texts.followed(poison.checked(function(*args, **kwargs)), *args, *kwargs.values())
     with refusing_draws(function):
         return texts.followed(poison.checked(function(*args, **kwargs)))
@@ -179,7 +177,7 @@ def _installed_call(function: Any, inner: Any, /, *args: Any, **kwargs: Any) -> 
     if may_be_traced([getattr(function, "__self__", function), *args, *kwargs.values()]):
         enter_package(inner)
         return callee(function)(*args, **kwargs)
-    if state.outside is None or package_of(inner) == POLYNOMIALS:
+    if state.guards is None or package_of(inner) == POLYNOMIALS:
         return library.call(function, *args, **kwargs)
     enter_package(inner)
     try:
@@ -224,6 +222,6 @@ def special_method(value: Any, name: str) -> Callable[..., Any] | None:
     """The rewritten form of a special method that the user wrote, bound to `value`."""
     if (method := users_method(value, name)) is None:
         return None
-    if state.outside is not None:
-        state.outside.watch_class(type(value), name)
+    if state.guards is not None:
+        state.guards.watch_class(type(value), name)
     return MethodType(_python_function(method), value)

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from numtape.capture import histories
+from numtape.capture import growing_lists
 from numtape.capture.effects import changing, deleting, is_outside, made, storing
 from numtape.capture.escapes.caches import looking_up
 from numtape.capture.escapes.values import is_tensor, unpack, use, use_key, watch_item, watch_store
 from numtape.capture.introspection import purity
 from numtape.capture.introspection.locations import item_location
-from numtape.capture.operations.arguments import Call
-from numtape.capture.operations.plain import noted
+from numtape.capture.operations.arguments import Call, mark_if_new
 from numtape.capture.state import state
 
 _BY_KEY = ("get", "__contains__", "setdefault", "pop")
@@ -35,7 +34,7 @@ _LAZY = (
 
 def call_method(call: Call) -> Any:
     owner, name = call.owner, call.function.__name__
-    if name == "append" and type(owner) is list and histories.drops_append(owner):
+    if name == "append" and type(owner) is list and growing_lists.drops_append(owner):
         return None
     if isinstance(owner, dict) and name in _BY_KEY and call.args and not isinstance(owner, Counter):
         return _by_key(call, name)
@@ -44,7 +43,7 @@ def call_method(call: Call) -> Any:
         if name in _SEARCHES:
             use([owner, *call.args])
         call.args = tuple(map(unpack, call.args))
-        return noted(call, call.run())
+        return mark_if_new(call, call.run())
     return change(owner, call.function, *call.args, **call.kwargs)
 
 
@@ -106,7 +105,7 @@ def only_passes_items_on(call: Call) -> bool:
 
 def pass_items_on(call: Call) -> Any:
     call.args = tuple(_Rows(x) if _has_rows(x) else unpack(x) for x in call.args)
-    return made(call.run()) if call.is_one_of(_LAZY) else noted(call, call.run())
+    return made(call.run()) if call.is_one_of(_LAZY) else mark_if_new(call, call.run())
 
 
 def _has_rows(value: Any) -> bool:

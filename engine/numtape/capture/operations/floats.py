@@ -19,22 +19,6 @@ from numtape.tape.scopes import left_to_python
 
 _DIVIDING = (operator.truediv, operator.floordiv, operator.mod, divmod)
 
-#: Where each of these functions of `math` raises ValueError. NaN is in every domain.
-_OUTSIDE_THE_DOMAIN: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("log", "log2", "log10"), lambda x: x <= 0),
-    **dict.fromkeys(("asin", "acos"), lambda x: abs(x) > 1),
-    **dict.fromkeys(("sin", "cos", "tan"), np.isinf),
-    "sqrt": lambda x: x < 0,
-    "log1p": lambda x: x <= -1,
-    "acosh": lambda x: x < 1,
-    "atanh": lambda x: abs(x) >= 1,
-}
-_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "ldexp")
-_NEVER_RAISING = (
-    *("cbrt", "tanh", "atan", "atan2", "asinh", "fabs", "copysign", "degrees", "radians", "erf", "erfc", "hypot"),
-    *("isnan", "isinf", "isfinite", "floor", "ceil", "trunc", "phase"),
-)
-
 
 def may_raise(op: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
     return (op in _DIVIDING or op is operator.pow) and _is_pythons(a) and _is_pythons(b) and not state.is_numba
@@ -44,11 +28,11 @@ def _is_pythons(value: Any) -> bool:
     return is_weak(value) if type(value) is Scalar else type(value) in (int, float, bool)
 
 
-def _number(value: Any) -> Any:
+def as_number(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
     if value.dtype.kind == "c":
-        return complex(_number(value.real), _number(value.imag))
+        return complex(as_number(value.real), as_number(value.imag))
     data = storage_of(value).data
     return (data if type(data) is np.float64 else plain(value, "a check", "constant")).item()
 
@@ -56,45 +40,28 @@ def _number(value: Any) -> Any:
 def checked(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """A quotient or a power of two Python numbers, of which one is a Tensor."""
     if not (is_traced(a) or is_traced(b)):
-        is_complex = type(op(_number(a), _number(b))) is complex  # Python itself raises what there is to raise
+        is_complex = type(op(as_number(a), as_number(b))) is complex  # Python itself raises what there is to raise
         return op(a + 0j, b) if is_complex else op(a, b)
     if op is operator.pow:
         with np.errstate(all="ignore"):
-            return _if_ordinary(op(a, b), (a, b), NeedsPython, "a power of floats is complex, or too large")
+            return if_ordinary(op(a, b), (a, b), NeedsPython, "a power of floats is complex, or too large")
     if is_traced(b):
-        return op(a, _required(b != 0, b, ZeroDivisionError, "float division by zero"))
-    op(1.0, _number(b))
+        return op(a, required(b != 0, b, ZeroDivisionError, "float division by zero"))
+    op(1.0, as_number(b))
     return op(a, b)
 
 
-def math_call(original: Callable[..., Any], function: Callable[..., Any], numbers: Sequence[Any]) -> Any:
-    """`function(*numbers)`, which stands for this function of `math` or `cmath`."""
-    name, is_real = original.__name__, original.__module__ == "math"
-    if state.is_numba or name in _NEVER_RAISING:
-        return function(*numbers)
-    if not any(map(is_traced, numbers)):
-        original(*map(_number, numbers))
-        return function(*numbers)
-    with np.errstate(all="ignore"):  # which is nothing to `math`
-        if is_real and len(numbers) == 1 and name in _OUTSIDE_THE_DOMAIN:
-            (x,) = numbers
-            return function(_required(~_OUTSIDE_THE_DOMAIN[name](x), x, ValueError, "math domain error"))
-        if is_real and name in _OVERFLOWING:
-            return _if_ordinary(function(*numbers), numbers, OverflowError, "math range error")
-        return _if_ordinary(function(*numbers), numbers, NeedsPython, f"{name} has no finite result here")
-
-
-def _if_ordinary(result: Any, operands: Sequence[Any], error: type[Exception], text: str) -> Any:
+def if_ordinary(result: Any, operands: Sequence[Any], error: type[Exception], text: str) -> Any:
     """Python raises if finite operands give a result that is not."""
     if result.dtype.kind not in "fc":
         return result
     is_fine = functools.reduce(operator.or_, (~np.isfinite(x) for x in operands), np.isfinite(result))
     if result.dtype.kind == "c":
-        return python_number(_required(is_fine, result.real, error, text) + 1j * result.imag, complex)
-    return _required(is_fine, result, error, text)
+        return python_number(required(is_fine, result.real, error, text) + 1j * result.imag, complex)
+    return required(is_fine, result, error, text)
 
 
-def _required(condition: Any, value: Any, error: type[Exception], text: str) -> Any:
+def required(condition: Any, value: Any, error: type[Exception], text: str) -> Any:
     return mark_weak(compute(Require(error, message(text), covers_derivatives=False), condition, value), is_weak(value))
 
 
@@ -102,7 +69,7 @@ def to_int(value: Any) -> Any:
     """A traced number as a Python int. Python knows best what to do with one that does not fit into 64 bits."""
     if value.dtype.kind == "f" and value.size == 1 and not state.is_numba:
         text = "a float that is NaN, infinite or too large for 64 bits cannot become an int in compiled code"
-        value = _required(np.abs(value) < 2.0**63, value, NotAnInteger, text)
+        value = required(np.abs(value) < 2.0**63, value, NotAnInteger, text)
     return python_number(value, int)
 
 
@@ -113,7 +80,7 @@ class NotAnInteger(NeedsPython, ValueError):
 def rounded(x: Tensor, digits: int) -> Any:
     """`round(x, digits)` for a Python number. Python rounds the exact value, and NumPy the product with 10**digits."""
     if not is_traced(x):
-        exact = round(_number(x), digits)
+        exact = round(as_number(x), digits)
         # It is piecewise constant, but as the key of a cache it must be known to come from `x`.
         return python_number(np.sign(np.nan_to_num(x)) * 0.0 + exact, float) if type(exact) is float else exact
     if x.dtype.kind != "f" and digits >= 0:

@@ -9,7 +9,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from numtape.capture.effects import made
-from numtape.capture.escapes.opaque_guards import consume
+from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.introspection.objects import cells_of
 from numtape.capture.introspection.origins import HOOKS, is_users
 from numtape.capture.state import state
@@ -44,8 +44,8 @@ def rewritten(function: FunctionType) -> Callable[..., Any] | None:
     found = _rewritten(code, code.co_filename, context.staging is not None, _Namespace(function.__globals__))
     if found is None:
         return None
-    if state.outside is not None:
-        state.outside.watch_variables(function, found.reads)
+    if state.guards is not None:
+        state.guards.watch_variables(function, found.reads)
     closure = function.__closure__
     if found.code.co_freevars != code.co_freevars:
         cells = cells_of(function)
@@ -60,8 +60,8 @@ Callee = Callable[[Any], Any]
 
 def instance(callee: Callee, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     """As `kind(...)`."""
-    if state.outside is not None:
-        state.outside.watch_class(kind, "__init__")
+    if state.guards is not None:
+        state.guards.watch_class(kind, "__init__")
     has_new = kind.__new__ is not object.__new__
     new = made(_constructor(kind.__new__)(kind, *args, **kwargs) if has_new else object.__new__(kind))
     if not isinstance(new, kind) or (kind.__init__ is object.__init__ and has_new):
@@ -79,7 +79,7 @@ def _constructor(method: Any) -> Callable[..., Any]:
     if type(method) is not FunctionType or not is_users(method):
         return method  # type: ignore[no-any-return]
     if (copy := rewritten(method)) is None:
-        consume(method)
+        guard_reachable(method)
     return copy or method
 
 

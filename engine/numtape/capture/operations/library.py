@@ -1,31 +1,45 @@
 """A call, from rewritten code, of a function that is not rewritten: NumPy's, Python's, numtape's or any other."""
 
-from types import FunctionType, ModuleType
+import contextlib
+import ctypes
+import functools
+import struct
+from collections import UserDict
+from collections.abc import Callable
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from numtape.array.registry import entry_of
+from numtape.array import dispatch
+from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array.escape import OWN_RULE
+from numtape.array.registry import entry_of, resolve
 from numtape.array.tensor import Tensor
-from numtape.capture.escapes.values import SIMPLE, is_tensor
+from numtape.capture.aliasing.adoption import adoptions, is_tracked
+from numtape.capture.effects import is_outside, made, refuse
+from numtape.capture.escapes import poison, texts
+from numtape.capture.escapes.caches import looking_up
+from numtape.capture.escapes.concrete import plain_if_possible
+from numtape.capture.escapes.opaque_guards import guard_reachable
+from numtape.capture.escapes.queries import guarded_call
+from numtape.capture.escapes.values import SIMPLE, beside_traced, holds, is_tensor, is_traced, item, tolist, use
 from numtape.capture.introspection import purity
-from numtape.capture.operations import arguments, containers, plain, tables, traced
-from numtape.capture.operations.arguments import DISPATCHER, Call, is_numbas_type, writable
-from numtape.capture.operations.containers import change
-from numtape.capture.overrides.stand_ins import STAND_INS
-from numtape.tape.scopes import context
+from numtape.capture.introspection.origins import Origin, origin
+from numtape.capture.introspection.purity import Kind
+from numtape.capture.introspection.randomness import refuse_a_draw, refusing_draws
+from numtape.capture.operations import arguments, containers, tables
+from numtape.capture.operations.arguments import DISPATCHER, Call, mark_if_new
+from numtape.capture.state import state
+from numtape.errors import Error, TraceEscapeError, UnsupportedError, UnsupportedTypeError, message
+from numtape.scipy import equivalent
+from numtape.tape.scopes import context, left_to_python
 from numtape.tracing.containers import CONTAINERS
 
-__all__ = [
-    "DISPATCHER",
-    "call",
-    "call_ufunc",
-    "change",
-    "is_numbas_type",
-    "makes_from_numbers",
-    "needs_no_hook",
-    "writable",
-]
+#: Their functions take a Tensor as they take any object.
+_GENERIC_MODULES = ("builtins", "copy", "_operator", "types")
+#: Some of their pure-looking functions draw from the global generators.
+_MAY_DRAW = ("scipy", "pandas", "sklearn", "xarray")
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -45,12 +59,13 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     lists = [(position, x) for position, x in enumerate(given.args) if type(x) is list]
     arguments.adopt_targets(given)
     given.swap_in_tensors()
-    if given.has_tensors and (result := traced.run(given)) is not NotImplemented:
+    if given.has_tensors and (result := _run_ours(given)) is not NotImplemented:
         return result
-    result = plain.run(given)
-    for position, original in lists if lists and purity.may_change_a_list(function) else ():
-        if given.args[position] is not original:  # it got a copy, with other arrays in it
-            original[:] = given.args[position]
+    result = _run_plain(given)
+    if lists and purity.may_change_a_list(function):
+        for position, original in lists:
+            if given.args[position] is not original:  # it got a copy, with other arrays in it
+                original[:] = given.args[position]
     return result
 
 
@@ -65,9 +80,7 @@ def call_ufunc(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
 
 def needs_no_hook(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether numtape's version of this NumPy function can take the call as it is."""
-    is_ours = entry_of(function).real is not None and function not in STAND_INS
-    has_tensor = Tensor in map(type, args)
-    return is_ours and has_tensor and _are_simple(args, kwargs)
+    return entry_of(function).real is not None and Tensor in map(type, args) and _are_simple(args, kwargs)
 
 
 def makes_from_numbers(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -81,3 +94,147 @@ def _are_simple(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 
 def _are_numbers(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return not kwargs and {int, float, np.float64}.issuperset(map(type, args))
+
+
+# A call with a Tensor among its arguments, which numtape may have its own way to make
+
+
+def _run_ours(call: Call) -> Any:
+    """NotImplemented leaves it to the function itself."""
+    if (override := _override(call)) is not None:
+        call.convert(use)
+        return override(*call.args, **call.kwargs)
+    if (ours := _our_version(call)) is None:
+        if type(call.function) is DISPATCHER:  # NumPy then hands it to numtape, which names what is missing
+            _stack_lists(call)
+        return NotImplemented
+    use(call.owner)
+    _stack_lists(call)
+    if any(_can_be_input(x) for x in call.values) and holds((call.owner, *call.values), is_traced):
+        try:
+            return _run(ours, call, lambda x: beside_traced(x) if _can_be_input(x) else use(x))
+        except (UnsupportedError, TraceEscapeError) as error:
+            # It may need the elements of one, as `np.quantile` does those of `q`. They are then guarded.
+            if context.staging is not None and context.staging.escape is error:
+                context.staging.escape = None
+    return _run(ours, call, use)
+
+
+def _override(call: Call) -> Callable[..., Any] | None:
+    owner = call.owner
+    is_number = isinstance(owner, Tensor) and is_tracked(owner) and (owner.dtype.kind in "fc" or is_traced(owner))
+    if is_number and call.function.__name__ in ("item", "tolist"):
+        return functools.partial(item if call.function.__name__ == "item" else tolist, owner)
+    return entry_of(call.function).tensor_override
+
+
+def _our_version(call: Call) -> Callable[..., Any] | None:
+    function: Callable[..., Any] = call.function
+    if isinstance(function, np.ufunc) or isinstance(call.owner, np.ufunc) or is_tensor(call.owner):
+        return function
+    if resolve(function).real is not None:
+        return lambda *args, **kwargs: dispatch.call(function, args, kwargs)
+    return equivalent(function)
+
+
+def _stack_lists(call: Call) -> None:
+    """NumPy would make one array of a list of numbers, and so it would of a tuple that cannot be axes or a shape."""
+    if entry_of(call.function).joins_arrays:
+        return
+    call.convert(lambda x: as_tensor(use(x)) if type(x) is list and holds_tensor(x) else x)
+    if type(call.function) in (np.ufunc, DISPATCHER) or isinstance(call.owner, np.ufunc):
+        leading = (as_tensor(use(x)) if type(x) is tuple and holds(x, _is_inexact) else x for x in call.args[:2])
+        call.args = (*leading, *call.args[2:])
+
+
+def _is_inexact(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.dtype.kind in "fc"
+
+
+def _can_be_input(value: Any) -> bool:
+    """Integers and bools often decide a shape, and so keep their data."""
+    return state.guards is not None and state.guards.can_be_input(value) and value.dtype.kind == "f"
+
+
+def _run(ours: Callable[..., Any], call: Call, operand: Callable[[Any], Any]) -> Any:
+    kwargs = {key: value if key == "out" else operand(value) for key, value in call.kwargs.items()}
+    return ours(*map(operand, call.args), **kwargs)
+
+
+# A call of the function itself, which gets plain data wherever no dependence is lost by that
+
+
+def _run_plain(call: Call) -> Any:
+    function = call.function
+    if _is_numtapes(function):
+        call.convert(lambda x: x if callable(x) else use(x))  # a transform captures a function by itself
+        return made(call.run())
+    kind = Kind.PURE if context.staging is None else _checked_kind(call)
+    if kind is not Kind.READS:
+        guard_reachable([call.owner, None if isinstance(function, type) else function, *call.values])
+    if call.args and isinstance(call.owner, UserDict) and purity.name_of(function) in ("get", "setdefault"):
+        looking_up(call.owner, call.args[0])
+    if adoptions.by_owner:
+        poison.check_operand(function if call.owner is None else call.owner)
+    call.convert(use)
+    is_generic = getattr(function, "__module__", None) in _GENERIC_MODULES or purity.may_change_a_list(function)
+    if call.has_tensors and (not is_generic or function is range):
+        call.convert(plain_if_possible)
+    _initialize_memory(call)
+    try:
+        result = _result(call, kind)
+    except (TypeError, struct.error, ctypes.ArgumentError) as error:
+        if isinstance(error, Error) or not _was_handed_a_tensor(call):
+            raise
+        what = f"{purity.name_of(function)} cannot take a value that numtape is tracking ({error})."
+        state.caught_refusal = state.caught_refusal or UnsupportedTypeError(message(what, OWN_RULE))
+        raise UnsupportedTypeError(message(what, OWN_RULE)) from error
+    if state.has_poisoned:
+        poison.checked(result)
+    return mark_if_new(call, texts.after_call(function, result, call.owner, call.values))
+
+
+def _checked_kind(call: Call) -> Kind:
+    """Raises, before the call is made, if the trace could not stand for it."""
+    function, name = call.function, purity.name_of(call.function)
+    refuse_a_draw(function, call.args, call.kwargs)
+    kind = purity.kind_of(function, call.args, call.kwargs)
+    if kind is Kind.CHANGES or kind is Kind.UNKNOWN:
+        refuse(f"calls {name}")
+    if state.guards is None:
+        return kind
+    receiver = purity.receiver_of(function)
+    if kind is Kind.CHANGES and any(map(is_outside, call.values if receiver is None else [receiver])):
+        raise left_to_python(f"a call of {name}, which changes an object from outside", "Call it outside jit.")
+    if kind is Kind.UNKNOWN:
+        raise left_to_python(f"a call of {name}, which may read or change anything", "Call it outside jit.")
+    return kind
+
+
+def _result(call: Call, kind: Kind) -> Any:
+    if state.guards is None:
+        return call.run()
+    may_draw = purity.module_of(call.function).startswith(_MAY_DRAW)
+    with refusing_draws(call.function) if may_draw else contextlib.nullcontext():
+        return guarded_call(call.function, *call.args, **call.kwargs) if kind is Kind.READS else call.run()
+
+
+def _was_handed_a_tensor(call: Call) -> bool:
+    """Python's own functions raise for a Tensor what they would for an array."""
+    is_generic = getattr(call.function, "__module__", None) in (*_GENERIC_MODULES, "itertools", "_functools")
+    is_pythons = is_generic or isinstance(call.owner, str | bytes)
+    return not is_pythons and holds(call.values, is_tracked)
+
+
+def _is_numtapes(function: Any) -> bool:
+    inner = function.__func__ if isinstance(function, MethodType) else function
+    return origin(inner if isinstance(inner, FunctionType | type) else type(inner)) is Origin.NUMTAPE
+
+
+def _initialize_memory(call: Call) -> None:
+    """What memory happened to hold must not become a constant of a graph."""
+    is_empty = call.function is np.ndarray and len(call.args) <= 2 and call.kwargs.keys() <= {"shape", "dtype", "order"}
+    if is_empty or call.function is np.empty:
+        call.function = np.zeros
+    elif call.function is np.empty_like:
+        call.function = np.zeros_like

@@ -11,13 +11,14 @@ from numtape.array.convert import as_tensor
 from numtape.array.functions.joining import concatenate_subscript
 from numtape.array.internal import is_weak, mark_weak, printed_data, python_kind, read_only_reason, storage_of
 from numtape.array.tensor import Scalar, Tensor
-from numtape.capture import histories
+from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
-from numtape.capture.aliasing.adoption import adopted, can_adopt, resolved
+from numtape.capture.aliasing.adoption import adopted, adoptions, can_adopt, resolved
+from numtape.capture.aliasing.argument_copies import copies
 from numtape.capture.effects import advancing, changing, is_outside, made, storing
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.caches import looking_up
-from numtape.capture.escapes.queries import asked
+from numtape.capture.escapes.queries import guarded_call
 from numtape.capture.escapes.values import (
     SIMPLE,
     beside_traced,
@@ -36,10 +37,11 @@ from numtape.capture.introspection.locations import item_location
 from numtape.capture.introspection.objects import IMMUTABLE
 from numtape.capture.introspection.origins import enter_package
 from numtape.capture.introspection.purity import has_hidden_state
-from numtape.capture.operations import floats, integers, library, tables
+from numtape.capture.operations import floats, integers, tables
 from numtape.capture.operations.arguments import writable
 from numtape.capture.operations.attributes import watch_column
 from numtape.capture.operations.calls import callee, special_method
+from numtape.capture.operations.containers import change
 from numtape.capture.state import state
 from numtape.errors import message
 from numtape.scipy.sparse import sparse_operator
@@ -133,7 +135,9 @@ def _for_text(value: Any) -> Any:
     data = printed_data(value) if isinstance(value, Tensor) else None
     if data is None and is_traced(value) and state.can_fall_back:
         raise texts.refusal()
-    return value if data is None else data.item() if is_weak(value) else data[()]
+    if data is None:
+        return value
+    return data.item() if is_weak(value) else data[()]
 
 
 def in_place(op: Operator, target: Any, value: Any) -> Any:
@@ -149,16 +153,16 @@ def in_place(op: Operator, target: Any, value: Any) -> Any:
     if tables.is_subscript(target, value):
         return tables.in_place(op, target, value)
     if isinstance(target, CONTAINERS):
-        return library.change(target, getattr(target, f"__i{name}__"), value)
+        return change(target, getattr(target, f"__i{name}__"), value)
     array, value = writable(target, value), current(value)
     if not (is_tensor(array) or isinstance(array, np.ndarray)):
-        changing_unseen(target)
+        changing_opaquely(target)
         return getattr(operator, f"i{name}")(use(target), use(value))
     result = getattr(operator, f"i{name}")(array, beside_traced(value) if is_traced(array) else use(value))
     return target if result is array else result
 
 
-def changing_unseen(owner: Any) -> None:
+def changing_opaquely(owner: Any) -> None:
     """Before a library changes one of its objects, in a way that could be neither undone nor repeated."""
     changing(owner, f"changes a {type(owner).__name__}")
     if is_outside(owner):
@@ -171,14 +175,14 @@ def changing_unseen(owner: Any) -> None:
 def item(container: Any, key: Any) -> Any:
     if type(key) in SIMPLE or (type(key) is tuple and SIMPLE.issuperset(map(type, key))):
         if type(container) is Tensor:
-            return container[key if state.outside is None else index(key)]
+            return container[key if state.guards is None else index(key)]
         if type(container) is np.ndarray:
-            return _array_item(container, key if state.outside is None and not state.adoptions else index(key))
+            return _array_item(container, key if state.guards is None and not adoptions.by_owner else index(key))
     if tables.is_subscript(container, key):
         return tables.getitem(container, key)
     key = tables.bare(key) if isinstance(container, np.ndarray | Tensor | type(np.r_) | type(np.c_)) else key
     if isinstance(container, np.flatiter):
-        container = flat(container, resolved(container.base) if state.adoptions else container.base, key)
+        container = flat(container, resolved(container.base) if adoptions.by_owner else container.base, key)
     if isinstance(container, np.ndarray):
         return _array_item(container, index(key))
     if type(container) not in (list, tuple, dict) and (method := special_method(container, "__getitem__")):
@@ -192,7 +196,7 @@ def item(container: Any, key: Any) -> Any:
     if (container is np.r_ or container is np.c_) and holds(key, is_tensor):
         return concatenate_subscript(container, key)
     if isinstance(container, Mapping) and is_outside(container) and has_hidden_state(container):
-        return asked(operator.getitem, container, key)
+        return guarded_call(operator.getitem, container, key)
     return texts.followed(use(container)[key], container)
 
 
@@ -208,13 +212,13 @@ def flat(iterator: Any, array: Any, key: Any) -> Any:
 
 
 def _array_item(array: Any, key: Any) -> Any:
-    if state.copied:
+    if copies.by_owner:
         argument_copies.reading(array, key)
-    if state.adoptions and is_tensor(tensor := resolved(array)):
+    if adoptions.by_owner and is_tensor(tensor := resolved(array)):
         return tensor[key]
     if context.staging is None or not holds(key, is_traced):
         result = array[key]
-        if state.outside is not None and not (isinstance(result, np.ndarray) and np.may_share_memory(result, array)):
+        if state.guards is not None and not (isinstance(result, np.ndarray) and np.may_share_memory(result, array)):
             use(array)
         return result
     source = as_tensor(beside_traced(array))
@@ -225,7 +229,7 @@ def _array_item(array: Any, key: Any) -> Any:
 
 
 def _container_item(container: Any, key: Any) -> Any:
-    histories.reading(container)
+    growing_lists.reading(container)
     kinds = set(map(type, container)) if isinstance(container, list | tuple) and is_traced(key) else set()
     if len(kinds) == 1 and kinds <= {int, float, bool, np.float64, np.float32, np.int64}:
         return mark_weak(as_tensor(np.array(unpack(container)))[key], kinds <= {int, float, bool})

@@ -10,7 +10,7 @@ import numpy as np
 
 from numtape.array.tensor import Scalar, Tensor
 from numtape.capture.effects import is_outside, refuse
-from numtape.capture.escapes.queries import asked
+from numtape.capture.escapes.queries import guarded_call
 from numtape.capture.escapes.values import current, unpack, use
 from numtape.capture.introspection.objects import is_constant
 from numtape.capture.state import state
@@ -44,7 +44,7 @@ def _as_it_is(value: Any) -> Any:
     raise left_to_python(f"printing a {type(value).__name__}", "Print numbers, arrays and strings.")
 
 
-def stand_in(function: Any) -> Callable[..., Any] | None:
+def override_for(function: Any) -> Callable[..., Any] | None:
     """For a function of `logging` or `warnings` that may turn out to do nothing that a compiled call must repeat."""
     if function is warnings.simplefilter or function is warnings.filterwarnings:
         return functools.partial(_filter, function)
@@ -58,7 +58,7 @@ def stand_in(function: Any) -> Callable[..., Any] | None:
 
 
 def _log(logger: logging.Logger, level: int, /, *args: Any, **kwargs: Any) -> None:
-    if asked(logger.isEnabledFor, level):
+    if guarded_call(logger.isEnabledFor, level):
         refuse("logs a message")
         raise left_to_python("logging a message", "Log outside jit, or raise the logger's level.")
 

@@ -18,7 +18,7 @@ from numtape.array.base import RaggedBase, TensorBase
 from numtape.array.registry import entry_of
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.effects import made, storing
-from numtape.capture.escapes.opaque_guards import consume
+from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.escapes.values import beside_traced, current, is_traced, use
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.origins import is_users
@@ -36,7 +36,7 @@ _ACCESSORS = {"_LocIndexer": "loc", "_iLocIndexer": "iloc", "_AtIndexer": "at", 
 ATTRIBUTES = ("dtype", "dtypes", "values", "item", "to_numpy")
 _MUTATORS = ("insert", "pop", "update")
 
-containers.TABLE_READERS.append(consume)  # its leaves are new views, which no guard would know
+containers.TABLE_READERS.append(guard_reachable)  # its leaves are new views, which no guard would know
 
 
 def _package(thing: Any) -> str:
@@ -135,7 +135,7 @@ def for_arrays(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         return (labels.unlabelled(args[0]), *args[1:]) if is_one else args, kwargs
     owner = getattr(function, "__self__", None)
     package = _package(function if owner is None or isinstance(owner, type(sys)) else type(owner))
-    is_scipys = package == "scipy" or _package(type(function)) == "scipy" or _package(function) == "numtape.scipy"
+    is_scipys = package == "scipy" or _package(type(function)) == "scipy"
     if isinstance(function, np.ufunc):
         outs = kwargs.get("out", args[function.nin :])
         for out in outs if type(outs) is tuple else (outs,):
@@ -232,7 +232,7 @@ def _changing(table: Any) -> None:
     """Its contents count as a variable, so that a native loop or branch can carry them."""
     from numtape.array.tables import subscripts
 
-    if state.outside is not None and state.outside.has(table):
+    if state.guards is not None and state.guards.is_outside(table):
         raise needs_python(f"a change to a {type(table).__name__} from outside", "Change a .copy() of it.")
 
     def put(contents: Any) -> None:

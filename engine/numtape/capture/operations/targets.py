@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.tensor import Scalar, Tensor
-from numtape.capture import histories
+from numtape.capture import growing_lists
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.effects import changing, deleting, is_outside, storing
 from numtape.capture.escapes.caches import storing_entry
@@ -28,11 +28,12 @@ from numtape.capture.guards.reads import attribute_reader
 from numtape.capture.introspection.locations import Location, attribute_location, item_location, variable
 from numtape.capture.introspection.objects import MISSING, is_constant
 from numtape.capture.introspection.origins import Origin, is_users, origin
-from numtape.capture.operations import library, tables
+from numtape.capture.operations import tables
 from numtape.capture.operations.arguments import writable
 from numtape.capture.operations.attributes import attribute
 from numtape.capture.operations.calls import callee, special_method
-from numtape.capture.operations.operators import Operator, changing_unseen, flat, in_place, index, item
+from numtape.capture.operations.containers import change
+from numtape.capture.operations.operators import Operator, changing_opaquely, flat, in_place, index, item
 from numtape.capture.state import state
 from numtape.tape.scopes import context
 from numtape.tracing.containers import CONTAINERS
@@ -50,7 +51,7 @@ class _Target:
 
     def updating(self, key: Any) -> Callable[[Operator, Any], None]:
         """For `+=` and its kin. A count that is only ever updated is nothing that the trace depends on."""
-        location = None if state.outside is None else self._location(key)
+        location = None if state.guards is None else self._location(key)
         if location is not None and is_outside(location.owner) and self._is_count(location):
             self._tell_guards(key, is_update=True)
             old = location.get()
@@ -59,15 +60,15 @@ class _Target:
         return lambda op, value: self._finish_update(key, old, in_place(op, old, value))
 
     def _is_count(self, location: Location) -> bool:
-        assert state.outside is not None
+        assert state.guards is not None
         value = location.get()
-        return is_constant(value) or (state.outside.is_count(location.key) and is_traced(value) and not value.shape)
+        return is_constant(value) or (state.guards.is_count(location.key) and is_traced(value) and not value.shape)
 
     def _count(self, location: Location, key: Any, op: Operator, old: Any, value: Any) -> None:
-        outside, journal = state.outside, state.journal
-        assert outside is not None and journal is not None
+        guards, journal = state.guards, state.journal
+        assert guards is not None and journal is not None
         is_number = is_constant(value) or isinstance(value, Scalar)
-        is_blind = outside.is_count(location.key) and location.get() is old and is_number
+        is_blind = guards.is_count(location.key) and location.get() is old and is_number
         if not is_blind or (state.attempt is not None and is_traced(old)):  # a body carries it from its first value
             self._read(key)
         new = in_place(op, old, value)
@@ -79,7 +80,7 @@ class _Target:
 
     def _finish_update(self, key: Any, old: Any, new: Any) -> None:
         """`self.u += du` ends by storing the array that is there already."""
-        location = None if new is not old or state.outside is None else self._location(key)
+        location = None if new is not old or state.guards is None else self._location(key)
         if location is None or location.own_value() is not new:
             self[key] = new
 
@@ -88,7 +89,7 @@ class _Target:
             self._read(key)  # with this guard, a body need not repeat the store
             return
         if context.staging is not None:
-            histories.reading(self._owner)
+            growing_lists.reading(self._owner)
             container_aliases.changing(self._owner)
             storing(location)
             self._tell_guards(key, is_update=False)
@@ -138,13 +139,13 @@ class RawItems(_Target):
             self._store(location, key, value)
         else:
             value = list(unpack(value)) if type(key) is slice else value
-            library.change(self._owner, self._method("__setitem__"), index(key), value)
+            change(self._owner, self._method("__setitem__"), index(key), value)
 
     def __delitem__(self, key: Any) -> None:
         if isinstance(self._owner, dict):
             self._delete(item_location(self._owner, use_key(key)))
         else:
-            library.change(self._owner, self._method("__delitem__"), index(key))
+            change(self._owner, self._method("__delitem__"), index(key))
 
     def _method(self, name: str) -> Any:
         kind = next(base for base in type(self._owner).__mro__ if base in CONTAINERS)
@@ -180,7 +181,7 @@ class Items(RawItems):
         elif isinstance(owner, list | dict | deque) and _stores_plainly(type(owner)):
             super().__setitem__(key, value)
         else:
-            changing_unseen(owner)
+            changing_opaquely(owner)
             use(owner)[index(key)] = use(value)
 
     def __delitem__(self, key: Any) -> None:
@@ -190,7 +191,7 @@ class Items(RawItems):
         elif isinstance(owner, list | dict | deque) and _stores_plainly(type(owner)):
             super().__delitem__(key)
         else:
-            changing_unseen(owner)
+            changing_opaquely(owner)
             del owner[key]
 
 
@@ -212,8 +213,8 @@ class RawAttributes(_Target):
         return attribute_location(owner, key, is_raw=self._is_raw)
 
     def _tell_guards(self, key: str, *, is_update: bool) -> None:
-        if state.outside is not None and is_outside(self._owner):
-            state.outside.changing((id(self._owner), key), *attribute_reader(self._owner, key), is_update=is_update)
+        if state.guards is not None and is_outside(self._owner):
+            state.guards.changing((id(self._owner), key), *attribute_reader(self._owner, key), is_update=is_update)
 
     def _read(self, key: str) -> Any:
         return attribute(self._owner, key)
@@ -231,7 +232,7 @@ class RawAttributes(_Target):
         elif (location := self._location(key)) is not None:
             self._store(location, key, value)
         else:
-            self._changing_unseen()
+            self._changing_opaquely()
             (object.__setattr__ if self._is_raw else setattr)(owner, key, value)
 
     def __delitem__(self, key: str) -> None:
@@ -243,18 +244,18 @@ class RawAttributes(_Target):
         elif (location := self._location(key)) is not None:
             self._delete(location)
         else:
-            self._changing_unseen()
+            self._changing_opaquely()
             (object.__delattr__ if self._is_raw else delattr)(owner, key)
 
     def _watch_class(self, key: str) -> None:
-        if state.outside is not None:
-            state.outside.watch_class(type(self._owner), key)
+        if state.guards is not None:
+            state.guards.watch_class(type(self._owner), key)
 
-    def _changing_unseen(self) -> None:
+    def _changing_opaquely(self) -> None:
         if is_tensor(self._owner):  # the trace keeps `.grad` itself
             changing(self._owner, "changes a Tensor")
         else:
-            changing_unseen(self._owner)
+            changing_opaquely(self._owner)
 
 
 def _descriptor(owner: Any, name: str) -> Any:
@@ -299,12 +300,12 @@ class Shared(_Target):
         return variable(key, reader.__closure__[0], owner=reader.__closure__[0])
 
     def _tell_guards(self, key: str, *, is_update: bool) -> None:
-        if state.outside is not None and is_outside((location := self._location(key)).owner):
-            state.outside.changing(location.key, location.get, location.name, is_update=is_update)
+        if state.guards is not None and is_outside((location := self._location(key)).owner):
+            state.guards.changing(location.key, location.get, location.name, is_update=is_update)
 
     def _read(self, key: str) -> Any:
-        if state.outside is not None and is_outside((location := self._location(key)).owner):
-            state.outside.watch(location.key, location.get, location.name)
+        if state.guards is not None and is_outside((location := self._location(key)).owner):
+            state.guards.watch(location.key, location.get, location.name)
         return self._owner()
 
     def __setitem__(self, key: str, value: Any) -> None:

@@ -1,59 +1,53 @@
-"""Built-in functions that do what an operator or a statement does, and so need the same hooks."""
+"""Python's built-in functions. Many do what an operator or a statement does, and so need the same hooks."""
 
 import contextlib
 import copy
 import functools
-import itertools
 import operator
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from numtape.array.registry import F
+from numtape.array.convert import as_tensor, result_type
+from numtape.array.internal import is_weak, python_kind
+from numtape.array.ragged.array import Ragged
+from numtape.array.registry import overrides, overrides_for_tensors
+from numtape.array.tensor import Tensor
 from numtape.capture.aliasing import argument_copies
-from numtape.capture.aliasing.adoption import resolved
+from numtape.capture.aliasing.adoption import adoptions, is_tracked, resolved
 from numtape.capture.effects import is_outside, made, refuse
 from numtape.capture.escapes import texts
 from numtape.capture.escapes.caches import is_differentiated
-from numtape.capture.escapes.opaque_guards import consume
-from numtape.capture.escapes.values import SIMPLE, current, holds, is_tensor, unpack, use
+from numtape.capture.escapes.opaque_guards import guard_reachable
+from numtape.capture.escapes.values import SIMPLE, is_tensor, is_traced, numpys_value, python_number, unpack
 from numtape.capture.introspection.bytecode import mentions
 from numtape.capture.introspection.objects import attributes_of, parts_of
 from numtape.capture.introspection.origins import is_users_object, users_method
 from numtape.capture.introspection.randomness import refusing_draws
 from numtape.capture.operations import floats, library, reports
 from numtape.capture.operations.attributes import attribute
-from numtape.capture.operations.calls import SUBSTITUTES, as_callback, callee, library_call, special_method
-from numtape.capture.operations.operators import binary, elements, in_place, item
+from numtape.capture.operations.calls import as_callback, library_call, special_method
+from numtape.capture.operations.operators import binary, in_place, item
 from numtape.capture.operations.targets import Attributes, Items
-from numtape.capture.overrides.stand_ins import numpys_value
 from numtape.capture.state import state
+from numtape.errors import message
 from numtape.tape.cell import tick
 from numtape.tape.scopes import left_to_python
 from numtape.tracing.containers import CONTAINERS
 
-
-def substitutes(function: Any) -> Callable[[F], F]:
-    def register(substitute: F) -> F:
-        SUBSTITUTES[id(function)] = substitute
-        return substitute
-
-    return register
-
-
 # Attributes and variables
 
 
-@substitutes(getattr)
+@overrides(getattr)
 def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
     return default[0] if default and not _hasattr(owner, name) else attribute(owner, name)
 
 
-@substitutes(hasattr)
+@overrides(hasattr)
 def _hasattr(owner: Any, name: str, /) -> bool:
     if is_tensor(owner) and name in ("__len__", "__iter__", "__getitem__", "shape", "dtype"):
         return hasattr(numpys_value(owner), name)
@@ -64,17 +58,17 @@ def _hasattr(owner: Any, name: str, /) -> bool:
     return True
 
 
-@substitutes(setattr)
+@overrides(setattr)
 def _setattr(owner: Any, name: str, value: Any, /) -> None:
     Attributes(owner)[name] = value
 
 
-@substitutes(delattr)
+@overrides(delattr)
 def _delattr(owner: Any, name: str, /) -> None:
     del Attributes(owner)[name]
 
 
-@substitutes(vars)
+@overrides(vars)
 def _vars(*owner: Any) -> Any:
     if not owner:
         refuse("calls vars")
@@ -91,26 +85,28 @@ def _evaluate(function: Any, source: Any, /, globals: Any = None, locals: Any = 
         globals, locals = frame.f_globals, frame.f_locals if locals is None else locals
     is_text = isinstance(source, str | bytes)
     code = compile(source.strip() if function is eval else source, "<string>", name) if is_text else source
-    if state.outside is not None:
+    if state.guards is not None:
         if function is exec and is_outside(globals if locals is None else locals):
             raise left_to_python("exec in a namespace from outside the function")
-        consume([FunctionType(code, globals), *(locals[x] for x in mentions(code).variables if x in (locals or ()))])
-    with refusing_draws(function) if state.outside is not None else contextlib.nullcontext():
+        guard_reachable(
+            [FunctionType(code, globals), *(locals[x] for x in mentions(code).variables if x in (locals or ()))]
+        )
+    with refusing_draws(function) if state.guards is not None else contextlib.nullcontext():
         return texts.followed(function(code, globals, locals), source)
 
 
 for _evaluator in (eval, exec):
-    substitutes(_evaluator)(functools.partial(_evaluate, _evaluator))
+    overrides(_evaluator)(functools.partial(_evaluate, _evaluator))
 
 
-@substitutes(os.getenv)
+@overrides(os.getenv)
 def _getenv(key: str, default: Any = None) -> Any:
-    if state.outside is not None:
-        state.outside.watch((os.getenv, key), functools.partial(os.getenv, key), f"the environment variable {key}")
+    if state.guards is not None:
+        state.guards.watch((os.getenv, key), functools.partial(os.getenv, key), f"the environment variable {key}")
     return os.getenv(key, default)
 
 
-@substitutes(print)
+@overrides(print)
 def _print(*values: Any, **options: Any) -> None:
     if state.journal is None:
         return library.call(print, *values, **options)  # type: ignore[no-any-return]
@@ -120,16 +116,16 @@ def _print(*values: Any, **options: Any) -> None:
 # Identity
 
 
-@substitutes(id)
+@overrides(id)
 def _id(value: Any, /) -> int:
-    if state.outside is not None:
+    if state.guards is not None:
         if argument_copies.original_of(value) is not value:
             raise left_to_python("id() of an argument", "Compare with `is`.")
-        state.outside.pin(value)
+        state.guards.pin(value)
     return id(argument_copies.original_of(value))
 
 
-@substitutes(hash)
+@overrides(hash)
 def _hash(value: Any, /) -> int:
     """As a key of a cache, the hash of a point that is being differentiated must find nothing."""
     if method := special_method(value, "__hash__"):
@@ -146,44 +142,86 @@ def _by_special_method(function: Any, name: str, /, *args: Any, **kwargs: Any) -
     return library.call(function, *args, **kwargs)
 
 
-for _function, _name in ((abs, "__abs__"), (bool, "__bool__"), (float, "__float__"), (len, "__len__")):
-    substitutes(_function)(functools.partial(_by_special_method, _function, _name))
+overrides(abs)(functools.partial(_by_special_method, abs, "__abs__"))
 for _name in ("add", "sub", "mul", "truediv", "pow", "matmul"):
-    substitutes(getattr(operator, _name))(functools.partial(binary, getattr(operator, _name)))
-    substitutes(getattr(operator, f"i{_name}"))(functools.partial(in_place, getattr(operator, _name)))
-substitutes(operator.getitem)(item)
-substitutes(operator.delitem)(lambda container, key: Items(container).__delitem__(key))
-substitutes(operator.setitem)(lambda container, key, value: Items(container).__setitem__(key, value))
+    overrides(getattr(operator, _name))(functools.partial(binary, getattr(operator, _name)))
+    overrides(getattr(operator, f"i{_name}"))(functools.partial(in_place, getattr(operator, _name)))
+overrides(operator.getitem)(item)
+overrides(operator.delitem)(lambda container, key: Items(container).__delitem__(key))
+overrides(operator.setitem)(lambda container, key, value: Items(container).__setitem__(key, value))
 
 
-@substitutes(pow)
+@overrides(pow)
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     return binary(operator.pow, base, exp) if mod is None else library.call(pow, base, exp, mod)
 
 
-@substitutes(divmod)
+@overrides(divmod)
 def _divmod(a: Any, b: Any, /) -> Any:
     if (is_tensor(a) or is_tensor(b)) and floats.may_raise(divmod, a, b):
         return binary(operator.floordiv, a, b), binary(operator.mod, a, b)
     return library.call(divmod, a, b)
 
 
-@substitutes(sum)
-def _sum(values: Any, /, start: Any = 0) -> Any:
-    if type(values) in (list, tuple) and any(users_method(x, "__add__") for x in (start, *values[:1])):
-        return functools.reduce(functools.partial(binary, operator.add), unpack(values), start)
-    return library.call(sum, values, start)
+# Numbers
 
 
-# Iterators
+def _to_number(dtype: type, value: Any, *others: Any) -> Any:
+    """`int` and `bool` are piecewise constant, so a value with data gives the real thing."""
+    if others or not isinstance(value, Tensor) or not (is_tracked if dtype is float else is_traced)(value):
+        return NotImplemented
+    if value.dtype.kind == "c" and dtype is not bool:
+        raise TypeError(message(f"{dtype.__name__}() argument must be a real number, not complex"))
+    return floats.to_int(value) if dtype is int else python_number(value != 0 if dtype is bool else value, dtype)
 
 
-@substitutes(map)
+overrides_for_tensors(int)(functools.partial(_to_number, int))
+for _kind in (float, bool):
+    _converter = functools.partial(_by_special_method, _kind, f"__{_kind.__name__}__")
+    overrides(_kind, with_tensors=functools.partial(_to_number, _kind))(_converter)
+
+
+@overrides_for_tensors(complex)
+def _complex(real: Any = 0, imag: Any = 0) -> Any:
+    return python_number(as_tensor(real + 1j * imag), complex)
+
+
+@overrides_for_tensors(round)
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return floats.to_int(np.rint(number)) if is_traced(number) else NotImplemented
+    is_pythons = python_kind(number) and not state.is_numba
+    return floats.rounded(number, operator.index(ndigits)) if is_pythons else NotImplemented
+
+
+# Questions about a value
+
+
+@overrides_for_tensors(isinstance)
+def _isinstance(x: Any, kinds: Any) -> bool:
+    """A traced number is a Tensor, but is not `Iterable` for that."""
+    return isinstance(numpys_value(x), kinds) or (isinstance(x, kinds) and not isinstance(np.empty(0), kinds))
+
+
+@overrides_for_tensors(type)
+def _type(x: object, *rest: object) -> Any:
+    return NotImplemented if rest else type(numpys_value(x))
+
+
+@overrides(len, with_tensors=lambda x: x.shape[0] if isinstance(x, Ragged) else NotImplemented)
+def _len(*args: Any, **kwargs: Any) -> Any:
+    return _by_special_method(len, "__len__", *args, **kwargs)
+
+
+# Iterators and reductions
+
+
+@overrides(map)
 def _map(function: Any, /, *iterables: Any, **options: Any) -> Any:
     return library.call(map, as_callback(function), *iterables, **options)
 
 
-@substitutes(next)
+@overrides(next)
 def _next(iterator: Any, /, *default: Any) -> Any:
     if (step := special_method(iterator, "__next__")) is None:
         return library.call(next, iterator, *default)
@@ -210,28 +248,61 @@ class _Compared:
         return bool(binary(operator.gt, self._value, other._value))
 
 
-for _order in (sorted, min, max):
-    substitutes(_order)(functools.partial(_ordering, _order))
+def _extremum(ufunc: np.ufunc, reduction: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Unlike Python's, ties share the derivative. As in Python's, only a NaN that comes first wins."""
+    values: Any = args[0] if len(args) == 1 else args
+    if options or np.ndim(values[0] if isinstance(values, list | tuple) and values else 0):
+        return NotImplemented
+    if is_tensor(values):
+        if values.ndim != 1 or values.dtype.kind != "f":
+            return reduction(values) if values.ndim == 1 else NotImplemented
+        return reduction(np.where(np.isnan(values), values[0], values))
+
+    def better(best: Any, other: Any) -> Any:
+        if not (is_tensor(best) or is_tensor(other)):
+            return reduction([best, other]).item() if other == other else best
+        chosen = ufunc(best, other)
+        if chosen.dtype.kind == "f" and (is_tensor(other) or other != other):
+            chosen = np.where(np.isnan(other), best, chosen)[()]
+        is_pythons = all(is_weak(x) or type(x) in (int, float) for x in (best, other))
+        return python_number(chosen, result_type(chosen)) if is_pythons else chosen
+
+    return functools.reduce(better, values)
 
 
-@substitutes(np.fromiter)
-def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
-    values = list(itertools.islice(use(elements(iter)), None if count < 0 else count))
-    if holds(current(values), is_tensor) and len(values) >= count:
-        return callee(np.array)(values, np.dtype(dtype).base)
-    return library.call(np.fromiter, values, dtype, count)
+overrides(sorted)(functools.partial(_ordering, sorted))
+overrides(max, with_tensors=functools.partial(_extremum, np.maximum, np.max))(functools.partial(_ordering, max))
+overrides(min, with_tensors=functools.partial(_extremum, np.minimum, np.min))(functools.partial(_ordering, min))
 
 
-@substitutes(np.ndenumerate)
-def _ndenumerate(arr: Any) -> Any:
-    array = callee(np.asarray)(arr)
-    return made((index, item(array, index)) for index in np.ndindex(array.shape))
+def _quantifier(reduction: Callable[..., Any], values: Iterable[Any]) -> Any:
+    array: Any = values if is_tensor(values) else as_tensor(values)
+    return python_number(reduction(array), bool) if array.ndim == 1 and is_traced(array) else NotImplemented
 
 
-@substitutes(copy.deepcopy)
+overrides_for_tensors(any)(functools.partial(_quantifier, np.any))
+overrides_for_tensors(all)(functools.partial(_quantifier, np.all))
+
+
+def _sum_of_rows(values: Any, /, start: Any = 0) -> Any:
+    return start + np.sum(values, axis=0) if is_tensor(values) and values.ndim else NotImplemented
+
+
+@overrides(sum, with_tensors=_sum_of_rows)
+def _sum(values: Any, /, start: Any = 0) -> Any:
+    if type(values) in (list, tuple) and any(users_method(x, "__add__") for x in (start, *values[:1])):
+        return functools.reduce(functools.partial(binary, operator.add), unpack(values), start)
+    return library.call(sum, values, start)
+
+
+# Copies
+
+
+@overrides(copy.deepcopy)
 def _deepcopy(x: Any, memo: dict[int, Any] | None = None) -> Any:
     """A plain array that holds traced values is copied as its Tensor, however deep in the user's objects it lies."""
-    memo, pending, seen = {} if memo is None else memo, [x] * bool(state.adoptions), set()
+    memo = {} if memo is None else memo
+    pending, seen = [x] if adoptions.by_owner else [], set()
     while pending:
         if id(value := pending.pop()) in seen:
             continue

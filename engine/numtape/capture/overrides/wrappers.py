@@ -3,44 +3,42 @@
 import functools
 import operator
 from collections.abc import Callable
-from types import CellType, FunctionType, MethodType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
 
+from numtape.array.registry import unwraps
 from numtape.capture.aliasing.adoption import is_tracked
 from numtape.capture.effects import refuse
-from numtape.capture.escapes.queries import asked
-from numtape.capture.escapes.values import current, holds, is_tensor
+from numtape.capture.escapes.queries import guarded_call
+from numtape.capture.escapes.values import current, holds, is_tensor, numpys_value
 from numtape.capture.introspection.bytecode import mentions
 from numtape.capture.introspection.objects import cell_contents
 from numtape.capture.introspection.origins import Origin, is_defined_by_hooks, is_users, is_users_object, origin
 from numtape.capture.operations import library, tables
 from numtape.capture.operations.attributes import attribute, raw_attribute
-from numtape.capture.operations.calls import WRAPPERS, as_numba, callee
+from numtape.capture.operations.calls import as_numba, callee
 from numtape.capture.operations.operators import item
 from numtape.capture.operations.targets import RawAttributes, RawItems
 from numtape.capture.overrides import vectorize
-from numtape.capture.overrides.stand_ins import numpys_value
 from numtape.capture.state import state
 from numtape.tape.scopes import context, left_to_python
-
-Unwrap = Callable[[Any], Callable[..., Any] | None]
-
-
-def _unwraps(*classes: str) -> Callable[[Unwrap], Unwrap]:
-    def register(unwrap: Unwrap) -> Unwrap:
-        WRAPPERS.update(dict.fromkeys(classes, unwrap))
-        return unwrap
-
-    return register
 
 
 def _may_hold_tensors(function: Any) -> bool:
     return isinstance(function, MethodType) or (isinstance(function, FunctionType) and is_defined_by_hooks(function))
 
 
-@_unwraps("function")
+@unwraps(FunctionType)
 def _decorated(wrapper: FunctionType) -> Callable[..., Any] | None:
     """From `singledispatch`, `contextmanager` or `np.errstate`, say."""
     inner = getattr(wrapper, "__wrapped__", None)
@@ -58,21 +56,23 @@ def _decorated(wrapper: FunctionType) -> Callable[..., Any] | None:
 
 
 def _dispatched(dispatch: Callable[[type], Any], first: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return callee(asked(dispatch, type(numpys_value(first))))(first, *args, **kwargs)
+    return callee(guarded_call(dispatch, type(numpys_value(first))))(first, *args, **kwargs)
 
 
-@_unwraps("_lru_cache_wrapper")
+@unwraps(type(functools.cache(len)))
 def _cached(wrapper: Any) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         given = tuple(map(current, (*args, *kwargs.values())))
-        is_fresh = state.outside is not None and any(is_users_object(x) and not state.outside.has(x) for x in given)
+        is_fresh = state.guards is not None and any(
+            is_users_object(x) and not state.guards.is_outside(x) for x in given
+        )
         if is_fresh or holds(given, is_tensor) or _may_hold_tensors(wrapper.__wrapped__):
             return _remembered(wrapper, args, kwargs)
-        if state.outside is not None:  # the cache is the truth, and asking it again is quick
+        if state.guards is not None:  # the cache is the truth, and asking it again is quick
             if isinstance(inner := wrapper.__wrapped__, FunctionType) and mentions(inner.__code__).assigned:
                 raise left_to_python(f"the assignments that the cached function {inner.__name__} makes outside itself")
             key = (id(wrapper), args, *kwargs.items())
-            state.outside.watch(key, functools.partial(wrapper, *args, **kwargs), f"the result of {wrapper.__name__}")
+            state.guards.watch(key, functools.partial(wrapper, *args, **kwargs), f"the result of {wrapper.__name__}")
         return wrapper(*args, **kwargs)
 
     return call
@@ -89,7 +89,7 @@ def _remembered(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return cache[key][0]
 
 
-@_unwraps("builtin_function_or_method")
+@unwraps(BuiltinMethodType)
 def _clearing(method: Any) -> Callable[..., Any] | None:
     def clear() -> None:
         state.caches.clear()
@@ -98,9 +98,9 @@ def _clearing(method: Any) -> Callable[..., Any] | None:
     return clear if method.__name__ == "cache_clear" else None
 
 
-@_unwraps("vectorize")
+@unwraps(np.vectorize)
 def _numpys_vectorized(wrapper: Any) -> Callable[..., Any] | None:
-    if type(wrapper) is not np.vectorize or wrapper.signature is not None or not callable(wrapper.pyfunc):
+    if wrapper.signature is not None or not callable(wrapper.pyfunc):
         return None
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -116,7 +116,7 @@ def _numpys_vectorized(wrapper: Any) -> Callable[..., Any] | None:
     return call
 
 
-@_unwraps("DUFunc")
+@unwraps("numba.np.ufunc.dufunc.DUFunc")
 def _numbas_vectorized(wrapper: Any) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         if kwargs or len(args) != wrapper.nin or not holds(current(args), is_tracked):
@@ -129,12 +129,12 @@ def _numbas_vectorized(wrapper: Any) -> Callable[..., Any]:
     return call
 
 
-@_unwraps("Float", "Integer", "Boolean", "Complex")
-def _numbas_cast(kind: Any) -> Callable[..., Any] | None:
-    return callee(np.dtype(kind.name).type) if library.is_numbas_type(kind) else None
+@unwraps(*(f"numba.core.types.scalars.{name}" for name in ("Float", "Integer", "Boolean", "Complex")))
+def _numbas_cast(kind: Any) -> Any:
+    return callee(np.dtype(kind.name).type)
 
 
-@_unwraps("method_descriptor", "wrapper_descriptor")
+@unwraps(MethodDescriptorType, WrapperDescriptorType)
 def _unbound(method: Any) -> Callable[..., Any]:
     """`np.ndarray.sum(x)` is `x.sum()`, and `list.append(a, x)` is nearly `a.append(x)`."""
 
@@ -145,7 +145,7 @@ def _unbound(method: Any) -> Callable[..., Any]:
     return call
 
 
-@_unwraps("method-wrapper")
+@unwraps(MethodWrapperType)
 def _slot(method: Any) -> Callable[..., Any] | None:
     """What a class's own `__setattr__` or `__setitem__` ends in, or a key such as `scores.__getitem__`."""
     owner, name = method.__self__, method.__name__
@@ -160,11 +160,8 @@ def _slot(method: Any) -> Callable[..., Any] | None:
     return None
 
 
-@_unwraps("itemgetter", "attrgetter")
-def _getter(getter: Any) -> Callable[..., Any] | None:
-    if type(getter) not in (operator.itemgetter, operator.attrgetter):
-        return None
-
+@unwraps(operator.itemgetter, operator.attrgetter)
+def _getter(getter: Any) -> Callable[..., Any]:
     def get(owner: Any, key: Any) -> Any:
         if type(getter) is operator.itemgetter:
             return item(owner, key)

@@ -207,7 +207,8 @@ class Control(Effects):
             return super().visit_Call(node)
         if isinstance(first, ast.GeneratorExp | ast.ListComp) and _can_be_split(first):
             is_simple = len(first.generators) == 1 and not first.generators[0].ifs
-            form = "generator" if isinstance(first, ast.GeneratorExp) else "simple list" if is_simple else "list"
+            list_form = "simple list" if is_simple else "list"
+            form = "generator" if isinstance(first, ast.GeneratorExp) else list_form
             clause = self._clause(first.generators, first.elt)
         elif name in ("max", "min") and not rest and any(x.arg == "key" for x in node.keywords):
             form, clause = "sequence", hook("Clause", first, self._sequence(first))

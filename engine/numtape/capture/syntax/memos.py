@@ -164,8 +164,9 @@ def _decisions(function: _Function, statements: list[ast.stmt], after: Sequence[
                 sides = [side if does_end else [*side, *rest] for side, does_end in zip(sides, ends, strict=True)]
             yield _Decision(statement.test, (sides[0], sides[1]))
         is_search = isinstance(statement, ast.For) and function.place(statement.iter) is not None
-        for holder, field in blocks(statement) if is_search or not isinstance(statement, LOOPS) else ():
-            yield from _decisions(function, getattr(holder, field), rest)
+        if is_search or not isinstance(statement, LOOPS):
+            for holder, field in blocks(statement):
+                yield from _decisions(function, getattr(holder, field), rest)
 
 
 class _Family:

@@ -56,8 +56,9 @@ class Arguments:
         if isinstance(value, Tensor):
             return slot.tensor(duplicate(cell_of(value)))
         array = np.array(value)
-        is_number = slot.is_weak and slot.is_scalar and (self._is_narrow or not slot.type.is_float)
-        return array.item() if is_number else array[()] if slot.is_scalar else array
+        if not slot.is_scalar:
+            return array
+        return array.item() if slot.is_weak and (self._is_narrow or not slot.type.is_float) else array[()]
 
     def split(self, args: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...]]:
         """The arguments that have no derivatives, and the others."""
@@ -76,7 +77,7 @@ def copied(value: Any) -> Any:
 
 def _may_change(leaf: Any) -> bool:
     """A read-only view changes with its base. An array from outside `jit` must stay itself, to be read at each call."""
-    if not isinstance(leaf, np.ndarray) or (state.outside is not None and state.outside.has(leaf)):
+    if not isinstance(leaf, np.ndarray) or (state.guards is not None and state.guards.is_outside(leaf)):
         return False
     return leaf.flags.writeable or leaf.base is not None
 

@@ -96,7 +96,9 @@ def _zero(leaf: Any) -> Any:
         return None
     slot = Slot.of(leaf)
     zero = np.zeros(*slot.type)
-    return zero if not slot.is_scalar else zero.item() if slot.is_weak else zero[()]
+    if not slot.is_scalar:
+        return zero
+    return zero.item() if slot.is_weak else zero[()]
 
 
 class ReverseRules(Rules):

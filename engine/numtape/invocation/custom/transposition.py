@@ -59,7 +59,8 @@ def _check_linear(name: str, inputs: Sequence[Node], nodes: Sequence[Node]) -> N
     reached = dict.fromkeys(inputs)
     for node in nodes:
         flags = [operand in reached for operand in node.inputs]
-        if node.op.region is not None or not any(flags[isinstance(node.op, Require) :]):
+        is_reached = any(flags[1:] if isinstance(node.op, Require) else flags)
+        if node.op.region is not None or not is_reached:
             continue
         if isinstance(node.site, Derived) and not node.type.is_float:
             continue  # the rule takes a derivative of its own, and this is a mask of that

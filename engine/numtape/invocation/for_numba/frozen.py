@@ -33,13 +33,13 @@ class Frozen:
         arguments = Arguments.of(*self.structure.build(self.examples))
         self.trace = Trace("jit", function, arguments)
         _check_containers(self.trace.structure, "return")
-        if self.trace.written_outside or self.trace.watch.steps or self.trace.gradients:
+        if self.trace.written_outside or self.trace.capture.steps or self.trace.gradients:
             raise unsupported(
                 "compiling for Numba a function that writes into a global or closed-over array, which is frozen, "
                 "or that has any other effect outside itself",
                 "Pass an array as an argument, and write into that.",
             )
-        if self.trace.watch.identities:
+        if self.trace.capture.identities:
             raise unsupported("compiling for Numba a function that asks `is` of an argument", "Pass a flag instead.")
         graph = optimize(self.trace.frozen(lambda storage: True))
         self.compiled = Compiled(graph, [np.asarray(x).strides for x in arguments.leaves if is_array(x)])

@@ -98,9 +98,10 @@ class _Code:
         if not isinstance(output := next(outputs), Computed):
             return self._constant(output)
         result, blank = next(values)
+        is_scalar = output.is_scalar
         if structure.kind is complex:
-            return self._complex(result, blank) + "[()]" * (blank.ndim == 1 and not structure.keys)
-        return result + "[()]" * output.is_scalar
+            result, is_scalar = self._complex(result, blank), blank.ndim == 1 and not structure.keys
+        return f"{result}[()]" if is_scalar else result
 
     def _complex(self, pairs: str, like: Array) -> str:
         dtype = self._constant(np.result_type(like.dtype, 1j).type)

@@ -78,7 +78,7 @@ def _by_parity(a: Expr, coefficients: list[float]) -> Expr:
 
 @functools.cache
 def _op(function: _Bessel) -> Elementwise:
-    name = f"i{function.order}{'e' * function.is_scaled}_derivative[{function.derivative}]"
+    name = f"i{function.order}{'e' if function.is_scaled else ''}_derivative[{function.derivative}]"
     return formula(name, function.body, function.slope)
 
 

@@ -28,7 +28,7 @@ class _CustomFunction(Transformed):
         super().__init__(type(self), f, nondiff_argnums)
         self._name: str = getattr(f, "__name__", repr(f))
         self._nondiff = sorted(map(operator.index, nondiff_argnums))
-        self._made_under = state.outside
+        self._made_under = state.guards
 
     def __getstate__(self) -> dict[str, Any]:
         return {self._SLOT: getattr(self, self._SLOT)}
@@ -38,8 +38,8 @@ class _CustomFunction(Transformed):
         if not all(0 <= position < len(args) for position in self._nondiff):
             what = f"nondiff_argnums is {tuple(self._nondiff)}, but {self._name} has {len(args)} arguments."
             raise TypeError(message(what))
-        if state.outside is not None and state.outside is not self._made_under:
-            state.outside.watch_attribute(self, self._SLOT)  # the rules may be defined again
+        if state.guards is not None and state.guards is not self._made_under:
+            state.guards.watch_attribute(self, self._SLOT)  # the rules may be defined again
         return apply_custom(self._rules(Arguments(args, self._nondiff)))
 
     @functools.cached_property
@@ -114,7 +114,9 @@ def _by_rule(jvp: Callable[..., Any], nondiff: Any, primals: Any, tangents: Any,
 
 
 def _sum(first: Any, second: Any) -> Any:
-    return second if first is None else first if second is None else first + second
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second
 
 
 class custom_vjp(_CustomFunction):

@@ -5,7 +5,7 @@ A `call` of a function that is not listed here goes to the C library, one lane a
 
 from collections.abc import Callable
 
-from numtape_kernels.cpu.math import error_function, exponential, inverse, logarithm, power, trigonometric
+from numtape_kernels.cpu.math import error_function, exponential, logarithm, trigonometric
 from numtape_kernels.scalar import Expr
 
 VECTORIZED: dict[str, Callable[..., Expr]] = {
@@ -19,17 +19,17 @@ VECTORIZED: dict[str, Callable[..., Expr]] = {
     "log1p": logarithm.log1p,
     "log2": logarithm.log2,
     "log10": logarithm.log10,
-    "pow": power.power,
+    "pow": logarithm.power,
     "sin": trigonometric.sin,
     "cos": trigonometric.cos,
     "tan": trigonometric.tan,
-    "asin": inverse.asin,
-    "acos": inverse.acos,
-    "atan": inverse.atan,
-    "atan2": inverse.atan2,
-    "asinh": inverse.asinh,
-    "acosh": inverse.acosh,
-    "atanh": inverse.atanh,
+    "asin": trigonometric.asin,
+    "acos": trigonometric.acos,
+    "atan": trigonometric.atan,
+    "atan2": trigonometric.atan2,
+    "asinh": trigonometric.asinh,
+    "acosh": trigonometric.acosh,
+    "atanh": trigonometric.atanh,
     "erf": error_function.erf,
     "erfc": error_function.erfc,
     "ndtr": error_function.ndtr,

@@ -3,7 +3,6 @@
 import math
 
 from numtape_kernels.cpu.math.coefficients import COTH, EXP, EXP2, LN2
-from numtape_kernels.cpu.math.fallback import unless
 from numtape_kernels.cpu.math.floats import (
     FORMATS,
     at_least,
@@ -12,6 +11,7 @@ from numtape_kernels.cpu.math.floats import (
     from_exponent,
     nearest_integer,
     polynomial,
+    unless,
 )
 from numtape_kernels.scalar import DType, Expr, copysign, fma, select
 

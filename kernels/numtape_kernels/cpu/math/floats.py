@@ -1,4 +1,4 @@
-"""Polynomials, and ways to move between floats and integers that AVX2 has at both widths."""
+"""What the formulas share: polynomials, moves between floats and integers that AVX2 has, and a way out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from numtape_kernels.scalar import FLOAT32, FLOAT64, DType, Expr, Operand, fma, select
+from numtape_kernels.scalar import FLOAT32, FLOAT64, DType, Expr, Operand, fma, make, select
 
 Table: TypeAlias = Mapping[DType, Sequence[float]]
 
@@ -88,3 +88,11 @@ def polynomial(x: Expr, table: Table) -> Expr:
 
 def rational(x: Expr, numerator: Table, denominator: Table) -> Expr:
     return polynomial(x, numerator) / polynomial(x, denominator)
+
+
+def unless(rare: Expr, usual: Expr, function: str, *args: Expr) -> Expr:
+    """`usual`, except in the lanes where `rare` holds: those take the C library's `function(*args)`.
+
+    It costs one predictable branch for each vector in which no lane is rare.
+    """
+    return make("unless", usual.dtype, (rare, usual, *args), function)

@@ -1,4 +1,4 @@
-"""The logarithm family. Each writes its argument as 2^k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+"""The logarithm family, and `power`. Each writes its argument as 2^k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
 
 Then log(1 + f) = 2 atanh(s), where s = f / (2 + f), and that series is short and odd.
 """
@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from numtape_kernels.cpu.math.coefficients import ATANH, ATANH_EXTENDED, LN2, LOG2_E, LOG10_E, TWO_THIRDS
-from numtape_kernels.cpu.math.fallback import unless
-from numtape_kernels.cpu.math.floats import FORMATS, bits, exact_product, exact_sum, polynomial
+from numtape_kernels.cpu.math.coefficients import ATANH, ATANH_EXTENDED, EXP, LN2, LOG2_E, LOG10_E, TWO_THIRDS
+from numtape_kernels.cpu.math.exponential import two_factors
+from numtape_kernels.cpu.math.floats import FORMATS, bits, exact_product, exact_sum, nearest_integer, polynomial, unless
 from numtape_kernels.scalar import Expr, const, fma
 
 
@@ -96,3 +96,21 @@ def extended_log(x: Expr) -> tuple[Expr, Expr]:
     head, first_error = exact_sum(minus_k * -high, s + s)
     head, second_error = exact_sum(head, cubic)
     return exact_sum(head, fma(minus_k, -low, first_error + second_error) + tail)
+
+
+def power(x: Expr, y: Expr) -> Expr:
+    """exp(y log x). The exponential magnifies any error in its argument, so that is held in two floats."""
+    log_head, log_tail = extended_log(x)
+    head, tail = exact_product(y, log_head)
+
+    limit = 2 * FORMATS[x.dtype].bias
+    k, word = nearest_integer(head, 1 / math.log(2), limit)
+    high, low = LN2[x.dtype]
+    r, r_error = exact_sum(fma(k, -high, head), fma(k, -low, fma(y, log_tail, tail)))
+    # Only the last addition rounds by much, so a result such as 3^2 comes out exact.
+    leading, error = exact_sum(const(1, x.dtype), r)
+    rest = fma(r * r, polynomial(r, EXP), fma(r_error, leading, error))
+    first, second = two_factors(word, x.dtype)
+    usual = fma(rest, first, leading * first) * second
+
+    return unless(not_positive_normal(x) | ~(abs(head) < limit * math.log(2)), usual, "pow", x, y)

@@ -11,7 +11,7 @@ from numtape.capture.state import state
 from numtape.errors import UnsupportedError, describe, message, user_site
 
 
-class Missing:
+class LostItem:
     def __init__(self) -> None:
         self._site = user_site()
 
@@ -28,7 +28,7 @@ class Missing:
 
 
 def is_lost(value: Any) -> bool:
-    return type(value) is list and len(value) > 0 and type(value[-1]) is Missing
+    return type(value) is list and len(value) > 0 and type(value[-1]) is LostItem
 
 
 def reading(value: Any) -> None:
@@ -38,10 +38,11 @@ def reading(value: Any) -> None:
 
 def check_item(item: Any) -> None:
     """For a leaf of the result, and for what an iterator gives that may have started before its list was lost."""
-    if type(item) is Missing:
+    if type(item) is LostItem:
         item.refuse()
-    for part in item if type(item) is tuple else ():
-        check_item(part)
+    if type(item) is tuple:
+        for part in item:
+            check_item(part)
 
 
 def drops_append(owner: Any) -> bool:
@@ -51,9 +52,9 @@ def drops_append(owner: Any) -> bool:
     attempt, outermost = state.attempt, None
     while attempt is not None and id(owner) not in attempt.fresh:
         attempt, outermost = attempt.outer, attempt
-    if outermost is None or outermost.is_known or state.outside is None or state.outside.has(owner):
+    if outermost is None or outermost.is_known or state.guards is None or state.guards.is_outside(owner):
         return False
     container_aliases.changing(owner)
-    owner[:] = [Missing()] * (len(owner) + 1)  # a loop that is running over it meets one too
+    owner[:] = [LostItem()] * (len(owner) + 1)  # a loop that is running over it meets one too
     state.lost_lists += 1
     return True

@@ -5,20 +5,21 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from numtape.array.tensor import Tensor
-from numtape.capture.aliasing.adoption import reals
+from numtape.capture.aliasing.adoption import adoptions, reals
 from numtape.capture.aliasing.argument_copies import original_of, standing_in
 from numtape.capture.aliasing.container_aliases import are_same
-from numtape.capture.entry import leave, true
+from numtape.capture.entry import leave, passing_flag
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.concrete import data_of
-from numtape.capture.escapes.opaque_guards import consume_imports
+from numtape.capture.escapes.opaque_guards import guard_imports
 from numtape.capture.escapes.values import beside_traced
 from numtape.capture.flow.failures import keep_failures, nodes_of
+from numtape.capture.growing_lists import check_item
 from numtape.capture.guards.journal import Journal
-from numtape.capture.guards.reads import Guard, Outside
-from numtape.capture.histories import check_item
+from numtape.capture.guards.reads import Guard, Guards
 from numtape.capture.recipes import Recipes, Step
 from numtape.capture.state import state
+from numtape.capture.trace_local import afresh
 from numtape.errors import Error, Place
 from numtape.ir import Array, Constant
 from numtape.tape.cell import Cell
@@ -47,7 +48,7 @@ class Written(NamedTuple):
     final: Tensor
 
 
-class Watch:
+class Capture:
     def __init__(self, *, can_fall_back: bool = False) -> None:
         #: Whether Python will run the call if the trace, or its compiled code, raises `NeedsPython`.
         self.can_fall_back = can_fall_back
@@ -77,14 +78,14 @@ class Watch:
         """
         staging = context.staging
         assert staging is not None
-        outside = self._outside = Outside()
-        journal = self._journal = Journal(outside)
+        guards = self._guards = Guards()
+        journal = self._journal = Journal(guards)
         self._copies = copies
-        outside.note(list(roots))
+        guards.mark_outside(list(roots))
         staging.data_of = data_of
-        with state.afresh(), standing_in(zip(originals, copies, strict=True)):
-            state.depth, state.staging, state.all_is_well, state.loops = 1, staging, true(), self.loops
-            state.outside, state.journal, state.can_fall_back = outside, journal, self.can_fall_back
+        with afresh(), standing_in(zip(originals, copies, strict=True)):
+            state.depth, state.staging, state.checks_passed, state.loops = 1, staging, passing_flag(), self.loops
+            state.guards, state.journal, state.can_fall_back = guards, journal, self.can_fall_back
             try:
                 yield
             except Exception as error:
@@ -93,7 +94,7 @@ class Watch:
                 raise
             finally:
                 self._undo()
-        if journal.has_unseen_changes:
+        if journal.has_opaque_changes:
             raise left_to_python("changes that code without source, or that a library calls, makes outside itself")
 
     def result(self, leaf: Any) -> Any:
@@ -103,47 +104,47 @@ class Watch:
 
     def finish(self, results: Sequence[Any]) -> None:
         """The last thing inside `around`, given all that the graph will compute apart from what is known here."""
-        staging, outside, journal = context.staging, self._outside, self._journal
-        assert staging is not None and state.all_is_well is not None
+        staging, guards, journal = context.staging, self._guards, self._journal
+        assert staging is not None and state.checks_passed is not None
         if staging.has_shown and self.can_fall_back:
             raise texts.refusal()
-        consume_imports(outside)
-        for adoption in list(state.adoptions.values()):
+        guard_imports(guards)
+        for adoption in list(adoptions.by_owner.values()):
             staging.current(adoption.storage)
             if adoption.is_outside and adoption.is_written:
                 array = reals(adoption.owner())
-                self.written.append(Written(array, outside.input_for(array), Tensor(adoption.storage)))
-                outside.pin_all()  # another array may share memory with this one
+                self.written.append(Written(array, guards.input_for(array), Tensor(adoption.storage)))
+                guards.pin_all()  # another array may share memory with this one
         if effects := journal.effects():
-            recipes = Recipes(effects, outside, self._copies)
+            recipes = Recipes(effects, guards, self._copies)
             self.steps, self.stored, self.is_reusable = recipes.steps, recipes.tensors, recipes.is_reusable
         self.read_arrays, self.changed, self.has_handlers = (
-            outside.read_arrays(),
+            guards.read_arrays(),
             journal.owners,
             state.handlers.were_entered,
         )
         keep_failures(nodes_of([*results, *self.stored, *(x.final for x in self.written)]))
-        self.checks = [state.all_is_well] if state.all_is_well.version else []
+        self.checks = [state.checks_passed] if state.checks_passed.version else []
         if state.has_poisoned:
             poison.checked([node.op.data for node in staging.nodes if isinstance(node.op, Constant)])
 
     def _undo(self) -> None:
-        outside = self._outside
+        guards = self._guards
         with setting("staging", None):  # a Tensor that is a key must have its data
             self._journal.undo()
         leave()
-        self.guards = outside.guards
-        self.identities = [self._identity(*question) for question in outside.identities]
+        self.guards = guards.finish()
+        self.identities = [self._identity(*question) for question in guards.identities]
 
     def _has_acted(self) -> bool:
         """Whether Python would leave a mark by now, or might have taken another way."""
-        assert context.staging is not None and state.all_is_well is not None
+        assert context.staging is not None and state.checks_passed is not None
         arguments = [x for x in self._copies if isinstance(x, Tensor) and x is not original_of(x)]
         return (
             not self._journal.is_empty
             or not are_same(parts_in(self._copies[0]), self._copies)
-            or any(tensor.version for tensor in (*arguments, state.all_is_well))
-            or any(x.is_outside and x.is_written for x in state.adoptions.values())
+            or any(tensor.version for tensor in (*arguments, state.checks_passed))
+            or any(x.is_outside and x.is_written for x in adoptions.by_owner.values())
             or bool(context.staging.written())
         )
 

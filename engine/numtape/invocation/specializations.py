@@ -1,4 +1,4 @@
-"""One trace of a function under `jit`, and its native code."""
+"""How `jit` makes the calls of one signature: by the native code of a trace, or in Python."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from numtape.array.assign import check_writable
 from numtape.array.convert import new_array
 from numtape.array.internal import selection_of, storage_of, store_grad
 from numtape.array.tensor import Scalar, Tensor
-from numtape.capture import Watch
+from numtape.capture import Capture
 from numtape.capture.guards.reads import first_broken
 from numtape.capture.recipes import Ingredients
 from numtape.errors import Error, NeedsPython, Site, user_site
@@ -19,7 +19,7 @@ from numtape.invocation.commit import Footprint, commit
 from numtape.invocation.trace import Computed, Trace
 from numtape.ir import Array, Type
 from numtape.optimize import optimize
-from numtape.runtime import speculation
+from numtape.runtime import compiled
 from numtape.runtime.compiled import native_form
 from numtape.runtime.devices import CPU, OPENED, DeviceArray, OnDevices, first_device, on_host
 from numtape.tape.cell import Cell
@@ -33,13 +33,13 @@ from numtape.tracing.signatures import Arguments
 from numtape_kernels.cpu.checks import BoundsError
 
 
-class Plan:
+class Specialization:
     """How to make the calls that have one signature, for as long as what its trace has assumed holds."""
 
     reads_labels = True
 
-    def __init__(self, arguments: Arguments, watch: Watch) -> None:
-        self.guards, self._identities = watch.guards, watch.identities
+    def __init__(self, arguments: Arguments, capture: Capture) -> None:
+        self.guards, self._identities = capture.guards, capture.identities
         self._statics = arguments.statics()  # which must stay alive
 
     def fits(self, arguments: Arguments) -> bool:
@@ -51,36 +51,36 @@ class Plan:
         return all(identity.holds(parts) for identity in self._identities)
 
 
-class Uncompiled(Plan):
+class PythonCall(Specialization):
     """Python runs these calls."""
 
-    def __init__(self, arguments: Arguments, watch: Watch, reason: NeedsPython) -> None:
-        super().__init__(arguments, watch)
+    def __init__(self, arguments: Arguments, capture: Capture, reason: NeedsPython) -> None:
+        super().__init__(arguments, capture)
         self.reason = str(reason)
 
 
-class Program(Plan):
+class CompiledCall(Specialization):
     def __init__(self, arguments: Arguments, trace: Trace) -> None:
-        super().__init__(arguments, watch := trace.watch)
+        super().__init__(arguments, capture := trace.capture)
         graph = optimize(trace.graph)
         self.guards, self.reads_labels = trace.guards, trace.reads_labels
         #: Whether it may serve later calls. If a library has changed what the function reads, it may not.
-        self.is_kept = watch.is_reusable and not first_broken(self.guards)
+        self.is_kept = capture.is_reusable and not first_broken(self.guards)
         self.captured = trace.captured
         self._differentiable = trace.differentiable
         self._written, self._written_outside = trace.written, trace.written_outside
         self._footprints, self._sources = list(map(Footprint, trace.finals)), trace.sources
-        self._read_arrays, self._changed = watch.read_arrays, watch.changed
+        self._read_arrays, self._changed = capture.read_arrays, capture.changed
         self._outputs, self._gradients = trace.outputs, trace.gradients
-        self._steps, self._stored = watch.steps, trace.stored
+        self._steps, self._stored = capture.steps, trace.stored
         self._build = trace.structure.builder()
         self._detector = Detector(trace.graph) if context.detects_anomalies else None
         # A captured Tensor may move in memory, so strides can differ within one signature.
-        self._compiled = functools.lru_cache(maxsize=8)(functools.partial(speculation.compiled, graph))
+        self._compiled = functools.lru_cache(maxsize=8)(functools.partial(compiled.compile_speculatively, graph))
         self._on_device = OnDevices(graph)
         has_effects = self._has_effects = bool(self._written or self._written_outside or self._gradients or self._steps)
         #: Whether Python would catch an exception, or leave something behind before it.
-        self._minds_errors = has_effects or watch.has_handlers
+        self._minds_errors = has_effects or capture.has_handlers
         is_steady = all(cell.born < 0 and native_form(cell.data) is cell.data for cell in self.captured)
         #: It writes nothing, reads no Tensor from outside, and cannot tell an argument from its copy.
         self.is_pure = is_steady and not has_effects and not self._identities

@@ -1,0 +1,104 @@
+"""NumPy's functions that make arrays. They do not dispatch, and would make a Tensor plain."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from numtape.array.base import RaggedBase
+from numtape.array.convert import as_tensor, memory_order
+from numtape.array.functions.guards import checked
+from numtape.array.internal import view_layout
+from numtape.array.ragged import making
+from numtape.array.registry import overrides, overrides_for_tensors
+from numtape.array.tensor import Scalar, Tensor
+from numtape.capture.effects import made
+from numtape.capture.escapes.concrete import plain_if_possible
+from numtape.capture.escapes.values import current, holds, is_tensor, is_traced, use
+from numtape.capture.operations import library
+from numtape.capture.operations.calls import callee
+from numtape.capture.operations.operators import elements, item
+from numtape.errors import message
+
+
+@overrides_for_tensors(np.array)
+def _array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
+) -> Any:
+    if isinstance(object, RaggedBase):
+        return object.astype(dtype or object.dtype) if copy or dtype else object  # type: ignore[attr-defined]
+    array: Any = as_tensor(object)
+    is_scalar = array.ndim == 0 and isinstance(array, Scalar)
+    order = order or "K"
+    fits = order.upper() in "KA" or view_layout(array).is_dense(memory_order(array, order))
+    needs_copy = is_scalar or not fits or (dtype is not None and np.dtype(dtype) != array.dtype)
+    if needs_copy and copy is False:
+        raise ValueError(message("Unable to avoid copy while creating an array as requested."))
+    if needs_copy or (copy and array is object):
+        array = np.copy(array.astype(dtype or array.dtype, copy=False), order)
+    return array[(None,) * (ndmin - array.ndim)] if ndmin > array.ndim else array
+
+
+@overrides_for_tensors(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    return _array(a, dtype, copy=copy, order=order)
+
+
+@overrides_for_tensors(np.asarray_chkfinite)
+def _asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    array = asarray(a, dtype, order)
+    return checked(array, np.isfinite(array), "array must not contain infs or NaNs")
+
+
+overrides_for_tensors(np.ascontiguousarray)(lambda a, dtype=None: _array(a, dtype, copy=None, order="C", ndmin=1))
+overrides_for_tensors(np.asfortranarray)(lambda a, dtype=None: _array(a, dtype, copy=None, order="F", ndmin=1))
+
+
+@overrides_for_tensors(np.full)
+def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+    if holds(shape := plain_if_possible(shape), is_traced):
+        return making.full(shape, fill_value, dtype)
+    if not isinstance(fill_value := as_tensor(fill_value), Tensor):
+        return NotImplemented
+    return np.full_like(fill_value, fill_value, dtype, order, shape=tuple(map(operator.index, np.atleast_1d(shape))))
+
+
+def _of_traced_length(make: Callable[..., Any]) -> Callable[..., Any]:
+    def override(*args: Any, **options: Any) -> Any:
+        is_ours = options.keys() <= {"dtype", "k"} and holds(args := plain_if_possible(args), is_traced)
+        return make(*args, **options) if is_ours else NotImplemented
+
+    return override
+
+
+overrides_for_tensors(np.zeros, np.empty)(_of_traced_length(lambda shape, dtype=float: making.full(shape, 0.0, dtype)))
+overrides_for_tensors(np.ones)(_of_traced_length(lambda shape, dtype=float: making.full(shape, 1.0, dtype)))
+overrides_for_tensors(np.eye)(_of_traced_length(making.eye))
+overrides_for_tensors(np.identity)(_of_traced_length(lambda n, dtype=float: making.eye(n, dtype=dtype)))
+overrides_for_tensors(np.arange)(_of_traced_length(making.arange))
+
+
+def _converted(dtype: Any, value: Any) -> Any:
+    tensor: Any = value if isinstance(value, RaggedBase) else as_tensor(value)
+    return tensor.astype(dtype)[()] if tensor.ndim == 0 else tensor.astype(dtype)
+
+
+for _kind in dict.fromkeys(np.dtype(code).type for code in "?bhilqBHILQfdFD"):
+    overrides_for_tensors(_kind)(functools.partial(_converted, np.dtype(_kind)))
+
+
+@overrides(np.fromiter)
+def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+    values = list(itertools.islice(use(elements(iter)), None if count < 0 else count))
+    if holds(current(values), is_tensor) and len(values) >= count:
+        return callee(np.array)(values, np.dtype(dtype).base)
+    return library.call(np.fromiter, values, dtype, count)
+
+
+@overrides(np.ndenumerate)
+def _ndenumerate(arr: Any) -> Any:
+    array = callee(np.asarray)(arr)
+    return made((index, item(array, index)) for index in np.ndindex(array.shape))
