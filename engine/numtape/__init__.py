@@ -6,8 +6,8 @@ The names in `__all__` are the public interface. Every other submodule is privat
 from numtape import distributed, nn, optim, scipy
 from numtape.array import Tensor
 from numtape.array.backward import tensor
-from numtape.array.parameter import _unpickle_parameter  # noqa: F401 (pickles name it)
-from numtape.array.pickling import _unpickle_tensor  # noqa: F401 (pickles name it)
+from numtape.array.parameter import _unpickle_parameter  # pickles name it
+from numtape.array.pickling import _unpickle_tensor  # pickles name it
 from numtape.errors import (
     AnomalyError,
     DeviceError,
@@ -22,8 +22,9 @@ from numtape.inspection.graphs import DrawableGraph as Graph
 from numtape.saving import load, save
 from numtape.tape.scopes import detect_anomaly, inplace_policy, no_grad
 from numtape.transforms.check import check_grads
-from numtape.transforms.control import checkpoint, cond, fori_loop, scan, while_loop
-from numtape.transforms.custom import custom_jvp, custom_vjp
+from numtape.transforms.control.branches import checkpoint, cond
+from numtape.transforms.control.loops import fori_loop, scan, while_loop
+from numtape.transforms.custom.functions import custom_jvp, custom_vjp
 from numtape.transforms.differentiate import grad, jvp, stop_gradient, value_and_grad, vjp
 from numtape.transforms.explain import explain, trace
 from numtape.transforms.jacobian import hessian, hvp, jacobian

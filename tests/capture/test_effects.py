@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.invocation.commit import commit
+from numtape.invocation.specializations import commit
 from tests.support.capture.agreement import assert_like_python, collector
 
 X = np.array([0.5, 1.5, 2.5])

@@ -10,7 +10,7 @@ import pytest
 
 import numtape as nt
 from numtape_kernels import cache
-from numtape_kernels.cpu import host, loader
+from numtape_kernels.cpu import loader, table
 from tests.support.fresh_process import run_python
 
 #: Prints a result, how many modules it compiled, and how many warnings it gave.
@@ -89,7 +89,7 @@ def entries(folder):
 @pytest.mark.parametrize("change", ["numtape", "numba", "llvmlite", "llvm", "processor", "features"])
 def test_an_entry_from_another_processor_or_release_is_a_miss(change, folder, monkeypatch):
     for _ in range(2):
-        loader.Code(host.kernel_module(), "kernel")
+        loader.Code(table.kernel_module(), "kernel")
     assert len(entries(folder)) == 1
     (name, features), version = loader._processor(), importlib.metadata.version
     monkeypatch.setattr(cache, "_releases", cache._releases.__wrapped__)
@@ -98,7 +98,7 @@ def test_an_entry_from_another_processor_or_release_is_a_miss(change, folder, mo
         monkeypatch.setattr(loader.binding, "llvm_version_info", (99, 0, 0))
     processor = {"processor": ("another", features), "features": (name, features + ",+more")}
     monkeypatch.setattr(loader, "_processor", lambda: processor.get(change, (name, features)))
-    loader.Code(host.kernel_module(), "kernel")
+    loader.Code(table.kernel_module(), "kernel")
     assert len(entries(folder)) == 2
 
 

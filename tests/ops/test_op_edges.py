@@ -6,7 +6,7 @@ import pytest
 from scipy import special
 
 import numtape as nt
-from numtape.ops.powers import raised
+from numtape.ops.arithmetic import raised
 from numtape_kernels import scalar
 from tests.support.ops.harness import assert_same, both_modes
 

@@ -1,10 +1,11 @@
-"""Which values are computed from which, through loops too."""
+"""Which values are computed from which, through loops too, and where a gradient can flow."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import TypeAlias
 
 from numtape.ir import Graph, Node, Result
+from numtape.ops.linear import StopGradient
 from numtape.ops.loop import Loop
 
 Edges: TypeAlias = dict[Node, list[Node]]
@@ -35,12 +36,42 @@ def _flows(graph: Graph) -> Iterator[tuple[Node, Node]]:
                 yield operand, node
 
 
-def flood(starts: Iterable[Node], edges: Edges, goes_on: Callable[[Node], bool] = bool) -> dict[Node, None]:
-    """The starts and all that the edges lead to, leaving only the nodes at which it `goes_on`."""
+def flood(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> dict[Node, None]:
+    """The starts, and all that their neighbours lead to."""
     found: dict[Node, None] = {}
     pending = list(starts)
     while pending:
         if (node := pending.pop()) not in found:
             found[node] = None
-            pending += edges[node] if goes_on(node) else ()
+            pending += neighbours(node)
     return found
+
+
+def ancestors(starts: Iterable[Node], is_wanted: Callable[[Node], object]) -> dict[Node, None]:
+    """The starts and what they are computed from, for as far as the nodes are wanted."""
+    return flood(filter(is_wanted, starts), lambda node: filter(is_wanted, node.inputs))
+
+
+def reached(graph: Graph, outputs: Iterable[Node], unrecorded: Container[Node] = ()) -> dict[Node, None]:
+    """The nodes that a gradient of `outputs` may reach."""
+    found = dict.fromkeys(outputs)
+    wanted: dict[Node, list[int]] = {}
+    for node in reversed(graph.nodes):
+        if node not in found or node in unrecorded or isinstance(node.op, StopGradient) or node.dtype.kind not in "fV":
+            continue
+        if isinstance(node.op, Result):
+            wanted.setdefault(node.inputs[0], []).append(node.op.number)
+        flows = _through_loop(node.op, wanted[node]) if isinstance(node.op, Loop) else [True] * len(node.inputs)
+        found |= {operand: None for operand, does in zip(node.inputs, flows, strict=True) if does}
+    return found
+
+
+def _through_loop(loop: Loop, results: list[int]) -> list[bool]:
+    """For each operand, whether a gradient of these results reaches it."""
+    while True:
+        found = reached(loop.region, [loop.region.outputs[number] for number in results])
+        found |= {loop.carries[number]: None for number in results}  # there may be no trip
+        carried = [number for number, carry in enumerate(loop.carries) if carry in found]
+        if carried == results or loop.most_trips == 1:
+            return [node in found for node in loop.region.inputs]
+        results = carried

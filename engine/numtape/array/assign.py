@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.base import NotReal, is_complex
 from numtape.array.complex.convert import pairs_of
-from numtape.array.complexness import NotReal, is_complex
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.escape import plain
 from numtape.array.tensor import Scalar, Tensor
@@ -16,10 +16,7 @@ from numtape.ir import DType, Shape
 from numtape.ops.indexing import Update, Write, broadcasts
 from numtape.ops.linear import Reshape
 from numtape.ops.pairs import pairs_view
-from numtape.tape.cell import Cell
-from numtape.tape.record import apply
-from numtape.tape.scopes import Differentiation, open_scopes, setting
-from numtape.tape.selection import Selection
+from numtape.tape import Cell, Differentiation, Selection, apply, open_scopes, setting
 from numtape.tape.storage import write
 
 

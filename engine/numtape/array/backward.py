@@ -6,20 +6,19 @@ from typing import Any, cast
 
 import numpy as np
 
+from numtape.array.base import holds_complex
 from numtape.array.complex.convert import pairs_of
 from numtape.array.complex.tensor import Complex
-from numtape.array.complexness import holds_complex
 from numtape.array.convert import array_of, as_tensor, cell_of, holds_tensor, memory_order, new_array, supported
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import Error, message, unsupported, user_site
 from numtape.ir import INPUT, Input
 from numtape.runtime.devices import canonical, is_foreign
-from numtape.tape.cell import Recorded
+from numtape.tape import BACKWARD, Recorded, context, duplicate, no_grad, setting, track
 from numtape.tape.derivative import ONE, Tape
 from numtape.tape.placement import destination
-from numtape.tape.record import duplicate, placed, track
-from numtape.tape.scopes import BACKWARD, context, no_grad, setting
+from numtape.tape.record import placed
 
 #: Each is called with the tape of a `backward` that has ended. `DataParallel` averages the gradients then.
 AFTER_BACKWARD: list[Callable[[Tape], None]] = []

@@ -2,14 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from numtape.array.base import CODES, DTYPES
+from numtape.array.base import CODES, DTYPES, NotReal, WeakPair
 from numtape.array.complex.tensor import from_pairs
-from numtape.array.complexness import NotReal, WeakPair
 from numtape.array.labels import unlabelled
 from numtape.array.tensor import Scalar, Tensor, select
 from numtape.array.types import ArrayLike, DTypeLike, NDArray
@@ -18,15 +17,16 @@ from numtape.ir import Array, DType, Op, Shape, Type
 from numtape.ops.elementwise import AsType
 from numtape.ops.pairs import pairs_view
 from numtape.runtime.devices import borrowed, is_foreign
-from numtape.tape.cell import FOREIGN, Cell
-from numtape.tape.layout import Layout, c_layout, layout_like
-from numtape.tape.record import apply
-from numtape.tape.scopes import context, left_to_python
-from numtape.tape.selection import Selection
+from numtape.tape import Cell, Layout, Selection, apply, c_layout, context, left_to_python
+from numtape.tape.cell import FOREIGN
+from numtape.tape.layout import layout_like
 from numtape.tape.versions import Epoch
 from numtape_kernels.nest import dense_strides
 
 _Array = TypeVar("_Array", Tensor, Tensor | NDArray)
+
+#: Plain data stays plain, and so do results of it alone.
+AnyArray: TypeAlias = Tensor | NDArray
 
 _HOST_TYPES = (np.ndarray, float, int)
 _NUMBERS = frozenset([float, int, bool])

@@ -9,14 +9,13 @@ from scipy import special
 
 from numtape.array import labels
 from numtape.array.assign import deliver
-from numtape.array.base import RaggedBase, TensorBase
-from numtape.array.complexness import ComplexBase, holds_complex
+from numtape.array.base import ComplexBase, RaggedBase, TensorBase, holds_complex
 from numtape.array.escape import OWN_RULE, current_cell, exported, plain
 from numtape.array.registry import Implementation, entry_of, resolve
 from numtape.array.types import Args, Kwargs
 from numtape.errors import UnsupportedError, unsupported
 from numtape.ops.pairs import complex_view
-from numtape.tape.scopes import context, open_scopes
+from numtape.tape import context, open_scopes
 
 
 def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
@@ -35,7 +34,7 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     is_complex = holds_complex(args) or (kwargs and holds_complex(kwargs.values()))
     ours = entry.complex if is_complex else entry.real
     if ours is None:
-        name = f"{name_of(function)} of complex values" if is_complex else name_of(function)
+        name = f"{qualified_name(function)} of complex values" if is_complex else qualified_name(function)
         return with_numpy(function, name, args, kwargs)
     out = kwargs.get("out")
     options = {k: v for k, v in kwargs.items() if k != "out" and v is not np._NoValue} if kwargs else kwargs
@@ -45,7 +44,7 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
         try:
             inspect.signature(ours).bind(*args, **options)
         except TypeError as mismatch:
-            return with_numpy(function, f"this call of {name_of(function)} ({mismatch})", args, kwargs)
+            return with_numpy(function, f"this call of {qualified_name(function)} ({mismatch})", args, kwargs)
         raise
     return result if out is None else deliver(result, out)
 
@@ -74,11 +73,11 @@ def _from_out_on(function: Implementation) -> tuple[int, list[str]]:
     return position, names[position:]
 
 
-def name_of(function: Implementation) -> str:
+def qualified_name(function: Implementation) -> str:
     name, module = function.__name__, getattr(function, "__module__", None)
     if module is None and vars(special).get(name) is function:  # SciPy's ufuncs do not know their module
         module = "scipy.special"
-    return f"{module}.{name}" if module else str(name)
+    return f"{module.partition('._')[0]}.{name}" if module else str(name)
 
 
 def with_numpy(function: Implementation, name: str, args: Args, kwargs: Kwargs) -> Any:

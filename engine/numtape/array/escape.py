@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from numtape.array.base import TensorBase
-from numtape.array.complexness import ComplexBase
+from numtape.array.base import ComplexBase, TensorBase
 from numtape.ir import Array
 from numtape.ops.pairs import complex_view
 from numtape.runtime.devices import DeviceArray, on_host
-from numtape.tape.cell import FOREIGN, Cell
-from numtape.tape.scopes import BACKWARD, Differentiation, context, escape_error, open_scopes
+from numtape.tape import BACKWARD, Cell, Differentiation, context, open_scopes
+from numtape.tape.cell import FOREIGN
+from numtape.tape.scopes import escape_error
 from numtape.tape.staging import leak_error
 from numtape.tape.storage import materialize
 
@@ -54,7 +54,7 @@ def plain(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     """The tensor's data on the host, which the caller must not write."""
     if isinstance(tensor, ComplexBase):
         return complex_view(plain(tensor._pairs, action, purpose))
-    return on_host(guarded(tensor, action, purpose))
+    return on_host(checked_data(tensor, action, purpose))
 
 
 def current_cell(tensor: TensorBase) -> Cell:
@@ -69,7 +69,7 @@ def has_data(tensor: TensorBase) -> bool:
     return context.staging is None or cell.data is not None or context.staging.data_of(cell) is not None
 
 
-def guarded(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
+def checked_data(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     """The tensor's data, wherever it is. Raises if taking it would lose a dependence."""
     cell = tensor._cell()  # which a complex Tensor refuses
     if context.staging is not None:
@@ -134,6 +134,6 @@ def exported(tensor: TensorBase, action: str) -> Array:
 def shared(tensor: TensorBase, action: str) -> DeviceArray:
     """The tensor's own memory on a GPU, for another library."""
     _hold_in_place(tensor._storage)
-    data: DeviceArray = guarded(tensor, action, "implicit")
+    data: DeviceArray = checked_data(tensor, action, "implicit")
     tensor._storage.export = lambda: True  # there is no telling when the other library lets go
     return data

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from numtape.array.convert import array_of, as_tensor, holds_tensor
-from numtape.array.functions.common import known
+from numtape.array.functions.common import static_value
 from numtape.array.functions.picking import coordinates
 from numtape.array.functions.rearranging import cycled
 from numtape.array.keys import check_mask, is_integer, is_traced, read_item
@@ -86,7 +86,7 @@ class Flat:
             check_mask(item, (len(self),), 0)
             if is_traced(item):
                 return self.base, (item.reshape(self.base.shape),)
-            item = as_tensor(np.flatnonzero(known(item, "a mask")))
+            item = as_tensor(np.flatnonzero(static_value(item, "a mask")))
         assert isinstance(item, int | Tensor)
         return self.base, coordinates(item, self.base.shape)
 

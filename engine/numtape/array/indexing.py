@@ -11,8 +11,7 @@ from numtape.array.ragged import indexing as ragged_indexing
 from numtape.array.tensor import Scalar, Tensor, select
 from numtape.array.types import ArrayLike
 from numtape.ops.indexing import AddAt
-from numtape.tape.record import duplicate
-from numtape.tape.selection import Selection
+from numtape.tape import Selection, duplicate
 from numtape.tape.storage import read_element
 
 

@@ -2,14 +2,11 @@
 
 from typing import Any, TypeVar
 
-from numtape.array.complexness import ComplexBase
+from numtape.array.base import ComplexBase
 from numtape.array.parameter import Initializer, Parameter
 from numtape.array.tensor import Scalar, Tensor
 from numtape.ir import Array
-from numtape.tape.cell import Cell
-from numtape.tape.layout import Layout
-from numtape.tape.selection import Selection
-from numtape.tape.storage import layout_of
+from numtape.tape import Cell, Layout, Selection, layout_of
 
 T = TypeVar("T", bound=Tensor)
 

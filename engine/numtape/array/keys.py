@@ -17,10 +17,8 @@ from numtape.errors import message
 from numtape.ir import Shape
 from numtape.ops.indices import WrapIndex
 from numtape.ops.linear import Reshape
-from numtape.tape.cell import Cell
-from numtape.tape.layout import Layout
-from numtape.tape.record import apply
-from numtape.tape.selection import Pick, Selection, index_cell
+from numtape.tape import Cell, Layout, Selection, apply
+from numtape.tape.selection import Pick, index_cell
 from numtape_kernels.scalar import INT64
 
 _INTEGERS = frozenset([int, np.int64, np.int32])

@@ -32,7 +32,7 @@ class Carrier:
         return self._unlabelled()
 
 
-class Library(enum.Enum):
+class LabelLibrary(enum.Enum):
     PANDAS = enum.auto()
     #: Its arrays hold a Tensor as they hold any array that follows NumPy's protocols.
     XARRAY = enum.auto()
@@ -41,17 +41,17 @@ class Library(enum.Enum):
 
 
 @functools.lru_cache(maxsize=1024)
-def library_of(kind: type) -> Library | None:
+def library_of(kind: type) -> LabelLibrary | None:
     """None for a class that means no more to a ufunc than its elements do."""
     if issubclass(kind, TensorBase | RaggedBase | np.ndarray | np.generic) or not hasattr(kind, "__array_ufunc__"):
         return None
     packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
     if issubclass(kind, Carrier) or "pandas" in packages:
         is_index = hasattr(kind, "get_loc")
-        return Library.PANDAS if hasattr(kind, "ndim") and not is_index else None
+        return LabelLibrary.PANDAS if hasattr(kind, "ndim") and not is_index else None
     if "xarray" in packages:
-        return Library.XARRAY
-    return Library.OTHER if hasattr(kind, "__array__") and not hasattr(kind, "__cuda_array_interface__") else None
+        return LabelLibrary.XARRAY
+    return LabelLibrary.OTHER if hasattr(kind, "__array__") and not hasattr(kind, "__cuda_array_interface__") else None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -63,7 +63,7 @@ def is_table_class(kind: type) -> bool:
 @functools.lru_cache(maxsize=1024)
 def is_container_class(kind: type) -> bool:
     """Whether a transform takes it apart, into arrays and labels."""
-    return is_table_class(kind) or (library_of(kind) is Library.XARRAY and hasattr(kind, "to_dataset"))
+    return is_table_class(kind) or (library_of(kind) is LabelLibrary.XARRAY and hasattr(kind, "to_dataset"))
 
 
 #: Every op asks, so the classes without labels are known at a glance. They join when first seen.
@@ -102,7 +102,7 @@ def carries_tensor(value: Any) -> bool:
     if isinstance(value, Carrier):
         return True
     # `.data` would load a variable that is still on the disk.
-    is_array = library_of(value.__class__) is Library.XARRAY and hasattr(type(value), "variable")
+    is_array = library_of(value.__class__) is LabelLibrary.XARRAY and hasattr(type(value), "variable")
     variable = value.variable if is_array else None
     return isinstance(getattr(variable, "_data", None), TensorBase)
 
@@ -125,7 +125,7 @@ def as_elements(value: Any) -> Any:
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Args, options: Kwargs) -> Any:
     """A ufunc of Tensors and labelled containers."""
-    others = [x for x in inputs if library_of(x.__class__) in (Library.XARRAY, Library.OTHER)]
+    others = [x for x in inputs if library_of(x.__class__) in (LabelLibrary.XARRAY, LabelLibrary.OTHER)]
     if not others:
         from numtape.array.tables import operators
 

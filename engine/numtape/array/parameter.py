@@ -9,14 +9,14 @@ from typing import TypeAlias
 import numpy as np
 
 from numtape.array.backward import tensor
-from numtape.array.complexness import holds_complex
+from numtape.array.base import holds_complex
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import unsupported
 from numtape.ir import Shape
 from numtape.runtime.devices import copied
+from numtape.tape import context
 from numtape.tape.placement import destination
-from numtape.tape.scopes import context
 
 Initializer: TypeAlias = Callable[[np.random.Generator, Shape], ArrayLike]
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from numtape.array.backward import is_leaf, tensor
-from numtape.array.complexness import ComplexBase
+from numtape.array.base import ComplexBase
 from numtape.array.convert import as_tensor
 from numtape.array.escape import plain
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import Order
 from numtape.errors import unsupported
-from numtape.tape.scopes import no_grad
+from numtape.tape import no_grad
 
 _VERSION = 1
 

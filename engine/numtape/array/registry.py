@@ -36,21 +36,21 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Derived:
+class FromReal:
     """A recipe for a version: `make` is given the function, and its version for real values."""
 
     make: Callable[[Any, Implementation], Implementation]
 
 
 #: As in `implements(np.polyval, complex=SAME)`: the code for real values is right for these too.
-SAME = Derived(lambda function, real: real)
+SAME = FromReal(lambda function, real: real)
 
 
 class Slots(TypedDict, total=False):
     """The fields of an `Entry`, for a type checker."""
 
-    complex: Implementation | Derived
-    ragged: Implementation | Derived
+    complex: Implementation | FromReal
+    ragged: Implementation | FromReal
     ragged_complex: bool
     joins_arrays: bool
     writes_first_argument: bool
@@ -117,7 +117,7 @@ def unwraps(*classes: type | str) -> Callable[[F], F]:
 
 def entry_with(function: object, real: Implementation, slots: Mapping[str, Any]) -> Entry:
     """The entry that has these slots, with each recipe among them carried out."""
-    fields: dict[str, Any] = {key: x.make(function, real) if isinstance(x, Derived) else x for key, x in slots.items()}
+    fields: dict[str, Any] = {key: x.make(function, real) if isinstance(x, FromReal) else x for key, x in slots.items()}
     return Entry(real, **fields)
 
 

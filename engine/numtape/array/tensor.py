@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from numtape.array.base import RaggedBase, TensorBase, as_methods
-from numtape.array.escape import exported, guarded, has_data, plain, shared
+from numtape.array.escape import checked_data, exported, has_data, plain, shared
 from numtape.array.flags import Flags
 from numtape.array.labels import any_labelled, apply_ufunc
 from numtape.array.registry import Implementation
@@ -20,10 +20,9 @@ from numtape.errors import UnsupportedAttributeError, message, unsupported, user
 from numtape.inspection.graphs import DrawableGraph
 from numtape.ir import Array
 from numtape.runtime.devices import CPU, DLPACK_CPU, DLPACK_CUDA, on_host
+from numtape.tape import Selection, context, left_to_python, open_scopes, setting
 from numtape.tape.history import history
 from numtape.tape.placement import location
-from numtape.tape.scopes import context, left_to_python, open_scopes, setting
-from numtape.tape.selection import Selection
 
 _Binary: TypeAlias = Callable[["Tensor", ArrayLike], "Tensor"]
 
@@ -318,7 +317,7 @@ class Tensor(TensorBase):
         action = "Export through DLPack"
         if self.device != CPU and dl_device in (None, self.__dlpack_device__()):
             # No stream needs to wait: our work is finished before the memory is handed over.
-            data = guarded(self, action, "implicit").copy() if copy else shared(self, action)
+            data = checked_data(self, action, "implicit").copy() if copy else shared(self, action)
             return data.dlpack(max_version=max_version)
         if self.device != CPU and (copy is False or dl_device != (DLPACK_CPU, 0)):
             raise BufferError(message(f"DLPack cannot lend a Tensor on {self.device} to another device.", "Use .to()."))

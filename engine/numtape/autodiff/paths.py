@@ -24,7 +24,7 @@ class Paths:
         links = {node: node.op for node in graph.walk() if isinstance(node.op, Link)}
         users = users_in(graph, _is_float_operand)
         #: The derivatives, as opposed to the values that partials are made of.
-        self.linear = flood([*seeds, *links], users)
+        self.linear = flood([*seeds, *links], users.__getitem__)
         sources: Edges = defaultdict(list)
         for source in self.linear:
             for user in users[source]:
@@ -32,14 +32,15 @@ class Paths:
         later, earlier = (users, sources) if mode == "forward" else (sources, users)
 
         def beyond(nodes: Iterable[Node], edges: Edges) -> dict[Node, None]:
-            return flood((neighbour for node in nodes for neighbour in edges[node]), edges)
+            return flood((neighbour for node in nodes for neighbour in edges[node]), edges.__getitem__)
 
         self._partners = {link.among: node for node, link in links.items() if link.among}
         self._after_steep = beyond((node for node, link in links.items() if link.is_steep), later)
 
         self._before_saturation = beyond((node for node, link in links.items() if link.saturates), earlier)
         results = graph.outputs if mode == "forward" else seeds
-        self._shown = flood(results, earlier, _hands_on_infinity) if self._before_saturation else {}
+        shown = results if self._before_saturation else ()
+        self._shown = flood(shown, lambda node: earlier[node] if _hands_on_infinity(node) else ())
 
         self._after_kink = beyond((node for node, link in links.items() if link.is_kink), later)
         self._before_curve = beyond(filter(self._is_curved, self._after_kink), earlier)

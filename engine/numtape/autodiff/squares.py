@@ -10,8 +10,8 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from numtape.autodiff.residuals import residual_slots
-from numtape.autodiff.sweeps import RESULT, Recall, Sweep, depending_on, derived_site, itself
+from numtape.analysis.flows import flood
+from numtape.autodiff.sweeps import RESULT, Recall, Sweep, depending_on, derived_site, itself, residual_slots
 from numtape.ir import INPUT, Builder, Located, Node, constant, emit
 from numtape.ops.arithmetic import absolute, add, divide, multiply, negative, power, sqrt, square, subtract
 from numtape.ops.custom import Ruled
@@ -243,12 +243,11 @@ class _Squares:
         return node.inputs[0]
 
     def _shadow(self, node: Node) -> _Shadow:
-        missing: dict[Node, None] = {}
-        pending = [node]
-        while pending:
-            if (x := pending.pop()) in self.rooted and x not in self._shadows and x not in missing:
-                missing[x] = None
-                pending += () if x.op in _ROOTS else x.inputs[: 1 if x.op is divide else None]
+        def sources(x: Node) -> list[Node]:
+            operands = x.inputs[:1] if x.op is divide else x.inputs
+            return [] if x.op in _ROOTS else [y for y in operands if y in self.rooted and y not in self._shadows]
+
+        missing = {} if node in self._shadows else flood([node], sources)
         for x in sorted(missing, key=self._position.__getitem__):
             self._shadows[x] = _Shadow(*(broadcast(part, x.shape) for part in self._parts(x)))
         return self._shadows[node]

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
+from numtape.analysis.liveness import Liveness
 from numtape.errors import Derived, place_of
-from numtape.ir import INPUT, Builder, Located, Node, Result, emit
+from numtape.ir import INPUT, Builder, Graph, Located, Node, Op, Result, Type, emit
 from numtape.ops.arithmetic import divide, multiply
 from numtape.ops.correlate import Correlate
-from numtape.ops.linear import StopGradient, broadcast, full, unbroadcast
+from numtape.ops.custom import Ruled
+from numtape.ops.linear import Linear, StopGradient, broadcast, full, unbroadcast
 from numtape.ops.links import Coefficients, linked
 from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul
@@ -193,3 +195,26 @@ def _transposed_jvp(
 
     adjoints = reverse(Sweep(draft.nodes, linear, recall, is_linear=True), [(result, cotangent)], loops)
     return [None if tangent is None else adjoints.get(tangent) for tangent in tangents]
+
+
+# Which values an op's derivatives read, found by tracing its rules. The tape keeps only those.
+
+
+def residual_slots(op: Op, types: Sequence[Type], active: Sequence[bool]) -> tuple[int, ...]:
+    """The slots that either sweep may recall when the `active` operands have derivatives."""
+    if isinstance(op, Loop | Result):
+        return tuple(range(len(types))) if isinstance(op, Loop) else ()
+    if isinstance(op, Ruled):  # a user's rule is not traced until it is needed
+        return (*range(len(types)), RESULT)
+    if isinstance(op, Linear):
+        return tuple(slot for slot, type in enumerate(types) if not type.is_float)
+    operands = tuple(Node(INPUT, (), type) for type in types)
+    node = Node(op, operands, op.infer(*types))
+    tangents = {x: Node(INPUT, (), x.type) for x, is_active in zip(operands, active, strict=True) if is_active}
+    sweep = Sweep([node], {node, *tangents}, itself)
+    with Builder() as builder:
+        derivatives = [forward(sweep, tangents).get(node)]
+        derivatives += reverse(sweep, [(node, Node(INPUT, (), node.type))]).values()
+    outputs = [derivative for derivative in derivatives if derivative is not None]
+    needed = Liveness(Graph((), builder.nodes, outputs), outputs).live
+    return tuple(slot for slot, value in [*enumerate(operands), (RESULT, node)] if value in needed)

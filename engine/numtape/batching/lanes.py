@@ -28,7 +28,7 @@ def lane_axis(shape: Shape) -> int:
     return int(shape[:1] == (UNBOUNDED,))
 
 
-def with_axis(items: tuple[int, ...], axis: int, item: int) -> tuple[int, ...]:
+def inserted(items: tuple[int, ...], axis: int, item: int) -> tuple[int, ...]:
     return (*items[:axis], item, *items[axis:])
 
 
@@ -48,7 +48,7 @@ class Value(NamedTuple):
         """If this value broadcasts to `shape` in each lane, a node that broadcasts to all of them."""
         axis = lane_axis(shape)
         if lane_axis(self.shape):
-            wanted = self.node.shape if self.is_batched else with_axis(self.shape, 1, 1)
+            wanted = self.node.shape if self.is_batched else inserted(self.shape, 1, 1)
         elif self.is_batched:
             wanted = (self.node.shape[0], *[1] * (len(shape) - axis - len(self.shape)), *self.shape)
         else:
@@ -83,7 +83,7 @@ class Lanes(NamedTuple):
         return [values[node] for node in graph.outputs]
 
     def shape(self, shape: Shape) -> Shape:
-        return with_axis(shape, lane_axis(shape), self.size)
+        return inserted(shape, lane_axis(shape), self.size)
 
     def type(self, type: Type) -> Type:
         return Type(self.shape(type.shape), type.dtype)

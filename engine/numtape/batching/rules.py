@@ -1,20 +1,25 @@
 """The batching rule of each family of ops."""
 
 import string
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 
-from numtape.batching.lanes import Lanes, Value, batched, lane_axis, with_axis
-from numtape.ir import Node, Op
+import numpy as np
+
+from numtape.batching.lanes import Lanes, Value, batched, inserted, lane_axis
+from numtape.ir import INPUT, Array, Builder, Graph, Node, Op, Type
 from numtape.ops.arithmetic import minimum, power
 from numtape.ops.correlate import Correlate
 from numtape.ops.cumulative import Sequential
+from numtape.ops.custom import Callback, Custom, Mode, Rule
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.extrema import Max
 from numtape.ops.indexing import Concatenate, Read, Write
 from numtape.ops.indices import Within, WrapIndex
 from numtape.ops.length import Length
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
-from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Transpose, broadcast
+from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Sum, Transpose, broadcast
 from numtape.ops.loop import Reserve
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Library
@@ -105,8 +110,8 @@ def _window(window: Window, lanes: Lanes, source: Value) -> Window:
     if not source.is_batched:
         return window._replace(shape=shape, steps=(still, *window.steps))
     axis = lane_axis(source.shape)
-    steps = (with_axis(still, axis, 1), *(with_axis(step, axis, 0) for step in window.steps))
-    return Window(shape, with_axis(window.starts, axis, 0), steps, tuple(d + (d >= axis) for d in window.shifted))
+    steps = (inserted(still, axis, 1), *(inserted(step, axis, 0) for step in window.steps))
+    return Window(shape, inserted(window.starts, axis, 0), steps, tuple(d + (d >= axis) for d in window.shifted))
 
 
 def _shifts(window: Window, lanes: Lanes, shifts: tuple[Value, ...]) -> list[Node]:
@@ -139,3 +144,58 @@ def _solve(op: Solve, lanes: Lanes, node: Node, a: Value, b: Value) -> Node:
     solved = op(a.node, Reshape((*rows, columns * lanes.size))(sides))
     rank = len(node.shape)
     return Transpose((rank, *range(rank)))(Reshape((*node.shape, lanes.size))(solved))
+
+
+# Batches an op that has the user's derivatives. Its rule is batched in turn, when a derivative asks for it.
+
+
+@batched.register
+def _custom(op: Custom, lanes: Lanes, node: Node, value: Value, *arguments: Value) -> Node:
+    operands = _safe([Value(lanes.each(value), True), *arguments], lanes)
+    rule = _batched_rule(op.rule, lanes.size, [x.is_batched for x in operands])
+    return replace(op, rule=rule, callee=object())(*(x.node for x in operands))
+
+
+@batched.register
+def _callback(op: Callback, lanes: Lanes, node: Node, *given: Value) -> Node:
+    operands = _safe(given, lanes)
+    flags, type = [x.is_batched for x in operands], lanes.type(op.type)
+    rule, function = _batched_rule(op.rule, lanes.size, flags), _lane_by_lane(op.function, flags, type)
+    return replace(op, rule=rule, function=function, type=type)(*(x.node for x in operands))
+
+
+def _safe(operands: Sequence[Value], lanes: Lanes) -> Sequence[Value]:
+    """A rule does not know which lanes are idle, so what it gives for those is dropped outside it."""
+    return operands if lanes.running is None else [Value(lanes.mirrored(x), True) for x in operands]
+
+
+def _batched_rule(rule: Rule, size: int, flags: list[bool]) -> Rule:
+    lanes = Lanes(size)
+
+    def batched_rule(mode: Mode, moving: Sequence[bool]) -> Graph:
+        graph = rule(mode, moving)
+        seeds = compress(flags, moving) if mode == "forward" else [True]
+        inputs = [
+            Value(Node(INPUT, (), lanes.type(x.type) if flag else x.type), flag)
+            for x, flag in zip(graph.inputs, [True, *flags, *seeds], strict=True)
+        ]
+        with Builder() as builder:
+            outputs = list(map(lanes.each, lanes.sweep(graph, inputs)))
+            if mode == "reverse":  # the adjoint of a shared operand is the sum over the lanes
+                pairs = zip(outputs, compress(flags, moving), strict=True)
+                outputs = [x if flag else Sum((0,))(x) for x, flag in pairs]
+        return Graph((x.node for x in inputs), builder.nodes, outputs)
+
+    return batched_rule
+
+
+def _lane_by_lane(function: Callable[..., Array], flags: list[bool], type: Type) -> Callable[..., Array]:
+    """Code that cannot be traced cannot be batched either."""
+
+    def each(*operands: Array) -> Array:
+        result = np.empty(*type)
+        for lane in range(len(result)):
+            result[lane] = function(*[x[lane] if flag else x for x, flag in zip(operands, flags, strict=True)])
+        return result
+
+    return each

@@ -17,7 +17,7 @@ from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import IMMUTABLE
 from numtape.capture.state import state
 from numtape.errors import Error, NeedsPython, UnsupportedError, describe, message, user_site
-from numtape.tape.scopes import context, left_to_python
+from numtape.tape import context, left_to_python
 
 T = TypeVar("T")
 

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, compute, new_array
-from numtape.array.internal import is_weak, mark_weak, storage_of
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, as_tensor, compute, is_weak, mark_weak, new_array, storage_of
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.aliasing.adoption import adopted_since, adoptions, discard
 from numtape.capture.escapes import poison
@@ -20,8 +18,7 @@ from numtape.capture.operations.calls import callee
 from numtape.capture.state import state
 from numtape.errors import unsupported
 from numtape.ops.require import Require
-from numtape.tape.cell import Cell, tick
-from numtape.tape.scopes import context
+from numtape.tape import Cell, context, tick
 from numtape.tracing.containers import CONTAINERS, flatten, parts_in
 
 

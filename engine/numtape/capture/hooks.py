@@ -8,8 +8,7 @@ from numtape.capture.escapes.texts import followed, piece
 from numtape.capture.escapes.values import unpack, use
 from numtape.capture.flow.branches import branch
 from numtape.capture.flow.comprehensions import Clause, over
-from numtape.capture.flow.failures import if_bound, if_captured
-from numtape.capture.flow.handlers import Trying, entering
+from numtape.capture.flow.failures import Trying, entering, if_bound, if_captured
 from numtape.capture.flow.logic import (
     both,
     chained,
@@ -28,47 +27,3 @@ from numtape.capture.operations.attributes import attribute
 from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import binary, elements, in_place, item, truth, unary
 from numtape.capture.operations.targets import Attributes, Items, Shared
-
-__all__ = [
-    "Attributes",
-    "Clause",
-    "Items",
-    "Shared",
-    "Trying",
-    "apart",
-    "attribute",
-    "binary",
-    "binding",
-    "both",
-    "branch",
-    "callee",
-    "chained",
-    "choose",
-    "either",
-    "elements",
-    "entering",
-    "followed",
-    "for_loop",
-    "handling",
-    "if_bound",
-    "if_captured",
-    "in_header",
-    "in_place",
-    "is_in",
-    "is_not_in",
-    "is_not_same",
-    "is_same",
-    "item",
-    "made",
-    "matching",
-    "negation",
-    "operator",
-    "over",
-    "piece",
-    "raising",
-    "truth",
-    "unary",
-    "unpack",
-    "use",
-    "while_loop",
-]

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.base import RaggedBase
-from numtape.array.complex.tensor import Complex
-from numtape.array.convert import view
-from numtape.array.internal import (
+from numtape.array import (
+    RaggedBase,
+    Scalar,
+    Tensor,
     is_same_view,
     is_weak,
     is_whole,
@@ -26,7 +26,8 @@ from numtape.array.internal import (
     stored_form,
     view_layout,
 )
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array.complex.tensor import Complex
+from numtape.array.convert import view
 from numtape.capture import growing_lists
 from numtape.capture.aliasing.adoption import adoptions, resolved
 from numtape.capture.aliasing.argument_copies import original_of
@@ -37,10 +38,8 @@ from numtape.capture.introspection.objects import cell_contents, is_constant, ow
 from numtape.capture.introspection.origins import Origin, is_defined_by_hooks, is_users, origin
 from numtape.capture.operations.calls import may_be_traced
 from numtape.ir import Array
-from numtape.tape.cell import Cell
-from numtape.tape.layout import Layout, c_layout, share_memory
-from numtape.tape.scopes import context, left_to_python
-from numtape.tape.storage import layout_of
+from numtape.tape import Cell, Layout, c_layout, context, layout_of, left_to_python
+from numtape.tape.layout import share_memory
 from numtape.tracing import complex_leaves
 
 #: With one of these, a class of the user's decides for itself what a pickle keeps.

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor
 from numtape.capture.guards.journal import Journal
 from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection.locations import Location
 from numtape.capture.trace_local import TraceLocal
 from numtape.errors import Place
-from numtape.tape.staging import Staging
+from numtape.tape import Staging
 
 
 class Attempt:

@@ -4,15 +4,14 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor
 from numtape.capture.aliasing.adoption import adoptions, reals
 from numtape.capture.aliasing.argument_copies import original_of, standing_in
 from numtape.capture.aliasing.container_aliases import are_same
 from numtape.capture.entry import leave, passing_flag
 from numtape.capture.escapes import poison, texts
-from numtape.capture.escapes.concrete import data_of
 from numtape.capture.escapes.opaque_guards import guard_imports
-from numtape.capture.escapes.values import beside_traced
+from numtape.capture.escapes.values import beside_traced, data_of
 from numtape.capture.flow.failures import keep_failures, nodes_of
 from numtape.capture.growing_lists import check_item
 from numtape.capture.guards.journal import Journal
@@ -22,8 +21,7 @@ from numtape.capture.state import state
 from numtape.capture.trace_local import afresh
 from numtape.errors import Error, Place
 from numtape.ir import Array, Constant
-from numtape.tape.cell import Cell
-from numtape.tape.scopes import context, left_to_python, setting
+from numtape.tape import Cell, context, left_to_python, setting
 from numtape.tracing.containers import parts_in
 
 

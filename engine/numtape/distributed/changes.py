@@ -9,14 +9,14 @@ from numtape.array import Tensor
 from numtape.array.types import ArrayLike
 from numtape.distributed.summation import Terms
 from numtape.ir import Array
-from numtape.nn.state import describe, overwrite
+from numtape.nn.state import outline, overwrite
 from numtape.tracing.containers import flatten
 
 INTEGERS_REMEDY = "A buffer of integers or bools cannot be averaged. Write it alike everywhere, or make it a float."
 
 
 def gradient_terms(parameters: Mapping[str, Tensor]) -> Terms:
-    return {f"gradient of {name}": on_host(x.grad) for name, x in parameters.items() if x.grad is not None}
+    return {f"gradient of {name}": host_array(x.grad) for name, x in parameters.items() if x.grad is not None}
 
 
 def mean_gradients(parameters: Mapping[str, Tensor], sums: Terms) -> list[tuple[Tensor, Array]]:
@@ -29,7 +29,7 @@ def buffer_terms(written: Mapping[str, Tensor | Array]) -> Terms:
     terms: Terms = {}
     for name, value in written.items():
         if value.dtype.kind in "fc":
-            terms |= {f"buffer {name}": flatten(on_host(value))[0][0], f"share of {name}": np.ones(())}
+            terms |= {f"buffer {name}": flatten(host_array(value))[0][0], f"share of {name}": np.ones(())}
     return terms
 
 
@@ -42,7 +42,7 @@ def write_mean_buffers(buffers: Mapping[str, Tensor], sums: Terms) -> None:
 
 def integer_fingerprints(written: Mapping[str, Tensor | Array]) -> dict[str, str]:
     """Buffers of integers and bools have no mean, so all the ranks must agree on them."""
-    return {name: fingerprint(value) for name, value in written.items() if value.dtype.kind in "biu"}
+    return {name: digest(value) for name, value in written.items() if value.dtype.kind in "biu"}
 
 
 def weighted(terms: Terms, weight: float) -> Terms:
@@ -50,9 +50,9 @@ def weighted(terms: Terms, weight: float) -> Terms:
         return {name: term * weight for name, term in terms.items()}
 
 
-def on_host(value: ArrayLike) -> Array:
+def host_array(value: ArrayLike) -> Array:
     return np.asarray(value.numpy() if isinstance(value, Tensor) else value, order="C")
 
 
-def fingerprint(value: ArrayLike) -> str:
-    return f"{describe(value)} with hash {hashlib.sha256(on_host(value)).hexdigest()[:16]}"
+def digest(value: ArrayLike) -> str:
+    return f"{outline(value)} with hash {hashlib.sha256(host_array(value)).hexdigest()[:16]}"

@@ -9,20 +9,19 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
-from numtape.array import Tensor
+from numtape.array import Tensor, storage_of
 from numtape.array.backward import AFTER_BACKWARD
-from numtape.array.internal import storage_of
 from numtape.distributed import changes
-from numtape.distributed.changes import fingerprint, on_host
+from numtape.distributed.changes import digest, host_array
 from numtape.distributed.channel import channel_for, check_equal
 from numtape.distributed.shards import Shards
 from numtape.distributed.summation import Terms, Types, sum_over_ranks, types_of
 from numtape.errors import message, unsupported
 from numtape.nn import Module
-from numtape.nn.state import describe, overwrite
+from numtape.nn.state import outline, overwrite
 from numtape.nn.tree import Tree
+from numtape.tape import context
 from numtape.tape.derivative import Tape
-from numtape.tape.scopes import context
 from numtape.tracing.containers import flatten
 
 _SAME_MODEL = "Build the same model on every rank. Beware of loops over a set, whose order differs between processes."
@@ -84,7 +83,7 @@ class DataParallel:
         """Compare the names, shapes, dtypes and contents of the parameters and buffers on all the ranks."""
         self._mean_over_ranks("comparing the replicas", {})
         self._compare(
-            fingerprint,
+            digest,
             f'{_SAME_MODEL} Seed it and update it alike, or pass sync="broadcast" to start from rank 0\'s values.',
         )
 
@@ -96,11 +95,11 @@ class DataParallel:
         check_equal(found, f"the state of {type(self.module).__name__}", remedy)
 
     def _broadcast(self) -> None:
-        self._compare(describe, _SAME_MODEL)
+        self._compare(outline, _SAME_MODEL)
         tree = Tree(self.module)
         self._channel.gather_results("broadcasting", lambda: tree.check_initialized() if self.rank == 0 else None)
         for value in tree.state().values():
-            data = on_host(value)
+            data = host_array(value)
             self._channel.comm.Bcast(data)
             if self.rank != 0:
                 overwrite(value, data)

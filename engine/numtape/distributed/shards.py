@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import Tensor
+from numtape.array import Scalar, Tensor, store_grad, stored_grad
 from numtape.array.backward import tensor
-from numtape.array.internal import store_grad, stored_grad
-from numtape.array.tensor import Scalar
 from numtape.distributed import changes
-from numtape.distributed.changes import fingerprint, on_host
+from numtape.distributed.changes import digest, host_array
 from numtape.distributed.summation import Terms, add_terms, part_of, subtrees, tree_sum
 from numtape.errors import ReplicaMismatchError, message
 from numtape.ir import Array, Shape
@@ -58,7 +56,7 @@ class Shards:
         try:
             shard = self._batch_structure.build([x[rows.start : rows.stop] for x in self._batch])
             self._result = leaves, structure = flatten(self._f(self._module, *shard))
-            written = {name: on_host(x) for name, x in self._buffers.items() if x.version != versions[name]}
+            written = {name: host_array(x) for name, x in self._buffers.items() if x.version != versions[name]}
             terms = {path: _as_term(x, path) for path, x in _named(leaves, structure) if x is not None}
         finally:
             for name, buffer in self._buffers.items():
@@ -81,7 +79,7 @@ class Shards:
         found |= dict.fromkeys(sorted(self._result[1].paths("result")), "returned")
         if with_contents:
             arrays = _named(self._batch, self._batch_structure, "batch")
-            found |= {path: fingerprint(x) for path, x in arrays if not on_host(x[:0]).dtype.hasobject}
+            found |= {path: digest(x) for path, x in arrays if not host_array(x[:0]).dtype.hasobject}
         return found
 
     def finish(self, sums: Terms) -> Any:
@@ -113,7 +111,7 @@ def _length(batch: list[Any], shards: int) -> int:
 def _as_term(leaf: Any, path: str) -> Array:
     if not (is_array(leaf) or isinstance(leaf, int)):
         raise TypeError(message(f"{path} is a {type(leaf).__name__}, which cannot be averaged."))
-    data = on_host(leaf)
+    data = host_array(leaf)
     return data if data.dtype in (np.float32, np.float64) else data.astype(np.float64)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from numtape.analysis.flows import flood
 from numtape.errors import Derived
 from numtape.inspection.pass_report import PassReport, original_node, with_sites
 from numtape.ir import Constant, Input, Node, Result
@@ -55,14 +56,13 @@ class Fusion:
                 yield from self._kernels(item.body, depth + 1)
 
     def _with_inlined(self, stored: Iterable[Node]) -> dict[Node, None]:
-        found = dict.fromkeys(stored)
-        pending = [operand for node in found if not isinstance(node.op, Library) for operand in node.inputs]
-        while pending:
-            node = pending.pop()
-            if not (node in found or node in self._stored or isinstance(node.op, Input | Result | Constant | Library)):
-                found[node] = None
-                pending += node.inputs
-        return found
+        def inlined(node: Node) -> list[Node]:
+            operands = () if isinstance(node.op, Library) else node.inputs
+            return [
+                x for x in operands if not (x in self._stored or isinstance(x.op, Input | Result | Constant | Library))
+            ]
+
+        return flood(stored, inlined)
 
     def homes(self) -> dict[Node, int]:
         """For each node one kernel: that which stores it, or else the first that computes it."""

@@ -4,6 +4,7 @@ What the function assigns on a copy reaches the original. And a use of an origin
 the copy holds and that could not be made to point into it, is refused: its share of the gradient would be lost.
 """
 
+import functools
 import gc
 import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -12,15 +13,15 @@ from typing import Any, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 
-from numtape.array.internal import is_detached, storage_of
-from numtape.array.parameter import Parameter
-from numtape.array.tensor import Tensor
+from numtape.analysis.flows import flood
+from numtape.array import Parameter, Tensor, is_detached, storage_of
 from numtape.capture.introspection.bytecode import mentions
+from numtape.capture.introspection.objects import objects_within
 from numtape.errors import unsupported
 from numtape.ir import Node
 from numtape.ops.linear import StopGradient
-from numtape.tape.cell import Cell, Recorded, tick
-from numtape.tape.scopes import BACKWARD, Scope, context
+from numtape.tape import BACKWARD, Cell, Recorded, context, tick
+from numtape.tape.scopes import Scope
 from numtape.tracing.containers import Blueprint, Composite, Structure
 
 
@@ -100,7 +101,7 @@ class CompositeCopies:
         nodes = [cell.node for cell in outputs if cell.node]
         if staging is None:
             nodes = [node for node in nodes if BACKWARD in node.scopes or self._watcher in node.scopes]
-        sources = _sources(nodes, self._start)
+        sources = flood(nodes, functools.partial(_gradient_operands, self._start))
         used = {x for x in self._storages if (staging.current(x) if staging else x).node in sources}
         for attribute, value in self._held:
             if used and _leads_to(value, used):
@@ -130,35 +131,20 @@ def _reporting(structure: Structure, copies: list[ModuleCopy]) -> Structure:
     return structure._replace(children=tuple([_reporting(child, copies) for child in structure.children]))
 
 
-def _sources(outputs: Iterable[Node], start: int) -> set[Node]:
-    """The nodes that a gradient could reach by way of those recorded since `start`."""
-    found, pending = set[Node](), list(outputs)
-    while pending:
-        if (node := pending.pop()) not in found:
-            found.add(node)
-            is_new = isinstance(node, Recorded) and node.sequence > start
-            if is_new and node.dtype.kind in "fV" and not isinstance(node.op, StopGradient):
-                pending += node.inputs
-    return found
+def _gradient_operands(start: int, node: Node) -> Sequence[Node]:
+    """Where a gradient goes on to, by way of the nodes that were recorded since `start`."""
+    is_new = isinstance(node, Recorded) and node.sequence > start
+    return node.inputs if is_new and node.type.is_float and not isinstance(node.op, StopGradient) else ()
 
 
-def _leads_to(root: Any, storages: Collection[Cell]) -> bool:
-    seen: dict[int, Any] = {}
-    pending = [root]
-    while pending:
-        if id(value := pending.pop()) in seen or issubclass(
-            type(value), (type, ModuleType, CodeType, FrameType, Lineage)
-        ):
-            continue
-        seen[id(value)] = value
-        if not issubclass(type(value), Tensor):
-            pending += _referents(value)
-        elif storage_of(value) in storages and not is_detached(value):
-            return True
-    return False
+def _leads_to(root: object, storages: Collection[Cell]) -> bool:
+    tensors = (x for x in objects_within([root], _referents) if issubclass(type(x), Tensor))
+    return any(storage_of(tensor) in storages and not is_detached(tensor) for tensor in tensors)
 
 
 def _referents(value: Any) -> list[Any]:
+    if issubclass(type(value), (type, ModuleType, CodeType, FrameType, Lineage, Tensor)):
+        return []
     if type(value) is FunctionType:
         named = map(value.__globals__.get, mentions(value.__code__).variables)
         return [value.__closure__, value.__defaults__, value.__kwdefaults__, *named]

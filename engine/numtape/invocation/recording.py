@@ -6,21 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.base import DTYPES
-from numtape.array.convert import as_tensor, cell_of
-from numtape.array.internal import storage_of
-from numtape.array.parameter import Parameter
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array import DTYPES, Parameter, Scalar, Tensor, as_tensor, cell_of, storage_of
 from numtape.capture import call_captured, standing_in
 from numtape.errors import message, unsupported
 from numtape.invocation.module_copies import CompositeCopies
 from numtape.ir import Type
 from numtape.ir.collector import FullCollectionsPostponed
 from numtape.runtime.devices import OPENED
-from numtape.tape.cell import Cell, Recorded
+from numtape.tape import Cell, Differentiation, Recorded, duplicate, track
 from numtape.tape.derivative import Tape
-from numtape.tape.record import duplicate, placed, track
-from numtape.tape.scopes import Differentiation
+from numtape.tape.record import placed
 from numtape.tracing.boundary import as_argument, device_among, handed_back, is_array, is_placed, overlaps, standing_for
 from numtape.tracing.containers import Structure, flatten, parts_in
 from numtape.tracing.signatures import input_names

@@ -1,36 +1,92 @@
 """How `jit` makes the calls of one signature: by the native code of a trace, or in Python."""
 
 import functools
-from collections.abc import Callable, Iterator
+import math
+import operator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from numtape.array import Scalar, Tensor, new_array, selection_of, storage_of, store_grad
 from numtape.array.assign import check_writable
-from numtape.array.convert import new_array
-from numtape.array.internal import selection_of, storage_of, store_grad
-from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import Capture
 from numtape.capture.guards.reads import first_broken
 from numtape.capture.recipes import Ingredients
 from numtape.errors import Error, NeedsPython, Site, user_site
 from numtape.inspection.anomalies import Detector
-from numtape.invocation.commit import Footprint, commit
 from numtape.invocation.trace import Computed, Trace
-from numtape.ir import Array, Type
+from numtape.ir import Array, Input, Node, Type
+from numtape.ops.elementwise import where
+from numtape.ops.indexing import Write
+from numtape.ops.linear import Copy, Reshape, Transpose
+from numtape.ops.window import Window
 from numtape.optimize import optimize
 from numtape.runtime import compiled
 from numtape.runtime.compiled import native_form
 from numtape.runtime.devices import CPU, OPENED, DeviceArray, OnDevices, first_device, on_host
-from numtape.tape.cell import Cell
+from numtape.tape import BACKWARD, Cell, context, open_scopes
 from numtape.tape.placement import device_for
-from numtape.tape.scopes import BACKWARD, context, open_scopes
 from numtape.tape.staging import leak_error
 from numtape.tape.storage import refill
 from numtape.tracing.boundary import is_input, overlaps
-from numtape.tracing.containers import parts_in, split
+from numtape.tracing.containers import parts_in, take_apart
 from numtape.tracing.signatures import Arguments
 from numtape_kernels.cpu.checks import BoundsError
+
+#: With more, one comparison of the whole array is quicker than a copy of each.
+_MOST_WINDOWS = 8
+
+
+def commit(steps: Sequence[Callable[[], object]]) -> None:
+    """Take all the steps, even if Ctrl-C comes in between.
+
+    Python handles a signal only where it runs bytecode. This loop has none, so the step that was taken last is the
+    one that was interrupted. A step that is written in Python must therefore bear being repeated.
+    """
+    steps = [*steps, tuple]  # after the last there is nothing to repeat
+    pending = iter(steps)
+    try:
+        deque(map(operator.call, pending), 0)
+    except Exception:
+        raise
+    except BaseException:
+        commit(steps[max(len(steps) - operator.length_hint(pending) - 1, 0) :])
+        raise
+
+
+class Footprint:
+    """Which elements of an array a graph writes. The others may be another thread's, and must be left alone."""
+
+    def __init__(self, final: Node) -> None:
+        self.is_whole = False
+        self._windows: list[Window] = []
+        self._bits = np.dtype(f"u{final.dtype.itemsize}")
+        node, is_rearranged = final, False
+        while not self.is_whole and (_is_fixed_write(node) or isinstance(node.op, Copy | Reshape | Transpose)):
+            if isinstance(node.op, Write):
+                self._windows.append(window := node.op.window)
+                self.is_whole = math.prod(window.shape) == node.size and not window.may_repeat
+            is_rearranged |= isinstance(node.op, Reshape | Transpose)
+            node = node.inputs[0]
+        are_known = isinstance(node.op, Input) and not is_rearranged and len(self._windows) <= _MOST_WINDOWS
+        #: Whether only a comparison with what the graph was given can tell.
+        self.needs_snapshot = not (self.is_whole or are_known)
+
+    def write(self, target: Array, value: Array, snapshot: Array | None) -> None:
+        if self.is_whole:
+            target[...] = value
+        elif snapshot is not None:
+            np.copyto(target, value, "unsafe", value.view(self._bits) != snapshot.view(self._bits))
+        else:
+            for window in self._windows:
+                window.view(target)[...] = window.view(value)
+
+
+def _is_fixed_write(node: Node) -> bool:
+    """A masked write puts the old elements back through `where`."""
+    return isinstance(node.op, Write) and len(node.inputs) == 2 and node.inputs[1].op is not where
 
 
 class Specialization:
@@ -97,7 +153,7 @@ class CompiledCall(Specialization):
         inputs = list(filter(is_input, leaves)) if self._written_outside else []
         if any(_has_history(target) or self._has_alias(target, inputs) for target in self._written_outside):
             return False
-        if self._changed and any(id(x) in self._changed and split(x) for x in parts_in(arguments.given)):
+        if self._changed and any(id(x) in self._changed and take_apart(x) for x in parts_in(arguments.given)):
             return False
         return not any(map(open_scopes, self._differentiable))
 
@@ -116,7 +172,7 @@ class CompiledCall(Specialization):
     def run(self, arguments: Arguments, arrays: list[Array]) -> Any:
         """Raises `Rerun` if Python must make the call."""
         leaves = arguments.leaves
-        arrays = [*arrays, *map(data_of, self.captured)]
+        arrays = [*arrays, *map(native_data, self.captured)]
         targets = self._targets(leaves, arrays) if self._footprints else []
         cells = [*(storage_of(leaf) for leaf in leaves if isinstance(leaf, Tensor)), *self.captured] if OPENED else ()
         device = OPENED and (device_for(cells) or first_device(arrays))
@@ -178,7 +234,7 @@ class CompiledCall(Specialization):
             return lambda *arrays: self.run(nothing, list(arrays))
         outside, build = self.captured, self._build
         # Python calls a bound method without leaving its interpreter loop, unlike the object itself.
-        compiled = self._compiled(tuple([array.strides for array in (*arrays, *map(data_of, outside))]))
+        compiled = self._compiled(tuple([array.strides for array in (*arrays, *map(native_data, outside))]))
         scalars = [number for number, output in enumerate(self._outputs) if output.is_scalar]
 
         def call(*arrays: Array) -> Any:
@@ -194,7 +250,7 @@ class Rerun(Exception):
     """Python must make this call, which has changed nothing so far. The argument says why."""
 
 
-def data_of(cell: Cell) -> Array:
+def native_data(cell: Cell) -> Array:
     if cell.data is None:
         raise leak_error(cell)
     return cell.data if isinstance(cell.data, DeviceArray) else native_form(cell.data)

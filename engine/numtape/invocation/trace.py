@@ -6,19 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from numtape.analysis.activity import reached
-from numtape.array.base import RaggedBase
-from numtape.array.convert import as_tensor, cell_of
-from numtape.array.internal import storage_of
-from numtape.array.tensor import Scalar, Tensor
+from numtape.analysis.flows import reached
+from numtape.array import RaggedBase, Scalar, Tensor, as_tensor, cell_of, storage_of
 from numtape.capture import Capture, call_captured
 from numtape.errors import message, needs_python
 from numtape.invocation.traced_backward import TracedGradients
 from numtape.ir import Constant, Graph, Node, Rewriter, Type
 from numtape.runtime.devices import on_host
-from numtape.tape.cell import Cell
-from numtape.tape.scopes import context
-from numtape.tape.staging import Staging
+from numtape.tape import Cell, Staging, context
 from numtape.tracing.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
 from numtape.tracing.containers import Structure, flatten, parts_in
 from numtape.tracing.row_labels import LabelWatch

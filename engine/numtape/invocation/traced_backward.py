@@ -9,19 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from numtape.analysis.activity import reached
+from numtape.analysis.flows import reached
+from numtape.array import Tensor, cell_of, new_array, stored_grad
 from numtape.array.backward import tensor
-from numtape.array.convert import cell_of, new_array
-from numtape.array.internal import stored_grad
-from numtape.array.tensor import Tensor
 from numtape.capture.guards.reads import Guard
 from numtape.errors import unsupported
 from numtape.ir import Node
-from numtape.tape.cell import Cell, Recorded
+from numtape.tape import Cell, Differentiation, Recorded, Staging, apply, no_grad, track
 from numtape.tape.derivative import ONE, Tape
-from numtape.tape.record import apply, track
-from numtape.tape.scopes import Differentiation, no_grad
-from numtape.tape.staging import Staging
 
 
 class TracedGradients:

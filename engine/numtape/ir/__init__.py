@@ -5,26 +5,3 @@ from numtape.ir.node import INPUT, Builder, Constant, Input, Located, Node, Op, 
 from numtape.ir.rewriter import Rewriter, replace_ops
 from numtape.ir.types import SEVERAL, UNBOUNDED, Array, DType, Shape, Type
 from numtape.ir.verify import verify
-
-__all__ = [
-    "INPUT",
-    "SEVERAL",
-    "UNBOUNDED",
-    "Array",
-    "Builder",
-    "Constant",
-    "DType",
-    "Graph",
-    "Input",
-    "Located",
-    "Node",
-    "Op",
-    "Result",
-    "Rewriter",
-    "Shape",
-    "Type",
-    "constant",
-    "emit",
-    "replace_ops",
-    "verify",
-]

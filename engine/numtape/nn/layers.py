@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from numtape.array import Parameter, Tensor
 from numtape.array.backward import tensor
-from numtape.array.functions.guards import checked
-from numtape.array.parameter import Parameter
-from numtape.array.tensor import Tensor
+from numtape.array.functions.common import checked
 from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import message
 from numtape.ir import Array, Shape

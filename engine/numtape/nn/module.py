@@ -7,14 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from numtape.array import Tensor
+from numtape.array import Parameter, Tensor, awaits_values, initializer_of
 from numtape.array.backward import tensor
-from numtape.array.internal import awaits_values, initializer_of
-from numtape.array.parameter import Parameter, move
+from numtape.array.parameter import move
 from numtape.array.types import ArrayLike
 from numtape.capture import call_in_transform
 from numtape.errors import message
-from numtape.nn.state import copied, describe, overwrite, restore
+from numtape.nn.state import copied, outline, overwrite, restore
 from numtape.nn.tree import ModuleBase, Tree, check_container
 from numtape.tracing.containers import AnnotatedList
 from numtape.transforms.differentiate import stop_gradient
@@ -49,7 +48,7 @@ class Module(ModuleBase):
         if name in self._buffer_names:
             value = tensor(value) if isinstance(value, list | tuple) else value
             if np.shape(value) != np.shape(before) or not np.can_cast(np.result_type(value), before.dtype, "same_kind"):
-                what = f"the buffer {name} is {describe(before)}, and cannot take {describe(value)}."
+                what = f"the buffer {name} is {outline(before)}, and cannot take {outline(value)}."
                 remedy = "Assignment writes into a buffer. To replace it, call register_buffer again."
                 raise ValueError(message(what, remedy))
             if value is not before:
@@ -144,7 +143,7 @@ class Module(ModuleBase):
         return self
 
     def __repr__(self) -> str:
-        entries = "".join(f"  {name}: {describe(value)}\n" for name, value in Tree(self).state().items())
+        entries = "".join(f"  {name}: {outline(value)}\n" for name, value in Tree(self).state().items())
         return f"{type(self).__name__}(\n{entries})" if entries else f"{type(self).__name__}()"
 
 

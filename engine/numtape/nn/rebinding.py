@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CellType, FunctionType, MethodType
 from typing import Any, TypeVar
 
-from numtape.array.internal import is_detached, mark_read_only, read_only_reason, selection_of, storage_of
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, is_detached, mark_read_only, read_only_reason, selection_of, storage_of
 from numtape.capture import taking_apart
 from numtape.capture.introspection.objects import cell_contents, cells_of
 from numtape.capture.state import state
-from numtape.tape.storage import layout_of
-from numtape.tracing.containers import Composite, assembler, split
+from numtape.tape import layout_of
+from numtape.tracing.containers import Composite, assembler, take_apart
 from numtape.transforms.transformed import Transformed
 
 #: A longer container is taken for data, which would be slow to search at every call.
@@ -171,6 +170,6 @@ def _parts(value: Any) -> Iterable[Any]:
         return value._function, *(value.__getstate__() or {}).values()
     if issubclass(kind, Composite) or hasattr(kind, "__dataclass_fields__"):
         return getattr(value, "__dict__", {}).values()
-    if issubclass(kind, tuple | list | dict) and len(value) <= _LONGEST and (parts := split(value)):
+    if issubclass(kind, tuple | list | dict) and len(value) <= _LONGEST and (parts := take_apart(value)):
         return parts[1]
     return ()

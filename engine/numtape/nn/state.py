@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from numtape.array import Tensor
+from numtape.array import Tensor, as_tensor
 from numtape.array.backward import tensor
-from numtape.array.convert import as_tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import StateError, message
-from numtape.tape.scopes import no_grad
+from numtape.tape import no_grad
 from numtape.tracing.boundary import is_array
 
 
@@ -28,8 +27,8 @@ def restore(targets: Mapping[str, Tensor], state: object, owner: str) -> None:
     faults = [f"{name} is missing" for name in targets if name not in state]
     faults += [f"{name} is not part of it" for name in state if name not in targets]
     for name, target in targets.items():
-        if name in state and (found := describe(state[name])) != describe(target):
-            faults.append(f"{name} is {found}, but should be {describe(target)}")
+        if name in state and (found := outline(state[name])) != outline(target):
+            faults.append(f"{name} is {found}, but should be {outline(target)}")
     if faults:
         listing = "".join(f"\n  {fault}" for fault in faults)
         raise StateError(message(f"this state does not fit the {owner}, which is unchanged:{listing}"))
@@ -38,7 +37,7 @@ def restore(targets: Mapping[str, Tensor], state: object, owner: str) -> None:
         overwrite(target, values[name])
 
 
-def describe(value: Any) -> str:
+def outline(value: Any) -> str:
     if not (is_array(value) and hasattr(value, "dtype")):
         return f"a {type(value).__name__}"
     return f"{getattr(value.dtype, 'name', value.dtype)} of shape {tuple(value.shape)}"

@@ -17,15 +17,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from numtape.array.internal import awaits_values
-from numtape.array.parameter import Parameter
-from numtape.array.tensor import Tensor
+from numtape.array import Parameter, Tensor, awaits_values
 from numtape.capture import taking_apart
 from numtape.errors import Error, message
 from numtape.invocation.module_copies import Lineage, ModuleCopy
 from numtape.nn.rebinding import Rebinder, release, shallow_copy
 from numtape.nn.write_back import WriteBack
-from numtape.tracing.containers import Composite, assembler, split
+from numtape.tracing.containers import Composite, assembler, take_apart
 
 #: The way from a module to one of its values: an attribute, and then any keys.
 Path: TypeAlias = tuple[Hashable, ...]
@@ -107,7 +105,7 @@ class Tree:
             return "float", value.hex()  # which tells the zeros apart, and equals itself for NaN
         if isinstance(value, ModuleBase):
             return self._seen.get(id(value)) or self._module(value, name)
-        if (parts := split(value)) is not None and id(value) not in self._seen:
+        if (parts := take_apart(value)) is not None and id(value) not in self._seen:
             taking_apart(value, parts[0])
             return self._container(value, *parts, name, owner, path)
         check_container(value, name)
@@ -172,7 +170,7 @@ def check_container(value: object, name: str) -> None:
         )
     if not isinstance(value, list | tuple | dict | deque):
         return
-    if split(value) is None and _holds(value, ModuleBase | Parameter):
+    if take_apart(value) is None and _holds(value, ModuleBase | Parameter):
         what = f"{name} holds modules or parameters in a {type(value).__name__}."
         raise TypeError(message(what, "Use a dict, a list or a tuple."))
 

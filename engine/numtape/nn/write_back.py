@@ -6,14 +6,14 @@ from dataclasses import is_dataclass
 from types import CellType
 from typing import Any, NamedTuple
 
-from numtape.array.parameter import Parameter
+from numtape.array import Parameter
 from numtape.capture.effects import assign, deleting
 from numtape.capture.introspection.locations import Location, attribute_location, item_location, variable
 from numtape.capture.introspection.objects import MISSING, cell_contents
 from numtape.capture.state import state
 from numtape.errors import unsupported
 from numtape.nn.rebinding import Rebinder
-from numtape.tape.scopes import context
+from numtape.tape import context
 from numtape.tracing.containers import Composite
 
 

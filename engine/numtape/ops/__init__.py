@@ -2,5 +2,3 @@
 
 # Importing a family registers its ufuncs.
 from numtape.ops import arithmetic, floats, inverse, length, logic, rounding, special, transcendental
-
-__all__ = ["arithmetic", "floats", "inverse", "length", "logic", "rounding", "special", "transcendental"]

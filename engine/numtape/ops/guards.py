@@ -84,9 +84,5 @@ reached = Elementwise("reached", lambda x: x != 0, lambda x: x.ne(0), [], BOOL)
 
 #: Unlike `!=`, it takes NaN for equal to itself, so the optimizer can fold it on one value.
 differs = Elementwise(
-    "differs",
-    lambda a, b: (a != b) & ((a == a) | (b == b)),
-    lambda a, b: a.ne(b) & (a.eq(a) | b.eq(b)),
-    [],
-    BOOL,
+    "differs", lambda a, b: (a != b) & ((a == a) | (b == b)), lambda a, b: a.ne(b) & (a.eq(a) | b.eq(b)), [], BOOL
 )

@@ -45,7 +45,7 @@ class Matmul(Contraction):
 
     def evaluate(self, *operands: Array) -> Array:
         left, right = operands
-        return with_numpy(self, left.shape, right.shape)(left, right)
+        return by_numpy(self, left.shape, right.shape)(left, right)
 
     def terms(self, *operands: Source) -> Terms:
         left, right = operands
@@ -72,7 +72,7 @@ class Matmul(Contraction):
 
 
 @functools.lru_cache(maxsize=1024)
-def with_numpy(op: Matmul, left_shape: Shape, right_shape: Shape) -> Callable[[Array, Array], Array]:
+def by_numpy(op: Matmul, left_shape: Shape, right_shape: Shape) -> Callable[[Array, Array], Array]:
     """The product as one call of `np.matmul`, on operands brought to (batch, rows, columns)."""
     extents = op.extents(left_shape, right_shape)
     batch = [letter for letter in op.result if letter in op.left and letter in op.right]

@@ -77,8 +77,7 @@ class Window(NamedTuple):
         shift_of = dict(zip(self.shifted, map(Index.of, shifts), strict=True))
         return tuple(
             Index.total(
-                [*zip((step[d] for step in self.steps), point, strict=True), (1, shift_of.get(d, Index()))],
-                start,
+                [*zip((step[d] for step in self.steps), point, strict=True), (1, shift_of.get(d, Index()))], start
             )
             for d, start in enumerate(self.starts)
         )

@@ -9,13 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from numtape.array import Tensor
+from numtape.array import Tensor, as_tensor
 from numtape.array.backward import tensor
-from numtape.array.convert import as_tensor
 from numtape.errors import message
 from numtape.nn.state import copied, restore
 from numtape.optim.matching import Gradients, Trainable, by_name, matched, source_of
-from numtape.tape.scopes import context
+from numtape.tape import context
 from numtape.transforms.jit import jit_for_any_shape
 
 #: What the steps have accumulated for one parameter.

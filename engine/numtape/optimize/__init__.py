@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from numtape.ir import Graph
+from numtape.ir import Graph, Node, replace_ops
 from numtape.ir.collector import collector_paused
+from numtape.ops.primitive import Expandable
 from numtape.optimize.dead_code import remove_dead_code
-from numtape.optimize.expand import expand
 from numtape.optimize.merge_loops import merge_loops
 from numtape.optimize.simplify import simplify
 
@@ -21,7 +21,14 @@ def optimize(graph: Graph) -> Graph:
 
 
 def expanded(graph: Graph) -> Graph:
-    """`graph` with only ops that can be lowered. Simplifying lets expansions share a factorization."""
-    result = expand(graph)
-    # Pruning comes second here, since it makes equal loops distinct.
+    """`graph` with only ops that can be lowered, once nothing will differentiate it again."""
+    result = graph
+    while (further := replace_ops(result, lambda node: isinstance(node.op, Expandable), _expansion)) is not result:
+        result = further
+    # Simplifying lets expansions share a factorization. Pruning comes second, since it makes equal loops distinct.
     return graph if result is graph else remove_dead_code(simplify(result))
+
+
+def _expansion(node: Node, operands: tuple[Node, ...]) -> Node:
+    assert isinstance(node.op, Expandable)
+    return node.op.expand(*operands)

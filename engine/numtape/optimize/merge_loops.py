@@ -4,6 +4,7 @@ The derivative of a loop starts with a copy of it that also carries tangents, or
 reverse loop reads. Here that copy takes the place of the original.
 """
 
+from numtape.analysis.flows import ancestors
 from numtape.ir import Graph, Node, Rewriter
 from numtape.ops.loop import Loop
 
@@ -20,7 +21,7 @@ def merge_loops(graph: Graph) -> Graph:
         while last in successors:
             last = successors[last]
         # What the copy needs besides, such as its blank logs, moves up with it.
-        merged.copy(sorted(_missing(last, merged.new), key=position.__getitem__))
+        merged.copy(sorted(ancestors([last], lambda x: x not in merged.new), key=position.__getitem__))
         while node is not last:
             merged.new[node], node = merged.new[last], successors[node]
     return merged.result()
@@ -38,15 +39,4 @@ def _successors(loops: list[Node]) -> dict[Node, Node]:
             if matches := waiting.get((original, node.inputs[: 1 + original.carried] + invariants)):
                 found[matches.pop()] = node
         waiting.setdefault((op, node.inputs), []).append(node)
-    return found
-
-
-def _missing(node: Node, done: dict[Node, Node]) -> dict[Node, None]:
-    """`node` and its ancestors, without those that are done."""
-    found: dict[Node, None] = {}
-    pending = [node]
-    while pending:
-        if (node := pending.pop()) not in done and node not in found:
-            found[node] = None
-            pending += node.inputs
     return found

@@ -34,7 +34,7 @@ def speculated(graph: Graph) -> Graph | None:
     guesses = [node for node in graph.walk() if node.op is speculative]
     if not guesses or any(isinstance(node.op, Callback) for node in graph.walk()):
         return None
-    doubtful = flood(guesses, users_in(graph, _shows_error))
+    doubtful = flood(guesses, users_in(graph, _shows_error).__getitem__)
     if not all(node.type.is_float for node in graph.outputs if node in doubtful):
         return None
     with _without_guards(graph, doubtful) as likely:

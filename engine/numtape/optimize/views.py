@@ -4,17 +4,7 @@ from numtape.analysis.bounds import is_checked
 from numtape.ir import Node, Op, Type
 from numtape.ops.elementwise import AsType, Elementwise
 from numtape.ops.indexing import Read, Write
-from numtape.ops.linear import (
-    BroadcastTo,
-    Identity,
-    Reduction,
-    Reshape,
-    Transpose,
-    View,
-    broadcast,
-    fill_value,
-    full,
-)
+from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Transpose, View, broadcast, fill_value, full
 from numtape.ops.window import Window
 from numtape.optimize.rules import Rules
 

@@ -19,12 +19,12 @@ from numtape.ops.indexing import Concatenate, Write
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
 from numtape.ops.linear import StopGradient, View
 from numtape.ops.loop import Loop
-from numtape.ops.matmul import Matmul, with_numpy
+from numtape.ops.matmul import Matmul, by_numpy
 from numtape.ops.primitive import Library
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, compile_speculatively, native_form
 from numtape.runtime.traps import traps
-from numtape_kernels.cpu import blas_threads
+from numtape_kernels.cpu import blas
 
 #: The most elements, and the most multiplications in a product, that NumPy is given.
 NUMPY_ELEMENTS = 16_384
@@ -67,7 +67,7 @@ class Step:
             native = Native(Graph(self.placeholders, [node], [node]))
             return functools.partial(_run_large, op, native)
         if isinstance(op, Matmul):
-            return with_numpy(op, *(type.shape for type in self.types))
+            return by_numpy(op, *(type.shape for type in self.types))
         if op is chain and len(self.types) == 2:
             return operator.mul
         return _ON_FLOATS.get(op, op.evaluate) if self.type.shape == () and self.type.is_float else op.evaluate
@@ -97,7 +97,7 @@ def _run_large(op: Op, native: "Native", *operands: Array) -> Array:
 
 
 def _run_library(op: Library, *operands: Array) -> Array:
-    with blas_threads.single_threaded:
+    with blas.single_threaded:
         return op.evaluate(*operands)
 
 

@@ -19,8 +19,7 @@ from numtape.ops.loop import INDEX, Blank, Loop
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Library, Point, Pointwise
 from numtape.ops.window import Window
-from numtape.runtime.usage import usage_of
-from numtape.runtime.values import TINY, Inlined, Values, locate
+from numtape.runtime.values import TINY, Inlined, Values, locate, usage_of
 from numtape_kernels.nest import Access, Buffer, Combine, Nest, Store, dense_strides, identity, is_dense, whole_space
 from numtape_kernels.program import HostCall, Program, Repeat
 from numtape_kernels.scalar import BOOL, INT64
@@ -202,12 +201,7 @@ class _Lowering:
         self.values.set_home(node, buffer)
 
     def _fill_window(
-        self,
-        buffer: Buffer,
-        node: Node,
-        window: Window,
-        operands: Sequence[Node],
-        combine: Combine | None = None,
+        self, buffer: Buffer, node: Node, window: Window, operands: Sequence[Node], combine: Combine | None = None
     ) -> None:
         def statement(point: Point) -> Store:
             value, *shifts = (self.values.source(operand).broadcast(point) for operand in operands)

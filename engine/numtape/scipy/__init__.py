@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from numtape.scipy import _advice, fft, integrate, linalg, sparse, special  # noqa: F401 (`_advice` registers itself)
+from numtape.scipy import _advice, fft, integrate, linalg, sparse, special  # `_advice` registers itself
 
 if TYPE_CHECKING:
     from numtape.scipy import stats

@@ -2,26 +2,22 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from numtape.array.base import RaggedBase
-from numtape.array.convert import as_tensor, compute, holds_tensor, plain_array
-from numtape.array.internal import is_weak
+from numtape.array import RaggedBase, as_tensor, compute, holds_tensor, is_weak
+from numtape.array.convert import AnyArray, plain_array
 from numtape.array.labels import unlabelled
 from numtape.array.ragged.alignment import broadcast
 from numtape.array.ragged.array import assemble, filled
 from numtape.array.registry import SAME, F, implements
-from numtape.array.tensor import Tensor
-from numtape.array.types import ArrayLike, DTypeLike, NDArray
+from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import unsupported
 from numtape.ir import Op
 
 P = ParamSpec("P")
 R = TypeVar("R")
-#: Plain data stays plain, and so do results of it alone.
-AnyArray: TypeAlias = Tensor | NDArray
 
 
 def implements_scipy(ours: F) -> F:

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from numtape.array.convert import scalar_if_0d
+from numtape.array.convert import AnyArray, scalar_if_0d
 from numtape.array.types import ArrayLike
 from numtape.errors import UnsupportedAttributeError, message
-from numtape.scipy._arguments import AnyArray, floats, quiet
+from numtape.scipy._arguments import floats, quiet
 
 
 class Family:

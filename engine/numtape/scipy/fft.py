@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from numtape.array.convert import AnyArray
 from numtape.array.registry import SAME, implements
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
-from numtape.scipy._arguments import AnyArray, implements_scipy
+from numtape.scipy._arguments import implements_scipy
 
 __all__ = [
     *("fft", "fft2", "fftn", "ifft", "ifft2", "ifftn", "rfft", "rfft2", "rfftn", "irfft", "irfft2", "irfftn"),

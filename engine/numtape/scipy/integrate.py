@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array import as_tensor, holds_tensor
+from numtape.array.convert import AnyArray
 from numtape.array.types import ArrayLike
 from numtape.errors import message
-from numtape.scipy._arguments import AnyArray, implements_scipy
+from numtape.scipy._arguments import implements_scipy
 
 __all__ = ["cumulative_trapezoid", "simpson", "trapezoid"]
 

@@ -5,15 +5,17 @@ An `overwrite_*` argument only permits a write, and these make none.
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from numtape.array import Tensor, as_tensor, compute, holds_complex, holds_tensor, is_complex, stored_form
 from numtape.array.complex.tensor import Complex
-from numtape.array.complexness import holds_complex, is_complex
-from numtape.array.convert import as_dtype, as_tensor, compute, holds_tensor
+from numtape.array.convert import AnyArray, as_dtype
+from numtape.array.functions.common import checked
 from numtape.array.functions.decomposing import (
     Factors,
     embedded,
@@ -24,20 +26,17 @@ from numtape.array.functions.decomposing import (
     real,
     rounded,
 )
-from numtape.array.functions.guards import checked
-from numtape.array.internal import stored_form
-from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ir import DType
 from numtape.ops.linalg import Cholesky, Solve, SolveLower
 from numtape.ops.linalg.banded import SolveBanded
-from numtape.ops.linalg.exponential import ExpmOfTranspose
 from numtape.ops.linalg.lapack import scipy_linalg
+from numtape.ops.linalg.matrix_functions import ExpmOfTranspose
 from numtape.ops.linalg.spectral import Eigh
 from numtape.ops.linalg.triangular import PivotedLU, RowOrder
 from numtape.ops.require import Require
-from numtape.scipy._arguments import AnyArray, P, R, implements_scipy
+from numtape.scipy._arguments import P, R, implements_scipy
 from numtape_kernels.scalar import FLOAT32, FLOAT64, INT64
 
 __all__ = [
@@ -427,3 +426,8 @@ def toeplitz(c: ArrayLike, r: ArrayLike | None = None) -> AnyArray:
     # From the bottom left corner to the top right one.
     edge = np.concatenate([np.broadcast_to(x, batch + x.shape[-1:]) for x in (column[..., ::-1], row[..., 1:])], -1)
     return edge[..., np.arange(column.shape[-1])[::-1, None] + np.arange(row.shape[-1])]
+
+
+# A pickle from version 0.1 names these functions by the modules that they had then.
+for _name in ("_factorizations", "_oblong", "_solvers", "_special_matrices"):
+    sys.modules[f"{__name__}.{_name}"] = sys.modules[__name__]

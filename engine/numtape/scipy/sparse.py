@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import Tensor
-from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array import Tensor, as_tensor, holds_tensor
+from numtape.array.convert import AnyArray
 from numtape.errors import message, unsupported
-from numtape.scipy._arguments import AnyArray
 
 __all__ = ["matmul"]
 

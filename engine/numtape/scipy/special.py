@@ -34,16 +34,15 @@ from scipy.special import (
     xlogy,
 )  # fmt: skip
 
-from numtape.array.base import RaggedBase
-from numtape.array.convert import scalar_if_0d
-from numtape.array.functions.common import known
-from numtape.array.internal import is_weak
+from numtape.array import RaggedBase, is_weak
+from numtape.array.convert import AnyArray, scalar_if_0d
+from numtape.array.functions.common import static_value
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
 from numtape.ops.guards import weighted
 from numtape.ops.linear import StopGradient
 from numtape.ops.special.polygamma import polygamma as polygamma_op
-from numtape.scipy._arguments import AnyArray, applied, array_like, floats, implements_scipy, quiet
+from numtape.scipy._arguments import applied, array_like, floats, implements_scipy, quiet
 
 __all__ = [
     "beta", "betaln", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "expit", "expm1", "gamma",
@@ -55,7 +54,7 @@ __all__ = [
 @implements_scipy
 def polygamma(n: ArrayLike, x: ArrayLike) -> AnyArray:
     """The `n`th derivative of digamma. The orders `n` are whole numbers, and cannot be traced."""
-    orders, x = np.asarray(known(n, "the order of polygamma")), floats(x)
+    orders, x = np.asarray(static_value(n, "the order of polygamma")), floats(x)
     if not np.all(np.isfinite(orders) & (orders >= 0) & (orders == np.floor(orders))):
         raise unsupported("polygamma of an order that is not one of 0, 1, 2 and so on")
     if orders.ndim == 0:

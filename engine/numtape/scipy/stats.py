@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from numtape.array import Tensor
-from numtape.array.convert import as_tensor, compute, holds_tensor, scalar_if_0d
+from numtape.array import Tensor, as_tensor, compute, holds_tensor
+from numtape.array.convert import AnyArray, scalar_if_0d
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ops.require import Require
-from numtape.ops.special.beta import betaln
-from numtape.scipy._arguments import AnyArray, applied, floats, quiet
+from numtape.ops.special.gamma import betaln
+from numtape.scipy._arguments import applied, floats, quiet
 from numtape.scipy._distributions import Continuous, Discrete, Family, Frozen, nan_unless
 from numtape.scipy.linalg import solve_triangular
 

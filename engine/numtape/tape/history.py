@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 
+from numtape.analysis.flows import ancestors
 from numtape.autodiff.sweeps import itself
 from numtape.errors import Derived, user_site
 from numtape.inspection import dumps
@@ -19,16 +20,14 @@ _in_order = operator.attrgetter("sequence")
 def history(cell: Cell) -> DrawableGraph:
     """All that `cell` was computed from and is still being tracked."""
     output = cell.node or Node(INPUT, (), cell.type)
-    nodes: dict[Node, None] = {}
-    pending = [output]
-    while pending:
-        node = pending.pop()
-        if not isinstance(node, Recorded) or node in nodes or isinstance(node.op, Input) or node.leaf:
-            continue
-        if any(scope.is_open for scope in node.scopes):
-            nodes[node] = None
-            pending += node.inputs
+    nodes = ancestors([output], _is_tracked)
     return DrawableGraph(_closed({}, sorted(nodes, key=_in_order), [output], with_numbers=False)[0])
+
+
+def _is_tracked(node: Node) -> bool:
+    if not isinstance(node, Recorded) or isinstance(node.op, Input) or node.leaf:
+        return False
+    return any(scope.is_open for scope in node.scopes)
 
 
 def _closed(

@@ -124,9 +124,7 @@ def access(storage: Layout, view: Layout) -> Access | None:
     sorted_shape = tuple(storage.shape[axis] for axis in order)
     transposes = () if list(order) == sorted(order) else (Transpose(order),)
     return Access(
-        (*transposes, Reshape(merged.shape)),
-        Read(window),
-        (Reshape(sorted_shape), *(t.inverse for t in transposes)),
+        (*transposes, Reshape(merged.shape)), Read(window), (Reshape(sorted_shape), *(t.inverse for t in transposes))
     )
 
 

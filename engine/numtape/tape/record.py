@@ -17,9 +17,8 @@ from numtape.runtime.traps import traps
 from numtape.tape.cell import FOREIGN, Cell, Recorded, Saved
 from numtape.tape.placement import device_for, is_pinned
 from numtape.tape.scopes import BACKWARD, Differentiation, Scope, context
-from numtape.tape.snapshots import snapshot
 from numtape.tape.staging import leak_error
-from numtape.tape.versions import Epoch
+from numtape.tape.versions import Epoch, snapshot
 
 _COPY = Copy()
 

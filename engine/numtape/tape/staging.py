@@ -9,8 +9,7 @@ from numtape.ir import INPUT, Array, Constant, Graph, Input, Node, Op, Type
 from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import Scope, context
-from numtape.tape.snapshots import snapshot
-from numtape.tape.versions import Epoch
+from numtape.tape.versions import Epoch, snapshot
 
 
 class Staging(Scope):

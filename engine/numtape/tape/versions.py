@@ -7,6 +7,7 @@ that epoch ended? Epochs link forward only. So the log is freed with the last ta
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +15,11 @@ import numpy as np
 
 from numtape.errors import Site
 from numtape.ir import Array
+from numtape.runtime.devices import DeviceArray
 from numtape.tape.layout import Layout
+
+_SHARED_FROM_BYTES = 4096
+_copies: weakref.WeakValueDictionary[object, Array] = weakref.WeakValueDictionary()
 
 
 class Epoch:
@@ -140,3 +145,17 @@ class _Timeline:
         before = self._memory[addresses]
         self._memory[addresses] = values
         return before
+
+
+# Nobody counts the writes to a plain array, so a gradient gets a private copy of it.
+
+
+def snapshot(array: Array) -> Array:
+    """A copy that nothing may write. A loop that uses one large array at every step gets one copy."""
+    if isinstance(array, DeviceArray) or array.nbytes < _SHARED_FROM_BYTES:
+        return array.copy()
+    key = (array.__array_interface__["data"][0], array.shape, array.strides, array.dtype)
+    copy, bits = _copies.get(key), f"u{array.itemsize}"
+    if copy is None or not np.array_equal(copy.view(bits), array.view(bits)):
+        copy = _copies[key] = array.copy("K")
+    return copy

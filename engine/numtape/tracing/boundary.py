@@ -6,16 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, new_array
-from numtape.array.internal import is_weak, mark_weak, may_overlap, storage_of, view_layout
+from numtape.array import (
+    Parameter,
+    Scalar,
+    Tensor,
+    as_tensor,
+    is_weak,
+    mark_weak,
+    may_overlap,
+    new_array,
+    storage_of,
+    view_layout,
+)
 from numtape.array.labels import has_labels
-from numtape.array.parameter import Parameter
-from numtape.array.tensor import Scalar, Tensor
 from numtape.errors import unsupported
 from numtape.runtime.devices import CPU, DeviceArray, is_foreign
-from numtape.tape.cell import Cell
-from numtape.tape.layout import c_layout, layout_like, share_memory
-from numtape.tape.scopes import open_scopes
+from numtape.tape import Cell, c_layout, open_scopes
+from numtape.tape.layout import layout_like, share_memory
 from numtape.tracing.containers import Structure
 
 _BARE = (np.ndarray, Tensor, float, np.float64, np.int64)

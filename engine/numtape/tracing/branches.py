@@ -5,16 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from numtape.analysis.activity import reached
-from numtape.array.convert import as_tensor, cell_of, new_array
-from numtape.array.tensor import Tensor
+from numtape.analysis.flows import reached
+from numtape.array import Tensor, as_tensor, cell_of, new_array
 from numtape.ir import Result
 from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy
 from numtape.ops.loop import as_one_op
-from numtape.tape.cell import Cell
-from numtape.tape.record import duplicate, replay
-from numtape.tape.scopes import Differentiation, context, open_scopes
+from numtape.tape import Cell, Differentiation, context, duplicate, open_scopes, replay
 from numtape.tracing.carries import Carry, Slot
 from numtape.tracing.containers import flatten
 from numtape.tracing.regions import Region

@@ -5,15 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.complexness import is_complex
-from numtape.array.convert import as_tensor, cell_of, memory_order, new_array, result_type
-from numtape.array.internal import is_weak, mark_weak
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array import Scalar, Tensor, as_tensor, cell_of, is_complex, is_weak, mark_weak, new_array
+from numtape.array.convert import memory_order, result_type
 from numtape.errors import message
 from numtape.ir import Type
 from numtape.ops.linear import BroadcastTo
-from numtape.tape.cell import Cell
-from numtape.tape.record import apply, duplicate
+from numtape.tape import Cell, apply, duplicate
 from numtape.tracing.boundary import handed_back
 from numtape.tracing.containers import Structure, flatten
 

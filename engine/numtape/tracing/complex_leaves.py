@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array import Scalar, Tensor, holds_tensor
+from numtape.array.base import WeakPair
 from numtape.array.complex.convert import pairs_of
 from numtape.array.complex.tensor import Complex, ComplexScalar
-from numtape.array.complexness import WeakPair
-from numtape.array.convert import array_of, holds_tensor
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array.convert import array_of
 from numtape.errors import message
 from numtape.ops.pairs import complex_view, pairs_view
 

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
+from numtape.array import Tensor
 from numtape.array.labels import Carrier, any_labelled, is_container_class, is_table_class
-from numtape.array.tensor import Tensor
 from numtape.errors import message
 from numtape.tracing import complex_leaves, xarray_leaves
 
@@ -96,7 +96,7 @@ class Structure(NamedTuple):
             return [value]
         if self.kind is complex:
             return [complex_leaves.leaf_of(value)]
-        keys, children = split(value) or ((), None)
+        keys, children = take_apart(value) or ((), None)
         if is_container_class(self.kind):
             keys, children = self.keys, self._labels.children_of(value)
         if children is not None and isinstance(value, dict) and set(keys) == set(self.keys):
@@ -181,7 +181,7 @@ def _flatten(value: Any, leaves: list[Any]) -> Structure:
     if isinstance(value, Composite):
         names, children, blueprint = value._taken_apart()
         return Structure(type(value), names, tuple([_flatten(child, leaves) for child in children]), blueprint)
-    parts = split(value)
+    parts = take_apart(value)
     if parts is not None:
         return Structure(type(value), parts[0], tuple([_flatten(child, leaves) for child in parts[1]]))
     if any_labelled([value]):
@@ -209,7 +209,7 @@ def _flatten_labelled(value: Any, leaves: list[Any]) -> Structure:
     return Structure(kind, labels.keys, tuple([_flatten(child, leaves) for child in children]), labels)
 
 
-def split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
+def take_apart(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
     """The keys and the children of a container. None for a leaf."""
     kind = type(value)
     if kind is tuple or kind is list or (isinstance(value, tuple) and hasattr(kind, "_make")):
@@ -237,7 +237,7 @@ def parts_in(value: Any) -> list[Any]:
     """The value, and all the containers and leaves in it. A copy that a Structure builds has its own in this order."""
     parts = [value]
     for part in parts:
-        if type(part) not in (np.ndarray, float, Tensor) and (found := split(part)) is not None:
+        if type(part) not in (np.ndarray, float, Tensor) and (found := take_apart(part)) is not None:
             parts += found[1]
     return parts
 

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.analysis.bounds import bounds
-from numtape.array.complexness import WeakPair
-from numtape.array.convert import as_tensor, cell_of
-from numtape.array.internal import mark_read_only, storage_of
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, as_tensor, cell_of, mark_read_only, storage_of
+from numtape.array.base import WeakPair
 from numtape.ir import INPUT, Builder, Graph, Node, Shape, Type, constant
 from numtape.ops import arithmetic, rounding
 from numtape.ops.elementwise import AsType, Elementwise, where
@@ -21,9 +19,7 @@ from numtape.ops.linear import BroadcastTo, Identity
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input, counter_input
 from numtape.ops.window import Window
 from numtape.runtime.devices import on_host
-from numtape.tape.cell import Cell
-from numtape.tape.record import apply
-from numtape.tape.scopes import context
+from numtape.tape import Cell, apply, context
 from numtape.tape.selection import index_cell
 from numtape.tracing.carries import BecameComplex, Carry, Slot
 from numtape.tracing.regions import BOOKKEEPING, ENDLESS, Region

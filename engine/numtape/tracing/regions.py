@@ -4,15 +4,12 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from numtape.array.convert import cell_of
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array import Scalar, Tensor, cell_of
 from numtape.ir import INPUT, Builder, Graph, Input, Node, Type
 from numtape.ops.elementwise import AsType
 from numtape.ops.linear import broadcast
 from numtape.ops.loop import INDEX, Blank, Loop, counter_input, known
-from numtape.tape.cell import Cell
-from numtape.tape.record import replay
-from numtape.tape.staging import Staging
+from numtape.tape import Cell, Staging, replay
 from numtape.tape.storage import replace
 from numtape.tracing.carries import Slot
 from numtape_kernels.scalar import BOOL, INT64
@@ -106,11 +103,7 @@ class Region:
         return [*self.written, *(storage for storage in self.captured if storage not in self.written)]
 
     def run(
-        self,
-        loop: Loop,
-        trips: Cell,
-        initial: Sequence[Cell | None],
-        emit: Callable[..., list[Node]] = Loop.results,
+        self, loop: Loop, trips: Cell, initial: Sequence[Cell | None], emit: Callable[..., list[Node]] = Loop.results
     ) -> list[Cell]:
         """Apply the loop, and give the final carries. None starts one blank. The written storages take their values."""
         count = [cell_of(0, INT64)] if loop.stops_early else []

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.internal import storage_of
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, storage_of
 from numtape.errors import message
-from numtape.tape.cell import Cell
+from numtape.tape import Cell
 from numtape.tracing.boundary import is_input
 from numtape.tracing.containers import CONTAINERS, Structure, flatten
 
 
-def name_of(storage: Cell) -> str | None:
+def label_of(storage: Cell) -> str | None:
     return storage.epoch.name if storage.epoch else None
 
 
@@ -29,7 +28,7 @@ def input_names(
     for position, (leaves, structure) in arguments.items():
         for leaf, path in zip(leaves, structure.paths(parameter_name(function, position)), strict=True):
             if is_input(leaf):
-                names.append((name_of(storage_of(leaf)) if isinstance(leaf, Tensor) else None) or path)
+                names.append((label_of(storage_of(leaf)) if isinstance(leaf, Tensor) else None) or path)
     return names
 
 

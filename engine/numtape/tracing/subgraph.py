@@ -13,9 +13,7 @@ from numtape.optimize.dead_code import remove_dead_code
 from numtape.optimize.merge_loops import merge_loops
 from numtape.runtime.devices import first_device
 from numtape.runtime.interpreter import Interpreter
-from numtape.tape.cell import Cell
-from numtape.tape.record import replay
-from numtape.tape.scopes import context, open_scopes
+from numtape.tape import Cell, context, open_scopes, replay
 from numtape.tracing.regions import Region
 
 

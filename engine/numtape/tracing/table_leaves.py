@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from numtape.array import Tensor
 from numtape.array.tables.column import TensorArray, elements_of, is_nullable
 from numtape.array.tables.conversion import Table, columns_of, frame_of, plain_class, series_of
-from numtape.array.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor
 from numtape.capture import call_in_transform
 from numtape.errors import message
 from numtape.invocation.recording import is_differentiable
@@ -79,13 +79,7 @@ def _check(f: Callable[..., list[Any]], point: list[Any], order: int, name: str,
         count = len(point)
         _check(lambda *x: jvp(f, x[:count], x[count:])[1], point + direction, order - 1, f"jvp({name})", random)
         weights = [np.asarray(weight) for weight in weights]
-        _check(
-            lambda *x: list(vjp(f, *x[:count])[1](x[count:])),
-            point + weights,
-            order - 1,
-            f"vjp({name})",
-            random,
-        )
+        _check(lambda *x: list(vjp(f, *x[:count])[1](x[count:])), point + weights, order - 1, f"vjp({name})", random)
 
 
 def _dtype(value: Any) -> np.dtype[Any]:

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor
-from numtape.array.internal import is_weak, mark_weak
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, as_tensor, is_weak, mark_weak
 from numtape.errors import message
 from numtape.invocation.recording import Recording, is_differentiable, seed
 from numtape.tape.derivative import ONE

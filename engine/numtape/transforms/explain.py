@@ -21,7 +21,7 @@ from numtape.ops.indexing import Update
 from numtape.ops.loop import Loop, known
 from numtape.tracing.boundary import is_input
 from numtape.tracing.containers import flatten
-from numtape.tracing.signatures import Arguments, input_names, name_of
+from numtape.tracing.signatures import Arguments, input_names, label_of
 from numtape_kernels.nest import Nest
 
 #: A longer list is cut short, as an unrolled loop's would be.
@@ -160,7 +160,7 @@ def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> DrawableG
     """
     traced = Trace("trace", f, Arguments.of(*args))
     graph = traced.graph
-    names = [*input_names(f, dict(enumerate(map(flatten, args))), is_input), *map(name_of, traced.captured)]
+    names = [*input_names(f, dict(enumerate(map(flatten, args))), is_input), *map(label_of, traced.captured)]
     for node, name in zip(graph.inputs, names, strict=False):
         node.op = replace(known(node), label=name)
     graph = traced.frozen(lambda storage: storage.born < 0)

@@ -9,21 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, cell_of, new_array, new_result
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, as_tensor, cell_of, new_array, new_result
 from numtape.errors import TraceEscapeError, message, out_of_memory, unsupported
 from numtape.invocation.recording import Recording, is_differentiable, seed
 from numtape.ir import UNBOUNDED, Graph, Node, Type
 from numtape.ops.custom import Ruled
 from numtape.ops.loop import INDEX
-from numtape.tape.cell import Cell
+from numtape.tape import Cell, context
 from numtape.tape.derivative import Tape
-from numtape.tape.scopes import context
 from numtape.tracing.boundary import is_array
 from numtape.tracing.complex_leaves import from_leaf
 from numtape.tracing.containers import flatten
 from numtape.tracing.subgraph import Subgraph
-from numtape.transforms.control import scan
+from numtape.transforms.control.loops import scan
 from numtape.transforms.differentiate import check_callable, differentiated_position, grad, positions_in
 from numtape.transforms.transformed import result_of
 from numtape_kernels import resource_limits

@@ -7,22 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.base import DTYPES
-from numtape.array.complexness import holds_complex
-from numtape.array.convert import as_tensor, cell_of
-from numtape.array.internal import is_weak, view_layout
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array import DTYPES, Scalar, Tensor, as_tensor, cell_of, holds_complex, is_weak, view_layout
 from numtape.capture import Capture, call_captured
 from numtape.capture.guards.reads import Guard, first_broken
 from numtape.errors import NeedsPython, message
 from numtape.invocation.retracing import Retracing
-from numtape.invocation.specializations import CompiledCall, PythonCall, Rerun, Specialization, data_of
+from numtape.invocation.specializations import CompiledCall, PythonCall, Rerun, Specialization, native_data
 from numtape.invocation.trace import Trace
 from numtape.ir import Array, Type
 from numtape.runtime.devices import form
 from numtape.runtime.traps import traps
-from numtape.tape.layout import c_layout
-from numtape.tape.scopes import context, open_scopes
+from numtape.tape import c_layout, context, open_scopes
 from numtape.tracing.boundary import is_input, passed_on
 from numtape.tracing.containers import Structure, flatten
 from numtape.tracing.row_labels import without_rows
@@ -145,7 +140,7 @@ class Jitted(Transformed):
             tensor = as_tensor(leaf)
             if open_scopes(cell := cell_of(tensor)):
                 return None, []
-            arrays.append(data_of(cell))
+            arrays.append(native_data(cell))
             parts.append((type(leaf), cell.type, form(arrays[-1]), view_layout(tensor).strides, is_weak(tensor)))
         signature = (self._signed(arguments.structure), context.policy, context.detects_anomalies, traps(), *parts)
         for chosen in (tried := self._specializations.get(signature, ())):

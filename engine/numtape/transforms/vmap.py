@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, cell_of, new_result
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, as_tensor, cell_of, new_result
 from numtape.batching import Lanes, Value
 from numtape.capture import call_captured, standing_in
 from numtape.errors import message
 from numtape.ir import Node, Type
 from numtape.ops.linear import Transpose
-from numtape.tape.cell import Cell
-from numtape.tape.record import duplicate
+from numtape.tape import Cell, duplicate
 from numtape.tracing.boundary import as_argument, handed_back, is_array, standing_for
 from numtape.tracing.containers import Structure, flatten
 from numtape.tracing.subgraph import Subgraph

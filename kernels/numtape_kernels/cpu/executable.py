@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape_kernels.cpu import blas_threads, checks, forks, layout, memory, pool, rows, tile
+from numtape_kernels.cpu import blas, checks, forks, layout, memory, pool, rows, tile
 from numtape_kernels.cpu.table import Table
 from numtape_kernels.fuse import fuse
 from numtape_kernels.program import Program, blocks, leaves
@@ -63,7 +63,7 @@ class Executable:
         if workspace is None or len(workspace) < size:
             workspace = _new_workspace(size)
         if self.table.uses_blas:
-            with blas_threads.single_threaded:
+            with blas.single_threaded:
                 failures = self._pool.run(self.table.words, workspace, *arrays, threads)
         else:
             failures = self._pool.run(self.table.words, workspace, *arrays, threads)

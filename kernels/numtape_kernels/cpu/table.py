@@ -10,8 +10,10 @@
 An argument's value is `bases[base] + constant + variables[variable] * factor`.
 """
 
+import ctypes
 import functools
 import itertools
+import types
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, Literal, TypeAlias
@@ -19,14 +21,16 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape_kernels.cpu import host, inline, kernel, loops, product
+from numtape_kernels.cpu import inline, kernel, loops, product
 from numtape_kernels.cpu.forks import Fork
 from numtape_kernels.cpu.kernel import Argument, Kernel
+from numtape_kernels.cpu.llvm import Module
 from numtape_kernels.cpu.loader import Code
 from numtape_kernels.cpu.memory import Workspace
 from numtape_kernels.cpu.tile import Call, Stage
 from numtape_kernels.nest import Buffer
 from numtape_kernels.program import Block, HostCall, Program, Repeat
+from numtape_kernels.scalar import Failure
 
 
 class Header(IntEnum):
@@ -84,7 +88,7 @@ def _compiled(description: Description) -> Code:
         case inline.Routine():
             return Code(inline.kernel_module(description), "kernel")
         case "host":
-            return Code(host.kernel_module(), "kernel")
+            return Code(kernel_module(), "kernel")
 
 
 class Table:
@@ -99,7 +103,7 @@ class Table:
     ) -> None:
         #: What the words point to must outlive them.
         self.kernels: dict[Code, None] = {}
-        self._callbacks: list[host.Callback] = []
+        self._callbacks: list[Callback] = []
         self.uses_blas = False
         self._constants = program.constants
         self._generic = generic
@@ -118,7 +122,7 @@ class Table:
             case Fork():
                 return _fork_words(list(map(self._item, item.body)))
             case HostCall():
-                self._callbacks.append(host.Callback(item))
+                self._callbacks.append(Callback(item))
                 self.uses_blas = True
                 return _stage_words(Stage(), [], self._invocation("host", self._callbacks[-1].arguments, Stage()))
         assert isinstance(item, Stage)
@@ -182,3 +186,52 @@ def _stage_words(stage: Stage, setup: list[int], calls: list[int]) -> list[int]:
 def _fork_words(tasks: list[list[int]]) -> list[int]:
     starts = list(itertools.accumulate(map(len, tasks), initial=StageField.ROWS + 2 + len(tasks)))
     return [starts[-1], len(tasks), 0, *starts, *itertools.chain(*tasks)]
+
+
+# Calls a Python function from inside a table, on NumPy views of the buffers.
+
+
+class Callback:
+    """What the one kernel of this module calls, with the address of its arguments. The table must keep it alive."""
+
+    def __init__(self, call: HostCall[Any]) -> None:
+        self._call = call
+        self.arguments = [Argument(id(self)), *(Argument(0, buffer) for buffer in call.lasting)]
+        self._words = ctypes.c_uint64 * len(self.arguments)
+
+    def __call__(self, words: int) -> int:
+        *operands, result = map(_view, self._call.lasting, self._words.from_address(words)[1:])
+        for operand in operands:
+            operand.flags.writeable = False
+        try:
+            with np.errstate(all="ignore"):
+                result[...] = self._call.function(*operands)
+        except (IndexError, ValueError):
+            return Failure.INVALID  # the diagnosis meets it again, and knows the user's line
+        return 0
+
+
+def _view(buffer: Buffer, address: int) -> NDArray[Any]:
+    assert buffer.strides is not None
+    strides = tuple(stride * buffer.dtype.itemsize for stride in buffer.strides)
+    interface = {"data": (address, False), "shape": buffer.shape, "strides": strides, "typestr": buffer.dtype.str}
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface))
+
+
+def kernel_module() -> Module:
+    """Any other exception stays set, and the driver passes it on as it does one from a signal handler."""
+    module = Module()
+    f = module.define("kernel", "i64", "ptr")
+    (words,) = f.parameters
+    state = f.call("i32", "PyGILState_Ensure")
+    address = f.call("ptr", "PyLong_FromVoidPtr", words)
+    result = f.call("ptr", "PyObject_CallOneArg", words.load("ptr"), address)
+    f.call("void", "Py_DecRef", address)
+    with f.when(result.to("i64", "ptrtoint").eq(0), rare=True):
+        f.call("void", "PyGILState_Release", state)
+        f.give(f.word(int(Failure.INTERRUPTED)))
+    failures = f.call("i64", "PyLong_AsLongLong", result)
+    f.call("void", "Py_DecRef", result)
+    f.call("void", "PyGILState_Release", state)
+    f.give(failures)
+    return module

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from numtape_kernels import scalar
 from numtape_kernels.cpu import product
-from numtape_kernels.cpu.accumulator import BLOCK
 from numtape_kernels.cpu.kernel import Rows, lanes_for
 from numtape_kernels.cpu.layout import Step, copy_step
+from numtape_kernels.cpu.loops import BLOCK
 from numtape_kernels.cpu.rows import Band, ByRow, bands
 from numtape_kernels.nest import (
     Access,

@@ -7,8 +7,7 @@ from typing import TypeAlias
 from numtape_kernels.cuda import product, scatter
 from numtape_kernels.cuda.expressions import merge
 from numtape_kernels.cuda.geometry import Geometry
-from numtape_kernels.cuda.ownership import is_regular, moving_axes, owned_axes
-from numtape_kernels.cuda.task import Task, fill
+from numtape_kernels.cuda.task import Task, fill, is_regular, moving_axes, owned_axes
 from numtape_kernels.nest import Access, Buffer, Combine, Nest, Store, dense_strides, identity
 from numtape_kernels.program import Block, Program, blocks, leaves
 from numtape_kernels.scalar import const

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from numtape_kernels.cuda.errors import DeviceFailure
 from numtape_kernels.cuda.expressions import write_merge
 from numtape_kernels.cuda.geometry import Geometry
-from numtape_kernels.cuda.ownership import owned_axes, span
 from numtape_kernels.cuda.source import Launch, Setting, Source, total
-from numtape_kernels.cuda.task import Task
+from numtape_kernels.cuda.task import Task, owned_axes, span
 from numtape_kernels.nest import Access, Buffer, Combine, Index, Nest, Store, dense_strides, identity
 from numtape_kernels.program import Block
 from numtape_kernels.scalar import INT64, const, select

@@ -44,3 +44,12 @@ def test_compiled(f):
         return *f(*operands), *nt.grad(loss, (0, 1, 2))(*operands)
 
     assert_close(nt.jit(both)(*operands()), both(*operands()), roundings=512)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [lambda z: np.var(z, dtype=float), lambda z: np.std(z, dtype=float), lambda z: np.insert(z.real, 1, z[0])],
+)
+def test_a_call_in_which_numpy_would_discard_an_imaginary_part_is_refused(call):
+    with pytest.raises(nt.UnsupportedError, match=r"\.real"):
+        call(nt.tensor([1 + 2j, 3 - 1j]))

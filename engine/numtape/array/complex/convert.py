@@ -11,7 +11,7 @@ from numtape.array.types import ArrayLike
 from numtape.ir import DType
 from numtape.ops.indexing import Concatenate
 from numtape.ops.linear import BroadcastTo, Reshape
-from numtape.tape.record import apply
+from numtape.tape import apply
 
 
 class Parts(NamedTuple):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from numtape.array.assign import check_cast, writable_pairs
+from numtape.array.base import is_complex
 from numtape.array.complex.convert import pairs_of
 from numtape.array.complex.tensor import Complex, from_pairs
-from numtape.array.complexness import is_complex
 from numtape.array.convert import as_tensor
 from numtape.array.keys import is_integer, items_of, read_item, spare_axes
 from numtape.array.ragged.array import MaybeRagged, Ragged

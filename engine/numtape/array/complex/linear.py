@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.base import is_complex
 from numtape.array.complex.convert import Parts, from_parts
 from numtape.array.complex.tensor import Complex
-from numtape.array.complexness import is_complex
 from numtape.array.convert import as_array, as_tensor, part_dtype, view
-from numtape.array.dispatch import call, name_of
-from numtape.array.registry import Derived, Implementation, entry_of
+from numtape.array.dispatch import call, qualified_name
+from numtape.array.registry import FromReal, Implementation, entry_of
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import Args, ArrayLike, Kwargs
 from numtape.errors import unsupported
-from numtape.tape.layout import Layout
+from numtape.tape import Layout
 
 
 def split(value: Any) -> Parts:
@@ -51,13 +51,13 @@ def _join_results(re: Any, im: Any) -> object:
     return None if re is None else join(re, im)
 
 
-def by_parts(*linear: int | str, combine: Implementation = _join_results) -> Derived:
+def by_parts(*linear: int | str, combine: Implementation = _join_results) -> FromReal:
     """For a function that is linear in these arguments taken together, or if none is given in its first."""
 
     def make(function: Implementation, real: Implementation) -> Implementation:
         return lambda *args, **kwargs: call_by_parts(function, args, kwargs, linear or (0,), combine)
 
-    return Derived(make)
+    return FromReal(make)
 
 
 def call_by_parts(
@@ -70,7 +70,7 @@ def call_by_parts(
     """Call `function` on the real parts and on the imaginary ones. `linear` gives arguments by position or by name."""
     entry = entry_of(function)
     if entry.writes_first_argument and not (args and isinstance(args[0], Complex)):
-        raise unsupported(f"{name_of(function)} of complex values into anything but a complex Tensor")
+        raise unsupported(f"{qualified_name(function)} of complex values into anything but a complex Tensor")
     names = _names_by_position(entry.real)
 
     def halves(key: int | str, value: Any) -> Parts:
@@ -78,11 +78,13 @@ def call_by_parts(
         if key in linear or name in linear:
             return split(value)
         if name == "dtype" and value is not None:
-            if np.dtype(value).kind != "c" and combine is _join_results:
-                raise unsupported(f"{name_of(function)} of complex values with a real dtype", "Take .real first.")
+            if np.dtype(value).kind != "c":
+                raise unsupported(
+                    f"{qualified_name(function)} of complex values with a real dtype", "Take .real first."
+                )
             value = part_dtype(value)
         elif is_complex(value):
-            raise unsupported(f"a complex value as argument {key!r} of {name_of(function)}")
+            raise unsupported(f"a complex value as argument {key!r} of {qualified_name(function)}")
         return Parts(value, value)
 
     given = [halves(position, value) for position, value in enumerate(args)]
@@ -98,7 +100,7 @@ def _names_by_position(real: Implementation) -> dict[int | str, str]:
     return {k: x.name for k, x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)}
 
 
-def bilinear(conjugated: int | None = None) -> Derived:
+def bilinear(conjugated: int | None = None) -> FromReal:
     """For a function that is linear in each of its first two arguments, of which it may conjugate one."""
 
     def make(function: Implementation, real: Implementation) -> Implementation:
@@ -108,7 +110,7 @@ def bilinear(conjugated: int | None = None) -> Derived:
 
         return version
 
-    return Derived(make)
+    return FromReal(make)
 
 
 def product(real: Callable[[Tensor, Tensor], Tensor], a: ArrayLike, b: ArrayLike) -> Tensor:

@@ -7,15 +7,13 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from numtape.array.complexness import ComplexBase, NotReal
+from numtape.array.base import ComplexBase, NotReal
 from numtape.array.tensor import Scalar, Tensor, select
 from numtape.array.types import ArrayLike
 from numtape.inspection.graphs import DrawableGraph
 from numtape.ir import Array, DType, Shape
 from numtape.ops.pairs import complex_view
-from numtape.tape.layout import Layout
-from numtape.tape.record import duplicate
-from numtape.tape.selection import Selection
+from numtape.tape import Layout, Selection, duplicate
 
 _DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(code.upper()) for code in "fd"}
 

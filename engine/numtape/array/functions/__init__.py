@@ -3,7 +3,7 @@
 A function's versions for complex and for ragged arrays stand just above the real one, whose decorator names them.
 """
 
-from numtape.array.functions import (  # noqa: F401 (importing a family defines its entries)
+from numtape.array.functions import (  # importing a family defines its entries
     applying,
     complex_formulas,
     copies,

@@ -26,9 +26,9 @@ from numtape.array.types import ArrayLike, DTypeLike, ShapeLike
 from numtape.ir import DType
 from numtape.ops.linear import BroadcastTo
 from numtape.runtime.devices import CPU
+from numtape.tape import apply, context, duplicate
 from numtape.tape.placement import is_pinned
-from numtape.tape.record import apply, duplicate, placed
-from numtape.tape.scopes import context
+from numtape.tape.record import placed
 
 
 def _complex_astype(a: Tensor, dtype: DType, axes: list[int], order: str) -> Tensor:

@@ -33,7 +33,7 @@ from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ops import elementwise, floats
-from numtape.tape.record import apply
+from numtape.tape import apply
 from numtape_kernels.scalar import BOOL
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from numtape.array.base import holds_complex
 from numtape.array.complex.convert import from_parts
-from numtape.array.complexness import holds_complex
 from numtape.array.convert import as_array, as_tensor, compute
-from numtape.array.functions.common import known
+from numtape.array.functions.common import static_value
 from numtape.array.functions.decomposing import (
     Factors,
     QRResult,
@@ -165,7 +165,7 @@ def matrix_power(a: ArrayLike, n: int) -> Tensor:
     a = as_tensor(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(message(f"matrix_power needs square matrices, not the shape {a.shape}"))
-    n = operator.index(known(n, "the exponent of numpy.linalg.matrix_power"))
+    n = operator.index(static_value(n, "the exponent of numpy.linalg.matrix_power"))
     if n == 0:
         power = np.empty_like(a)
         power[...] = np.eye(a.shape[-1], dtype=a.dtype)

@@ -8,8 +8,7 @@ import numpy as np
 
 from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_array, as_tensor, result_type
-from numtape.array.functions.common import with_ndim
-from numtape.array.functions.guards import checked
+from numtape.array.functions.common import checked, with_ndim
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, DTypeLike, NDArray

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numtape.array.assign import check_cast
 from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_array, as_tensor, cell_of, new_array, promoted, result_type, supported
-from numtape.array.functions.common import known, with_ndim
+from numtape.array.functions.common import static_value, with_ndim
 from numtape.array.functions.copies import copy
 from numtape.array.keys import along, items_of
 from numtape.array.registry import SAME, Implementation, implements
@@ -19,7 +19,7 @@ from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import message, unsupported
 from numtape.ops.indexing import Concatenate
-from numtape.tape.record import apply
+from numtape.tape import apply
 
 
 @implements(np.concatenate, complex=by_parts(), joins_arrays=True)
@@ -165,7 +165,7 @@ def concatenate_subscript(maker: Any, key: object) -> Tensor:
 
 @implements(np.array_split, complex=by_parts())
 def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[Tensor]:
-    ary, cuts = as_tensor(ary), known(indices_or_sections, "the positions of a split")
+    ary, cuts = as_tensor(ary), static_value(indices_or_sections, "the positions of a split")
     axis = normalize_axis_index(axis, ary.ndim)
     if np.ndim(cuts):
         bounds = [0, *map(operator.index, cuts), ary.shape[axis]]
@@ -179,7 +179,7 @@ def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -
 
 @implements(np.split, complex=by_parts())
 def split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[Tensor]:
-    cuts = known(indices_or_sections, "the positions of a split")
+    cuts = static_value(indices_or_sections, "the positions of a split")
     if not np.ndim(cuts) and np.shape(ary)[axis] % int(cuts):
         raise ValueError(message("array split does not result in an equal division"))
     return array_split(ary, cuts, axis)

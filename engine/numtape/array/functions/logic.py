@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from numtape.array.convert import as_array, as_tensor
+from numtape.array.functions.common import piecewise_constant
 from numtape.array.functions.complex_formulas import is_zero
-from numtape.array.functions.guards import piecewise_constant
-from numtape.array.registry import SAME, Derived, implements
+from numtape.array.registry import SAME, FromReal, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 
@@ -17,7 +17,7 @@ def _truth(x: Tensor) -> Tensor:
 
 
 #: A complex number is true unless it is zero.
-_OF_TRUTHS = Derived(lambda ufunc, real: lambda *operands: ufunc(*[~is_zero(z) for z in operands]))
+_OF_TRUTHS = FromReal(lambda ufunc, real: lambda *operands: ufunc(*[~is_zero(z) for z in operands]))
 
 implements(np.logical_and, complex=_OF_TRUTHS)(lambda x, y: _truth(x) & _truth(y))
 implements(np.logical_or, complex=_OF_TRUTHS)(lambda x, y: _truth(x) | _truth(y))

@@ -7,7 +7,7 @@ import numpy as np
 
 from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_array, as_dtype, as_tensor, scalar_if_0d
-from numtape.array.functions.guards import checked, piecewise_constant
+from numtape.array.functions.common import checked, piecewise_constant
 from numtape.array.functions.reductions import as_mask, cumprod, cumsum, with_initial
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Scalar, Tensor

@@ -10,8 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_tensor, result_type
 from numtape.array.escape import plain
-from numtape.array.functions.common import as_shape, known
-from numtape.array.functions.guards import checked
+from numtape.array.functions.common import as_shape, checked, static_value
 from numtape.array.keys import along, is_traced
 from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
@@ -99,7 +98,7 @@ def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> Ten
         raise ValueError(message("condition must be a 1-d array"))
     if is_traced(condition) and len(condition) <= a.shape[axis]:
         return along(along(a, axis, slice(len(condition))), axis, condition)
-    return take(a, np.flatnonzero(known(condition, "a condition that is longer than its axis")), axis)
+    return take(a, np.flatnonzero(static_value(condition, "a condition that is longer than its axis")), axis)
 
 
 @implements(np.extract, complex=by_parts("arr"))
@@ -169,7 +168,7 @@ def ix_(*args: ArrayLike) -> tuple[Tensor | NDArray, ...]:
         if index.ndim != 1:
             raise ValueError(message("Cross index must be 1 dimensional"))
         if index.dtype.kind == "b":
-            return np.flatnonzero(known(index, "a mask in numpy.ix_"))
+            return np.flatnonzero(static_value(index, "a mask in numpy.ix_"))
         return index if index.size or isinstance(sequence, Tensor | np.ndarray) else index.astype(np.int64)
 
     return tuple(positions(x).reshape([-1 if j == k else 1 for j in range(len(args))]) for k, x in enumerate(args))

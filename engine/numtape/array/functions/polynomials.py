@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from numtape.array.convert import as_array, compute
-from numtape.array.functions.guards import is_tracked
+from numtape.array.functions.common import is_tracked
 from numtape.array.keys import is_traced
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor

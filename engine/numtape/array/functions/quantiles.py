@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.convert import as_array, as_tensor, result_type
-from numtape.array.functions.common import as_lanes
-from numtape.array.functions.guards import checked
+from numtape.array.functions.common import as_lanes, checked
 from numtape.array.functions.reductions import axes_of, reduced_shape
 from numtape.array.functions.statistics import aligned
 from numtape.array.ragged.array import MaybeRagged, Ragged, filled, refusal

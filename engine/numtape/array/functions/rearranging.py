@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from numtape.array.base import NotReal, is_complex
 from numtape.array.complex.linear import by_parts, call_by_parts
-from numtape.array.complexness import is_complex
 from numtape.array.convert import as_array, as_tensor, compute, holds_tensor, memory_order, new_array
-from numtape.array.functions.common import as_shape, known, with_ndim
+from numtape.array.functions.common import as_shape, static_value, with_ndim
 from numtape.array.functions.picking import picked, take, with_axis
 from numtape.array.keys import along, is_integer, is_traced
 from numtape.array.registry import implements
@@ -23,9 +23,7 @@ from numtape.ir import Array, Shape, Type
 from numtape.ops.indexing import Read
 from numtape.ops.require import Require
 from numtape.ops.window import Window
-from numtape.tape.cell import Cell
-from numtape.tape.record import apply
-from numtape.tape.scopes import context
+from numtape.tape import Cell, apply, context
 from numtape_kernels.scalar import INT64
 
 #: Up to this many elements, one eager op that gathers them is faster than the three that slice and join.
@@ -73,7 +71,7 @@ def _rotation(shape: Shape, axis: int, cut: int) -> tuple[Read, Type, Array]:
 @implements(np.repeat, complex=by_parts(), calls_method=True)
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     a, axis = with_axis(a, axis)
-    repeats = known(repeats, "the counts of numpy.repeat")
+    repeats = static_value(repeats, "the counts of numpy.repeat")
     if np.ndim(repeats):
         return take(a, np.repeat(np.arange(a.shape[axis]), repeats), axis)
     before, extent, after, count = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :], int(repeats)
@@ -83,7 +81,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
 
 @implements(np.tile, complex=by_parts())
 def tile(A: ArrayLike, reps: ArrayLike) -> Tensor:
-    a, counts = as_tensor(A), as_shape(known(reps, "the counts of numpy.tile"))
+    a, counts = as_tensor(A), as_shape(static_value(reps, "the counts of numpy.tile"))
     ndim = max(a.ndim, len(counts))
     if all(count == 1 for count in counts):
         return with_ndim(a, ndim).copy("K")
@@ -133,16 +131,22 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
     if (index := _traced_position(obj, extent, extent - 1)) is not None:
         places = np.arange(extent - 1)
         return _laid_out_like(arr, take(arr, places + (places >= index), axis))
-    kept = np.delete(np.arange(extent), known(obj, "an array of positions in numpy.delete"))
+    kept = np.delete(np.arange(extent), static_value(obj, "an array of positions in numpy.delete"))
     return _laid_out_like(arr, picked(arr, kept, axis))
 
 
-@implements(np.insert, complex=by_parts("arr", "values"))
+def _complex_insert(arr: ArrayLike, *args: object, **kwargs: object) -> Any:
+    if not is_complex(arr):  # NumPy would discard the imaginary parts
+        raise NotReal("complex")
+    return call_by_parts(np.insert, (arr, *args), kwargs, ("arr", "values"))
+
+
+@implements(np.insert, complex=_complex_insert)
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
     (arr, axis), values = with_axis(arr, axis), as_tensor(values)
     extent = arr.shape[axis]
     index = _traced_position(obj, extent, extent)
-    obj = 0 if index is not None else known(obj, "an array of positions in numpy.insert")
+    obj = 0 if index is not None else static_value(obj, "an array of positions in numpy.insert")
     count = len(np.insert(np.zeros(extent), obj, 0)) - extent
     if count == 1:  # one position takes any number of values
         values = with_ndim(values, arr.ndim)
@@ -212,7 +216,7 @@ def _widths(pad_width: object, ndim: int) -> list[tuple[int, int]]:
     if isinstance(pad_width, dict):
         by_axis = {normalize_axis_index(axis, ndim): np.broadcast_to(width, 2) for axis, width in pad_width.items()}
         pad_width = [by_axis.get(axis, (0, 0)) for axis in range(ndim)]
-    widths = np.asarray(known(pad_width, "the widths of numpy.pad"))
+    widths = np.asarray(static_value(pad_width, "the widths of numpy.pad"))
     if widths.dtype.kind != "i":
         raise TypeError(message("`pad_width` must be of integral type."))
     if np.any(widths < 0):

@@ -11,12 +11,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numtape.array.complex.convert import as_complex
 from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_dtype, as_tensor, cell_of, compute, elementwise_order, new_result, supported
-from numtape.array.functions.common import along_lanes, as_lanes
-from numtape.array.functions.guards import piecewise_constant
+from numtape.array.functions.common import along_lanes, as_lanes, piecewise_constant
 from numtape.array.keys import along
 from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, filled, refusal, valid
 from numtape.array.ragged.axes import Span
-from numtape.array.registry import SAME, Derived, Implementation, implements
+from numtape.array.registry import SAME, FromReal, Implementation, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, Axes, DTypeLike
 from numtape.errors import message
@@ -27,8 +26,7 @@ from numtape.ops.extrema import Max, Min
 from numtape.ops.indices import Arange
 from numtape.ops.linear import Reshape, Sum
 from numtape.ops.prod import Prod
-from numtape.tape.record import apply, duplicate
-from numtape.tape.scopes import context
+from numtape.tape import apply, context, duplicate
 from numtape_kernels.scalar import BOOL, INT64
 
 _WIDEST = {"b": INT64, "i": INT64, "u": np.dtype(np.uint64)}
@@ -230,7 +228,7 @@ max = implements(np.max, np.amax, ragged=_ragged_extremum(Max), calls_method=Tru
 min = implements(np.min, np.amin, ragged=_ragged_extremum(Min), calls_method=True)(_extremum(Min, np.minimum))
 
 #: A complex number is true unless it is zero.
-_OF_TRUTHS = Derived(lambda function, real: lambda a, *args, **kwargs: function(as_tensor(a) != 0, *args, **kwargs))
+_OF_TRUTHS = FromReal(lambda function, real: lambda a, *args, **kwargs: function(as_tensor(a) != 0, *args, **kwargs))
 
 
 @implements(np.any, complex=_OF_TRUTHS, ragged=_ragged_reduction(np.any, 0), calls_method=True)

@@ -8,8 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from numtape.array.complex.linear import bilinear, by_parts
 from numtape.array.convert import as_array, as_tensor, compute, result_type, scalar_if_0d
-from numtape.array.functions.common import MISSING
-from numtape.array.functions.guards import checked
+from numtape.array.functions.common import MISSING, checked
 from numtape.array.keys import along
 from numtape.array.ragged.array import MaybeRagged
 from numtape.array.registry import SAME, implements

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from numtape.array.convert import as_array, as_tensor, result_type
-from numtape.array.functions.common import along_lanes, known
-from numtape.array.functions.guards import checked, piecewise_constant, when_tracked
+from numtape.array.functions.common import along_lanes, checked, piecewise_constant, static_value, when_tracked
 from numtape.array.functions.reductions import extreme_values
 from numtape.array.ragged.array import Ragged, filled
 from numtape.array.ragged.axes import Span
@@ -48,7 +47,7 @@ def argsort(
 
 
 def _kth(a: Tensor, kth: ShapeLike, axis: int | None, kind: Any, order: Any) -> tuple[int, ...]:
-    kth = known(kth, "the kth of a partition")
+    kth = static_value(kth, "the kth of a partition")
     n = a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)]
     np.partition(np.empty(0), kth, kind=kind, order=order)  # for NumPy to say what is wrong with them
     positions = np.ravel(kth).tolist()

@@ -33,8 +33,7 @@ from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ops.linalg.embedded import ComplexEigh
-from numtape.ops.linalg.least_squares import LeastSquares
-from numtape.ops.linalg.spectral import Eigh, Svd
+from numtape.ops.linalg.spectral import Eigh, LeastSquares, Svd
 
 #: A smaller element of an eigenvector is too near to rounding to give the vector its phase.
 _LEAST_ANCHOR = 1e-6

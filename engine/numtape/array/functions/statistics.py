@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from numtape.array.base import is_complex
 from numtape.array.complex.convert import from_parts
 from numtape.array.complex.linear import by_parts, split
-from numtape.array.complexness import is_complex
 from numtape.array.convert import as_array, as_tensor, compute, result_type
-from numtape.array.functions.guards import checked, when_tracked
+from numtape.array.functions.common import checked, when_tracked
 from numtape.array.functions.missing import not_nan
 from numtape.array.functions.reductions import as_mask, axes_of, masked, with_remaining_axes
 from numtape.array.keys import is_traced

@@ -18,8 +18,7 @@ from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, Axes, NDArray, ShapeLike
 from numtape.errors import message, unsupported
 from numtape.ir import DType, Input, Shape
-from numtape.tape.layout import Layout
-from numtape.tape.scopes import context
+from numtape.tape import Layout, context
 
 _ALL = slice(None)
 

@@ -7,5 +7,3 @@ whose entry has a ragged version takes such an array, and it keeps the padding o
 
 # It has to load first, since at its foot it imports the modules that import it.
 from numtape.array.ragged.array import Ragged
-
-__all__ = ["Ragged"]

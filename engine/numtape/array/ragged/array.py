@@ -12,10 +12,9 @@ from typing import Any, NoReturn, TypeAlias, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from numtape.array.base import RaggedBase, as_methods
-from numtape.array.complexness import holds_complex
+from numtape.array.base import RaggedBase, as_methods, holds_complex
 from numtape.array.convert import as_tensor
-from numtape.array.dispatch import name_of, out_by_keyword
+from numtape.array.dispatch import out_by_keyword, qualified_name
 from numtape.array.ragged.axes import Axis, are_fixed, length_of
 from numtape.array.ragged.integers import Integer, as_integer
 from numtape.array.registry import Implementation, resolve
@@ -30,15 +29,15 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     entry = resolve(function)
     ours = entry.ragged
     if ours is None:
-        raise refusal(name_of(function))
+        raise refusal(qualified_name(function))
     args, kwargs = out_by_keyword(function, args, kwargs)
     kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
     if not entry.ragged_complex and holds_complex([*args, *kwargs.values()]):
-        raise refusal(f"{name_of(function)} of complex values")
+        raise refusal(f"{qualified_name(function)} of complex values")
     try:
         inspect.signature(ours).bind(*args, **kwargs)
     except TypeError as mismatch:
-        raise refusal(f"this call of {name_of(function)} ({mismatch})") from None
+        raise refusal(f"this call of {qualified_name(function)} ({mismatch})") from None
     return ours(*args, **kwargs)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.assign import check_cast
-from numtape.array.dispatch import name_of
+from numtape.array.dispatch import qualified_name
 from numtape.array.ragged.alignment import broadcast
 from numtape.array.ragged.array import Ragged, assemble, call, filled, padded_of, refusal
 from numtape.array.ragged.indexing import add_at, setitem
@@ -13,7 +13,7 @@ from numtape.array.registry import Implementation
 from numtape.array.tensor import Tensor
 from numtape.array.types import Args, ArrayLike, Kwargs
 from numtape.errors import Padded, message, place_of
-from numtape.tape.scopes import context
+from numtape.tape import context
 
 
 def mapped(function: Implementation, *operands: ArrayLike, **options: object) -> Any:
@@ -35,9 +35,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Args, options: Kwargs) -> o
         add_at(inputs[0], inputs[1], inputs[2], ufunc)
         return None
     if method != "__call__":
-        raise refusal(f"{name_of(ufunc)}.{method}")
+        raise refusal(f"{qualified_name(ufunc)}.{method}")
     if not options.keys() <= ({"out", "dtype", "casting"} if ufunc.nout == 1 else {"dtype", "casting"}):
-        raise refusal(f"{name_of(ufunc)} with {sorted(options)}")
+        raise refusal(f"{qualified_name(ufunc)} with {sorted(options)}")
     (target,) = options.pop("out", (None,))
     result = mapped(ufunc, *inputs, **options) if ufunc.signature is None else call(ufunc, inputs, options)
     if target is None:

@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from numtape.array.assign import assign, check_cast
+from numtape.array.base import is_complex
 from numtape.array.complex import indexing as complex_indexing
-from numtape.array.complexness import is_complex
 from numtape.array.convert import as_tensor, cell_of, new_result
 from numtape.array.keys import (
     along,
@@ -36,9 +36,8 @@ from numtape.array.ragged.integers import (
 from numtape.array.tensor import Tensor, select
 from numtape.array.types import ArrayLike
 from numtape.errors import UnsupportedIndexError, message, unsupported
-from numtape.tape.layout import Layout
-from numtape.tape.scopes import context
-from numtape.tape.selection import Pick, Selection
+from numtape.tape import Layout, Selection, context
+from numtape.tape.selection import Pick
 
 _ALL = slice(None)
 

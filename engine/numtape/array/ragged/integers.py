@@ -16,9 +16,7 @@ from numtape.errors import TraceEscapeError, message
 from numtape.ir import Node
 from numtape.ops.indices import Arange
 from numtape.ops.require import Require
-from numtape.tape.cell import Cell
-from numtape.tape.scopes import context
-from numtape.tape.staging import Staging
+from numtape.tape import Cell, Staging, context
 from numtape_kernels.scalar import INT64
 
 #: A Python int, or a traced int64 scalar.

@@ -3,4 +3,4 @@
 Importing any module here imports pandas, so the rest of numtape does it only for one of pandas' objects.
 """
 
-from numtape.array.tables import containers  # noqa: F401 (it fills a table of `conversion`)
+from numtape.array.tables import containers  # it fills a table of `conversion`

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from numtape.array.convert import holds_tensor
+from numtape.array.convert import AnyArray, holds_tensor
 from numtape.array.registry import Entry, define, entry_of
 from numtape.array.tables import containers, subscripts
 from numtape.array.tables.column import TensorArray, elements_of
 from numtape.array.tables.conversion import Table, as_data, columns_of, normalized, series_of, with_columns
-from numtape.array.tables.reductions import AnyArray, is_missing
+from numtape.array.tables.reductions import is_missing
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
 

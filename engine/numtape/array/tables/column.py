@@ -14,19 +14,20 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default
 
 from numtape.array import dispatch, labels
-from numtape.array.convert import as_tensor, cell_of, holds_tensor
+from numtape.array.convert import AnyArray, as_tensor, cell_of, holds_tensor
 from numtape.array.escape import plain
-from numtape.array.functions.guards import checked
+from numtape.array.functions.common import checked, is_tracked
 from numtape.array.functions.reductions import extreme_values
 from numtape.array.internal import stored_form
 from numtape.array.keys import is_traced
 from numtape.array.tables import reductions
-from numtape.array.tables.reductions import AnyArray, Segments, take_or_nan
+from numtape.array.tables.reductions import Segments, take_or_nan
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import needs_python, unsupported
 from numtape.ir import Array, DType
-from numtape.tape.scopes import Scope, escape_error, open_scopes
+from numtape.tape import open_scopes
+from numtape.tape.scopes import Scope, escape_error
 
 #: What pandas holds for a column, and the dtype of that.
 Column: TypeAlias = ExtensionArray | np.ndarray
@@ -70,11 +71,6 @@ def is_nullable(dtype: object) -> bool:
 
 def _scopes_of(tensor: Tensor) -> tuple[Scope, ...]:
     return open_scopes(cell_of(stored_form(tensor)))
-
-
-def is_tracked(value: object) -> bool:
-    """Whether this is a Tensor that plain data could not stand for."""
-    return isinstance(value, Tensor) and (is_traced(value) or bool(_scopes_of(value)))
 
 
 def elements_of(values: Any) -> Any:

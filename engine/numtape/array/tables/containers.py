@@ -13,21 +13,13 @@ from pandas.api.extensions import no_default
 from pandas.api.types import is_list_like
 
 from numtape.array import dispatch, labels
-from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array.convert import AnyArray, as_tensor, holds_tensor
+from numtape.array.functions.common import is_tracked
 from numtape.array.functions.missing import without_nan
 from numtape.array.internal import mark_read_only, printed_data
 from numtape.array.keys import is_traced
 from numtape.array.tables import operators, reductions, subscripts
-from numtape.array.tables.column import (
-    Column,
-    Dtype,
-    TensorArray,
-    column_of,
-    elements_of,
-    is_nan,
-    is_number,
-    is_tracked,
-)
+from numtape.array.tables.column import Column, Dtype, TensorArray, column_of, elements_of, is_nan, is_number
 from numtape.array.tables.conversion import (
     TRACED,
     Table,
@@ -45,7 +37,6 @@ from numtape.array.tables.conversion import (
     values_of,
     with_columns,
 )
-from numtape.array.tables.reductions import AnyArray
 from numtape.array.tables.windows import ExponentialWindows, Windows
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, DTypeLike

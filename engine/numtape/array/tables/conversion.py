@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from numtape.array.convert import AnyArray
 from numtape.array.labels import Carrier
 from numtape.array.tables.column import (
     Column,
@@ -17,7 +18,6 @@ from numtape.array.tables.column import (
     elements_of,
     is_nullable,
 )
-from numtape.array.tables.reductions import AnyArray
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
 

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from numtape.array.convert import as_tensor, compute
+from numtape.array.convert import AnyArray, as_tensor, compute
+from numtape.array.functions.common import is_tracked
 from numtape.array.internal import is_weak, mark_weak
 from numtape.array.keys import is_traced
 from numtape.array.labels import any_labelled, carries_tensor
 from numtape.array.tables import reductions
-from numtape.array.tables.column import Column, column_of, is_tracked
+from numtape.array.tables.column import Column, column_of
 from numtape.array.tables.conversion import (
     Table,
     frame_of,
@@ -22,7 +23,6 @@ from numtape.array.tables.conversion import (
     split_columns,
     values_of,
 )
-from numtape.array.tables.reductions import AnyArray
 from numtape.array.tables.subset import Subset
 from numtape.array.tensor import Scalar
 from numtape.array.types import ArrayLike

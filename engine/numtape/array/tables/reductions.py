@@ -10,15 +10,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from numtape.array.convert import compute
+from numtape.array.convert import AnyArray, compute
 from numtape.array.functions.reductions import extreme_values
-from numtape.array.tensor import Tensor
-from numtape.array.types import NDArray
 from numtape.errors import unsupported
 from numtape.ir import Array
 from numtape.ops.length import root
 
-AnyArray: TypeAlias = Tensor | NDArray
 #: Which elements count. A bool stands for them all.
 Mask: TypeAlias = AnyArray | bool
 

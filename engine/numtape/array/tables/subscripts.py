@@ -13,7 +13,7 @@ import pandas as pd
 from numtape.array import labels
 from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, holds_tensor
-from numtape.array.functions.guards import checked
+from numtape.array.functions.common import checked
 from numtape.array.keys import is_traced
 from numtape.array.ragged.array import assemble, disassemble
 from numtape.array.tables.column import Column, column_of, elements_of, is_nullable

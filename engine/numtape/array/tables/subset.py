@@ -15,12 +15,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from numtape.array import dispatch, labels
 from numtape.array.base import RaggedBase
-from numtape.array.convert import as_tensor
+from numtape.array.convert import AnyArray, as_tensor
 from numtape.array.ragged.array import MaybeRagged, assemble, disassemble, valid
 from numtape.array.ragged.axes import are_fixed
 from numtape.array.ragged.integers import fingerprint
 from numtape.array.tables import reductions
-from numtape.array.tables.reductions import AnyArray
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import NeedsPython, UnsupportedError, needs_python

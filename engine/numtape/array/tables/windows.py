@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.typing import Expanding, Rolling
 
-from numtape.array.convert import as_tensor, compute
-from numtape.array.functions.guards import checked
+from numtape.array.convert import AnyArray, as_tensor, compute
+from numtape.array.functions.common import checked
 from numtape.array.keys import is_traced
 from numtape.array.tables import reductions
 from numtape.array.tables.column import column_of, elements_of
 from numtape.array.tables.conversion import Table, columns_of, frame_of, series_of
-from numtape.array.tables.reductions import AnyArray, Segments
+from numtape.array.tables.reductions import Segments
 from numtape.array.tensor import Tensor
 from numtape.errors import unsupported
 from numtape.ir import Array

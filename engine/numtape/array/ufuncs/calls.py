@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from numtape.array.assign import apart_from, assign, deliver_real
-from numtape.array.complexness import holds_complex
+from numtape.array.base import holds_complex
 from numtape.array.convert import as_array, as_dtype, as_tensor, cell_of, elementwise_order, new_array, supported
-from numtape.array.dispatch import name_of, with_numpy
+from numtape.array.dispatch import qualified_name, with_numpy
 from numtape.array.escape import plain
 from numtape.array.registry import Implementation, entry_of
 from numtape.array.tensor import Scalar, Tensor
@@ -20,8 +20,7 @@ from numtape.ir import DType
 from numtape.ops.elementwise import UFUNCS
 from numtape.ops.indexing import AddAt
 from numtape.ops.logic import COMPARISONS
-from numtape.tape.record import apply
-from numtape.tape.scopes import context
+from numtape.tape import apply, context
 from numtape_kernels.scalar import FLOAT32
 
 _METHODS: dict[str, Implementation] = {
@@ -128,7 +127,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Args, options: Kwargs) -> o
         given = {key: value for key, value in options.items() if key != "out" and value is not np._NoValue}
         result = _METHODS[method](ufunc, *inputs, **given)
         return deliver_real(result, options["out"][0]) if "out" in options else result
-    name = name_of(ufunc) if method == "__call__" else f"{name_of(ufunc)}.{method}"
+    name = qualified_name(ufunc) if method == "__call__" else f"{qualified_name(ufunc)}.{method}"
     if method == "at" and isinstance(inputs[0], Tensor):
         if not is_known:
             raise unsupported(f"{name} on a Tensor", "Use an assignment.")

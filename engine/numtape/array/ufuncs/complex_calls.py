@@ -11,7 +11,7 @@ from numtape.array.complex.convert import Parts, from_parts, parts
 from numtape.array.complex.indexing import add_at
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_array, as_tensor, part_dtype, scalar_if_0d
-from numtape.array.dispatch import call, name_of, with_numpy
+from numtape.array.dispatch import call, qualified_name, with_numpy
 from numtape.array.functions.complex_formulas import whole_power
 from numtape.array.registry import Implementation, entry_of
 from numtape.array.tensor import Tensor
@@ -92,7 +92,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Args, options: Kwargs) -> A
     if (ufunc, method) in _METHODS:
         given = {key: value for key, value in options.items() if key == "axis" or value is not None}
         return call(_METHODS[ufunc, method], inputs, {"axis": 0, **given, "out": options.get("out", (None,))[0]})
-    name = name_of(ufunc) if method == "__call__" else f"{name_of(ufunc)}.{method}"
+    name = qualified_name(ufunc) if method == "__call__" else f"{qualified_name(ufunc)}.{method}"
     name += " of complex values"
     if method == "at":
         if ufunc not in (np.add, np.subtract):

@@ -15,7 +15,7 @@ from numtape.array.tensor import Scalar, Tensor
 from numtape.array.ufuncs.calls import POWERS
 from numtape.ir import DType, Op
 from numtape.ops.elementwise import UFUNCS
-from numtape.tape.record import apply
+from numtape.tape import apply
 
 _OPS = {ufunc: UFUNCS[ufunc] for ufunc in (np.add, np.subtract, np.multiply, np.divide)}
 _TENSORS = frozenset([Tensor, Scalar, Parameter])

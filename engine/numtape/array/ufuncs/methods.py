@@ -9,9 +9,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from numtape.array.assign import check_cast
 from numtape.array.convert import as_array, as_dtype, as_tensor, compute, supported
-from numtape.array.dispatch import name_of
-from numtape.array.functions.common import along_lanes, as_lanes
-from numtape.array.functions.guards import checked
+from numtape.array.dispatch import qualified_name
+from numtape.array.functions.common import along_lanes, as_lanes, checked
 from numtape.array.functions.reductions import as_initial, axes_of, masked, with_kept_axes
 from numtape.array.indexing import add_at
 from numtape.array.keys import is_traced, items_of, read_item
@@ -45,7 +44,7 @@ _SAME: dict[np.ufunc, np.ufunc] = {
 def _op(ufunc: np.ufunc, method: str) -> Elementwise:
     op = UFUNCS.get(_SAME.get(ufunc, ufunc))
     if op is None:
-        raise unsupported(f"{name_of(ufunc)}.{method}", "Apply the ufunc in a loop.")
+        raise unsupported(f"{qualified_name(ufunc)}.{method}", "Apply the ufunc in a loop.")
     return op
 
 
@@ -76,7 +75,7 @@ def reduce(
         return function(a, axis, keepdims=keepdims, initial=initial, where=where, **typed)
     if where is not True:
         if ufunc.identity is None:
-            raise unsupported(f"{name_of(ufunc)}.reduce with where=", "Select the elements first.")
+            raise unsupported(f"{qualified_name(ufunc)}.reduce with where=", "Select the elements first.")
         a = masked(a, where, ufunc.reduce(np.empty(0, a.dtype)))
     axes = axes_of(a, axis)
     lanes = as_lanes(a, axes)
@@ -127,7 +126,9 @@ def at(ufunc: np.ufunc, target: Tensor, key: object, *values: ArrayLike) -> None
 def _at_in_order(ufunc: np.ufunc, target: Tensor, key: object, operands: list[Tensor]) -> None:
     old, op = target[key], _op(ufunc, "at")
     if ufunc(np.ones(0, target.dtype), *[np.ones(0, target.dtype)] * len(operands)).dtype != target.dtype:
-        raise unsupported(f"{name_of(ufunc)}.at on {target.dtype}, which is not its result's dtype", "Cast the array.")
+        raise unsupported(
+            f"{qualified_name(ufunc)}.at on {target.dtype}, which is not its result's dtype", "Cast the array."
+        )
     # Sorting puts the copies of an element's old value first, and then its operands in their turn.
     places = _flat_positions(target, key).ravel()
     order = as_tensor(np.argsort(np.concatenate([places, places]), stable=True))

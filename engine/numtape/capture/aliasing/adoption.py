@@ -13,23 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.base import DTYPES
+from numtape.array import DTYPES, Tensor, is_detached, mark_read_only, storage_of, stored_form
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import check_plain_meaning
-from numtape.array.internal import is_detached, mark_read_only, storage_of, stored_form
-from numtape.array.tensor import Tensor
 from numtape.capture.introspection.objects import owner_of
 from numtape.capture.state import state
 from numtape.capture.trace_local import TraceLocal
 from numtape.errors import message, unsupported
 from numtape.ir import Array, Type
 from numtape.ops.pairs import pairs_view
-from numtape.tape.cell import Cell
-from numtape.tape.layout import Layout, c_layout
-from numtape.tape.record import duplicate
-from numtape.tape.scopes import context, left_to_python, open_scopes
-from numtape.tape.selection import Selection
-from numtape.tape.storage import layout_of
+from numtape.tape import Cell, Layout, Selection, c_layout, context, duplicate, layout_of, left_to_python, open_scopes
 from numtape.tape.versions import Epoch
 
 #: A quiet NaN whose payload survives a conversion between the two widths of float.
@@ -169,9 +162,9 @@ def discard(unwanted: Iterable[Adoption]) -> list[Array]:
     return owners
 
 
-def is_tracked(value: Any) -> bool:
+def cannot_be_plain(value: Any) -> bool:
     """Whether a plain array could not hold this value."""
     if isinstance(value, Tensor):
         real = stored_form(value)
         return context.staging is not None or (not is_detached(real) and bool(open_scopes(storage_of(real))))
-    return type(value) in (list, tuple) and any(map(is_tracked, value))
+    return type(value) in (list, tuple) and any(map(cannot_be_plain, value))

@@ -11,17 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array import ObservedTensor, Tensor
 from numtape.array.escape import plain
-from numtape.array.internal import ObservedTensor
-from numtape.array.tensor import Tensor
 from numtape.capture.aliasing.adoption import resolved
 from numtape.capture.introspection.objects import owner_of
 from numtape.capture.state import state
 from numtape.capture.trace_local import TraceLocal
 from numtape.errors import unsupported
 from numtape.ir import Array
+from numtape.tape import context, left_to_python
 from numtape.tape.layout import share_memory
-from numtape.tape.scopes import context, left_to_python
 
 
 @dataclass(eq=False)

@@ -11,15 +11,10 @@ import functools
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from numtape.array.convert import cell_of
-from numtape.array.internal import is_whole, mark_read_only, read_only_reason, storage_of, stored_form
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array import Scalar, Tensor, cell_of, is_whole, mark_read_only, read_only_reason, storage_of, stored_form
 from numtape.errors import Place, describe, unsupported, user_site
 from numtape.ops.elementwise import where
-from numtape.tape.cell import Cell
-from numtape.tape.record import apply, duplicate
-from numtape.tape.scopes import context
-from numtape.tape.staging import Staging
+from numtape.tape import Cell, Staging, apply, context, duplicate
 from numtape.tape.storage import replace
 
 #: True, a traced bool, or None where the two may share only some elements.

@@ -13,7 +13,7 @@ from numtape.array.labels import is_container_class
 from numtape.capture.state import state
 from numtape.capture.trace_local import TraceLocal
 from numtape.errors import needs_python, unsupported
-from numtape.tracing.containers import split
+from numtape.tracing.containers import take_apart
 
 
 class _Groups(TraceLocal):
@@ -27,7 +27,7 @@ groups = _Groups()
 
 def containers_in(value: Any) -> list[Any]:
     """Those that can change, in an order that depends only on the structure."""
-    if (parts := split(value)) is None:
+    if (parts := take_apart(value)) is None:
         return [value] if is_container_class(value.__class__) else []
     inner = [x for part in parts[1] for x in containers_in(part)]
     return inner if isinstance(value, tuple) else [value, *inner]

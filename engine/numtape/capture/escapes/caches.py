@@ -11,19 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import cell_of
-from numtape.array.internal import is_detached, storage_of
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, cell_of, is_detached, storage_of
 from numtape.capture.escapes import texts
 from numtape.capture.escapes.values import current
 from numtape.capture.introspection.objects import MISSING, base_of, is_constant
 from numtape.capture.state import state
-from numtape.capture.syntax.lookups import Role, role_at
+from numtape.capture.syntax.memos import Role, role_at
 from numtape.errors import UnsupportedError, line_of, message, user_site
 from numtape.ir import Node
 from numtape.ops.linear import Copy
-from numtape.tape.cell import Recorded
-from numtape.tape.scopes import Differentiation, context, open_scopes
+from numtape.tape import Differentiation, Recorded, context, open_scopes
 from numtape.tracing.boundary import is_array
 from numtape.tracing.containers import flatten
 

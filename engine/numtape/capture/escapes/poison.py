@@ -14,7 +14,7 @@ from numtape.capture.introspection.objects import attributes_of, is_constant, ow
 from numtape.capture.introspection.origins import Origin, is_users, origin, users_method
 from numtape.capture.state import state
 from numtape.errors import TraceEscapeError, message
-from numtape.tape.scopes import context, left_to_python
+from numtape.tape import context, left_to_python
 from numtape.tracing.containers import CONTAINERS
 
 #: How many of a library's objects, one inside the other, are looked into. A column lies so deep in a DataFrame.

@@ -10,7 +10,7 @@ import numpy as np
 from numtape.capture.introspection.objects import is_equal
 from numtape.capture.introspection.purity import name_of
 from numtape.capture.state import state
-from numtape.tape.scopes import left_to_python
+from numtape.tape import left_to_python
 
 
 def guarded_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

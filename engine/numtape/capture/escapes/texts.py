@@ -12,15 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import compute
-from numtape.array.internal import mark_weak
+from numtape.array import Tensor, compute, mark_weak
 from numtape.array.labels import is_container_class
-from numtape.array.tensor import Tensor
 from numtape.capture.introspection import purity
 from numtape.capture.state import state
 from numtape.errors import TraceEscapeError, message
 from numtape.ops.require import Severed
-from numtape.tape.scopes import context, left_to_python
+from numtape.tape import context, left_to_python
 
 #: Stands for every file, once another program may have read one with digits.
 _ALL_FILES = "*"

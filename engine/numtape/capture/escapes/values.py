@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.base import RaggedBase, TensorBase
-from numtape.array.internal import is_weak, mark_weak, selection_of, storage_of
-from numtape.array.tensor import Scalar, Tensor
+from numtape.analysis.liveness import Liveness
+from numtape.array import RaggedBase, Scalar, Tensor, cell_of, is_weak, mark_weak, selection_of, storage_of
+from numtape.array.base import TensorBase
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import adoptions, resolved
@@ -19,7 +19,10 @@ from numtape.capture.guards.reads import item_reader
 from numtape.capture.introspection import purity
 from numtape.capture.introspection.origins import users_method
 from numtape.capture.state import state
-from numtape.tape.scopes import context, left_to_python
+from numtape.ir import Array, Graph, Input, Node, Result
+from numtape.optimize import optimize
+from numtape.runtime.compiled import Compiled, native_form
+from numtape.tape import Cell, Differentiation, Recorded, context, left_to_python, open_scopes
 from numtape.tracing.containers import CONTAINERS, flatten
 
 #: Nothing lies behind a value of one of these classes. It is only ever asked for membership.
@@ -153,14 +156,14 @@ def _from_the_start(container: Any, key: Any) -> Any:
     return key + len(container) if isinstance(container, list) and -len(container) <= key < 0 else key
 
 
-def item(tensor: Any, *position: Any) -> Any:
+def python_item(tensor: Any, *position: Any) -> Any:
     array = tensor.reshape(-1) if len(position) == 1 else tensor
     element = array[position] if position else array
     return python_number(element, {"b": bool, "f": float, "c": complex}.get(tensor.dtype.kind, int))
 
 
-def tolist(tensor: Any) -> Any:
-    return [tolist(part) for part in tensor] if tensor.ndim else item(tensor)
+def python_list(tensor: Any) -> Any:
+    return [python_list(part) for part in tensor] if tensor.ndim else python_item(tensor)
 
 
 def numpys_value(value: Any) -> Any:
@@ -168,3 +171,53 @@ def numpys_value(value: Any) -> Any:
     if not isinstance(value, Scalar):
         return np.empty(0) if is_tensor(value) else value
     return value.dtype.type(0).item() if is_weak(value) else value.dtype.type(0)
+
+
+# Gives data back to a traced value that depends on no argument, such as the result of a loop over constants.
+
+
+def data_of(cell: Cell) -> Array | None:
+    """None unless the value follows from constants and from arrays outside, which are then guarded by content."""
+    staging, node = context.staging, cell.node
+    if staging is None or node is None or state.attempt is not None or staging.is_body:
+        return None
+    whole = staging.graph([cell])
+    liveness = Liveness(whole, whole.outputs)
+    sources = {x.node: source for source, x in staging.captured.items() if source.born < 0}
+    inputs = [x for x in liveness.live if isinstance(x.op, Input)]
+    if not all(x in sources for x in inputs) or any(map(_is_differentiated, liveness.live)):
+        return None
+    arrays = [native_form(sources[x].data) for x in inputs]  # type: ignore[index]
+    guard_reachable([sources[x].data for x in inputs])  # type: ignore[index]
+    graph: Graph = optimize(liveness.pruned(inputs))
+    result = Compiled(graph, [array.strides for array in arrays])(*arrays)[0]
+    result.flags.writeable = False  # a write by a library would not reach the trace
+    return result
+
+
+def _is_differentiated(node: Node) -> bool:
+    """Whether a differentiation starts at this node, and not merely passes through it."""
+
+    def scopes(x: Node) -> list[Any]:
+        return [s for s in x.scopes if s.is_open and isinstance(s, Differentiation)] if isinstance(x, Recorded) else []
+
+    inherited = [scope for operand in node.inputs for scope in scopes(operand)]
+    return not isinstance(node.op, Result) and any(scope not in inherited for scope in scopes(node))
+
+
+def plain_if_possible(value: Any) -> Any:
+    """For a library: each Tensor that carries no gradient, and depends on no argument, as read-only data."""
+    if type(value) in (list, tuple):
+        parts = [plain_if_possible(part) for part in value]
+        return value if all(a is b for a, b in zip(parts, value, strict=True)) else type(value)(parts)
+    if not isinstance(value, Tensor) or value.dtype.kind == "c":
+        return value
+    cell = cell_of(value) if context.staging is None else context.staging.current(cell_of(value))
+    if cell.data is not None and open_scopes(cell):
+        return value
+    data = data_of(cell) if cell.data is None else np.asarray(value)
+    if data is None:
+        return value
+    if is_weak(value):
+        return data.item()
+    return data[()] if isinstance(value, Scalar) else data

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from numtape.array.convert import cell_of
-from numtape.array.internal import storage_of
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, cell_of, storage_of
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.adoption import adopted, adopted_since, adoptions, can_adopt, discard, later_adoptions
 from numtape.capture.effects import assign, made
@@ -21,7 +19,7 @@ from numtape.capture.introspection.objects import MISSING, owner_of
 from numtape.capture.state import Attempt, state
 from numtape.errors import UnsupportedError, message
 from numtape.ir import Array, Type
-from numtape.tape.scopes import context
+from numtape.tape import context
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import flatten
 from numtape.tracing.regions import Region
@@ -204,7 +202,7 @@ def as_carried(leaf: Any) -> Any:
     return use(leaf)
 
 
-def as_complex(value: Any, wanted: Collection[int]) -> Any:
+def with_complex(value: Any, wanted: Collection[int]) -> Any:
     """What a location holds, with the leaves of these numbers complex."""
     if not wanted or value is MISSING:
         return value
@@ -220,6 +218,6 @@ def as_complex(value: Any, wanted: Collection[int]) -> Any:
     return structure.build(leaves) if real else value
 
 
-def zeros(type: Type) -> Array:
+def unbound_value(type: Type) -> Array:
     """What a variable that is not bound yet starts as."""
     return np.broadcast_to(type.dtype.type(0), type.shape)

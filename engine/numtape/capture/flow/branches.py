@@ -6,12 +6,20 @@ from types import FunctionType
 from typing import Any
 
 from numtape.analysis.bounds import is_checked
-from numtape.array.convert import cell_of
-from numtape.array.internal import mark_read_only
-from numtape.array.tensor import Scalar
+from numtape.array import Scalar, cell_of, mark_read_only
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.escapes import texts
-from numtape.capture.flow.bodies import ATTEMPTS, FLAG, Body, Hoisting, Names, Variables, as_complex, rebind, zeros
+from numtape.capture.flow.bodies import (
+    ATTEMPTS,
+    FLAG,
+    Body,
+    Hoisting,
+    Names,
+    Variables,
+    rebind,
+    unbound_value,
+    with_complex,
+)
 from numtape.capture.flow.carries import Held, Outcome, is_same_leaf, join_sides
 from numtape.capture.flow.failures import check, check_bound
 from numtape.capture.introspection.locations import Location
@@ -24,9 +32,7 @@ from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import Read
 from numtape.ops.indices import WrapIndex
 from numtape.ops.linear import Identity, Reshape
-from numtape.tape.cell import Cell
-from numtape.tape.record import apply, replay
-from numtape.tape.scopes import context
+from numtape.tape import Cell, apply, context, replay
 from numtape_kernels.scalar import INT64
 
 #: A side that costs no more simple instructions than this, and cannot fail, is computed whether it is taken or not.
@@ -36,19 +42,22 @@ _OF_THE_PATH = (IndexError, ZeroDivisionError)
 
 
 def branch(test: Any, names: Names, if_true: FunctionType, if_false: FunctionType) -> None:
-    if type(test := truth(test)) is bool:
-        taken = if_true if test else if_false
-        taken()
-    else:
+    """The `if` statement."""
+    if type(test := truth(test)) is not bool:
         traced_branch(test, Variables.of(names, if_true, if_false), if_true, if_false)
+    elif test:
+        if_true()
+    else:
+        if_false()
 
 
 def either_way(test: Any, variables: Variables, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> None:
-    if type(test := truth(test)) is bool:
-        taken = if_true if test else if_false
-        taken()
-    else:
+    if type(test := truth(test)) is not bool:
         traced_branch(test, variables, if_true, if_false)
+    elif test:
+        if_true()
+    else:
+        if_false()
 
 
 def traced_branch(test: Any, variables: Variables, *blocks: Callable[[], Any]) -> None:
@@ -116,7 +125,7 @@ class _Side(Body):
         starts = [(value := location.get(), Held.of(value)) for location in locations]
         block()
         for location, (start, before) in zip(locations, starts, strict=True):
-            value = as_complex(location.get(), promoted[location.key])
+            value = with_complex(location.get(), promoted[location.key])
             self.leave(location, value, before, before if value is start else Held.of(value))
         self.give_all()
 
@@ -203,7 +212,7 @@ def _run_sides(test: Any, sides: list[_Side], types: Mapping[Any, Type]) -> dict
     ordered = sorted(zip(sides, (test, ~test), strict=True), key=lambda pair: not pair[0].is_cheap())
     for position, (side, is_taken) in enumerate(ordered):
         own = {key: type for key, type in types.items() if key in side.outputs}
-        results = {key: results.get(key) or cell_of(zeros(type)) for key, type in types.items()}
+        results = {key: results.get(key) or cell_of(unbound_value(type)) for key, type in types.items()}
         if not side.is_cheap():
             cells = side.run(side.loop(own), cell_of(is_taken, INT64), [results[key] for key in own])
             results.update(zip(own, cells, strict=True))

@@ -5,15 +5,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from numtape.array.base import DTYPES, RaggedBase
-from numtape.array.internal import is_same_view, is_weak
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array import DTYPES, RaggedBase, Scalar, Tensor, is_same_view, is_weak
 from numtape.capture.aliasing.adoption import resolved
 from numtape.capture.aliasing.array_aliases import Flag, Pair
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import MISSING, is_equal
 from numtape.errors import NeedsPython, UnsupportedError, message
-from numtape.tape.cell import Cell
+from numtape.tape import Cell
 from numtape.tracing.carries import Slot, widen
 from numtape.tracing.containers import Structure, flatten
 

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.internal import storage_of
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, storage_of
 from numtape.capture.effects import made, refuse
 from numtape.capture.escapes.values import current, holds, is_traced
 from numtape.capture.flow.bodies import Variables
@@ -26,7 +25,7 @@ from numtape.capture.introspection.objects import MISSING
 from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import binary, elements, truth
 from numtape.capture.state import state
-from numtape.tape.cell import tick
+from numtape.tape import tick
 
 #: An array of no more entries is better built from a list.
 _FEW_ENTRIES = 16

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.internal import python_kind
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor, python_kind
 from numtape.capture.aliasing import argument_copies, array_aliases
 from numtape.capture.aliasing.argument_copies import copies
 from numtape.capture.effects import is_outside
@@ -23,7 +22,7 @@ from numtape.capture.introspection.purity import has_hidden_state
 from numtape.capture.operations.calls import special_method
 from numtape.capture.operations.operators import Operator, binary, truth
 from numtape.capture.state import state
-from numtape.tape.scopes import context
+from numtape.tape import context
 
 
 def choose(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:

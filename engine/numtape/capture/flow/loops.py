@@ -19,7 +19,7 @@ from numtape.capture.flow.sequences import Indexed, sequence_of
 from numtape.capture.operations.operators import elements, truth
 from numtape.capture.state import state
 from numtape.errors import Error, line_of, unsupported, user_site
-from numtape.tape.scopes import context
+from numtape.tape import context
 from numtape.tracing.regions import ENDLESS
 
 Body = Callable[[Any], None]

@@ -9,15 +9,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.convert import cell_of
+from numtape.array import Scalar, cell_of
 from numtape.array.labels import is_table_class
 from numtape.array.ragged.integers import Integer, limits
-from numtape.array.tensor import Scalar
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.array_aliases import Pair
 from numtape.capture.escapes import texts
 from numtape.capture.escapes.values import is_traced
-from numtape.capture.flow.bodies import ATTEMPTS, FLAG, Body, Hoisting, Variables, as_carried, as_complex, rebind, zeros
+from numtape.capture.flow.bodies import (
+    ATTEMPTS,
+    FLAG,
+    Body,
+    Hoisting,
+    Variables,
+    as_carried,
+    rebind,
+    unbound_value,
+    with_complex,
+)
 from numtape.capture.flow.carries import (
     CarriedVariable,
     Held,
@@ -34,8 +43,7 @@ from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import MISSING, is_equal
 from numtape.capture.state import Attempt, state
 from numtape.ops.loop import Loop
-from numtape.tape.cell import Cell
-from numtape.tape.scopes import context, open_scopes, setting
+from numtape.tape import Cell, context, open_scopes, setting
 from numtape.tracing.carries import Slot
 from numtape.tracing.regions import ENDLESS
 from numtape_kernels.scalar import INT64
@@ -157,7 +165,7 @@ class NativeLoop:
         """What the carried leaves start as."""
         leaves = {key: x.initial.leaves[key[1]] for x in guess.variables for key in x.keyed_slots}
         self._hoisting.add([x for x in leaves.values() if type(x) is np.ndarray and x.flags.writeable])
-        return {key: zeros(x.type) if isinstance(x, Slot) else as_carried(x) for key, x in leaves.items()}
+        return {key: unbound_value(x.type) if isinstance(x, Slot) else as_carried(x) for key, x in leaves.items()}
 
     def _trace(self, guess: _Guess) -> Body:
         steps = self._steps
@@ -192,7 +200,7 @@ class NativeLoop:
             value = location.get()
             if value is start and is_entering and not slots:
                 continue
-            value = as_complex(value, Held.of(value).lacks_complex(initial))
+            value = with_complex(value, Held.of(value).lacks_complex(initial))
             wanted = None if initial.structure is None else slots
             outcome = body.leave(location, value, initial.with_leaves(location.key, given), Held.of(value), wanted)
             container_aliases.join(outcome.containers, container_aliases.containers_in(start))
@@ -251,8 +259,8 @@ def _promoted(variable: CarriedVariable, outcome: Outcome) -> CarriedVariable | 
     numbers = initial.lacks_complex(outcome.held)
     if not numbers or any(is_mutable_array(initial.leaves[number]) for number in numbers):
         return None
-    starts = [zeros(leaf.type)[()] if isinstance(leaf, Slot) else leaf for leaf in initial.leaves]
-    initial = Held.of(as_complex(initial._replace(leaves=starts).build(), numbers))
+    starts = [unbound_value(leaf.type)[()] if isinstance(leaf, Slot) else leaf for leaf in initial.leaves]
+    initial = Held.of(with_complex(initial._replace(leaves=starts).build(), numbers))
     slots = variable.slots | {number: Slot.of(initial.leaves[number]) for number in numbers}
     return variable._replace(initial=initial, slots=slots, replaced=variable.replaced.union(numbers))
 

@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.base import RaggedBase
-from numtape.array.convert import compute
+from numtape.array import RaggedBase, Scalar, Tensor, compute
 from numtape.array.labels import Carrier
 from numtape.array.ragged.integers import Integer, as_integer, limits, minimum, steps_between
-from numtape.array.tensor import Scalar, Tensor
 from numtape.capture.effects import made
-from numtape.capture.escapes.concrete import plain_if_possible
-from numtape.capture.escapes.values import is_traced, python_number, unpack, use
+from numtape.capture.escapes.values import is_traced, plain_if_possible, python_number, unpack, use
 from numtape.capture.operations import tables
 from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import item

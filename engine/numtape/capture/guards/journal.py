@@ -15,7 +15,7 @@ import numpy as np
 from numtape.capture.guards.reads import Guards, parts_reader
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import MISSING, base_of, is_equal
-from numtape.tape.scopes import context, left_to_python
+from numtape.tape import context, left_to_python
 from numtape.tracing.containers import CONTAINERS
 
 

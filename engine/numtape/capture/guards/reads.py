@@ -9,19 +9,12 @@ import builtins
 import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from types import (
-    CellType,
-    FunctionType,
-    ModuleType,
-)
+from types import CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.base import DTYPES
-from numtape.array.convert import as_tensor
-from numtape.array.internal import mark_read_only, storage_of
-from numtape.array.tensor import Tensor
+from numtape.array import DTYPES, Tensor, as_tensor, mark_read_only, storage_of
 from numtape.capture.introspection.bytecode import mentions
 from numtape.capture.introspection.objects import (
     IMMUTABLE,
@@ -37,7 +30,7 @@ from numtape.capture.introspection.objects import (
 )
 from numtape.capture.introspection.origins import is_defined_by_hooks, is_users
 from numtape.ir import Array
-from numtape.tape.cell import Cell
+from numtape.tape import Cell
 from numtape.tracing.containers import CONTAINERS, is_cached
 
 

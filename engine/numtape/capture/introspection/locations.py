@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from types import CellType
 from typing import Any, NamedTuple
 
-from numtape.capture.introspection.objects import MISSING, cell_contents, item_of
+from numtape.capture.introspection.objects import MISSING, cell_contents, class_attribute, item_of
 from numtape.tracing.containers import is_cached
 
 
@@ -61,7 +61,7 @@ def _stored(read: Callable[[Any, str], Any], owner: Any, name: str) -> Any:
 
 def _is_inherited(owner: Any, name: str) -> bool:
     bases = owner.__mro__[1:] if isinstance(owner, type) else type(owner).__mro__
-    found = next((vars(base)[name] for base in bases if name in vars(base)), MISSING)
+    found = class_attribute(bases, name)
     return found is not MISSING and not hasattr(found, "__set__") and name not in getattr(owner, "__dict__", ())
 
 

@@ -3,7 +3,7 @@
 import functools
 import gc
 from collections import OrderedDict, deque
-from collections.abc import MappingView
+from collections.abc import Callable, Iterable, Iterator, MappingView
 from types import (
     BuiltinMethodType,
     CellType,
@@ -117,3 +117,18 @@ def owner_of(array: Array) -> Array:
         owner = base if isinstance(base, np.ndarray) else owner
         base = getattr(base, "base", None)
     return owner
+
+
+def objects_within(roots: Iterable[object], parts: Callable[[Any], Iterable[object]]) -> Iterator[Any]:
+    """The roots and all that their parts lead to, each once."""
+    pending, seen = list(roots), {}
+    while pending:
+        if id(value := pending.pop()) not in seen:
+            seen[id(value)] = value  # which keeps its `id` taken
+            yield value
+            pending += parts(value)
+
+
+def class_attribute(classes: Iterable[type], name: str) -> Any:
+    """That of the first class that has one, without running a descriptor. Otherwise `MISSING`."""
+    return next((vars(base)[name] for base in classes if name in vars(base)), MISSING)

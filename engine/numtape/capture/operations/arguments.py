@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor
+from numtape.array import Tensor, as_tensor
 from numtape.array.dispatch import out_by_keyword
 from numtape.array.labels import unlabelled
 from numtape.array.registry import entry_of
-from numtape.array.tensor import Tensor
 from numtape.capture.aliasing import argument_copies
-from numtape.capture.aliasing.adoption import for_writing, is_tracked, resolved
+from numtape.capture.aliasing.adoption import cannot_be_plain, for_writing, resolved
 from numtape.capture.aliasing.argument_copies import copies
 from numtape.capture.effects import made
 from numtape.capture.escapes.values import beside_traced, current, holds, is_tensor, unpack, use
@@ -113,7 +112,7 @@ def writable(target: Any, *values: Any) -> Any:
 
 
 def _is_recorded(value: Any) -> bool:
-    return is_tensor(value := unlabelled(value)) and (not isinstance(value, Tensor) or is_tracked(value))
+    return is_tensor(value := unlabelled(value)) and (not isinstance(value, Tensor) or cannot_be_plain(value))
 
 
 def adopt_targets(call: Call) -> None:

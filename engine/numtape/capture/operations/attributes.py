@@ -13,7 +13,7 @@ from numtape.capture.escapes.queries import guarded_call
 from numtape.capture.escapes.values import SIMPLE, is_tensor, numpys_value, use
 from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection.locations import attribute_location
-from numtape.capture.introspection.objects import IMMUTABLE, MISSING, is_equal
+from numtape.capture.introspection.objects import IMMUTABLE, MISSING, class_attribute, is_equal
 from numtape.capture.introspection.origins import Origin, is_users, origin, users_method
 from numtape.capture.introspection.purity import has_hidden_state
 from numtape.capture.operations import tables
@@ -53,7 +53,7 @@ def raw_attribute(owner: Any, name: str) -> Any:
 def _computed(owner: Any, name: str) -> Any:
     """The value, if code of the user's computes it. That code is rewritten, and so guards what it reads."""
     kind, guards = type(owner), state.guards
-    found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
+    found = class_attribute(kind.__mro__, name)
     is_own = name in getattr(owner, "__dict__", ()) if kind.__dictoffset__ else False
     is_outside = guards is not None and guards.is_outside(owner)
     if guards is not None and not (is_outside and is_own):

@@ -15,7 +15,7 @@ import numpy as np
 from numtape.array import dispatch
 from numtape.array.labels import unlabelled
 from numtape.array.registry import entry_of, resolve
-from numtape.capture.aliasing.adoption import is_tracked
+from numtape.capture.aliasing.adoption import cannot_be_plain
 from numtape.capture.effects import refuse
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.opaque_guards import guard_reachable
@@ -32,14 +32,13 @@ from numtape.capture.introspection.origins import (
     python_function,
     users_method,
 )
-from numtape.capture.introspection.purity import calls_back, name_of
-from numtape.capture.introspection.randomness import may_draw, refusing_draws
+from numtape.capture.introspection.purity import calls_back, may_draw, name_of, refusing_draws
 from numtape.capture.operations import library, reports, tables
 from numtape.capture.operations.arguments import DISPATCHER
 from numtape.capture.operations.functions import instance, rewritten
 from numtape.capture.state import state
 from numtape.errors import Error, NeedsPython
-from numtape.tape.scopes import context, left_to_python
+from numtape.tape import context, left_to_python
 from numtape.tracing.containers import CONTAINERS, Composite
 
 #: A library may be handed one of these to call, which may be `math.exp` as well as the user's.
@@ -193,7 +192,7 @@ def may_be_traced(value: Any, depth: int = 3) -> bool:
     if isinstance(value, FunctionType):
         return is_defined_by_hooks(value)
     if isinstance(value := unlabelled(value), np.ndarray) or is_tensor(value):
-        return is_tracked(current(value))
+        return cannot_be_plain(current(value))
     if not depth or isinstance(value, (*IMMUTABLE, type, ModuleType)):
         return False
     parts = parts_of(value) if isinstance(value, CONTAINERS) else [part for _, part in attributes_of(value)]

@@ -14,7 +14,7 @@ from numtape.capture.introspection.objects import cells_of
 from numtape.capture.introspection.origins import HOOKS, is_users
 from numtape.capture.state import state
 from numtape.capture.syntax.rewrite import Rewritten, rewrite
-from numtape.tape.scopes import context
+from numtape.tape import context
 
 
 class _Namespace:

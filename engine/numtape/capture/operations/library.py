@@ -11,29 +11,35 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import dispatch
-from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array import Tensor, as_tensor, dispatch, holds_tensor
 from numtape.array.escape import OWN_RULE
 from numtape.array.registry import entry_of, resolve
-from numtape.array.tensor import Tensor
-from numtape.capture.aliasing.adoption import adoptions, is_tracked
+from numtape.capture.aliasing.adoption import adoptions, cannot_be_plain
 from numtape.capture.effects import is_outside, made, refuse
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.caches import looking_up
-from numtape.capture.escapes.concrete import plain_if_possible
 from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.escapes.queries import guarded_call
-from numtape.capture.escapes.values import SIMPLE, beside_traced, holds, is_tensor, is_traced, item, tolist, use
+from numtape.capture.escapes.values import (
+    SIMPLE,
+    beside_traced,
+    holds,
+    is_tensor,
+    is_traced,
+    plain_if_possible,
+    python_item,
+    python_list,
+    use,
+)
 from numtape.capture.introspection import purity
 from numtape.capture.introspection.origins import Origin, origin
-from numtape.capture.introspection.purity import Kind
-from numtape.capture.introspection.randomness import refuse_a_draw, refusing_draws
+from numtape.capture.introspection.purity import Kind, refuse_a_draw, refusing_draws
 from numtape.capture.operations import arguments, containers, tables
 from numtape.capture.operations.arguments import DISPATCHER, Call, mark_if_new
 from numtape.capture.state import state
 from numtape.errors import Error, TraceEscapeError, UnsupportedError, UnsupportedTypeError, message
 from numtape.scipy import equivalent
-from numtape.tape.scopes import context, left_to_python
+from numtape.tape import context, left_to_python
 from numtape.tracing.containers import CONTAINERS
 
 #: Their functions take a Tensor as they take any object.
@@ -122,9 +128,9 @@ def _run_ours(call: Call) -> Any:
 
 def _override(call: Call) -> Callable[..., Any] | None:
     owner = call.owner
-    is_number = isinstance(owner, Tensor) and is_tracked(owner) and (owner.dtype.kind in "fc" or is_traced(owner))
+    is_number = isinstance(owner, Tensor) and cannot_be_plain(owner) and (owner.dtype.kind in "fc" or is_traced(owner))
     if is_number and call.function.__name__ in ("item", "tolist"):
-        return functools.partial(item if call.function.__name__ == "item" else tolist, owner)
+        return functools.partial(python_item if call.function.__name__ == "item" else python_list, owner)
     return entry_of(call.function).tensor_override
 
 
@@ -223,7 +229,7 @@ def _was_handed_a_tensor(call: Call) -> bool:
     """Python's own functions raise for a Tensor what they would for an array."""
     is_generic = getattr(call.function, "__module__", None) in (*_GENERIC_MODULES, "itertools", "_functools")
     is_pythons = is_generic or isinstance(call.owner, str | bytes)
-    return not is_pythons and holds(call.values, is_tracked)
+    return not is_pythons and holds(call.values, cannot_be_plain)
 
 
 def _is_numtapes(function: Any) -> bool:

@@ -7,10 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor
+from numtape.array import (
+    Scalar,
+    Tensor,
+    as_tensor,
+    is_weak,
+    mark_weak,
+    printed_data,
+    python_kind,
+    read_only_reason,
+    storage_of,
+)
 from numtape.array.functions.joining import concatenate_subscript
-from numtape.array.internal import is_weak, mark_weak, printed_data, python_kind, read_only_reason, storage_of
-from numtape.array.tensor import Scalar, Tensor
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import adopted, adoptions, can_adopt, resolved
@@ -37,7 +45,7 @@ from numtape.capture.introspection.locations import item_location
 from numtape.capture.introspection.objects import IMMUTABLE
 from numtape.capture.introspection.origins import enter_package
 from numtape.capture.introspection.purity import has_hidden_state
-from numtape.capture.operations import floats, integers, tables
+from numtape.capture.operations import numbers, tables
 from numtape.capture.operations.arguments import writable
 from numtape.capture.operations.attributes import watch_column
 from numtape.capture.operations.calls import callee, special_method
@@ -45,7 +53,7 @@ from numtape.capture.operations.containers import change
 from numtape.capture.state import state
 from numtape.errors import message
 from numtape.scipy.sparse import sparse_operator
-from numtape.tape.scopes import context, left_to_python
+from numtape.tape import context, left_to_python
 from numtape.tracing.containers import CONTAINERS
 
 Operator = Callable[[Any, Any], Any]
@@ -59,9 +67,9 @@ _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "n
 def binary(op: Operator, a: Any, b: Any) -> Any:
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
         is_pythons = python_kind(a) or python_kind(b)
-        if is_pythons and integers.may_differ(op, a, b):
-            return integers.checked(op, a, b)
-        return floats.checked(op, a, b) if is_pythons and floats.may_raise(op, a, b) else op(a, b)
+        if is_pythons and numbers.may_differ(op, a, b):
+            return numbers.on_integers(op, a, b)
+        return numbers.on_floats(op, a, b) if is_pythons and numbers.may_raise(op, a, b) else op(a, b)
     if context.staging is None and type(a) in _NUMBERS_AND_ARRAYS and type(b) in _NUMBERS_AND_ARRAYS:
         return op(current(a), current(b))
     name = op.__name__.rstrip("_")

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array import Scalar, Tensor
 from numtape.capture.effects import is_outside, refuse
 from numtape.capture.escapes.queries import guarded_call
 from numtape.capture.escapes.values import current, unpack, use
 from numtape.capture.introspection.objects import is_constant
 from numtape.capture.state import state
-from numtape.tape.scopes import left_to_python
+from numtape.tape import left_to_python
 
 _LEVELS = {name: getattr(logging, name.upper()) for name in ("debug", "info", "warning", "error", "critical")}
 

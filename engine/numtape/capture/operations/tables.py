@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import labels
-from numtape.array.base import RaggedBase, TensorBase
+from numtape.array import RaggedBase, labels
+from numtape.array.base import TensorBase
 from numtape.array.registry import entry_of
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.effects import made, storing
@@ -26,7 +26,7 @@ from numtape.capture.introspection.purity import name_of
 from numtape.capture.state import state
 from numtape.errors import TraceEscapeError, needs_python
 from numtape.scipy.sparse import sparse_operator
-from numtape.tape.scopes import context
+from numtape.tape import context
 from numtape.tracing import containers
 
 #: They run through one Series as they do through an array.
@@ -47,11 +47,11 @@ def _is_table(value: Any) -> bool:
     return labels.is_table_class(value.__class__)
 
 
-def holds_tensor(value: Any) -> bool:
+def involves_tensor(value: Any) -> bool:
     if type(value) in (list, tuple, dict):
-        return any(map(holds_tensor, value.values() if type(value) is dict else value))
+        return any(map(involves_tensor, value.values() if type(value) is dict else value))
     if type(value) is slice:
-        return holds_tensor((value.start, value.stop, value.step))
+        return involves_tensor((value.start, value.stop, value.step))
     return isinstance(value, TensorBase | RaggedBase) or labels.carries_tensor(value)
 
 
@@ -76,7 +76,7 @@ def call(
         return arguments.callback(function, as_callback(value)) if is_followed else current(value)
 
     args, kwargs = tuple(map(prepared, args)), {key: prepared(x) for key, x in kwargs.items()}
-    has_tensors = holds_tensor([args, kwargs])
+    has_tensors = involves_tensor([args, kwargs])
     changes = kwargs.get("inplace") or name in _MUTATORS
     if changes and _is_table(owner) and (has_tensors or isinstance(owner, labels.Carrier)):
         _changing(owner)
@@ -89,7 +89,7 @@ def call(
         result = conversion.normalized(run(function, *args, **kwargs))
     except (TraceEscapeError, TypeError, AttributeError) as error:
         # pandas' compiled code takes no traced column. If the mistake is the program's, Python will meet it again.
-        if context.staging is None or not holds_tensor([args, kwargs, owner, getattr(owner, "obj", None)]):
+        if context.staging is None or not involves_tensor([args, kwargs, owner, getattr(owner, "obj", None)]):
             raise
         if context.staging.escape is error:
             context.staging.escape = None
@@ -168,7 +168,7 @@ def _has_carrier(value: Any) -> bool:
 
 def operate(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """`op(a, b)` for a labelled operand and a Tensor, or a table that holds one. Otherwise NotImplemented."""
-    if not (labels.any_labelled((a, b)) and holds_tensor([a, b])):
+    if not (labels.any_labelled((a, b)) and involves_tensor([a, b])):
         return NotImplemented
     if op is not operator.matmul:
         a, b = map(beside_traced if is_traced(labels.unlabelled(a)) or is_traced(labels.unlabelled(b)) else use, (a, b))
@@ -193,7 +193,7 @@ def _target(container: Any) -> tuple[Any, str | None] | None:
 def is_subscript(container: Any, *parts: Any) -> bool:
     """Whether this subscripts a table, and a Tensor is in the table, the key or the value."""
     target = _target(container)
-    return target is not None and holds_tensor([target[0], *map(current, parts)])
+    return target is not None and involves_tensor([target[0], *map(current, parts)])
 
 
 def is_column(table: Any, name: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array import Scalar, Tensor
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.effects import changing, deleting, is_outside, storing
@@ -26,7 +26,7 @@ from numtape.capture.escapes.values import (
 )
 from numtape.capture.guards.reads import attribute_reader
 from numtape.capture.introspection.locations import Location, attribute_location, item_location, variable
-from numtape.capture.introspection.objects import MISSING, is_constant
+from numtape.capture.introspection.objects import MISSING, class_attribute, is_constant
 from numtape.capture.introspection.origins import Origin, is_users, origin
 from numtape.capture.operations import tables
 from numtape.capture.operations.arguments import writable
@@ -35,7 +35,7 @@ from numtape.capture.operations.calls import callee, special_method
 from numtape.capture.operations.containers import change
 from numtape.capture.operations.operators import Operator, changing_opaquely, flat, in_place, index, item
 from numtape.capture.state import state
-from numtape.tape.scopes import context
+from numtape.tape import context
 from numtape.tracing.containers import CONTAINERS
 
 _ARRAYS = (np.ndarray, Tensor)
@@ -260,7 +260,7 @@ class RawAttributes(_Target):
 
 def _descriptor(owner: Any, name: str) -> Any:
     """What runs code in place of a store. A slot only stores."""
-    found = next((vars(base)[name] for base in type(owner).__mro__ if name in vars(base)), None)
+    found = class_attribute(type(owner).__mro__, name)
     return found if hasattr(type(found), "__set__") and type(found) is not MemberDescriptorType else None
 
 

@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.base import RaggedBase
-from numtape.array.convert import as_tensor, memory_order
-from numtape.array.functions.guards import checked
-from numtape.array.internal import view_layout
+from numtape.array import RaggedBase, Scalar, Tensor, as_tensor, view_layout
+from numtape.array.convert import memory_order
+from numtape.array.functions.common import checked
 from numtape.array.ragged import making
 from numtape.array.registry import overrides, overrides_for_tensors
-from numtape.array.tensor import Scalar, Tensor
 from numtape.capture.effects import made
-from numtape.capture.escapes.concrete import plain_if_possible
-from numtape.capture.escapes.values import current, holds, is_tensor, is_traced, use
+from numtape.capture.escapes.values import current, holds, is_tensor, is_traced, plain_if_possible, use
 from numtape.capture.operations import library
 from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import elements, item

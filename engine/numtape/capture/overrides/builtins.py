@@ -12,31 +12,29 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor, result_type
-from numtape.array.internal import is_weak, python_kind
+from numtape.array import Tensor, as_tensor, is_weak, python_kind
+from numtape.array.convert import result_type
 from numtape.array.ragged.array import Ragged
 from numtape.array.registry import overrides, overrides_for_tensors
-from numtape.array.tensor import Tensor
 from numtape.capture.aliasing import argument_copies
-from numtape.capture.aliasing.adoption import adoptions, is_tracked, resolved
+from numtape.capture.aliasing.adoption import adoptions, cannot_be_plain, resolved
 from numtape.capture.effects import is_outside, made, refuse
 from numtape.capture.escapes import texts
 from numtape.capture.escapes.caches import is_differentiated
 from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.escapes.values import SIMPLE, is_tensor, is_traced, numpys_value, python_number, unpack
 from numtape.capture.introspection.bytecode import mentions
-from numtape.capture.introspection.objects import attributes_of, parts_of
+from numtape.capture.introspection.objects import attributes_of, objects_within, parts_of
 from numtape.capture.introspection.origins import is_users_object, users_method
-from numtape.capture.introspection.randomness import refusing_draws
-from numtape.capture.operations import floats, library, reports
+from numtape.capture.introspection.purity import refusing_draws
+from numtape.capture.operations import library, numbers, reports
 from numtape.capture.operations.attributes import attribute
 from numtape.capture.operations.calls import as_callback, library_call, special_method
 from numtape.capture.operations.operators import binary, in_place, item
 from numtape.capture.operations.targets import Attributes, Items
 from numtape.capture.state import state
 from numtape.errors import message
-from numtape.tape.cell import tick
-from numtape.tape.scopes import left_to_python
+from numtape.tape import left_to_python, tick
 from numtape.tracing.containers import CONTAINERS
 
 # Attributes and variables
@@ -158,7 +156,7 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
 
 @overrides(divmod)
 def _divmod(a: Any, b: Any, /) -> Any:
-    if (is_tensor(a) or is_tensor(b)) and floats.may_raise(divmod, a, b):
+    if (is_tensor(a) or is_tensor(b)) and numbers.may_raise(divmod, a, b):
         return binary(operator.floordiv, a, b), binary(operator.mod, a, b)
     return library.call(divmod, a, b)
 
@@ -168,11 +166,11 @@ def _divmod(a: Any, b: Any, /) -> Any:
 
 def _to_number(dtype: type, value: Any, *others: Any) -> Any:
     """`int` and `bool` are piecewise constant, so a value with data gives the real thing."""
-    if others or not isinstance(value, Tensor) or not (is_tracked if dtype is float else is_traced)(value):
+    if others or not isinstance(value, Tensor) or not (cannot_be_plain if dtype is float else is_traced)(value):
         return NotImplemented
     if value.dtype.kind == "c" and dtype is not bool:
         raise TypeError(message(f"{dtype.__name__}() argument must be a real number, not complex"))
-    return floats.to_int(value) if dtype is int else python_number(value != 0 if dtype is bool else value, dtype)
+    return numbers.to_int(value) if dtype is int else python_number(value != 0 if dtype is bool else value, dtype)
 
 
 overrides_for_tensors(int)(functools.partial(_to_number, int))
@@ -189,9 +187,9 @@ def _complex(real: Any = 0, imag: Any = 0) -> Any:
 @overrides_for_tensors(round)
 def _round(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
-        return floats.to_int(np.rint(number)) if is_traced(number) else NotImplemented
+        return numbers.to_int(np.rint(number)) if is_traced(number) else NotImplemented
     is_pythons = python_kind(number) and not state.is_numba
-    return floats.rounded(number, operator.index(ndigits)) if is_pythons else NotImplemented
+    return numbers.rounded(number, operator.index(ndigits)) if is_pythons else NotImplemented
 
 
 # Questions about a value
@@ -302,15 +300,13 @@ def _sum(values: Any, /, start: Any = 0) -> Any:
 def _deepcopy(x: Any, memo: dict[int, Any] | None = None) -> Any:
     """A plain array that holds traced values is copied as its Tensor, however deep in the user's objects it lies."""
     memo = {} if memo is None else memo
-    pending, seen = [x] if adoptions.by_owner else [], set()
-    while pending:
-        if id(value := pending.pop()) in seen:
-            continue
-        seen.add(id(value))
+    for value in objects_within([x] if adoptions.by_owner else [], _users_parts):
         if isinstance(value, np.ndarray) and is_tensor(tensor := resolved(value)):
             memo.setdefault(id(value), tensor.copy("K"))
-        elif isinstance(value, CONTAINERS):
-            pending += parts_of(value)
-        elif is_users_object(value):
-            pending += [part for _, part in attributes_of(value)]
     return made(library.call(functools.partial(copy.deepcopy, memo=memo), x))
+
+
+def _users_parts(value: object) -> Iterable[object]:
+    if isinstance(value, CONTAINERS):
+        return parts_of(value)
+    return [part for _, part in attributes_of(value)] if is_users_object(value) else []

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from numtape.array.convert import as_tensor
+from numtape.array import Tensor, as_tensor
 from numtape.array.registry import overrides_for_tensors
-from numtape.array.tensor import Tensor
 from numtape.capture.escapes.values import is_tensor, is_traced, python_number
-from numtape.capture.operations import floats
 from numtape.capture.operations.calls import callee
+from numtape.capture.operations.numbers import as_number, if_ordinary, required, to_int
 from numtape.capture.overrides.arrays import asarray
 from numtape.capture.state import state
 from numtape.errors import NeedsPython
@@ -42,15 +41,15 @@ def _checked_call(original: Callable[..., Any], function: Callable[..., Any], nu
     if state.is_numba or name in _NEVER_RAISING:
         return function(*numbers)
     if not any(map(is_traced, numbers)):
-        original(*map(floats.as_number, numbers))
+        original(*map(as_number, numbers))
         return function(*numbers)
     with np.errstate(all="ignore"):  # which is nothing to `math`
         if is_real and len(numbers) == 1 and name in _OUTSIDE_THE_DOMAIN:
             (x,) = numbers
-            return function(floats.required(~_OUTSIDE_THE_DOMAIN[name](x), x, ValueError, "math domain error"))
+            return function(required(~_OUTSIDE_THE_DOMAIN[name](x), x, ValueError, "math domain error"))
         if is_real and name in _OVERFLOWING:
-            return floats.if_ordinary(function(*numbers), numbers, OverflowError, "math range error")
-        return floats.if_ordinary(function(*numbers), numbers, NeedsPython, f"{name} has no finite result here")
+            return if_ordinary(function(*numbers), numbers, OverflowError, "math range error")
+        return if_ordinary(function(*numbers), numbers, NeedsPython, f"{name} has no finite result here")
 
 
 def _define(original: Any, function: Callable[..., Any], result: type = float, given: type = float) -> None:
@@ -64,7 +63,7 @@ def _define(original: Any, function: Callable[..., Any], result: type = float, g
 def _as_python(value: Any, kind: type) -> Any:
     if kind in (int, bool) and not is_traced(value):
         return kind(value)
-    return floats.to_int(value) if kind is int else python_number(value, kind)
+    return to_int(value) if kind is int else python_number(value, kind)
 
 
 def _log(x: Any, base: Any = None) -> Any:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.registry import unwraps
-from numtape.capture.aliasing.adoption import is_tracked
+from numtape.capture.aliasing.adoption import cannot_be_plain
 from numtape.capture.effects import refuse
 from numtape.capture.escapes.queries import guarded_call
 from numtape.capture.escapes.values import current, holds, is_tensor, numpys_value
@@ -31,7 +31,7 @@ from numtape.capture.operations.operators import item
 from numtape.capture.operations.targets import RawAttributes, RawItems
 from numtape.capture.overrides import vectorize
 from numtape.capture.state import state
-from numtape.tape.scopes import context, left_to_python
+from numtape.tape import context, left_to_python
 
 
 def _may_hold_tensors(function: Any) -> bool:
@@ -119,7 +119,7 @@ def _numpys_vectorized(wrapper: Any) -> Callable[..., Any] | None:
 @unwraps("numba.np.ufunc.dufunc.DUFunc")
 def _numbas_vectorized(wrapper: Any) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if kwargs or len(args) != wrapper.nin or not holds(current(args), is_tracked):
+        if kwargs or len(args) != wrapper.nin or not holds(current(args), cannot_be_plain):
             return library.call(wrapper, *args, **kwargs)
         arrays = tuple(map(callee(np.asarray), args))
         dtypes = [array.dtype for array in arrays]

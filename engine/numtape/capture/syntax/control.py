@@ -9,9 +9,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from numtape.capture.syntax import bindings, jumps
+from numtape.capture.syntax import jumps
 from numtape.capture.syntax.expressions import OPERATORS, Expressions
-from numtape.capture.syntax.liveness import Liveness
 from numtape.capture.syntax.nodes import (
     ITEM,
     at,
@@ -29,6 +28,7 @@ from numtape.capture.syntax.nodes import (
     thunk,
 )
 from numtape.capture.syntax.source import Definition
+from numtape.capture.syntax.variables import CHECKS, Liveness, flag_bindings
 
 #: These statements bind names that are no expressions.
 _OTHER_BINDERS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Match, ast.Try)
@@ -113,7 +113,7 @@ class Control(Effects):
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
         self._stops = jumps.lower_jumps(definition.node)
-        bindings.flag_bindings(definition.node)
+        flag_bindings(definition.node)
         self._live = Liveness(definition.node, self._stops).of
         self._numbers = itertools.count()
 
@@ -189,7 +189,7 @@ class Control(Effects):
 
     def _sequence(self, node: ast.expr) -> Any:
         """In a loop's header, `zip` and its kin give a description instead of an iterator."""
-        if not isinstance(node, ast.Call) or last_name(node.func) in (*bindings.CHECKS, "super") or is_hook(node):
+        if not isinstance(node, ast.Call) or last_name(node.func) in (*CHECKS, "super") or is_hook(node):
             return self.visit(node)
         if any(isinstance(x, ast.Starred) for x in node.args):
             return self.visit(node)
@@ -200,9 +200,9 @@ class Control(Effects):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         name, rest = last_name(node.func), node.args[1:]
-        if name in bindings.CHECKS:
+        if name in CHECKS:
             flag, variable, value = node.args
-            return at(ast.Call(hook(bindings.CHECKS[name], node, flag, variable), [self.visit(value)], []), node)
+            return at(ast.Call(hook(CHECKS[name], node, flag, variable), [self.visit(value)], []), node)
         if name not in _REDUCTIONS or not node.args or isinstance(first := node.args[0], ast.Starred):
             return super().visit_Call(node)
         if isinstance(first, ast.GeneratorExp | ast.ListComp) and _can_be_split(first):

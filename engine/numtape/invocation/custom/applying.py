@@ -2,28 +2,86 @@
 
 import functools
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from numtape.array import Tensor, cell_of, compute, new_result
 from numtape.array.backward import tensor
-from numtape.array.convert import cell_of, new_result
-from numtape.array.tensor import Tensor
 from numtape.errors import Site, UnsupportedError, message, unsupported, user_site
-from numtape.invocation.custom.call import Results
-from numtape.invocation.custom.derivatives import Derivative, called_back, trace_derivative
+from numtape.invocation.custom.call import Packing, Results
 from numtape.invocation.custom.rules import Rules
-from numtape.ir import INPUT, Graph, Node, Rewriter
-from numtape.ops.custom import Custom, Mode
+from numtape.invocation.recording import Recording, seed
+from numtape.ir import INPUT, Array, Graph, Node, Rewriter, Type
+from numtape.ops.custom import Callback, Custom, Mode, Rule
 from numtape.ops.linear import Copy, StopGradient
 from numtape.runtime.devices import first_device
-from numtape.tape.cell import Cell
-from numtape.tape.record import apply, replay
-from numtape.tape.scopes import context, open_scopes, setting
+from numtape.tape import Cell, apply, context, open_scopes, replay, setting
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import flatten
 from numtape.tracing.subgraph import Subgraph
+
+#: `derivative(mode, moving, operands, seeds)` does on arrays or Tensors what the graph of a `Rule` does on nodes.
+Derivative: TypeAlias = Callable[[Mode, Sequence[bool], Sequence[Any], Sequence[Any]], list[Any]]
+
+
+def trace_derivative(
+    name: str, derivative: Derivative, result: Type, types: Sequence[Type], closure: Sequence[Cell] = ()
+) -> Callable[[Mode, Sequence[bool]], Subgraph]:
+    """Each graph takes the result, the operands and the seeds, and then what it has captured."""
+
+    def traced(mode: Mode, moving: Sequence[bool]) -> Subgraph:
+        def function(_: Cell, *cells: Cell) -> list[Cell]:
+            values = list(map(new_result, cells))
+            return list(map(cell_of, derivative(mode, moving, values[: len(types)], values[len(types) :])))
+
+        seeds = compress(types, moving) if mode == "forward" else [result]
+        return Subgraph(name, function, [result, *types, *seeds], closure)
+
+    return traced
+
+
+def called_back(derivative: Derivative, result: Type, written: Mode) -> Derivative:
+    """The same derivative as one op, which calls it on plain arrays.
+
+    The derivatives of that op are such ops again. They run the same code, on a tape of its own.
+    """
+
+    def as_op(mode: Mode, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
+        types, count = [Slot.of(x).type for x in (*operands, *seeds)], len(operands)
+        packing = Packing([result] if mode == "forward" else list(compress(types, moving)))
+
+        def packed(*values: Any) -> Any:
+            return packing.pack(derivative(mode, moving, values[:count], values[count:]))
+
+        def on_plain_arrays(*arrays: Array) -> Array:
+            with setting("staging", None), setting("transforms", 0), setting("is_in_rule", True):
+                return np.array(packed(*[np.array(x)[()] for x in arrays]), packing.type.dtype)
+
+        further = trace_derivative(
+            "a rule", called_back(_automatic(packed), packing.type, written), packing.type, types
+        )
+        rule: Rule = lambda mode, moving: further(mode, moving).graph  # noqa: E731
+        return packing.unpack(compute(Callback(rule, written, on_plain_arrays, packing.type), *operands, *seeds))
+
+    return as_op
+
+
+def _automatic(function: Callable[..., Any]) -> Derivative:
+    def derivative(mode: Mode, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
+        def of_moving(*values: Any) -> Any:
+            given = iter(values)
+            return function(*[next(given) if moves else x for x, moves in zip(operands, moving, strict=True)])
+
+        primals = list(compress(operands, moving))
+        recording = Recording("a rule", of_moving, primals, {}, range(len(primals)))
+        if mode == "reverse":
+            return list(recording.pullback()(*seeds))
+        return [recording.tangents([seed(x, like, "a tangent") for x, like in zip(seeds, primals, strict=True)])]
+
+    return derivative
 
 
 def apply_custom(rules: Rules) -> Any:

@@ -6,19 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array.convert import cell_of
-from numtape.array.tensor import Scalar, Tensor
+from numtape.array import Scalar, Tensor, cell_of
 from numtape.capture.state import state
 from numtape.errors import message
 from numtape.invocation.recording import is_differentiable
 from numtape.ir import Type
-from numtape.tape.record import duplicate
+from numtape.tape import duplicate
 from numtape.tracing.boundary import is_array
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import flatten
 
 
-class Arguments:
+class RuleArguments:
     """The Tensors among the leaves are the operands. The other leaves are the same for every rule."""
 
     def __init__(self, args: tuple[Any, ...], nondiff: Sequence[int]) -> None:

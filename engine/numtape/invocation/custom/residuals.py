@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.base import DTYPES
+from numtape.array import DTYPES
 from numtape.capture.introspection.bytecode import mentions
 from numtape.capture.introspection.locations import Location, attribute_location, item_location, variable
 from numtape.capture.introspection.objects import IMMUTABLE, MISSING, attributes_of, handed_out
 from numtape.capture.introspection.origins import Origin, is_users, is_users_object, origin
 from numtape.invocation.custom.call import copied
 from numtape.ir import Array
-from numtape.tape.snapshots import snapshot
+from numtape.tape.versions import snapshot
 from numtape.tracing.containers import flatten
 
 #: How many of a library's objects, one inside the other, are searched for arrays, such as a sparse matrix has.

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor
 from numtape.capture import call_captured
 from numtape.errors import message
-from numtape.invocation.custom.call import Arguments, Results, conforming, copied
+from numtape.invocation.custom.call import Results, RuleArguments, conforming, copied
 from numtape.invocation.custom.residuals import Residuals
 from numtape.invocation.custom.transposition import transposed
 from numtape.invocation.recording import is_differentiable
 from numtape.ops.custom import Mode
-from numtape.tape.scopes import context
+from numtape.tape import context
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import flatten
 
@@ -26,7 +26,7 @@ class Rules:
     mode: Mode
     results: Results
 
-    def __init__(self, name: str, function: Callable[..., Any], arguments: Arguments) -> None:
+    def __init__(self, name: str, function: Callable[..., Any], arguments: RuleArguments) -> None:
         self.name = name
         self.function = function
         self.arguments = arguments
@@ -63,7 +63,9 @@ class Rules:
 class ForwardRules(Rules):
     mode = "forward"
 
-    def __init__(self, name: str, function: Callable[..., Any], arguments: Arguments, jvp: Callable[..., Any]) -> None:
+    def __init__(
+        self, name: str, function: Callable[..., Any], arguments: RuleArguments, jvp: Callable[..., Any]
+    ) -> None:
         super().__init__(name, function, arguments)
         self._jvp = jvp
 
@@ -108,7 +110,7 @@ class ReverseRules(Rules):
         self,
         name: str,
         function: Callable[..., Any],
-        arguments: Arguments,
+        arguments: RuleArguments,
         fwd: Callable[..., Any],
         bwd: Callable[..., Any],
     ) -> None:

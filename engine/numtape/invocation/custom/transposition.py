@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import cell_of
-from numtape.array.tensor import Tensor
+from numtape.analysis.flows import ancestors
+from numtape.array import Tensor, cell_of
 from numtape.autodiff import RESULT, Sweep, forward, residual_slots
 from numtape.autodiff.sweeps import itself
 from numtape.errors import Derived, message
@@ -16,7 +16,7 @@ from numtape.invocation.recording import Recording, seed
 from numtape.ir import Builder, Node, Type
 from numtape.ops.custom import Ruled
 from numtape.ops.require import Require
-from numtape.tape.cell import Recorded
+from numtape.tape import Recorded
 from numtape.tape.scopes import Scope
 
 
@@ -29,7 +29,8 @@ def transposed(name: str, linear: Callable[..., list[Any]], types: Sequence[Type
             for node in inputs:
                 node.scopes += (watcher,)
             outputs = linear(*tensors)
-            _check_linear(name, inputs, _ancestors(_nodes(outputs), watcher))
+            nodes = ancestors(_nodes(outputs), lambda node: isinstance(node, Recorded) and watcher in node.scopes)
+            _check_linear(name, inputs, sorted(nodes, key=operator.attrgetter("sequence")))
         return outputs
 
     # Any point would do. At zero, an iteration that stops at a small residual would not start.
@@ -41,17 +42,6 @@ def transposed(name: str, linear: Callable[..., list[Any]], types: Sequence[Type
 
 def _nodes(values: Sequence[Any]) -> list[Recorded]:
     return [node for value in values if isinstance(value, Tensor) and (node := cell_of(value).node)]
-
-
-def _ancestors(outputs: Sequence[Node], scope: Scope) -> list[Recorded]:
-    found: dict[Recorded, None] = {}
-    pending = list(outputs)
-    while pending:
-        node = pending.pop()
-        if isinstance(node, Recorded) and scope in node.scopes and node not in found:
-            found[node] = None
-            pending += node.inputs
-    return sorted(found, key=operator.attrgetter("sequence"))
 
 
 def _check_linear(name: str, inputs: Sequence[Node], nodes: Sequence[Node]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.tensor import Tensor
+from numtape.array import Tensor
 from numtape.errors import message, unsupported
 from numtape.invocation.trace import Trace
 from numtape.ir import Array

@@ -6,5 +6,3 @@ leave every size to LAPACK.
 """
 
 from numtape.ops.linalg.primitives import Cholesky, Slogdet, Solve, SolveLower, SolveOrNan
-
-__all__ = ["Cholesky", "Slogdet", "Solve", "SolveLower", "SolveOrNan"]

@@ -11,8 +11,8 @@ from numtape.ir import Array, Node, Type
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read
 from numtape.ops.linalg import lapack, unrolled
-from numtape.ops.linalg.gradient import Gradient
 from numtape.ops.linalg.matrices import batch_of, identity, stacked, transpose
+from numtape.ops.linalg.matrix_functions import Gradient
 from numtape.ops.linalg.primitives import Slogdet, factorize, is_inlined
 from numtape.ops.linear import Sum
 from numtape.ops.links import linked

@@ -8,12 +8,11 @@ import numpy as np
 from numtape.ir import Array, Node, Shape, Type
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.indexing import Concatenate, Read
-from numtape.ops.linalg.decomposition import Decomposition
+from numtape.ops.linalg.decomposition import Decomposition, undefined
 from numtape.ops.linalg.determinant import Det
 from numtape.ops.linalg.lapack import Getrf
 from numtape.ops.linalg.matrices import block, column_numbers, identity, product, row_numbers, rows_window, transpose
 from numtape.ops.linalg.primitives import SolveLower, SolveOrNan
-from numtape.ops.linalg.undefined import undefined
 from numtape.ops.linear import Reshape
 from numtape.ops.primitive import Library
 from numtape_kernels.scalar import INT64

@@ -71,10 +71,7 @@ def _rel_entr(x: Expr, y: Expr) -> Expr:
 
 
 rel_entr = ufunc(
-    special.rel_entr,
-    in_double(_rel_entr),
-    lambda out, x, y: 1 + _log_of_ratio(x, y),
-    lambda out, x, y: _over(-x, y),
+    special.rel_entr, in_double(_rel_entr), lambda out, x, y: 1 + _log_of_ratio(x, y), lambda out, x, y: _over(-x, y)
 )
 
 

@@ -15,7 +15,7 @@ from numtape.runtime.cuda.memory import empty
 from numtape.runtime.cuda.scans import with_parallel_scans
 from numtape.runtime.diagnosis import likeliest_error
 from numtape.runtime.lower import lower
-from numtape_kernels.cpu import blas_threads
+from numtape_kernels.cpu import blas
 from numtape_kernels.cuda.device import Device, Strided
 from numtape_kernels.cuda.executable import Executable
 from numtape_kernels.nest import Buffer, dense_strides
@@ -84,7 +84,7 @@ class CompiledOnDevice:
                 empty(self._device, node.dtype, node.shape, None if _is_in_c_order(buffer) else buffer.strides)
                 for node, buffer in zip(self._graph.outputs, outputs, strict=True)
             ]
-            with blas_threads.single_threaded if self._host_calls else contextlib.nullcontext():
+            with blas.single_threaded if self._host_calls else contextlib.nullcontext():
                 failures = code.run(*operands, *results)
             if not failures:
                 return results

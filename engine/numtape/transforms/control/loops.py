@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.convert import as_tensor
-from numtape.array.internal import mark_weak
+from numtape.array import Tensor, as_tensor, mark_weak
 from numtape.array.ragged.integers import steps_between
-from numtape.array.tensor import Tensor
 from numtape.capture import call_in_transform
 from numtape.errors import message
-from numtape.tape.scopes import context
+from numtape.tape import context
 from numtape.tracing.carries import Carry
 from numtape.tracing.loops import Iteration
 

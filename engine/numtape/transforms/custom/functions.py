@@ -12,7 +12,7 @@ from numtape.capture import call_captured
 from numtape.capture.state import state
 from numtape.errors import Error, message
 from numtape.invocation.custom.applying import apply_custom
-from numtape.invocation.custom.call import Arguments, copied
+from numtape.invocation.custom.call import RuleArguments, copied
 from numtape.invocation.custom.rules import ForwardRules, ReverseRules, Rules
 from numtape.tracing.containers import flatten
 from numtape.transforms.differentiate import check_callable
@@ -40,7 +40,7 @@ class _CustomFunction(Transformed):
             raise TypeError(message(what))
         if state.guards is not None and state.guards is not self._made_under:
             state.guards.watch_attribute(self, self._SLOT)  # the rules may be defined again
-        return apply_custom(self._rules(Arguments(args, self._nondiff)))
+        return apply_custom(self._rules(RuleArguments(args, self._nondiff)))
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature | None:
@@ -61,7 +61,7 @@ class _CustomFunction(Transformed):
             raise TypeError(message(what, "Make them positional, or bind them with functools.partial first."))
         return args
 
-    def _rules(self, arguments: Arguments) -> Rules:
+    def _rules(self, arguments: RuleArguments) -> Rules:
         raise NotImplementedError
 
     def _undefined(self, method: str) -> Error:
@@ -103,7 +103,7 @@ class custom_jvp(_CustomFunction):
                 totals = list(map(_sum, totals, structure.leaves_of(term, f"a tangent of {self._name}")))
         return value, structure.build(totals)
 
-    def _rules(self, arguments: Arguments) -> Rules:
+    def _rules(self, arguments: RuleArguments) -> Rules:
         if self._jvp is None:
             raise self._undefined("defjvp")
         return ForwardRules(self._name, self._function, arguments, self._jvp)
@@ -135,7 +135,7 @@ class custom_vjp(_CustomFunction):
         check_callable(bwd)
         self._pair = fwd, bwd
 
-    def _rules(self, arguments: Arguments) -> Rules:
+    def _rules(self, arguments: RuleArguments) -> Rules:
         if self._pair is None:
             raise self._undefined("defvjp")
         return ReverseRules(self._name, self._function, arguments, *self._pair)
