@@ -56,16 +56,16 @@ def made(value: T) -> T:
     return value
 
 
-def is_fresh(value: Any) -> bool:
+def is_fresh(value: object) -> bool:
     return state.attempt is None or id(value) in state.attempt.fresh
 
 
-def is_outside(value: Any) -> bool:
+def is_outside(value: object) -> bool:
     """Whether it is older than the trace of `jit` that is running."""
     return state.guards is not None and state.guards.is_outside(value)
 
 
-def changing(container: Any, what: str) -> None:
+def changing(container: object, what: str) -> None:
     """Before a change that no attempt can undo."""
     growing_lists.reading(container)
     container_aliases.changing(container)
@@ -74,7 +74,7 @@ def changing(container: Any, what: str) -> None:
     _check_body(container, what)
 
 
-def _check_body(owner: Any, what: str) -> None:
+def _check_body(owner: object, what: str) -> None:
     """The body of `scan`, say, is traced once, and Python would run it at every step."""
     if state.body is None or context.staging is None:
         return
@@ -115,14 +115,14 @@ def deleting(location: Location) -> None:
         state.guards.changing(location.key, location.get, location.name, is_update=False)
 
 
-def assign(location: Location, value: Any) -> None:
+def assign(location: Location, value: object) -> None:
     """Set it for good, which a surrounding attempt must know."""
     if location.owner is not None:
         storing(location)
     location.set(value)
 
 
-def advancing(value: Any) -> None:
+def advancing(value: object) -> None:
     if not isinstance(value, Iterator):
         return
     if not is_fresh(value):

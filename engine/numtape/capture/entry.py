@@ -22,7 +22,7 @@ from numtape.tape import Cell, context, tick
 from numtape.tracing.containers import CONTAINERS, flatten, parts_in
 
 
-def call_captured(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call_captured(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     """Call the rewritten function. No array in the result is plain if a Tensor stands for it."""
     staging = context.staging
     starts_a_body = staging is not state.staging and staging is not None and staging.is_body and not staging.carries
@@ -50,12 +50,12 @@ def call_captured(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
         leave()
 
 
-def call_in_transform(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call_in_transform(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     """For the body of a construct, which outside any transform is plain Python."""
     return call_captured(function, *args, **kwargs) if context.transforms else function(*args, **kwargs)
 
 
-def taking_apart(value: Any, names: Sequence[Any] = ()) -> None:
+def taking_apart(value: object, names: Sequence[Any] = ()) -> None:
     """Guard the items or the attributes of `value`, which numtape's own code is about to read."""
     if (guards := state.guards) is None or not guards.is_outside(value):
         return
@@ -67,7 +67,7 @@ def taking_apart(value: Any, names: Sequence[Any] = ()) -> None:
             guards.watch_attribute(value, name)
 
 
-def _enter_package(function: Any) -> None:
+def _enter_package(function: object) -> None:
     inner = python_function(function) or getattr(function, "__func__", None) or getattr(function, "func", function)
     enter_package(inner if isinstance(inner, FunctionType) else type(inner))
 
@@ -88,7 +88,7 @@ def passing_flag() -> Tensor:
     return new_array(Cell(storage_of(as_tensor(True)).type, np.array(True)))
 
 
-def _leave_body(result: Any, start: int) -> Any:
+def _leave_body(result: object, start: int) -> Any:
     """The body of `scan`, say, has no way out but its result."""
     assert context.staging is not None and state.checks_passed is not None
     survivors = adopted_since(start)

@@ -15,7 +15,7 @@ class LostItem:
     def __init__(self) -> None:
         self._site = user_site()
 
-    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise UnsupportedError(
             message(
                 f"a list is used whose length depends on a traced value. It grows at {describe(self._site)}",
@@ -27,7 +27,7 @@ class LostItem:
     __hash__ = object.__hash__
 
 
-def is_lost(value: Any) -> bool:
+def is_lost(value: object) -> bool:
     return type(value) is list and len(value) > 0 and type(value[-1]) is LostItem
 
 
@@ -36,7 +36,7 @@ def reading(value: Any) -> None:
         value[-1].refuse()
 
 
-def check_item(item: Any) -> None:
+def check_item(item: object) -> None:
     """For a leaf of the result, and for what an iterator gives that may have started before its list was lost."""
     if type(item) is LostItem:
         item.refuse()

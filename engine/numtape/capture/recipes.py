@@ -99,7 +99,7 @@ class Recipes:
 
     # Compound values
 
-    def _is_part(self, value: Any) -> bool:
+    def _is_part(self, value: object) -> bool:
         """Whether it has a recipe of its own, instead of going into the pickle."""
         if is_constant(value) or id(value) in self._positions or self._guards.is_outside(value):
             return True
@@ -110,7 +110,7 @@ class Recipes:
     def _pickled(self, values: list[Any]) -> tuple[bytes, list[Any]]:
         parts: dict[int, tuple[int, Any]] = {}
 
-        def reference(value: Any) -> int | None:
+        def reference(value: object) -> int | None:
             if type(value) in (int, float, str, bool, bytes) or value is None or not self._is_part(value):
                 return None
             return parts.setdefault(id(value), (len(parts), value))[0]
@@ -122,11 +122,11 @@ class Recipes:
 
     # Parts
 
-    def _current(self, value: Any) -> Any:
+    def _current(self, value: object) -> Any:
         is_new_array = isinstance(value, np.ndarray) and not self._guards.is_outside(value)
         return resolved(value) if is_new_array else value
 
-    def _recipe(self, value: Any) -> Recipe:
+    def _recipe(self, value: object) -> Recipe:
         growing_lists.check_item(value)
         value = self._current(value)
         if id(value) in self._positions:
@@ -144,7 +144,7 @@ class Recipes:
             self._use_once(value)
         return _constant(value)
 
-    def _use_once(self, value: Any) -> None:
+    def _use_once(self, value: object) -> None:
         """This call may have the very object that its trace made, if that holds nothing traced."""
         held = list(map(cell_contents, value.__closure__ or ())) if isinstance(value, FunctionType) else value
         if may_be_traced(held):
@@ -232,7 +232,7 @@ def _refusal(what: str) -> Exception:
     return left_to_python(f"leaving {what} outside the function", "Store an array of its own, such as a .copy().")
 
 
-def _can_be_pickled(value: Any) -> bool:
+def _can_be_pickled(value: object) -> bool:
     kind = type(value)
     own = [base for base in kind.__mro__ if is_users(base) and not hasattr(base, "_fields")]
     if any(name in vars(base) for base in own for name in _PICKLING) or isinstance(value, ModuleType):
@@ -243,19 +243,19 @@ def _can_be_pickled(value: Any) -> bool:
         return False
 
 
-def _is_library_function(value: Any) -> bool:
+def _is_library_function(value: object) -> bool:
     if isinstance(value, FunctionType):
         return origin(value) is not Origin.USER and not value.__closure__ and not is_defined_by_hooks(value)
     return isinstance(value, np.ufunc) or isinstance(getattr(value, "__self__", None), ModuleType)
 
 
-def _may_overlap(tensor: Tensor, other: Any) -> bool:
+def _may_overlap(tensor: Tensor, other: object) -> bool:
     return (
         isinstance(other, Tensor) and may_overlap(tensor, real := stored_form(other)) and not is_same_view(tensor, real)
     )
 
 
-def _lies_as(array: Any, layout: Layout) -> bool:
+def _lies_as(array: object, layout: Layout) -> bool:
     """Whether the addresses of `layout` are those of the array's own memory."""
     if isinstance(array, Tensor):
         return selection_of(array) is None and view_layout(array) == layout
@@ -272,7 +272,7 @@ def _step(prepare: Callable[..., Any], recipes: list[Recipe], ingredients: Ingre
     return prepare(*[recipe(ingredients) for recipe in recipes])
 
 
-def _constant(value: Any) -> Recipe:
+def _constant(value: object) -> Recipe:
     return lambda _: value
 
 
@@ -299,7 +299,7 @@ def _copy_of(array: Array, _: Ingredients) -> Array:
     return array.copy("K")
 
 
-def _in_c_order(array: Any) -> Any:
+def _in_c_order(array: object) -> Any:
     return array if isinstance(array, Tensor) else np.asarray(array, order="C")
 
 

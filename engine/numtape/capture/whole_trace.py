@@ -95,7 +95,7 @@ class Capture:
         if journal.has_opaque_changes:
             raise left_to_python("changes that code without source, or that a library calls, makes outside itself")
 
-    def result(self, leaf: Any) -> Any:
+    def result(self, leaf: object) -> Any:
         """An array from outside that the function returns is read at each call too."""
         check_item(leaf)
         return beside_traced(leaf)
@@ -146,6 +146,6 @@ class Capture:
             or bool(context.staging.written())
         )
 
-    def _identity(self, a: Any, b: Any, answer: bool) -> Identity:
+    def _identity(self, a: object, b: object, answer: bool) -> Identity:
         first, second = (next((n for n, copy in enumerate(self._copies) if copy is x), None) for x in (a, b))
         return Identity((first, second), (a if first is None else None, b if second is None else None), answer)

@@ -41,15 +41,15 @@ class Reporting(Protocol):
 class Lineage:
     """What a copy remembers of its original. No user's code passes through it, and a pickle leaves it empty."""
 
-    def __init__(self, rebuilt: Iterable[tuple[Any, Any]] = (), stands_for: Any = None) -> None:
+    def __init__(self, rebuilt: Iterable[tuple[Any, Any]] = (), stands_for: object = None) -> None:
         self._origins = {id(new): (old, new) for old, new in rebuilt}
         #: The module that its callables still point at, if they were not made anew.
         self.stands_for = stands_for
 
-    def origin_of(self, value: Any) -> Any:
+    def origin_of(self, value: object) -> Any:
         return self._origins.get(id(value), (value,))[0]
 
-    def shared_with_copy_of(self, module: Any) -> "Lineage":
+    def shared_with_copy_of(self, module: object) -> "Lineage":
         """For a copy that holds the very same callables as the module that has this lineage."""
         return Lineage(self._origins.values(), module if self.stands_for is None else self.stands_for)
 
@@ -142,7 +142,7 @@ def _leads_to(root: object, storages: Collection[Cell]) -> bool:
     return any(storage_of(tensor) in storages and not is_detached(tensor) for tensor in tensors)
 
 
-def _referents(value: Any) -> list[Any]:
+def _referents(value: object) -> list[Any]:
     if issubclass(type(value), (type, ModuleType, CodeType, FrameType, Lineage, Tensor)):
         return []
     if type(value) is FunctionType:
@@ -155,7 +155,7 @@ def _referents(value: Any) -> list[Any]:
     return [value()] if type(value) is weakref.ref else gc.get_referents(value)
 
 
-def _is_alive(proxy: Any) -> bool:
+def _is_alive(proxy: object) -> bool:
     try:
         return proxy.__class__ is not None
     except ReferenceError:

@@ -21,7 +21,7 @@ from numtape.tracing.containers import Structure, flatten, parts_in
 from numtape.tracing.signatures import input_names
 
 
-def is_differentiable(leaf: Any) -> bool:
+def is_differentiable(leaf: object) -> bool:
     if type(leaf) is np.ndarray and leaf.dtype in DTYPES:
         return bool(leaf.dtype.kind == "f")
     return is_array(leaf) and as_tensor(leaf).dtype.kind == "f"
@@ -75,7 +75,7 @@ class Recording:
             if storage.node is not None and storage.node.scopes == (self._scope,):
                 storage.node = storage.elements = None
 
-    def _enter(self, argument: Any, leaves: list[Any], structure: Structure, position: int | None) -> Any:
+    def _enter(self, argument: object, leaves: list[Any], structure: Structure, position: int | None) -> Any:
         self._shared += structure.held()
         if position is not None:
             self.arguments[position] = leaves, structure
@@ -83,7 +83,7 @@ class Recording:
         is_same = all(a is b for a, b in zip(leaves, copies, strict=True))
         return argument if is_same else self._modules.build(structure, leaves, copies, position is not None)
 
-    def _copy(self, leaf: Any, differentiate: bool) -> Any:
+    def _copy(self, leaf: object, differentiate: bool) -> Any:
         is_tensor = is_placed(leaf)
         self._given_tensors |= is_tensor
         if differentiate or (is_tensor and not isinstance(leaf, Scalar)):
@@ -126,23 +126,23 @@ class Recording:
     def _names(self) -> list[str]:
         return input_names(self._function, self.arguments, is_differentiable)
 
-    def _value(self, leaf: Any) -> Any:
+    def _value(self, leaf: object) -> Any:
         if not (isinstance(leaf, Tensor) or (self._given_tensors and is_array(leaf))):
             return leaf
         device = None if isinstance(leaf, Tensor) else self._device
         return self._hand_back(duplicate(self._cells[id(leaf)], device), leaf)
 
-    def derivative(self, cell: Cell | None, like: Any) -> Any:
+    def derivative(self, cell: Cell | None, like: object) -> Any:
         """A derivative for the leaf `like`, as the caller gets it."""
         if cell is None:
             model = as_tensor(like)
             cell = Cell(Type(model.shape, model.dtype), np.zeros(model.shape, model.dtype))
         return self._hand_back(placed(cell, self.device_of(like)) if OPENED else cell, like)
 
-    def device_of(self, leaf: Any) -> str:
+    def device_of(self, leaf: object) -> str:
         return as_tensor(leaf).device if is_placed(leaf) else self._device
 
-    def _hand_back(self, cell: Cell, like: Any) -> Any:
+    def _hand_back(self, cell: Cell, like: object) -> Any:
         is_scalar = isinstance(like, Scalar | float | np.generic)
         return handed_back(cell, is_scalar=is_scalar, as_tensor=self._given_tensors)
 
@@ -161,7 +161,7 @@ class Recording:
         outputs = list(compress(self.outputs, moving))
         tape = self.tape(outputs)
 
-        def pullback(cotangent: Any) -> tuple[Any, ...]:
+        def pullback(cotangent: object) -> tuple[Any, ...]:
             given = compress(self.structure.leaves_of(cotangent, "the cotangent"), moving)
             seeds = [seed(leaf, like, "a cotangent") for leaf, like in zip(given, outputs, strict=True)]
             return tuple(self.gradients(tape.pull_back(seeds)).values())
@@ -179,13 +179,13 @@ class Recording:
         }
 
 
-def _frozen(leaf: Any) -> Cell:
+def _frozen(leaf: object) -> Cell:
     """The value as it is now, whatever is written to its storage later."""
     cell = cell_of(as_tensor(leaf))
     return cell if isinstance(leaf, Scalar) else duplicate(cell)
 
 
-def seed(given: Any, like: Any, what: str) -> Cell | None:
+def seed(given: object, like: object, what: str) -> Cell | None:
     """A tangent or cotangent that the caller gave for the leaf `like`. None is zero."""
     if given is None:
         return None

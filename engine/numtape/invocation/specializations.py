@@ -162,7 +162,7 @@ class CompiledCall(Specialization):
         is_pythons = not isinstance(error, Error | MemoryError | BoundsError)
         return isinstance(error, NeedsPython) or (is_pythons and self._minds_errors)
 
-    def _has_alias(self, target: Any, inputs: list[Any]) -> bool:
+    def _has_alias(self, target: object, inputs: list[Any]) -> bool:
         if not isinstance(target, Tensor):
             return overlaps(target, [target, *inputs])
         if (export := storage_of(target).export) is not None and export() is not None:
@@ -256,13 +256,13 @@ def native_data(cell: Cell) -> Array:
     return cell.data if isinstance(cell.data, DeviceArray) else native_form(cell.data)
 
 
-def _has_history(leaf: Any) -> bool:
+def _has_history(leaf: object) -> bool:
     """Even under `no_grad`, the elements that a write leaves alone keep their gradient."""
     node = storage_of(leaf).node if isinstance(leaf, Tensor) else None
     return node is not None and node.leaf is None and BACKWARD in node.scopes
 
 
-def _is_whole(leaf: Any) -> bool:
+def _is_whole(leaf: object) -> bool:
     return type(leaf) is Tensor and selection_of(leaf) is None
 
 
@@ -271,7 +271,7 @@ def _overwrite(target: Tensor, value: Array, site: Site) -> None:
         target[...] = _written(value, target)
 
 
-def _written(value: Array, leaf: Any) -> Any:
+def _written(value: Array, leaf: object) -> Any:
     if not isinstance(value, DeviceArray):
         return value
     return _as_tensor(value, False) if isinstance(leaf, Tensor) and leaf.device != CPU else on_host(value)

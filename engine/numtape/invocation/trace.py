@@ -111,7 +111,7 @@ def _check_containers(before: tuple[list[Any], Structure], after: tuple[list[Any
         )
 
 
-def _output(name: str, leaf: Any) -> Any:
+def _output(name: str, leaf: object) -> Any:
     if _is_computed(leaf):
         return Computed(isinstance(leaf, Scalar | np.generic))
     if not isinstance(leaf, (*STATIC, float, complex, slice)):
@@ -129,5 +129,5 @@ class Computed:
         self.is_scalar = is_scalar
 
 
-def _is_computed(leaf: Any) -> bool:
+def _is_computed(leaf: object) -> bool:
     return isinstance(leaf, Tensor | RaggedBase | np.ndarray | np.generic) and not isinstance(leaf, str)

@@ -46,7 +46,7 @@ class TracedGradients:
             with no_grad():
                 self.assigned[leaf] = None if value is None else tensor(value, dtype=leaf.dtype)
 
-    def backward(self, result: Tensor, gradient: Any, retain_graph: bool) -> bool:
+    def backward(self, result: Tensor, gradient: object, retain_graph: bool) -> bool:
         """Add to the `.grad` of the leaves from outside, and say whether `result` depends on any."""
         staging = self._staging
         graph = staging.graph([cell_of(result)])

@@ -29,7 +29,7 @@ _BARE = (np.ndarray, Tensor, float, np.float64, np.int64)
 _DATA = (np.ndarray, Tensor, float, complex)
 
 
-def is_array(leaf: Any) -> bool:
+def is_array(leaf: object) -> bool:
     """Whether a leaf is data: a Tensor, a float, or what NumPy would call an array or a scalar."""
     return isinstance(leaf, _DATA) or (
         not isinstance(leaf, type | str | dict)  # a dict that gives its items as attributes may raise KeyError
@@ -37,7 +37,7 @@ def is_array(leaf: Any) -> bool:
     )
 
 
-def is_input(leaf: Any) -> bool:
+def is_input(leaf: object) -> bool:
     """Whether `jit` passes a leaf by value.
 
     A Parameter counts by identity, as an optimizer holds it too. So does an array with labels that would be lost.
@@ -55,7 +55,7 @@ def passed_on(leaves: Sequence[Any], structure: Structure, since: float = math.i
     return [number for number in numbers if inside[number]]
 
 
-def is_placed(leaf: Any) -> bool:
+def is_placed(leaf: object) -> bool:
     """Whether an argument has a device of its own. Plain arrays and numbers go where they are needed."""
     return isinstance(leaf, Tensor) or (type(leaf) is not np.ndarray and is_foreign(leaf))
 
@@ -85,14 +85,14 @@ def handed_back(cell: Cell, *, is_scalar: bool, as_tensor: bool) -> Any:
     return cell.data[()] if is_scalar else np.asarray(cell.data)
 
 
-def overlaps(leaf: Any, others: Sequence[Any]) -> bool:
+def overlaps(leaf: object, others: Sequence[Any]) -> bool:
     """Whether `leaf`, which is one of `others`, shares an element with another of them or with itself."""
     if type(leaf) is np.ndarray and leaf.flags.owndata:  # then only a view or a Tensor can be another way to it
         others = [x for x in others if x is leaf or type(x) is not np.ndarray or not x.flags.owndata]
     return (len(others) > 1 and sum(_share_elements(leaf, other) for other in others) > 1) or _may_repeat(leaf)
 
 
-def _may_repeat(leaf: Any) -> bool:
+def _may_repeat(leaf: object) -> bool:
     if not isinstance(leaf, np.ndarray) or leaf.flags.forc:
         return False
     reach = 0
@@ -103,7 +103,7 @@ def _may_repeat(leaf: Any) -> bool:
     return False
 
 
-def _share_elements(first: Any, second: Any) -> bool:
+def _share_elements(first: object, second: object) -> bool:
     if isinstance(first, Tensor) and isinstance(second, Tensor):
         return not isinstance(first, Scalar) and may_overlap(first, second)
     first = storage_of(first).data if isinstance(first, Tensor) else first
@@ -111,7 +111,7 @@ def _share_elements(first: Any, second: Any) -> bool:
     return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and share_memory(first, second)
 
 
-def as_argument(leaf: Any) -> Tensor:
+def as_argument(leaf: object) -> Tensor:
     """Like `as_tensor`, but a 0-d array stays an array, which the function may write."""
     if type(leaf) is not np.ndarray and has_labels(leaf):
         raise unsupported(

@@ -84,7 +84,7 @@ def _give(region: Region, values: list[Any]) -> None:
         region.give(number, cell_of(value))
 
 
-def _as_inputs(operands: Any) -> Any:
+def _as_inputs(operands: object) -> Any:
     """Made into Tensors before the trace starts, plain arrays become its inputs instead of its constants."""
     leaves, structure = flatten(operands)
     return structure.build([as_tensor(x) if isinstance(x, np.ndarray) and x.ndim else x for x in leaves])
@@ -94,7 +94,7 @@ def has_tensors(value: object) -> bool:
     return context.transforms > 0 or any(isinstance(leaf, Tensor) for leaf in flatten(value)[0])
 
 
-def copies(operands: Any, *, as_tensors: bool = True) -> Any:
+def copies(operands: object, *, as_tensors: bool = True) -> Any:
     """For a function to write into."""
 
     def copy(leaf: object) -> object:

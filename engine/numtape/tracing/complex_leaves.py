@@ -16,7 +16,7 @@ from numtape.ops.pairs import complex_view, pairs_view
 _ARRAY = "0-d array"
 
 
-def is_complex_data(value: Any) -> bool:
+def is_complex_data(value: object) -> bool:
     if type(value) is np.ndarray:
         return bool(value.dtype.kind == "c")
     if isinstance(value, Tensor):
@@ -27,7 +27,7 @@ def is_complex_data(value: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind == "c"
 
 
-def keys_of(value: Any) -> tuple[str, ...]:
+def keys_of(value: object) -> tuple[str, ...]:
     return (_ARRAY,) if isinstance(value, np.ndarray | Tensor) and not (value.ndim or isinstance(value, Scalar)) else ()
 
 

@@ -90,7 +90,7 @@ class Structure(NamedTuple):
         """The blueprint of a labelled container."""
         return cast("Labels", self.blueprint)
 
-    def leaves_of(self, value: Any, what: str) -> list[Any]:
+    def leaves_of(self, value: object, what: str) -> list[Any]:
         """The parts of `value` that stand where this structure has leaves."""
         if self.kind is None:
             return [value]
@@ -169,7 +169,7 @@ class Structure(NamedTuple):
 _LEAF = Structure()
 
 
-def flatten(value: Any) -> tuple[list[Any], Structure]:
+def flatten(value: object) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
     return leaves, _flatten(value, leaves)
 
@@ -233,7 +233,7 @@ def is_cached(kind: type, name: str) -> bool:
     return isinstance(getattr(kind, name, None), functools.cached_property)
 
 
-def parts_in(value: Any) -> list[Any]:
+def parts_in(value: object) -> list[Any]:
     """The value, and all the containers and leaves in it. A copy that a Structure builds has its own in this order."""
     parts = [value]
     for part in parts:

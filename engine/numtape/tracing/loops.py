@@ -11,6 +11,7 @@ import numpy as np
 from numtape.analysis.bounds import bounds
 from numtape.array import Tensor, as_tensor, cell_of, mark_read_only, storage_of
 from numtape.array.base import WeakPair
+from numtape.array.types import ArrayLike
 from numtape.ir import INPUT, Builder, Graph, Node, Shape, Type, constant
 from numtape.ops import arithmetic, rounding
 from numtape.ops.elementwise import AsType, Elementwise, where
@@ -98,7 +99,7 @@ def _stacked(slot: Slot, rows: tuple[Any, ...]) -> Any:
     return np.stack(rows, dtype=slot.type.dtype)
 
 
-def _read_only(array: Any) -> Any:
+def _read_only(array: ArrayLike) -> Any:
     if isinstance(array, Tensor):
         return mark_read_only(array[...], "scan only reads its xs")
     view = np.asarray(array).view()

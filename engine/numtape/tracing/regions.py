@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from numtape.array import Scalar, Tensor, cell_of
+from numtape.array.types import ArrayLike
 from numtape.ir import INPUT, Builder, Graph, Input, Node, Type
 from numtape.ops.elementwise import AsType
 from numtape.ops.linear import broadcast
@@ -67,7 +68,7 @@ class Region:
             self.give(_COUNT, cell_of(Scalar(self.input(_COUNT, INDEX, BOOKKEEPING)) + 1))
         return Slot(INDEX, is_scalar=True, is_weak=True).tensor(counter)
 
-    def go_on_if(self, condition: object) -> None:
+    def go_on_if(self, condition: ArrayLike) -> None:
         self.give(_GO_ON, cell_of(condition, BOOL))
 
     # Afterwards

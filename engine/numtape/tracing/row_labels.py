@@ -60,7 +60,7 @@ class LabelWatch:
         watch, kind, length = self, type(index), len(index)
 
         def pairing(name: str) -> Callable[[Any, Any], Any]:
-            def method(self: Any, other: Any) -> Any:
+            def method(self: object, other: object) -> Any:
                 if getattr(type(other), "_family", None) == (watch, number) and not watch._is_read:
                     return True
                 watch._is_read = True
@@ -81,7 +81,7 @@ class LabelWatch:
             def __len__(self) -> int:
                 return self.__len__() if watch._is_read else length
 
-            def view(self, cls: Any = None) -> Any:
+            def view(self, cls: object = None) -> Any:
                 return new() if cls is None else kind.view(self, cls)
 
             def _getitem_slice(self, rows: slice) -> Any:

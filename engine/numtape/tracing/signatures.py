@@ -52,7 +52,7 @@ STATIC = (
 )
 
 
-def static_key(leaf: Any) -> tuple[type, Any]:
+def static_key(leaf: object) -> tuple[type, Any]:
     """What a leaf that is not an array adds to the signature. An object counts by identity, and guards do the rest."""
     if isinstance(leaf, slice) and all(isinstance(x, int | None) for x in (leaf.start, leaf.stop, leaf.step)):
         return slice, (leaf.start, leaf.stop, leaf.step)
@@ -79,7 +79,7 @@ class Arguments(NamedTuple):
     structure: Structure
 
     @staticmethod
-    def of(*args: Any) -> "Arguments":
+    def of(*args: object) -> "Arguments":
         return Arguments((args, {}), *flatten((args, {})))
 
     def statics(self) -> list[Any]:

@@ -78,7 +78,7 @@ class Labels:
     def without_labels(self) -> "Labels":
         return replace(self, is_labelled=False)
 
-    def children_of(self, value: Any) -> list[Any] | None:
+    def children_of(self, value: object) -> list[Any] | None:
         """The leaves of a value that stands for such a table: one with these labels, or an array for a Series."""
         if not isinstance(value, Table):
             return [value] * len(self.keys) if value is None or not self.is_frame else None
@@ -112,7 +112,7 @@ def _column(leaf: Any, nullable: bool) -> Any:
     return leaf if leaf.flags.writeable else leaf.copy()
 
 
-def _same_labels(a: Any, b: Any) -> bool:
+def _same_labels(a: Any, b: object) -> bool:
     if isinstance(a, tuple) or isinstance(b, tuple):
         return type(a) is type(b) and a == b
     return bool(a.identical(b))

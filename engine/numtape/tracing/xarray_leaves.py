@@ -39,7 +39,7 @@ class Coordinates:
 
     for_derivatives = without_labels
 
-    def children_of(self, value: Any) -> list[Any] | None:
+    def children_of(self, value: object) -> list[Any] | None:
         if not isinstance(value, type(self.template)):
             return [value]
         is_alike = value.dims == self.template.dims and value.coords.equals(self.template.coords)

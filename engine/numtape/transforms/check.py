@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.array import Tensor
+from numtape.array.types import ArrayLike
 from numtape.capture import call_in_transform
 from numtape.errors import message
 from numtape.invocation.recording import is_differentiable
@@ -33,7 +34,7 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any], order: int = 1) -> N
     if not moving:
         raise TypeError(message("check_grads found no floating-point argument to differentiate by."))
 
-    def flat(*point: Any) -> list[Any]:
+    def flat(*point: object) -> list[Any]:
         given = dict(zip(moving, point, strict=True))
         arguments = [given[i] if i in given else _copied(leaf) for i, leaf in enumerate(leaves)]
         result = call_in_transform(f, *structure.build(arguments))
@@ -42,7 +43,7 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any], order: int = 1) -> N
     _check(flat, [np.asarray(leaves[number]) for number in moving], order, "f", np.random.default_rng(0))
 
 
-def _copied(leaf: Any) -> Any:
+def _copied(leaf: object) -> Any:
     return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
 
@@ -82,7 +83,7 @@ def _check(f: Callable[..., list[Any]], point: list[Any], order: int, name: str,
         _check(lambda *x: list(vjp(f, *x[:count])[1](x[count:])), point + weights, order - 1, f"vjp({name})", random)
 
 
-def _dtype(value: Any) -> np.dtype[Any]:
+def _dtype(value: object) -> np.dtype[Any]:
     return np.dtype(getattr(value, "dtype", float))
 
 
@@ -92,7 +93,7 @@ def _joined(values: Sequence[Any]) -> Any:
     return np.concatenate(arrays, axis=None, dtype=np.float64)
 
 
-def _compare(what: str, found: Any, expected: Any, allowed: Any) -> None:
+def _compare(what: str, found: ArrayLike, expected: ArrayLike, allowed: ArrayLike) -> None:
     found, expected = np.atleast_1d(found, expected)
     wrong = np.flatnonzero(~(np.abs(found - expected) <= allowed))
     if wrong.size:

@@ -29,7 +29,7 @@ def value_and_grad(
     numbers = positions_in(argnums)
 
     @result_of(value_and_grad, f, argnums, has_aux)
-    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    def differentiated(*args: object, **kwargs: object) -> tuple[Any, Any]:
         positions = [differentiated_position(number, args, "grad") for number in numbers]
         recording = Recording("grad", f, args, kwargs, positions)
         _check_scalar_output(recording.result, has_aux)
@@ -45,14 +45,14 @@ def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool 
     both = value_and_grad(f, argnums, has_aux)
 
     @result_of(grad, f, argnums, has_aux)
-    def gradient(*args: Any, **kwargs: Any) -> Any:
+    def gradient(*args: object, **kwargs: object) -> Any:
         value, gradients = both(*args, **kwargs)
         return (gradients, value[1]) if has_aux else gradients
 
     return gradient
 
 
-def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+def vjp(f: Callable[..., Any], *args: object) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`f(*args)`, and a function from a cotangent of that result to a tuple of cotangents of the arguments.
 
     The function may be called any number of times. Leaves that are not floating point get None.
@@ -80,7 +80,7 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
     return recording.values(), derivatives
 
 
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: object) -> Any:
     """A copy of `x`, or of each Tensor in a container, through which no derivative flows."""
     leaves, structure = flatten(x)
     return structure.build([_stopped(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves])
@@ -91,7 +91,7 @@ def _stopped(tensor: Tensor) -> Tensor:
     return mark_weak(copy, is_weak(tensor))
 
 
-def check_callable(f: Any) -> None:
+def check_callable(f: object) -> None:
     if not callable(f):
         raise TypeError(
             message(f"a transform takes a function, not {type(f).__name__}.", "Write grad(f)(x), not grad(f(x)).")
@@ -116,7 +116,7 @@ def differentiated_position(number: int, args: tuple[Any, ...], name: str) -> in
     return number % len(args)
 
 
-def _not_differentiable(leaf: Any, context: str) -> TypeError:
+def _not_differentiable(leaf: object, context: str) -> TypeError:
     kind = f"a value of dtype {as_tensor(leaf).dtype}" if is_array(leaf) else f"a Python {type(leaf).__name__}"
     return TypeError(
         message(

@@ -112,7 +112,7 @@ class _Report(str):
     __repr__ = str.__str__
 
 
-def explain(f: Callable[..., Any], *args: Any) -> str:
+def explain(f: Callable[..., Any], *args: object) -> str:
     """A report on what `jit(f)` would do for these arguments. `f` is traced, and nothing is compiled or run.
 
     It lists what each pass removes, the kernels, the loops, and the memory that is kept for backward.
@@ -153,7 +153,7 @@ def _bytes(count: int) -> str:
     return f"{count / 1024**power:.1f} {' KMGT'[power]}iB" if power else _count(count, "byte")
 
 
-def trace(f: Callable[..., Any], *args: Any, optimize: bool = True) -> DrawableGraph:
+def trace(f: Callable[..., Any], *args: object, optimize: bool = True) -> DrawableGraph:
     """The graph that `jit(f)` would compile for these arguments, before fusion.
 
     With `optimize=False` it holds every op that `f` ran. A plain array from outside shows as a constant.

@@ -48,7 +48,7 @@ def jacobian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callabl
     numbers = positions_in(argnums)
 
     @result_of(jacobian, f, argnums)
-    def derivative(*args: Any, **kwargs: Any) -> Any:
+    def derivative(*args: object, **kwargs: object) -> Any:
         positions = [differentiated_position(number, args, "jacobian") for number in numbers]
         recording = Recording("jacobian", f, args, kwargs, positions)
         outputs = [leaf for leaf in recording.outputs if is_array(leaf)]
@@ -63,7 +63,7 @@ def jacobian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callabl
             )
         rows = iter(_blocks(recording.tape(outputs), list(map(_type, outputs)), list(map(_type, inputs))))
 
-        def by_arguments(output: Any, is_pairs: bool) -> Any:
+        def by_arguments(output: object, is_pairs: bool) -> Any:
             blocks, found = iter(next(rows)), {}
             for position, (leaves, structure) in recording.arguments.items():
                 found[position] = structure.without_labels().build(
@@ -91,7 +91,7 @@ def hvp(f: Callable[..., Any]) -> Callable[..., Any]:
     gradient = grad(f)
 
     @result_of(hvp, f)
-    def product(x: Any, v: Any, /, *rest: Any, **kwargs: Any) -> Any:
+    def product(x: object, v: object, /, *rest: object, **kwargs: object) -> Any:
         recording = Recording("hvp", gradient, (x, *rest), kwargs, [differentiated_position(0, (x,), "hvp")])
         leaves, structure = flatten(x)
         pairs = zip(structure.leaves_of(v, "the vector"), leaves, strict=True)
@@ -105,7 +105,7 @@ def hvp(f: Callable[..., Any]) -> Callable[..., Any]:
     return product
 
 
-def _block(recording: Recording, matrix: Tensor, output: Any, argument: Any, is_pairs: bool) -> Any:
+def _block(recording: Recording, matrix: Tensor, output: object, argument: object, is_pairs: bool) -> Any:
     matrix = matrix if context.staging else matrix.to(recording.device_of(argument))
     result, (shape, dtype) = _type(output), _type(argument)
     block = matrix.reshape(result.shape + shape)
@@ -114,7 +114,7 @@ def _block(recording: Recording, matrix: Tensor, output: Any, argument: Any, is_
     return from_leaf(derivative, ()) if is_pairs else derivative
 
 
-def _type(leaf: Any) -> Type:
+def _type(leaf: object) -> Type:
     tensor = as_tensor(leaf)
     return Type(tensor.shape, tensor.dtype)
 
@@ -164,7 +164,7 @@ def _in_chunks(one_row: Callable[[Any], list[Cell]], count: int) -> list[Tensor]
     size = -(-count // max(chunks, 1))
     rows = traced.batched(size, lambda lanes, values: map(lanes.each, values))
 
-    def step(_: None, numbers: Any) -> tuple[None, list[Tensor]]:
+    def step(_: None, numbers: Tensor) -> tuple[None, list[Tensor]]:
         return None, list(map(new_array, rows([cell_of(numbers)])))
 
     numbers = as_tensor(np.arange(chunks * size))

@@ -65,7 +65,7 @@ class Jitted(Transformed):
         self._reads_labels = False
         self._lock = threading.RLock()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         if context.transforms:
             return _copied(call_captured(self._function, *args, **kwargs))
         is_usual = context.policy is None and not context.detects_anomalies and not traps()
@@ -95,7 +95,7 @@ class Jitted(Transformed):
         with self._retracing.uncompiled(reason):
             return _copied(call_captured(self._function, *args, **kwargs))
 
-    def _call(self, arguments: Arguments, key: Any) -> Any:
+    def _call(self, arguments: Arguments, key: object) -> Any:
         """The long way. The `key` is that of the short cut."""
         chosen, arrays = self._specialize(arguments)
         if isinstance(chosen, PythonCall):
@@ -108,7 +108,7 @@ class Jitted(Transformed):
             self._remember(self._direct, key, (chosen.guards, chosen.direct(arrays), chosen))
         return chosen.run(arguments, arrays)
 
-    def compile(self, *example_args: Any) -> Callable[..., Any]:
+    def compile(self, *example_args: object) -> Callable[..., Any]:
         """A function that `numba.njit` code can call, and Python too, on arguments like these.
 
         They may be arrays, numbers and tuples of them, and so may the results. Shapes and dtypes are
@@ -170,14 +170,14 @@ class Jitted(Transformed):
     def _signed(self, structure: Structure) -> Structure:
         return structure if self._reads_labels or "pandas" not in sys.modules else without_rows(structure)
 
-    def _remember(self, table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
+    def _remember(self, table: dict[Hashable, Any], key: Hashable, value: object) -> None:
         with self._lock:
             table[key] = value
             if len(table) > _SIGNATURES_KEPT:
                 del table[next(iter(table))]
 
 
-def _copied(result: Any) -> Any:
+def _copied(result: object) -> Any:
     """Results that are not compiled are copies too, so that later writes do the same either way."""
     leaves, structure = flatten(result)
     kept = passed_on(leaves, structure)
@@ -194,11 +194,11 @@ def _plain_key(leaf: Any) -> Any:
     return (kind, leaf) if leaf is None or kind in (int, bool, str) else None
 
 
-def _is_native(leaf: Any) -> bool:
+def _is_native(leaf: object) -> bool:
     return type(leaf) is np.ndarray and leaf.flags.carray and leaf.dtype in DTYPES and leaf.ndim > 0
 
 
-def _is_writable(leaf: Any) -> bool:
+def _is_writable(leaf: object) -> bool:
     return isinstance(leaf, np.ndarray | Tensor) and not isinstance(leaf, Scalar)
 
 

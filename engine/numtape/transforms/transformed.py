@@ -13,11 +13,11 @@ class Transformed:
     __wrapped__: Callable[..., Any]
     __qualname__: str
 
-    def __init__(self, transform: Callable[..., Any], f: Callable[..., Any], *options: Any) -> None:
+    def __init__(self, transform: Callable[..., Any], f: Callable[..., Any], *options: object) -> None:
         functools.update_wrapper(self, f, updated=())
         self._transform, self._function, self._options = transform, f, options
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         raise NotImplementedError
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -55,7 +55,7 @@ class Transformed:
         return copy
 
 
-def _named_like(f: Any) -> Any:
+def _named_like(f: object) -> Any:
     found = sys.modules.get(f.__module__)
     for name in getattr(f, "__qualname__", "").split("."):
         found = getattr(found, name, None)
@@ -65,7 +65,7 @@ def _named_like(f: Any) -> Any:
 class _Closure(Transformed):
     _call: Callable[..., Any]
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self._call(*args, **kwargs)
 
     def _around(self, call: Callable[..., Any]) -> Callable[..., Any]:
@@ -77,7 +77,7 @@ def _as_for(f: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., An
     return inner._around(call) if isinstance(inner, Transformed) else call
 
 
-def result_of(transform: Callable[..., Any], f: Callable[..., Any], *options: Any) -> Callable[[Any], _Closure]:
+def result_of(transform: Callable[..., Any], f: Callable[..., Any], *options: object) -> Callable[[Any], _Closure]:
     """In place of `functools.wraps(f)`, for the function that `transform(f, *options)` is about to return."""
 
     def decorate(call: Callable[..., Any]) -> _Closure:

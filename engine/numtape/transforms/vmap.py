@@ -20,7 +20,7 @@ from numtape.transforms.differentiate import check_callable
 from numtape.transforms.transformed import result_of
 
 
-def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+def vmap(f: Callable[..., Any], in_axes: object = 0, out_axes: object = 0) -> Callable[..., Any]:
     """`f`, applied to each slice of its arguments along an axis, with the results stacked.
 
     `in_axes` is an int, or a tuple with an entry for each positional argument: an int, None for an
@@ -36,7 +36,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
                 raise TypeError(message(f"{name} may hold only ints and None, not {axis!r}."))
 
     @result_of(vmap, f, in_axes, out_axes)
-    def mapped(*args: Any, **kwargs: Any) -> Any:
+    def mapped(*args: object, **kwargs: object) -> Any:
         return _Call(f, args, kwargs, in_axes, out_axes).run()
 
     return mapped
@@ -50,7 +50,7 @@ class _Leaf(NamedTuple):
     is_pairs: bool
 
 
-def _leaves(value: Any, root: str, axes: Any, name: str) -> list[_Leaf]:
+def _leaves(value: object, root: str, axes: object, name: str) -> list[_Leaf]:
     leaves, structure = flatten(value)
     try:
         spread = _spread(axes, structure.with_complex_leaves())
@@ -64,7 +64,7 @@ def _leaves(value: Any, root: str, axes: Any, name: str) -> list[_Leaf]:
     return list(map(_Leaf, leaves, spread, structure.paths(root), structure.are_pairs()))
 
 
-def _spread(axes: Any, structure: Structure) -> list[Any]:
+def _spread(axes: object, structure: Structure) -> list[Any]:
     """The axis of each leaf. One entry of `axes` may stand for a whole container."""
     if axes is None or isinstance(axes, int | np.integer):
         return [axes] * len(structure.paths(""))
@@ -85,7 +85,7 @@ def _normalized(leaf: _Leaf, rank: int, name: str) -> int:
 
 
 class _Call:
-    def __init__(self, f: Callable[..., Any], args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> None:
+    def __init__(self, f: Callable[..., Any], args: object, kwargs: object, in_axes: object, out_axes: object) -> None:
         self._f, self._out_axes = f, out_axes
         self._structure = flatten((args, kwargs))[1]
         self._arguments = _leaves(args, "args", in_axes, "in_axes") + _leaves(kwargs, "kwargs", 0, "in_axes")

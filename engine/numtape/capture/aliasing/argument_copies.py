@@ -65,13 +65,13 @@ def standing_in(pairs: Iterable[tuple[Any, Any]], *, checks_writes: bool = False
         copies.by_copy, copies.by_owner = before
 
 
-def original_of(value: Any) -> Any:
+def original_of(value: object) -> Any:
     while (entry := copies.by_copy.get(id(value))) is not None:
         value = entry.original
     return value
 
 
-def are_identical(a: Any, b: Any) -> bool:
+def are_identical(a: object, b: object) -> bool:
     """`a is b`, as it would be without the copies. A trace then holds only for calls with the same answer."""
     first, second = original_of(a), original_of(b)
     if state.guards is not None and type(first) is type(second) and (first is not a or second is not b):
@@ -80,14 +80,14 @@ def are_identical(a: Any, b: Any) -> bool:
     return first is second
 
 
-def _outermost(value: Any) -> Any:
+def _outermost(value: object) -> Any:
     """The copy that was made of the original itself, if this is any copy."""
     while (entry := copies.by_copy.get(id(value))) is not None and id(entry.original) in copies.by_copy:
         value = entry.original
     return value
 
 
-def reading(array: Array, key: Any = ...) -> None:
+def reading(array: Array, key: object = ...) -> None:
     """Before a read of these elements."""
     for entry in copies.by_owner.get(id(array if array.base is None else owner_of(array)), ()):
         if array is entry.copy or _is_of_the_copy(array, entry):
@@ -116,12 +116,12 @@ class _Outdated(ObservedTensor):
 
     __slots__ = ()
 
-    def before_read(self, key: Any) -> None:
+    def before_read(self, key: object) -> None:
         if (entry := copies.by_copy.get(id(self))) is not None:
             _compare(entry, key)
 
 
-def _compare(entry: ArgumentCopy, key: Any) -> None:
+def _compare(entry: ArgumentCopy, key: object) -> None:
     """Python has one array. Two give the same numbers for as long as they agree, as after `self.p[:] = p`."""
     what = (
         "reading an array that has been written under another name, where one name is an argument of a transform. "
@@ -135,11 +135,11 @@ def _compare(entry: ArgumentCopy, key: Any) -> None:
         raise unsupported(what, remedy)
 
 
-def _is_basic(key: Any) -> bool:
+def _is_basic(key: object) -> bool:
     return all(isinstance(part, int | np.integer | slice) for part in (key if type(key) is tuple else [key]))
 
 
-def _data(array: Any) -> Any:
+def _data(array: object) -> Any:
     array = resolved(array) if isinstance(array, np.ndarray) else array
     array = array.unobserved() if type(array) is _Outdated else array
     return plain(array, "A comparison", "constant") if isinstance(array, Tensor) else array

@@ -37,7 +37,7 @@ def are_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
     return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
-def sources_of(value: Any) -> list[Any]:
+def sources_of(value: object) -> list[Any]:
     """The containers that a body leaves. An empty list stands for one that it made, which must not outlive it."""
     assert state.attempt is not None
     fresh, found = state.attempt.fresh, containers_in(value)
@@ -54,7 +54,7 @@ def join(containers: Sequence[Any], *sources: Sequence[Any]) -> None:
         _merge_groups(*aliases)
 
 
-def _merge_groups(*aliases: Any) -> None:
+def _merge_groups(*aliases: object) -> None:
     group = {key: x for alias in aliases for key, x in groups.by_member.get(id(alias), {id(alias): alias}).items()}
     groups.by_member |= dict.fromkeys(group, group)
 

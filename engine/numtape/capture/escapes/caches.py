@@ -30,11 +30,11 @@ _FAR = 1e100
 _DEPTH = 6
 
 
-def is_differentiated(value: Any) -> bool:
+def is_differentiated(value: object) -> bool:
     return bool(_differentiated(value))
 
 
-def _differentiated(value: Any) -> list[Tensor]:
+def _differentiated(value: object) -> list[Tensor]:
     """Those among its leaves, and those whose digits it holds."""
     leaves = [
         x
@@ -51,7 +51,7 @@ def _differentiated(value: Any) -> list[Tensor]:
     ]
 
 
-def _is_same_function(first: Any, second: Any) -> bool:
+def _is_same_function(first: object, second: object) -> bool:
     """Whether two values are the same function of the arguments, and not merely equal here."""
     firsts, seconds = _differentiated(first), _differentiated(second)
     return len(firsts) == len(seconds) and all(
@@ -73,7 +73,7 @@ def _is_same_node(a: Node | None, b: Node | None, depth: int = _DEPTH) -> bool:
     return is_alike and all(_is_same_node(x, y, depth - 1) for x, y in zip(a.inputs, b.inputs, strict=True))
 
 
-def apart(a: Any, b: Any, remembered: int) -> tuple[Any, Any]:
+def apart(a: object, b: object, remembered: int) -> tuple[Any, Any]:
     """The operands of a comparison, of which one is the last point. Two that differ, if the other is differentiated."""
     last, point = (b, a) if remembered else (a, b)
     if last is None or not is_differentiated(point) or (context.staging is None and _is_same_function(last, point)):
@@ -82,12 +82,12 @@ def apart(a: Any, b: Any, remembered: int) -> tuple[Any, Any]:
     return (point, last) if remembered else (last, point)
 
 
-def _filled(value: Any, number: float) -> Any:
+def _filled(value: object, number: float) -> Any:
     leaves, structure = flatten(value)
     return structure.build([np.full(np.shape(x), number)[()] if is_array(x) else x for x in leaves])
 
 
-def looking_up(container: Any, key: Any) -> None:
+def looking_up(container: object, key: object) -> None:
     """Before a lookup. An entry for a differentiated key is taken out, for the function to compute it again."""
     if context.staging is not None or type(key) is int or (type(key) is str and not state.texts):
         return
@@ -105,7 +105,7 @@ def looking_up(container: Any, key: Any) -> None:
         base_of(memo).__delitem__(memo, key)
 
 
-def storing_entry(memo: Any, key: Any, value: Any) -> None:
+def storing_entry(memo: object, key: object, value: object) -> None:
     """Before a store. A cache of limited size may have dropped this entry again by the end of the call."""
     state.forgotten = [
         x for x in state.forgotten if not (x[0] is memo and hash(x[1]) == hash(key) and _agree(value, x[2]))
@@ -141,7 +141,7 @@ def _restore_order(memo: dict[Any, Any], keys: list[Any]) -> None:
         dict.update(memo, entries)
 
 
-def _agree(new: Any, old: Any) -> bool:
+def _agree(new: object, old: object) -> bool:
     (firsts, first), (seconds, second) = flatten(current(new)), flatten(old)
     return new is not MISSING and first == second and all(map(_leaves_agree, firsts, seconds))
 

@@ -43,7 +43,7 @@ Parts = Iterator[tuple[Any, int]]
 NOT_CALLED = ("__init__", "__post_init__", "__new__", "__del__", "__enter__", "__exit__", "__init_subclass__")
 
 
-def guard_reachable(value: Any) -> None:
+def guard_reachable(value: object) -> None:
     if (guards := state.guards) is None:
         return
     if id(value) not in guards.consumed:
@@ -59,11 +59,11 @@ def guard_reachable(value: Any) -> None:
     state.journal.expose([thing for x in reached for thing in _changeable(guards, x)])
 
 
-def _may_run(value: Any) -> bool:
+def _may_run(value: object) -> bool:
     return isinstance(value, FunctionType) and is_users(value) and value.__name__ not in NOT_CALLED
 
 
-def _walk(guards: Guards, value: Any) -> tuple[list[Any], list[Any]]:
+def _walk(guards: Guards, value: object) -> tuple[list[Any], list[Any]]:
     """Guard all that can be reached. Gives what was looked into, and what had been before."""
     pending = [(value, _DEPTH)]
     reached: dict[int, Any] = {}
@@ -87,7 +87,7 @@ def _walk(guards: Guards, value: Any) -> tuple[list[Any], list[Any]]:
     return list(reached.values()), known
 
 
-def _changeable(guards: Guards, value: Any) -> list[Any]:
+def _changeable(guards: Guards, value: object) -> list[Any]:
     """What of this value the user's code could change."""
     if isinstance(value, np.ndarray):
         if (
@@ -126,11 +126,11 @@ def guard_imports(guards: Guards) -> None:
                 guard_reachable(value)
 
 
-def _is_followed(thing: Any) -> bool:
+def _is_followed(thing: object) -> bool:
     return origin(thing) in (Origin.USER, Origin.INSTALLED)
 
 
-def _parts(guards: Guards, value: Any, depth: int) -> Parts:
+def _parts(guards: Guards, value: object, depth: int) -> Parts:
     """Guard what `value` itself holds, and give the things that may be reached from it."""
     if isinstance(value, np.ndarray):
         for array in guards.arrays_around(value):
@@ -202,11 +202,11 @@ def _of_object(guards: Guards, value: Any, depth: int) -> Parts:
         yield part, depth
 
 
-def _names_in(value: Any) -> tuple[str, ...]:
+def _names_in(value: object) -> tuple[str, ...]:
     return tuple(vars(value))
 
 
-def watch_table(guards: Guards, key: Any, read: Callable[[], Any]) -> list[tuple[Any, int]]:
+def watch_table(guards: Guards, key: object, read: Callable[[], Any]) -> list[tuple[Any, int]]:
     """Guard a library's own kind of array, with its labels if it is one of pandas."""
     for name in ("index", "columns"):
         if hasattr(getattr(read(), name, None), "is_"):
@@ -219,7 +219,7 @@ def _has_labels(read: Callable[[], Any], name: str, labels: Any) -> bool:
     return bool(labels.is_(getattr(read(), name, None)))
 
 
-def watch_contents(guards: Guards, key: Any, read: Callable[[], Array]) -> list[tuple[Any, int]]:
+def watch_contents(guards: Guards, key: object, read: Callable[[], Array]) -> list[tuple[Any, int]]:
     """Gives the elements, if they are objects."""
     if guards.is_watched(key):
         return []
@@ -242,7 +242,7 @@ def _holds(read: Callable[[], Array], shape: tuple[int, ...], contents: bytearra
 # Looks through code of the user's that will run without hooks, for effects that no guard would show.
 
 
-def refuse_hidden_effects(value: Any) -> None:
+def refuse_hidden_effects(value: object) -> None:
     """`value` is about to go to Python or a library, which may call it or its special methods."""
     _Search().start(value)
 
@@ -255,7 +255,7 @@ class _Search:
         self._names: dict[str, None] = {}
         self._entry = ""
 
-    def start(self, value: Any) -> None:
+    def start(self, value: object) -> None:
         if is_constant(value) or getattr(type(value), "__module__", "") == "numpy" or id(value) in self._seen:
             return
         value = python_function(value) or value
@@ -274,7 +274,7 @@ class _Search:
                 self._add_owner(value)
                 self._visit(method)
 
-    def _visit(self, value: Any) -> None:
+    def _visit(self, value: object) -> None:
         """Something that the code names."""
         if value is MISSING or is_constant(value) or id(value) in self._seen:
             return
@@ -309,7 +309,7 @@ class _Search:
             else:
                 self._visit(function.__globals__.get(name, vars(builtins).get(name, MISSING)))
 
-    def _add_owner(self, owner: Any) -> None:
+    def _add_owner(self, owner: object) -> None:
         if owner is not None and not any(owner is x for x in self._owners):
             self._owners.append(owner)
             self._follow([owner], list(self._names))
@@ -332,7 +332,7 @@ def _special_methods(kind: type) -> Iterator[tuple[str, FunctionType]]:
                 yield name, method
 
 
-def _has_effects(value: Any) -> bool:
+def _has_effects(value: object) -> bool:
     if origin(value if isinstance(value, FunctionType | type) else type(value)) is not Origin.LIBRARY:
         return False
     if callable(value):

@@ -22,7 +22,7 @@ _DEPTH = 5
 _ORDERING = ("__lt__", "__le__", "__gt__", "__ge__")
 
 
-def check_operand(value: Any, depth: int = _DEPTH, *, is_inside: bool = False) -> None:
+def check_operand(value: object, depth: int = _DEPTH, *, is_inside: bool = False) -> None:
     """`value` is about to be read without hooks. They have replaced the arrays that are near its surface."""
     if isinstance(value, memoryview):
         value, is_inside = value.obj, True
@@ -37,7 +37,7 @@ def check_operand(value: Any, depth: int = _DEPTH, *, is_inside: bool = False) -
             check_operand(part, depth - 1, is_inside=True)
 
 
-def _hides_arrays(value: Any) -> bool:
+def _hides_arrays(value: object) -> bool:
     kind = type(value)
     if is_constant(value) or kind.__module__ == "builtins" or origin(kind) is Origin.NUMTAPE:
         return False
@@ -62,7 +62,7 @@ def holds_poison(value: Any) -> bool:
     return bool(np.any(bits << 1 == POISON.view(np.uint32) << 1))  # whatever its sign
 
 
-def checked(result: Any) -> Any:
+def checked(result: object) -> Any:
     """What code without hooks has computed."""
     is_array = isinstance(result, np.ndarray)
     if holds_poison(result) and not (is_array and id(owner_of(result)) in adoptions.by_owner):

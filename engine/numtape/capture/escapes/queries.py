@@ -13,7 +13,7 @@ from numtape.capture.state import state
 from numtape.tape import left_to_python
 
 
-def guarded_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def guarded_call(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     """The result of a call that changes nothing."""
     if (guards := state.guards) is None:
         return function(*args, **kwargs)

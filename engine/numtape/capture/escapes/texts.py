@@ -25,7 +25,7 @@ _ALL_FILES = "*"
 _READERS = ("read", "load", "genfromtxt", "fromfile")
 
 
-def followed(result: Any, *sources: Any) -> Any:
+def followed(result: object, *sources: object) -> Any:
     """The result of an operation on these values."""
     if context.staging is not None:
         if context.staging.has_shown and state.can_fall_back and state.attempt is None:
@@ -38,7 +38,7 @@ def followed(result: Any, *sources: Any) -> Any:
     return result
 
 
-def after_call(function: Any, result: Any, receiver: Any, arguments: Sequence[Any]) -> Any:
+def after_call(function: object, result: object, receiver: object, arguments: Sequence[Any]) -> Any:
     """As `followed`, for a library's function, which may write or read a file."""
     if context.staging is not None or not (state.texts or context.formatted is not None):
         return followed(result)
@@ -64,7 +64,7 @@ def after_call(function: Any, result: Any, receiver: Any, arguments: Sequence[An
     return _read_back(result, origin)
 
 
-def piece(value: Any) -> Any:
+def piece(value: object) -> Any:
     """A part of an f-string."""
     if state.texts and (origin := origin_of([value])) is not None:
         context.formatted = origin

@@ -30,7 +30,7 @@ SIMPLE = {int, float, bool, str, type(None), slice, np.float64, np.float32, np.i
 TENSORS = (TensorBase, RaggedBase)
 
 
-def current(value: Any) -> Any:
+def current(value: object) -> Any:
     """`value`, with a Tensor for each adopted array in it. A container that holds none is itself."""
     if type(value) in SIMPLE:
         return value
@@ -50,7 +50,7 @@ def current(value: Any) -> Any:
     return value if all(a is b for a, b in zip(leaves, found, strict=True)) else structure.build(found)
 
 
-def use(value: Any) -> Any:
+def use(value: object) -> Any:
     """`value`, for Python or a library to read all of."""
     if type(value) in SIMPLE:
         return value
@@ -67,7 +67,7 @@ def use(value: Any) -> Any:
     return value
 
 
-def unpack(value: Any) -> Any:
+def unpack(value: object) -> Any:
     """`value`, for its items to be passed on."""
     if not isinstance(value, CONTAINERS):
         return use(value)
@@ -79,7 +79,7 @@ def unpack(value: Any) -> Any:
     return value
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     """Whether this is a Tensor without data."""
     if context.staging is None or not isinstance(value, TENSORS):
         return False
@@ -98,11 +98,11 @@ def holds(value: Any, test: Any) -> bool:
     return any(holds(part, test) for part in value) if type(value) in (list, tuple) else bool(test(value))
 
 
-def is_tensor(value: Any) -> bool:
+def is_tensor(value: object) -> bool:
     return isinstance(value, TENSORS)
 
 
-def beside_traced(value: Any) -> Any:
+def beside_traced(value: object) -> Any:
     """An operand of an op that is being traced. An array from outside becomes an input, and needs no guard."""
     if state.guards is not None and state.guards.can_be_input(value):
         return state.guards.as_input(value)
@@ -117,7 +117,7 @@ def python_number(value: Any, dtype: Any) -> Any:
     return mark_weak(number.astype(dtype))
 
 
-def use_key(key: Any) -> Any:
+def use_key(key: object) -> Any:
     """Python will ask it for its hash, or for its value as an index."""
     if type(key) not in SIMPLE:
         guard_reachable(key)
@@ -126,7 +126,7 @@ def use_key(key: Any) -> Any:
     return key
 
 
-def watch_item(container: Any, key: Any) -> None:
+def watch_item(container: object, key: object) -> None:
     """Before a read."""
     if state.guards is None or state.journal is None or isinstance(container, tuple) or not is_outside(container):
         return
@@ -139,7 +139,7 @@ def watch_item(container: Any, key: Any) -> None:
         state.guards.watch((id(container), key), *item_reader(container, key))
 
 
-def watch_store(container: Any, key: Any, *, is_update: bool = False) -> None:
+def watch_store(container: object, key: object, *, is_update: bool = False) -> None:
     """Before a store to one entry."""
     if state.guards is None or state.journal is None or not is_outside(container):
         return
@@ -152,11 +152,11 @@ def watch_store(container: Any, key: Any, *, is_update: bool = False) -> None:
     state.guards.changing((id(container), key), *item_reader(container, key), is_update=is_update)
 
 
-def _from_the_start(container: Any, key: Any) -> Any:
+def _from_the_start(container: object, key: Any) -> Any:
     return key + len(container) if isinstance(container, list) and -len(container) <= key < 0 else key
 
 
-def python_item(tensor: Any, *position: Any) -> Any:
+def python_item(tensor: Any, *position: int) -> Any:
     array = tensor.reshape(-1) if len(position) == 1 else tensor
     element = array[position] if position else array
     return python_number(element, {"b": bool, "f": float, "c": complex}.get(tensor.dtype.kind, int))
@@ -166,7 +166,7 @@ def python_list(tensor: Any) -> Any:
     return [python_list(part) for part in tensor] if tensor.ndim else python_item(tensor)
 
 
-def numpys_value(value: Any) -> Any:
+def numpys_value(value: object) -> Any:
     """A plain value of the class that NumPy code would have here."""
     if not isinstance(value, Scalar):
         return np.empty(0) if is_tensor(value) else value

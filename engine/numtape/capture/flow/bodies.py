@@ -195,14 +195,14 @@ def rebind(location: Location, held: Held, *sources: Sequence[Any]) -> None:
     assign(location, value)
 
 
-def as_carried(leaf: Any) -> Any:
+def as_carried(leaf: object) -> Any:
     """A plain array gets a storage, so that it can be told whether two names are one array."""
     if type(leaf) is np.ndarray and leaf.flags.writeable and can_adopt(leaf):
         return adopted(leaf)
     return use(leaf)
 
 
-def with_complex(value: Any, wanted: Collection[int]) -> Any:
+def with_complex(value: object, wanted: Collection[int]) -> Any:
     """What a location holds, with the leaves of these numbers complex."""
     if not wanted or value is MISSING:
         return value

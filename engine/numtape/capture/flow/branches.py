@@ -41,7 +41,7 @@ _CHEAP = 64
 _OF_THE_PATH = (IndexError, ZeroDivisionError)
 
 
-def branch(test: Any, names: Names, if_true: FunctionType, if_false: FunctionType) -> None:
+def branch(test: object, names: Names, if_true: FunctionType, if_false: FunctionType) -> None:
     """The `if` statement."""
     if type(test := truth(test)) is not bool:
         traced_branch(test, Variables.of(names, if_true, if_false), if_true, if_false)
@@ -51,7 +51,7 @@ def branch(test: Any, names: Names, if_true: FunctionType, if_false: FunctionTyp
         if_false()
 
 
-def either_way(test: Any, variables: Variables, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> None:
+def either_way(test: object, variables: Variables, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> None:
     if type(test := truth(test)) is not bool:
         traced_branch(test, variables, if_true, if_false)
     elif test:

@@ -61,7 +61,7 @@ class _Elements(NamedTuple):
     #: All of a list is computed before any of it is used.
     is_list: bool
 
-    def fold(self, start: Any, combine: Callable[[Any, Any], Any], *, stops: bool = False) -> Any:
+    def fold(self, start: object, combine: Callable[[Any, Any], Any], *, stops: bool = False) -> Any:
         """As `functools.reduce`. One that `stops` does so at the first true result."""
         result, home, waiting = variable(".result", CellType(start)), state.attempt, []
         variables = Variables.carrying(result, stop=result if stops and not self.is_list else None)
@@ -81,18 +81,18 @@ class _Elements(NamedTuple):
         return functools.reduce(combine, waiting, result.get())
 
 
-def _may_change(element: Any, start: int) -> bool:
-    def is_older(x: Any) -> bool:
+def _may_change(element: object, start: int) -> bool:
+    def is_older(x: object) -> bool:
         return is_mutable_array(x) and not (isinstance(x, Tensor) and storage_of(x).born > start)
 
     return holds(current(element), is_older)
 
 
-def _sum(found: _Elements, /, start: Any = 0) -> Any:
+def _sum(found: _Elements, /, start: object = 0) -> Any:
     return found.fold(start, functools.partial(binary, operator.add))
 
 
-def _product(found: _Elements, /, *, start: Any = 1) -> Any:
+def _product(found: _Elements, /, *, start: object = 1) -> Any:
     return found.fold(start, functools.partial(binary, operator.mul))
 
 
@@ -104,7 +104,7 @@ def _all(found: _Elements, /) -> Any:
     return negation(found.fold(False, lambda failed, x: either(failed, lambda: negation(x)), stops=True))
 
 
-def _extremum(function: Any, found: _Elements, /, *, key: Any = None, default: Any = MISSING) -> Any:
+def _extremum(function: Any, found: _Elements, /, *, key: object = None, default: object = MISSING) -> Any:
     beats = operator.gt if function is max else operator.lt
     best, seen = variable(".result", CellType()), variable(".seen", CellType(False))
     variables = Variables.carrying(best, seen)
@@ -170,7 +170,7 @@ _FOLDS: dict[int, Callable[..., Any]] = {
 _OF_ARRAYS = (np.array, np.asarray, np.stack, np.sum, np.prod, np.mean, np.max, np.min)
 
 
-def over(function: Any, form: str, clause: Clause, /, *args: Any, **kwargs: Any) -> Any:
+def over(function: object, form: str, clause: Clause, /, *args: object, **kwargs: object) -> Any:
     """A call whose first argument is a "generator", a "list", a "simple list" of one clause, or a "sequence"."""
     if id(function) in _FOLDS and not (args and function is not sum):
         return _FOLDS[id(function)](_Elements(clause, form.endswith("list")), *args, **kwargs)

@@ -38,7 +38,7 @@ class Trapped(NeedsPython, FloatingPointError):
     """NumPy may have raised here, under its present `errstate`."""
 
 
-def check(condition: Any, error: BaseException, site: Place | None = None) -> None:
+def check(condition: bool | Tensor, error: BaseException, site: Place | None = None) -> None:
     """Raise the error unless the condition holds: now, if that is known."""
     if is_traced(condition):
         assert state.checks_passed is not None
@@ -49,7 +49,7 @@ def check(condition: Any, error: BaseException, site: Place | None = None) -> No
         raise error
 
 
-def if_bound(is_bound: Any, name: str) -> Callable[[Any], Any]:
+def if_bound(is_bound: bool | Tensor, name: str) -> Callable[[Any], Any]:
     """Comes before the read of a variable that only some paths bind, and gives the function that takes its value."""
     if is_bound is not True:
         text = f"cannot access local variable {name!r} where it is not associated with a value"
@@ -57,13 +57,13 @@ def if_bound(is_bound: Any, name: str) -> Callable[[Any], Any]:
     return lambda value: value
 
 
-def check_bound(is_bound: Any, name: str) -> None:
+def check_bound(is_bound: bool | Tensor, name: str) -> None:
     """For a place that only some paths bind, and whose reads cannot be checked one by one."""
     if is_traced(is_bound):
         check(is_bound, needs_python(f"leaving {name} unbound on this path", "Give it a value before."))
 
 
-def if_captured(is_bound: Any, name: str) -> Callable[[Any], Any]:
+def if_captured(is_bound: bool | Tensor, name: str) -> Callable[[Any], Any]:
     """As `if_bound`, before the use of a nested function that may read the variable."""
     check_bound(is_bound, name)
     return lambda function: function
@@ -240,7 +240,7 @@ class _Managed(Trying):
             super().__enter__()
         return entered
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:  # type: ignore[override]
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:  # type: ignore[override]
         if context.staging is not None:
             super().__exit__()
         verdict = self._leave(kind, error, traceback)

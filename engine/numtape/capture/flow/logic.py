@@ -25,7 +25,7 @@ from numtape.capture.state import state
 from numtape.tape import context
 
 
-def choose(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+def choose(test: object, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
     if type(test := truth(test)) is bool:
         return if_true() if test else if_false()
     result = variable(".result", CellType())
@@ -33,19 +33,19 @@ def choose(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -
     return result.get()
 
 
-def both(first: Any, second: Callable[[], Any]) -> Any:
+def both(first: object, second: Callable[[], Any]) -> Any:
     return choose(first, second, lambda: first)
 
 
-def either(first: Any, second: Callable[[], Any]) -> Any:
+def either(first: object, second: Callable[[], Any]) -> Any:
     return choose(first, lambda: first, second)
 
 
-def negation(value: Any) -> Any:
+def negation(value: object) -> Any:
     return not value if type(value := truth(value)) is bool else ~value
 
 
-def chained(left: Any, *links: tuple[Operator, Callable[[], Any]]) -> Any:
+def chained(left: object, *links: tuple[Operator, Callable[[], Any]]) -> Any:
     """`a < b < c`."""
     (op, operand), *rest = links
     right = operand()
@@ -53,7 +53,7 @@ def chained(left: Any, *links: tuple[Operator, Callable[[], Any]]) -> Any:
     return both(result, lambda: chained(right, *rest)) if rest else result
 
 
-def is_in(value: Any, container: Any) -> Any:
+def is_in(value: Any, container: object) -> Any:
     if method := special_method(container, "__contains__"):
         return truth(method(value))
     looking_up(container, value)
@@ -70,11 +70,11 @@ def is_in(value: Any, container: Any) -> Any:
     return use(value) in container
 
 
-def is_not_in(value: Any, container: Any) -> Any:
+def is_not_in(value: object, container: object) -> Any:
     return negation(is_in(value, container))
 
 
-def is_same(a: Any, b: Any) -> Any:
+def is_same(a: object, b: object) -> Any:
     """`is`. A flag that a loop carries is still True or False, and an array may be the one that it started as."""
     if state.guards is not None and isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         state.guards.pin(a, b)
@@ -92,7 +92,7 @@ def is_same(a: Any, b: Any) -> Any:
     return a is b or (may_be_linked and truth(array_aliases.identity_flag(a, b)))
 
 
-def is_not_same(a: Any, b: Any) -> Any:
+def is_not_same(a: object, b: object) -> Any:
     return negation(is_same(a, b))
 
 

@@ -74,11 +74,11 @@ def _headline(error: Exception) -> str:
     return " ".join(line.strip() for line in f"tracing a step raised {type(error).__name__}: {error}".split("\n")[:2])
 
 
-def for_loop(iterable: Any, names: Names, body: FunctionType) -> None:
+def for_loop(iterable: object, names: Names, body: FunctionType) -> None:
     run_loop(iterable, body, Variables.of(names, body))
 
 
-def run_loop(iterable: Any, body: Body, variables: Variables) -> None:
+def run_loop(iterable: object, body: Body, variables: Variables) -> None:
     if (sequence := sequence_of(iterable)) is not None:
         return _counted(sequence, 0, body, variables)
     is_finite = isinstance(iterable, Sized | zip | enumerate | reversed)

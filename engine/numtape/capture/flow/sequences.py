@@ -42,7 +42,7 @@ class Indexed:
         self.may_grow = may_grow
 
 
-def sequence_of(iterable: Any) -> Indexed | None:
+def sequence_of(iterable: object) -> Indexed | None:
     if isinstance(iterable, Indexed):
         return iterable
     if isinstance(iterable, Carrier) and iterable.ndim == 1:
@@ -69,7 +69,7 @@ def _weak(value: Integer) -> Integer:
     return python_number(value, int) if isinstance(value, Tensor) else value
 
 
-def _range(start: Any, stop: Any = None, step: Any = 1) -> Indexed:
+def _range(start: Integer, stop: Integer | None = None, step: Integer = 1) -> Indexed:
     start, stop = (0, start) if stop is None else (start, stop)
     start, stop, step = (as_integer(plain_if_possible(use(x))) for x in (start, stop, step))
     if not any(map(is_traced, (start, stop, step))):
@@ -103,7 +103,7 @@ def _zip(*parts: Indexed, strict: bool = False) -> Indexed | None:
     return Indexed(shortest, lambda position: tuple(part.at(position) for part in parts))
 
 
-def _enumerate(iterable: Indexed, start: Any = 0) -> Indexed:
+def _enumerate(iterable: Indexed, start: Integer = 0) -> Indexed:
     start = use(start)
     return Indexed(iterable.length, lambda position: (_weak(position + start), iterable.at(position)))
 
@@ -147,16 +147,16 @@ def _choices(choose: Callable[..., Any], part: Indexed, r: Any = None) -> Indexe
     return Indexed(len(table), at)
 
 
-def _repeat(object: Any, times: Any = ENDLESS) -> Indexed:
+def _repeat(object: object, times: object = ENDLESS) -> Indexed:
     return Indexed(as_integer(use(times)), lambda _: object)
 
 
-def _ndenumerate(arr: Any) -> Indexed | None:
+def _ndenumerate(arr: object) -> Indexed | None:
     positions = _ndindex(arr.shape) if isinstance(arr, Tensor | np.ndarray) else None
     return positions and Indexed(positions.length, lambda n: (index := positions.at(n), item(arr, index)))
 
 
-def _arange(*args: Any, **kwargs: Any) -> Any:
+def _arange(*args: Any, **kwargs: object) -> Any:
     """As a range, its items have known limits, and index without a table."""
     if kwargs or not all(type(x) is int or (isinstance(x, Scalar | np.int64) and x.dtype == np.int64) for x in args):
         return _as_python(np.arange, *args, **kwargs)
@@ -168,7 +168,7 @@ def _arange(*args: Any, **kwargs: Any) -> Any:
     return Indexed(numbers.length, at, lambda: callee(np.arange)(*args))
 
 
-def _count(start: Any = 0, step: Any = 1) -> Indexed | None:
+def _count(start: Integer = 0, step: Integer = 1) -> Indexed | None:
     return Indexed(ENDLESS, lambda position: start + position * step) if type(start) is type(step) is int else None
 
 
@@ -189,7 +189,7 @@ _OF_SEQUENCES: dict[Any, Callable[..., Indexed | None]] = {
 }
 
 
-def in_header(function: Any) -> Callable[..., Any]:
+def in_header(function: object) -> Callable[..., Any]:
     """The callee of a call in the header of a `for`."""
     if str(getattr(function, "__module__", "")).partition(".")[0] == "tqdm":
         return functools.partial(_without_bar, function)
@@ -202,7 +202,7 @@ def in_header(function: Any) -> Callable[..., Any]:
     return functools.partial(_described, function)
 
 
-def _described(function: type, /, *args: Any, **kwargs: Any) -> Any:
+def _described(function: type, /, *args: object, **kwargs: object) -> Any:
     python = functools.partial(_as_python, function, *args, **kwargs)
     if function in _OF_VALUES:
         return _OF_VALUES[function](*args, **kwargs) or python()
@@ -217,13 +217,13 @@ def _described(function: type, /, *args: Any, **kwargs: Any) -> Any:
     return found or python()
 
 
-def _as_it_is_now(iterable: Any) -> Any:
+def _as_it_is_now(iterable: object) -> Any:
     if isinstance(iterable, Tensor | np.ndarray) and iterable.ndim == 1:
         return callee(np.copy)(iterable)
     return tuple(unpack(iterable)) if type(iterable) is list else iterable
 
 
-def _without_bar(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _without_bar(function: Any, /, *args: Any, **kwargs: object) -> Any:
     """A progress bar could show only the tracing."""
     if function.__name__ in ("trange", "tnrange"):
         return _range(*args)
@@ -231,7 +231,7 @@ def _without_bar(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return (is_bar and sequence_of(args[0])) or _as_python(function, *args, **kwargs)
 
 
-def _as_python(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _as_python(function: object, /, *args: object, **kwargs: object) -> Any:
     """An iterator that is made in a header belongs to the loop, which may therefore run through it."""
     result = callee(function)(*(x.python() if isinstance(x, Indexed) else x for x in args), **kwargs)
     return made(result) if isinstance(result, Iterator) else result

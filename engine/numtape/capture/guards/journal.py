@@ -25,7 +25,7 @@ class Effect(NamedTuple):
     args: tuple[Any, ...]
 
 
-def _calling(function: Callable[..., Any], *args: Any) -> Effect:
+def _calling(function: Callable[..., Any], *args: object) -> Effect:
     return Effect(functools.partial(functools.partial, function), args)
 
 
@@ -59,7 +59,7 @@ class Journal:
             self._positions[location.key] = len(self._entries)
             self._entries.append(location)
 
-    def updating(self, location: Location, op: Callable[[Any, Any], Any], operand: Any) -> None:
+    def updating(self, location: Location, op: Callable[[Any, Any], Any], operand: object) -> None:
         """Before `+=` or its kin on a value that the trace has not read, and so need not depend on."""
         self._check(f"an assignment to {location.name}")
         if location.key not in self.locations:
@@ -79,7 +79,7 @@ class Journal:
             self._save_contents(location.owner)  # a dict must get its order back too
             self._entries.append(_calling(location.remove))
 
-    def changing(self, container: Any) -> None:
+    def changing(self, container: object) -> None:
         """Before any other change to a list, dict, set or deque. `record` or `record_contents` comes after it."""
         self._check(f"a change to a {type(container).__name__}")
         self._guards.changing(id(container), *parts_reader(container), is_update=True)
@@ -87,11 +87,11 @@ class Journal:
         self._save_contents(container)
         self.containers[id(container)] = self.owners[id(container)] = container
 
-    def record(self, function: Callable[..., Any], *args: Any) -> None:
+    def record(self, function: Callable[..., Any], *args: object) -> None:
         self._check(f"a call of {getattr(function, '__name__', 'a function')}")
         self._entries.append(_calling(function, *args))
 
-    def record_contents(self, container: Any) -> None:
+    def record_contents(self, container: object) -> None:
         """For a container whose earlier contents are guarded."""
         self.record(functools.partial(_refill, container), _contents(container))
 
@@ -122,7 +122,7 @@ class Journal:
                 self._remember(thing.copy, functools.partial(np.copyto, thing), lambda a, b: a.tobytes() == b.tobytes())
 
     def _remember(self, get: Callable[[], Any], put: Callable[[Any], Any], is_same: Callable[[Any, Any], bool]) -> None:
-        def restore(before: Any) -> None:
+        def restore(before: object) -> None:
             if not is_same(get(), before):
                 self.has_opaque_changes = True
                 put(before)
@@ -146,7 +146,7 @@ class Journal:
             assert context.staging is not None
             raise left_to_python(f"{what} inside {context.staging.name}", "Return the value from the body instead.")
 
-    def _close(self, owner: Any) -> None:
+    def _close(self, owner: object) -> None:
         """Settle the assignments to the parts of `owner`, which the next change may move or remove."""
         for key, position in list(self._positions.items()):
             location = self._entries[position]
@@ -159,7 +159,7 @@ class Journal:
         value = location.own_value()
         return _calling(_nothing) if value is MISSING else _calling(location.put, value)
 
-    def _save_contents(self, owner: Any) -> None:
+    def _save_contents(self, owner: object) -> None:
         if isinstance(owner, CONTAINERS) and (id(owner), list) not in self._saved:
             self._saving((id(owner), list))
             self._undoing.append(functools.partial(_refill, owner, _contents(owner)))
@@ -180,7 +180,7 @@ def _is_bound(location: Location) -> bool:
 
 
 class _Update:
-    def __init__(self, location: Location, op: Callable[[Any, Any], Any], operand: Any) -> None:
+    def __init__(self, location: Location, op: Callable[[Any, Any], Any], operand: object) -> None:
         self._location, self._op, self._operand, self._new = location, op, operand, MISSING
 
     def __call__(self) -> None:
@@ -189,7 +189,7 @@ class _Update:
         self._location.put(self._new)
 
 
-def _contents(container: Any) -> list[Any]:
+def _contents(container: object) -> list[Any]:
     kind = base_of(container)
     return list(kind.items(container) if isinstance(container, dict) else kind.__iter__(container))
 

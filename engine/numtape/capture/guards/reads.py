@@ -133,14 +133,14 @@ class Guards:
         while self.exposing:
             self.consumed.pop(self.exposing.popitem()[0], None)
 
-    def pin(self, *values: Any) -> None:
+    def pin(self, *values: object) -> None:
         if self._pinned is not None:
             self._pinned.update(id(value) for value in values if isinstance(value, np.ndarray))
 
     def pin_all(self) -> None:
         self._pinned = None
 
-    def is_outside(self, value: Any) -> bool:
+    def is_outside(self, value: object) -> bool:
         if isinstance(value, np.ndarray):
             return id(owner_of(value)) in self._arrays
         return id(value) in self._objects or isinstance(value, ModuleType | type)
@@ -149,7 +149,7 @@ class Guards:
         """Those from outside that it may be a view of."""
         return self._arrays.get(id(owner_of(array)), [])
 
-    def mark_outside(self, value: Any) -> None:
+    def mark_outside(self, value: object) -> None:
         """Learn that `value` is older than the trace, and so is all that it hands out without a hook."""
         pending = [value]
         while pending:
@@ -186,10 +186,10 @@ class Guards:
         guard = self._dormant.get(key)
         return guard is not None and guard.expected is not guard.read and key not in self._guards
 
-    def watch_attribute(self, owner: Any, name: str) -> None:
+    def watch_attribute(self, owner: object, name: str) -> None:
         self.watch((id(owner), name), *attribute_reader(owner, name))
 
-    def watch_entry(self, owner: Any, name: str) -> None:
+    def watch_entry(self, owner: object, name: str) -> None:
         """Guard what the object's own `__dict__` has under this name, which runs no code."""
         subject = attribute_reader(owner, name)[1]
         self.watch((id(owner), name, MISSING), functools.partial(vars(owner).get, name, MISSING), subject)
@@ -235,7 +235,7 @@ class Guards:
                 self.watch((id(function), name), functools.partial(getattr, function, name), function.__name__)
         self.watch_parts(function.__kwdefaults__)
 
-    def watch_parts(self, container: Any) -> None:
+    def watch_parts(self, container: object) -> None:
         if id(container) in self._objects and isinstance(container, CONTAINERS) and not isinstance(container, tuple):
             self.watch(id(container), *parts_reader(container))
 
@@ -247,7 +247,7 @@ class Guards:
             cell.data, cell.born = array.view(), -1
         return self._inputs[key]
 
-    def can_be_input(self, array: Any) -> bool:
+    def can_be_input(self, array: object) -> bool:
         return type(array) is np.ndarray and array.dtype in DTYPES and self.is_outside(array)
 
     def as_input(self, array: Array) -> Tensor:
@@ -255,13 +255,13 @@ class Guards:
         return mark_read_only(Tensor(self.input_for(array)), "it is a view of a plain array")
 
 
-def attribute_reader(owner: Any, name: str) -> tuple[Callable[[], Any], str]:
+def attribute_reader(owner: object, name: str) -> tuple[Callable[[], Any], str]:
     title = owner.__name__ if isinstance(owner, ModuleType | type) else type(owner).__name__
     read = vars(owner).get if is_cached(type(owner), name) else functools.partial(getattr, owner)  # it computes nothing
     return functools.partial(read, name, MISSING), f"the attribute {title}.{name}"
 
 
-def item_reader(container: Any, key: Any) -> tuple[Callable[[], Any], str]:
+def item_reader(container: object, key: object) -> tuple[Callable[[], Any], str]:
     return functools.partial(item_of, container, key), f"item {key!r} of a {type(container).__name__}"
 
 

@@ -23,7 +23,7 @@ class Location(NamedTuple):
     #: Whether what `get` gives is the class's, and not the owner's own.
     is_inherited: Callable[[], bool] = bool
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if value is not MISSING:
             self.put(value)
         elif self.own_value() is not MISSING:
@@ -34,12 +34,12 @@ class Location(NamedTuple):
         return MISSING if self.is_inherited() else self.get()
 
 
-def variable(name: str, cell: CellType, owner: Any = None) -> Location:
+def variable(name: str, cell: CellType, owner: object = None) -> Location:
     put, remove = (functools.partial(change, cell, "cell_contents") for change in (setattr, delattr))
     return Location(id(cell), name, functools.partial(cell_contents, cell), put, remove, owner)
 
 
-def attribute_location(owner: Any, name: str, *, is_raw: bool = False) -> Location:
+def attribute_location(owner: object, name: str, *, is_raw: bool = False) -> Location:
     """One that `is_raw` goes past the class's own `__setattr__`, as `object.__setattr__` does."""
     actions = (object.__setattr__, object.__delattr__) if is_raw else (setattr, delattr)
     put, remove = (functools.partial(action, owner, name) for action in actions)
@@ -49,7 +49,7 @@ def attribute_location(owner: Any, name: str, *, is_raw: bool = False) -> Locati
     return Location((id(owner), name), f"the attribute {name}", get, put, remove, owner, is_inherited)
 
 
-def _stored(read: Callable[[Any, str], Any], owner: Any, name: str) -> Any:
+def _stored(read: Callable[[Any, str], Any], owner: object, name: str) -> Any:
     """If possible without `__getattr__`, which may need the very attribute that is about to be set."""
     if is_cached(type(owner), name):
         return vars(owner).get(name, MISSING)
@@ -59,13 +59,13 @@ def _stored(read: Callable[[Any, str], Any], owner: Any, name: str) -> Any:
         return MISSING
 
 
-def _is_inherited(owner: Any, name: str) -> bool:
+def _is_inherited(owner: object, name: str) -> bool:
     bases = owner.__mro__[1:] if isinstance(owner, type) else type(owner).__mro__
     found = class_attribute(bases, name)
     return found is not MISSING and not hasattr(found, "__set__") and name not in getattr(owner, "__dict__", ())
 
 
-def item_location(owner: Any, key: Any) -> Location:
+def item_location(owner: object, key: Any) -> Location:
     key = key + len(owner) if isinstance(owner, list) and -len(owner) <= key < 0 else key
     kind = next(base for base in type(owner).__mro__ if base.__module__ in ("builtins", "collections"))
     put, remove = (functools.partial(getattr(kind, name), owner, key) for name in ("__setitem__", "__delitem__"))

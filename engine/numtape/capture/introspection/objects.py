@@ -37,7 +37,7 @@ def is_equal(a: Any, b: Any) -> bool:
     return (is_constant(a) or isinstance(a, MethodType | BuiltinMethodType | MethodWrapperType)) and bool(a == b)
 
 
-def is_constant(value: Any) -> bool:
+def is_constant(value: object) -> bool:
     """An instance of a user's subclass of `float`, say, may have attributes that change."""
     return isinstance(value, IMMUTABLE) and not type(value).__dictoffset__
 
@@ -68,7 +68,7 @@ def parts_of(container: Any) -> tuple[Any, ...]:
     return tuple(next(kind for kind in CONTAINERS if isinstance(container, kind)).__iter__(container))
 
 
-def handed_out(value: Any) -> list[Any]:
+def handed_out(value: object) -> list[Any]:
     """What code may get from `value` without passing through the hook for an attribute."""
     if isinstance(value, CONTAINERS):
         return list(parts_of(value))
@@ -91,11 +91,11 @@ def handed_out(value: Any) -> list[Any]:
     return [python_function(value) or getattr(value, "__wrapped__", None)] if _is_wrapper(value) else []
 
 
-def _is_wrapper(value: Any) -> bool:
+def _is_wrapper(value: object) -> bool:
     return callable(value) and type(value).__module__.partition(".")[0] in ("functools", "numba")
 
 
-def attributes_of(value: Any) -> list[tuple[str, Any]]:
+def attributes_of(value: object) -> list[tuple[str, Any]]:
     if type(value).__module__.startswith("numba."):
         return []
     members = [x for kind in type(value).__mro__ if "__slots__" in vars(kind) for x in vars(kind).values()]
@@ -105,7 +105,7 @@ def attributes_of(value: Any) -> list[tuple[str, Any]]:
     return [(name, part) for name, part in found.items() if isinstance(name, str) and not name.startswith("__")]
 
 
-def base_of(container: Any) -> Any:
+def base_of(container: object) -> Any:
     """The class whose methods change the container and do no more."""
     return next(kind for kind in (OrderedDict, dict, list, set, deque) if isinstance(container, kind))
 

@@ -65,21 +65,21 @@ def _located(thing: Any) -> tuple[Origin, str]:
     return _locate(thing.__name__, vars(thing).get("__file__") or "")
 
 
-def origin(thing: Any) -> Origin:
+def origin(thing: object) -> Origin:
     """Of a function, a class or a module."""
     found, package = _located(thing)
     return Origin.USER if found is Origin.INSTALLED and package in followed.packages else found
 
 
-def package_of(thing: Any) -> str:
+def package_of(thing: object) -> str:
     return _located(thing)[1]
 
 
-def is_users(thing: Any) -> bool:
+def is_users(thing: object) -> bool:
     return origin(thing) is Origin.USER
 
 
-def is_users_object(value: Any) -> bool:
+def is_users_object(value: object) -> bool:
     """A namespace, such as that of `argparse`, holds only what the user put there."""
     return is_users(type(value)) or type(value).__name__ in ("Namespace", "SimpleNamespace")
 
@@ -90,17 +90,17 @@ def is_defined_by_hooks(function: FunctionType) -> bool:
     return bool(constants) and constants[-1] is sys.modules[HOOKS]
 
 
-def enter_package(thing: Any) -> None:
+def enter_package(thing: object) -> None:
     if origin(thing) is Origin.INSTALLED:
         followed.packages.add(package_of(thing))
 
 
-def users_method(value: Any, name: str) -> FunctionType | None:
+def users_method(value: object, name: str) -> FunctionType | None:
     """A special method that the user wrote for this value's class."""
     method = getattr(type(value), name, None)
     return method if type(method) is FunctionType and is_users(method) else None
 
 
-def python_function(function: Any) -> Any:
+def python_function(function: object) -> Any:
     """The function under `numba.njit`, or None."""
     return getattr(function, "py_func", None) if type(function).__module__.startswith("numba.") else None

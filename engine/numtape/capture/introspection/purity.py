@@ -111,17 +111,17 @@ _ROUTINES = (type, FunctionType, MethodType, BuiltinFunctionType, MethodWrapperT
 WRITING_METHODS = ("fill", "sort", "partition", "put", "__setitem__", "__iadd__", "__isub__", "__imul__")
 
 
-def name_of(function: Any) -> str:
+def name_of(function: object) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def receiver_of(function: Any) -> Any:
+def receiver_of(function: object) -> Any:
     """The object that a method is bound to. None for a function, and for a method of a class."""
     owner = getattr(function, "__self__", None)
     return None if isinstance(owner, ModuleType | type) else owner
 
 
-def module_of(function: Any) -> str:
+def module_of(function: object) -> str:
     """Where it is defined, without the underscore of a part in C, as in `_operator`."""
     owner = getattr(function, "__self__", None)
     if isinstance(function, MethodType):
@@ -140,7 +140,7 @@ def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def kind_of(function: Any, args: tuple[Any, ...] = (), kwargs: Mapping[str, Any] | None = None) -> Kind:
+def kind_of(function: object, args: tuple[Any, ...] = (), kwargs: Mapping[str, Any] | None = None) -> Kind:
     """Of a call, once any array that it writes has been adopted."""
     kwargs = kwargs or {}
     if isinstance(function, np.ufunc) or (
@@ -163,7 +163,7 @@ def kind_of(function: Any, args: tuple[Any, ...] = (), kwargs: Mapping[str, Any]
     return Kind.UNKNOWN if found is Kind.READS and not is_from_a_path else found
 
 
-def _kind_of_method(owner: Any, name: str) -> Kind | None:
+def _kind_of_method(owner: object, name: str) -> Kind | None:
     """If the class of its object decides."""
     if isinstance(owner, (np.ufunc, BaseException, frozenset, *IMMUTABLE)):
         return Kind.PURE
@@ -200,7 +200,7 @@ def _is_pure_module(module: str) -> bool:
     return module.partition(".")[0] in _PURE_MODULES and not module.startswith(_IMPURE_PARTS)
 
 
-def has_hidden_state(value: Any) -> bool:
+def has_hidden_state(value: object) -> bool:
     """Whether it is a library's object that can change without a guard on its attributes noticing."""
     kind = type(value)
     if origin(kind) is not Origin.LIBRARY or hasattr(kind, "__array__"):
@@ -210,7 +210,7 @@ def has_hidden_state(value: Any) -> bool:
     return not _is_pure_module(kind.__module__.lstrip("_"))
 
 
-def calls_back(function: Any) -> bool:
+def calls_back(function: object) -> bool:
     """Whether it does nothing with a function among its arguments but call it."""
     package = module_of(function).partition(".")[0]
     is_known = any(function is x for x in (map, filter, sorted, min, max, functools.reduce))
@@ -219,11 +219,11 @@ def calls_back(function: Any) -> bool:
     return is_known or is_numerical or is_sort or package in ("itertools", "heapq", "bisect")
 
 
-def may_change_a_list(function: Any) -> bool:
+def may_change_a_list(function: object) -> bool:
     return _is_among(name_of(function), (*_CHANGE_THEIR_ARGUMENT, "shuffle"))
 
 
-def is_inspection(function: Any) -> bool:
+def is_inspection(function: object) -> bool:
     """These look at what their arguments are, and not at what they hold."""
     return id(function) in map(id, (isinstance, issubclass, type, callable, hasattr))
 
@@ -231,7 +231,7 @@ def is_inspection(function: Any) -> bool:
 # Random numbers, which a trace would draw once for all its calls.
 
 
-def refuse_a_draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def refuse_a_draw(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     is_handed_one = any(isinstance(x, GENERATORS) for x in (*args, *kwargs.values()))
     if is_handed_one and module_of(function) != "builtins":
         raise refusal(function)
@@ -239,7 +239,7 @@ def refuse_a_draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         raise refusal(function)
 
 
-def _draws(function: Any) -> bool:
+def _draws(function: object) -> bool:
     name, owner = name_of(function), receiver_of(function)
     if isinstance(owner, GENERATORS) or getattr(np.random, name, None) is function:
         return True
@@ -248,7 +248,7 @@ def _draws(function: Any) -> bool:
     return name in ("rvs", "random", "resample", "sample") or _takes_a_seed(getattr(function, "__func__", function))
 
 
-def _takes_a_seed(function: Any) -> bool:
+def _takes_a_seed(function: object) -> bool:
     """Such a function may seed a generator of its own from the system. A constructor only keeps the seed."""
     return inspect.isroutine(function) and _has_seed_parameter(function)
 
@@ -262,7 +262,7 @@ def _has_seed_parameter(function: Any) -> bool:
 
 
 @contextlib.contextmanager
-def refusing_draws(function: Any) -> Iterator[None]:
+def refusing_draws(function: object) -> Iterator[None]:
     """Around a call into code without hooks, which gives itself away by moving a global generator."""
     before = np.random.get_state(legacy=False), random.getstate()
     yield
@@ -285,7 +285,7 @@ def may_draw(function: FunctionType, seen: tuple[FunctionType, ...] = ()) -> boo
     )
 
 
-def refusal(function: Any) -> Exception:
+def refusal(function: object) -> Exception:
     return left_to_python(
         f"drawing random numbers, as {name_of(function)} does. They would be the same at every call and in every step",
         "Draw them outside, and pass them as an argument.",

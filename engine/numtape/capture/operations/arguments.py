@@ -10,7 +10,7 @@ import numpy as np
 from numtape.array import Tensor, as_tensor
 from numtape.array.dispatch import out_by_keyword
 from numtape.array.labels import unlabelled
-from numtape.array.registry import entry_of
+from numtape.array.registry import Implementation, entry_of
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import cannot_be_plain, for_writing, resolved
 from numtape.capture.aliasing.argument_copies import copies
@@ -31,7 +31,7 @@ _ARRAY_METHODS = {name for name in dir(np.ndarray) if callable(getattr(np.ndarra
 class Call:
     __slots__ = ("args", "function", "has_tensors", "kwargs", "owner")
 
-    def __init__(self, function: Any, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, function: Implementation, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         #: The `owner` is what a method is bound to.
         self.function, self.owner, self.args, self.kwargs = function, owner, args, kwargs
         self.has_tensors = False
@@ -86,7 +86,7 @@ class Call:
         self.has_tensors = has_tensors or is_tensor(self.owner)
 
 
-def is_numbas_type(value: Any) -> bool:
+def is_numbas_type(value: object) -> bool:
     return type(value).__module__ == "numba.core.types.scalars"
 
 
@@ -96,7 +96,7 @@ def _for_numpy(value: Any) -> Any:
     return np.dtype(value.name) if is_numbas_type(value) else value
 
 
-def writable(target: Any, *values: Any) -> Any:
+def writable(target: object, *values: object) -> Any:
     """What to write `values` into: the plain array if it can hold them, and otherwise its Tensor.
 
     In a body that is being traced every write is recorded, and so under `jit` is each into an array from outside.
@@ -111,7 +111,7 @@ def writable(target: Any, *values: Any) -> Any:
     return for_writing(target) if needs_tensor else target
 
 
-def _is_recorded(value: Any) -> bool:
+def _is_recorded(value: object) -> bool:
     return is_tensor(value := unlabelled(value)) and (not isinstance(value, Tensor) or cannot_be_plain(value))
 
 
@@ -133,7 +133,7 @@ def _writes_first_argument(call: Call) -> bool:
     )
 
 
-def mark_if_new(call: Call, result: Any) -> Any:
+def mark_if_new(call: Call, result: object) -> Any:
     if state.attempt is None and state.body is None:
         return result
     is_new = (

@@ -24,7 +24,7 @@ from numtape.capture.state import state
 _OUTLINE = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "flags", "T", "mT", "real", "imag")
 
 
-def attribute(owner: Any, name: str) -> Any:
+def attribute(owner: object, name: str) -> Any:
     kind, guards = type(owner), state.guards
     if name == "__class__" and is_tensor(owner):
         return type(numpys_value(owner))
@@ -45,12 +45,12 @@ def attribute(owner: Any, name: str) -> Any:
     return getattr(owner, name)
 
 
-def raw_attribute(owner: Any, name: str) -> Any:
+def raw_attribute(owner: object, name: str) -> Any:
     """As `object.__getattribute__`."""
     return object.__getattribute__(use(owner), name)
 
 
-def _computed(owner: Any, name: str) -> Any:
+def _computed(owner: object, name: str) -> Any:
     """The value, if code of the user's computes it. That code is rewritten, and so guards what it reads."""
     kind, guards = type(owner), state.guards
     found = class_attribute(kind.__mro__, name)
@@ -76,12 +76,12 @@ def _computed(owner: Any, name: str) -> Any:
     return MISSING
 
 
-def _dispatched(dispatcher: Any, owner: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _dispatched(dispatcher: Any, owner: object, first: object, /, *args: object, **kwargs: object) -> Any:
     method = guarded_call(dispatcher.dispatch, type(numpys_value(first)))
     return callee(method.__get__(owner, type(owner)))(first, *args, **kwargs)
 
 
-def _watch(guards: Guards, owner: Any, name: str) -> None:
+def _watch(guards: Guards, owner: object, name: str) -> None:
     if isinstance(owner, super):
         guards.watch_class(owner.__self_class__, name, all_bases=True)  # type: ignore[attr-defined]
     elif isinstance(owner, ModuleType | type) and not is_users(owner):
@@ -102,7 +102,7 @@ def _watch(guards: Guards, owner: Any, name: str) -> None:
         guard_reachable(owner)
 
 
-def watch_column(table: Any, name: Any) -> bool:
+def watch_column(table: Any, name: object) -> bool:
     """Guard one column of a DataFrame from outside, if this is one. To compare the whole of it takes long."""
     guards = state.guards
     is_table = guards is not None and guards.is_outside(table) and type(table).__name__ == "DataFrame"

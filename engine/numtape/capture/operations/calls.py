@@ -82,7 +82,7 @@ def callee(function: Any) -> Any:
     return _unless_it_reads_the_frame(function)
 
 
-def _users_code(function: Any) -> Any:
+def _users_code(function: object) -> Any:
     """What to call if this is a function of the user's, or a library's wrapper around one. Otherwise None."""
     if type(function) is FunctionType and is_users(function):
         return _python_function(function)
@@ -96,7 +96,7 @@ def _python_function(function: FunctionType) -> Any:
     return rewritten(function) or functools.partial(_without_source, function)
 
 
-def _unless_it_reads_the_frame(function: Any) -> Any:
+def _unless_it_reads_the_frame(function: object) -> Any:
     module, name = str(getattr(function, "__module__", "")), name_of(function)
     if function is super:
         return function
@@ -110,7 +110,7 @@ def _unless_it_reads_the_frame(function: Any) -> Any:
     return functools.partial(library_call, function)
 
 
-def _traced_frame_reader(function: Any, name: str) -> Any:
+def _traced_frame_reader(function: object, name: str) -> Any:
     if state.guards is not None and (found := reports.override_for(function)) is not None:
         return found
     refuse(f"calls {name}")
@@ -127,13 +127,13 @@ def _globals() -> dict[str, Any]:
     return namespace
 
 
-def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _numpy_call(function: Any, /, *args: object, **kwargs: object) -> Any:
     if library.needs_no_hook(function, args, kwargs):
         return dispatch.call(function, args, kwargs)
     return library_call(function, *args, **kwargs)
 
 
-def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def library_call(function: Any, /, *args: object, **kwargs: object) -> Any:
     if context.staging is None and library.makes_from_numbers(function, args, kwargs):
         return function(*args)
     if (function is type or function is isinstance) and args:
@@ -145,7 +145,7 @@ def library_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return library.call(function, *args, **kwargs)
 
 
-def _if_callback(value: Any) -> Any:
+def _if_callback(value: object) -> Any:
     return as_callback(value) if type(value) in _CALLBACKS else value
 
 
@@ -153,14 +153,14 @@ def as_callback(function: Any) -> Callable[..., Any]:
     """For a library to call. It gets no array that holds traced values, but the Tensor."""
 
     @functools.wraps(function, updated=())
-    def callback(*args: Any, **kwargs: Any) -> Any:
+    def callback(*args: object, **kwargs: object) -> Any:
         return use(callee(function)(*args, **kwargs))
 
     callback.has_hooks = True  # type: ignore[attr-defined]
     return callback
 
 
-def _without_source(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+def _without_source(function: FunctionType, /, *args: object, **kwargs: object) -> Any:
     """NumPy's protocols still reach it."""
     refuse(f"calls {function.__name__}, whose source cannot be read")
     function, args, kwargs = use(function), tuple(map(use, args)), {key: use(x) for key, x in kwargs.items()}
@@ -171,7 +171,7 @@ def _without_source(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any
         return texts.followed(poison.checked(function(*args, **kwargs)))
 
 
-def _installed_call(function: Any, inner: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _installed_call(function: object, inner: object, /, *args: object, **kwargs: object) -> Any:
     """A package is followed once it may meet a traced value, and under `jit`, which must see all that it does."""
     if may_be_traced([getattr(function, "__self__", function), *args, *kwargs.values()]):
         enter_package(inner)
@@ -187,7 +187,7 @@ def _installed_call(function: Any, inner: Any, /, *args: Any, **kwargs: Any) -> 
         raise left_to_python(f"what {name_of(function)} does", "Call it outside jit.") from error
 
 
-def may_be_traced(value: Any, depth: int = 3) -> bool:
+def may_be_traced(value: object, depth: int = 3) -> bool:
     """Whether code that is handed `value` may get a traced value from it, or from what is close to the surface."""
     if isinstance(value, FunctionType):
         return is_defined_by_hooks(value)
@@ -199,7 +199,7 @@ def may_be_traced(value: Any, depth: int = 3) -> bool:
     return any(may_be_traced(part, depth - 1) for part in parts)
 
 
-def _numba_call(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _numba_call(dispatcher: Any, /, *args: object, **kwargs: object) -> Any:
     """On plain values Numba's own code runs, unless a trace must see what it does."""
     is_watched = state.attempt is not None or (context.staging is not None and may_draw(dispatcher.py_func))
     if not is_watched and not any(holds(current(value), is_tensor) for value in (*args, *kwargs.values())):
@@ -208,7 +208,7 @@ def _numba_call(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
     return as_numba(callee(dispatcher.py_func), *args, **kwargs)
 
 
-def as_numba(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def as_numba(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     """Run the source of a Numba function, in which floats raise no errors of Python's."""
     was_numba, state.is_numba = state.is_numba, True
     try:
@@ -217,7 +217,7 @@ def as_numba(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         state.is_numba = was_numba
 
 
-def special_method(value: Any, name: str) -> Callable[..., Any] | None:
+def special_method(value: object, name: str) -> Callable[..., Any] | None:
     """The rewritten form of a special method that the user wrote, bound to `value`."""
     if (method := users_method(value, name)) is None:
         return None

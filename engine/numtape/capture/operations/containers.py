@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.types import NDArray
 from numtape.capture import growing_lists
 from numtape.capture.effects import changing, deleting, is_outside, made, storing
 from numtape.capture.escapes.caches import looking_up
@@ -63,7 +64,7 @@ def _by_key(call: Call, name: str) -> Any:
     return call.function(key, *call.args[1:], **call.kwargs)
 
 
-def change(owner: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def change(owner: object, method: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     """Call a method that changes a list, a dict, a set or a deque."""
     name = method.__name__
     changing(owner, f"calls {type(owner).__name__}.{name}")
@@ -89,7 +90,7 @@ def change(owner: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any)
         state.journal.record_contents(owner)
 
 
-def _items_of(source: Any, target: Any) -> Any:
+def _items_of(source: object, target: object) -> Any:
     """As they are now, in a container that nothing else holds."""
     source = unpack(source)
     if isinstance(target, dict) and hasattr(source, "keys"):
@@ -108,14 +109,14 @@ def pass_items_on(call: Call) -> Any:
     return made(call.run()) if call.is_one_of(_LAZY) else mark_if_new(call, call.run())
 
 
-def _has_rows(value: Any) -> bool:
+def _has_rows(value: object) -> bool:
     return type(value) is np.ndarray and value.ndim > 0
 
 
 class _Rows:
     """A plain array for an iterator, which may still be running when the array takes a traced value."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: NDArray) -> None:
         self._array = array
 
     def __len__(self) -> int:

@@ -58,7 +58,7 @@ def rewritten(function: FunctionType) -> Callable[..., Any] | None:
 Callee = Callable[[Any], Any]
 
 
-def instance(callee: Callee, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+def instance(callee: Callee, kind: Any, /, *args: object, **kwargs: object) -> Any:
     """As `kind(...)`."""
     if state.guards is not None:
         state.guards.watch_class(kind, "__init__")

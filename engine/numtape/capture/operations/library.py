@@ -48,7 +48,7 @@ _GENERIC_MODULES = ("builtins", "copy", "_operator", "types")
 _MAY_DRAW = ("scipy", "pandas", "sklearn", "xarray")
 
 
-def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(function: Any, /, *args: object, **kwargs: object) -> Any:
     owner = getattr(function, "__self__", None)
     if type(owner) is Tensor and function.__name__ not in ("item", "tolist") and _are_simple(args, kwargs):
         return function(*args, **kwargs)
@@ -78,18 +78,18 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 # The short cuts, which most calls take.
 
 
-def call_ufunc(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
+def call_ufunc(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Any:
     if not kwargs and len(args) == ufunc.nin and SIMPLE.issuperset(map(type, args)):
         return ufunc(*args)
     return call(ufunc, *args, **kwargs)
 
 
-def needs_no_hook(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def needs_no_hook(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether numtape's version of this NumPy function can take the call as it is."""
     return entry_of(function).real is not None and Tensor in map(type, args) and _are_simple(args, kwargs)
 
 
-def makes_from_numbers(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def makes_from_numbers(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """As `np.eye(3)` does."""
     return type(function) is FunctionType and function.__module__ == "numpy" and _are_numbers(args, kwargs)
 
@@ -153,7 +153,7 @@ def _stack_lists(call: Call) -> None:
         call.args = (*leading, *call.args[2:])
 
 
-def _is_inexact(value: Any) -> bool:
+def _is_inexact(value: object) -> bool:
     return isinstance(value, Tensor) and value.dtype.kind in "fc"
 
 
@@ -232,7 +232,7 @@ def _was_handed_a_tensor(call: Call) -> bool:
     return not is_pythons and holds(call.values, cannot_be_plain)
 
 
-def _is_numtapes(function: Any) -> bool:
+def _is_numtapes(function: object) -> bool:
     inner = function.__func__ if isinstance(function, MethodType) else function
     return origin(inner if isinstance(inner, FunctionType | type) else type(inner)) is Origin.NUMTAPE
 

@@ -30,15 +30,15 @@ _FEW_RUNS = 200
 # Python's floats raise where NumPy's give an infinity or a NaN.
 
 
-def may_raise(op: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
+def may_raise(op: Callable[[Any, Any], Any], a: object, b: object) -> bool:
     return (op in _DIVIDING or op is operator.pow) and _is_pythons(a) and _is_pythons(b) and not state.is_numba
 
 
-def _is_pythons(value: Any) -> bool:
+def _is_pythons(value: object) -> bool:
     return is_weak(value) if type(value) is Scalar else type(value) in (int, float, bool)
 
 
-def as_number(value: Any) -> Any:
+def as_number(value: object) -> Any:
     if not isinstance(value, Tensor):
         return value
     if value.dtype.kind == "c":
@@ -47,7 +47,7 @@ def as_number(value: Any) -> Any:
     return (data if type(data) is np.float64 else plain(value, "a check", "constant")).item()
 
 
-def on_floats(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+def on_floats(op: Callable[[Any, Any], Any], a: Any, b: object) -> Any:
     """A quotient or a power of two Python numbers, of which one is a Tensor."""
     if not (is_traced(a) or is_traced(b)):
         is_complex = type(op(as_number(a), as_number(b))) is complex  # Python itself raises what there is to raise
@@ -107,7 +107,7 @@ def rounded(x: Tensor, digits: int) -> Any:
         return python_number(np.where(np.abs(scaled) < 2.0**53, nearest / scale, x), float)
 
 
-def _rounding_error(a: Any, b: float, product: Any) -> Any:
+def _rounding_error(a: object, b: float, product: object) -> Any:
     """Exactly `a * b - product`, by Dekker's method."""
     (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
     return a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
@@ -126,12 +126,12 @@ class IntegerOverflow(NeedsPython, OverflowError, ValueError):
     pass
 
 
-def may_differ(op: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
+def may_differ(op: Callable[[Any, Any], Any], a: object, b: object) -> bool:
     is_quotient = op is operator.truediv and (type(a) is float or python_kind(a) != "")
     return op in _CHECKED and _is_python_int(b) and (is_quotient or _is_python_int(a))
 
 
-def _is_python_int(value: Any) -> bool:
+def _is_python_int(value: object) -> bool:
     return type(value) is int or python_kind(value) == "i"
 
 

@@ -64,7 +64,7 @@ _JOINING = (operator.add, operator.mul)
 _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
-def binary(op: Operator, a: Any, b: Any) -> Any:
+def binary(op: Operator, a: object, b: object) -> Any:
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
         is_pythons = python_kind(a) or python_kind(b)
         if is_pythons and numbers.may_differ(op, a, b):
@@ -117,7 +117,7 @@ def unary(op: Callable[[Any], Any], value: Any) -> Any:
     return op(use(value))
 
 
-def truth(value: Any) -> Any:
+def truth(value: object) -> Any:
     """A bool, traced if need be."""
     if type(value) is bool:
         return value
@@ -134,7 +134,7 @@ def truth(value: Any) -> Any:
     return python_number(value if value.dtype.kind == "b" else value != 0, bool)
 
 
-def _for_text(value: Any) -> Any:
+def _for_text(value: object) -> Any:
     """`%` asks for a float, which a Tensor would refuse to be."""
     if type(value) is tuple:
         return tuple(map(_for_text, value))
@@ -148,7 +148,7 @@ def _for_text(value: Any) -> Any:
     return data.item() if is_weak(value) else data[()]
 
 
-def in_place(op: Operator, target: Any, value: Any) -> Any:
+def in_place(op: Operator, target: object, value: object) -> Any:
     name = op.__name__.rstrip("_")
     if isinstance(target, Scalar) and read_only_reason(target) and context.staging is not None:
         context.staging.announce(storage_of(target))  # where it is a 0-d array, this is a write
@@ -170,7 +170,7 @@ def in_place(op: Operator, target: Any, value: Any) -> Any:
     return target if result is array else result
 
 
-def changing_opaquely(owner: Any) -> None:
+def changing_opaquely(owner: object) -> None:
     """Before a library changes one of its objects, in a way that could be neither undone nor repeated."""
     changing(owner, f"changes a {type(owner).__name__}")
     if is_outside(owner):
@@ -180,7 +180,7 @@ def changing_opaquely(owner: Any) -> None:
 # Subscripts
 
 
-def item(container: Any, key: Any) -> Any:
+def item(container: Any, key: object) -> Any:
     if type(key) in SIMPLE or (type(key) is tuple and SIMPLE.issuperset(map(type, key))):
         if type(container) is Tensor:
             return container[key if state.guards is None else index(key)]
@@ -208,18 +208,18 @@ def item(container: Any, key: Any) -> Any:
     return texts.followed(use(container)[key], container)
 
 
-def index(key: Any) -> Any:
+def index(key: object) -> Any:
     """The bounds of a slice may be arrays without dimensions."""
     if type(key) is slice:
         return slice(use(key.start), use(key.stop), use(key.step))
     return tuple(map(index, key)) if type(key) is tuple else use(key)
 
 
-def flat(iterator: Any, array: Any, key: Any) -> Any:
+def flat(iterator: object, array: object, key: object) -> Any:
     return as_tensor(use(array)).flat if is_tensor(array) or holds(key, is_traced) else iterator
 
 
-def _array_item(array: Any, key: Any) -> Any:
+def _array_item(array: Any, key: object) -> Any:
     if copies.by_owner:
         argument_copies.reading(array, key)
     if adoptions.by_owner and is_tensor(tensor := resolved(array)):
@@ -236,7 +236,7 @@ def _array_item(array: Any, key: Any) -> Any:
     return adopted(array)[key] if is_view and array.flags.writeable and can_adopt(array) else result
 
 
-def _container_item(container: Any, key: Any) -> Any:
+def _container_item(container: Any, key: object) -> Any:
     growing_lists.reading(container)
     kinds = set(map(type, container)) if isinstance(container, list | tuple) and is_traced(key) else set()
     if len(kinds) == 1 and kinds <= {int, float, bool, np.float64, np.float32, np.int64}:
@@ -250,7 +250,7 @@ def _container_item(container: Any, key: Any) -> Any:
     return made(container[key]) if type(key) is slice else container[key]
 
 
-def _missing(container: Any, key: Any) -> Any:
+def _missing(container: Any, key: object) -> Any:
     if method := special_method(container, "__missing__"):
         return method(key)
     if getattr(container, "default_factory", None) is None:
@@ -263,7 +263,7 @@ def _missing(container: Any, key: Any) -> Any:
     return value
 
 
-def elements(iterable: Any) -> Any:
+def elements(iterable: object) -> Any:
     """What to iterate over. An array may be adopted halfway through, so each element is fetched anew."""
     if type(iterable) is np.ndarray and iterable.ndim:
         return map(functools.partial(item, iterable), range(len(iterable)))

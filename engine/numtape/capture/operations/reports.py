@@ -19,7 +19,9 @@ from numtape.tape import left_to_python
 _LEVELS = {name: getattr(logging, name.upper()) for name in ("debug", "info", "warning", "error", "critical")}
 
 
-def traced_print(*values: Any, sep: Any = None, end: Any = None, file: Any = None, flush: bool = False) -> None:
+def traced_print(
+    *values: object, sep: str | None = None, end: str | None = None, file: object = None, flush: bool = False
+) -> None:
     """Each call prints its own numbers, once its compiled code has succeeded."""
     assert state.journal is not None
     refuse("calls print")
@@ -28,7 +30,7 @@ def traced_print(*values: Any, sep: Any = None, end: Any = None, file: Any = Non
     state.journal.record(functools.partial(print, sep=sep, end=end, file=file, flush=flush), *map(_as_it_is, values))
 
 
-def _as_it_is(value: Any) -> Any:
+def _as_it_is(value: object) -> Any:
     """What prints later as the value would now."""
     value = current(value)
     if is_constant(value) or isinstance(value, Scalar):
@@ -57,7 +59,7 @@ def override_for(function: Any) -> Callable[..., Any] | None:
     return None
 
 
-def _log(logger: logging.Logger, level: int, /, *args: Any, **kwargs: Any) -> None:
+def _log(logger: logging.Logger, level: int, /, *args: object, **kwargs: object) -> None:
     if guarded_call(logger.isEnabledFor, level):
         refuse("logs a message")
         raise left_to_python("logging a message", "Log outside jit, or raise the logger's level.")
@@ -81,7 +83,7 @@ def _catching(**options: Any) -> Any:
     return _Catching(**options)
 
 
-def _filter(function: Callable[..., None], /, action: str, *args: Any, **kwargs: Any) -> None:
+def _filter(function: Callable[..., None], /, action: str, *args: object, **kwargs: object) -> None:
     if action == "error" or not state.warning_scopes:
         refuse(f"calls {function.__name__}")
         raise left_to_python("this change to the filters of warnings", "Make it outside jit.")

@@ -39,7 +39,7 @@ _MUTATORS = ("insert", "pop", "update")
 containers.TABLE_READERS.append(guard_reachable)  # its leaves are new views, which no guard would know
 
 
-def _package(thing: Any) -> str:
+def _package(thing: object) -> str:
     return str(getattr(thing, "__module__", None)).partition(".")[0]
 
 
@@ -58,20 +58,20 @@ def involves_tensor(value: Any) -> bool:
 # Calls
 
 
-def is_pandas(function: Any) -> bool:
+def is_pandas(function: object) -> bool:
     owner = getattr(function, "__self__", None)
     return _package(function) == "pandas" or _package(type(owner)) == "pandas" or isinstance(owner, labels.Carrier)
 
 
 def call(
-    run: Callable[..., Any], as_callback: Callable[[Any], Any], function: Any, /, *args: Any, **kwargs: Any
+    run: Callable[..., Any], as_callback: Callable[[Any], Any], function: Any, /, *args: object, **kwargs: object
 ) -> Any:
     """A call of pandas. `run` makes it as it would any library's, and `as_callback` rewrites a function for it."""
     from numtape.array.tables import arguments, conversion
 
     owner, name = getattr(function, "__self__", None), name_of(function)
 
-    def prepared(value: Any) -> Any:
+    def prepared(value: object) -> Any:
         is_followed = _package(value) == "math" or (isinstance(value, FunctionType) and is_users(value))
         return arguments.callback(function, as_callback(value)) if is_followed else current(value)
 
@@ -104,14 +104,14 @@ def _has_effects(method: str) -> bool:
     return method in ("sample", "info", "hist", "boxplot") or (method.startswith("to_") and not is_conversion)
 
 
-def as_python_has_it(value: Any) -> Any:
+def as_python_has_it(value: object) -> Any:
     """For `type` and `isinstance`: an object of the class that the program would have here without numtape."""
     if not isinstance(value, labels.Carrier) or not hasattr(type(value), "values"):
         return value
     return getattr(sys.modules["pandas"], "Series" if value.ndim == 1 else "DataFrame")()
 
 
-def attribute(owner: Any, name: str) -> Any:
+def attribute(owner: object, name: str) -> Any:
     """One of the `ATTRIBUTES`, or None if the owner's own is right."""
     if not labels.carries_tensor(owner):
         return None
@@ -166,7 +166,7 @@ def _has_carrier(value: Any) -> bool:
 # Operators
 
 
-def operate(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+def operate(op: Callable[[Any, Any], Any], a: object, b: object) -> Any:
     """`op(a, b)` for a labelled operand and a Tensor, or a table that holds one. Otherwise NotImplemented."""
     if not (labels.any_labelled((a, b)) and involves_tensor([a, b])):
         return NotImplemented
@@ -190,7 +190,7 @@ def _target(container: Any) -> tuple[Any, str | None] | None:
     return (container.obj, _ACCESSORS[kind.__name__]) if is_accessor else None
 
 
-def is_subscript(container: Any, *parts: Any) -> bool:
+def is_subscript(container: object, *parts: object) -> bool:
     """Whether this subscripts a table, and a Tensor is in the table, the key or the value."""
     target = _target(container)
     return target is not None and involves_tensor([target[0], *map(current, parts)])
@@ -202,14 +202,14 @@ def is_column(table: Any, name: str) -> bool:
     return is_frame and not hasattr(type(table), name) and name in table.columns
 
 
-def getitem(container: Any, key: Any) -> Any:
+def getitem(container: object, key: object) -> Any:
     from numtape.array.tables import subscripts
 
     table, accessor = _target(container) or (None, None)
     return made(subscripts.getitem(use(table), accessor, use(key)))
 
 
-def setitem(container: Any, key: Any, value: Any) -> None:
+def setitem(container: object, key: object, value: object) -> None:
     from numtape.array.tables import subscripts
 
     table, accessor = _target(container) or (None, None)
@@ -217,7 +217,7 @@ def setitem(container: Any, key: Any, value: Any) -> None:
     subscripts.setitem(use(table), accessor, use(key), use(value))
 
 
-def in_place(op: Callable[[Any, Any], Any], table: Any, value: Any) -> Any:
+def in_place(op: Callable[[Any, Any], Any], table: Any, value: object) -> Any:
     """`table += value` and its kin."""
     from numtape.array.tables import subscripts
 

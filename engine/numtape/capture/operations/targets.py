@@ -64,7 +64,7 @@ class _Target:
         value = location.get()
         return is_constant(value) or (state.guards.is_count(location.key) and is_traced(value) and not value.shape)
 
-    def _count(self, location: Location, key: Any, op: Operator, old: Any, value: Any) -> None:
+    def _count(self, location: Location, key: Any, op: Operator, old: object, value: object) -> None:
         guards, journal = state.guards, state.journal
         assert guards is not None and journal is not None
         is_number = is_constant(value) or isinstance(value, Scalar)
@@ -78,13 +78,13 @@ class _Target:
         else:
             self._store(location, key, new)
 
-    def _finish_update(self, key: Any, old: Any, new: Any) -> None:
+    def _finish_update(self, key: Any, old: object, new: object) -> None:
         """`self.u += du` ends by storing the array that is there already."""
         location = None if new is not old or state.guards is None else self._location(key)
         if location is None or location.own_value() is not new:
             self[key] = new
 
-    def _store(self, location: Location, key: Any, value: Any) -> None:
+    def _store(self, location: Location, key: Any, value: object) -> None:
         if state.attempt is not None and location.own_value() is value:
             self._read(key)  # with this guard, a body need not repeat the store
             return
@@ -112,7 +112,7 @@ class _Target:
     def _read(self, key: Any) -> Any:
         raise NotImplementedError
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: object) -> None:
         raise NotImplementedError
 
 
@@ -131,17 +131,17 @@ class RawItems(_Target):
     def _tell_guards(self, key: Any, *, is_update: bool) -> None:
         watch_store(self._owner, key if isinstance(self._owner, dict) else operator.index(key), is_update=is_update)
 
-    def _read(self, key: Any) -> Any:
+    def _read(self, key: object) -> Any:
         return item(self._owner, key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         if (location := RawItems._location(self, key)) is not None:
             self._store(location, key, value)
         else:
             value = list(unpack(value)) if type(key) is slice else value
             change(self._owner, self._method("__setitem__"), index(key), value)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         if isinstance(self._owner, dict):
             self._delete(item_location(self._owner, use_key(key)))
         else:
@@ -155,13 +155,13 @@ class RawItems(_Target):
 class Items(RawItems):
     __slots__ = ()
 
-    def _location(self, key: Any) -> Location | None:
+    def _location(self, key: object) -> Location | None:
         kind = type(self._owner)
         if kind is not dict and kind is not list and not _stores_plainly(kind):
             return None
         return super()._location(key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         owner = self._owner
         if context.staging is None and type(owner) in _ARRAYS and type(key) is int and type(value) in SIMPLE:
             writable(owner, value)[key] = value  # the commonest store of an eager loop
@@ -258,7 +258,7 @@ class RawAttributes(_Target):
             changing_opaquely(self._owner)
 
 
-def _descriptor(owner: Any, name: str) -> Any:
+def _descriptor(owner: object, name: str) -> Any:
     """What runs code in place of a store. A slot only stores."""
     found = class_attribute(type(owner).__mro__, name)
     return found if hasattr(type(found), "__set__") and type(found) is not MemberDescriptorType else None
@@ -316,7 +316,7 @@ class Shared(_Target):
             self._read(key)  # which raises Python's NameError
         self._delete(self._location(key))
 
-    def assigned(self, key: str, value: Any) -> Any:
+    def assigned(self, key: str, value: object) -> Any:
         """For `:=`."""
         self[key] = value
         return value

@@ -13,6 +13,7 @@ from numtape.array.convert import memory_order
 from numtape.array.functions.common import checked
 from numtape.array.ragged import making
 from numtape.array.registry import overrides, overrides_for_tensors
+from numtape.array.types import ArrayLike, DTypeLike, Order
 from numtape.capture.effects import made
 from numtape.capture.escapes.values import current, holds, is_tensor, is_traced, plain_if_possible, use
 from numtape.capture.operations import library
@@ -23,7 +24,13 @@ from numtape.errors import message
 
 @overrides_for_tensors(np.array)
 def _array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
+    object: object,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
 ) -> Any:
     if isinstance(object, RaggedBase):
         return object.astype(dtype or object.dtype) if copy or dtype else object  # type: ignore[attr-defined]
@@ -40,12 +47,12 @@ def _array(
 
 
 @overrides_for_tensors(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+def asarray(a: ArrayLike, dtype: DTypeLike = None, order: Order = None, *, copy: bool | None = None) -> Any:
     return _array(a, dtype, copy=copy, order=order)
 
 
 @overrides_for_tensors(np.asarray_chkfinite)
-def _asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+def _asarray_chkfinite(a: ArrayLike, dtype: DTypeLike = None, order: Order = None) -> Any:
     array = asarray(a, dtype, order)
     return checked(array, np.isfinite(array), "array must not contain infs or NaNs")
 
@@ -55,7 +62,7 @@ overrides_for_tensors(np.asfortranarray)(lambda a, dtype=None: _array(a, dtype, 
 
 
 @overrides_for_tensors(np.full)
-def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+def _full(shape: object, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
     if holds(shape := plain_if_possible(shape), is_traced):
         return making.full(shape, fill_value, dtype)
     if not isinstance(fill_value := as_tensor(fill_value), Tensor):
@@ -64,7 +71,7 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> A
 
 
 def _of_traced_length(make: Callable[..., Any]) -> Callable[..., Any]:
-    def override(*args: Any, **options: Any) -> Any:
+    def override(*args: object, **options: object) -> Any:
         is_ours = options.keys() <= {"dtype", "k"} and holds(args := plain_if_possible(args), is_traced)
         return make(*args, **options) if is_ours else NotImplemented
 
@@ -78,7 +85,7 @@ overrides_for_tensors(np.identity)(_of_traced_length(lambda n, dtype=float: maki
 overrides_for_tensors(np.arange)(_of_traced_length(making.arange))
 
 
-def _converted(dtype: Any, value: Any) -> Any:
+def _converted(dtype: DTypeLike, value: object) -> Any:
     tensor: Any = value if isinstance(value, RaggedBase) else as_tensor(value)
     return tensor.astype(dtype)[()] if tensor.ndim == 0 else tensor.astype(dtype)
 
@@ -88,7 +95,7 @@ for _kind in dict.fromkeys(np.dtype(code).type for code in "?bhilqBHILQfdFD"):
 
 
 @overrides(np.fromiter)
-def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+def _fromiter(iter: object, dtype: Any, count: int = -1) -> Any:
     values = list(itertools.islice(use(elements(iter)), None if count < 0 else count))
     if holds(current(values), is_tensor) and len(values) >= count:
         return callee(np.array)(values, np.dtype(dtype).base)
@@ -96,6 +103,6 @@ def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
 
 
 @overrides(np.ndenumerate)
-def _ndenumerate(arr: Any) -> Any:
+def _ndenumerate(arr: ArrayLike) -> Any:
     array = callee(np.asarray)(arr)
     return made((index, item(array, index)) for index in np.ndindex(array.shape))

@@ -41,12 +41,12 @@ from numtape.tracing.containers import CONTAINERS
 
 
 @overrides(getattr)
-def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
+def _getattr(owner: object, name: str, /, *default: object) -> Any:
     return default[0] if default and not _hasattr(owner, name) else attribute(owner, name)
 
 
 @overrides(hasattr)
-def _hasattr(owner: Any, name: str, /) -> bool:
+def _hasattr(owner: object, name: str, /) -> bool:
     if is_tensor(owner) and name in ("__len__", "__iter__", "__getitem__", "shape", "dtype"):
         return hasattr(numpys_value(owner), name)
     try:
@@ -57,17 +57,17 @@ def _hasattr(owner: Any, name: str, /) -> bool:
 
 
 @overrides(setattr)
-def _setattr(owner: Any, name: str, value: Any, /) -> None:
+def _setattr(owner: object, name: str, value: object, /) -> None:
     Attributes(owner)[name] = value
 
 
 @overrides(delattr)
-def _delattr(owner: Any, name: str, /) -> None:
+def _delattr(owner: object, name: str, /) -> None:
     del Attributes(owner)[name]
 
 
 @overrides(vars)
-def _vars(*owner: Any) -> Any:
+def _vars(*owner: object) -> Any:
     if not owner:
         refuse("calls vars")
         return sys._getframe(1).f_locals
@@ -98,14 +98,14 @@ for _evaluator in (eval, exec):
 
 
 @overrides(os.getenv)
-def _getenv(key: str, default: Any = None) -> Any:
+def _getenv(key: str, default: object = None) -> Any:
     if state.guards is not None:
         state.guards.watch((os.getenv, key), functools.partial(os.getenv, key), f"the environment variable {key}")
     return os.getenv(key, default)
 
 
 @overrides(print)
-def _print(*values: Any, **options: Any) -> None:
+def _print(*values: object, **options: Any) -> None:
     if state.journal is None:
         return library.call(print, *values, **options)  # type: ignore[no-any-return]
     return reports.traced_print(*values, **options)
@@ -115,7 +115,7 @@ def _print(*values: Any, **options: Any) -> None:
 
 
 @overrides(id)
-def _id(value: Any, /) -> int:
+def _id(value: object, /) -> int:
     if state.guards is not None:
         if argument_copies.original_of(value) is not value:
             raise left_to_python("id() of an argument", "Compare with `is`.")
@@ -124,7 +124,7 @@ def _id(value: Any, /) -> int:
 
 
 @overrides(hash)
-def _hash(value: Any, /) -> int:
+def _hash(value: object, /) -> int:
     """As a key of a cache, the hash of a point that is being differentiated must find nothing."""
     if method := special_method(value, "__hash__"):
         return hash(method())
@@ -134,7 +134,7 @@ def _hash(value: Any, /) -> int:
 # Operators
 
 
-def _by_special_method(function: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+def _by_special_method(function: object, name: str, /, *args: object, **kwargs: object) -> Any:
     if len(args) == 1 and type(args[0]) not in SIMPLE and (method := special_method(args[0], name)):
         return method()
     return library.call(function, *args, **kwargs)
@@ -150,12 +150,12 @@ overrides(operator.setitem)(lambda container, key, value: Items(container).__set
 
 
 @overrides(pow)
-def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+def _pow(base: object, exp: object, mod: object = None) -> Any:
     return binary(operator.pow, base, exp) if mod is None else library.call(pow, base, exp, mod)
 
 
 @overrides(divmod)
-def _divmod(a: Any, b: Any, /) -> Any:
+def _divmod(a: object, b: object, /) -> Any:
     if (is_tensor(a) or is_tensor(b)) and numbers.may_raise(divmod, a, b):
         return binary(operator.floordiv, a, b), binary(operator.mod, a, b)
     return library.call(divmod, a, b)
@@ -164,7 +164,7 @@ def _divmod(a: Any, b: Any, /) -> Any:
 # Numbers
 
 
-def _to_number(dtype: type, value: Any, *others: Any) -> Any:
+def _to_number(dtype: type, value: object, *others: object) -> Any:
     """`int` and `bool` are piecewise constant, so a value with data gives the real thing."""
     if others or not isinstance(value, Tensor) or not (cannot_be_plain if dtype is float else is_traced)(value):
         return NotImplemented
@@ -180,7 +180,7 @@ for _kind in (float, bool):
 
 
 @overrides_for_tensors(complex)
-def _complex(real: Any = 0, imag: Any = 0) -> Any:
+def _complex(real: object = 0, imag: Any = 0) -> Any:
     return python_number(as_tensor(real + 1j * imag), complex)
 
 
@@ -196,7 +196,7 @@ def _round(number: Any, ndigits: Any = None) -> Any:
 
 
 @overrides_for_tensors(isinstance)
-def _isinstance(x: Any, kinds: Any) -> bool:
+def _isinstance(x: object, kinds: Any) -> bool:
     """A traced number is a Tensor, but is not `Iterable` for that."""
     return isinstance(numpys_value(x), kinds) or (isinstance(x, kinds) and not isinstance(np.empty(0), kinds))
 
@@ -207,7 +207,7 @@ def _type(x: object, *rest: object) -> Any:
 
 
 @overrides(len, with_tensors=lambda x: x.shape[0] if isinstance(x, Ragged) else NotImplemented)
-def _len(*args: Any, **kwargs: Any) -> Any:
+def _len(*args: object, **kwargs: object) -> Any:
     return _by_special_method(len, "__len__", *args, **kwargs)
 
 
@@ -215,18 +215,18 @@ def _len(*args: Any, **kwargs: Any) -> Any:
 
 
 @overrides(map)
-def _map(function: Any, /, *iterables: Any, **options: Any) -> Any:
+def _map(function: object, /, *iterables: object, **options: object) -> Any:
     return library.call(map, as_callback(function), *iterables, **options)
 
 
 @overrides(next)
-def _next(iterator: Any, /, *default: Any) -> Any:
+def _next(iterator: object, /, *default: object) -> Any:
     if (step := special_method(iterator, "__next__")) is None:
         return library.call(next, iterator, *default)
     return next(iter(step, object()), *default)
 
 
-def _ordering(function: Any, /, *args: Any, **options: Any) -> Any:
+def _ordering(function: Any, /, *args: Any, **options: object) -> Any:
     """`sorted` and its kin, which would run the user's comparisons without their hooks."""
     values = args[0] if len(args) == 1 else args
     is_listed = type(values) in (list, tuple) and options.get("key") is None
@@ -236,7 +236,7 @@ def _ordering(function: Any, /, *args: Any, **options: Any) -> Any:
 
 
 class _Compared:
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self._value = value
 
     def __lt__(self, other: "_Compared") -> bool:
@@ -246,7 +246,7 @@ class _Compared:
         return bool(binary(operator.gt, self._value, other._value))
 
 
-def _extremum(ufunc: np.ufunc, reduction: Callable[..., Any], *args: Any, **options: Any) -> Any:
+def _extremum(ufunc: np.ufunc, reduction: Callable[..., Any], *args: object, **options: object) -> Any:
     """Unlike Python's, ties share the derivative. As in Python's, only a NaN that comes first wins."""
     values: Any = args[0] if len(args) == 1 else args
     if options or np.ndim(values[0] if isinstance(values, list | tuple) and values else 0):
@@ -282,12 +282,12 @@ overrides_for_tensors(any)(functools.partial(_quantifier, np.any))
 overrides_for_tensors(all)(functools.partial(_quantifier, np.all))
 
 
-def _sum_of_rows(values: Any, /, start: Any = 0) -> Any:
+def _sum_of_rows(values: Any, /, start: object = 0) -> Any:
     return start + np.sum(values, axis=0) if is_tensor(values) and values.ndim else NotImplemented
 
 
 @overrides(sum, with_tensors=_sum_of_rows)
-def _sum(values: Any, /, start: Any = 0) -> Any:
+def _sum(values: Any, /, start: object = 0) -> Any:
     if type(values) in (list, tuple) and any(users_method(x, "__add__") for x in (start, *values[:1])):
         return functools.reduce(functools.partial(binary, operator.add), unpack(values), start)
     return library.call(sum, values, start)
@@ -297,7 +297,7 @@ def _sum(values: Any, /, start: Any = 0) -> Any:
 
 
 @overrides(copy.deepcopy)
-def _deepcopy(x: Any, memo: dict[int, Any] | None = None) -> Any:
+def _deepcopy(x: object, memo: dict[int, Any] | None = None) -> Any:
     """A plain array that holds traced values is copied as its Tensor, however deep in the user's objects it lies."""
     memo = {} if memo is None else memo
     for value in objects_within([x] if adoptions.by_owner else [], _users_parts):

@@ -53,7 +53,7 @@ def _checked_call(original: Callable[..., Any], function: Callable[..., Any], nu
 
 
 def _define(original: Any, function: Callable[..., Any], result: type = float, given: type = float) -> None:
-    def override(*args: Any) -> Any:
+    def override(*args: object) -> Any:
         numbers = [python_number(x, given) if is_tensor(x) else given(x) for x in args]
         return _as_python(_checked_call(original, function, numbers), result)
 
@@ -99,7 +99,7 @@ def _dist(p: Iterable[Any], q: Iterable[Any]) -> Any:
 
 
 @overrides_for_tensors(math.ldexp)
-def _ldexp(x: Any, i: Any) -> Any:
+def _ldexp(x: object, i: object) -> Any:
     return python_number(_checked_call(math.ldexp, np.ldexp, [python_number(as_tensor(x), float), i]), float)
 
 

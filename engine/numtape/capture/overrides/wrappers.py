@@ -34,7 +34,7 @@ from numtape.capture.state import state
 from numtape.tape import context, left_to_python
 
 
-def _may_hold_tensors(function: Any) -> bool:
+def _may_hold_tensors(function: object) -> bool:
     return isinstance(function, MethodType) or (isinstance(function, FunctionType) and is_defined_by_hooks(function))
 
 
@@ -55,13 +55,13 @@ def _decorated(wrapper: FunctionType) -> Callable[..., Any] | None:
     return copy
 
 
-def _dispatched(dispatch: Callable[[type], Any], first: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _dispatched(dispatch: Callable[[type], Any], first: object, /, *args: object, **kwargs: object) -> Any:
     return callee(guarded_call(dispatch, type(numpys_value(first))))(first, *args, **kwargs)
 
 
 @unwraps(type(functools.cache(len)))
 def _cached(wrapper: Any) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         given = tuple(map(current, (*args, *kwargs.values())))
         is_fresh = state.guards is not None and any(
             is_users_object(x) and not state.guards.is_outside(x) for x in given
@@ -103,7 +103,7 @@ def _numpys_vectorized(wrapper: Any) -> Callable[..., Any] | None:
     if wrapper.signature is not None or not callable(wrapper.pyfunc):
         return None
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         given = {key: tables.bare(current(x)) for key, x in (*enumerate(args), *kwargs.items())}
         mapped = {key: x for key, x in given.items() if key not in wrapper.excluded}
         is_numeric = all(holds(x, is_tensor) or np.asarray(x).dtype.kind in "biufc" for x in mapped.values())
@@ -118,7 +118,7 @@ def _numpys_vectorized(wrapper: Any) -> Callable[..., Any] | None:
 
 @unwraps("numba.np.ufunc.dufunc.DUFunc")
 def _numbas_vectorized(wrapper: Any) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         if kwargs or len(args) != wrapper.nin or not holds(current(args), cannot_be_plain):
             return library.call(wrapper, *args, **kwargs)
         arrays = tuple(map(callee(np.asarray), args))
@@ -138,7 +138,7 @@ def _numbas_cast(kind: Any) -> Any:
 def _unbound(method: Any) -> Callable[..., Any]:
     """`np.ndarray.sum(x)` is `x.sum()`, and `list.append(a, x)` is nearly `a.append(x)`."""
 
-    def call(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call(owner: object, /, *args: object, **kwargs: object) -> Any:
         is_array = method.__objclass__ is np.ndarray and (is_tensor(owner) or type(owner) is np.ndarray)
         return callee(getattr(owner, method.__name__) if is_array else method.__get__(owner))(*args, **kwargs)
 
@@ -161,8 +161,8 @@ def _slot(method: Any) -> Callable[..., Any] | None:
 
 
 @unwraps(operator.itemgetter, operator.attrgetter)
-def _getter(getter: Any) -> Callable[..., Any]:
-    def get(owner: Any, key: Any) -> Any:
+def _getter(getter: object) -> Callable[..., Any]:
+    def get(owner: object, key: Any) -> Any:
         if type(getter) is operator.itemgetter:
             return item(owner, key)
         return functools.reduce(attribute, key.split("."), owner)

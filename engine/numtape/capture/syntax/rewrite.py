@@ -5,7 +5,7 @@ import contextlib
 import sys
 import threading
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from numtape.capture.syntax.control import Control, Effects
@@ -37,7 +37,7 @@ def _room_for_deep_trees() -> Iterator[None]:
 
 
 @_room_for_deep_trees()
-def rewrite(code: CodeType, namespace: dict[str, Any], hooks: object, *, is_traced: bool) -> Rewritten | None:
+def rewrite(code: CodeType, namespace: dict[str, Any], hooks: ModuleType, *, is_traced: bool) -> Rewritten | None:
     """None if the source cannot be had."""
     definition = definition_of(code, namespace)
     if definition is None:
@@ -75,8 +75,8 @@ class _Annotations(ast.NodeTransformer):
     visit_FunctionDef = visit_AsyncFunctionDef = visit_ClassDef = _untouched
 
 
-def _with_hooks(code: CodeType, hooks: object) -> CodeType:
-    def swapped(value: Any) -> Any:
+def _with_hooks(code: CodeType, hooks: ModuleType) -> CodeType:
+    def swapped(value: object) -> Any:
         if isinstance(value, CodeType):
             return _with_hooks(value, hooks)
         return hooks if isinstance(value, str) and value == HOOKS else value

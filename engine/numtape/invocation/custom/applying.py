@@ -53,7 +53,7 @@ def called_back(derivative: Derivative, result: Type, written: Mode) -> Derivati
         types, count = [Slot.of(x).type for x in (*operands, *seeds)], len(operands)
         packing = Packing([result] if mode == "forward" else list(compress(types, moving)))
 
-        def packed(*values: Any) -> Any:
+        def packed(*values: object) -> Any:
             return packing.pack(derivative(mode, moving, values[:count], values[count:]))
 
         def on_plain_arrays(*arrays: Array) -> Array:
@@ -71,7 +71,7 @@ def called_back(derivative: Derivative, result: Type, written: Mode) -> Derivati
 
 def _automatic(function: Callable[..., Any]) -> Derivative:
     def derivative(mode: Mode, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
-        def of_moving(*values: Any) -> Any:
+        def of_moving(*values: object) -> Any:
             given = iter(values)
             return function(*[next(given) if moves else x for x, moves in zip(operands, moving, strict=True)])
 
@@ -96,7 +96,7 @@ def apply_custom(rules: Rules) -> Any:
     return _eagerly(rules, cells) if staging is None else _traced(rules, cells)
 
 
-def _as_tensors(result: Any, operands: list[Cell]) -> Any:
+def _as_tensors(result: object, operands: list[Cell]) -> Any:
     """The function ran on plain arrays, and its results go back to where those came from."""
     (leaves, structure), device = flatten(result), first_device(cell.data for cell in operands)
     return structure.build(
@@ -112,7 +112,7 @@ def _closed_over(name: str, site: Site | None = None) -> Exception:
     return UnsupportedError(message(what, "Pass that value as an argument.", site))
 
 
-def _is_plain(leaf: Any) -> bool:
+def _is_plain(leaf: object) -> bool:
     return isinstance(leaf, np.ndarray | np.number | np.bool_)
 
 
@@ -211,7 +211,7 @@ class _Callee:
         return is_alike and all(map(_are_same, ours.constants, theirs.constants))
 
 
-def _are_same(first: Any, second: Any) -> bool:
+def _are_same(first: object, second: object) -> bool:
     if type(first) is type(second) is np.ndarray:
         return (first.shape, first.dtype, first.tobytes()) == (second.shape, second.dtype, second.tobytes())
     return first is second

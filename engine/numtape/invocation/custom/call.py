@@ -50,7 +50,7 @@ class RuleArguments:
         built: tuple[Any, ...] = self.structure.build([next(given) if flag else copy_of(x) for x, flag in pairs])
         return built
 
-    def as_given(self, slot: Slot, value: Any) -> Any:
+    def as_given(self, slot: Slot, value: object) -> Any:
         """A copy of an operand or of its tangent, that is an array, a scalar or a number as the operand was."""
         if isinstance(value, Tensor):
             return slot.tensor(duplicate(cell_of(value)))
@@ -64,17 +64,17 @@ class RuleArguments:
         return [args[p] for p in self.nondiff], tuple(x for p, x in enumerate(args) if p not in self.nondiff)
 
 
-def copy_of(leaf: Any) -> Any:
+def copy_of(leaf: object) -> Any:
     return leaf.copy("K") if isinstance(leaf, np.ndarray) and leaf.flags.writeable else leaf
 
 
-def copied(value: Any) -> Any:
+def copied(value: object) -> Any:
     """What a rule gave, safe from its next use of a work array."""
     leaves, structure = flatten(value)
     return structure.build([x.copy("K") if type(x) is Tensor or _may_change(x) else x for x in leaves])
 
 
-def _may_change(leaf: Any) -> bool:
+def _may_change(leaf: object) -> bool:
     """A read-only view changes with its base. An array from outside `jit` must stay itself, to be read at each call."""
     if not isinstance(leaf, np.ndarray) or (state.guards is not None and state.guards.is_outside(leaf)):
         return False
@@ -84,32 +84,32 @@ def _may_change(leaf: Any) -> bool:
 class Results:
     """The structure of the function's result. Its floating-point leaves are packed into one array."""
 
-    def __init__(self, result: Any) -> None:
+    def __init__(self, result: object) -> None:
         leaves, self.structure = flatten(result)
         self.moves = list(map(is_differentiable, leaves))
         self.slots = [Slot.of(leaf) for leaf in leaves if is_differentiable(leaf)]
         self.packing = Packing([slot.type for slot in self.slots])
 
-    def unpacked(self, packed: Any, others: Sequence[Any] | None = None) -> Any:
+    def unpacked(self, packed: object, others: Sequence[Any] | None = None) -> Any:
         """The result, or a cotangent of it. Its other leaves come from `others`, or are None."""
         found = map(_in_form, self.slots, self.packing.unpack(packed))
         others = others or [None] * len(self.moves)
         return self.structure.build([next(found) if moves else x for x, moves in zip(others, self.moves, strict=True)])
 
-    def packed(self, value: Any, what: str) -> Any:
+    def packed(self, value: object, what: str) -> Any:
         """What a rule gave for the result or its tangent."""
         leaves = zip(self.structure.leaves_of(value, what), self.structure.paths(what), self.moves, strict=True)
         given = [(leaf, path) for leaf, path, moves in leaves if moves]
         return self.packing.pack([conforming(*pair, slot) for pair, slot in zip(given, self.slots, strict=True)])
 
 
-def _in_form(slot: Slot, value: Any) -> Any:
+def _in_form(slot: Slot, value: object) -> Any:
     if isinstance(value, Tensor):
         return value if isinstance(value, Scalar) == slot.is_scalar else slot.tensor(cell_of(value))
     return np.asarray(value)[()] if slot.is_scalar else np.asarray(value)
 
 
-def conforming(leaf: Any, what: str, slot: Slot) -> Any:
+def conforming(leaf: object, what: str, slot: Slot) -> Any:
     """A derivative that a rule gave, which must have the type of its value. None is zero."""
     shape, dtype = slot.type
     if leaf is None:

@@ -30,7 +30,7 @@ _BOUND = (MethodType, BuiltinMethodType, functools.partial)
 
 
 class Residuals:
-    def __init__(self, residuals: Any) -> None:
+    def __init__(self, residuals: object) -> None:
         self._value = copied(residuals)
         self._arrays: list[tuple[Array, Array]] = []
         self._bindings: list[tuple[Location, Any]] = []
@@ -43,7 +43,7 @@ class Residuals:
                 seen[id(value)] = value
                 pending += self._keep(value, depth)
 
-    def _keep(self, value: Any, depth: int) -> list[tuple[Any, int]]:
+    def _keep(self, value: object, depth: int) -> list[tuple[Any, int]]:
         """Remember what `value` itself holds, and give its parts. Of a library's state, only arrays are put back."""
         places: list[Location] = []
         parts = handed_out(value) if isinstance(value, (tuple, list, deque, dict, *_BOUND)) else []
@@ -110,7 +110,7 @@ def _writable(array: Array) -> Array:
 
 
 @contextlib.contextmanager
-def _with_binding(place: Location, old: Any) -> Iterator[None]:
+def _with_binding(place: Location, old: object) -> Iterator[None]:
     new = place.get()
     place.set(old)
     try:

@@ -93,7 +93,7 @@ class ForwardRules(Rules):
         return [self.results.packed(tangent_out, f"the tangent from the jvp rule of {self.name}")]
 
 
-def _zero(leaf: Any) -> Any:
+def _zero(leaf: object) -> Any:
     if not is_differentiable(leaf):
         return None
     slot = Slot.of(leaf)
@@ -142,7 +142,7 @@ class ReverseRules(Rules):
         return self._backward(moving, operands, seeds, residuals)
 
     def _backward(
-        self, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any], residuals: Any
+        self, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any], residuals: object
     ) -> list[Any]:
         arguments, what = self.arguments, f"the bwd rule of {self.name}"
         structures = arguments.structure.children
@@ -166,11 +166,11 @@ class ReverseRules(Rules):
         return cotangents
 
 
-def _pair(found: Any, what: str, parts: str) -> tuple[Any, Any]:
+def _pair(found: object, what: str, parts: str) -> tuple[Any, Any]:
     if not (isinstance(found, tuple | list) and len(found) == 2):
         raise TypeError(message(f"{what} must return a pair, {parts}, but it returned {_described(found)}."))
     return found[0], found[1]
 
 
-def _described(found: Any) -> str:
+def _described(found: object) -> str:
     return f"a {type(found).__name__} of {len(found)}" if isinstance(found, tuple | list) else "a single value"

@@ -24,7 +24,7 @@ def dispatcher(function: Callable[..., Any], examples: tuple[Any, ...]) -> Calla
         """What runs when Numba is disabled, or when a transform differentiates the caller."""
         return function(*args)
 
-    def compiled(*args: Any) -> Any:
+    def compiled(*args: object) -> Any:
         return call(args)
 
     numba.extending.overload(call, strict=False)(lambda args: wrapper(frozen, args))

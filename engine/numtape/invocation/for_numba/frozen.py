@@ -65,14 +65,14 @@ class Frozen:
             result[...] = value
         self.entrance.lead_to(self.compiled.executable)  # its logs may have grown
 
-    def _check(self, name: str, what: str, expected: Any, found: Any, remedy: str) -> None:
+    def _check(self, name: str, what: str, expected: object, found: object, remedy: str) -> None:
         if found != expected:
             raise ValueError(
                 message(f"{self.name} was compiled for {name} {what} {expected!r}, not {found!r}.", remedy)
             )
 
 
-def _example(leaf: Any) -> Any:
+def _example(leaf: object) -> Any:
     """Numba's types hold no strides, so every array counts as contiguous."""
     if isinstance(leaf, (*_CONSTANTS, float, complex, np.generic)):
         return leaf

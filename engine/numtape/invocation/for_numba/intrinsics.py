@@ -85,6 +85,6 @@ def in_python(frozen: Frozen) -> Any:
     return intrinsic(lambda _, leaves, results: (types.boolean(leaves, results), generate))
 
 
-def _address(context: Any, builder: Any, address: int) -> Any:
+def _address(context: Any, builder: object, address: int) -> Any:
     """Declared as one, so that Numba keeps the caller out of its disk cache."""
     return context.add_dynamic_addr(builder, address, info="numtape")

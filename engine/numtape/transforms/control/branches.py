@@ -11,7 +11,7 @@ from numtape.transforms.control.loops import as_condition
 from numtape.transforms.transformed import result_of
 
 
-def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any) -> Any:
+def cond(pred: object, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: object) -> Any:
     """`if_true(*operands)` or `if_false(*operands)`. Only the chosen one runs, even if `pred` is traced.
 
     Both must give the same structure, shapes and dtypes. They may write into their operands, which are copies.
@@ -30,7 +30,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     @result_of(checkpoint, f)
-    def recomputed(*args: Any, **kwargs: Any) -> Any:
+    def recomputed(*args: object, **kwargs: object) -> Any:
         # Python too runs it once, so unlike a loop's body it may assign to its closure, which `partial` hides.
         return run_checkpoint(functools.partial(call_captured, functools.partial(f)), args, kwargs)
 

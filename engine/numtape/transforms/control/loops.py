@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Tensor, as_tensor, mark_weak
-from numtape.array.ragged.integers import steps_between
+from numtape.array.ragged.integers import Integer, steps_between
 from numtape.capture import call_in_transform
 from numtape.errors import message
 from numtape.tape import context
@@ -17,8 +17,8 @@ from numtape.tracing.loops import Iteration
 
 def scan(
     body: Callable[[Any, Any], tuple[Any, Any]],
-    init: Any,
-    xs: Any = None,
+    init: object,
+    xs: object = None,
     length: int | None = None,
     checkpoint: bool = False,
 ) -> tuple[Any, Any]:
@@ -40,7 +40,7 @@ def scan(
             )
         )
 
-    def step(counter: Any, carry: Any, x: Any) -> tuple[Any, Any]:
+    def step(counter: Integer, carry: object, x: object) -> tuple[Any, Any]:
         result = call_in_transform(body, carry, x)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
@@ -53,7 +53,9 @@ def scan(
     return iteration.run(checkpoint=checkpoint, must_trace=lengths[0] == 0)
 
 
-def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any, checkpoint: bool = False) -> Any:
+def fori_loop(
+    lower: Integer, upper: Integer, body: Callable[[Any, Any], Any], init: object, checkpoint: bool = False
+) -> Any:
     """Run `carry = body(i, carry)` for `i` in `range(lower, upper)`, whose ends may be traced.
 
     The carry and `checkpoint` are as in `scan`.
@@ -63,17 +65,17 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
     # A body that never runs may not be traceable, as when it indexes an empty array.
     is_skipped = isinstance(trips, int) and trips <= 0
 
-    def step(counter: Any, carry: Any, x: None) -> tuple[Any, None]:
+    def step(counter: Integer, carry: object, x: None) -> tuple[Any, None]:
         return carry if is_skipped else call_in_transform(body, counter + lower, carry), None
 
     iteration = Iteration("fori_loop", step, Carry.of(init, "carry"), trips, Carry.of(None, "xs"))
     return iteration.run(checkpoint=checkpoint)[0]
 
 
-def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
+def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: object) -> Any:
     """Run `carry = body(carry)` for as long as `cond(carry)` holds. Its gradient needs no bound on the count."""
 
-    def test(carry: Any) -> Any:
+    def test(carry: object) -> Any:
         return as_condition(call_in_transform(cond, carry), "the condition of while_loop")
 
     iteration = Iteration(

@@ -33,7 +33,7 @@ class _CustomFunction(Transformed):
     def __getstate__(self) -> dict[str, Any]:
         return {self._SLOT: getattr(self, self._SLOT)}
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         args = self._by_position(args, kwargs)
         if not all(0 <= position < len(args) for position in self._nondiff):
             what = f"nondiff_argnums is {tuple(self._nondiff)}, but {self._name} has {len(args)} arguments."
@@ -90,7 +90,7 @@ class custom_jvp(_CustomFunction):
         self._jvp = functools.partial(custom_jvp._by_terms, self, jvps)
 
     def _by_terms(
-        self, jvps: Sequence[Any], nondiff: Any, primals: Any, tangents: Any, still: Sequence[bool]
+        self, jvps: Sequence[Any], nondiff: Sequence[object], primals: Any, tangents: Any, still: Sequence[bool]
     ) -> tuple[Any, Any]:
         if len(jvps) != len(primals):
             raise TypeError(message(f"defjvps gave {len(jvps)} rules for {len(primals)} arguments of {self._name}."))
@@ -109,11 +109,13 @@ class custom_jvp(_CustomFunction):
         return ForwardRules(self._name, self._function, arguments, self._jvp)
 
 
-def _by_rule(jvp: Callable[..., Any], nondiff: Any, primals: Any, tangents: Any, still: Sequence[bool]) -> Any:
+def _by_rule(
+    jvp: Callable[..., Any], nondiff: Sequence[object], primals: object, tangents: object, still: Sequence[bool]
+) -> Any:
     return call_captured(jvp, *nondiff, primals, tangents)
 
 
-def _sum(first: Any, second: Any) -> Any:
+def _sum(first: object, second: Any) -> Any:
     if first is None or second is None:
         return second if first is None else first
     return first + second
