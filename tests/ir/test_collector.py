@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import numtape as nt
+from numtape.ir.collector import FullCollectionsPostponed
 
 
 @pytest.fixture(autouse=True)
-def usual():
-    """The thresholds, with no earlier tape alive."""
-    gc.collect()
+def usual(monkeypatch):
+    """The thresholds, with no earlier tape known. Another test may have left one in a global of its program."""
+    monkeypatch.setattr(FullCollectionsPostponed, "_earlier", lambda: None)
     before = gc.get_threshold()
     yield before
     gc.set_threshold(*before)

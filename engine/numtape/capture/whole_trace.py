@@ -11,7 +11,7 @@ from numtape.capture.aliasing.container_aliases import are_same
 from numtape.capture.entry import leave, passing_flag
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.opaque_guards import guard_imports
-from numtape.capture.escapes.values import beside_traced, data_of
+from numtape.capture.escapes.values import beside_traced, folded_data
 from numtape.capture.flow.failures import keep_failures, nodes_of
 from numtape.capture.growing_lists import check_item
 from numtape.capture.guards.journal import Journal
@@ -80,7 +80,7 @@ class Capture:
         journal = self._journal = Journal(guards)
         self._copies = copies
         guards.mark_outside(list(roots))
-        staging.data_of = data_of
+        staging.data_of = folded_data
         with afresh(), standing_in(zip(originals, copies, strict=True)):
             state.depth, state.staging, state.checks_passed, state.loops = 1, staging, passing_flag(), self.loops
             state.guards, state.journal, state.can_fall_back = guards, journal, self.can_fall_back

@@ -22,12 +22,11 @@ _LARGEST_WHOLE = 6
 _LARGEST_HALF = 2.5
 
 
-# How a kernel computes `x ** y`. A small constant exponent needs no `pow`.
-#
-# The derivative of a power is the next lower one, so these arise even where the user wrote none.
-
-
 def raised(x: Expr, y: Expr) -> Expr:
+    """`x ** y` in a kernel. A small constant exponent needs no `pow`.
+
+    The derivative of a power is the next lower one, so these arise even where the user wrote none.
+    """
     if x.dtype.kind != "f":
         return _integer_power(x, y)
     exponent = math.nan if y.literal is None else float(y.literal)

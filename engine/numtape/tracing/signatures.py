@@ -1,4 +1,4 @@
-"""What the user calls the inputs of a graph."""
+"""The arguments of a call: what they add to a signature, and what the user calls them."""
 
 import datetime
 import enum
@@ -14,36 +14,6 @@ from numtape.errors import message
 from numtape.tape import Cell
 from numtape.tracing.boundary import is_input
 from numtape.tracing.containers import CONTAINERS, Structure, flatten
-
-
-def label_of(storage: Cell) -> str | None:
-    return storage.epoch.name if storage.epoch else None
-
-
-def input_names(
-    function: Callable[..., Any], arguments: Mapping[int, tuple[list[Any], Structure]], is_input: Callable[[Any], bool]
-) -> list[str]:
-    """For the leaves of these positional arguments, a Tensor's own name or else a path such as `params['w']`."""
-    names = []
-    for position, (leaves, structure) in arguments.items():
-        for leaf, path in zip(leaves, structure.paths(parameter_name(function, position)), strict=True):
-            if is_input(leaf):
-                names.append((label_of(storage_of(leaf)) if isinstance(leaf, Tensor) else None) or path)
-    return names
-
-
-def parameter_name(function: Callable[..., Any], position: int) -> str:
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):  # some built-in functions do not say
-        parameters = []
-    for number, parameter in enumerate(parameters[: position + 1]):
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            return f"{parameter.name}[{position - number}]"
-        if number == position:
-            return parameter.name
-    return f"args[{position}]"
-
 
 #: Values that cannot change, so that a trace made for one stays right.
 STATIC = (
@@ -85,3 +55,32 @@ class Arguments(NamedTuple):
     def statics(self) -> list[Any]:
         """The objects that a signature knows by identity."""
         return [leaf for leaf in self.leaves if not is_input(leaf)] + self.structure.held()
+
+
+def label_of(storage: Cell) -> str | None:
+    return storage.epoch.name if storage.epoch else None
+
+
+def input_names(
+    function: Callable[..., Any], arguments: Mapping[int, tuple[list[Any], Structure]], is_input: Callable[[Any], bool]
+) -> list[str]:
+    """For the leaves of these positional arguments, a Tensor's own name or else a path such as `params['w']`."""
+    names = []
+    for position, (leaves, structure) in arguments.items():
+        for leaf, path in zip(leaves, structure.paths(parameter_name(function, position)), strict=True):
+            if is_input(leaf):
+                names.append((label_of(storage_of(leaf)) if isinstance(leaf, Tensor) else None) or path)
+    return names
+
+
+def parameter_name(function: Callable[..., Any], position: int) -> str:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # some built-in functions do not say
+        parameters = []
+    for number, parameter in enumerate(parameters[: position + 1]):
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            return f"{parameter.name}[{position - number}]"
+        if number == position:
+            return parameter.name
+    return f"args[{position}]"

@@ -19,7 +19,7 @@ from numtape.array.tables.conversion import Table, columns_of, frame_of, plain_c
 class Labels:
     """The blueprint of a table."""
 
-    #: In a signature that leaves the labels out, it is a tuple. See `label_watch`.
+    #: In a signature that leaves the labels out, it is a tuple. See `row_labels`.
     index: Any
     #: The name of a Series, or the columns of a DataFrame.
     names: Any

@@ -107,6 +107,8 @@ def _compare(what: str, found: ArrayLike, expected: ArrayLike, allowed: ArrayLik
         )
 
 
+# Finite differences that find their own step, and say how far they can be trusted
+
 #: With a rational ratio, three steps across a staircase such as `round` could agree exactly, as if on a line.
 _STEPS = 0.05 * 17 ** (-np.arange(18) / 2)
 

@@ -56,7 +56,7 @@ def routine(dtype: DType) -> int:
     return address
 
 
-# Holds BLAS and LAPACK to one thread, since OpenBLAS gives different bits on different numbers of them.
+# BLAS and LAPACK are held to one thread, since OpenBLAS gives different bits on different numbers of them.
 
 
 def _thread_setter(library: Any) -> Callable[[int], object]:

@@ -188,7 +188,7 @@ def _fork_words(tasks: list[list[int]]) -> list[int]:
     return [starts[-1], len(tasks), 0, *starts, *itertools.chain(*tasks)]
 
 
-# Calls a Python function from inside a table, on NumPy views of the buffers.
+# A table may call a Python function, on NumPy views of the buffers.
 
 
 class Callback:

@@ -239,7 +239,7 @@ def _holds(read: Callable[[], Array], shape: tuple[int, ...], contents: bytearra
     return array.shape == shape and bool(contents == (array.data if is_buffer else array.tobytes()))
 
 
-# Looks through code of the user's that will run without hooks, for effects that no guard would show.
+# The user's code that will run without hooks may also have effects that no guard would show.
 
 
 def refuse_hidden_effects(value: object) -> None:
@@ -290,7 +290,7 @@ class _Search:
         elif isinstance(value, ModuleType) or is_users_object(value) or (isinstance(value, type) and is_users(value)):
             self._add_owner(value)
         elif isinstance(value, purity.GENERATORS):
-            raise purity.refusal(value)
+            raise purity.draw_refusal(value)
         elif _has_effects(value):
             raise left_to_python(
                 f"{purity.name_of(value)} in {self._entry}, which Python or a library calls by itself",

@@ -117,6 +117,26 @@ def python_number(value: Any, dtype: Any) -> Any:
     return mark_weak(number.astype(dtype))
 
 
+def python_item(tensor: Any, *position: int) -> Any:
+    array = tensor.reshape(-1) if len(position) == 1 else tensor
+    element = array[position] if position else array
+    return python_number(element, {"b": bool, "f": float, "c": complex}.get(tensor.dtype.kind, int))
+
+
+def python_list(tensor: Any) -> Any:
+    return [python_list(part) for part in tensor] if tensor.ndim else python_item(tensor)
+
+
+def numpys_value(value: object) -> Any:
+    """A plain value of the class that NumPy code would have here."""
+    if not isinstance(value, Scalar):
+        return np.empty(0) if is_tensor(value) else value
+    return value.dtype.type(0).item() if is_weak(value) else value.dtype.type(0)
+
+
+# Single entries of the lists and dicts from outside have guards of their own.
+
+
 def use_key(key: object) -> Any:
     """Python will ask it for its hash, or for its value as an index."""
     if type(key) not in SIMPLE:
@@ -156,27 +176,10 @@ def _from_the_start(container: object, key: Any) -> Any:
     return key + len(container) if isinstance(container, list) and -len(container) <= key < 0 else key
 
 
-def python_item(tensor: Any, *position: int) -> Any:
-    array = tensor.reshape(-1) if len(position) == 1 else tensor
-    element = array[position] if position else array
-    return python_number(element, {"b": bool, "f": float, "c": complex}.get(tensor.dtype.kind, int))
+# A traced value that depends on no argument, such as the result of a loop over constants, can get its data back.
 
 
-def python_list(tensor: Any) -> Any:
-    return [python_list(part) for part in tensor] if tensor.ndim else python_item(tensor)
-
-
-def numpys_value(value: object) -> Any:
-    """A plain value of the class that NumPy code would have here."""
-    if not isinstance(value, Scalar):
-        return np.empty(0) if is_tensor(value) else value
-    return value.dtype.type(0).item() if is_weak(value) else value.dtype.type(0)
-
-
-# Gives data back to a traced value that depends on no argument, such as the result of a loop over constants.
-
-
-def data_of(cell: Cell) -> Array | None:
+def folded_data(cell: Cell) -> Array | None:
     """None unless the value follows from constants and from arrays outside, which are then guarded by content."""
     staging, node = context.staging, cell.node
     if staging is None or node is None or state.attempt is not None or staging.is_body:
@@ -215,7 +218,7 @@ def plain_if_possible(value: Any) -> Any:
     cell = cell_of(value) if context.staging is None else context.staging.current(cell_of(value))
     if cell.data is not None and open_scopes(cell):
         return value
-    data = data_of(cell) if cell.data is None else np.asarray(value)
+    data = folded_data(cell) if cell.data is None else np.asarray(value)
     if data is None:
         return value
     if is_weak(value):

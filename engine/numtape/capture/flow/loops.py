@@ -22,7 +22,7 @@ from numtape.errors import Error, line_of, unsupported, user_site
 from numtape.tape import context
 from numtape.tracing.regions import ENDLESS
 
-Body = Callable[[Any], None]
+Step = Callable[[Any], None]
 
 #: A loop of no more steps, such as one over x, y and z, is better unrolled.
 _FEW_STEPS = 3
@@ -78,7 +78,7 @@ def for_loop(iterable: object, names: Names, body: FunctionType) -> None:
     run_loop(iterable, body, Variables.of(names, body))
 
 
-def run_loop(iterable: object, body: Body, variables: Variables) -> None:
+def run_loop(iterable: object, body: Step, variables: Variables) -> None:
     if (sequence := sequence_of(iterable)) is not None:
         return _counted(sequence, 0, body, variables)
     is_finite = isinstance(iterable, Sized | zip | enumerate | reversed)
@@ -86,7 +86,7 @@ def run_loop(iterable: object, body: Body, variables: Variables) -> None:
     return _in_python(elements(iterable), body, variables, unrolling, is_finite=is_finite)
 
 
-def _counted(sequence: Indexed, first: int, body: Body, variables: Variables) -> None:
+def _counted(sequence: Indexed, first: int, body: Step, variables: Variables) -> None:
     """The steps from this position on."""
     stop, left = variables.stop, sequence.length - first if first else sequence.length
     go_on = None if stop is None else lambda: negation(stop.get())
@@ -112,7 +112,7 @@ def _counted(sequence: Indexed, first: int, body: Body, variables: Variables) ->
 
 
 def _in_python(
-    items: Iterable[Any], body: Body, variables: Variables, unrolling: Unrolling, *, is_finite: bool
+    items: Iterable[Any], body: Step, variables: Variables, unrolling: Unrolling, *, is_finite: bool
 ) -> None:
     stopped: Any = False
     for item in items:

@@ -24,9 +24,6 @@ from numtape.capture.introspection.origins import Origin, origin, python_functio
 from numtape.tape import left_to_python
 from numtape.tracing.containers import CONTAINERS
 
-GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-_SEEDS = ("rng", "seed", "random_state")
-
 
 class Kind(enum.Enum):
     #: The result follows from the arguments, as far as guards can see into them. A trace may keep it.
@@ -231,12 +228,16 @@ def is_inspection(function: object) -> bool:
 # Random numbers, which a trace would draw once for all its calls.
 
 
+GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
+_SEEDS = ("rng", "seed", "random_state")
+
+
 def refuse_a_draw(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     is_handed_one = any(isinstance(x, GENERATORS) for x in (*args, *kwargs.values()))
     if is_handed_one and module_of(function) != "builtins":
-        raise refusal(function)
+        raise draw_refusal(function)
     if _draws(function) and not any(type(kwargs.get(name)) is int for name in _SEEDS):
-        raise refusal(function)
+        raise draw_refusal(function)
 
 
 def _draws(function: object) -> bool:
@@ -270,7 +271,7 @@ def refusing_draws(function: object) -> Iterator[None]:
     if pickle.dumps(now[0]) != pickle.dumps(before[0]) or now[1] != before[1]:
         np.random.set_state(before[0])  # Python is about to make the same draws
         random.setstate(before[1])
-        raise refusal(function)
+        raise draw_refusal(function)
 
 
 def may_draw(function: FunctionType, seen: tuple[FunctionType, ...] = ()) -> bool:
@@ -285,7 +286,7 @@ def may_draw(function: FunctionType, seen: tuple[FunctionType, ...] = ()) -> boo
     )
 
 
-def refusal(function: object) -> Exception:
+def draw_refusal(function: object) -> Exception:
     return left_to_python(
         f"drawing random numbers, as {name_of(function)} does. They would be the same at every call and in every step",
         "Draw them outside, and pass them as an argument.",

@@ -1,4 +1,4 @@
-"""The rewritten copy of a user's function."""
+"""The rewritten copy of a user's function, and of the code that makes an object of a user's class."""
 
 import dataclasses
 import functools

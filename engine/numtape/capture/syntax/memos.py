@@ -320,7 +320,7 @@ def _span(node: ast.expr) -> Span:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
-# Tells, from the source, a dict that is a table or a tally from one that may be a cache of results.
+# The source also tells a dict that is a table or a tally from one that may be a cache of results.
 
 
 class Role(enum.Enum):

@@ -131,9 +131,6 @@ def _with_flags(statements: Sequence[ast.stmt], names: list[str]) -> list[ast.st
     return done
 
 
-# Which variables a loop or a branch must hand on, in a function without jumps.
-
-
 class Live(NamedTuple):
     #: May be read after a run of the body.
     leaving: set[str]

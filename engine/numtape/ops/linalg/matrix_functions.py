@@ -1,4 +1,4 @@
-"""The record of a matrix function whose derivatives of every order are that same op, with more operands."""
+"""Matrix functions, such as the exponential, whose derivatives of every order are the same op with more operands."""
 
 import functools
 import operator
@@ -47,9 +47,6 @@ class Gradient(Library):
     def _along(self, position: int, operands: Sequence[Node], direction: Node) -> Node:
         a, *directions = operands
         return self(a, *(x for i, x in enumerate(directions, 1) if i != position), direction)
-
-
-# The matrix exponential.
 
 
 @dataclass(frozen=True)

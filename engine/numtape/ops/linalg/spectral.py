@@ -1,4 +1,4 @@
-"""Eigenvalues of symmetric matrices, and singular values, with their vectors.
+"""Eigenvalues of symmetric matrices, and singular values, with their vectors. Least squares builds on them.
 
 A vector's derivative divides by the gaps between its value and the others. Where a gap is no more than rounding,
 the quotient would be noise, so the derivative of that vector alone is `undefined`.
