@@ -28,5 +28,6 @@ from numtape.array.internal import (
     stored_form,
     stored_grad,
     view_layout,
+    weak_flag,
 )
 from numtape.array.parameter import Parameter

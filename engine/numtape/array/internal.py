@@ -1,5 +1,7 @@
 """All that the rest of numtape may know of a Tensor, beyond what users may."""
 
+import operator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from numtape.array.base import ComplexBase
@@ -55,6 +57,10 @@ def may_overlap(a: Tensor, b: Tensor) -> bool:
 def is_weak(value: object) -> bool:
     """Whether it is a Tensor that stands for a Python number, and so takes the dtype of the array beside it."""
     return isinstance(value, Tensor) and value._weak
+
+
+#: The same for what is known to be a Tensor. Every operator asks, and this takes a third of the time.
+weak_flag: Callable[[Tensor], bool] = operator.attrgetter("_weak")
 
 
 def python_kind(value: object) -> str:

@@ -17,6 +17,7 @@ from numtape.array import (
     python_kind,
     read_only_reason,
     storage_of,
+    weak_flag,
 )
 from numtape.array.functions.joining import concatenate_subscript
 from numtape.capture import growing_lists
@@ -66,7 +67,7 @@ _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "n
 
 def binary(op: Operator, a: object, b: object) -> Any:
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
-        is_pythons = python_kind(a) or python_kind(b)
+        is_pythons = (type(a) is Scalar and weak_flag(a)) or (type(b) is Scalar and weak_flag(b))
         if is_pythons and numbers.may_differ(op, a, b):
             return numbers.on_integers(op, a, b)
         return numbers.on_floats(op, a, b) if is_pythons and numbers.may_raise(op, a, b) else op(a, b)
