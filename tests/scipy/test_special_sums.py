@@ -116,3 +116,18 @@ def test_plain_arguments_give_plain_results():
 def test_polygamma_refuses_other_orders(order):
     with pytest.raises(nt.UnsupportedError, match="order"):
         ours.polygamma(order, nt.tensor(1.0))
+
+
+@pytest.mark.parametrize("by_keyword", [False, True])
+def test_a_complex_selection_of_traced_length_is_refused(by_keyword):
+    def f(x):
+        z = (x * 1j)[x > 0]
+        return special.logsumexp(a=z) if by_keyword else ours.logsumexp(z)
+
+    with pytest.raises(nt.UnsupportedError, match="complex"):
+        nt.trace(f, np.array([1.0, -2.0, 3.0]))
+
+
+def test_out_is_refused_where_scipy_has_none():
+    with pytest.raises(nt.UnsupportedError, match=r"scipy\.special\.softmax with out="):
+        nt.grad(lambda x: special.softmax(x, out=np.zeros(2))[0])(np.ones(2))

@@ -38,6 +38,8 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
         return with_numpy(function, name, args, kwargs)
     out = kwargs.get("out")
     options = {k: v for k, v in kwargs.items() if k != "out" and v is not np._NoValue} if kwargs else kwargs
+    if out is not None and not _takes_out(function):
+        return with_numpy(function, f"{qualified_name(function)} with out=", args, kwargs)
     try:
         result = ours(*args, **options)
     except TypeError:
@@ -71,6 +73,17 @@ def _from_out_on(function: Implementation) -> tuple[int, list[str]]:
     names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
     position = names.index("out") if "out" in names else len(names)
     return position, names[position:]
+
+
+@functools.lru_cache(maxsize=1024)
+def _takes_out(function: Implementation) -> bool:
+    try:
+        inspect.signature(function).bind_partial(out=None)
+    except ValueError:  # it has no signature
+        return True
+    except TypeError:
+        return False
+    return True
 
 
 def qualified_name(function: Implementation) -> str:

@@ -28,9 +28,9 @@ def implements_scipy(ours: F) -> F:
 
 def array_like(value: ArrayLike) -> Any:
     """A Tensor, an array of traced shape, or a plain array."""
-    if isinstance(value := unlabelled(value), RaggedBase):
-        return value
-    array = as_tensor(value) if holds_tensor(value) else plain_array(value)
+    array: Any = unlabelled(value)
+    if not isinstance(array, RaggedBase):
+        array = as_tensor(array) if holds_tensor(array) else plain_array(array)
     if array.dtype.kind == "c":
         raise unsupported("complex arguments to this SciPy function")
     return array

@@ -70,6 +70,8 @@ class Staging(Scope):
             for catch_up in self.overdue.pop(cell, {}).values():
                 catch_up()
         if cell.born > self.born:
+            if cell.data is None and cell.node and not cell.node.scopes[0].is_open:  # a body inside has let it out
+                raise leak_error(cell)
             return cell
         if cell not in self.captured:
             is_alive = cell.data is not None or (cell.node and all(scope.is_open for scope in cell.node.scopes[:1]))

@@ -48,8 +48,24 @@ def test_compiled(f):
 
 @pytest.mark.parametrize(
     "call",
-    [lambda z: np.var(z, dtype=float), lambda z: np.std(z, dtype=float), lambda z: np.insert(z.real, 1, z[0])],
+    [
+        lambda z: np.var(z, dtype=float),
+        lambda z: np.std(z, dtype=float),
+        lambda z: np.insert(z.real, 1, z[0]),
+        lambda z: np.insert(arr=z.real, obj=1, values=z[0]),
+        lambda z: np.var(z.real, mean=z[0]),
+    ],
 )
 def test_a_call_in_which_numpy_would_discard_an_imaginary_part_is_refused(call):
     with pytest.raises(nt.UnsupportedError, match=r"\.real"):
         call(nt.tensor([1 + 2j, 3 - 1j]))
+
+
+def test_a_real_array_by_keyword_beside_a_complex_one():
+    x = np.array([1.0, 4.0, 2.0])
+    assert_close(np.diff(a=nt.tensor(x), append=2j), np.diff(x, append=2j))
+
+
+def test_a_complex_tolerance_does_not_embed_a_matrix_for_ever():
+    a = np.array([[2.0, 1.0], [0.0, 1.0]])
+    assert_close(np.linalg.pinv(nt.tensor(a + 0j), np.array(1e-9 + 0j)), np.linalg.pinv(a + 0j))

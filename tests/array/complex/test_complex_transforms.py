@@ -179,3 +179,17 @@ def test_unchanged_python(f):
     nt.check_grads(f, (x,))
     assert nt.trace(f, x).loops()
     assert_close(nt.jit(nt.value_and_grad(f))(x), [f(x), nt.grad(f)(x)], roundings=1024)
+
+
+def test_a_traced_real_variable_becomes_complex_in_a_loop_of_traced_length():
+    def f(x, n):
+        z = x[0]
+        for i in range(n):
+            z = z * (1 + 1j * x[i])
+        return abs(z) ** 2
+
+    x, both = np.linspace(0.5, 1.5, 6), nt.value_and_grad(f)
+    compiled = nt.jit(both)
+    for n in (0, 1, 5):
+        np.testing.assert_allclose(np.hstack(compiled(x, np.int64(n))), np.hstack(both(x, n)), 1e-12)
+        np.testing.assert_allclose(both(x, n)[0], f(x, n))

@@ -160,3 +160,18 @@ def test_ends_whose_difference_wraps_make_no_steps():
         return total
 
     assert nt.jit(count)(np.int64(2**63 - 1), np.int64(-(2**63)), np.int64(3)) == 0
+
+
+def test_a_value_that_leaves_a_checkpoint_through_its_closure():
+    def f(x):
+        first = 0.0
+
+        def g(u):
+            nonlocal first
+            first = u[0]
+            return u * first
+
+        return nt.checkpoint(g)(x), first
+
+    with pytest.raises(nt.TraceEscapeError, match="Return the value"):
+        nt.jit(f)(np.ones(3))

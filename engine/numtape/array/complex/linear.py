@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.base import is_complex
+from numtape.array.base import NotReal, is_complex
 from numtape.array.complex.convert import Parts, from_parts
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_array, as_tensor, part_dtype, view
@@ -51,11 +51,19 @@ def _join_results(re: Any, im: Any) -> object:
     return None if re is None else join(re, im)
 
 
-def by_parts(*linear: int | str, combine: Implementation = _join_results) -> FromReal:
-    """For a function that is linear in these arguments taken together, or if none is given in its first."""
+def by_parts(*linear: int | str, combine: Implementation = _join_results, first_decides: bool = False) -> FromReal:
+    """For a function that is linear in these arguments taken together, or if none is given in its first.
+
+    If the `first_decides` whether NumPy computes with complex numbers, a call in which that one is real is refused.
+    """
 
     def make(function: Implementation, real: Implementation) -> Implementation:
-        return lambda *args, **kwargs: call_by_parts(function, args, kwargs, linear or (0,), combine)
+        def version(*args: Any, **kwargs: Any) -> Any:
+            if first_decides and not is_complex(args[0] if args else kwargs.get(str(linear[0]))):
+                raise NotReal("complex")
+            return call_by_parts(function, args, kwargs, linear or (0,), combine)
+
+        return version
 
     return FromReal(make)
 

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from numtape.array.convert import as_array, compute
-from numtape.array.functions.common import is_tracked
+from numtape.array.functions.common import is_tracked, when_tracked
 from numtape.array.keys import is_traced
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
@@ -65,7 +65,7 @@ def _trimmed(p: ArrayLike) -> Tensor:
     return p[int(nonzero[0]) if len(nonzero) else -1 :]
 
 
-@implements(np.polymul, complex=SAME)
+@when_tracked(np.polymul, complex=SAME)
 def polymul(a1: ArrayLike, a2: ArrayLike) -> Tensor:
     return np.convolve(_trimmed(a1), _trimmed(a2))
 

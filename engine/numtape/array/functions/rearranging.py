@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from numtape.array.base import NotReal, is_complex
+from numtape.array.base import is_complex
 from numtape.array.complex.linear import by_parts, call_by_parts
 from numtape.array.convert import as_array, as_tensor, compute, holds_tensor, memory_order, new_array
 from numtape.array.functions.common import as_shape, static_value, with_ndim
@@ -135,13 +135,7 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
     return _laid_out_like(arr, picked(arr, kept, axis))
 
 
-def _complex_insert(arr: ArrayLike, *args: object, **kwargs: object) -> Any:
-    if not is_complex(arr):  # NumPy would discard the imaginary parts
-        raise NotReal("complex")
-    return call_by_parts(np.insert, (arr, *args), kwargs, ("arr", "values"))
-
-
-@implements(np.insert, complex=_complex_insert)
+@implements(np.insert, complex=by_parts("arr", "values", first_decides=True))
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
     (arr, axis), values = with_axis(arr, axis), as_tensor(values)
     extent = arr.shape[axis]

@@ -133,7 +133,7 @@ def _complex_pinv(a: Tensor, rcond: Any = None, hermitian: bool = False, *, rtol
         rtol = max(a.shape[-2:]) * epsilon(a.real)
     tolerance: dict[str, Any] = {} if rtol is MISSING else {"rtol": rtol}
     blocks = embedded(hermitian_from(a, lower=True) if hermitian else a, square=False)
-    return rounded(extracted(np.linalg.pinv(blocks, rcond, **tolerance)), a)
+    return rounded(extracted(pinv(blocks, rcond, **tolerance)), a)
 
 
 @implements(np.linalg.pinv, complex=_complex_pinv)
@@ -160,7 +160,7 @@ def _complex_lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[Tenso
     a, b = as_tensor(a), as_tensor(b)
     rcond = np.finfo(float).eps * max(a.shape) if rcond is None else rcond
     columns = as_columns(b[:, None] if b.ndim == 1 else b)
-    x, residuals, rank, _ = np.linalg.lstsq(embedded(a, square=False), columns, rcond)
+    x, residuals, rank, _ = lstsq(embedded(a, square=False), columns, rcond)
     x, s = from_columns(x), complex_svdvals(a.astype(complex))
     return rounded(x[:, 0] if b.ndim == 1 else x, a, b), rounded(residuals, a, b), rank // 2, rounded(s, a, b)
 

@@ -133,8 +133,9 @@ def _complex_std(a: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 
 _var, _std = _dispersion(_variance, skips_nan=False), _dispersion(_standard_deviation, skips_nan=False)
+_complex_var = by_parts("a", "mean", combine=operator.add, first_decides=True)
 
-implements(np.var, complex=by_parts("a", "mean", combine=operator.add), ragged=_ragged_var, calls_method=True)(_var)
+implements(np.var, complex=_complex_var, ragged=_ragged_var, calls_method=True)(_var)
 implements(np.std, complex=_complex_std, ragged=_ragged_std, calls_method=True)(_std)
 implements(np.nanvar)(_dispersion(_variance, skips_nan=True))
 implements(np.nanstd)(_dispersion(_standard_deviation, skips_nan=True))
