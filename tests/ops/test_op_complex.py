@@ -11,6 +11,7 @@ from numtape.array.registry import entry_of
 from tests.support.complex.harness import assert_close
 from tests.support.ops.harness import each, leaves, plain, run
 from tests.support.ops.records import RECORDS
+from tests.support.ops.records.record import keywords
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "error::numpy.exceptions.ComplexWarning")
 
@@ -73,3 +74,9 @@ def test_the_typical_sample_compiled_and_differentiated(record):
     for sample in itertools.islice(samples(record), 1):
         check_values(record, sample, "jit")
         check_derivatives(record, sample)
+
+
+@each([record for record in COMPLEX if 0 in keywords(record.function)])
+def test_arguments_by_keyword(record):
+    for sample in itertools.islice(samples(record), 1):
+        check_values(record.by_keyword(), sample, "jit")

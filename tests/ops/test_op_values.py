@@ -6,7 +6,7 @@ import pytest
 import numtape as nt
 from tests.support.ops.harness import DTYPES, LAYOUTS, both_modes, check, each, run
 from tests.support.ops.records import RECORDS
-from tests.support.ops.records.record import A, Given, call
+from tests.support.ops.records.record import A, Given, call, keywords
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -22,6 +22,13 @@ def affordable(variations, mode):
 @each(RECORDS)
 def test_samples(record, mode):
     for sample in record.samples:
+        check(record, sample, sample.draw(record.dtype), mode)
+
+
+@both_modes
+@each([record.by_keyword() for record in RECORDS if 0 in keywords(record.function)])
+def test_arguments_by_keyword(record, mode):
+    for sample in affordable(record.samples, mode):
         check(record, sample, sample.draw(record.dtype), mode)
 
 

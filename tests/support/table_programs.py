@@ -262,6 +262,7 @@ COMPILED = {
     "where": lambda p: r(p).where(r(p) > 0, p[0]) + r(p).mask(b > 1.5) + a.where(r(p) < 0, p[1] * other),
     "clip": lambda p: r(p).clip(-0.5, p[0]) + a.clip(upper=p[1]) + np.clip(a, -p[0], 1) + r(p).clip(lower=other),
     "logic": lambda p: ((r(p) > 0) & (b < 1.8) | ~r(p).between(-1, 1)) * p[0] + r(p).isna().sum() + r(p).count(),
+    "by keyword": lambda p: [np.sum(a=r(p)), np.mean(a=r(p)), np.max(a=r(p)), np.cumsum(a=r(p))],
     "running": lambda p: r(p).cumsum() + r(p).cumprod() + r(p).cummax() + r(p).cummin() + np.cumsum(r(p)),
     "sums": lambda p: [(r(p) ** 2).sum(), r(p).mean(), r(p).prod(), r(p).sum(skipna=False), r(p).sum(min_count=11)],
     "spreads": lambda p: [r(p).std(), r(p).var(ddof=0), r(p).sem(), r(p).skew(), r(p).kurt(), r(p).abs().max()],

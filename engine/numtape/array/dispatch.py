@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -21,12 +21,12 @@ from numtape.tape import context, open_scopes
 def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     """Run numtape's version of a function."""
     entry = resolve(function)
+    if kwargs or len(args) > 1:
+        args, kwargs = normalized(function, args, kwargs)
     if labels.any_nested(args) or (kwargs and labels.any_nested(kwargs.values())):
         if entry.calls_method and labels.any_labelled(args[:1]):
             return labels.call_method(function, args, kwargs)
         args, kwargs = labels.as_elements(args), {key: labels.as_elements(x) for key, x in kwargs.items()}
-    if len(args) > 1:
-        args, kwargs = out_by_keyword(function, args, kwargs)
     if context.staging is not None:
         for argument in args:
             if isinstance(argument, RaggedBase):
@@ -51,28 +51,38 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     return result if out is None else deliver(result, out)
 
 
-def out_by_keyword(function: Implementation, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-    """The same call, with `out` and the arguments after it named, which is how numtape's versions take them."""
+def normalized(function: Implementation, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    """The same call with its required arguments by position, and with `out` and those after it by name."""
     if isinstance(function, np.ufunc) and (outs := args[function.nin :]):
         return args[: function.nin], dict(out=(*outs, *[None] * (function.nout - len(outs))), **kwargs)
-    position, names = _from_out_on(function)
-    if not position < len(args) <= position + len(names):
-        return args, kwargs
-    return args[:position], dict(**dict(zip(names, args[position:], strict=False)), **kwargs)
+    required, out_position, from_out_on = _positional_parameters(function)
+    while len(args) < len(required) and (name := required[len(args)]) in kwargs:
+        args, kwargs = (*args, kwargs[name]), {key: value for key, value in kwargs.items() if key != name}
+    if out_position < len(args) <= out_position + len(from_out_on):
+        return args[:out_position], dict(**dict(zip(from_out_on, args[out_position:], strict=False)), **kwargs)
+    return args, kwargs
+
+
+class _Parameters(NamedTuple):
+    #: None stands for one that has no keyword.
+    required: list[str | None]
+    out_position: int
+    from_out_on: list[str]
 
 
 @functools.lru_cache(maxsize=1024)
-def _from_out_on(function: Implementation) -> tuple[int, list[str]]:
-    """Where `out` stands among the positional parameters, and their names from there on."""
+def _positional_parameters(function: Implementation) -> _Parameters:
     if function in (np.dot, np.concatenate):  # before NumPy 2.4 these have no signature
-        return 2, ["out"]
+        return _Parameters(["a", "b"] if function is np.dot else [None], 2, ["out"])
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        return 0, []
-    names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+        return _Parameters([], 0, [])
+    positional = [x for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+    required = [None if x.kind is x.POSITIONAL_ONLY else x.name for x in positional if x.default is x.empty]
+    names = [x.name for x in positional]
     position = names.index("out") if "out" in names else len(names)
-    return position, names[position:]
+    return _Parameters(required, position, names[position:])
 
 
 @functools.lru_cache(maxsize=1024)

@@ -39,6 +39,15 @@ def fresh_arrays_take_traced_values(x):
 
 
 @idiom
+def an_array_passed_by_keyword_takes_traced_values(x):
+    vector, matrix = np.zeros(6), np.ones((6, 6))
+    np.copyto(dst=vector, src=x**2)
+    np.put(a=vector, ind=[1], v=x[0])
+    np.fill_diagonal(a=matrix, val=x)
+    return np.sum(matrix @ vector)
+
+
+@idiom
 def views_made_before_the_write_see_it(x):
     whole = np.ones((3, 4), order="F")
     row, column, flat = whole[1], whole.T[2, ::-1], whole.reshape(-1, order="F")

@@ -59,7 +59,7 @@ def by_parts(*linear: int | str, combine: Implementation = _join_results, first_
 
     def make(function: Implementation, real: Implementation) -> Implementation:
         def version(*args: Any, **kwargs: Any) -> Any:
-            if first_decides and not is_complex(args[0] if args else kwargs.get(str(linear[0]))):
+            if first_decides and not is_complex(args[0]):
                 raise NotReal("complex")
             return call_by_parts(function, args, kwargs, linear or (0,), combine)
 
@@ -77,7 +77,7 @@ def call_by_parts(
 ) -> Any:
     """Call `function` on the real parts and on the imaginary ones. `linear` gives arguments by position or by name."""
     entry = entry_of(function)
-    if entry.writes_first_argument and not (args and isinstance(args[0], Complex)):
+    if entry.writes_first_argument and not isinstance(args[0], Complex):
         raise unsupported(f"{qualified_name(function)} of complex values into anything but a complex Tensor")
     names = _names_by_position(entry.real)
 

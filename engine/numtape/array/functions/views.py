@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from numtape.array.complex.linear import by_parts, join
 from numtape.array.complex.tensor import Complex
-from numtape.array.convert import as_tensor, elementwise_order, holds_tensor, memory_order, view
+from numtape.array.convert import as_tensor, elementwise_order, memory_order, view
 from numtape.array.functions.common import as_shape
 from numtape.array.ragged.array import MaybeRagged, Ragged, refusal
 from numtape.array.registry import SAME, Implementation, Slots, implements
@@ -61,8 +61,6 @@ def _view(function: Implementation, read_only: str | None = None, **slots: Unpac
     """Define the entry of a function that only gives a view of its first argument."""
 
     def real(*args: Any, **kwargs: Any) -> Tensor:
-        if not args:  # the array itself was passed by keyword
-            args = (kwargs.pop(next(key for key, value in kwargs.items() if holds_tensor(value))),)
         if kwargs.get("writeable"):
             raise unsupported("writeable windows, whose elements overlap", "Write to the array itself.")
         return rearrange(function, *args, read_only=read_only, **kwargs)

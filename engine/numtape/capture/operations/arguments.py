@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Tensor, as_tensor
-from numtape.array.dispatch import out_by_keyword
 from numtape.array.labels import unlabelled
 from numtape.array.registry import Implementation, entry_of
 from numtape.capture.aliasing import argument_copies
@@ -61,8 +60,6 @@ class Call:
 
     def normalize(self) -> None:
         """Give each argument the one form that the later steps know."""
-        if type(self.function) in (np.ufunc, DISPATCHER):
-            self.args, self.kwargs = out_by_keyword(self.function, self.args, self.kwargs)
         if (
             len(self.args) == 1
             and (self.is_one_of(_REDUCERS) or isinstance(self.owner, str))

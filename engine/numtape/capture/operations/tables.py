@@ -137,7 +137,7 @@ def for_arrays(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     package = _package(function if owner is None or isinstance(owner, type(sys)) else type(owner))
     is_scipys = package == "scipy" or _package(type(function)) == "scipy"
     if isinstance(function, np.ufunc):
-        outs = kwargs.get("out", args[function.nin :])
+        outs = kwargs.get("out", ())
         for out in outs if type(outs) is tuple else (outs,):
             if _is_table(out) and labels.carries_tensor(out):
                 _changing(out)

@@ -1,8 +1,9 @@
 """What a record says about a function, and how its samples become data. The reference is the function itself."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,6 +71,27 @@ class call:
         return f"({', '.join([*map(repr, args), *(f'{key}={value!r}' for key, value in kwargs.items())])})"
 
 
+def keywords(function):
+    """The names of the parameters that can be given either way, by their positions."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        return {}
+    if any(x.kind is x.VAR_POSITIONAL for x in parameters):
+        return {}
+    return {position: x.name for position, x in enumerate(parameters) if x.kind is x.POSITIONAL_OR_KEYWORD}
+
+
+def _with_keywords(function):
+    names = keywords(function)
+
+    def named(*args, **kwargs):
+        unnamed = [value for position, value in enumerate(args) if position not in names]
+        return function(*unnamed, **{name: args[k] for k, name in names.items() if k < len(args)}, **kwargs)
+
+    return named
+
+
 @dataclass
 class Record:
     function: Callable
@@ -93,6 +115,8 @@ class Record:
     disputed: Callable | None = None
     #: For a function that is not judged by its result: takes it, then its arguments, and gives what to judge.
     observe: Callable | None = None
+    #: Whether each argument that can have a name is passed by it.
+    uses_keywords: bool = False
 
     @property
     def name(self):
@@ -101,12 +125,16 @@ class Record:
             module.removeprefix("numpy.") + "." if module in ("numpy.linalg", "numpy.fft") else ""
         ) + self.function.__name__
 
+    def by_keyword(self):
+        return replace(self, uses_keywords=True)
+
     def bound(self, sample):
         """The call as a function of its operands."""
+        function = _with_keywords(self.function) if self.uses_keywords else self.function
 
         def f(*operands):
             remaining = iter(operands)
             args, kwargs = _replace(sample.arguments, lambda _: next(remaining))
-            return self.observe(self.function, *args, **kwargs) if self.observe else self.function(*args, **kwargs)
+            return self.observe(function, *args, **kwargs) if self.observe else function(*args, **kwargs)
 
         return f
