@@ -275,6 +275,10 @@ COMPILED = {
         *((p[0] * a).values.std(), (p[1] * a).to_numpy().var(), np.asarray(p[2] * a)[0], r(p).values.sum()),
         *(np.array(p[0] * a).std(), np.zeros(1, r(p).dtype)[0], (p[0] * a).tolist()[1], r(p).astype(float).std()),
     ],
+    "in memory order": lambda p: [
+        *((wide * p).values.ravel("K"), np.ravel((wide * p).T, "K"), np.ravel(frame(p)[["r", "a"]], "A")),
+        pd.DataFrame(np.outer(b, p)).to_numpy().flatten("K"),
+    ],
     "NumPy's functions": lambda p: [
         *(np.where(r(p) > 0, r(p), other.sum()).std(), np.linalg.norm(p[0] * a), np.diff(p[1] * a)[0]),
         *(np.average(p[0] * a, weights=b), np.polyval(p, y).sum(), np.column_stack([a, p[0] * b]).std()),

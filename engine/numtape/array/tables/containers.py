@@ -69,7 +69,7 @@ def new_frame(
     if isinstance(data, Tensor):
         matrix = data.reshape(len(data), -1) if data.ndim else np.broadcast_to(data, (len(index), len(columns)))
         template = pd.DataFrame(np.broadcast_to(0.0, matrix.shape), index, columns)
-        data, index, columns = labelled_like(template, matrix.copy()), None, None
+        data, index, columns = labelled_like(template, matrix.copy("F")), None, None
     elif type(data) is dict:
         rows = next((x.index if isinstance(x, pd.Series) else x for x in data.values() if is_list_like(x)), None)
         rows = rows if index is None else index
@@ -321,7 +321,7 @@ class TracedFrame(_Traced, pd.DataFrame):  # type: ignore[misc]
     def transpose(self, *args: Any, **options: Any) -> pd.DataFrame:
         if not is_numeric(self):
             return super().transpose(*args, **options)
-        return frame_of(split_columns(values_of(self).T.copy(), has_nullable(self)), self.columns, self.index)
+        return frame_of(split_columns(values_of(self).T.copy("K"), has_nullable(self)), self.columns, self.index)
 
     def _pairwise(self, function: Callable[..., AnyArray], numeric_only: bool, **options: Any) -> pd.DataFrame:
         frame = self.select_dtypes(["number", "bool"]) if numeric_only else self

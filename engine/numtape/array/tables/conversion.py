@@ -58,7 +58,8 @@ def values_of(value: object) -> Any:
     columns = columns_of(value)
     if (matrix := _common_source(columns)) is not None and matrix.shape == value.shape:
         return matrix
-    return np.stack([elements_of(column) for column in columns], 1) if columns else np.empty(value.shape)
+    # Column by column in memory, as pandas has them.
+    return np.stack([elements_of(column) for column in columns]).T if columns else np.empty(value.shape)
 
 
 def _common_source(columns: list[Column]) -> Tensor | None:

@@ -156,7 +156,7 @@ def bare(value: Any) -> Any:
     """`value`, with a copy of its Tensor for each labelled container in it that has one."""
     if type(value) in (list, tuple):
         return type(value)(map(bare, value)) if _has_carrier(value) else value
-    return labels.unlabelled(use(value)).copy() if labels.carries_tensor(value) else value
+    return np.copy(labels.unlabelled(use(value))) if labels.carries_tensor(value) else value
 
 
 def _has_carrier(value: Any) -> bool:
