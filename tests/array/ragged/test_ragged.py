@@ -41,6 +41,7 @@ def assert_same(found, expected):
     "source",
     [
         "np.sum(a=np.dot(x[0], b=x[a:b]))",
+        "np.expand_dims(x[a:b], (0, -1)).sum(axis=1)",
         "np.stack([x[a:b].sum(), x[a:].prod(), np.sum(x[:b] ** 2), x[a:b].size, x[2:b].sum(), x[a:-2].sum()])",
         "np.stack([x[a:b:-1][c], x[a::-1][0], x[:b:-1][-1]])",
         "np.stack([x[a:b][c:].sum(), x[a:b][1:-1].sum(), x[a:b][::-1][:c].sum(), x[a : a - 1].sum()])",

@@ -5,7 +5,7 @@ import operator
 from typing import Any, Unpack
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from numtape.array.complex.linear import by_parts, join
@@ -74,8 +74,10 @@ def _ragged_transpose(a: Ragged, axes: Axes = None) -> Ragged:
     return Ragged(a.padded.transpose(tuple(order)), [a.axes[k] for k in order])
 
 
-def _ragged_expand_dims(a: Ragged, axis: int) -> MaybeRagged:
-    return a[(*[_ALL] * normalize_axis_index(axis, a.ndim + 1), None)]
+def _ragged_expand_dims(a: Ragged, axis: ShapeLike) -> MaybeRagged:
+    ndim = a.ndim + len(as_shape(axis))
+    new_axes = normalize_axis_tuple(as_shape(axis), ndim)
+    return a[tuple(None if k in new_axes else _ALL for k in range(ndim))]
 
 
 _view(np.transpose, ragged=_ragged_transpose, ragged_complex=True, calls_method=True)
