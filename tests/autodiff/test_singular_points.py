@@ -31,6 +31,7 @@ def quiet():
 
 @pytest.mark.parametrize("square", SQUARES)
 @pytest.mark.parametrize("root", ROOTS)
+@pytest.mark.slow
 def test_the_square_of_a_root_is_smooth(root, square):
     assert_right(compared(squared(root, square), lambda f: f))
 
@@ -67,6 +68,7 @@ def test_random_programs():
     singular_programs.check_all(range(50), lambda f: f)
 
 
+@pytest.mark.slow
 def test_random_programs_under_jit():
     singular_programs.check_all(range(80, 85), nt.jit)
 

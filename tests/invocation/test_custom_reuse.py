@@ -144,6 +144,7 @@ def test_a_second_derivative_through_a_work_array():
 
 
 @pytest.mark.parametrize("name", ["itself", "object", "closure"])
+@pytest.mark.slow
 def test_under_jit_a_work_array_gives_the_right_gradient_or_an_error(name):
     wrap, read = WRAPPINGS[name]
     f = sine_with(lambda x: wrap(np.cos(x, out=WORK)), lambda saved, g: g * read(saved))

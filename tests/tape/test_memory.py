@@ -205,6 +205,7 @@ def test_a_tape_has_no_cycles(run):
         gc.garbage.clear()
 
 
+@pytest.mark.slow
 def test_a_long_chain_needs_no_recursion():
     x = nt.tensor([1.0, 2.0], requires_grad=True)
     with nt.inplace_policy("preserve"):

@@ -20,6 +20,7 @@ def program(*lines, mode="jit"):
 
 
 @pytest.mark.parametrize("first", range(0, 400, 20))
+@pytest.mark.slow
 def test_random_programs(first):
     for seed in range(first, first + 20):
         try:

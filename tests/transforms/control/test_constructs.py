@@ -69,6 +69,7 @@ def slope(f, x, direction, h=1e-4):
 
 
 @pytest.mark.parametrize(("outer", "inner"), list(itertools.product(CONSTRUCTS, repeat=2)))
+@pytest.mark.slow
 def test_every_nesting(outer, inner):
     f, reference = nest(nt, outer, inner), nest(plain, outer, inner)
     assert_close(f(X), reference(X))
@@ -79,6 +80,7 @@ def test_every_nesting(outer, inner):
 
 
 @pytest.mark.parametrize("construct", CONSTRUCTS)
+@pytest.mark.slow
 def test_third_derivatives(construct):
     f = nest(nt, construct)
     for modes in ([reverse] * 3, [forward] * 3, [reverse, forward, reverse], [forward, reverse, forward]):

@@ -49,6 +49,7 @@ def check(transform, program, compiles=True):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_every_way_agrees(seed, monkeypatch):
     if seed % 4 == 3:
         monkeypatch.setattr(inline, "_MAX_CALLS", 3)  # outer loops are replayed from the table
