@@ -22,7 +22,7 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     """Run numtape's version of a function."""
     entry = resolve(function)
     if kwargs or len(args) > 1:
-        args, kwargs = normalized(function, args, kwargs)
+        args, kwargs = canonical_arguments(function, args, kwargs)
     if labels.any_nested(args) or (kwargs and labels.any_nested(kwargs.values())):
         if entry.calls_method and labels.any_labelled(args[:1]):
             return labels.call_method(function, args, kwargs)
@@ -51,7 +51,7 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     return result if out is None else deliver(result, out)
 
 
-def normalized(function: Implementation, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+def canonical_arguments(function: Implementation, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
     """The same call with its required arguments by position, and with `out` and those after it by name."""
     if isinstance(function, np.ufunc) and (outs := args[function.nin :]):
         return args[: function.nin], dict(out=(*outs, *[None] * (function.nout - len(outs))), **kwargs)

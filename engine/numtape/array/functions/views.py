@@ -75,8 +75,9 @@ def _ragged_transpose(a: Ragged, axes: Axes = None) -> Ragged:
 
 
 def _ragged_expand_dims(a: Ragged, axis: ShapeLike) -> MaybeRagged:
-    ndim = a.ndim + len(as_shape(axis))
-    new_axes = normalize_axis_tuple(as_shape(axis), ndim)
+    given = as_shape(axis)
+    ndim = a.ndim + len(given)
+    new_axes = normalize_axis_tuple(given, ndim)
     return a[tuple(None if k in new_axes else _ALL for k in range(ndim))]
 
 

@@ -14,7 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from numtape.array.base import RaggedBase, as_methods, holds_complex
 from numtape.array.convert import as_tensor
-from numtape.array.dispatch import normalized, qualified_name
+from numtape.array.dispatch import canonical_arguments, qualified_name
 from numtape.array.ragged.axes import Axis, are_fixed, length_of
 from numtape.array.ragged.integers import Integer, as_integer
 from numtape.array.registry import Implementation, resolve
@@ -30,7 +30,7 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     ours = entry.ragged
     if ours is None:
         raise refusal(qualified_name(function))
-    args, kwargs = normalized(function, args, kwargs)
+    args, kwargs = canonical_arguments(function, args, kwargs)
     kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
     if not entry.ragged_complex and holds_complex([*args, *kwargs.values()]):
         raise refusal(f"{qualified_name(function)} of complex values")

@@ -57,7 +57,7 @@ def call(function: Any, /, *args: object, **kwargs: object) -> Any:
     if purity.is_inspection(function) and not (args and is_tensor(args[0])):
         return function(*args, **kwargs)
     if type(function) in (np.ufunc, DISPATCHER):
-        args, kwargs = dispatch.normalized(function, args, kwargs)
+        args, kwargs = dispatch.canonical_arguments(function, args, kwargs)
     given = Call(function, owner, *tables.for_arrays(function, args, kwargs))
     if isinstance(owner, CONTAINERS):
         return containers.call_method(given)
