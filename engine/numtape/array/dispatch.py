@@ -70,10 +70,18 @@ class _Parameters(NamedTuple):
     from_out_on: list[str]
 
 
+#: Before NumPy 2.4, a function written in C has no signature. For these the form of a call matters.
+_WITHOUT_SIGNATURE: dict[Implementation, _Parameters] = {
+    np.concatenate: _Parameters([None], 2, ["out"]),
+    np.copyto: _Parameters(["dst", "src"], 4, []),
+    np.dot: _Parameters(["a", "b"], 2, ["out"]),
+}
+
+
 @functools.lru_cache(maxsize=1024)
 def _positional_parameters(function: Implementation) -> _Parameters:
-    if function in (np.dot, np.concatenate):  # before NumPy 2.4 these have no signature
-        return _Parameters(["a", "b"] if function is np.dot else [None], 2, ["out"])
+    if function in _WITHOUT_SIGNATURE:
+        return _WITHOUT_SIGNATURE[function]
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
