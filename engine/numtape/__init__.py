@@ -21,6 +21,7 @@ from numtape.errors import (
 from numtape.inspection.graphs import DrawableGraph as Graph
 from numtape.saving import load, save
 from numtape.tape.scopes import detect_anomaly, inplace_policy, no_grad
+from numtape.transforms.callback import callback
 from numtape.transforms.check import check_grads
 from numtape.transforms.control.branches import checkpoint, cond
 from numtape.transforms.control.loops import fori_loop, scan, while_loop
@@ -44,6 +45,7 @@ __all__ = [
     "Tensor",
     "TraceEscapeError",
     "UnsupportedError",
+    "callback",
     "check_grads",
     "checkpoint",
     "clear_cache",

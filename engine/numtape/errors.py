@@ -71,6 +71,10 @@ class UnsupportedAttributeError(UnsupportedError, AttributeError):
     """NumPy or SciPy has this attribute, and numtape does not. `hasattr` must stay quiet."""
 
 
+class TracedShapeError(UnsupportedError):
+    """This needs the shape of an array whose length is traced."""
+
+
 class UnsupportedTypeError(UnsupportedError, TypeError):
     """A library has raised TypeError for a Tensor."""
 

@@ -78,8 +78,9 @@ def checked_data(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     if cell.data is None:
         if context.staging is None:
             raise leak_error(cell)
-        if (data := context.staging.data_of(cell)) is not None:
-            return data
+        for find in (context.staging.data_of, context.staging.decide):
+            if (data := find(cell)) is not None:
+                return data
         raise escape_error(
             scopes,
             f"{action} needs the data of a {cell.type} value that {context.staging.name} is tracing, which has none.",

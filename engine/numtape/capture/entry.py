@@ -77,6 +77,7 @@ def leave() -> None:
     if state.depth == 0:
         followed.packages.clear()
         state.caches.clear()
+        state.outlines.clear()
         container_aliases.groups.by_member.clear()
         state.texts.clear()
         state.has_poisoned, context.formatted = False, None

@@ -9,6 +9,7 @@ from numtape.array import Tensor
 from numtape.capture.guards.journal import Journal
 from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection.locations import Location
+from numtape.capture.paths import Path
 from numtape.capture.trace_local import TraceLocal
 from numtape.errors import Place
 from numtape.tape import Staging
@@ -23,6 +24,8 @@ class Attempt:
         self.is_known = is_known
         #: Whether a failure has a way out, which is to run a loop as Python.
         self.can_unroll: bool = is_known or (outer is not None and outer.can_unroll)
+        #: Whether a failure has another, which is to decide the conditions of the branches around it.
+        self.can_decide = False
         self.is_loop = is_loop
         self.in_loop: bool = is_loop or (outer is not None and outer.in_loop)
         #: How often the body runs in all, if that is known.
@@ -53,8 +56,8 @@ class _State(TraceLocal):
     guards: Guards | None = None
     #: What it has done outside itself.
     journal: Journal | None = None
-    #: Whether Python will run the call if the trace, or its compiled code, raises `NeedsPython`.
-    can_fall_back = False
+    #: Its decisions. Only a trace that has these may leave the call to Python, by raising `NeedsPython`.
+    path: Path | None = None
     #: In the body of a construct under `jit`, the objects that the body has made, by `id`, and the body's closure.
     body: tuple[dict[int, Any], tuple[Any, ...]] | None = None
     #: Whether the running source is that of a Numba function, whose `math.log(-1.0)` is NaN.
@@ -84,6 +87,8 @@ class _State(TraceLocal):
         #: The side effects that a traced condition guards even when no loop around them is being traced.
         self.guarded_effects: dict[Place, None] = {}
         self.handlers = Handlers()
+        #: The types of the results of the calls of Python that have been tried, for a body that has no examples.
+        self.outlines: dict[Hashable, Any] = {}
         #: The entries that were taken out of the function's caches: the dict, the key, the value, and the place.
         self.forgotten: list[tuple[Any, Any, Any, Place]] = []
         #: By `id`, each of those dicts, with its keys in the order that they had.
@@ -91,6 +96,14 @@ class _State(TraceLocal):
         #: The texts, by `id`, and the files, by path, that hold the digits of a value that is being differentiated.
         #: Each is kept with that value.
         self.texts: dict[int | str, tuple[Any, Tensor]] = {}
+
+    @property
+    def can_fall_back(self) -> bool:
+        return self.path is not None
+
+    def deciding(self) -> Path | None:
+        """The path, if a decision can be made here."""
+        return self.path if self.path is not None and self.path.can_decide() else None
 
 
 state = _State()

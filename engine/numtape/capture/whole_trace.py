@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from numtape.array import Tensor
 from numtape.capture.aliasing.adoption import adoptions, reals
-from numtape.capture.aliasing.argument_copies import original_of, standing_in
-from numtape.capture.aliasing.container_aliases import are_same
+from numtape.capture.aliasing.argument_copies import standing_in
 from numtape.capture.entry import leave, passing_flag
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.opaque_guards import guard_imports
@@ -16,13 +15,13 @@ from numtape.capture.flow.failures import keep_failures, nodes_of
 from numtape.capture.growing_lists import check_item
 from numtape.capture.guards.journal import Journal
 from numtape.capture.guards.reads import Guard, Guards
+from numtape.capture.paths import Path
 from numtape.capture.recipes import Recipes, Step
 from numtape.capture.state import state
 from numtape.capture.trace_local import afresh
-from numtape.errors import Error, Place
+from numtape.errors import Place
 from numtape.ir import Array, Constant
 from numtape.tape import Cell, context, left_to_python, setting
-from numtape.tracing.containers import parts_in
 
 
 class Identity(NamedTuple):
@@ -47,10 +46,10 @@ class Written(NamedTuple):
 
 
 class Capture:
-    def __init__(self, *, can_fall_back: bool = False) -> None:
-        #: Whether Python will run the call if the trace, or its compiled code, raises `NeedsPython`.
-        self.can_fall_back = can_fall_back
+    def __init__(self, path: Path | None = None) -> None:
+        """With a `path` the trace may be specialised, or fail and leave the call to Python."""
         #: These are known even if the trace fails.
+        self.path = path
         self.guards: tuple[Guard, ...] = ()
         self.identities: list[Identity] = []
         self.loops: dict[Place, str] = {}
@@ -65,7 +64,8 @@ class Capture:
         self.is_reusable = True
         #: Whether it has a `try`, or anything else that may catch an exception.
         self.has_handlers = False
-        #: Values that must be computed for the sake of the errors that they may raise.
+        self.has_callbacks = False
+        #: Values that must be computed for the sake of the errors that they may raise, or of their effects.
         self.checks: list[Tensor] = []
 
     @contextlib.contextmanager
@@ -83,14 +83,14 @@ class Capture:
         staging.data_of = folded_data
         with afresh(), standing_in(zip(originals, copies, strict=True)):
             state.depth, state.staging, state.checks_passed, state.loops = 1, staging, passing_flag(), self.loops
-            state.guards, state.journal, state.can_fall_back = guards, journal, self.can_fall_back
+            state.guards, state.journal, state.path = guards, journal, self.path
+            if self.path is not None:
+                self.path.begin(staging, state.checks_passed)
             try:
                 yield
-            except Exception as error:
-                if self.can_fall_back and not isinstance(error, Error) and self._has_acted():
-                    raise left_to_python(f"what a function has done before it raises {error!r}") from error
-                raise
             finally:
+                if self.path is not None:
+                    self.path.end()
                 self._undo()
         if journal.has_opaque_changes:
             raise left_to_python("changes that code without source, or that a library calls, makes outside itself")
@@ -104,7 +104,7 @@ class Capture:
         """The last thing inside `around`, given all that the graph will compute apart from what is known here."""
         staging, guards, journal = context.staging, self._guards, self._journal
         assert staging is not None and state.checks_passed is not None
-        if staging.has_shown and self.can_fall_back:
+        if staging.has_shown and state.can_fall_back:
             raise texts.refusal()
         guard_imports(guards)
         for adoption in list(adoptions.by_owner.values()):
@@ -123,6 +123,8 @@ class Capture:
         )
         keep_failures(nodes_of([*results, *self.stored, *(x.final for x in self.written)]))
         self.checks = [state.checks_passed] if state.checks_passed.version else []
+        self.checks += map(Tensor, staging.counters.values())
+        self.has_callbacks = bool(staging.counters)
         if state.has_poisoned:
             poison.checked([node.op.data for node in staging.nodes if isinstance(node.op, Constant)])
 
@@ -133,18 +135,6 @@ class Capture:
         leave()
         self.guards = guards.finish()
         self.identities = [self._identity(*question) for question in guards.identities]
-
-    def _has_acted(self) -> bool:
-        """Whether Python would leave a mark by now, or might have taken another way."""
-        assert context.staging is not None and state.checks_passed is not None
-        arguments = [x for x in self._copies if isinstance(x, Tensor) and x is not original_of(x)]
-        return (
-            not self._journal.is_empty
-            or not are_same(parts_in(self._copies[0]), self._copies)
-            or any(tensor.version for tensor in (*arguments, state.checks_passed))
-            or any(x.is_outside and x.is_written for x in adoptions.by_owner.values())
-            or bool(context.staging.written())
-        )
 
     def _identity(self, a: object, b: object, answer: bool) -> Identity:
         first, second = (next((n for n, copy in enumerate(self._copies) if copy is x), None) for x in (a, b))

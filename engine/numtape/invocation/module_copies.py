@@ -5,18 +5,12 @@ the copy holds and that could not be made to point into it, is refused: its shar
 """
 
 import functools
-import gc
-import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
-from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple, Protocol, Self, cast
-
-import numpy as np
 
 from numtape.analysis.flows import flood
 from numtape.array import Parameter, Tensor, is_detached, storage_of
-from numtape.capture.introspection.bytecode import mentions
-from numtape.capture.introspection.objects import objects_within
+from numtape.capture.introspection.objects import objects_within, referents
 from numtape.errors import unsupported
 from numtape.ir import Node
 from numtape.ops.linear import StopGradient
@@ -143,20 +137,4 @@ def _leads_to(root: object, storages: Collection[Cell]) -> bool:
 
 
 def _referents(value: object) -> list[Any]:
-    if issubclass(type(value), (type, ModuleType, CodeType, FrameType, Lineage, Tensor)):
-        return []
-    if type(value) is FunctionType:
-        named = map(value.__globals__.get, mentions(value.__code__).variables)
-        return [value.__closure__, value.__defaults__, value.__kwdefaults__, *named]
-    if type(value) is np.ndarray:  # the collector does not look into one
-        return list(value.flat) if value.dtype == object else []
-    if type(value) in weakref.ProxyTypes:
-        return [getattr(value, "__dict__", None)] if _is_alive(value) else []
-    return [value()] if type(value) is weakref.ref else gc.get_referents(value)
-
-
-def _is_alive(proxy: object) -> bool:
-    try:
-        return proxy.__class__ is not None
-    except ReferenceError:
-        return False
+    return [] if type(value) is Lineage else referents(value)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from numtape.capture.guards.reads import Guard
-from numtape.errors import line_of, user_site
+from numtape.capture.paths import Decision
+from numtape.errors import describe, line_of, user_site
 from numtape.tracing.containers import Structure
 from numtape.tracing.signatures import parameter_name
 
@@ -26,12 +27,15 @@ class Retracing:
         self._uncompiled = 0
         self.is_quiet = False
 
-    def count(self, structure: Structure, parts: Sequence[Any], broken: Guard | None) -> None:
+    def count(self, structure: Structure, parts: Sequence[Any], broken: Guard | Decision | None) -> None:
         """Note a trace, for a signature with these parts for its leaves."""
         last, self._last = self._last, (structure, parts)
         if last is None or self.is_quiet:
             return
-        if broken is not None:
+        if isinstance(broken, Decision):
+            remedy = "nt.explain shows why the code was specialised to it."
+            causes = [(f"the path that its arguments take at {describe(broken.site)}\n", remedy)]
+        elif broken is not None:
             causes = [(broken.subject, "Pass it as an argument, which may change freely if it is a float or an array.")]
         elif structure != last[0]:
             causes = [("the structure of the arguments", "Pass an array instead of a list whose length varies.")]
@@ -51,7 +55,8 @@ class Retracing:
         try:
             yield
         except Exception as error:
-            error.add_note(f"jit ran this call in Python, after this: {reason}")
+            if repr(error) not in reason and str(error) != reason:
+                error.add_note(f"jit ran this call in Python, after this: {reason}")
             raise
         self._uncompiled += 1
         if not self.is_quiet and (self._uncompiled >= _MANY_CALLS or time.perf_counter() - start > _LONG_CALL):

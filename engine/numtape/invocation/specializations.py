@@ -13,6 +13,7 @@ from numtape.array import Scalar, Tensor, new_array, selection_of, storage_of, s
 from numtape.array.assign import check_writable
 from numtape.capture import Capture
 from numtape.capture.guards.reads import first_broken
+from numtape.capture.paths import Decision, Diverged, Path
 from numtape.capture.recipes import Ingredients
 from numtape.errors import Error, NeedsPython, Site, user_site
 from numtape.inspection.anomalies import Detector
@@ -23,6 +24,7 @@ from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy, Reshape, Transpose
 from numtape.ops.window import Window
 from numtape.optimize import optimize
+from numtape.optimize.dead_code import remove_dead_code
 from numtape.runtime import compiled
 from numtape.runtime.compiled import native_form
 from numtape.runtime.devices import CPU, OPENED, DeviceArray, OnDevices, first_device, on_host
@@ -89,14 +91,41 @@ def _is_fixed_write(node: Node) -> bool:
     return isinstance(node.op, Write) and len(node.inputs) == 2 and node.inputs[1].op is not where
 
 
+class PathGuard:
+    """Tells whether a call's arrays take the path of a trace, by native code for its decisions alone."""
+
+    def __init__(self, path: Path) -> None:
+        assert path.graph is not None
+        graph, self._captured, self.decisions = remove_dead_code(path.graph), path.captured, path.decisions
+        self._compiled = functools.lru_cache(maxsize=8)(lambda strides: compiled.Compiled(optimize(graph), strides))
+        #: The decision that the latest call on another path has made otherwise, if that could be found.
+        self.broken: Decision | None = None
+
+    def holds(self, arrays: Sequence[Array]) -> bool:
+        arrays = [native_form(on_host(x)) for x in (*arrays, *map(native_data, self._captured))]
+        answers = self._compiled(tuple([array.strides for array in arrays])).attempt(*arrays)
+        if answers is not None and all(answers):
+            return True
+        self.broken = self.decisions[list(map(bool, answers or [False])).index(False)]
+        return False
+
+    def check(self, *arrays: Array) -> None:
+        """For the inputs of a whole trace, whose code has failed."""
+        if not self.holds(arrays[: len(arrays) - len(self._captured)]):
+            raise Diverged("")
+
+
 class Specialization:
     """How to make the calls that have one signature, for as long as what its trace has assumed holds."""
 
     reads_labels = True
+    #: Whether it may serve later calls.
+    is_kept = True
 
     def __init__(self, arguments: Arguments, capture: Capture) -> None:
         self.guards, self._identities = capture.guards, capture.identities
         self._statics = arguments.statics()  # which must stay alive
+        self.path = PathGuard(capture.path) if capture.path and capture.path.graph else None
 
     def fits(self, arguments: Arguments) -> bool:
         if first_broken(self.guards):
@@ -106,13 +135,18 @@ class Specialization:
         parts = parts_in(arguments.given)
         return all(identity.holds(parts) for identity in self._identities)
 
+    def may_serve(self, arrays: Sequence[Array], *, is_alone: bool = False) -> bool:
+        """Whether the call may be on its path. Compiled code that `is_alone` most likely is, and checks for itself."""
+        return self.path is None or (is_alone and isinstance(self, CompiledCall)) or self.path.holds(arrays)
+
 
 class PythonCall(Specialization):
     """Python runs these calls."""
 
-    def __init__(self, arguments: Arguments, capture: Capture, reason: NeedsPython) -> None:
+    def __init__(self, arguments: Arguments, capture: Capture, reason: str) -> None:
         super().__init__(arguments, capture)
-        self.reason = str(reason)
+        self.reason = reason
+        self.is_kept = capture.path is not None and capture.path.is_known
 
 
 class CompiledCall(Specialization):
@@ -120,7 +154,7 @@ class CompiledCall(Specialization):
         super().__init__(arguments, capture := trace.capture)
         graph = optimize(trace.graph)
         self.guards, self.reads_labels = trace.guards, trace.reads_labels
-        #: Whether it may serve later calls. If a library has changed what the function reads, it may not.
+        # A library may have changed what the function reads.
         self.is_kept = capture.is_reusable and not first_broken(self.guards)
         self.captured = trace.captured
         self._differentiable = trace.differentiable
@@ -132,14 +166,16 @@ class CompiledCall(Specialization):
         self._build = trace.structure.builder()
         self._detector = Detector(trace.graph) if context.detects_anomalies else None
         # A captured Tensor may move in memory, so strides can differ within one signature.
-        self._compiled = functools.lru_cache(maxsize=8)(functools.partial(compiled.compile_speculatively, graph))
+        self._compiled = functools.lru_cache(maxsize=8)(
+            functools.partial(compiled.compile_speculatively, graph, on_failure=self.path and self.path.check)
+        )
         self._on_device = OnDevices(graph)
         has_effects = self._has_effects = bool(self._written or self._written_outside or self._gradients or self._steps)
         #: Whether Python would catch an exception, or leave something behind before it.
-        self._minds_errors = has_effects or capture.has_handlers
+        self._minds_errors = has_effects or capture.has_handlers or capture.has_callbacks
         is_steady = all(cell.born < 0 and native_form(cell.data) is cell.data for cell in self.captured)
         #: It writes nothing, reads no Tensor from outside, and cannot tell an argument from its copy.
-        self.is_pure = is_steady and not has_effects and not self._identities
+        self.is_pure = is_steady and not (has_effects or capture.has_callbacks or self._identities)
 
     def can_run(self, arguments: Arguments) -> bool:
         """Native code records nothing, and makes its changes only when it has finished."""
@@ -170,7 +206,7 @@ class CompiledCall(Specialization):
         return any(isinstance(leaf, Tensor) and storage_of(leaf) is storage_of(target) for leaf in inputs)
 
     def run(self, arguments: Arguments, arrays: list[Array]) -> Any:
-        """Raises `Rerun` if Python must make the call."""
+        """Raises `Rerun` if Python must make the call, and `Diverged` if another trace must."""
         leaves = arguments.leaves
         arrays = [*arrays, *map(native_data, self.captured)]
         targets = self._targets(leaves, arrays) if self._footprints else []
@@ -182,7 +218,9 @@ class CompiledCall(Specialization):
                 self._detector(*arrays)
             results = iter(self._on_device(device, arrays) if compiled is None else compiled(*arrays))  # type: ignore[arg-type]
         except Exception as error:
-            if self.leaves_to_python(error):
+            if self.path and (device or self._detector):
+                self.path.check(*arrays)
+            if not isinstance(error, Diverged) and self.leaves_to_python(error):
                 raise Rerun(error) from None
             raise
         finish = _as_tensor if device or any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
@@ -247,7 +285,7 @@ class CompiledCall(Specialization):
 
 
 class Rerun(Exception):
-    """Python must make this call, which has changed nothing so far. The argument says why."""
+    """Python must make this call, which has changed nothing so far. The argument says why, if that is worth a warning."""
 
 
 def native_data(cell: Cell) -> Array:

@@ -1,5 +1,6 @@
 """Runs a function on values without data, to get its graph."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,11 +10,13 @@ import numpy as np
 from numtape.analysis.flows import reached
 from numtape.array import RaggedBase, Scalar, Tensor, as_tensor, cell_of, storage_of
 from numtape.capture import Capture, call_captured
-from numtape.errors import message, needs_python
+from numtape.capture.paths import Hints, Path, TraceAgain
+from numtape.errors import Error, TracedShapeError, message, needs_python
 from numtape.invocation.traced_backward import TracedGradients
-from numtape.ir import Constant, Graph, Node, Rewriter, Type
+from numtape.ir import Array, Constant, Graph, Node, Rewriter, Type
 from numtape.runtime.devices import on_host
-from numtape.tape import Cell, Staging, context
+from numtape.tape import Cell, Staging, context, setting
+from numtape.tape.examples import example_of
 from numtape.tracing.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
 from numtape.tracing.containers import Structure, flatten, parts_in
 from numtape.tracing.row_labels import LabelWatch
@@ -32,6 +35,7 @@ class Trace:
         labels = LabelWatch(arguments.structure)
         leaves, structure = arguments.leaves, labels.structure
         capture = self.capture = capture or Capture()
+        examples = (functools.partial(_data_of, leaf) for leaf in leaves if is_input(leaf))
         with Staging(name, writes_back=True) as staging:
             staging.device = staging.device or device_among(leaves)
             staging.gradients = gradients = TracedGradients(staging)
@@ -39,7 +43,8 @@ class Trace:
             for number, leaf in enumerate(leaves):
                 if is_input(leaf):
                     original = as_argument(leaf)
-                    tracers[number] = standing_for(original, staging.input(Type(original.shape, original.dtype)))
+                    cell = staging.input(Type(original.shape, original.dtype), example=next(examples))
+                    tracers[number] = standing_for(original, cell)
             given = [tracers.get(number, leaf) for number, leaf in enumerate(leaves)]
             args, kwargs = copy = structure.build(given)
             with capture.around([function, *arguments.statics()], parts_in(arguments.given), parts_in(copy)):
@@ -90,6 +95,32 @@ class Trace:
             rewriter.new |= {x: Constant(np.array(on_host(storage.data))[()])() for x, storage in frozen.items()}
             rewriter.copy(self.graph.nodes)
         return rewriter.result()
+
+
+def _data_of(leaf: object) -> Array:
+    with setting("staging", None):
+        return example_of(cell_of(as_tensor(leaf)), None)
+
+
+def trace_path(
+    name: str, function: Callable[..., Any], arguments: Arguments, hints: Hints
+) -> tuple[Capture, Trace | str]:
+    """The trace for the path that these arguments take, or else the reason why Python must make the call.
+
+    Whatever goes wrong, Python knows best. If the mistake is the program's, it will meet that again.
+    """
+    while True:
+        capture = Capture(Path(hints))
+        try:
+            return capture, Trace(name, function, arguments, capture)
+        except TraceAgain:
+            pass
+        except (MemoryError, Warning):
+            raise
+        except Exception as error:
+            if hints.fixes_lengths or not isinstance(error, TracedShapeError):
+                return capture, str(error) if isinstance(error, Error) else f"tracing it raised {error!r}"
+            hints.fixes_lengths = True
 
 
 def _differentiable(staging: Staging, graph: Graph, released: dict[Node, None]) -> list[Cell]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from numtape.errors import message
-from numtape.ir.node import Node, emit
+from numtape.ir.node import Builder, Node, emit
 from numtape.ir.text import lines
 from numtape.ir.types import Array
 
@@ -41,6 +41,12 @@ class Graph:
                 node.op, *[new[operand] for operand in node.inputs], site=node.site if keeps_sites else None
             )
         return [new[node] for node in self.outputs]
+
+    def on(self, inputs: Sequence[Node]) -> Graph:
+        """A copy with these inputs."""
+        with Builder() as builder:
+            outputs = self.inline(inputs)
+        return Graph(inputs, builder.nodes, outputs)
 
     def evaluate(self, arguments: Sequence[Array]) -> list[Array]:
         """The outputs, computed by NumPy one node at a time. An error says which line of the user's it is from."""

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 
 from numtape.ir import Array, Constant, Node, Op, Type, emit
+from numtape.ops.custom import Callback
 from numtape.ops.indices import Arange
 from numtape.ops.linear import BroadcastTo, Reshape, full
 from numtape.ops.primitive import Library
@@ -21,7 +22,7 @@ _FOLDED_ELEMENTS = 1024
 @RULES.on(Op)
 def _fold(op: Op, type: Type, *operands: Node) -> Node | None:
     data = [operand.op.data for operand in operands if isinstance(operand.op, Constant)]
-    if not data or len(data) < len(operands) or isinstance(op, BroadcastTo):
+    if not data or len(data) < len(operands) or isinstance(op, BroadcastTo | Callback):
         return None
     if max(type.size, *(operand.size for operand in operands)) > _FOLDED_ELEMENTS:
         return None

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -61,6 +61,10 @@ class Compiled:
     def __call__(self, *arrays: Array) -> list[Array]:
         if (results := self.attempt(*arrays)) is not None:
             return results
+        self.diagnose(*arrays)
+
+    def diagnose(self, *arrays: Array) -> NoReturn:
+        """Raise the error of an attempt that has failed."""
         with np.errstate(all="ignore"):
             raise_failure(self._version.graph, arrays, _attempts)
         raise likeliest_error(self._version.graph)
@@ -109,15 +113,25 @@ def _allocator(node: Node, buffer: Buffer) -> Callable[[], Array]:
     return functools.partial(np.empty, shape, dtype, "F")
 
 
-def compile_speculatively(graph: Graph, strides: Sequence[tuple[int, ...]]) -> Callable[..., list[Array]]:
-    """Like `Compiled`. The graph itself is compiled only when a call needs it."""
-    if (likely := speculated(graph)) is None:
-        return Compiled(graph, strides).__call__
-    attempt = Compiled(optimize(likely), strides).attempt
+def compile_speculatively(
+    graph: Graph, strides: Sequence[tuple[int, ...]], on_failure: Callable[..., None] | None = None
+) -> Callable[..., list[Array]]:
+    """Like `Compiled`. The graph itself is compiled only when a call needs it.
+
+    `on_failure` is given the arrays of a failed attempt first, and may raise an error that is quicker to find.
+    """
+    likely = speculated(graph)
+    first = Compiled(graph if likely is None else optimize(likely), strides)
+    if likely is None and on_failure is None:
+        return first.__call__
     exact = functools.cache(lambda: Compiled(graph, strides))
 
     def run(*arrays: Array) -> list[Array]:
-        results = attempt(*arrays)
-        return results if results is not None and math.isfinite(results.pop()) else exact()(*arrays)
+        results = first.attempt(*arrays)
+        if results is not None and (likely is None or math.isfinite(results.pop())):
+            return results
+        if results is None and on_failure is not None:
+            on_failure(*arrays)
+        return first.diagnose(*arrays) if likely is None else exact()(*arrays)
 
     return run

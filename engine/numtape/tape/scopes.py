@@ -11,6 +11,7 @@ from numtape.errors import Error, NeedsPython, TraceEscapeError, message, needs_
 from numtape.tape.cell import Cell, tick
 
 if TYPE_CHECKING:
+    from numtape.tape.effects import Effects
     from numtape.tape.staging import Staging
 
 
@@ -51,6 +52,8 @@ class _Context(threading.local):
     staging: Staging | None = None
     grad_enabled = True
     policy: str | None = None
+    #: Those of the call of `jit` that is running.
+    effects: Effects | None = None
     #: Whether a custom rule is running on plain arrays, as part of a derivative.
     is_in_rule = False
     detects_anomalies = False

@@ -1,6 +1,6 @@
 """The scope of `jit` and `trace`, whose values have types but no data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Self
 
 from numtape.analysis.bounds import bounds
@@ -45,7 +45,21 @@ class Staging(Scope):
         self.watchers: dict[Cell, Callable[[], None]] = {}
         self.overdue: dict[Cell, dict[Cell, Callable[[], None]]] = {}
         #: Finds the data of a value that turns out to depend on no argument.
-        self.data_of: Callable[[Cell], Array | None] = lambda cell: None
+        self.data_of: Callable[[Cell], Array | None] = _no_data
+        #: Finds that of any other, if the trace can be specialised to it.
+        self.decide: Callable[[Cell], Array | None] = context.staging.decide if context.staging else _no_data
+        #: Whether each length that depends on a traced value is decided, so that no array is ragged.
+        self.fixes_lengths = False
+        #: For `examples.py`: what gives an example of each input, and the values found so far.
+        self.sources: dict[Node, Callable[[], Array]] = {}
+        self.examples: dict[Node, Array] = {}
+        #: For `effects.py`: the count of each stream, and the `Effects` of a body that no trace is around.
+        self.counters: dict[Hashable, Cell] = context.staging.counters if context.staging else {}
+        self.effects: Any = None
+        #: Whether its graph will be rewritten, as for the lanes of `vmap`, so that effects cannot be numbered.
+        self.is_mapped: bool = context.staging is not None and context.staging.is_mapped
+        #: Whether the examples are values that the graph will really meet, which they are not in a branch.
+        self.surely_runs: bool = not carries and (context.staging is None or context.staging.surely_runs)
         #: Whether one of its values has been made into text.
         self.has_shown = False
 
@@ -59,9 +73,11 @@ class Staging(Scope):
             self.outer.hides_no_grad |= self.hides_no_grad or bool(self.unrecorded)
         super().__exit__(kind, error, traceback)
 
-    def input(self, type: Type, op: Input = INPUT) -> Cell:
+    def input(self, type: Type, op: Input = INPUT, example: Callable[[], Array] | None = None) -> Cell:
         node = Recorded(op, (), type, user_site(), (self,))
         self._inputs.append(node)
+        if example is not None:
+            self.sources[node] = example
         return Cell(type, None, node)
 
     def current(self, cell: Cell, *, is_bookkeeping: bool = False) -> Cell:
@@ -128,6 +144,11 @@ class Staging(Scope):
         """Let go of the nodes. They refer to their scope, so keeping them would make a cycle."""
         self.nodes, self._inputs, self.captured, self.entries = [], [], {}, {}
         self.watchers, self.overdue, self.unrecorded, self.trapped, self.gradients = {}, {}, {}, {}, None
+        self.sources, self.examples, self.counters, self.decide = {}, {}, {}, _no_data
+
+
+def _no_data(cell: Cell) -> None:
+    return None
 
 
 def leak_error(cell: Cell) -> TraceEscapeError:

@@ -12,6 +12,7 @@ from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy
 from numtape.ops.loop import as_one_op
 from numtape.tape import Cell, Differentiation, context, duplicate, open_scopes, replay
+from numtape.tape.effects import advance
 from numtape.tracing.carries import Carry, Slot
 from numtape.tracing.containers import flatten
 from numtape.tracing.regions import Region
@@ -21,9 +22,11 @@ from numtape_kernels.scalar import INT64
 def run_cond(pred: Tensor, if_true: Callable[..., Any], if_false: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
     operands = _as_inputs(operands)
     with Region("cond").tracing() as first:
+        first.staging.surely_runs = False
         results = Carry.of(if_true(*copies(operands)), "result")
         _give(first, results.values)
     with Region("cond").tracing() as second:
+        second.staging.surely_runs = False
         results, values = results.join(if_false(*copies(operands)), "if_false")
         _give(second, values)
 
@@ -60,11 +63,14 @@ def run_checkpoint(function: Callable[..., Any], args: tuple[Any, ...], kwargs: 
         results = Carry.of(function(*args, **kwargs), "result")
         written = region.staging.written()
         _give(region, results.values)
-        for storage in written:
+        counters = [x for x in region.staging.counters.values() if x in region.staging.captured]
+        for storage in (*written, *counters):
             region.give(storage, storage)
     inputs = [duplicate(storage) if storage in written else storage for storage in region.captured]
     cells, count = replay(as_one_op(region.graph()), inputs), len(results.slots)
-    for storage, cell in zip(written, cells[count:], strict=True):
+    for counter, cell in zip(counters, cells[count + len(written) :], strict=True):
+        advance(counter, cell)
+    for storage, cell in zip(written, cells[count:], strict=False):
         value = new_array(cell)
         Tensor(storage)[...] = value if _needs_history(region, storage) else value.detach()
     return results.results(cells[:count], as_tensors=as_tensors)

@@ -1,5 +1,6 @@
 """What `scan`, `fori_loop` and `while_loop` do: a Python loop, or one op whose body is traced once."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from numtape.analysis.bounds import bounds
 from numtape.array import Tensor, as_tensor, cell_of, mark_read_only, storage_of
 from numtape.array.base import WeakPair
 from numtape.array.types import ArrayLike
-from numtape.ir import INPUT, Builder, Graph, Node, Shape, Type, constant
+from numtape.ir import INPUT, Array, Builder, Graph, Node, Shape, Type, constant
 from numtape.ops import arithmetic, rounding
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import Update, broadcasts
@@ -20,7 +21,8 @@ from numtape.ops.linear import BroadcastTo, Identity
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input, counter_input
 from numtape.ops.window import Window
 from numtape.runtime.devices import on_host
-from numtape.tape import Cell, apply, context
+from numtape.tape import Cell, Staging, apply, context, setting
+from numtape.tape.examples import example_of
 from numtape.tape.selection import index_cell
 from numtape.tracing.carries import BecameComplex, Carry, Slot
 from numtape.tracing.regions import BOOKKEEPING, ENDLESS, Region
@@ -137,9 +139,11 @@ def _trace_step(iteration: Iteration, most_trips: int | None) -> tuple[Region, C
     name, step, carry, trips, xs, test = iteration
     # With no steps the body is traced only for the types of its ys, and needs some row to be given.
     arrays = [x if len(x) else as_tensor(np.zeros((1, *x.shape[1:]), x.dtype)) for x in map(as_tensor, xs.values)]
+    firsts = [functools.partial(_first, context.staging, *pair) for pair in zip(carry.slots, carry.values, strict=True)]
     with Region(name).tracing() as region:
+        region.staging.surely_runs &= type(trips) is int and trips > 0
         counter = region.start_step(most_trips, stops_early=test is not None)
-        state = [region.take(number, slot) for number, slot in enumerate(carry.slots)]
+        state = [region.take(number, slot, firsts[number]) for number, slot in enumerate(carry.slots)]
         for array in arrays:
             region.staging.current(storage_of(array), is_bookkeeping=True)
         following, y = step(counter, carry.build(state), xs.build([_read_only(array)[counter] for array in arrays]))
@@ -158,6 +162,11 @@ def _trace_step(iteration: Iteration, most_trips: int | None) -> tuple[Region, C
         if test is not None:
             region.go_on_if(test(carry.build(list(map(Slot.copy, carry.slots, cells)))))
     return region, carry, ys._replace(slots=stacks)
+
+
+def _first(staging: Staging | None, slot: Slot, value: object) -> Array:
+    with setting("staging", staging):
+        return example_of(slot.cell(value), staging)
 
 
 def _only_broadcasts(region: Region, number: int, shape: Shape) -> bool:

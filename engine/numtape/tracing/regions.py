@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from numtape.array import Scalar, Tensor, cell_of
 from numtape.array.types import ArrayLike
 from numtape.ir import INPUT, Builder, Graph, Input, Node, Type
@@ -11,6 +13,8 @@ from numtape.ops.elementwise import AsType
 from numtape.ops.linear import broadcast
 from numtape.ops.loop import INDEX, Blank, Loop, counter_input, known
 from numtape.tape import Cell, Staging, replay
+from numtape.tape.effects import advance
+from numtape.tape.examples import Example
 from numtape.tape.storage import replace
 from numtape.tracing.carries import Slot
 from numtape_kernels.scalar import BOOL, INT64
@@ -34,6 +38,7 @@ class Region:
         #: The input for each storage from outside that it reads, and the final value of each that it carries.
         self.captured: dict[Cell, Node] = {}
         self.written: dict[Cell, Node] = {}
+        self._counters: list[Cell] = []
 
     # While the body runs
 
@@ -44,26 +49,27 @@ class Region:
             with staging:
                 yield self
             self.nodes, self.captured = staging.nodes, staging.entries
-            if staging.carries:
-                finals = {storage: staging.node_of(stand_in) for storage, stand_in in staging.captured.items()}
-                self.written = {storage: x for storage, x in finals.items() if x is not self.captured[storage]}
+            self._counters = [x for x in staging.counters.values() if x in staging.captured]
+            carried = list(staging.captured) if staging.carries else self._counters
+            finals = {storage: staging.node_of(staging.captured[storage]) for storage in carried}
+            self.written = {storage: x for storage, x in finals.items() if x is not self.captured[storage]}
         finally:
             staging.release()
 
-    def input(self, key: Hashable, type: Type, op: Input = INPUT) -> Cell:
-        cell = self.staging.input(type, op)
+    def input(self, key: Hashable, type: Type, op: Input = INPUT, example: Example | None = None) -> Cell:
+        cell = self.staging.input(type, op, example)
         self.inputs[key] = self.staging.node_of(cell)
         return cell
 
-    def take(self, key: Hashable, slot: Slot) -> Tensor:
-        return slot.tensor(self.input(key, slot.type))
+    def take(self, key: Hashable, slot: Slot, example: Example | None = None) -> Tensor:
+        return slot.tensor(self.input(key, slot.type, example=example))
 
     def give(self, key: Hashable, cell: Cell) -> None:
         self.outputs[key] = self.staging.node_of(self.staging.current(cell))
 
     def start_step(self, most_trips: int | None, *, stops_early: bool) -> Tensor:
         """Make this the body of a loop, and give its counter. One that `stops_early` ends with `go_on_if`."""
-        counter = self.input(_COUNTER, INDEX, known(counter_input(most_trips)))
+        counter = self.input(_COUNTER, INDEX, known(counter_input(most_trips)), lambda: np.int64(0))
         if stops_early:
             self.give(_COUNT, cell_of(Scalar(self.input(_COUNT, INDEX, BOOKKEEPING)) + 1))
         return Slot(INDEX, is_scalar=True, is_weak=True).tensor(counter)
@@ -118,7 +124,7 @@ class Region:
         inputs = [node for node in operands if node.op is INPUT]
         results = replay(Graph(inputs, builder.nodes, outputs), [cell for cell in cells if cell is not None])
         for storage, result in zip(self.written, results[len(initial) :], strict=True):
-            replace(storage, result)
+            (advance if storage in self._counters else replace)(storage, result)
         return results[: len(initial)]
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from numtape.optimize.merge_loops import merge_loops
 from numtape.runtime.devices import first_device
 from numtape.runtime.interpreter import Interpreter
 from numtape.tape import Cell, context, open_scopes, replay
+from numtape.tape.examples import Example
 from numtape.tracing.regions import Region
 
 
@@ -21,10 +23,17 @@ class Subgraph:
     """The graph takes a value of each of the `types`, then the `captured` storages, which start with `closure`."""
 
     def __init__(
-        self, name: str, function: Callable[..., list[Cell]], types: Iterable[Type], closure: Iterable[Cell] = ()
+        self,
+        name: str,
+        function: Callable[..., list[Cell]],
+        types: Iterable[Type],
+        closure: Iterable[Cell] = (),
+        examples: Sequence[Example] = (),
     ) -> None:
         with Region(name).tracing() as region:
-            inputs = [region.input(number, type) for number, type in enumerate(types)]
+            region.staging.is_mapped = True
+            pairs = enumerate(zip_longest(types, examples))
+            inputs = [region.input(number, type, example=example) for number, (type, example) in pairs]
             for cell in closure:
                 region.staging.capture(cell)
             for number, cell in enumerate(function(*inputs)):

@@ -18,7 +18,7 @@ from numtape.transforms.transformed import result_of
 def value_and_grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
-    """A function that gives `f`'s value, which must be a scalar, and its gradient.
+    """A function that gives `f`'s value, which must have one element, and its gradient.
 
     The gradient is for the positional argument `argnums`, and has its structure, shapes and
     dtypes. A tuple of positions gives a tuple of gradients. With `has_aux`, `f` returns
@@ -130,7 +130,7 @@ def _check_scalar_output(result: Any, has_aux: bool) -> None:
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError(message("with has_aux=True the function must return a pair, (scalar, aux)."))
     output = result[0] if has_aux else result
-    if is_differentiable(output) and as_tensor(output).shape == ():
+    if is_differentiable(output) and as_tensor(output).size == 1:
         return
     found = f"{as_tensor(output).dtype} of shape {np.shape(output)}" if is_array(output) else type(output).__name__
     raise TypeError(

@@ -10,15 +10,17 @@ from dataclasses import replace
 from typing import Any
 
 from numtape import optimize as passes
-from numtape.capture import Capture
-from numtape.errors import Derived, NeedsPython, describe, line_of
+from numtape.capture.paths import Hints
+from numtape.errors import Derived, describe, line_of
 from numtape.inspection.fusion import Fusion
 from numtape.inspection.graphs import DrawableGraph
 from numtape.inspection.pass_report import PassReport, original_node
-from numtape.invocation.trace import Trace
+from numtape.invocation.trace import Trace, trace_path
 from numtape.ir import Graph, Node, Type
 from numtape.ops.indexing import Update
 from numtape.ops.loop import Loop, known
+from numtape.tape import setting
+from numtape.tape.effects import Effects
 from numtape.tracing.boundary import is_input
 from numtape.tracing.containers import flatten
 from numtape.tracing.signatures import Arguments, input_names, label_of
@@ -84,6 +86,12 @@ def _python_loops(subject: Subject) -> Iterator[str]:
         yield f"{describe(place)}\n    {outcome}"
 
 
+def _decisions(subject: Subject) -> Iterator[str]:
+    path = subject.trace.capture.path
+    lines = Counter(f"{describe(x.site)}\n    assumes that {x.assumption}" for x in (path.decisions if path else ()))
+    return (line if count == 1 else f"{line} ({count} times)" for line, count in lines.items())
+
+
 def _memory(subject: Subject) -> Iterator[str]:
     fusion = subject.fusion
     kept = fusion.kept()
@@ -99,6 +107,7 @@ def _memory(subject: Subject) -> Iterator[str]:
 
 SECTIONS: list[tuple[str, Callable[[Subject], Iterable[str]]]] = [
     ("Python loops", _python_loops),
+    ("Specialised", _decisions),
     ("Optimizer passes", _passes),
     ("Kernels", _kernels),
     ("Loops", _loops),
@@ -113,15 +122,17 @@ class _Report(str):
 
 
 def explain(f: Callable[..., Any], *args: object) -> str:
-    """A report on what `jit(f)` would do for these arguments. `f` is traced, and nothing is compiled or run.
+    """A report on what `jit(f)` would do for these arguments. `f` is traced, but not run.
 
-    It lists what each pass removes, the kernels, the loops, and the memory that is kept for backward.
+    It lists what the code is specialised to, what each pass removes, the kernels, the loops, and the memory that is kept for backward.
     The wording is for people, and may change between releases.
     """
-    try:
-        subject = Subject(Trace("explain", f, Arguments.of(*args), Capture(can_fall_back=True)))
-    except NeedsPython as error:
-        return _Report(f"Not compiled: Python runs each call, since {error}")
+    with setting("effects", effects := Effects()):
+        _, traced = trace_path("explain", f, Arguments.of(*args), Hints())
+    effects.hand_over()  # generators go back to where they were
+    if isinstance(traced, str):
+        return _Report(f"Not compiled: Python runs each call, since {traced}")
+    subject = Subject(traced)
     sections = []
     for title, section in SECTIONS:
         lines = list(section(subject)) or ["none"]

@@ -1,23 +1,26 @@
 """`jit`: traces a function once for each signature, compiles the graph, and calls the native code."""
 
+import contextlib
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
 from numtape.array import DTYPES, Scalar, Tensor, as_tensor, cell_of, holds_complex, is_weak, view_layout
-from numtape.capture import Capture, call_captured
+from numtape.capture import call_captured
 from numtape.capture.guards.reads import Guard, first_broken
-from numtape.errors import NeedsPython, message
+from numtape.capture.paths import Diverged, Hints
+from numtape.errors import message
 from numtape.invocation.retracing import Retracing
 from numtape.invocation.specializations import CompiledCall, PythonCall, Rerun, Specialization, native_data
-from numtape.invocation.trace import Trace
+from numtape.invocation.trace import trace_path
 from numtape.ir import Array, Type
 from numtape.runtime.devices import form
 from numtape.runtime.traps import traps
-from numtape.tape import c_layout, context, open_scopes
+from numtape.tape import c_layout, context, open_scopes, setting
+from numtape.tape.effects import Effects
 from numtape.tracing.boundary import is_input, passed_on
 from numtape.tracing.containers import Structure, flatten
 from numtape.tracing.row_labels import without_rows
@@ -27,6 +30,8 @@ from numtape.transforms.transformed import Transformed
 _SIGNATURES_KEPT = 256
 #: For each signature. A flag from outside that takes turns then needs no new trace.
 _SPECIALIZATIONS_KEPT = 2
+#: The same for a function that has been specialised to the values of its arguments.
+_PATHS_KEPT = 32
 _PLAIN_INPUTS = (np.ndarray, float, np.float64, np.float32, np.int64)
 
 
@@ -85,28 +90,41 @@ class Jitted(Transformed):
                 if is_usual and (found := self._direct.get(key)) and not first_broken(found[0]):
                     return found[1](*[np.asarray(leaf) for leaf in leaves if type(leaf) in _PLAIN_INPUTS])
                 found = None
-            return self._call(Arguments((args, kwargs), leaves, structure), key if is_usual else None)
-        except Rerun as rerun:
-            reason = str(rerun)
+            arguments = Arguments((args, kwargs), leaves, structure)
+        except Diverged:
+            arguments = Arguments((args, kwargs), *flatten((args, kwargs)))
         except Exception as error:
             if found is None or not found[2].leaves_to_python(error):
                 raise
-            reason = str(error)
-        with self._retracing.uncompiled(reason):
+            return self._in_python(str(error), args, kwargs)
+        if context.effects is not None and context.effects.pending:  # to the trace around this call, it was no other
+            return _copied(call_captured(self._function, *args, **kwargs))
+        with setting("effects", effects := Effects()):
+            try:
+                return self._call(arguments, key if is_usual else None)
+            except Rerun as rerun:
+                reason = str(rerun)
+            effects.hand_over()
+            return self._in_python(reason, args, kwargs)
+
+    def _in_python(self, reason: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        with self._retracing.uncompiled(reason) if reason else contextlib.nullcontext():
             return _copied(call_captured(self._function, *args, **kwargs))
 
     def _call(self, arguments: Arguments, key: object) -> Any:
         """The long way. The `key` is that of the short cut."""
-        chosen, arrays = self._specialize(arguments)
-        if isinstance(chosen, PythonCall):
-            raise Rerun(chosen.reason)
-        if not isinstance(chosen, CompiledCall) or not chosen.can_run(arguments):
-            args, kwargs = arguments.given
-            return _copied(call_captured(self._function, *args, **kwargs))
-        may_be_direct = key is not None and chosen.is_pure and chosen.is_kept
-        if may_be_direct and all(map(_is_same_array, filter(is_input, arguments.leaves), arrays)):
-            self._remember(self._direct, key, (chosen.guards, chosen.direct(arrays), chosen))
-        return chosen.run(arguments, arrays)
+        parts, arrays = _signature_parts(arguments)
+        for chosen in self._candidates(arguments, parts, arrays):
+            if isinstance(chosen, PythonCall):
+                raise Rerun(chosen.reason)
+            if not isinstance(chosen, CompiledCall) or not chosen.can_run(arguments):
+                raise Rerun("")
+            may_be_direct = key is not None and chosen.is_pure and chosen.is_kept
+            if may_be_direct and all(map(_is_same_array, filter(is_input, arguments.leaves), arrays)):
+                self._remember(self._direct, key, (chosen.guards, chosen.direct(arrays), chosen))
+            with contextlib.suppress(Diverged):
+                return chosen.run(arguments, arrays)
+        raise Rerun("its compiled code does not take the path that it was traced for.")
 
     def compile(self, *example_args: object) -> Callable[..., Any]:
         """A function that `numba.njit` code can call, and Python too, on arguments like these.
@@ -123,49 +141,32 @@ class Jitted(Transformed):
         """So `grad(jit(f))` is compiled as `jit(grad(f))` is."""
         return Jitted(call)
 
-    def _specialize(self, arguments: Arguments) -> tuple[Specialization | None, list[Array]]:
-        """The one for these arguments, and the inputs of its native code. None if an argument is being recorded."""
-        arrays: list[Array] = []
-        parts: list[Any] = []
-        for leaf in arguments.leaves:
-            if not is_input(leaf):
-                parts.append(static_key(leaf))
-                continue
-            if _is_native(leaf):  # a Tensor for it would tell no more
-                arrays.append(leaf)
-                parts.append(
-                    (np.ndarray, Type(leaf.shape, leaf.dtype), form(leaf), c_layout(leaf.shape).strides, False)
-                )
-                continue
-            tensor = as_tensor(leaf)
-            if open_scopes(cell := cell_of(tensor)):
-                return None, []
-            arrays.append(native_data(cell))
-            parts.append((type(leaf), cell.type, form(arrays[-1]), view_layout(tensor).strides, is_weak(tensor)))
+    def _candidates(self, arguments: Arguments, parts: list[Any], arrays: list[Array]) -> Iterator[Specialization]:
+        """Those that may serve this call: the ones that are kept, the latest first, and then new ones."""
         signature = (self._signed(arguments.structure), context.policy, context.detects_anomalies, traps(), *parts)
         for chosen in (tried := self._specializations.get(signature, ())):
-            if chosen.fits(arguments):
-                return chosen, arrays
-        with self._lock:  # one trace at a time, since a trace may borrow an array from outside
-            known = self._specializations.get(signature, ())
-            for chosen in known:
-                if chosen not in tried and chosen.fits(arguments):
-                    return chosen, arrays
-            broken = first_broken(known[0].guards) if known else None
-            chosen = self._trace(arguments)
-            if chosen.reads_labels and signature[0] != arguments.structure:
-                self._reads_labels, signature, known = True, (arguments.structure, *signature[1:]), ()
-            if not isinstance(chosen, CompiledCall) or chosen.is_kept:
-                self._remember(self._specializations, signature, (chosen, *known)[:_SPECIALIZATIONS_KEPT])
-            self._retracing.count(arguments.structure, parts, first_broken(chosen.guards) or broken)
-            return chosen, arrays
+            if chosen.fits(arguments) and chosen.may_serve(arrays, is_alone=len(tried) == 1):
+                yield chosen
+        for is_exact in (False, True):
+            with self._lock:  # one trace at a time, since a trace may borrow an array from outside
+                known = self._specializations.get(signature, ())
+                new = (x for x in known if x not in tried and x.fits(arguments) and x.may_serve(arrays))
+                chosen = next(new, None) or self._trace(arguments, signature, Hints(is_exact))
+                tried = (*known, chosen)
+            yield chosen
 
-    def _trace(self, arguments: Arguments) -> Specialization:
-        capture = Capture(can_fall_back=True)
-        try:
-            return CompiledCall(arguments, Trace("jit", self._function, arguments, capture))
-        except NeedsPython as reason:
-            return PythonCall(arguments, capture, reason)
+    def _trace(self, arguments: Arguments, signature: tuple[Any, ...], hints: Hints) -> Specialization:
+        known = self._specializations.get(signature, ())
+        cause = known and (first_broken(known[0].guards) or (known[0].path and known[0].path.broken))
+        capture, trace = trace_path("jit", self._function, arguments, hints)
+        chosen = PythonCall(arguments, capture, trace) if isinstance(trace, str) else CompiledCall(arguments, trace)
+        if chosen.reads_labels and signature[0] != arguments.structure:
+            self._reads_labels, signature, known = True, (arguments.structure, *signature[1:]), ()
+        if chosen.is_kept:
+            most = _SPECIALIZATIONS_KEPT if chosen.path is None else _PATHS_KEPT
+            self._remember(self._specializations, signature, (chosen, *known)[:most])
+        self._retracing.count(arguments.structure, signature[4:], first_broken(chosen.guards) or cause or None)
+        return chosen
 
     def _signed(self, structure: Structure) -> Structure:
         return structure if self._reads_labels or "pandas" not in sys.modules else without_rows(structure)
@@ -175,6 +176,25 @@ class Jitted(Transformed):
             table[key] = value
             if len(table) > _SIGNATURES_KEPT:
                 del table[next(iter(table))]
+
+
+def _signature_parts(arguments: Arguments) -> tuple[list[Any], list[Array]]:
+    """What each leaf adds to the signature, and the inputs of native code."""
+    arrays: list[Array] = []
+    parts: list[Any] = []
+    for leaf in arguments.leaves:
+        if not is_input(leaf):
+            parts.append(static_key(leaf))
+        elif _is_native(leaf):  # a Tensor for it would tell no more
+            arrays.append(leaf)
+            parts.append((np.ndarray, Type(leaf.shape, leaf.dtype), form(leaf), c_layout(leaf.shape).strides, False))
+        else:
+            tensor = as_tensor(leaf)
+            if open_scopes(cell := cell_of(tensor)):
+                raise Rerun("")
+            arrays.append(native_data(cell))
+            parts.append((type(leaf), cell.type, form(arrays[-1]), view_layout(tensor).strides, is_weak(tensor)))
+    return parts, arrays
 
 
 def _copied(result: object) -> Any:

@@ -1,5 +1,6 @@
 """`vmap`: traces a function on one lane of its arguments, and runs the batched graph on all of them."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -10,9 +11,10 @@ from numtape.array import Tensor, as_tensor, cell_of, new_result
 from numtape.batching import Lanes, Value
 from numtape.capture import call_captured, standing_in
 from numtape.errors import message
-from numtape.ir import Node, Type
+from numtape.ir import Array, Node, Type
 from numtape.ops.linear import Transpose
 from numtape.tape import Cell, duplicate
+from numtape.tape.examples import Example, example_from
 from numtape.tracing.boundary import as_argument, handed_back, is_array, standing_for
 from numtape.tracing.containers import Structure, flatten
 from numtape.tracing.subgraph import Subgraph
@@ -94,7 +96,9 @@ class _Call:
     def run(self) -> Any:
         cells = [_lanes_first(leaf) for leaf in self._mapped]
         size = self._size(cells)
-        traced = Subgraph("vmap", self._one_lane, [Type(cell.type.shape[1:], cell.type.dtype) for cell in cells])
+        types = [Type(cell.type.shape[1:], cell.type.dtype) for cell in cells]
+        examples = [functools.partial(_first_lane, example_from(cell)) for cell in cells if size]
+        traced = Subgraph("vmap", self._one_lane, types, examples=examples)
         found = iter(traced.batched(size, self._placed)(cells))
         as_tensors = any(isinstance(leaf.value, Tensor) for leaf in self._arguments)
 
@@ -134,6 +138,10 @@ class _Call:
                 raise ValueError(message(f"out_axes gives None for {leaf.path}, which depends on a mapped argument."))
             else:
                 yield value.node
+
+
+def _first_lane(lanes: Example) -> Array:
+    return lanes()[0]
 
 
 def _is_mapped(leaf: _Leaf) -> bool:

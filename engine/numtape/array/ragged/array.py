@@ -15,13 +15,15 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numtape.array.base import RaggedBase, as_methods, holds_complex
 from numtape.array.convert import as_tensor
 from numtape.array.dispatch import canonical_arguments, qualified_name
-from numtape.array.ragged.axes import Axis, are_fixed, length_of
+from numtape.array.keys import along
+from numtape.array.ragged.axes import Axis, Span, are_fixed, length_of
 from numtape.array.ragged.integers import Integer, as_integer
 from numtape.array.registry import Implementation, resolve
 from numtape.array.tensor import Tensor
 from numtape.array.types import Args, ArrayLike, Kwargs, ShapeLike
-from numtape.errors import UnsupportedAttributeError, UnsupportedError, unsupported
+from numtape.errors import TracedShapeError, UnsupportedAttributeError, message
 from numtape.ir import DType
+from numtape.tape import context
 
 
 def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
@@ -41,13 +43,19 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     return ours(*args, **kwargs)
 
 
-def refusal(action: str, remedy: str = "") -> UnsupportedError:
-    return unsupported(
-        f"{action} for an array whose shape depends on a traced slice bound or mask",
-        remedy
-        or "Reduce it, or assign it into an array of fixed shape, as in y[:i] = part or y[mask] = part. "
-        "Or keep the whole array, and choose with np.where(mask, a, b).",
+def refusal(action: str, remedy: str = "") -> TracedShapeError:
+    return TracedShapeError(
+        message(
+            f"numtape does not support {action} for an array whose shape depends on a traced slice bound or mask.",
+            remedy
+            or "Reduce it, or assign it into an array of fixed shape, as in y[:i] = part or y[mask] = part. "
+            "Or keep the whole array, and choose with np.where(mask, a, b).",
+        )
     )
+
+
+class _MissingAttribute(TracedShapeError, UnsupportedAttributeError):
+    pass
 
 
 def _refused(action: str, remedy: str = "") -> Callable[..., NoReturn]:
@@ -124,7 +132,7 @@ class Ragged(RaggedBase, NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(np.ndarray, name):
-            raise UnsupportedAttributeError(*refusal(f"ndarray.{name}").args)
+            raise _MissingAttribute(*refusal(f"ndarray.{name}").args)
         raise AttributeError(f"'Ragged' object has no attribute {name!r}")
 
 
@@ -149,7 +157,18 @@ def disassemble(array: ArrayLike | RaggedBase) -> tuple[Tensor, tuple[Axis, ...]
 
 def assemble(padded: Tensor, axes: Sequence[Axis]) -> MaybeRagged:
     """The inverse of `disassemble`."""
-    return padded if are_fixed(axes) else Ragged(padded, axes)
+    if are_fixed(axes):
+        return padded
+    if not fixes_lengths():
+        return Ragged(padded, axes)
+    for k, axis in enumerate(axes):
+        if not isinstance(axis, int):
+            padded = along(padded, k, slice(axis.low, axis.high) if isinstance(axis, Span) else axis.flags)
+    return padded
+
+
+def fixes_lengths() -> bool:
+    return context.staging is not None and context.staging.fixes_lengths
 
 
 def valid(axes: Sequence[Axis]) -> Tensor:

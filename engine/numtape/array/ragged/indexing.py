@@ -1,5 +1,6 @@
 """Subscripts in which the array, the key or the assigned value has a traced shape."""
 
+import operator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numtape.array.assign import assign, check_cast
 from numtape.array.base import is_complex
 from numtape.array.complex import indexing as complex_indexing
 from numtape.array.convert import as_tensor, cell_of, new_result
+from numtape.array.escape import plain
 from numtape.array.keys import (
     along,
     axes_taken,
@@ -20,7 +22,17 @@ from numtape.array.keys import (
     spare_axes,
 )
 from numtape.array.ragged.alignment import broadcast_to
-from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassemble, filled, padded_of, refusal, valid
+from numtape.array.ragged.array import (
+    MaybeRagged,
+    Ragged,
+    assemble,
+    disassemble,
+    filled,
+    fixes_lengths,
+    padded_of,
+    refusal,
+    valid,
+)
 from numtape.array.ragged.axes import Axis, Mask, Span, are_fixed, are_same, extent_of
 from numtape.array.ragged.integers import (
     Integer,
@@ -35,7 +47,7 @@ from numtape.array.ragged.integers import (
 )
 from numtape.array.tensor import Tensor, select
 from numtape.array.types import ArrayLike
-from numtape.errors import UnsupportedIndexError, message, unsupported
+from numtape.errors import UnsupportedIndexError, message
 from numtape.tape import Layout, Selection, context
 from numtape.tape.selection import Pick
 
@@ -59,6 +71,17 @@ def _is_traced_mask(item: object) -> bool:
     return isinstance(item, Tensor) and item.dtype.kind == "b" and is_traced(item)
 
 
+def _decided(key: object) -> tuple[Any, ...]:
+    """The same subscript with the lengths that it has for the arguments at hand."""
+
+    def decided(item: Any) -> Any:
+        if isinstance(item, slice):
+            return slice(*(None if x is None else operator.index(x) for x in (item.start, item.stop, item.step)))
+        return plain(item, "A mask", "constant") if _is_traced_mask(item) else item
+
+    return tuple(map(decided, items_of(key)))
+
+
 class _Place(NamedTuple):
     """`selected` is `base[key]`, an ordinary subscript. It has the `axes`, once those under a mask are merged."""
 
@@ -80,11 +103,16 @@ class _Place(NamedTuple):
 
 
 def getitem(array: MaybeRagged, key: object) -> MaybeRagged:
+    if fixes_lengths():
+        return array[_decided(key)]
     place = _locate(array, key)
     return assemble(place.selected.copy().reshape(place.extents) if place.by == "mask" else place.selected, place.axes)
 
 
 def setitem(array: MaybeRagged, key: object, value: ArrayLike) -> None:
+    if fixes_lengths():
+        array[_decided(key)] = value
+        return
     if is_complex(array):
         complex_indexing.setitem(array, key, value)
         return
@@ -219,7 +247,7 @@ def _sliced(base: Tensor, k: int, axis: Axis, item: slice) -> tuple[Tensor, Axis
     start, stop, step = (None if x is None else as_integer(x) for x in (item.start, item.stop, item.step))
     step = 1 if step is None else step
     if not isinstance(step, int):
-        raise unsupported("a slice with a traced step", "Index with start + step * np.arange(count).")
+        raise refusal("a traced step", "Index with start + step * np.arange(count).")
     if step == 0:
         raise ValueError(message("slice step cannot be zero"))
     if isinstance(axis, int):

@@ -7,7 +7,7 @@ import numpy as np
 from numtape.array.convert import as_tensor
 from numtape.array.keys import is_traced
 from numtape.array.ragged import integers
-from numtape.array.ragged.array import assemble
+from numtape.array.ragged.array import assemble, fixes_lengths
 from numtape.array.ragged.axes import Axis, Span, extent_of
 from numtape.array.ragged.integers import Integer, as_integer, limits, maximum, require
 from numtape.array.types import ArrayLike, DTypeLike
@@ -17,7 +17,7 @@ _MOST_ELEMENTS = 2**24
 
 
 def _axis(length: Integer) -> Axis:
-    if not is_traced(length := as_integer(length)):
+    if not is_traced(length := as_integer(length)) or fixes_lengths():
         return int(length)
     least, greatest = limits(length)
     if least < 0:

@@ -20,6 +20,7 @@ from numtape.capture.introspection import purity
 from numtape.capture.introspection.origins import users_method
 from numtape.capture.state import state
 from numtape.ir import Array, Graph, Input, Node, Result
+from numtape.ops.custom import Callback
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, native_form
 from numtape.tape import Cell, Differentiation, Recorded, context, left_to_python, open_scopes
@@ -190,9 +191,12 @@ def folded_data(cell: Cell) -> Array | None:
     inputs = [x for x in liveness.live if isinstance(x.op, Input)]
     if not all(x in sources for x in inputs) or any(map(_is_differentiated, liveness.live)):
         return None
+    pruned = liveness.pruned(inputs)
+    if any(isinstance(x.op, Callback) for x in pruned.walk()):  # it may give something else each time
+        return None
     arrays = [native_form(sources[x].data) for x in inputs]  # type: ignore[index]
     guard_reachable([sources[x].data for x in inputs])  # type: ignore[index]
-    graph: Graph = optimize(liveness.pruned(inputs))
+    graph: Graph = optimize(pruned)
     result = Compiled(graph, [array.strides for array in arrays])(*arrays)[0]
     result.flags.writeable = False  # a write by a library would not reach the trace
     return result

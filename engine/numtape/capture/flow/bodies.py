@@ -113,7 +113,7 @@ class Body(Region):
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[Self]:
-        state.attempt = self.attempt
+        state.attempt, caught_refusal = self.attempt, state.caught_refusal
         try:
             with super().tracing():
                 yield self
@@ -121,6 +121,7 @@ class Body(Region):
                 self._catch_up()
         except BaseException:
             discard(later_adoptions(self.staging.born))
+            state.caught_refusal = caught_refusal
             raise
         finally:
             state.attempt = self.attempt.outer
@@ -186,6 +187,12 @@ class Body(Region):
                 "Keep its state in local variables and in arrays that are made before it.",
             )
         )
+
+
+def reason_for(error: Exception) -> str:
+    """Why a body could not be staged, in one line."""
+    headline = " ".join(line.strip() for line in f"tracing it raised {type(error).__name__}: {error}".split("\n")[:2])
+    return getattr(error, "reason", None) or headline
 
 
 def rebind(location: Location, held: Held, *sources: Sequence[Any]) -> None:

@@ -1,7 +1,7 @@
 """An `if` on a traced value. Both sides are traced, and each becomes a loop of at most one trip."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -16,6 +16,7 @@ from numtape.capture.flow.bodies import (
     Hoisting,
     Names,
     Variables,
+    reason_for,
     rebind,
     unbound_value,
     with_complex,
@@ -24,8 +25,9 @@ from numtape.capture.flow.carries import Held, Outcome, is_same_leaf, join_sides
 from numtape.capture.flow.failures import check, check_bound
 from numtape.capture.introspection.locations import Location
 from numtape.capture.operations.operators import truth
+from numtape.capture.paths import MOST_DECISIONS, TraceAgain
 from numtape.capture.state import Attempt, state
-from numtape.errors import NeedsPython, Place, message, needs_python
+from numtape.errors import Error, NeedsPython, Place, message, needs_python, user_site
 from numtape.ir import Constant, Node, Type
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, Elementwise, where
@@ -61,6 +63,18 @@ def either_way(test: object, variables: Variables, if_true: Callable[[], Any], i
 
 
 def traced_branch(test: Any, variables: Variables, *blocks: Callable[[], Any]) -> None:
+    try:
+        survivor = _stage_sides(test, variables, blocks)
+    except Exception as error:
+        if isinstance(error, TraceAgain) or (path := state.deciding()) is None:
+            raise
+        survivor = blocks[0 if path.is_true(test, reason_for(error)) else 1]
+    if survivor is not None:
+        survivor()
+
+
+def _stage_sides(test: Any, variables: Variables, blocks: Sequence[Callable[[], Any]]) -> Callable[[], Any] | None:
+    """Make the branch, or else a check that rules out one side. Then the other is given back, to be run."""
     locations = list(variables.leaving)
     #: By location, the leaves that are complex on one side, and so on both.
     promoted: defaultdict[Hashable, set[int]] = defaultdict(set)
@@ -80,19 +94,18 @@ def traced_branch(test: Any, variables: Variables, *blocks: Callable[[], Any]) -
                 for leaf in outcome.held.lacks_complex(other.outcomes[key].held)
             ]
             if not (found or older or real):
-                return _merge(test, sides, locations, variables)
+                _merge(test, sides, locations, variables)
+                return None
             locations += found.values()
             for key, leaf in real:
                 promoted[key].add(leaf)
             hoisting.add(older)
         else:
             raise sides[0].never_converges()
-    # A side that raises is a check, after which the other is all that is left.
     failure, is_fine, survivor = (sides[0].failure, ~test, 1) if sides[0].failure else (sides[1].failure, test, 0)
     assert failure is not None
     check(is_fine, *failure)
-    blocks[survivor]()
-    return None
+    return blocks[survivor]
 
 
 class _Side(Body):
@@ -105,14 +118,19 @@ class _Side(Body):
     ) -> None:
         super().__init__("an `if`", Attempt(is_loop=False), [*variables.assigned, *locations])
         self.failure: tuple[BaseException, Place | None] | None = None
+        # A branch around this one would be decided first.
+        outer = self.attempt.outer
+        self.attempt.can_decide = state.deciding() is not None if outer is None else outer.can_decide
         try:
             with self.tracing():
                 self._trace(block, locations, promoted)
                 if self.staging.has_shown and state.can_fall_back:
                     raise texts.refusal()
         except Exception as error:
-            if isinstance(error, RecursionError) and self.attempt.outer is None:
-                raise needs_python("a recursion that ends on a traced condition", "Write it as a loop.") from None
+            if isinstance(error, RecursionError):
+                if self.attempt.outer is None:
+                    raise needs_python("a recursion that ends on a traced condition", "Write it as a loop.") from None
+                raise
             self.failure = _deferred(error, self)
             if self.failure is None:
                 raise
@@ -134,21 +152,29 @@ class _Side(Body):
 
 
 def _deferred(error: Exception, side: Body) -> tuple[BaseException, Place | None] | None:
-    """What a side that met this error should raise if it is ever taken. None if the tracing cannot go on."""
+    """What a side that met this error should raise if it is ever taken. None if the branch is not to be staged."""
     attempt = side.attempt
-    if isinstance(error, NeedsPython):
-        # In a loop the condition may follow from the counter alone, which a step that Python runs will show.
-        if attempt.can_unroll and error.site not in state.guarded_effects:
-            error.is_guarded = True
+    is_raised = attempt.raised is not None and attempt.raised[0] is error
+    if is_raised or (isinstance(error, _OF_THE_PATH) and not isinstance(error, Error)):
+        if state.handlers.open and attempt.can_decide:  # what the `except` does can be compiled too
             return None
-        state.guarded_effects[error.site] = None
-        return NeedsPython(str(error)), error.site
-    if attempt.raised is not None and attempt.raised[0] is error:
-        site = attempt.raised[1]
-        if state.can_fall_back and (side.staging.has_shown or not _is_only_text(error)):
+        site = attempt.raised[1] if attempt.raised and is_raised else None
+        if is_raised and state.can_fall_back and (side.staging.has_shown or not _is_only_text(error)):
             return NeedsPython(message(f"only Python can make this {type(error).__name__}.", site=site)), site
-        return attempt.raised
-    return (error.with_traceback(None), None) if isinstance(error, _OF_THE_PATH) else None
+        return error.with_traceback(None), site
+    if isinstance(error, TraceAgain | Warning) or not (state.can_fall_back or isinstance(error, NeedsPython)):
+        return None
+    site = error.site if isinstance(error, NeedsPython) else user_site()
+    # In a loop the condition may follow from the counter alone, which a step that Python runs will show.
+    is_short = state.can_fall_back and attempt.runs is not None and attempt.runs <= MOST_DECISIONS
+    if attempt.can_unroll and (is_short or site not in state.guarded_effects):
+        if isinstance(error, NeedsPython):
+            error.is_guarded = True
+        return None
+    state.guarded_effects[site] = None
+    if attempt.can_decide:
+        return None
+    return NeedsPython(str(error) if isinstance(error, Error) else message(reason_for(error), site=site)), site
 
 
 def _is_only_text(error: BaseException) -> bool:

@@ -11,12 +11,13 @@ from numtape.array.ragged.integers import limits
 from numtape.capture import growing_lists
 from numtape.capture.effects import SideEffect
 from numtape.capture.escapes.values import is_traced
-from numtape.capture.flow.bodies import Names, Variables
+from numtape.capture.flow.bodies import Names, Variables, reason_for
 from numtape.capture.flow.branches import either_way
 from numtape.capture.flow.logic import both, negation
 from numtape.capture.flow.native import NativeLoop, NothingTraced, Steps
 from numtape.capture.flow.sequences import Indexed, sequence_of
 from numtape.capture.operations.operators import elements, truth
+from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
 from numtape.errors import Error, line_of, unsupported, user_site
 from numtape.tape import context
@@ -44,7 +45,7 @@ class Unrolling:
     def __init__(self, why: Exception | str) -> None:
         self.cause = why if isinstance(why, Exception) and not isinstance(why, NothingTraced) else None
         self._is_plain, self._was_plain = state.is_plain or isinstance(why, NothingTraced), state.is_plain
-        self._reason = why if isinstance(why, str) else getattr(why, "reason", None) or _headline(why)
+        self._reason = why if isinstance(why, str) else reason_for(why)
         self._start = _trace_size()
         _report(
             "run while tracing, since it touches no traced value"
@@ -68,10 +69,6 @@ class Unrolling:
 
 def _trace_size() -> int:
     return 0 if context.staging is None else len(context.staging.nodes)
-
-
-def _headline(error: Exception) -> str:
-    return " ".join(line.strip() for line in f"tracing a step raised {type(error).__name__}: {error}".split("\n")[:2])
 
 
 def for_loop(iterable: object, names: Names, body: FunctionType) -> None:
@@ -99,7 +96,7 @@ def _counted(sequence: Indexed, first: int, body: Step, variables: Variables) ->
 
     can_peel = first < _PEELED and not sequence.may_grow
     if is_traced(left):
-        return _insisting(steps, variables, peeled if can_peel else None)
+        return _insisting(steps, variables, peeled, can_peel=can_peel)
     outcome: Exception | str = f"it has at most {_FEW_STEPS} steps"
     if left > _FEW_STEPS and _may_try():
         if (failure := attempt_loop(steps, variables)) is None:
@@ -123,7 +120,10 @@ def _in_python(
             )
         with unrolling:  # after a traced `break`, each further step is a branch
             either_way(stopped, variables, _nothing, functools.partial(body, item))
-        if variables.stop is not None and (stopped := truth(variables.stop.get())) is True:
+        stopped = variables.stop is not None and truth(variables.stop.get())
+        if is_traced(stopped) and not is_finite and (path := state.deciding()):
+            stopped = path.is_true(stopped, "it ends a loop that Python runs")
+        if stopped is True:
             break
 
 
@@ -148,7 +148,7 @@ def _while(go_on: Callable[[], Any], first: int, body: Callable[[], None], varia
     while (enters := go_on()) is not False:
         steps = Steps(None, lambda _: body(), go_on, enters)
         if enters is not True:
-            return _insisting(steps, variables, peeled if step < _PEELED else None)
+            return _insisting(steps, variables, peeled, can_peel=step < _PEELED)
         if unrolling is None and _may_try():
             if (failure := attempt_loop(steps, variables)) is None:
                 return None
@@ -179,21 +179,25 @@ def attempt_loop(steps: Steps, variables: Variables, *, can_be_plain: bool = Tru
     try:
         loop.run()
     except Exception as error:
-        if loop.is_committed:
+        if loop.is_committed or isinstance(error, TraceAgain):
             raise
         return error.with_traceback(None) if can_be_plain else error
     _report("native")
     return None
 
 
-def _insisting(steps: Steps, variables: Variables, peeled: Callable[[], None] | None) -> None:
-    """Python cannot run a loop whose length is traced, except for a first step, under the condition that it has one."""
+def _insisting(steps: Steps, variables: Variables, peeled: Callable[[], None], *, can_peel: bool) -> None:
+    """Python can run a loop whose length is traced only step by step, each under the condition that there is one."""
     if (error := attempt_loop(steps, variables, can_be_plain=False)) is None:
         return None
-    if peeled is not None and _may_pass(error):
+    has_a_step = steps.enters if steps.length is None else limits(steps.length)[0] > 0 or steps.length > 0
+    if can_peel and _may_pass(error):
         del error  # its frames hold on to the arrays of the failed attempt
-        has_a_step = steps.enters if steps.length is None else limits(steps.length)[0] > 0 or steps.length > 0
         return either_way(has_a_step, variables.at_the_end(), peeled, _nothing)
+    if path := state.deciding():
+        _report(f"unrolled, since {(reason := reason_for(error))}")
+        del error
+        return peeled() if has_a_step is True or path.is_true(has_a_step, reason) else None
     if not isinstance(error, Error):
         error.add_note("numtape met this while it traced one step of a loop whose length is traced.")
     raise error

@@ -2,21 +2,27 @@
 
 import functools
 import gc
+import weakref
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, MappingView
 from types import (
     BuiltinMethodType,
     CellType,
+    CodeType,
+    FrameType,
     FunctionType,
     MappingProxyType,
     MemberDescriptorType,
     MethodType,
     MethodWrapperType,
+    ModuleType,
 )
 from typing import Any
 
 import numpy as np
 
+from numtape.array import Tensor
+from numtape.capture.introspection.bytecode import mentions
 from numtape.capture.introspection.origins import Origin, is_users, origin, python_function
 from numtape.ir import Array
 from numtape.tracing.containers import CONTAINERS
@@ -132,3 +138,24 @@ def objects_within(roots: Iterable[object], parts: Callable[[Any], Iterable[obje
 def class_attribute(classes: Iterable[type], name: str) -> Any:
     """That of the first class that has one, without running a descriptor. Otherwise `MISSING`."""
     return next((vars(base)[name] for base in classes if name in vars(base)), MISSING)
+
+
+def referents(value: object) -> list[Any]:
+    """All that code may get from `value`, short of modules, classes and what lies inside a Tensor."""
+    if issubclass(type(value), (type, ModuleType, CodeType, FrameType, Tensor)):
+        return []
+    if type(value) is FunctionType:
+        named = map(value.__globals__.get, mentions(value.__code__).variables)
+        return [value.__closure__, value.__defaults__, value.__kwdefaults__, *named]
+    if type(value) is np.ndarray:  # the collector does not look into one
+        return list(value.flat) if value.dtype == object else []
+    if type(value) in weakref.ProxyTypes:
+        return [getattr(value, "__dict__", None)] if _is_alive(value) else []
+    return [value()] if type(value) is weakref.ref else gc.get_referents(value)
+
+
+def _is_alive(proxy: object) -> bool:
+    try:
+        return proxy.__class__ is not None
+    except ReferenceError:
+        return False

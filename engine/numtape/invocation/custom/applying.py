@@ -10,17 +10,23 @@ import numpy as np
 
 from numtape.array import Tensor, cell_of, compute, new_result
 from numtape.array.backward import tensor
-from numtape.errors import Site, UnsupportedError, message, unsupported, user_site
-from numtape.invocation.custom.call import Packing, Results
+from numtape.capture.escapes.callbacks import Outline, as_plain_python, conformed, example, is_numeric, pure_call
+from numtape.capture.introspection.objects import is_constant
+from numtape.capture.paths import TraceAgain
+from numtape.capture.state import state
+from numtape.errors import Error, NeedsPython, Site, UnsupportedError, message, unsupported, user_site
+from numtape.invocation.custom.call import Results
 from numtape.invocation.custom.rules import Rules
 from numtape.invocation.recording import Recording, seed
 from numtape.ir import INPUT, Array, Graph, Node, Rewriter, Type
 from numtape.ops.custom import Callback, Custom, Mode, Rule
 from numtape.ops.linear import Copy, StopGradient
 from numtape.runtime.devices import first_device
-from numtape.tape import Cell, apply, context, open_scopes, replay, setting
+from numtape.tape import Cell, apply, context, left_to_python, open_scopes, replay, setting
+from numtape.tape.examples import example_from
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import flatten
+from numtape.tracing.packing import Packing
 from numtape.tracing.subgraph import Subgraph
 
 #: `derivative(mode, moving, operands, seeds)` does on arrays or Tensors what the graph of a `Rule` does on nodes.
@@ -57,7 +63,7 @@ def called_back(derivative: Derivative, result: Type, written: Mode) -> Derivati
             return packing.pack(derivative(mode, moving, values[:count], values[count:]))
 
         def on_plain_arrays(*arrays: Array) -> Array:
-            with setting("staging", None), setting("transforms", 0), setting("is_in_rule", True):
+            with as_plain_python(), setting("is_in_rule", True):
                 return np.array(packed(*[np.array(x)[()] for x in arrays]), packing.type.dtype)
 
         further = trace_derivative(
@@ -117,7 +123,7 @@ def _is_plain(leaf: object) -> bool:
 
 
 def _eagerly(rules: Rules, cells: list[Cell]) -> Any:
-    with setting("transforms", 0):
+    with setting("transforms", 0), setting("effects", None):
         result = rules.record([cell.data for cell in cells])
     if any(isinstance(leaf, Tensor) and open_scopes(cell_of(leaf)) for leaf in flatten(result)[0]):
         raise _closed_over(rules.name)
@@ -138,16 +144,64 @@ def _traced(rules: Rules, cells: list[Cell]) -> Any:
         leaves.extend(flatten(result)[0])
         return [cell_of(leaf) for leaf in leaves if isinstance(leaf, Tensor)]
 
-    traced = Subgraph(rules.name, function, [cell.type for cell in cells])
+    try:
+        traced = Subgraph(rules.name, function, [cell.type for cell in cells], examples=list(map(example_from, cells)))
+    except (Error, TypeError) as error:
+        if _survey.is_open or isinstance(error, TraceAgain):
+            raise
+        return _untraced(rules, cells)
     found = iter(replay(traced.graph, [apply(StopGradient(), cell) for cell in (*cells, *traced.captured)]))
     values = [Slot.of(leaf).tensor(next(found)) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
     results = rules.results
     if not results.slots:
         return results.structure.build(values)
-    closure = _closure(rules, traced.captured)
-    op = _op(rules, rules, closure)
+    if (closure := _closure(rules, traced.captured)) is not None:
+        op = _op(rules, rules, closure)
+    else:
+        closure = traced.captured
+        op = _op(rules, _in_python(rules), closure)
     value = apply(op, cell_of(results.packed(results.structure.build(values), "the result")), *cells, *closure)
     return results.unpacked(new_result(value), values)
+
+
+def _untraced(rules: Rules, cells: list[Cell]) -> Any:
+    """The graph calls the function and its rules on plain arrays, as a tape does."""
+    rules.run_later()
+    key = rules.function, *(cell.type for cell in cells)
+    if key not in state.outlines:
+        arrays = list(map(example, cells))
+        try:
+            result = rules.on_arrays(arrays)
+        except Exception as error:
+            raise error if state.path is None else state.path.failure(error) from None
+        state.outlines[key] = Outline.of(result, is_numeric)[0], Results(result)
+    outline, results = state.outlines[key]
+    if any(not (isinstance(leaf, Slot) or is_constant(leaf)) for leaf in outline.leaves) or not outline.slots:
+        raise left_to_python(f"the result of {rules.name}, which is not made of arrays and numbers")
+    packing, rules.results = Packing([slot.type for slot in outline.slots]), results
+
+    def function(*arrays: Array) -> Array:
+        return packing.pack(conformed(rules.on_arrays(arrays), outline, rules.name))
+
+    result = outline.build(pure_call(function, packing, list(map(new_result, cells))))
+    if not results.slots:
+        return result
+    op = _op(rules, called_back(rules, results.packing.type, rules.mode), [])
+    value = apply(op, cell_of(results.packed(result, "the result")), *cells)
+    return results.unpacked(new_result(value), flatten(result)[0])
+
+
+def _in_python(rules: Rules) -> Derivative:
+    """For rules that cannot be traced. If they cannot be called back either, that matters only to a derivative."""
+    staging = context.staging
+    assert staging is not None
+    escape = staging.escape
+    try:
+        rules.run_later()
+    except NeedsPython:
+        staging.escape = escape
+        return rules
+    return called_back(rules, rules.results.packing.type, rules.mode)
 
 
 class _Survey(threading.local):
@@ -157,10 +211,10 @@ class _Survey(threading.local):
 _survey = _Survey()
 
 
-def _closure(rules: Rules, known: list[Cell]) -> list[Cell]:
+def _closure(rules: Rules, known: list[Cell]) -> list[Cell] | None:
     """All the storages that the function and its rules read from outside. They must be operands from the start.
 
-    So the rules are traced once now. If that fails, it fails again when a derivative needs them, and only then matters.
+    So the rules are traced once now. None if they cannot be.
     """
     if _survey.is_open:  # rules may call their own function, and this would never end
         return known
@@ -172,7 +226,7 @@ def _closure(rules: Rules, known: list[Cell]) -> list[Cell]:
     try:
         return trace(rules.mode, moving).captured
     except Exception:
-        return known
+        return None
     finally:
         _survey.is_open = False
 

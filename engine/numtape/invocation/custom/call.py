@@ -1,8 +1,7 @@
 """One call of a function that has custom derivatives: its arguments and results as lists of arrays."""
 
-import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +9,11 @@ from numtape.array import Scalar, Tensor, cell_of
 from numtape.capture.state import state
 from numtape.errors import message
 from numtape.invocation.recording import is_differentiable
-from numtape.ir import Type
 from numtape.tape import duplicate
 from numtape.tracing.boundary import is_array
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import flatten
+from numtape.tracing.packing import Packing
 
 
 class RuleArguments:
@@ -134,29 +133,3 @@ def conforming(leaf: object, what: str, slot: Slot) -> Any:
             )
         )
     return leaf.astype(dtype) if isinstance(leaf, Tensor) else np.asarray(leaf, dtype)
-
-
-class Packing(NamedTuple):
-    """It works on plain arrays and on Tensors alike, and changes no value. One array stays as it is."""
-
-    types: Sequence[Type]
-
-    @property
-    def type(self) -> Type:
-        if len(self.types) == 1:
-            return self.types[0]
-        return Type((sum(type.size for type in self.types),), np.result_type(*(type.dtype for type in self.types)))
-
-    def pack(self, arrays: Sequence[Any]) -> Any:
-        return arrays[0] if len(arrays) == 1 else np.concatenate([np.ravel(array) for array in arrays])
-
-    def unpack(self, packed: Any) -> list[Any]:
-        if len(self.types) == 1:
-            return [packed]
-        ends = itertools.accumulate(type.size for type in self.types)
-        return [_cast(packed[end - type.size : end], type) for end, type in zip(ends, self.types, strict=True)]
-
-
-def _cast(flat: Any, type: Type) -> Any:
-    array = flat.reshape(type.shape).astype(type.dtype)
-    return array if type.shape else array[()]

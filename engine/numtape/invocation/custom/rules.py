@@ -9,11 +9,15 @@ import numpy as np
 
 from numtape.array import Tensor
 from numtape.capture import call_captured
+from numtape.capture.escapes.callbacks import as_plain_python, check_unchanged
+from numtape.capture.escapes.opaque_guards import guard_reachable
+from numtape.capture.state import state
 from numtape.errors import message
 from numtape.invocation.custom.call import Results, RuleArguments, conforming, copied
 from numtape.invocation.custom.residuals import Residuals
 from numtape.invocation.custom.transposition import transposed
 from numtape.invocation.recording import is_differentiable
+from numtape.ir import Array
 from numtape.ops.custom import Mode
 from numtape.tape import context
 from numtape.tracing.carries import Slot
@@ -35,6 +39,23 @@ class Rules:
     def keep(self) -> None:
         """Prepare for rules that run after the caller has changed its arrays, or what the rules read from outside."""
         self.arguments.keep()
+
+    def run_later(self) -> None:
+        """Prepare for a graph to call the function and the rules, on plain arrays."""
+        check_unchanged(code := self._code())
+        if state.guards is None:
+            return
+        if state.guards.is_outside(self.function):
+            self._surroundings = None  # at each call they read what is there then
+        else:
+            guard_reachable(code)
+
+    def _code(self) -> list[Callable[..., Any]]:
+        raise NotImplementedError
+
+    def on_arrays(self, arrays: Sequence[Array]) -> Any:
+        with as_plain_python(), self._as_at_the_call():
+            return copied(self.function(*self.arguments.build(arrays)))
 
     def _as_at_the_call(self) -> AbstractContextManager[Any]:
         return nullcontext() if self._surroundings is None else self._surroundings.as_saved()
@@ -72,6 +93,9 @@ class ForwardRules(Rules):
     def keep(self) -> None:
         super().keep()
         self._surroundings = Residuals((self._jvp, self.function))
+
+    def _code(self) -> list[Callable[..., Any]]:
+        return [self.function, self._jvp]
 
     def written(self, moving: Sequence[bool], operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
         arguments = self.arguments
@@ -122,6 +146,9 @@ class ReverseRules(Rules):
         super().keep()
         if context.staging is not None or context.transforms > 1:  # otherwise `fwd` runs at once, and only then
             self._surroundings = Residuals((self._fwd, self.function))
+
+    def _code(self) -> list[Callable[..., Any]]:
+        return [self.function, self._fwd, self._bwd]
 
     def _forward(self, operands: Sequence[Any]) -> tuple[Any, Any]:
         found = call_captured(self._fwd, *self.arguments.build(operands))

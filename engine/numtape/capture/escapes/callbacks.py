@@ -1,0 +1,334 @@
+"""Calls of Python that a graph makes each time it runs, on plain arrays."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import CellType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numtape.array import DTYPES, Tensor, as_tensor, cell_of, compute, new_result, storage_of
+from numtape.array.escape import plain
+from numtape.capture.aliasing.adoption import adoptions
+from numtape.capture.effects import is_outside, made
+from numtape.capture.escapes.values import beside_traced, current, is_tensor
+from numtape.capture.introspection.objects import (
+    MISSING,
+    cell_contents,
+    is_constant,
+    is_equal,
+    objects_within,
+    owner_of,
+    referents,
+)
+from numtape.capture.introspection.origins import is_defined_by_hooks
+from numtape.capture.state import state
+from numtape.capture.trace_local import afresh
+from numtape.errors import NeedsPython, line_of, message, needs_python, user_site
+from numtape.ir import Array, Graph
+from numtape.ops.custom import Callback, Mode
+from numtape.ops.linear import StopGradient
+from numtape.ops.loop import INDEX
+from numtape.ops.require import Require, Severed
+from numtape.tape import Cell, Differentiation, apply, context, left_to_python, open_scopes, setting
+from numtape.tape.effects import CALLBACKS, Effects, Outcome, advance, counter_for, outcome_of, root_of
+from numtape.tape.examples import NoExample, example_of
+from numtape.tracing.carries import Slot
+from numtape.tracing.containers import CONTAINERS, Structure, flatten
+from numtape.tracing.packing import Packing
+
+
+@contextlib.contextmanager
+def as_plain_python() -> Iterator[None]:
+    """Around a function that a graph calls, which it may do while a trace is waiting for an example."""
+    with (
+        afresh() if state.depth else contextlib.nullcontext(),
+        setting("staging", None),
+        setting("transforms", 0),
+        setting("effects", None),
+    ):
+        yield
+
+
+class Outline(NamedTuple):
+    """A value apart from its numbers: a Slot stands for each array and number in it."""
+
+    structure: Structure
+    leaves: list[Any]
+
+    @staticmethod
+    def of(value: object, is_data: Callable[[Any], bool]) -> tuple["Outline", list[Any]]:
+        """It comes with the leaves that it has left out."""
+        leaves, structure = flatten(value)
+        return Outline(structure, [Slot.of(x) if is_data(x) else x for x in leaves]), list(filter(is_data, leaves))
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [leaf for leaf in self.leaves if isinstance(leaf, Slot)]
+
+    def build(self, values: Sequence[Any]) -> Any:
+        """From plain arrays, which it copies, or from Tensors."""
+        found = map(_in_form, self.slots, values)
+        return self.structure.build([next(found) if isinstance(leaf, Slot) else leaf for leaf in self.leaves])
+
+    def is_like(self, other: "Outline") -> bool:
+        def are_alike(a: object, b: object) -> bool:
+            return a == b if isinstance(a, Slot | set | frozenset) else is_equal(a, b)
+
+        return self.structure == other.structure and all(map(are_alike, self.leaves, other.leaves))
+
+
+def _in_form(slot: Slot, value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return slot.copy(cell_of(value))
+    array = np.array(value, slot.type.dtype)
+    return array if not slot.is_scalar else array.item() if slot.is_weak else array[()]
+
+
+def is_numeric(leaf: object) -> bool:
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.dtype in DTYPES
+    return isinstance(leaf, Tensor) or type(leaf) in (float, int, bool)
+
+
+class Bound:
+    """A function with its arguments, of which the arrays and the traced numbers are operands."""
+
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
+        """It keeps what the function closes over as it is now, since the variables may be assigned again."""
+        is_new = isinstance(function, FunctionType) and is_defined_by_hooks(function) and not is_outside(function)
+        self._function: Any = function
+        self._cells = [x for x in self._function.__closure__ or () if not is_outside(x)] if is_new else []
+        values = [_as_operand(x) for x in (*args, *map(cell_contents, self._cells))]
+        self._count = len(args)
+        self._outline, self.operands = Outline.of(values, lambda leaf: isinstance(leaf, Tensor))
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for calls whose results should have the same types."""
+        kind = getattr(self._function, "__code__", None) or getattr(self._function, "__name__", type(self._function))
+        constants = [x for x in self._outline.leaves if type(x) in (str, type(None))]
+        types = [slot.type for slot in self._outline.slots if not slot.is_weak]
+        return line_of(user_site()), kind, self._outline.structure, *constants, *types
+
+    def __call__(self, arrays: Sequence[Array]) -> Any:
+        values = [x.value if isinstance(x, _Itself) else x for x in self._outline.build(arrays)]
+        function = self._function
+        if self._cells:
+            new = {id(x): CellType(value) for x, value in zip(self._cells, values[self._count :], strict=True)}
+            closure = tuple(new.get(id(x), x) for x in function.__closure__)
+            function = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, closure)
+            function.__kwdefaults__ = self._function.__kwdefaults__
+        with as_plain_python():
+            return function(*values[: self._count])
+
+    def now(self) -> Any:
+        """Outside a trace."""
+        return self([plain(x, "A callback", "constant") for x in self.operands])
+
+    def examples(self) -> list[Array]:
+        return [example(cell_of(operand)) for operand in self.operands]
+
+    def check_reach(self) -> None:
+        """A compiled call makes its changes at its end, and makes none of the trace's own objects anew."""
+        held = [x for x in self._outline.leaves if not isinstance(x, Slot)]
+        function = self._function
+        own = [function, *held] if not self._cells else [*held, *filter(is_outside, function.__closure__)]
+        roots = [x.value if isinstance(x, _Itself) else x for x in own]
+        check_unchanged([*roots, *(referents(function)[1:] if self._cells else ())])
+        for value in [*roots, getattr(function, "__self__", None)] if state.guards is not None else ():
+            is_fixed = is_constant(value) or value is MISSING or isinstance(value, tuple)
+            if not (is_fixed or callable(value) or is_outside(value)):
+                raise left_to_python(f"a callback with a {type(value).__name__} that the function has made")
+
+
+class _Itself:
+    """Keeps a container from being taken apart. The function may change it, so it must get that very one."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+def _as_operand(value: object) -> Any:
+    leaves, structure = flatten(value := current(value))
+    if isinstance(value, CONTAINERS) and not isinstance(value, tuple) and not any(map(is_tensor, leaves)):
+        is_data = bool(leaves) and state.guards is not None and not is_outside(value)
+        if not is_data:
+            return _Itself(value)
+    is_array = [type(x) is np.ndarray and x.dtype in DTYPES for x in leaves]
+    return structure.build(
+        [as_tensor(beside_traced(x)) if flag else x for x, flag in zip(leaves, is_array, strict=True)]
+    )
+
+
+def check_unchanged(roots: Sequence[object]) -> None:
+    """For code that will run before the compiled call has made its changes, and after the trace has ended."""
+    changed = {} if state.journal is None else state.journal.owners
+    for value in objects_within(roots, referents):
+        if isinstance(value, Tensor):
+            is_stale = storage_of(value).data is None or (context.staging and storage_of(value) in _written())
+        elif isinstance(value, np.ndarray):
+            is_stale = (adoption := adoptions.by_owner.get(id(owner_of(value)))) is not None and adoption.is_written
+        elif isinstance(value, FunctionType):
+            is_stale = id(value.__globals__) in changed or any(isinstance(x, ModuleType) for x in changed.values())
+        else:
+            is_stale = id(value) in changed
+        if is_stale:
+            raise left_to_python(
+                "a call of Python that may read a traced value, or what the function has changed, by another way "
+                "than its arguments",
+                "Pass that as an argument.",
+            )
+
+
+def _written() -> list[Cell]:
+    assert context.staging is not None
+    return root_of(context.staging).written()
+
+
+def example(cell: Cell) -> Array:
+    if state.path is not None and context.staging is not None and context.staging.outer is None:
+        return state.path.example(cell)
+    try:
+        return example_of(cell, context.staging)
+    except NoExample:
+        what = "a call of Python whose results have unknown shapes, here"
+        raise needs_python(what, "Call it through nt.callback, with example results as `like`.") from None
+
+
+def pure_call(function: Callable[..., Array], packing: Packing, operands: Sequence[Any]) -> list[Any]:
+    """Stage a function that gives packed results. It may be called again or not at all, and has no derivative."""
+    cells = [apply(StopGradient(), cell_of(operand)) for operand in operands]
+    return packing.unpack(new_result(apply(Callback(_no_rule, "forward", function, packing.type), *cells)))
+
+
+def _no_rule(mode: Mode, moving: Sequence[bool]) -> Graph:
+    raise AssertionError("no gradient reaches a callback's operands")
+
+
+def severed(value: Any, operands: Sequence[Any], error: type[Exception], text: str) -> Any:
+    """`value`, which was computed from these operands apart from the tape. A derivative that reaches it raises."""
+    sources = [x for x in operands if isinstance(x, Tensor) and x.dtype.kind == "f" and _may_be_differentiated(x)]
+    if not sources:
+        return value
+    leaves, structure = flatten(value)
+    zero = compute(Severed(error, text), sum(np.sum(x, dtype=np.float64) for x in sources))
+
+    def cut(leaf: Any) -> Any:
+        if not is_numeric(leaf) or not (slot := Slot.of(leaf)).type.is_float:
+            return leaf
+        return slot.tensor(cell_of(leaf - zero.astype(slot.type.dtype)))
+
+    return structure.build(list(map(cut, leaves)))
+
+
+def _may_be_differentiated(tensor: Tensor) -> bool:
+    """A body does not know what will be done with its graph."""
+    is_tracked = any(isinstance(scope, Differentiation) for scope in open_scopes(cell_of(tensor)))
+    return is_tracked or context.staging is not None
+
+
+#: Makes the effect happen, given the call's `Effects` and the arrays. Its outcome gives the function's results.
+Happening = Callable[[Effects, Sequence[Array]], Outcome]
+
+
+def ordered_call(
+    happen: Happening, operands: Sequence[Any], outline: Outline, *, name: str, stream: Hashable = CALLBACKS
+) -> Any:
+    """Stage an effect, whose results have this outline."""
+    staging = context.staging
+    assert staging is not None and state.checks_passed is not None
+    packing = Packing([INDEX, *(slot.type for slot in outline.slots)])
+    root = root_of(staging)
+    if root.is_body and root.effects is None:
+        root.effects = Effects()
+    is_numbered, own_effects = not staging.is_mapped, root.effects
+
+    def function(number: Array, *arrays: Array) -> Array:
+        effects = (own_effects or context.effects if is_numbered else None) or Effects()
+        outcomes = effects.outcomes[stream]
+        if number == len(outcomes):
+            outcomes.append(happen(effects, arrays))
+        result = outcomes[number].again()
+        return packing.pack([np.int64(number + 1), *conformed(result, outline, name)])
+
+    counter = counter_for(stream, staging) if is_numbered else cell_of(np.int64(0))
+    # It must not happen on a path that the call does not take, nor after a `raise`.
+    number = compute(Require(ValueError, "a check failed"), state.checks_passed, new_result(staging.stage(counter)))
+    count, *results = pure_call(function, packing, [number, *operands])
+    if is_numbered:
+        advance(counter, cell_of(count))
+    else:
+        state.checks_passed[...] = count > 0
+    return made(outline.build(results))
+
+
+def conformed(result: object, outline: Outline, name: str) -> list[Array]:
+    """The numbers that a function has returned, in the types that were promised for them."""
+    if not outline.leaves and result is None:
+        return []
+    structure, what = outline.structure, f"the result of {name}"
+    found = []
+    for leaf, slot, path in zip(structure.leaves_of(result, what), outline.leaves, structure.paths(what), strict=True):
+        if not isinstance(slot, Slot):
+            if not is_equal(leaf, slot):
+                raise Unlike(message(f"{path} should be {slot!r}, but is {leaf!r}."))
+            continue
+        array = np.asarray(leaf)
+        if array.shape != slot.type.shape or not np.can_cast(array.dtype, slot.type.dtype, "same_kind"):
+            text = f"{path} should be {slot}, but is {array.dtype} of shape {array.shape}."
+            raise Unlike(message(text, "It must be as in `like`, or else as at the first call."))
+        found.append(array.astype(slot.type.dtype, copy=False))
+    return found
+
+
+class Unlike(NeedsPython, ValueError):
+    """A function has given other types than the graph was made for."""
+
+
+def stage_callback(bound: Bound, outline: Outline | None, name: str) -> Any:
+    """Without an outline, the call for the arguments at hand is made now, and the compiled code finds it done."""
+    line = line_of(user_site())
+    bound.check_reach()
+    if outline is None and (outline := state.outlines.get(bound.key)) is None:
+        outline = state.outlines[bound.key] = _outline_of_first_call(bound, line, name)
+
+    def happen(effects: Effects, arrays: Sequence[Array]) -> Outcome:
+        return outcome_of(line, lambda: _kept(bound(arrays)))
+
+    return ordered_call(happen, bound.operands, outline, name=name)
+
+
+def _kept(result: object) -> Any:
+    """The function may write into what it has returned, and so may whoever gets that."""
+    leaves, structure = flatten(result)
+    return structure.build([np.array(x) if isinstance(x, np.ndarray | Tensor) else x for x in leaves])
+
+
+def _outline_of_first_call(bound: Bound, line: tuple[str, int], name: str) -> Outline:
+    staging = context.staging
+    assert staging is not None and state.checks_passed is not None
+    root, effects = root_of(staging), context.effects
+    if root.is_body:
+        effects = root.effects = root.effects or Effects()
+    if not staging.surely_runs:
+        what = "a callback whose results have unknown shapes, where it may not be called"
+        raise needs_python(what, "Give example results as `like`, or like=() if there are none.")
+    example(cell_of(state.checks_passed))
+    if staging.is_mapped or effects is None:
+        effects, number = Effects(), 0
+    else:
+        number = int(example(counter_for(CALLBACKS, staging)))
+    arrays, outcomes = bound.examples(), effects.outcomes[CALLBACKS]
+    if number == len(outcomes):
+        outcomes.append(outcome_of(line, lambda: _kept(bound(arrays))))
+    try:
+        result = outcomes[number].again()
+    except Exception as error:
+        if state.path is None:
+            raise
+        raise state.path.failure(error) from error
+    outline, _ = Outline.of(result, is_numeric)
+    if others := [x for x in outline.leaves if not (isinstance(x, Slot) or is_constant(x))]:
+        raise left_to_python(f"a {type(others[0]).__name__} as a result of {name}", "Return arrays and numbers.")
+    return outline
