@@ -71,6 +71,12 @@ class UnsupportedAttributeError(UnsupportedError, AttributeError):
     """NumPy or SciPy has this attribute, and numtape does not. `hasattr` must stay quiet."""
 
 
+class NoVersionError(UnsupportedError):
+    """numtape has no version of a function of NumPy's that takes this call."""
+
+    function: object = None
+
+
 class TracedShapeError(UnsupportedError):
     """This needs the shape of an array whose length is traced."""
 

@@ -13,7 +13,7 @@ from numtape.array.base import ComplexBase, RaggedBase, TensorBase, holds_comple
 from numtape.array.escape import OWN_RULE, current_cell, exported, plain
 from numtape.array.registry import Implementation, entry_of, resolve
 from numtape.array.types import Args, Kwargs
-from numtape.errors import UnsupportedError, unsupported
+from numtape.errors import NoVersionError, message, unsupported
 from numtape.ops.pairs import complex_view
 from numtape.tape import context, open_scopes
 
@@ -124,7 +124,7 @@ def with_numpy(function: Implementation, name: str, args: Args, kwargs: Kwargs) 
             return complex_view(unwrap(value._pairs))
         cell = current_cell(value)
         if open_scopes(cell) and not (is_constant and cell.data is not None):
-            raise _refusal(name, has_data=cell.data is not None)
+            raise _refusal(function, name, has_data=cell.data is not None)
         return plain(value, name, "constant") if is_constant else exported(value, name)
 
     try:
@@ -136,9 +136,9 @@ def with_numpy(function: Implementation, name: str, args: Args, kwargs: Kwargs) 
         raise unsupported(f"{name} writing into a Tensor", "Assign the result instead: t[...] = result.") from error
 
 
-def _refusal(name: str, has_data: bool) -> UnsupportedError:
-    if has_data:
-        return unsupported(f"{name} on a value that is being differentiated", OWN_RULE)
-    return unsupported(
-        f"{name} on a traced value", "Write it with the functions that numtape supports, or call it outside jit."
-    )
+def _refusal(function: Implementation, name: str, has_data: bool) -> NoVersionError:
+    value = "a value that is being differentiated" if has_data else "a traced value"
+    remedy = OWN_RULE if has_data else "Write it with the functions that numtape supports, or call it outside jit."
+    error = NoVersionError(message(f"numtape does not support {name} on {value}.", remedy))
+    error.function = function
+    return error

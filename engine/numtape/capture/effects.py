@@ -65,6 +65,12 @@ def is_outside(value: object) -> bool:
     return state.guards is not None and state.guards.is_outside(value)
 
 
+def is_foldable(generator: object) -> bool:
+    """Whether the trace can draw from it now, and keep the numbers."""
+    seeded = state.seeded.get(id(generator))
+    return seeded is not None and seeded[1].staging is context.staging and not seeded[1].is_staged
+
+
 def changing(container: object, what: str) -> None:
     """Before a change that no attempt can undo."""
     growing_lists.reading(container)

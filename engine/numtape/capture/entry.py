@@ -78,6 +78,7 @@ def leave() -> None:
         followed.packages.clear()
         state.caches.clear()
         state.outlines.clear()
+        state.seeded.clear()
         container_aliases.groups.by_member.clear()
         state.texts.clear()
         state.has_poisoned, context.formatted = False, None

@@ -32,11 +32,13 @@ from numtape.capture import growing_lists
 from numtape.capture.aliasing.adoption import adoptions, resolved
 from numtape.capture.aliasing.argument_copies import original_of
 from numtape.capture.aliasing.array_aliases import links_of
+from numtape.capture.effects import is_foldable
 from numtape.capture.guards.journal import Effect
 from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection.objects import cell_contents, is_constant, owner_of
 from numtape.capture.introspection.origins import Origin, is_defined_by_hooks, is_users, origin
 from numtape.capture.operations.calls import may_be_traced
+from numtape.capture.state import state
 from numtape.ir import Array
 from numtape.tape import Cell, Layout, c_layout, context, layout_of, left_to_python
 from numtape.tape.layout import share_memory
@@ -103,6 +105,8 @@ class Recipes:
         """Whether it has a recipe of its own, instead of going into the pickle."""
         if is_constant(value) or id(value) in self._positions or self._guards.is_outside(value):
             return True
+        if id(value) in state.seeded:
+            return not is_foldable(value)
         if isinstance(value, np.ndarray | Tensor | RaggedBase | FunctionType | GeneratorType | growing_lists.LostItem):
             return True
         return not _can_be_pickled(value)
@@ -138,6 +142,8 @@ class Recipes:
             return self._of_tensor(value)
         if isinstance(value, np.ndarray):
             return self._of_outside_array(value) if self._guards.is_outside(value) else self._of_new_array(value)
+        if id(value) in state.seeded and not is_foldable(value):
+            raise _refusal("a random generator that compiled code draws from")
         if isinstance(value, RaggedBase | GeneratorType):
             raise _refusal("a generator, or an array whose shape is traced")
         if not (is_constant(value) or self._guards.is_outside(value) or _is_library_function(value)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 from numtape.array import Tensor
@@ -48,6 +49,15 @@ class Handlers:
         self.were_entered = False
 
 
+@dataclass(eq=False)
+class Seeded:
+    """The state of a generator that the trace has made from a seed."""
+
+    staging: Staging
+    #: Whether the graph draws from a copy of it, so that it no longer moves itself.
+    is_staged: bool = False
+
+
 class _State(TraceLocal):
     #: How many captured calls are running, and the trace that the innermost began in.
     depth = 0
@@ -62,6 +72,8 @@ class _State(TraceLocal):
     body: tuple[dict[int, Any], tuple[Any, ...]] | None = None
     #: Whether the running source is that of a Numba function, whose `math.log(-1.0)` is NaN.
     is_numba = False
+    #: Whether it is that of NumPy or SciPy, or has been called from there.
+    is_in_library = False
     #: The innermost loop or branch that is being traced.
     attempt: Attempt | None = None
     #: True, unless a `raise` under a traced condition has been reached.
@@ -87,6 +99,8 @@ class _State(TraceLocal):
         #: The side effects that a traced condition guards even when no loop around them is being traced.
         self.guarded_effects: dict[Place, None] = {}
         self.handlers = Handlers()
+        #: By `id`, the generators, bit generators and seed sequences that the trace has made.
+        self.seeded: dict[int, tuple[Any, Seeded]] = {}
         #: The types of the results of the calls of Python that have been tried, for a body that has no examples.
         self.outlines: dict[Hashable, Any] = {}
         #: The entries that were taken out of the function's caches: the dict, the key, the value, and the place.

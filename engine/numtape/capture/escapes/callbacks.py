@@ -71,12 +71,6 @@ class Outline(NamedTuple):
         found = map(_in_form, self.slots, values)
         return self.structure.build([next(found) if isinstance(leaf, Slot) else leaf for leaf in self.leaves])
 
-    def is_like(self, other: "Outline") -> bool:
-        def are_alike(a: object, b: object) -> bool:
-            return a == b if isinstance(a, Slot | set | frozenset) else is_equal(a, b)
-
-        return self.structure == other.structure and all(map(are_alike, self.leaves, other.leaves))
-
 
 def _in_form(slot: Slot, value: Any) -> Any:
     if isinstance(value, Tensor):
@@ -104,6 +98,10 @@ class Bound:
         self._outline, self.operands = Outline.of(values, lambda leaf: isinstance(leaf, Tensor))
 
     @property
+    def constants(self) -> list[Any]:
+        return [x for x in self._outline.leaves if not isinstance(x, Slot)]
+
+    @property
     def key(self) -> Hashable:
         """Equal for calls whose results should have the same types."""
         kind = getattr(self._function, "__code__", None) or getattr(self._function, "__name__", type(self._function))
@@ -123,16 +121,18 @@ class Bound:
             return function(*values[: self._count])
 
     def now(self) -> Any:
+        return self(self.data())
+
+    def data(self) -> list[Array]:
         """Outside a trace."""
-        return self([plain(x, "A callback", "constant") for x in self.operands])
+        return [plain(x, "A callback", "constant") for x in self.operands]
 
     def examples(self) -> list[Array]:
         return [example(cell_of(operand)) for operand in self.operands]
 
     def check_reach(self) -> None:
         """A compiled call makes its changes at its end, and makes none of the trace's own objects anew."""
-        held = [x for x in self._outline.leaves if not isinstance(x, Slot)]
-        function = self._function
+        function, held = self._function, self.constants
         own = [function, *held] if not self._cells else [*held, *filter(is_outside, function.__closure__)]
         roots = [x.value if isinstance(x, _Itself) else x for x in own]
         check_unchanged([*roots, *(referents(function)[1:] if self._cells else ())])
@@ -245,11 +245,13 @@ def ordered_call(
     is_numbered, own_effects = not staging.is_mapped, root.effects
 
     def function(number: Array, *arrays: Array) -> Array:
-        effects = (own_effects or context.effects if is_numbered else None) or Effects()
-        outcomes = effects.outcomes[stream]
-        if number == len(outcomes):
-            outcomes.append(happen(effects, arrays))
-        result = outcomes[number].again()
+        if is_numbered and (effects := own_effects or context.effects):
+            outcomes = effects.outcomes[stream]
+            if number == len(outcomes):
+                outcomes.append(happen(effects, arrays))
+            result = outcomes[number].again()
+        else:
+            result = happen(Effects(), arrays).again()
         return packing.pack([np.int64(number + 1), *conformed(result, outline, name)])
 
     counter = counter_for(stream, staging) if is_numbered else cell_of(np.int64(0))

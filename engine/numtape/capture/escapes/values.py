@@ -41,6 +41,8 @@ def current(value: object) -> Any:
         return resolved(value) if adoptions.by_owner else value
     if not adoptions.by_owner:
         return value
+    if isinstance(value, np.flatiter) and is_tensor(tensor := resolved(value.base)):
+        return iter(tensor.ravel()[value.index :]) if value.index else tensor.flat
     if not isinstance(value, list | tuple | dict) and not hasattr(type(value), "__dataclass_fields__"):
         return value
     try:

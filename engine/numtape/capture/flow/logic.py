@@ -54,7 +54,7 @@ def chained(left: object, *links: tuple[Operator, Callable[[], Any]]) -> Any:
 
 
 def is_in(value: Any, container: object) -> Any:
-    if method := special_method(container, "__contains__"):
+    if method := special_method(container, "__contains__", value):
         return truth(method(value))
     looking_up(container, value)
     if isinstance(container, dict) and not is_traced(value):

@@ -46,6 +46,32 @@ def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
             yield instruction.opname, instruction.argval
 
 
+#: By their first letters, the instructions that pass values on to a call, and return its result.
+_FORWARDING = (
+    *(
+        "RESUME",
+        "COPY_FREE_VARS",
+        "PUSH_NULL",
+        "LOAD_FAST",
+        "LOAD_CONST",
+        "LOAD_SMALL_INT",
+        "LOAD_GLOBAL",
+        "LOAD_DEREF",
+    ),
+    *("BUILD_TUPLE", "BUILD_LIST", "BUILD_MAP", "BUILD_CONST_KEY_MAP", "LIST_", "DICT_", "MAP_ADD", "KW_NAMES"),
+    *("PRECALL", "CALL", "POP_TOP", "RETURN_"),
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def only_forwards(code: CodeType) -> bool:
+    """Whether it is like `return f(a, b=b, **rest)`."""
+    names = [name for name, _ in _instructions(code)]
+    calls = [name for name in names if name.startswith("CALL") and "INTRINSIC" not in name]
+    first = next(name for name in names if name.startswith("LOAD_"))
+    return len(calls) == 1 and first in ("LOAD_GLOBAL", "LOAD_DEREF") and all(x.startswith(_FORWARDING) for x in names)
+
+
 def imported(function: FunctionType) -> Iterator[tuple[ModuleType, str]]:
     """The names that it imports from modules that have been loaded."""
     package = function.__globals__.get("__package__")

@@ -13,8 +13,9 @@ from numtape.errors import OWN_PACKAGES, is_library
 
 #: The module that rewritten code calls, and that imports all the others.
 HOOKS = "numtape.capture.hooks"
-#: This part of NumPy is ordinary Python that does not dispatch.
-POLYNOMIALS = "numpy.polynomial"
+#: These libraries are built of objects, and so are followed as a whole, as an installed package is. But that begins
+#: only when they are handed a traced value, also under `jit`.
+FOLLOWED_WHOLE = ("numpy.polynomial", "sklearn")
 #: These of numtape's modules are rewritten as the user's are, since they read the user's objects or call their code.
 _REWRITTEN = ("numtape.nn.layers", "numtape.optim.rules", "numtape.capture.overrides.vectorize")
 _HEAP_TYPE = 1 << 9
@@ -43,8 +44,8 @@ def _locate(module: str, file: str) -> tuple[Origin, str]:
     package = module.partition(".")[0]
     if package in OWN_PACKAGES:
         return Origin.USER if module in _REWRITTEN else Origin.NUMTAPE, package
-    if module.startswith(POLYNOMIALS):
-        return Origin.INSTALLED, POLYNOMIALS
+    if whole := next((x for x in FOLLOWED_WHOLE if f"{module}.".startswith(f"{x}.")), None):
+        return Origin.INSTALLED, whole
     if is_library(module, file):
         return Origin.LIBRARY, package
     folders = tuple(folder + os.sep for folder in (*site.getsitepackages(), site.getusersitepackages()))

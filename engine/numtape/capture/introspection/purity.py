@@ -11,7 +11,7 @@ import pickle
 import random
 import sys
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
@@ -155,7 +155,7 @@ def kind_of(function: object, args: tuple[Any, ...] = (), kwargs: Mapping[str, A
         return Kind.READS
     if type(function).__module__ == "builtins" and not isinstance(function, _ROUTINES):  # as f2py makes
         return Kind.UNKNOWN
-    found = _kind_by_name(module_of(function), name, owner is not None)
+    found = kind_by_name(module_of(function), name, owner is not None)
     is_from_a_path = owner is not None or not args or isinstance(args[0], str | os.PathLike)
     return Kind.UNKNOWN if found is Kind.READS and not is_from_a_path else found
 
@@ -182,7 +182,7 @@ def _kind_of_method(owner: object, name: str) -> Kind | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _kind_by_name(module: str, name: str, is_method: bool) -> Kind:
+def kind_by_name(module: str, name: str, is_method: bool) -> Kind:
     package = module.partition(".")[0]
     if _is_among(name, _READERS.get(package, ())):
         return Kind.READS
@@ -232,11 +232,14 @@ GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator
 _SEEDS = ("rng", "seed", "random_state")
 
 
-def refuse_a_draw(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    is_handed_one = any(isinstance(x, GENERATORS) for x in (*args, *kwargs.values()))
-    if is_handed_one and module_of(function) != "builtins":
+def refuse_a_draw(
+    function: object, args: tuple[Any, ...], kwargs: dict[str, Any], is_foldable: Callable[[Any], bool]
+) -> None:
+    """Unless the call has a seed of its own, or a generator whose numbers the trace may keep."""
+    generators = [x for x in (*args, *kwargs.values()) if isinstance(x, GENERATORS)]
+    if not all(map(is_foldable, generators)) and module_of(function) != "builtins":
         raise draw_refusal(function)
-    if _draws(function) and not any(type(kwargs.get(name)) is int for name in _SEEDS):
+    if _draws(function) and not (generators or any(type(kwargs.get(name)) is int for name in _SEEDS)):
         raise draw_refusal(function)
 
 

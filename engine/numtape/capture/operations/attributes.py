@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.capture.effects import assign
+from numtape.capture.effects import assign, is_foldable
 from numtape.capture.escapes.opaque_guards import guard_reachable, watch_table
 from numtape.capture.escapes.queries import guarded_call
 from numtape.capture.escapes.values import SIMPLE, is_tensor, numpys_value, use
@@ -15,9 +15,9 @@ from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection.locations import attribute_location
 from numtape.capture.introspection.objects import IMMUTABLE, MISSING, class_attribute, is_equal
 from numtape.capture.introspection.origins import Origin, is_users, origin, users_method
-from numtape.capture.introspection.purity import has_hidden_state
+from numtape.capture.introspection.purity import draw_refusal, has_hidden_state
 from numtape.capture.operations import tables
-from numtape.capture.operations.calls import callee, special_method
+from numtape.capture.operations.calls import callee, is_followed, special_method
 from numtape.capture.state import state
 
 #: The attributes of an array that give away none of its elements.
@@ -30,6 +30,8 @@ def attribute(owner: object, name: str) -> Any:
         return type(numpys_value(owner))
     if kind in SIMPLE or (kind is ModuleType and guards is None) or kind in (list, dict, set) or is_tensor(owner):
         return getattr(owner, name)
+    if state.seeded and id(owner) in state.seeded and not is_foldable(owner) and not callable(getattr(owner, name)):
+        raise draw_refusal(owner)  # its state is out of date
     if name in tables.ATTRIBUTES and (value := tables.attribute(owner, name)) is not None:
         return value
     if isinstance(owner, np.ndarray):
@@ -38,11 +40,17 @@ def attribute(owner: object, name: str) -> Any:
         return getattr(use(owner) if is_data and name != "flat" else owner, name)
     if guards is not None and users_method(owner, "__getattribute__"):
         return getattr(use(owner), name)
-    if is_users(kind) and (value := _computed(owner, name)) is not MISSING:
+    if (is_users(kind) or _computes_from_traced(owner, name)) and (value := _computed(owner, name)) is not MISSING:
         return value
     if guards is not None and (is_users(kind) or not isinstance(owner, IMMUTABLE)):
         _watch(guards, owner, name)
     return getattr(owner, name)
+
+
+def _computes_from_traced(owner: object, name: str) -> bool:
+    """For a library's object: whether this is a property, which may meet a traced value in it."""
+    found = getattr(type(owner), name, None)
+    return is_followed(getattr(found, "fget" if type(found) is property else "func", None), owner)
 
 
 def raw_attribute(owner: object, name: str) -> Any:
@@ -58,16 +66,16 @@ def _computed(owner: object, name: str) -> Any:
     is_outside = guards is not None and guards.is_outside(owner)
     if guards is not None and not (is_outside and is_own):
         guards.watch_class(kind, name)
-    if type(found) is property and is_users(found.fget):
+    if type(found) is property and is_followed(found.fget, owner):
         return callee(found.fget)(owner)
-    if type(found) is functools.cached_property and not is_own and is_users(found.func):
+    if type(found) is functools.cached_property and not is_own and is_followed(found.func, owner):
         if guards is not None and is_outside:
             guards.watch_attribute(owner, name)
         assign(attribute_location(owner, name, is_raw=True), value := callee(found.func)(owner))
         return value
     if type(found) is functools.singledispatchmethod:
         return functools.partial(_dispatched, found.dispatcher, owner)
-    if (getter := special_method(found, "__get__")) and (hasattr(found, "__set__") or not is_own):
+    if (getter := special_method(found, "__get__", owner)) and (hasattr(found, "__set__") or not is_own):
         return getter(owner, kind)
     if found is MISSING and not is_own and (fallback := special_method(owner, "__getattr__")):
         if guards is not None and is_outside and kind.__dictoffset__:

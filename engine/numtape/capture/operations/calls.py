@@ -7,22 +7,25 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType, MethodWrapperType, ModuleType
+from types import CellType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from numtape.array import dispatch
 from numtape.array.labels import unlabelled
-from numtape.array.registry import entry_of, resolve
+from numtape.array.registry import UNKNOWN, entry_of, resolve
 from numtape.capture.aliasing.adoption import cannot_be_plain
 from numtape.capture.effects import refuse
 from numtape.capture.escapes import poison, texts
+from numtape.capture.escapes.opaque_calls import Opaque, Trial, class_of, refusal_among
 from numtape.capture.escapes.opaque_guards import guard_reachable
-from numtape.capture.escapes.values import current, holds, is_tensor, use
-from numtape.capture.introspection.objects import IMMUTABLE, attributes_of, parts_of
+from numtape.capture.escapes.values import current, holds, is_tensor, plain_if_possible, use
+from numtape.capture.introspection.bytecode import mentions, only_forwards
+from numtape.capture.introspection.libraries import is_followable, is_solver
+from numtape.capture.introspection.objects import IMMUTABLE, attributes_of, cell_contents, cells_of, parts_of
 from numtape.capture.introspection.origins import (
-    POLYNOMIALS,
+    FOLLOWED_WHOLE,
     Origin,
     enter_package,
     is_defined_by_hooks,
@@ -30,14 +33,15 @@ from numtape.capture.introspection.origins import (
     origin,
     package_of,
     python_function,
-    users_method,
 )
 from numtape.capture.introspection.purity import calls_back, may_draw, name_of, refusing_draws
-from numtape.capture.operations import library, reports, tables
+from numtape.capture.operations import draws, library, reports, tables
 from numtape.capture.operations.arguments import DISPATCHER
 from numtape.capture.operations.functions import instance, rewritten
+from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
-from numtape.errors import Error, NeedsPython
+from numtape.errors import Error, NeedsPython, NoVersionError, TracedShapeError, TraceEscapeError, message
+from numtape.scipy import equivalent
 from numtape.tape import context, left_to_python
 from numtape.tracing.containers import CONTAINERS, Composite
 
@@ -107,6 +111,10 @@ def _unless_it_reads_the_frame(function: object) -> Any:
         inner = type(inner).__call__
     if isinstance(inner, FunctionType | type) and origin(inner) is Origin.INSTALLED:
         return functools.partial(_installed_call, function, inner)
+    if isinstance(inner, FunctionType | type) and is_solver(inner):
+        return functools.partial(_solver_call, function)
+    if isinstance(inner, FunctionType | type) and is_followable(inner):
+        return functools.partial(_followable_call, function, inner)
     return functools.partial(library_call, function)
 
 
@@ -128,16 +136,92 @@ def _globals() -> dict[str, Any]:
 
 
 def _numpy_call(function: Any, /, *args: object, **kwargs: object) -> Any:
-    if library.needs_no_hook(function, args, kwargs):
-        return dispatch.call(function, args, kwargs)
-    return library_call(function, *args, **kwargs)
+    try:
+        if library.needs_no_hook(function, args, kwargs):
+            return dispatch.call(function, args, kwargs)
+        return library_call(function, *args, **kwargs)
+    except NoVersionError as error:
+        if error.function is not function:
+            raise
+        refusal = error
+    source = function.__wrapped__
+    follow = rewritten(source) if isinstance(source, FunctionType) and is_followable(source) else None
+    return _follow(function, follow, args, kwargs, refusal)
+
+
+def _followable_call(function: Any, inner: Any, /, *args: object, **kwargs: object) -> Any:
+    """For NumPy's and SciPy's Python code. It is followed call by call, where numtape has no version of its own."""
+    owner = getattr(function, "__self__", function)
+    if library.makes_from_numbers(function, args, kwargs) or not _meets_traced(owner, [*args, *kwargs.values()]):
+        return library_call(function, *args, **kwargs)
+    if resolve(function) is not UNKNOWN or equivalent(function) or refusal_among([*args, *kwargs.values()]):
+        return library_call(function, *args, **kwargs)
+    follow = functools.partial(instance, callee, inner) if isinstance(inner, type) else rewritten(inner)
+    if follow is None:
+        return library_call(function, *args, **kwargs)
+    return _follow(function, follow if inner is function else MethodType(follow, owner), args, kwargs)
+
+
+def _meets_traced(owner: object, values: list[Any]) -> bool:
+    if isinstance(owner, FunctionType) and is_defined_by_hooks(owner):
+        return True
+    if not state.is_in_library:
+        values = [plain_if_possible(x) if context.staging else x for x in values]
+    functions = [x for x in values if isinstance(x, FunctionType)]
+    closures = [cell_contents(cell) for x in functions for cell in x.__closure__ or ()]
+    return may_be_traced([x for x in (owner, *values, *closures) if not isinstance(x, FunctionType)], 4)
+
+
+def _follow(
+    function: Any, follow: Any, args: tuple[Any, ...], kwargs: dict[str, Any], refusal: Exception | None = None
+) -> Any:
+    """Run a library's rewritten source. If that comes to a dead end, the result may yet have no derivative to lose."""
+    if state.is_in_library and follow is not None:
+        return follow(*args, **kwargs)
+    trial, was_in_library = Trial([*args, *kwargs.values()]), state.is_in_library
+    try:
+        state.is_in_library = True
+        if follow is not None:
+            return follow(*args, **kwargs)
+    except Exception as error:
+        if not isinstance(cause := trial.escape() or error, Error) or isinstance(error, TraceAgain | TracedShapeError):
+            raise
+        refusal = refusal or cause
+    finally:
+        state.is_in_library = was_in_library
+    assert refusal is not None
+    return library.call_on_data(function, args, kwargs, refusal, trial)
+
+
+def _solver_call(function: Any, /, *args: object, **kwargs: object) -> Any:
+    """The derivative of its iteration is not that of the solution: a lucky start would have a slope of zero."""
+
+    def checked(value: object) -> Any:
+        if not isinstance(value, FunctionType) and may_be_traced(value) and may_be_traced(plain_if_possible(value)):
+            what = f"{name_of(function)} is an iterative solver, and numtape does not differentiate through one."
+            error = TraceEscapeError(message(what, "Give the call a derivative with nt.custom_vjp."))
+            state.caught_refusal = state.caught_refusal or error
+            raise error
+        return value
+
+    def watched(value: object) -> Any:
+        if not callable(value) or isinstance(value, type) or not isinstance(value, _CALLBACKS):
+            return checked(value)
+        hooked = as_callback(value)
+        return functools.wraps(hooked)(lambda *args, **kwargs: checked(hooked(*args, **kwargs)))
+
+    return checked(library.call(function, *map(watched, args), **{key: watched(x) for key, x in kwargs.items()}))
 
 
 def library_call(function: Any, /, *args: object, **kwargs: object) -> Any:
     if context.staging is None and library.makes_from_numbers(function, args, kwargs):
         return function(*args)
     if (function is type or function is isinstance) and args:
+        if type(args[0]) is Opaque:
+            return class_of(args[0]) if function is type else issubclass(class_of(args[0]), args[1])  # type: ignore[arg-type]
         args = (tables.as_python_has_it(args[0]), *args[1:])
+    if draws.concerns(function):
+        return draws.call(function, *args, **kwargs)
     if tables.is_pandas(function):
         return tables.call(library.call, as_callback, function, *args, **kwargs)
     if any(type(x) in _CALLBACKS for x in (*args, *kwargs.values())) and calls_back(function):
@@ -162,6 +246,8 @@ def as_callback(function: Any) -> Callable[..., Any]:
 
 def _without_source(function: FunctionType, /, *args: object, **kwargs: object) -> Any:
     """NumPy's protocols still reach it."""
+    if only_forwards(function.__code__) and (hooked := _with_hooked_calls(function)) is not None:
+        return hooked(*args, **kwargs)
     refuse(f"calls {function.__name__}, whose source cannot be read")
     function, args, kwargs = use(function), tuple(map(use, args)), {key: use(x) for key, x in kwargs.items()}
     guard_reachable([function, *args, *kwargs.values()])  # together, since it may change them
@@ -171,12 +257,27 @@ def _without_source(function: FunctionType, /, *args: object, **kwargs: object) 
         return texts.followed(poison.checked(function(*args, **kwargs)))
 
 
+def _with_hooked_calls(forwarder: FunctionType) -> FunctionType | None:
+    """A decorator that keeps a function's signature often writes such a function, and makes it with `exec`."""
+    names, cells = mentions(forwarder.__code__).variables, cells_of(forwarder)
+    values = {x: cell_contents(cells[x]) if x in cells else forwarder.__globals__.get(x) for x in names}
+    if len(values) != 1 or not all(type(x) is FunctionType for x in values.values()):
+        return None
+    if state.guards is not None:
+        state.guards.watch_variables(forwarder, names)
+    hooked = {name: callee(function) for name, function in values.items()}
+    closure = tuple(CellType(hooked[name]) for name in cells)
+    copy = FunctionType(forwarder.__code__, hooked, forwarder.__name__, forwarder.__defaults__, closure)
+    copy.__kwdefaults__ = forwarder.__kwdefaults__
+    return copy
+
+
 def _installed_call(function: object, inner: object, /, *args: object, **kwargs: object) -> Any:
     """A package is followed once it may meet a traced value, and under `jit`, which must see all that it does."""
     if may_be_traced([getattr(function, "__self__", function), *args, *kwargs.values()]):
         enter_package(inner)
         return callee(function)(*args, **kwargs)
-    if state.guards is None or package_of(inner) == POLYNOMIALS:
+    if state.guards is None or package_of(inner) in FOLLOWED_WHOLE:
         return library.call(function, *args, **kwargs)
     enter_package(inner)
     try:
@@ -217,9 +318,21 @@ def as_numba(function: Callable[..., Any], /, *args: object, **kwargs: object) -
         state.is_numba = was_numba
 
 
-def special_method(value: object, name: str) -> Callable[..., Any] | None:
-    """The rewritten form of a special method that the user wrote, bound to `value`."""
-    if (method := users_method(value, name)) is None:
+def is_followed(method: object, *values: object) -> bool:
+    """Whether code that Python calls by itself, as it does a setter, is to be rewritten for these values."""
+    if type(method) is not FunctionType:
+        return False
+    whose = origin(method)
+    if (whose is Origin.INSTALLED or is_followable(method)) and may_be_traced(values, 4):
+        enter_package(method)
+        return True
+    return whose is Origin.USER
+
+
+def special_method(value: object, name: str, *operands: object) -> Callable[..., Any] | None:
+    """The rewritten form of a special method, bound to `value`."""
+    method: Any = getattr(type(value), name, None)
+    if not is_followed(method, value, *operands):
         return None
     if state.guards is not None:
         state.guards.watch_class(type(value), name)

@@ -10,6 +10,7 @@ from typing import Any
 
 from numtape.capture.effects import made
 from numtape.capture.escapes.opaque_guards import guard_reachable
+from numtape.capture.introspection.libraries import is_followable
 from numtape.capture.introspection.objects import cells_of
 from numtape.capture.introspection.origins import HOOKS, is_users
 from numtape.capture.state import state
@@ -76,7 +77,7 @@ def instance(callee: Callee, kind: Any, /, *args: object, **kwargs: object) -> A
 
 def _constructor(method: Any) -> Callable[..., Any]:
     """Those that `dataclass` and `namedtuple` write have no source, and only store their arguments."""
-    if type(method) is not FunctionType or not is_users(method):
+    if type(method) is not FunctionType or not (is_users(method) or is_followable(method)):
         return method  # type: ignore[no-any-return]
     if (copy := rewritten(method)) is None:
         guard_reachable(method)
@@ -96,7 +97,7 @@ def _has_factories(new: Any) -> bool:
 
 def _initialize_dataclass(callee: Callee, new: Any, given: dict[str, Any]) -> None:
     """As its `__init__`, which would call the user's `__post_init__` and factories without hooks."""
-    store = object.__setattr__ if new.__dataclass_params__.frozen else callee(setattr)
+    store = callee(object.__setattr__ if new.__dataclass_params__.frozen else setattr)
     fields, parameters = dataclasses.fields(new), inspect.signature(type(new).__init__).parameters
     for field in fields:
         if field.init and field.name in given:

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import Tensor, as_tensor, dispatch, holds_tensor
+from numtape.array import RaggedBase, Tensor, as_tensor, dispatch, holds_tensor
 from numtape.array.escape import OWN_RULE
 from numtape.array.registry import entry_of, resolve
 from numtape.capture.aliasing.adoption import adoptions, cannot_be_plain
-from numtape.capture.effects import is_outside, made, refuse
-from numtape.capture.escapes import poison, texts
+from numtape.capture.effects import is_foldable, is_outside, made, refuse
+from numtape.capture.escapes import opaque_calls, poison, texts
 from numtape.capture.escapes.caches import looking_up
+from numtape.capture.escapes.opaque_calls import Opaque, Trial
 from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.escapes.queries import guarded_call
 from numtape.capture.escapes.values import (
@@ -32,15 +33,16 @@ from numtape.capture.escapes.values import (
     use,
 )
 from numtape.capture.introspection import purity
+from numtape.capture.introspection.objects import attributes_of, objects_within
 from numtape.capture.introspection.origins import Origin, origin
 from numtape.capture.introspection.purity import Kind, refuse_a_draw, refusing_draws
 from numtape.capture.operations import arguments, containers, tables
 from numtape.capture.operations.arguments import DISPATCHER, Call, mark_if_new
 from numtape.capture.state import state
-from numtape.errors import Error, TraceEscapeError, UnsupportedError, UnsupportedTypeError, message
+from numtape.errors import Error, NoVersionError, TraceEscapeError, UnsupportedError, UnsupportedTypeError, message
 from numtape.scipy import equivalent
 from numtape.tape import context, left_to_python
-from numtape.tracing.containers import CONTAINERS
+from numtape.tracing.containers import CONTAINERS, flatten
 
 #: Their functions take a Tensor as they take any object.
 _GENERIC_MODULES = ("builtins", "copy", "_operator", "types")
@@ -50,12 +52,15 @@ _MAY_DRAW = ("scipy", "pandas", "sklearn", "xarray")
 
 def call(function: Any, /, *args: object, **kwargs: object) -> Any:
     owner = getattr(function, "__self__", None)
-    if type(owner) is Tensor and function.__name__ not in ("item", "tolist") and _are_simple(args, kwargs):
+    if type(owner) is Tensor and function.__name__ not in ("item", "tolist", "__array__") and _are_simple(args, kwargs):
         return function(*args, **kwargs)
     if context.staging is None and type(owner) is ModuleType and _are_numbers(args, kwargs):
         return function(*args)
     if purity.is_inspection(function) and not (args and is_tensor(args[0])):
         return function(*args, **kwargs)
+    if not isinstance(owner, CONTAINERS) and (refusal := opaque_calls.refusal_among((*args, *kwargs.values()))):
+        if not _is_generic(function) and not _is_numtapes(function):
+            return call_on_data(function, args, kwargs, refusal)
     if type(function) in (np.ufunc, DISPATCHER):
         args, kwargs = dispatch.canonical_arguments(function, args, kwargs)
     given = Call(function, owner, *tables.for_arrays(function, args, kwargs))
@@ -81,9 +86,14 @@ def call(function: Any, /, *args: object, **kwargs: object) -> Any:
 
 
 def call_ufunc(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Any:
-    if not kwargs and len(args) == ufunc.nin and SIMPLE.issuperset(map(type, args)):
-        return ufunc(*args)
-    return call(ufunc, *args, **kwargs)
+    try:
+        if not kwargs and len(args) == ufunc.nin and SIMPLE.issuperset(map(type, args)):
+            return ufunc(*args)
+        return call(ufunc, *args, **kwargs)
+    except NoVersionError as refusal:
+        if kwargs or refusal.function is not ufunc:
+            raise
+        return call_on_data(ufunc, args, kwargs, refusal)
 
 
 def needs_no_hook(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -133,6 +143,8 @@ def _override(call: Call) -> Callable[..., Any] | None:
     is_number = isinstance(owner, Tensor) and cannot_be_plain(owner) and (owner.dtype.kind in "fc" or is_traced(owner))
     if is_number and call.function.__name__ in ("item", "tolist"):
         return functools.partial(python_item if call.function.__name__ == "item" else python_list, owner)
+    if isinstance(owner, Tensor) and call.function.__name__ == "__array__":
+        return functools.partial(entry_of(np.asarray).tensor_override, owner)  # type: ignore[arg-type]
     return entry_of(call.function).tensor_override
 
 
@@ -185,27 +197,70 @@ def _run_plain(call: Call) -> Any:
     if adoptions.by_owner:
         poison.check_operand(function if call.owner is None else call.owner)
     call.convert(use)
-    is_generic = getattr(function, "__module__", None) in _GENERIC_MODULES or purity.may_change_a_list(function)
+    is_generic = _is_generic(function)
     if call.has_tensors and (not is_generic or function is range):
         call.convert(plain_if_possible)
     _initialize_memory(call)
+    trial = Trial(call.values) if call.has_tensors and not is_generic else None
     try:
         result = _result(call, kind)
-    except (TypeError, struct.error, ctypes.ArgumentError) as error:
-        if isinstance(error, Error) or not _was_handed_a_tensor(call):
+    except Exception as error:
+        if trial is None or not _was_handed_a_tensor(call):
             raise
-        what = f"{purity.name_of(function)} cannot take a value that numtape is tracking ({error})."
-        state.caught_refusal = state.caught_refusal or UnsupportedTypeError(message(what, OWN_RULE))
-        raise UnsupportedTypeError(message(what, OWN_RULE)) from error
+        if not isinstance(refusal := trial.escape() or error, Error):
+            if not isinstance(error, TypeError | struct.error | ctypes.ArgumentError):
+                raise
+            what = f"{purity.name_of(function)} cannot take a value that numtape is tracking ({error})."
+            refusal = UnsupportedTypeError(message(what, OWN_RULE))
+            state.caught_refusal = state.caught_refusal or refusal
+        if not isinstance(refusal, TraceEscapeError | UnsupportedTypeError):
+            raise
+        return call_on_data(function, call.args, call.kwargs, refusal, trial)
     if state.has_poisoned:
         poison.checked(result)
     return mark_if_new(call, texts.after_call(function, result, call.owner, call.values))
 
 
+def _is_generic(function: object) -> bool:
+    return getattr(function, "__module__", None) in _GENERIC_MODULES or purity.may_change_a_list(function)
+
+
+def call_on_data(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], refusal: Exception, trial: Trial | None = None
+) -> Any:
+    """The last resort for a function that cannot take traced values. See `opaque_calls.py`."""
+    call = Call(function, getattr(function, "__self__", None), args, kwargs)
+    call.convert(use)
+    kind, leaves = purity.kind_of(function, args, kwargs), flatten(call.values)[0]
+    runs_code = any(callable(x) and not isinstance(x, type | Opaque) for x in leaves)
+    is_hidden = may_hold_traced([call.owner, *(x for x in leaves if not (is_tensor(x) or isinstance(x, Opaque)))])
+    is_trusted = kind is Kind.PURE or (kind is Kind.UNKNOWN and context.staging is None)
+    if runs_code or is_hidden or not is_trusted or holds(leaves, _is_ragged) or tables.is_pandas(function):
+        raise refusal
+    if context.staging is not None:
+        refuse_a_draw(function, args, kwargs, lambda generator: False)
+        guard_reachable(call.owner)
+    if trial is not None:
+        trial.retract()
+    return opaque_calls.call(function, call.args, call.kwargs, refusal, is_pure=kind is Kind.PURE)
+
+
+def _is_ragged(value: object) -> bool:
+    return isinstance(value, RaggedBase)
+
+
+def may_hold_traced(values: list[Any]) -> bool:
+    return any(isinstance(x, Tensor) for x in objects_within(values, _attributes))
+
+
+def _attributes(value: object) -> list[Any]:
+    return [] if isinstance(value, type | ModuleType | Tensor) else [part for _, part in attributes_of(value)]
+
+
 def _checked_kind(call: Call) -> Kind:
     """Raises, before the call is made, if the trace could not stand for it."""
     function, name = call.function, purity.name_of(call.function)
-    refuse_a_draw(function, call.args, call.kwargs)
+    refuse_a_draw(function, call.args, call.kwargs, is_foldable)
     kind = purity.kind_of(function, call.args, call.kwargs)
     if kind is Kind.CHANGES or kind is Kind.UNKNOWN:
         refuse(f"calls {name}")

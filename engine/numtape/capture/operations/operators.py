@@ -44,7 +44,6 @@ from numtape.capture.escapes.values import (
 )
 from numtape.capture.introspection.locations import item_location
 from numtape.capture.introspection.objects import IMMUTABLE
-from numtape.capture.introspection.origins import enter_package
 from numtape.capture.introspection.purity import has_hidden_state
 from numtape.capture.operations import numbers, tables
 from numtape.capture.operations.arguments import writable
@@ -75,9 +74,8 @@ def binary(op: Operator, a: object, b: object) -> Any:
         return op(current(a), current(b))
     name = op.__name__.rstrip("_")
     for owner, method, other in ((a, name, b), (b, _SWAPPED.get(name, f"r{name}"), a)):
-        if is_tensor(other) and type(owner) is not np.ndarray:
-            enter_package(type(owner))
-        if (special := special_method(owner, f"__{method}__")) and (result := special(other)) is not NotImplemented:
+        special = special_method(owner, f"__{method}__", other)
+        if special and (result := special(other)) is not NotImplemented:
             return result
     a, b = current(a), current(b)
     if (result := tables.operate(op, a, b)) is not NotImplemented:
@@ -155,7 +153,7 @@ def in_place(op: Operator, target: object, value: object) -> Any:
         context.staging.announce(storage_of(target))  # where it is a 0-d array, this is a write
     if isinstance(target, (*IMMUTABLE, tuple, Scalar)):
         return binary(op, target, value)
-    if special := special_method(target, f"__i{name}__"):
+    if special := special_method(target, f"__i{name}__", value):
         return special(value)
     if not hasattr(type(target), f"__i{name}__"):
         return binary(op, target, value)
@@ -194,7 +192,7 @@ def item(container: Any, key: object) -> Any:
         container = flat(container, resolved(container.base) if adoptions.by_owner else container.base, key)
     if isinstance(container, np.ndarray):
         return _array_item(container, index(key))
-    if type(container) not in (list, tuple, dict) and (method := special_method(container, "__getitem__")):
+    if type(container) not in (list, tuple, dict) and (method := special_method(container, "__getitem__", key)):
         return method(key)
     if isinstance(container, list | tuple | dict):
         return _container_item(container, key)

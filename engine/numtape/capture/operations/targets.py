@@ -31,7 +31,7 @@ from numtape.capture.introspection.origins import Origin, is_users, origin
 from numtape.capture.operations import tables
 from numtape.capture.operations.arguments import writable
 from numtape.capture.operations.attributes import attribute
-from numtape.capture.operations.calls import callee, special_method
+from numtape.capture.operations.calls import callee, is_followed, special_method
 from numtape.capture.operations.containers import change
 from numtape.capture.operations.operators import Operator, changing_opaquely, flat, in_place, index, item
 from numtape.capture.state import state
@@ -171,7 +171,9 @@ class Items(RawItems):
         if tables.is_subscript(owner, key, value):
             tables.setitem(owner, key, value)
         elif (
-            type(owner) is not np.ndarray and not is_tensor(owner) and (method := special_method(owner, "__setitem__"))
+            type(owner) is not np.ndarray
+            and not is_tensor(owner)
+            and (method := special_method(owner, "__setitem__", key, value))
         ):
             method(key, value)
         elif isinstance(owner, np.ndarray | np.flatiter) or is_tensor(owner) or owner is not self._owner:
@@ -223,10 +225,10 @@ class RawAttributes(_Target):
         owner, descriptor = self._owner, _descriptor(self._owner, key)
         if isinstance(owner, np.ndarray) and key in ("real", "imag", "flat"):
             Items(getattr(owner, key))[:] = value
-        elif type(descriptor) is property and descriptor.fset is not None and is_users(descriptor.fset):
+        elif type(descriptor) is property and is_followed(descriptor.fset, owner, value):
             self._watch_class(key)
             callee(descriptor.fset)(owner, value)
-        elif method := special_method(descriptor, "__set__"):
+        elif method := special_method(descriptor, "__set__", owner, value):
             self._watch_class(key)
             method(owner, value)
         elif (location := self._location(key)) is not None:
@@ -276,7 +278,7 @@ class Attributes(RawAttributes):
     def __setitem__(self, key: str, value: Any) -> None:
         if tables.is_column(self._owner, key):
             Items(self._owner)[key] = value
-        elif method := special_method(self._owner, "__setattr__"):
+        elif method := special_method(self._owner, "__setattr__", value):
             method(key, value)
         else:
             super().__setitem__(key, value)

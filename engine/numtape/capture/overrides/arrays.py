@@ -27,11 +27,14 @@ def _array(
     object: object,
     dtype: Any = None,
     *,
-    copy: bool | None = True,
+    copy: bool | np._CopyMode | None = True,
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    like: object = None,
 ) -> Any:
+    if isinstance(copy, np._CopyMode):
+        copy = None if copy is np._CopyMode.IF_NEEDED else bool(copy)
     if isinstance(object, RaggedBase):
         return object.astype(dtype or object.dtype) if copy or dtype else object  # type: ignore[attr-defined]
     array: Any = as_tensor(object)
@@ -47,7 +50,15 @@ def _array(
 
 
 @overrides_for_tensors(np.asarray, np.asanyarray)
-def asarray(a: ArrayLike, dtype: DTypeLike = None, order: Order = None, *, copy: bool | None = None) -> Any:
+def asarray(
+    a: ArrayLike,
+    dtype: DTypeLike = None,
+    order: Order = None,
+    *,
+    copy: bool | None = None,
+    device: object = None,
+    like: object = None,
+) -> Any:
     return _array(a, dtype, copy=copy, order=order)
 
 
