@@ -16,15 +16,16 @@ from numtape.capture.aliasing import container_aliases
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import IMMUTABLE
 from numtape.capture.state import state
-from numtape.errors import Error, NeedsPython, UnsupportedError, describe, message, user_site
+from numtape.errors import Error, NeedsPython, Place, UnsupportedError, describe, message, user_site
 from numtape.tape import context, left_to_python
 
 T = TypeVar("T")
 
 
 class SideEffect(NeedsPython):
-    def __init__(self, what: str) -> None:
+    def __init__(self, what: str, site: Place | None = None) -> None:
         super().__init__(_complaint(what))
+        self.site = site or self.site
         self.reason = f"it {what}, at {describe(self.site)}"
 
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Tensor, as_tensor, compute, is_weak, mark_weak, new_array, storage_of
+from numtape.capture import growing_lists
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.aliasing.adoption import adopted_since, adoptions, discard
+from numtape.capture.appends import check_rows
 from numtape.capture.escapes import poison
 from numtape.capture.escapes.caches import check_forgotten
 from numtape.capture.escapes.values import current, use
@@ -34,12 +36,16 @@ def call_captured(function: Callable[..., Any], /, *args: object, **kwargs: obje
             if state.guards is not None:
                 state.body = {id(x): x for x in parts_in((args, kwargs))}, getattr(function, "__closure__", None) or ()
         _enter_package(function)
-        start = tick()
+        start, known_rows = tick(), len(state.rows)
         try:
             result = current(callee(function)(*args, **kwargs))
         finally:
             if state.orders and state.depth == 1:
                 check_forgotten()
+        if state.rows:
+            for part in parts_in(result):
+                growing_lists.reading(part)
+            check_rows(known_rows if starts_a_body else len(state.rows))
         if state.caught_refusal is not None:
             raise state.caught_refusal
         if state.has_poisoned:

@@ -1,60 +1,240 @@
-"""Lists that grow a traced number of times, such as the residuals of a solver that runs until it has converged.
+"""Lists that a native loop appends to. See `appends.py` for how they get so.
 
-Compiled code cannot fill one. But most are never read on the way to the result, and then nothing is lost. So such a
-list has its items replaced by markers, and only a read of it is refused.
+Such a list holds one marker in place of its items, which are the rows of an array. The common reads go to that array.
+Before any other, `reading` puts the items back.
 """
 
+import operator
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
-from numtape.capture.aliasing import container_aliases
+import numpy as np
+
+from numtape.array import Scalar, Tensor, as_tensor, cell_of, mark_weak, storage_of
+from numtape.array.complex.tensor import Complex
+from numtape.array.ragged.integers import Integer, as_integer, require
+from numtape.capture.aliasing import array_aliases
+from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
-from numtape.errors import UnsupportedError, describe, message, user_site
+from numtape.errors import Place, UnsupportedError, describe, message, needs_python
+from numtape.tape import Cell, Staging, context, setting
+from numtape.tracing.containers import Structure
+from numtape.tracing.outlines import Outline
+
+#: Room that has turned out too small is made larger by this factor.
+GROWTH = 4
 
 
-class LostItem:
-    def __init__(self) -> None:
-        self._site = user_site()
+@dataclass(eq=False)
+class Marker:
+    """On its own, it stands for items that were given up. Most histories of a solver are never read."""
+
+    site: Place
 
     def refuse(self, *args: object, **kwargs: object) -> NoReturn:
-        raise UnsupportedError(
-            message(
-                f"a list is used whose length depends on a traced value. It grows at {describe(self._site)}",
-                "Keep the values in an array that is made at its largest size, or call the function without jit.",
-            )
+        """The next try lets Python make this list."""
+        text = message(
+            f"a list is used whose length depends on a traced value. It grows at {describe(self.site)}",
+            "Keep the values in an array that is made at its largest size, or call the function without jit.",
         )
+        if state.hints is None or self.site in state.hints.python_appends:
+            raise UnsupportedError(text)
+        state.hints.python_appends.add(self.site)
+        raise TraceAgain(text)
 
     __array__ = __float__ = __bool__ = __repr__ = __eq__ = refuse
     __hash__ = object.__hash__
 
 
-def is_lost(value: object) -> bool:
-    return type(value) is list and len(value) > 0 and type(value[-1]) is LostItem
+@dataclass(eq=False, repr=False)
+class Rows(Marker):
+    #: The trace or the body that the list belongs to.
+    home: Staging
+    #: That of one item. For each of its Slots there is an array with room for `capacity` items.
+    outline: Outline
+    arrays: list[Tensor]
+    capacity: int
+    #: A 0-d array with the number of items, and that number if the trace knows it.
+    count: Tensor
+    length: int | None
+    #: The items that the list had before the loop, if they are at hand.
+    first: list[Any]
+    #: Each array that is an item is linked to this storage, which so learns of a write that the rows would miss.
+    witness: Cell
+    #: Its key in the hints, for as long as the capacity is only a guess. The rows are then used as a ring.
+    guess: Any = None
+    is_filling: bool = True
+    is_read: bool = False
+    links: list[tuple[Staging, Cell]] = field(default_factory=list)
+
+    def freeze(self, item: Tensor) -> None:
+        storage, staging = storage_of(item), context.staging
+        assert staging is not None
+        staging.current(self.witness)
+        while storage.born < staging.born and staging.outer is not None:  # a link ends with its body
+            staging = staging.outer
+        with setting("staging", staging):
+            array_aliases.link(storage, self.witness, None)
+        self.links.append((staging, storage))
+
+    def check(self) -> None:
+        try:
+            self.home.current(self.witness)
+        except UnsupportedError:
+            self.refuse()
+
+    def settle(self) -> None:
+        """Before a read. The trace then holds for the calls whose items need just this much room."""
+        self.is_read = True
+        if self.guess is None or self.is_filling:
+            return
+        hints, path = state.hints, state.deciding()
+        assert hints is not None
+        if path is None and self.guess in hints.capacities:
+            self.refuse()
+        needed = self.capacity
+        while path is not None and needed < path.example(cell_of(self.count)):
+            needed *= GROWTH
+        if path is None or needed > self.capacity:
+            hints.capacities[self.guess] = needed
+            raise TraceAgain(message("a list has outgrown its room."))
+        # With less, a first call would have had a smaller array, whose sums may round otherwise.
+        least = self.capacity // GROWTH if self.capacity > first_capacity(self.outline) else -1
+        path.assume((least < self.count) & (self.count <= self.capacity), f"a list has at most {self.capacity} items")
+        self.guess = None
+
+    def size(self) -> Integer:
+        return self.length if self.length is not None else mark_weak(self.count[()])
+
+    def subscript(self, key: Any) -> Any:
+        """NotImplemented leaves it to the list of the items."""
+        if type(key) is not slice:
+            is_integer = isinstance(key, int | np.integer) or (isinstance(key, Scalar) and key.dtype.kind in "iu")
+            return self.item(as_integer(key)) if is_integer and not self.outline.is_mutable else NotImplemented
+        is_known = all(isinstance(x, int | None) for x in (key.start, key.stop, key.step))
+        if (
+            self.length is None
+            or not is_known
+            or self.outline.is_mutable
+            or not (length := len(range(self.length)[key]))
+        ):
+            return NotImplemented
+        arrays = [array[key] for array in self.arrays]
+        return [replace(self, arrays=arrays, capacity=length, length=length, first=[])]
+
+    def item(self, position: Integer) -> Any:
+        if isinstance(position, int) and 0 <= position < len(self.first):
+            return self.first[position]
+        self.settle()
+        size, text = self.size(), "list index out of range"
+        if isinstance(size, int) and isinstance(position, int):
+            position = range(size)[position]
+        else:
+            if isinstance(position, int):
+                position = position + size if position < 0 else position
+            else:
+                position = np.where(position < 0, position + size, position)[()]
+            position = require((position >= 0) & (position < size), position, IndexError, text) % self.capacity
+        values = [
+            slot.copy(cell_of(array[position])) for slot, array in zip(self.outline.slots, self.arrays, strict=True)
+        ]
+        for value in values:
+            if not isinstance(value, Scalar):
+                self.freeze(value)
+        return self.outline.with_values(values)
+
+    def items(self) -> list[Any]:
+        self._check_filled()
+        self.settle()
+        length, found = operator.index(self.size()), list(self.first)
+        with setting("staging", self.home):
+            for position in range(len(found), length):
+                values = [
+                    mark_weak(x[position], slot.is_weak)
+                    for slot, x in zip(self.outline.slots, self.arrays, strict=True)
+                ]
+                for value in filter(lambda x: isinstance(x, Scalar), values):
+                    storage_of(value).born = self.witness.born  # a body that is being traced must capture it
+                found.append(self.outline.with_values(values))
+        for array in self.arrays:
+            self.freeze(array)
+        return found
+
+    def columns(self) -> list[Any]:
+        """For each Slot of the outline, its value in every item."""
+        self._check_filled()
+        self.settle()
+        return [array[: self.size()].copy() for array in self.arrays]
+
+    def _check_filled(self) -> None:
+        if self.is_filling:
+            raise needs_python("this use of a list inside the loop that appends to it")
+
+
+def first_capacity(outline: Outline) -> int:
+    row_bytes, capacity = sum(x.type.size * x.type.dtype.itemsize for x in outline.slots), GROWTH
+    while capacity < 256 and GROWTH * capacity * row_bytes <= 2**22:
+        capacity *= GROWTH
+    return capacity
+
+
+def marker_of(value: object) -> Marker | None:
+    """It comes first. Items that are appended after the loop follow it."""
+    return value[0] if type(value) is list and value and isinstance(value[0], Marker) else None
+
+
+def rows_of(value: object) -> Rows | None:
+    """If they are all that the list holds."""
+    return marker if isinstance(marker := marker_of(value), Rows) and len(value) == 1 else None  # type: ignore[arg-type]
 
 
 def reading(value: Any) -> None:
-    if is_lost(value):
-        value[-1].refuse()
+    """Before any use of a list but those below."""
+    if isinstance(marker := marker_of(value), Rows):
+        value[:1] = marker.items()
+    elif marker is not None:
+        marker.refuse()
 
 
 def check_item(item: object) -> None:
-    """For a leaf of the result, and for what an iterator gives that may have started before its list was lost."""
-    if type(item) is LostItem:
+    """For a leaf of the result, and for what an iterator gives that may have started before its list was marked."""
+    if isinstance(item, Marker):
         item.refuse()
     if type(item) is tuple:
         for part in item:
             check_item(part)
 
 
-def drops_append(owner: Any) -> bool:
-    """Whether an `append` to this list is given up, which it is only if no unrolling would let it happen."""
-    if is_lost(owner):
-        return True
-    attempt, outermost = state.attempt, None
-    while attempt is not None and id(owner) not in attempt.fresh:
-        attempt, outermost = attempt.outer, attempt
-    if outermost is None or outermost.is_known or state.guards is None or state.guards.is_outside(owner):
-        return False
-    container_aliases.changing(owner)
-    owner[:] = [LostItem()] * (len(owner) + 1)  # a loop that is running over it meets one too
-    state.lost_lists += 1
-    return True
+def as_array(value: Any) -> Any:
+    """What `np.array` would make of a list with rows. Any other value is given back."""
+    if type(value) in (list, tuple) and any(map(marker_of, value)):
+        return type(value)(map(as_array, value))
+    if not isinstance(rows := marker_of(value), Rows) or not rows.outline.is_rectangular:
+        return value
+    array = _stacked(rows.outline.structure, iter(rows.columns()))
+    return np.concatenate([array, as_tensor(value[1:])]) if value[1:] else array
+
+
+def _stacked(structure: Structure, columns: Any) -> Any:
+    if structure.kind is None:
+        return next(columns)
+    if structure.kind is complex:
+        pairs = next(columns)
+        return Complex(pairs) if isinstance(pairs, Tensor) else pairs[..., 0] + 1j * pairs[..., 1]
+    return np.stack([_stacked(child, columns) for child in structure.children], axis=1)
+
+
+def joined(function: object, value: object, axis: int = 0) -> Any:
+    """`np.stack` or one of its kin, without taking the rows apart. NotImplemented leaves it to the function."""
+    if type(value) is not list or not isinstance(marker_of(value), Rows) or (array := as_array(value)) is value:
+        return NotImplemented
+    rank = array.ndim - 1
+    if function is np.stack or (function is np.column_stack and rank == 1):
+        axis = axis if function is np.stack else 1
+        return np.moveaxis(array, 0, axis).copy() if axis else array
+    if (function is np.hstack and rank == 0) or (function is np.vstack and rank == 1):
+        return array
+    if function is np.vstack and rank == 0:
+        return array[:, None]
+    is_along_the_first = function is np.vstack or function is np.concatenate or (function is np.hstack and rank == 1)
+    return array.reshape(-1, *array.shape[2:]) if is_along_the_first and rank and not axis else NotImplemented

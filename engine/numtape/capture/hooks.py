@@ -4,6 +4,7 @@ import operator
 
 from numtape.capture.effects import binding, handling, made, raising
 from numtape.capture.escapes.caches import apart
+from numtape.capture.escapes.lazy_texts import formatted
 from numtape.capture.escapes.texts import followed, piece
 from numtape.capture.escapes.values import unpack, use
 from numtape.capture.flow.branches import branch

@@ -38,8 +38,8 @@ class Hints:
     fixes_lengths: bool = False
     #: The lines whose `append` must reach the list itself.
     python_appends: set[Place] = field(default_factory=set)
-    #: For the lines that append an unknown number of times, how many items to make room for.
-    capacities: dict[Place, int] = field(default_factory=dict)
+    #: For a line that appends an unknown number of times, and which of its lists it is, how many items to expect.
+    capacities: dict[tuple[Place, int], int] = field(default_factory=dict)
 
 
 class Decision(NamedTuple):

@@ -107,7 +107,7 @@ class Recipes:
             return True
         if id(value) in state.seeded:
             return not is_foldable(value)
-        if isinstance(value, np.ndarray | Tensor | RaggedBase | FunctionType | GeneratorType | growing_lists.LostItem):
+        if isinstance(value, np.ndarray | Tensor | RaggedBase | FunctionType | GeneratorType | growing_lists.Marker):
             return True
         return not _can_be_pickled(value)
 

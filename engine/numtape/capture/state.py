@@ -10,7 +10,7 @@ from numtape.array import Tensor
 from numtape.capture.guards.journal import Journal
 from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection.locations import Location
-from numtape.capture.paths import Path
+from numtape.capture.paths import Hints, Path
 from numtape.capture.trace_local import TraceLocal
 from numtape.errors import Place
 from numtape.tape import Staging
@@ -37,6 +37,9 @@ class Attempt:
         self.fresh: dict[int, Any] = {}
         #: What each location that it stored to held before.
         self.journal: dict[Hashable, tuple[Location, Any]] = {}
+        #: For `appends.py`: by `id`, the tally of each list that outlives it, and each item with what it held then.
+        self.appends: dict[int, Any] = {}
+        self.appended: list[Any] = []
         #: The exception of its latest `raise` statement, and the place.
         self.raised: tuple[BaseException, Place] | None = None
 
@@ -68,6 +71,8 @@ class _State(TraceLocal):
     journal: Journal | None = None
     #: Its decisions. Only a trace that has these may leave the call to Python, by raising `NeedsPython`.
     path: Path | None = None
+    #: What earlier tries at this trace have shown, if there can be another.
+    hints: Hints | None = None
     #: In the body of a construct under `jit`, the objects that the body has made, by `id`, and the body's closure.
     body: tuple[dict[int, Any], tuple[Any, ...]] | None = None
     #: Whether the running source is that of a Numba function, whose `math.log(-1.0)` is NaN.
@@ -99,6 +104,8 @@ class _State(TraceLocal):
         #: The side effects that a traced condition guards even when no loop around them is being traced.
         self.guarded_effects: dict[Place, None] = {}
         self.handlers = Handlers()
+        #: The rows of the lists that native loops have filled.
+        self.rows: list[Any] = []
         #: By `id`, the generators, bit generators and seed sequences that the trace has made.
         self.seeded: dict[int, tuple[Any, Seeded]] = {}
         #: The types of the results of the calls of Python that have been tried, for a body that has no examples.

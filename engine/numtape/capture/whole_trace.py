@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from numtape.array import Tensor
 from numtape.capture.aliasing.adoption import adoptions, reals
 from numtape.capture.aliasing.argument_copies import standing_in
+from numtape.capture.appends import check_rows
 from numtape.capture.entry import leave, passing_flag
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.opaque_guards import guard_imports
@@ -15,7 +16,7 @@ from numtape.capture.flow.failures import keep_failures, nodes_of
 from numtape.capture.growing_lists import check_item
 from numtape.capture.guards.journal import Journal
 from numtape.capture.guards.reads import Guard, Guards
-from numtape.capture.paths import Path
+from numtape.capture.paths import Hints, Path
 from numtape.capture.recipes import Recipes, Step
 from numtape.capture.state import state
 from numtape.capture.trace_local import afresh
@@ -46,10 +47,11 @@ class Written(NamedTuple):
 
 
 class Capture:
-    def __init__(self, path: Path | None = None) -> None:
-        """With a `path` the trace may be specialised, or fail and leave the call to Python."""
+    def __init__(self, hints: Hints, *, can_fall_back: bool = False) -> None:
+        """A trace that `can_fall_back` may be specialised, or fail and leave the call to Python."""
+        self._hints = hints
         #: These are known even if the trace fails.
-        self.path = path
+        self.path = Path(hints) if can_fall_back else None
         self.guards: tuple[Guard, ...] = ()
         self.identities: list[Identity] = []
         self.loops: dict[Place, str] = {}
@@ -83,7 +85,7 @@ class Capture:
         staging.data_of = folded_data
         with afresh(), standing_in(zip(originals, copies, strict=True)):
             state.depth, state.staging, state.checks_passed, state.loops = 1, staging, passing_flag(), self.loops
-            state.guards, state.journal, state.path = guards, journal, self.path
+            state.guards, state.journal, state.path, state.hints = guards, journal, self.path, self._hints
             if self.path is not None:
                 self.path.begin(staging, state.checks_passed)
             try:
@@ -121,6 +123,7 @@ class Capture:
             journal.owners,
             state.handlers.were_entered,
         )
+        check_rows()
         keep_failures(nodes_of([*results, *self.stored, *(x.final for x in self.written)]))
         self.checks = [state.checks_passed] if state.checks_passed.version else []
         self.checks += map(Tensor, staging.counters.values())

@@ -1,5 +1,6 @@
 """Runs a function on values without data, to get its graph."""
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import numpy as np
 from numtape.analysis.flows import reached
 from numtape.array import RaggedBase, Scalar, Tensor, as_tensor, cell_of, storage_of
 from numtape.capture import Capture, call_captured
-from numtape.capture.paths import Hints, Path, TraceAgain
+from numtape.capture.paths import Hints, TraceAgain
 from numtape.errors import Error, TracedShapeError, message, needs_python
 from numtape.invocation.traced_backward import TracedGradients
 from numtape.ir import Array, Constant, Graph, Node, Rewriter, Type
@@ -29,12 +30,18 @@ class Trace:
     `gradients`, and then any checks.
     """
 
-    def __init__(
-        self, name: str, function: Callable[..., Any], arguments: Arguments, capture: Capture | None = None
-    ) -> None:
+    @staticmethod
+    def of(name: str, function: Callable[..., Any], arguments: Arguments) -> "Trace":
+        """One that holds for all values of the arguments."""
+        hints = Hints()
+        while True:
+            with contextlib.suppress(TraceAgain):
+                return Trace(name, function, arguments, Capture(hints))
+
+    def __init__(self, name: str, function: Callable[..., Any], arguments: Arguments, capture: Capture) -> None:
         labels = LabelWatch(arguments.structure)
         leaves, structure = arguments.leaves, labels.structure
-        capture = self.capture = capture or Capture()
+        self.capture = capture
         examples = (functools.partial(_data_of, leaf) for leaf in leaves if is_input(leaf))
         with Staging(name, writes_back=True) as staging:
             staging.device = staging.device or device_among(leaves)
@@ -110,7 +117,7 @@ def trace_path(
     Whatever goes wrong, Python knows best. If the mistake is the program's, it will meet that again.
     """
     while True:
-        capture = Capture(Path(hints))
+        capture = Capture(hints, can_fall_back=True)
         try:
             return capture, Trace(name, function, arguments, capture)
         except TraceAgain:

@@ -125,6 +125,9 @@ class Structure(NamedTuple):
         children = tuple([child.for_derivatives() if child.children else child for child in self.children])
         return Structure(self.kind, self.keys, children, self.blueprint and self.blueprint.for_derivatives())
 
+    def holds_only(self, *kinds: type) -> bool:
+        return self.kind is None or (self.kind in kinds and all(x.holds_only(*kinds) for x in self.children))
+
     def has_labels(self) -> bool:
         """Whether a labelled container is in it."""
         return (self.kind is not None and is_container_class(self.kind)) or any(x.has_labels() for x in self.children)

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from numtape.array.registry import overrides
-from numtape.capture.escapes.callbacks import Bound, Outline, conformed, is_numeric, severed, stage_callback
+from numtape.capture.escapes.callbacks import Bound, conformed, severed, stage_callback
 from numtape.capture.introspection.purity import name_of
 from numtape.errors import UnsupportedError, message
 from numtape.tape import context
 from numtape.tape.effects import in_python
+from numtape.tracing.outlines import Outline
 from numtape.transforms.differentiate import check_callable
 
 
@@ -21,7 +22,7 @@ def callback(f: Callable[..., Any], *args: object, like: object = None) -> Any:
     """
     check_callable(f)
     name, bound = name_of(f), Bound(f, args)
-    outline = None if like is None else Outline.of(like, is_numeric)[0]
+    outline = None if like is None else Outline.of(like)[0]
     if context.staging is not None:
         result = stage_callback(bound, outline, name)
     else:

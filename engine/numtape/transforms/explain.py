@@ -169,7 +169,7 @@ def trace(f: Callable[..., Any], *args: object, optimize: bool = True) -> Drawab
 
     With `optimize=False` it holds every op that `f` ran. A plain array from outside shows as a constant.
     """
-    traced = Trace("trace", f, Arguments.of(*args))
+    traced = Trace.of("trace", f, Arguments.of(*args))
     graph = traced.graph
     names = [*input_names(f, dict(enumerate(map(flatten, args))), is_input), *map(label_of, traced.captured)]
     for node, name in zip(graph.inputs, names, strict=False):

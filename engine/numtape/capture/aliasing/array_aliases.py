@@ -64,6 +64,11 @@ def link(a: Cell, b: Cell, flag: Flag) -> None:
         links.flags[other] = flag
 
 
+def unlink(staging: Staging, a: Cell, b: Cell) -> None:
+    if isinstance(links := staging.watchers.get(a), _Links):
+        links.flags.pop(b, None)
+
+
 def links_of(storage: Cell) -> Iterator[tuple[Cell, Flag]]:
     yield storage, True
     staging: Staging | None = context.staging

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CellType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +34,8 @@ from numtape.tape import Cell, Differentiation, apply, context, left_to_python, 
 from numtape.tape.effects import CALLBACKS, Effects, Outcome, advance, counter_for, outcome_of, root_of
 from numtape.tape.examples import NoExample, example_of
 from numtape.tracing.carries import Slot
-from numtape.tracing.containers import CONTAINERS, Structure, flatten
+from numtape.tracing.containers import CONTAINERS, flatten
+from numtape.tracing.outlines import Outline, is_numeric
 from numtape.tracing.packing import Packing
 
 
@@ -48,41 +49,6 @@ def as_plain_python() -> Iterator[None]:
         setting("effects", None),
     ):
         yield
-
-
-class Outline(NamedTuple):
-    """A value apart from its numbers: a Slot stands for each array and number in it."""
-
-    structure: Structure
-    leaves: list[Any]
-
-    @staticmethod
-    def of(value: object, is_data: Callable[[Any], bool]) -> tuple["Outline", list[Any]]:
-        """It comes with the leaves that it has left out."""
-        leaves, structure = flatten(value)
-        return Outline(structure, [Slot.of(x) if is_data(x) else x for x in leaves]), list(filter(is_data, leaves))
-
-    @property
-    def slots(self) -> list[Slot]:
-        return [leaf for leaf in self.leaves if isinstance(leaf, Slot)]
-
-    def build(self, values: Sequence[Any]) -> Any:
-        """From plain arrays, which it copies, or from Tensors."""
-        found = map(_in_form, self.slots, values)
-        return self.structure.build([next(found) if isinstance(leaf, Slot) else leaf for leaf in self.leaves])
-
-
-def _in_form(slot: Slot, value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return slot.copy(cell_of(value))
-    array = np.array(value, slot.type.dtype)
-    return array if not slot.is_scalar else array.item() if slot.is_weak else array[()]
-
-
-def is_numeric(leaf: object) -> bool:
-    if isinstance(leaf, np.ndarray | np.generic):
-        return leaf.dtype in DTYPES
-    return isinstance(leaf, Tensor) or type(leaf) in (float, int, bool)
 
 
 class Bound:
@@ -330,7 +296,7 @@ def _outline_of_first_call(bound: Bound, line: tuple[str, int], name: str) -> Ou
         if state.path is None:
             raise
         raise state.path.failure(error) from error
-    outline, _ = Outline.of(result, is_numeric)
+    outline, _ = Outline.of(result)
     if others := [x for x in outline.leaves if not (isinstance(x, Slot) or is_constant(x))]:
         raise left_to_python(f"a {type(others[0]).__name__} as a result of {name}", "Return arrays and numbers.")
     return outline

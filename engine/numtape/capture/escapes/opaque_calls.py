@@ -16,15 +16,7 @@ import numpy as np
 
 from numtape.array import Tensor, cell_of, storage_of
 from numtape.array.escape import plain
-from numtape.capture.escapes.callbacks import (
-    Outline,
-    Unlike,
-    as_plain_python,
-    example,
-    is_numeric,
-    pure_call,
-    severed,
-)
+from numtape.capture.escapes.callbacks import Unlike, as_plain_python, example, pure_call, severed
 from numtape.capture.introspection.objects import attributes_of, is_constant
 from numtape.capture.introspection.purity import name_of
 from numtape.capture.state import state
@@ -33,6 +25,7 @@ from numtape.ir import Array, Type
 from numtape.tape import Differentiation, context, open_scopes
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import flatten
+from numtape.tracing.outlines import Outline, is_numeric
 from numtape.tracing.packing import Packing
 from numtape_kernels.scalar import BOOL
 
@@ -70,9 +63,16 @@ class Opaque:
         return bool(call(bool, (self,), {}, self._refusal))
 
     def __repr__(self) -> str:
-        return f"<{self._kind.__name__} of traced values>"
+        if context.staging is None:
+            return f"<{self._kind.__name__} of traced values>"
+        context.staging.has_shown = True
+        return ""
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        _refuse(self._refusal)
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise TypeError(f"cannot pickle a {self._kind.__name__} of traced values")
 
 
 def _forwarded(function: Callable[..., Any], *, is_reflected: bool = False) -> Callable[..., Any]:
@@ -98,7 +98,7 @@ def refusal_among(values: Sequence[object]) -> Exception | None:
     return next((x._refusal for x in values if type(x) is Opaque), None)
 
 
-class _Recipe:
+class Recipe:
     """A call, as a function of an array for each of its operands."""
 
     def __init__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -147,7 +147,7 @@ def call(
     is_pure: bool = True,
 ) -> Any:
     """Raises the `refusal` if a gradient would be lost. A function that may not be pure is trusted with less."""
-    recipe, staging = _Recipe(function, args, kwargs), context.staging
+    recipe, staging = Recipe(function, args, kwargs), context.staging
     operands = recipe.operands
     try:
         outline, leaves = (_first_outline(recipe), []) if staging else _outlined(recipe(*map(_data, operands)))
@@ -173,6 +173,14 @@ def call(
     return severed(result, operands, TraceEscapeError, str(refusal)) if any(are_floats) else result
 
 
+def deferred(
+    kind: type, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], refusal: Exception
+) -> Opaque:
+    """A proxy for the result of a call that is not made yet."""
+    recipe = Recipe(function, args, kwargs)
+    return Opaque(kind, recipe, recipe.operands, refusal)
+
+
 def _may_have_kept_them(function: object, outline: Outline, *, is_pure: bool) -> bool:
     """Whether the call looks like one that stores its arguments, for a later one to compute with."""
     if outline.structure.kind is None and outline.leaves[0] is None:
@@ -195,7 +203,7 @@ def _data(tensor: Tensor) -> Array:
 def _refuse(refusal: Exception) -> NoReturn:
     if state.depth:
         state.caught_refusal = state.caught_refusal or refusal
-    raise refusal
+    raise refusal from None
 
 
 @dataclass(frozen=True)
@@ -217,7 +225,7 @@ def _outlined(result: object) -> tuple[Outline, list[Any]]:
     return Outline(structure, list(map(outlined, leaves))), leaves
 
 
-def _first_outline(recipe: _Recipe) -> Outline:
+def _first_outline(recipe: Recipe) -> Outline:
     """A body has no examples, and goes by the step that Python has run before it."""
     key = line_of(user_site()), recipe.key
     if state.deciding() or key not in state.outlines:
@@ -232,7 +240,7 @@ def _first_outline(recipe: _Recipe) -> Outline:
     return outline
 
 
-def _staged(recipe: _Recipe, outline: Outline) -> list[Any]:
+def _staged(recipe: Recipe, outline: Outline) -> list[Any]:
     """The arrays of the result. If a call gives other shapes or constants, it has left the path of this trace."""
     if outline.structure.kind is None and isinstance(outline.leaves[0], _Object):
         return []

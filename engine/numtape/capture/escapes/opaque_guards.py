@@ -12,6 +12,7 @@ import numpy as np
 
 from numtape.array import DTYPES, Tensor
 from numtape.array.labels import Carrier, LabelLibrary, library_of
+from numtape.capture import growing_lists
 from numtape.capture.aliasing.adoption import adoptions
 from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection import purity
@@ -143,6 +144,7 @@ def _parts(guards: Guards, value: object, depth: int) -> Parts:
             yield from _of_namespace(guards, value, depth)
     else:
         if isinstance(value, CONTAINERS):
+            growing_lists.reading(value)
             guards.watch_parts(value)
             yield from ((part, depth) for part in parts_of(value))
         if type(value) not in CONTAINERS and depth:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from numtape.array import Tensor, cell_of, storage_of
+from numtape.capture import appends
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.adoption import adopted, adopted_since, adoptions, can_adopt, discard, later_adoptions
 from numtape.capture.effects import assign, made
@@ -117,6 +118,11 @@ class Body(Region):
         try:
             with super().tracing():
                 yield self
+                if self.attempt.appends:
+                    stored = [location for location, _ in (*self._saved, *self.attempt.journal.values())]
+                    appends.check_items(
+                        self.attempt, [x.get() for x in stored if x.key in self.outcomes or x.owner is not None]
+                    )
                 keep_failures(self.outputs.values())
                 self._catch_up()
         except BaseException:

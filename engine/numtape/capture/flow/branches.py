@@ -7,6 +7,7 @@ from typing import Any
 
 from numtape.analysis.bounds import is_checked
 from numtape.array import Scalar, cell_of, mark_read_only
+from numtape.capture import appends
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.escapes import texts
 from numtape.capture.flow.bodies import (
@@ -95,6 +96,8 @@ def _stage_sides(test: Any, variables: Variables, blocks: Sequence[Callable[[], 
             ]
             if not (found or older or real):
                 _merge(test, sides, locations, variables)
+                for side in sides:
+                    appends.hand_on(side.attempt)
                 return None
             locations += found.values()
             for key, leaf in real:
@@ -180,7 +183,8 @@ def _deferred(error: Exception, side: Body) -> tuple[BaseException, Place | None
 def _is_only_text(error: BaseException) -> bool:
     """Whether its class and its text are all that compiled code needs to raise one like it."""
     has_own_constructor = isinstance(type(error).__init__, FunctionType)
-    return error.args in ((), (str(error),)) and not (vars(error) or error.__cause__ or has_own_constructor)
+    is_text = all(type(x) is str for x in error.args) and error.args in ((), (str(error),))
+    return is_text and not (vars(error) or error.__cause__ or has_own_constructor)
 
 
 def _cost(node: Node) -> float:

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from numtape.array import DTYPES, RaggedBase, Scalar, Tensor, is_same_view, is_weak
+from numtape.array import RaggedBase, Scalar, Tensor, is_same_view, is_weak
 from numtape.capture.aliasing.adoption import resolved
 from numtape.capture.aliasing.array_aliases import Flag, Pair
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import MISSING, is_equal
-from numtape.errors import NeedsPython, UnsupportedError, message
+from numtape.errors import NeedsPython, TracedShapeError, UnsupportedError, message
 from numtape.tape import Cell
+from numtape.tracing import outlines
 from numtape.tracing.carries import Slot, widen
 from numtape.tracing.containers import Structure, flatten
 
@@ -190,10 +191,8 @@ def _check_alike(location: Location, a: Held, b: Held) -> None:
 def is_numeric(leaf: object) -> bool:
     """Whether it is a number or an array that can be carried, or the Slot of one."""
     if isinstance(leaf, RaggedBase):
-        raise UnsupportedError(message("an array whose shape is traced cannot leave a loop's step or a branch."))
-    if isinstance(leaf, np.ndarray | np.generic):
-        return leaf.dtype in DTYPES
-    return isinstance(leaf, Tensor | Slot) or type(leaf) in (float, bool) or (type(leaf) is int and abs(leaf) < 2**63)
+        raise TracedShapeError(message("an array whose shape is traced cannot leave a loop's step or a branch."))
+    return isinstance(leaf, Slot) or outlines.is_numeric(leaf)
 
 
 def is_mutable_array(leaf: object) -> bool:

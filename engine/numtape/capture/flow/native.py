@@ -12,6 +12,7 @@ import numpy as np
 from numtape.array import Scalar, cell_of
 from numtape.array.labels import is_table_class
 from numtape.array.ragged.integers import Integer, limits
+from numtape.capture import appends
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.array_aliases import Pair
 from numtape.capture.escapes import texts
@@ -71,11 +72,13 @@ class Steps(NamedTuple):
         return self.enters is True and (self.length is None or limits(self.length)[0] > 0)
 
     @property
+    def bound(self) -> int | None:
+        most = ENDLESS if self.length is None else max(limits(self.length)[1], 1)
+        return None if most >= ENDLESS else most
+
+    @property
     def most_trips(self) -> int | None:
-        if self.length is None:
-            return None
-        most = max(limits(self.length)[1], 1)
-        return None if most >= (_BOUNDED_STEPS + 1 if self.go_on else ENDLESS) else most
+        return None if self.go_on and (self.bound or ENDLESS) > _BOUNDED_STEPS else self.bound
 
     def trips(self) -> Any:
         if self.go_on is None:
@@ -133,18 +136,25 @@ class NativeLoop:
 
     def run(self) -> None:
         variables = self._variables
-        with Hoisting(variables) as self._hoisting:
+        most = self._steps.bound
+        is_exact = self._steps.go_on is None and isinstance(self._steps.length, int)
+        with Hoisting(variables) as self._hoisting, appends.Room(most, is_exact=is_exact) as room:
             carried = [self._carried(x, x in variables.entering, x in variables.rebound) for x in variables.leaving]
             guess = _Guess(carried, {})
             for number in range(ATTEMPTS):
                 guess = guess.with_aliases(array_aliases.relations(self._initial(guess), None))
                 lost_lists = state.lost_lists  # the next step must not read one
-                body = self._trace(guess)
+                body = self._trace(guess, room)
                 older = body.older_arrays(is_first=number == 0)
                 joined = guess.joined(body)
                 found = body.found_locations([x.location for x in guess.variables])
-                if guess.is_traced_alike(joined) and not (older or found) and state.lost_lists == lost_lists:
-                    return self._commit(joined, body)
+                if room.storages and self._can_be_plain and self._is_constant(joined, body, room.storages):
+                    raise NothingTraced
+                has_room = room.suffices_for(body.attempt) and state.lost_lists == lost_lists
+                if guess.is_traced_alike(joined) and not (older or found) and has_room:
+                    self._commit(joined, body)
+                    appends.hand_on(body.attempt, most, is_exact=is_exact)
+                    return
                 self._hoisting.add(older)
                 carried = [self._carried(location, is_entering=True, is_rebound=True) for location in found]
                 guess = joined._replace(variables=[*joined.variables, *carried])
@@ -167,17 +177,28 @@ class NativeLoop:
         self._hoisting.add([x for x in leaves.values() if type(x) is np.ndarray and x.flags.writeable])
         return {key: unbound_value(x.type) if isinstance(x, Slot) else as_carried(x) for key, x in leaves.items()}
 
-    def _trace(self, guess: _Guess) -> Body:
+    def _trace(self, guess: _Guess, room: appends.Room) -> Body:
         steps = self._steps
         is_known = steps.enters is True and not is_traced(steps.length)
         trips: Any = steps.length if is_known else None
         attempt = Attempt(is_loop=True, trips=trips, is_known=is_known)
         body = Body("a loop", attempt, [*self._variables.assigned, *(x.location for x in guess.variables)])
-        with body.tracing():
-            self._step(guess, body)
-            if body.staging.has_shown:
-                raise texts.refusal()
-        return body
+        try:
+            with body.tracing():
+                self._step(guess, body)
+                if body.staging.has_shown:
+                    raise texts.refusal()
+            return body
+        except appends.NeedsRoom as need:
+            if need.attempt is not attempt:
+                raise
+            tally = need.tally
+        room.make(tally)
+        return self._trace(guess, room)
+
+    def _is_constant(self, guess: _Guess, body: Body, apart_from: list[Cell]) -> bool:
+        cells = [*map(cell_of, self._initial(guess).values())]
+        return not any(_is_recorded(cell) for cell in (*cells, *body.operands()) if cell not in apart_from)
 
     def _step(self, guess: _Guess, body: Body) -> None:
         steps, staging = self._steps, body.staging

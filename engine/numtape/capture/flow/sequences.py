@@ -11,6 +11,7 @@ import numpy as np
 from numtape.array import RaggedBase, Scalar, Tensor, compute
 from numtape.array.labels import Carrier
 from numtape.array.ragged.integers import Integer, as_integer, limits, minimum, steps_between
+from numtape.capture import growing_lists
 from numtape.capture.effects import made
 from numtape.capture.escapes.values import is_traced, plain_if_possible, python_number, unpack, use
 from numtape.capture.operations import tables
@@ -53,6 +54,9 @@ def sequence_of(iterable: object) -> Indexed | None:
         return Indexed(iterable.shape[0], functools.partial(item, iterable)) if iterable.ndim else None  # type: ignore[union-attr]
     if type(iterable) is tuple:
         return Indexed(len(iterable), functools.partial(_entry, iterable))
+    if (rows := growing_lists.rows_of(iterable)) is not None and not rows.is_filling and not rows.outline.is_mutable:
+        rows.settle()
+        return Indexed(rows.size(), rows.item, lambda: iterable, may_grow=True)
     if type(iterable) is list and len(iterable) > _SHORT_LIST:
         return Indexed(len(unpack(iterable)), functools.partial(_entry, iterable), lambda: iterable, may_grow=True)
     return None

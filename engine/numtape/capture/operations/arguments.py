@@ -10,6 +10,7 @@ import numpy as np
 from numtape.array import Tensor, as_tensor
 from numtape.array.labels import unlabelled
 from numtape.array.registry import Implementation, entry_of
+from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import cannot_be_plain, for_writing, resolved
 from numtape.capture.aliasing.argument_copies import copies
@@ -66,6 +67,8 @@ class Call:
             and isinstance(self.args[0], Iterator)
         ):
             self.args = (list(use(self.args[0])),)
+        if state.rows and not entry_of(self.function).joins_arrays and self._is_numpys():
+            self.convert(growing_lists.as_array)
         if any(type(x) is deque or is_numbas_type(x) for x in self.values) and self._is_numpys():
             self.convert(_for_numpy)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from numtape.array.escape import OWN_RULE
 from numtape.capture.effects import assign, is_foldable
 from numtape.capture.escapes.opaque_guards import guard_reachable, watch_table
 from numtape.capture.escapes.queries import guarded_call
@@ -19,15 +20,26 @@ from numtape.capture.introspection.purity import draw_refusal, has_hidden_state
 from numtape.capture.operations import tables
 from numtape.capture.operations.calls import callee, is_followed, special_method
 from numtape.capture.state import state
+from numtape.errors import UnsupportedAttributeError, message
 
 #: The attributes of an array that give away none of its elements.
 _OUTLINE = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "flags", "T", "mT", "real", "imag")
+#: Library code looks for these on any array.
+_PROTOCOL = ("__array_wrap__", "__array_interface__", "__array_struct__")
+
+
+def _unwrapped(array: Any, context: object = None, return_scalar: bool = False) -> Any:
+    return array[()] if return_scalar else array
 
 
 def attribute(owner: object, name: str) -> Any:
     kind, guards = type(owner), state.guards
     if name == "__class__" and is_tensor(owner):
         return type(numpys_value(owner))
+    if name in _PROTOCOL and is_tensor(owner):
+        if name == "__array_wrap__":
+            return _unwrapped
+        raise UnsupportedAttributeError(message(f"numtape does not support ndarray.{name} on a Tensor.", OWN_RULE))
     if kind in SIMPLE or (kind is ModuleType and guards is None) or kind in (list, dict, set) or is_tensor(owner):
         return getattr(owner, name)
     if state.seeded and id(owner) in state.seeded and not is_foldable(owner) and not callable(getattr(owner, name)):

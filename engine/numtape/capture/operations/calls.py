@@ -15,9 +15,11 @@ import numpy as np
 from numtape.array import dispatch
 from numtape.array.labels import unlabelled
 from numtape.array.registry import UNKNOWN, entry_of, resolve
+from numtape.capture import growing_lists
 from numtape.capture.aliasing.adoption import cannot_be_plain
 from numtape.capture.effects import refuse
 from numtape.capture.escapes import poison, texts
+from numtape.capture.escapes.lazy_texts import text_of
 from numtape.capture.escapes.opaque_calls import Opaque, Trial, class_of, refusal_among
 from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.escapes.values import current, holds, is_tensor, plain_if_possible, use
@@ -135,7 +137,10 @@ def _globals() -> dict[str, Any]:
     return namespace
 
 
-def _numpy_call(function: Any, /, *args: object, **kwargs: object) -> Any:
+def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if state.rows and entry_of(function).joins_arrays and args and kwargs.keys() <= {"axis"} and len(args) <= 2:
+        if (array := growing_lists.joined(function, *args, **kwargs)) is not NotImplemented:
+            return array
     try:
         if library.needs_no_hook(function, args, kwargs):
             return dispatch.call(function, args, kwargs)
@@ -220,6 +225,8 @@ def library_call(function: Any, /, *args: object, **kwargs: object) -> Any:
         if type(args[0]) is Opaque:
             return class_of(args[0]) if function is type else issubclass(class_of(args[0]), args[1])  # type: ignore[arg-type]
         args = (tables.as_python_has_it(args[0]), *args[1:])
+    if state.path is not None and (text := text_of(function, args, kwargs)) is not NotImplemented:
+        return text
     if draws.concerns(function):
         return draws.call(function, *args, **kwargs)
     if tables.is_pandas(function):
@@ -292,6 +299,8 @@ def may_be_traced(value: object, depth: int = 3) -> bool:
     """Whether code that is handed `value` may get a traced value from it, or from what is close to the surface."""
     if isinstance(value, FunctionType):
         return is_defined_by_hooks(value)
+    if growing_lists.marker_of(value) is not None:
+        return True
     if isinstance(value := unlabelled(value), np.ndarray) or is_tensor(value):
         return cannot_be_plain(current(value))
     if not depth or isinstance(value, (*IMMUTABLE, type, ModuleType)):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array.types import NDArray
-from numtape.capture import growing_lists
+from numtape.capture import appends
 from numtape.capture.effects import changing, deleting, is_outside, made, storing
 from numtape.capture.escapes.caches import looking_up
 from numtape.capture.escapes.values import is_tensor, unpack, use, use_key, watch_item, watch_store
@@ -35,7 +35,7 @@ _LAZY = (
 
 def call_method(call: Call) -> Any:
     owner, name = call.owner, call.function.__name__
-    if name == "append" and type(owner) is list and growing_lists.drops_append(owner):
+    if name == "append" and type(owner) is list and appends.append(owner, *call.args):
         return None
     if isinstance(owner, dict) and name in _BY_KEY and call.args and not isinstance(owner, Counter):
         return _by_key(call, name)

@@ -15,7 +15,7 @@ import numpy as np
 from numtape.array import Tensor, as_tensor
 from numtape.array.functions.common import checked
 from numtape.capture.effects import is_foldable, is_outside, made
-from numtape.capture.escapes.callbacks import Bound, Outline, is_numeric, ordered_call, severed
+from numtape.capture.escapes.callbacks import Bound, ordered_call, severed
 from numtape.capture.escapes.values import current, holds, is_tensor, plain_if_possible, use
 from numtape.capture.introspection.purity import draw_refusal
 from numtape.capture.state import Seeded, state
@@ -24,6 +24,7 @@ from numtape.ir import Array
 from numtape.tape import context
 from numtape.tape.effects import Effects, Outcome, outcome_of
 from numtape.tracing.carries import Slot
+from numtape.tracing.outlines import Outline
 
 SOURCES = (np.random.Generator, np.random.RandomState)
 #: What `np.random.normal` and its kin draw from.
@@ -115,7 +116,7 @@ def _staged(source: Any, name: str, bound: Bound, draw: Callable[[Any, Sequence[
     stream = seeded or id(getattr(source, "bit_generator", source))
     line, key = line_of(user_site()), (name, bound.key, repr(bound.constants))
     if key not in state.outlines:
-        state.outlines[key] = Outline.of(draw(copy.deepcopy(source), bound.examples()), is_numeric)[0]
+        state.outlines[key] = Outline.of(draw(copy.deepcopy(source), bound.examples()))[0]
     outline = state.outlines[key]
     if not all(isinstance(leaf, Slot | None) for leaf in outline.leaves):
         raise draw_refusal(getattr(source, name))

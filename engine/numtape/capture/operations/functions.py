@@ -10,6 +10,7 @@ from typing import Any
 
 from numtape.capture.effects import made
 from numtape.capture.escapes.opaque_guards import guard_reachable
+from numtape.capture.introspection.bytecode import only_forwards
 from numtape.capture.introspection.libraries import is_followable
 from numtape.capture.introspection.objects import cells_of
 from numtape.capture.introspection.origins import HOOKS, is_users
@@ -64,22 +65,24 @@ def instance(callee: Callee, kind: Any, /, *args: object, **kwargs: object) -> A
     if state.guards is not None:
         state.guards.watch_class(kind, "__init__")
     has_new = kind.__new__ is not object.__new__
-    new = made(_constructor(kind.__new__)(kind, *args, **kwargs) if has_new else object.__new__(kind))
+    new = made(_constructor(callee, kind.__new__)(kind, *args, **kwargs) if has_new else object.__new__(kind))
     if not isinstance(new, kind) or (kind.__init__ is object.__init__ and has_new):
         return new
     initializer = type(new).__init__
     if _is_generated(type(new)) and (hasattr(type(new), "__post_init__") or _has_factories(new)):
         _initialize_dataclass(callee, new, inspect.signature(initializer).bind(new, *args, **kwargs).arguments)
     else:
-        _constructor(initializer)(new, *args, **kwargs)
+        _constructor(callee, initializer)(new, *args, **kwargs)
     return new
 
 
-def _constructor(method: Any) -> Callable[..., Any]:
+def _constructor(callee: Callee, method: Any) -> Callable[..., Any]:
     """Those that `dataclass` and `namedtuple` write have no source, and only store their arguments."""
     if type(method) is not FunctionType or not (is_users(method) or is_followable(method)):
         return method  # type: ignore[no-any-return]
     if (copy := rewritten(method)) is None:
+        if only_forwards(method.__code__):
+            return callee(method)  # type: ignore[no-any-return]
         guard_reachable(method)
     return copy or method
 

@@ -27,6 +27,7 @@ from numtape.capture.aliasing.argument_copies import copies
 from numtape.capture.effects import advancing, changing, is_outside, made, storing
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.caches import looking_up
+from numtape.capture.escapes.lazy_texts import is_lazy, text_of
 from numtape.capture.escapes.queries import guarded_call
 from numtape.capture.escapes.values import (
     SIMPLE,
@@ -72,6 +73,9 @@ def binary(op: Operator, a: object, b: object) -> Any:
         return numbers.on_floats(op, a, b) if is_pythons and numbers.may_raise(op, a, b) else op(a, b)
     if context.staging is None and type(a) in _NUMBERS_AND_ARRAYS and type(b) in _NUMBERS_AND_ARRAYS:
         return op(current(a), current(b))
+    if (type(a) is str or is_lazy(a)) and (op is operator.mod or (op is operator.add and not is_tensor(b))):
+        if (text := text_of(op, (a, b))) is not NotImplemented:
+            return text
     name = op.__name__.rstrip("_")
     for owner, method, other in ((a, name, b), (b, _SWAPPED.get(name, f"r{name}"), a)):
         special = special_method(owner, f"__{method}__", other)
@@ -121,6 +125,8 @@ def truth(value: object) -> Any:
     if type(value) is bool:
         return value
     if type(value) not in SIMPLE:
+        if (rows := growing_lists.rows_of(value)) is not None:
+            return truth(rows.size())
         if method := special_method(value, "__bool__") or special_method(value, "__len__"):
             return truth(method())
         if not (hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")):
@@ -151,7 +157,7 @@ def in_place(op: Operator, target: object, value: object) -> Any:
     name = op.__name__.rstrip("_")
     if isinstance(target, Scalar) and read_only_reason(target) and context.staging is not None:
         context.staging.announce(storage_of(target))  # where it is a 0-d array, this is a write
-    if isinstance(target, (*IMMUTABLE, tuple, Scalar)):
+    if isinstance(target, (*IMMUTABLE, tuple, Scalar)) or is_lazy(target):
         return binary(op, target, value)
     if special := special_method(target, f"__i{name}__", value):
         return special(value)
@@ -236,6 +242,8 @@ def _array_item(array: Any, key: object) -> Any:
 
 
 def _container_item(container: Any, key: object) -> Any:
+    if (rows := growing_lists.rows_of(container)) is not None and (found := rows.subscript(key)) is not NotImplemented:
+        return found
     growing_lists.reading(container)
     kinds = set(map(type, container)) if isinstance(container, list | tuple) and is_traced(key) else set()
     if len(kinds) == 1 and kinds <= {int, float, bool, np.float64, np.float32, np.int64}:

@@ -3,47 +3,41 @@
 import functools
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from numtape.array import Scalar, Tensor
 from numtape.capture.effects import is_outside, refuse
+from numtape.capture.escapes.callbacks import ordered_call
+from numtape.capture.escapes.lazy_texts import has_known_text
+from numtape.capture.escapes.opaque_calls import Recipe
 from numtape.capture.escapes.queries import guarded_call
-from numtape.capture.escapes.values import current, unpack, use
-from numtape.capture.introspection.objects import is_constant
+from numtape.capture.escapes.values import use
 from numtape.capture.state import state
-from numtape.tape import left_to_python
+from numtape.errors import line_of, user_site
+from numtape.ir import Array
+from numtape.tape import context, left_to_python
+from numtape.tape.effects import Effects, Outcome, outcome_of
+from numtape.tracing.outlines import Outline
 
 _LEVELS = {name: getattr(logging, name.upper()) for name in ("debug", "info", "warning", "error", "critical")}
 
 
-def traced_print(
-    *values: object, sep: str | None = None, end: str | None = None, file: object = None, flush: bool = False
-) -> None:
-    """Each call prints its own numbers, once its compiled code has succeeded."""
-    assert state.journal is not None
-    refuse("calls print")
-    if file is not None and not is_outside(file):
+def traced_print(*values: object, **options: Any) -> None:
+    """Each call prints its own numbers, when its compiled code comes to this point."""
+    assert context.staging is not None
+    if state.path is None or context.staging.is_mapped:
+        raise left_to_python(f"print inside {context.staging.name}")
+    if (file := options.pop("file", None)) is not None and not is_outside(file):
         raise left_to_python("printing into a file that the function has made")
-    state.journal.record(functools.partial(print, sep=sep, end=end, file=file, flush=flush), *map(_as_it_is, values))
+    values = use(values)
+    if others := [x for x in (*values, *options.values()) if not has_known_text(x)]:
+        raise left_to_python(f"printing a {type(others[0]).__name__}", "Print numbers, arrays and strings.")
+    recipe, line = Recipe(functools.partial(print, file=file), values, options), line_of(user_site())
 
+    def happen(effects: Effects, arrays: Sequence[Array]) -> Outcome:
+        return outcome_of(line, lambda: recipe(*arrays))
 
-def _as_it_is(value: object) -> Any:
-    """What prints later as the value would now."""
-    value = current(value)
-    if is_constant(value) or isinstance(value, Scalar):
-        return value
-    if isinstance(value, Tensor):
-        return value.copy()
-    if type(value) is np.ndarray:
-        return use(value).copy()
-    if type(value) in (list, tuple):
-        return type(value)(map(_as_it_is, unpack(value)))
-    if type(value) is dict:
-        return {key: _as_it_is(part) for key, part in unpack(value).items()}
-    raise left_to_python(f"printing a {type(value).__name__}", "Print numbers, arrays and strings.")
+    ordered_call(happen, recipe.operands, Outline.of(())[0], name="print")
 
 
 def override_for(function: Any) -> Callable[..., Any] | None:

@@ -16,6 +16,7 @@ from numtape.array import Tensor, as_tensor, is_weak, python_kind
 from numtape.array.convert import result_type
 from numtape.array.ragged.array import Ragged
 from numtape.array.registry import overrides, overrides_for_tensors
+from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import adoptions, cannot_be_plain, resolved
 from numtape.capture.effects import is_outside, made, refuse
@@ -35,6 +36,7 @@ from numtape.capture.operations.targets import Attributes, Items
 from numtape.capture.state import state
 from numtape.errors import message
 from numtape.tape import left_to_python, tick
+from numtape.tape.effects import in_python
 from numtape.tracing.containers import CONTAINERS
 
 # Attributes and variables
@@ -107,7 +109,7 @@ def _getenv(key: str, default: object = None) -> Any:
 @overrides(print)
 def _print(*values: object, **options: Any) -> None:
     if state.journal is None:
-        return library.call(print, *values, **options)  # type: ignore[no-any-return]
+        return in_python(lambda: library.call(print, *values, **options))  # type: ignore[no-any-return]
     return reports.traced_print(*values, **options)
 
 
@@ -208,6 +210,8 @@ def _type(x: object, *rest: object) -> Any:
 
 @overrides(len, with_tensors=lambda x: x.shape[0] if isinstance(x, Ragged) else NotImplemented)
 def _len(*args: object, **kwargs: object) -> Any:
+    if len(args) == 1 and (rows := growing_lists.rows_of(args[0])) is not None:
+        return rows.size()
     return _by_special_method(len, "__len__", *args, **kwargs)
 
 
@@ -228,11 +232,19 @@ def _next(iterator: object, /, *default: object) -> Any:
 
 def _ordering(function: Any, /, *args: Any, **options: object) -> Any:
     """`sorted` and its kin, which would run the user's comparisons without their hooks."""
+    if function is not sorted and len(args) == 1 and not options:
+        args = (_numbers_as_array(args[0]),)
     values = args[0] if len(args) == 1 else args
     is_listed = type(values) in (list, tuple) and options.get("key") is None
     if is_listed and any(users_method(x, name) for x in values[:1] for name in ("__lt__", "__gt__")):
         return made(function(unpack(values), **options | {"key": _Compared}))
     return library_call(function, *args, **options)
+
+
+def _numbers_as_array(values: object) -> Any:
+    """For a list that a native loop has filled."""
+    rows = growing_lists.rows_of(values)
+    return values if rows is None or rows.outline.structure.kind else growing_lists.as_array(values)
 
 
 class _Compared:
@@ -288,6 +300,7 @@ def _sum_of_rows(values: Any, /, start: object = 0) -> Any:
 
 @overrides(sum, with_tensors=_sum_of_rows)
 def _sum(values: Any, /, start: object = 0) -> Any:
+    values = _numbers_as_array(values)
     if type(values) in (list, tuple) and any(users_method(x, "__add__") for x in (start, *values[:1])):
         return functools.reduce(functools.partial(binary, operator.add), unpack(values), start)
     return library.call(sum, values, start)

@@ -91,6 +91,22 @@ class Effects(Expressions):
     visit_List = visit_Dict = visit_Set = _new_container
     visit_ListComp = visit_DictComp = visit_SetComp = visit_GeneratorExp = _new_container
 
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        values: list[ast.expr] = []
+        return hook("formatted", node, constant(self._template(node, values)), *values)
+
+    def _template(self, node: Any, values: list[ast.expr]) -> str:
+        """As `str.format` takes it. The expressions in it are added to `values`."""
+        pieces = []
+        for part in node.values:
+            if isinstance(part, ast.Constant):
+                pieces.append(str(part.value).replace("{", "{{").replace("}", "}}"))
+                continue
+            values.append(self.visit(part.value))
+            conversion = "" if part.conversion < 0 else f"!{chr(part.conversion)}"
+            pieces.append(f"{{{conversion}:{self._template(part.format_spec, values) if part.format_spec else ''}}}")
+        return "".join(pieces)
+
     def visit_Raise(self, node: ast.Raise) -> ast.stmt:
         self.generic_visit(node)
         node.exc = node.exc and hook("raising", node, node.exc)

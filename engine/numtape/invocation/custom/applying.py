@@ -10,7 +10,7 @@ import numpy as np
 
 from numtape.array import Tensor, cell_of, compute, new_result
 from numtape.array.backward import tensor
-from numtape.capture.escapes.callbacks import Outline, as_plain_python, conformed, example, is_numeric, pure_call
+from numtape.capture.escapes.callbacks import as_plain_python, conformed, example, pure_call
 from numtape.capture.introspection.objects import is_constant
 from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
@@ -26,6 +26,7 @@ from numtape.tape import Cell, apply, context, left_to_python, open_scopes, repl
 from numtape.tape.examples import example_from
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import flatten
+from numtape.tracing.outlines import Outline
 from numtape.tracing.packing import Packing
 from numtape.tracing.subgraph import Subgraph
 
@@ -174,7 +175,7 @@ def _untraced(rules: Rules, cells: list[Cell]) -> Any:
             result = rules.on_arrays(arrays)
         except Exception as error:
             raise error if state.path is None else state.path.failure(error) from None
-        state.outlines[key] = Outline.of(result, is_numeric)[0], Results(result)
+        state.outlines[key] = Outline.of(result)[0], Results(result)
     outline, results = state.outlines[key]
     if any(not (isinstance(leaf, Slot) or is_constant(leaf)) for leaf in outline.leaves) or not outline.slots:
         raise left_to_python(f"the result of {rules.name}, which is not made of arrays and numbers")

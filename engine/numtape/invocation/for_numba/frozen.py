@@ -31,7 +31,7 @@ class Frozen:
         names = [parameter_name(function, position) for position in range(len(examples))]
         self.names = [path for name, x in zip(names, structure.children, strict=True) for path in x.paths(name)]
         arguments = Arguments.of(*self.structure.build(self.examples))
-        self.trace = Trace("jit", function, arguments)
+        self.trace = Trace.of("jit", function, arguments)
         _check_containers(self.trace.structure, "return")
         if self.trace.written_outside or self.trace.capture.steps or self.trace.gradients:
             raise unsupported(

@@ -1,0 +1,257 @@
+"""`append` to a list from outside a native loop, which then writes the rows of an array instead.
+
+The first `append` has the outermost loop that the list outlives make room, and start again. Each body tallies what it
+appends, and if that shows how much room is needed, the step is traced once more.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from numtape.array import Scalar, Tensor, as_tensor, cell_of, new_array, storage_of
+from numtape.capture.aliasing import array_aliases, container_aliases
+from numtape.capture.aliasing.adoption import adopted, can_adopt
+from numtape.capture.effects import SideEffect, is_fresh, is_outside, refuse
+from numtape.capture.growing_lists import GROWTH, Marker, Rows, first_capacity, marker_of, reading, rows_of
+from numtape.capture.introspection.objects import is_constant, is_equal
+from numtape.capture.paths import TraceAgain
+from numtape.capture.state import Attempt, state
+from numtape.errors import Place, user_site
+from numtape.ir import Type
+from numtape.ops.linear import BroadcastTo
+from numtape.ops.loop import INDEX
+from numtape.tape import Cell, apply, context, duplicate
+from numtape.tracing.carries import Slot, widen
+from numtape.tracing.outlines import Outline
+
+#: A list that gets no more items, such as the stages of a Runge-Kutta step, is better left to Python.
+_FEW_ITEMS = 16
+#: If a loop may stop early, or append only sometimes, a larger bound says little about the room that it needs.
+_LOOSE_BOUND = 1024
+
+
+class Tally(NamedTuple):
+    """What one run of a body appends to a list."""
+
+    owner: list[Any]
+    site: Place
+    outline: Outline
+    #: How many items at most, if that is known, and whether it is always so many.
+    most: int | None
+    is_exact: bool
+    #: The lists, dicts and dataclasses in those items.
+    containers: list[Any]
+
+
+class NeedsRoom(TraceAgain):
+    """For the loop whose attempt this is."""
+
+    def __init__(self, attempt: Attempt, tally: Tally) -> None:
+        super().__init__("")
+        self.attempt, self.tally = attempt, tally
+
+
+def append(owner: list[Any], item: object) -> bool:
+    """Whether it has been taken care of."""
+    if isinstance(marker := marker_of(owner), Marker) and not isinstance(marker, Rows):
+        return True
+    attempt, outermost = state.attempt, None
+    while attempt is not None and id(owner) not in attempt.fresh:
+        attempt, outermost = attempt.outer, attempt
+    if outermost is None and marker is not None:
+        container_aliases.changing(owner)
+        owner.append(item)
+        return True
+    site = user_site()
+    if outermost is None or state.hints is None or is_outside(owner) or site in state.hints.python_appends:
+        return False
+    assert state.attempt is not None
+    container_aliases.changing(owner)
+    outline, values = Outline.of(item)
+    containers = container_aliases.containers_in(item)
+    if outermost.is_loop and _can_be_rows(outline, values, containers) and (joined := _joined(outline, owner)):
+        tally, rows = Tally(owner, site, joined, 1, True, containers), rows_of(owner)
+        if rows is None or not rows.is_filling or rows.outline != joined:
+            raise NeedsRoom(outermost, tally._replace(most=None, is_exact=False))
+        _add(state.attempt, tally)
+        state.attempt.appended.append((item, outline, values))
+        _write(rows, values)
+        return True
+    if outermost.is_known:
+        return False
+    owner[:] = [Marker(site)] * (len(owner) + 1)  # a loop that is running over it meets one too
+    state.lost_lists += 1
+    return True
+
+
+def _can_be_rows(outline: Outline, values: list[Any], containers: list[Any]) -> bool:
+    arrays = [x for x in values if isinstance(x, np.ndarray)]
+    return (
+        bool(values)
+        and all(isinstance(x, Slot) or is_constant(x) for x in outline.leaves)
+        and all(type(x) is np.ndarray and x.flags.writeable and can_adopt(x) for x in arrays)
+        and all(map(is_fresh, containers))
+        and outline.is_plain
+    )
+
+
+def _join(a: Outline, b: Outline) -> Outline | None:
+    if a.structure != b.structure:
+        return None
+    leaves = []
+    for x, y in zip(a.leaves, b.leaves, strict=True):
+        if isinstance(x, Slot) and isinstance(y, Slot) and (slot := widen(x, y)) is not None:
+            leaves.append(slot)
+        elif is_equal(x, y):
+            leaves.append(x)
+        else:
+            return None
+    return a._replace(leaves=leaves)
+
+
+def _joined(outline: Outline, items: list[Any]) -> Outline | None:
+    """The outline that also holds these items, if there is one."""
+    found: Outline | None = outline
+    for item in items:
+        found = found and _join(found, item.outline if isinstance(item, Rows) else Outline.of(item)[0])
+    return found
+
+
+def _as_tensor(value: Any) -> Tensor:
+    return adopted(value) if isinstance(value, np.ndarray) else as_tensor(value)
+
+
+def _write(rows: Rows, values: list[Any], position: Any = None) -> None:
+    if position is None:
+        position = rows.count[()] % rows.capacity
+        rows.count[...] += 1
+    for array, tensor in zip(rows.arrays, map(_as_tensor, values), strict=True):
+        array[position] = tensor
+        if not isinstance(tensor, Scalar):
+            rows.freeze(tensor)
+
+
+def _add(attempt: Attempt, tally: Tally) -> None:
+    if (old := attempt.appends.get(id(tally.owner))) is not None:
+        most = None if old.most is None or tally.most is None else old.most + tally.most
+        is_exact, containers = old.is_exact and tally.is_exact, old.containers + tally.containers
+        tally = old._replace(most=most, is_exact=is_exact, containers=containers)
+    attempt.appends[id(tally.owner)] = tally
+
+
+def check_items(attempt: Attempt, leaving: list[Any]) -> None:
+    """At the end of a body. A row is a copy, so a container that is an item must stay as it was, and have no name."""
+    for item, outline, values in attempt.appended:
+        now, held = Outline.of(item)
+        if now != outline or (outline.is_mutable and not container_aliases.are_same(values, held)):
+            refuse("changes an item that it has appended to a list")
+    containers = {id(x) for tally in attempt.appends.values() for x in tally.containers}
+    if containers and any(id(x) in containers for x in container_aliases.containers_in(leaving)):
+        refuse("appends a container that it also keeps")
+    attempt.appended.clear()
+
+
+def hand_on(attempt: Attempt, runs: int | None = 1, *, is_exact: bool = False) -> None:
+    """Tell the body around this one of its appends, now that it is part of the graph."""
+    for tally in _times(attempt, runs, is_exact):
+        if attempt.outer is not None and not is_fresh(tally.owner):
+            _add(attempt.outer, tally)
+
+
+def _times(attempt: Attempt, runs: int | None, is_exact: bool) -> list[Tally]:
+    return [
+        x._replace(most=None if runs is None or x.most is None else runs * x.most, is_exact=is_exact and x.is_exact)
+        for x in attempt.appends.values()
+    ]
+
+
+class Room:
+    """Around the tries at one loop: the rows for the lists that it is the outermost loop of."""
+
+    def __init__(self, most_steps: int | None, *, is_exact: bool) -> None:
+        self._steps, self._is_exact = most_steps, is_exact
+        #: By `id`, each list's rows, what it held before, and the tally that the room was made for.
+        self._lists: dict[int, tuple[Rows, list[Any], Tally]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    @property
+    def storages(self) -> list[Cell]:
+        rows = [rows for rows, _, _ in self._lists.values()]
+        return [*(x.witness for x in rows), *(storage_of(array) for x in rows for array in (x.count, *x.arrays))]
+
+    def suffices_for(self, attempt: Attempt) -> bool:
+        """If not, it does from now on."""
+        suffices = True
+        for tally in _times(attempt, self._steps, self._is_exact):
+            if id(tally.owner) not in self._lists:
+                continue
+            _, before, old = self._lists[id(tally.owner)]
+            if tally.is_exact and tally.most is not None and tally.most <= _FEW_ITEMS and not marker_of(before):
+                raise SideEffect("appends a few items to a list", tally.site)
+            if (old.most, old.is_exact) != (tally.most, tally.is_exact):
+                self.make(tally)
+                suffices = False
+        return suffices
+
+    def make(self, tally: Tally) -> None:
+        self._restore(id(tally.owner))
+        owner, site, _, most, is_exact, _ = tally
+        staging, hints = context.staging, state.hints
+        assert staging is not None and hints is not None
+        earlier = marker_of(owner)
+        if isinstance(earlier, Rows) and (earlier.length is None or len(owner) > 1):
+            reading(owner)
+            earlier = None
+        before, start = list(owner), earlier.length if isinstance(earlier, Rows) else len(owner)
+        outline = _joined(tally.outline, before)
+        items = [] if earlier else [Outline.of(x)[1] for x in before]
+        if outline is None or start is None or not all(_can_be_rows(outline, x, []) for x in items):
+            raise SideEffect("appends to a list of other things", site)
+        guess, capacity = None, start + (most or 0)
+        if most is None or (not is_exact and most > _LOOSE_BOUND and state.deciding()):
+            guess = site, sum(rows.site == site for rows in state.rows)
+            capacity = hints.capacities.get(guess, first_capacity(outline))
+            while capacity < start:
+                capacity *= GROWTH
+        arrays = [_zeros(Type((capacity, *x.type.shape), x.type.dtype)) for x in outline.slots]
+        count = new_array(duplicate(staging.stage(cell_of(np.int64(start)))))
+        witness, first = storage_of(_zeros(INDEX)), earlier.first if isinstance(earlier, Rows) else before
+        rows = Rows(site, staging, outline, arrays, capacity, count, None, first, witness, guess)
+        if isinstance(earlier, Rows):
+            for array, column in zip(arrays, earlier.columns(), strict=True):
+                array[:start] = column
+        for position, values in enumerate(items):
+            _write(rows, values, position)
+        self._lists[id(owner)] = rows, before, tally
+        owner[:] = [rows]
+
+    def _restore(self, key: int) -> None:
+        if key in self._lists:
+            rows, before, tally = self._lists.pop(key)
+            for staging, storage in rows.links:
+                array_aliases.unlink(staging, storage, rows.witness)
+            tally.owner[:] = before
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        for key in list(self._lists) if kind is not None else ():
+            self._restore(key)
+        for rows, _before, tally in self._lists.values():
+            assert state.hints is not None
+            rows.is_filling, rows.length = False, rows.capacity if tally.is_exact else None
+            state.rows.append(rows)
+            if rows.is_read or rows.guess in state.hints.capacities:
+                rows.settle()
+
+
+def _zeros(type: Type) -> Tensor:
+    assert context.staging is not None
+    zero: Cell = context.staging.stage(cell_of(type.dtype.type(0)))
+    return new_array(duplicate(apply(BroadcastTo(type.shape), zero)))
+
+
+def check_rows(since: int = 0) -> None:
+    """At the end of a trace or a body: no array that is an item of its lists may have been written."""
+    while len(state.rows) > since:
+        state.rows.pop().check()
