@@ -7,8 +7,8 @@ import pytest
 
 from numtape import optimize
 from numtape.invocation import retracing
+from numtape.invocation.lookup import Specializations
 from numtape.ir import verify
-from numtape.transforms.jit import Jitted
 from numtape_kernels.cpu import pool, tile
 
 
@@ -59,8 +59,8 @@ def uncompiled(only_compiled_calls, monkeypatch):
 @pytest.fixture
 def traces(monkeypatch):
     """Grows whenever `jit` traces a function."""
-    found, trace = [], Jitted._trace
-    monkeypatch.setattr(Jitted, "_trace", lambda self, arguments: found.append(self) or trace(self, arguments))
+    found, trace = [], Specializations._trace
+    monkeypatch.setattr(Specializations, "_trace", lambda self, *args: found.append(self) or trace(self, *args))
     return found
 
 

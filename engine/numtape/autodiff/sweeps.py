@@ -14,6 +14,7 @@ from numtape.ops.links import Coefficients, linked
 from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Contribution, Primitive
+from numtape.ops.program import Program
 
 #: The slot of a node's own result. Its operands have the slots 0, 1, ...
 RESULT = -1
@@ -202,8 +203,8 @@ def _transposed_jvp(
 
 def residual_slots(op: Op, types: Sequence[Type], active: Sequence[bool]) -> tuple[int, ...]:
     """The slots that either sweep may recall when the `active` operands have derivatives."""
-    if isinstance(op, Loop | Result):
-        return tuple(range(len(types))) if isinstance(op, Loop) else ()
+    if isinstance(op, Loop | Program | Result):
+        return () if isinstance(op, Result) else tuple(range(len(types)))
     if isinstance(op, Ruled):  # a user's rule is not traced until it is needed
         return (*range(len(types)), RESULT)
     if isinstance(op, Linear):

@@ -23,6 +23,7 @@ from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Sum, T
 from numtape.ops.loop import Reserve
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Library
+from numtape.ops.program import Program
 from numtape.ops.require import Require
 from numtape.ops.window import Window
 
@@ -144,6 +145,11 @@ def _solve(op: Solve, lanes: Lanes, node: Node, a: Value, b: Value) -> Node:
     solved = op(a.node, Reshape((*rows, columns * lanes.size))(sides))
     rank = len(node.shape)
     return Transpose((rank, *range(rank)))(Reshape((*node.shape, lanes.size))(solved))
+
+
+@batched.register
+def _program(op: Program, lanes: Lanes, node: Node, *operands: Value) -> Node:
+    return lanes.each(lanes.sweep(op.code.graph, operands)[0])
 
 
 # Batches an op that has the user's derivatives. Its rule is batched in turn, when a derivative asks for it.

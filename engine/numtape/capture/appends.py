@@ -201,7 +201,7 @@ class Room:
         staging, hints = context.staging, state.hints
         assert staging is not None and hints is not None
         earlier = marker_of(owner)
-        if isinstance(earlier, Rows) and (earlier.length is None or len(owner) > 1):
+        if isinstance(earlier, Rows) and (earlier.length is None or not rows_of(owner)):
             reading(owner)
             earlier = None
         before, start = list(owner), earlier.length if isinstance(earlier, Rows) else len(owner)
@@ -225,7 +225,7 @@ class Room:
         for position, values in enumerate(items):
             _write(rows, values, position)
         self._lists[id(owner)] = rows, before, tally
-        owner[:] = [rows]
+        owner[:] = [rows] * (len(owner) + 1)
 
     def _restore(self, key: int) -> None:
         if key in self._lists:

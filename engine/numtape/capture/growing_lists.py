@@ -1,7 +1,8 @@
 """Lists that a native loop appends to. See `appends.py` for how they get so.
 
-Such a list holds one marker in place of its items, which are the rows of an array. The common reads go to that array.
-Before any other, `reading` puts the items back.
+Such a list holds a marker in place of its items, which are the rows of an array. The common reads go to that array.
+Before any other, `reading` puts the items back. The marker is there once more than the list had items, so that an
+iterator which is running over the list meets it.
 """
 
 import operator
@@ -13,6 +14,7 @@ import numpy as np
 from numtape.array import Scalar, Tensor, as_tensor, cell_of, mark_weak, storage_of
 from numtape.array.complex.tensor import Complex
 from numtape.array.ragged.integers import Integer, as_integer, require
+from numtape.array.registry import entry_of
 from numtape.capture.aliasing import array_aliases
 from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
@@ -183,15 +185,19 @@ def marker_of(value: object) -> Marker | None:
     return value[0] if type(value) is list and value and isinstance(value[0], Marker) else None
 
 
+def later_items(value: list[Any]) -> list[Any]:
+    return [item for item in value if item is not value[0]]
+
+
 def rows_of(value: object) -> Rows | None:
     """If they are all that the list holds."""
-    return marker if isinstance(marker := marker_of(value), Rows) and len(value) == 1 else None  # type: ignore[arg-type]
+    return marker if isinstance(marker := marker_of(value), Rows) and value[-1] is marker else None  # type: ignore[index]
 
 
 def reading(value: Any) -> None:
     """Before any use of a list but those below."""
     if isinstance(marker := marker_of(value), Rows):
-        value[:1] = marker.items()
+        value[:] = [*marker.items(), *later_items(value)]
     elif marker is not None:
         marker.refuse()
 
@@ -212,7 +218,7 @@ def as_array(value: Any) -> Any:
     if not isinstance(rows := marker_of(value), Rows) or not rows.outline.is_rectangular:
         return value
     array = _stacked(rows.outline.structure, iter(rows.columns()))
-    return np.concatenate([array, as_tensor(value[1:])]) if value[1:] else array
+    return np.concatenate([array, as_tensor(later)]) if (later := later_items(value)) else array
 
 
 def _stacked(structure: Structure, columns: Any) -> Any:
@@ -224,11 +230,12 @@ def _stacked(structure: Structure, columns: Any) -> Any:
     return np.stack([_stacked(child, columns) for child in structure.children], axis=1)
 
 
-def joined(function: object, value: object, axis: int = 0) -> Any:
+def joined(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`np.stack` or one of its kin, without taking the rows apart. NotImplemented leaves it to the function."""
-    if type(value) is not list or not isinstance(marker_of(value), Rows) or (array := as_array(value)) is value:
+    is_plain_call = entry_of(function).joins_arrays and 1 <= len(args) <= 2 and kwargs.keys() <= {"axis"}
+    if not (is_plain_call and isinstance(marker_of(args[0]), Rows)) or (array := as_array(args[0])) is args[0]:
         return NotImplemented
-    rank = array.ndim - 1
+    rank, axis = array.ndim - 1, args[1] if args[1:] else kwargs.get("axis", 0)
     if function is np.stack or (function is np.column_stack and rank == 1):
         axis = axis if function is np.stack else 1
         return np.moveaxis(array, 0, axis).copy() if axis else array
@@ -237,4 +244,4 @@ def joined(function: object, value: object, axis: int = 0) -> Any:
     if function is np.vstack and rank == 0:
         return array[:, None]
     is_along_the_first = function is np.vstack or function is np.concatenate or (function is np.hstack and rank == 1)
-    return array.reshape(-1, *array.shape[2:]) if is_along_the_first and rank and not axis else NotImplemented
+    return array.reshape(-1, *array.shape[2:]) if is_along_the_first and rank and axis == 0 else NotImplemented

@@ -101,11 +101,12 @@ class Path:
         """The value that a body's cell stands for, if no step could change it."""
         staging = context.staging
         while staging is not self._staging:
-            assert staging is not None and staging.outer is not None
+            if staging is None or (outer := staging.outer) is None:
+                return None
             source = next((x for x, entry in staging.entries.items() if entry is cell.node and x.epoch is None), None)
             if source is None:
                 return None
-            staging, cell = staging.outer, staging.outer.current(source)
+            staging, cell = outer, outer.current(source)
         return cell
 
     def example(self, cell: Cell) -> Array:

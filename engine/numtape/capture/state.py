@@ -91,6 +91,8 @@ class _State(TraceLocal):
     caught_refusal: Exception | None = None
     #: Whether any array has been filled with `POISON` since the outermost transform began.
     has_poisoned = False
+    #: What `np.geterr` gave before the trace first changed that.
+    errstate: Any = None
     #: How many `catch_warnings` are open in the trace.
     warning_scopes = 0
     #: Whether this trace has warned of a long unrolling.

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from numtape.array import Tensor
 from numtape.capture.aliasing.adoption import adoptions, reals
 from numtape.capture.aliasing.argument_copies import standing_in
@@ -108,6 +110,8 @@ class Capture:
         assert staging is not None and state.checks_passed is not None
         if staging.has_shown and state.can_fall_back:
             raise texts.refusal()
+        if state.errstate not in (None, np.geterr()):
+            raise left_to_python("a lasting change to NumPy's handling of errors", "Use np.errstate.")
         guard_imports(guards)
         for adoption in list(adoptions.by_owner.values()):
             staging.current(adoption.storage)
@@ -133,6 +137,7 @@ class Capture:
 
     def _undo(self) -> None:
         guards = self._guards
+        np.seterr(**(state.errstate or {}))
         with setting("staging", None):  # a Tensor that is a key must have its data
             self._journal.undo()
         leave()

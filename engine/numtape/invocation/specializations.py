@@ -137,7 +137,7 @@ class Specialization:
 
     def may_serve(self, arrays: Sequence[Array], *, is_alone: bool = False) -> bool:
         """Whether the call may be on its path. Compiled code that `is_alone` most likely is, and checks for itself."""
-        return self.path is None or (is_alone and isinstance(self, CompiledCall)) or self.path.holds(arrays)
+        return self.path is None or (is_alone and not isinstance(self, PythonCall)) or self.path.holds(arrays)
 
 
 class PythonCall(Specialization):
@@ -167,7 +167,7 @@ class CompiledCall(Specialization):
         self._detector = Detector(trace.graph) if context.detects_anomalies else None
         # A captured Tensor may move in memory, so strides can differ within one signature.
         self._compiled = functools.lru_cache(maxsize=8)(
-            functools.partial(compiled.compile_speculatively, graph, on_failure=self.path and self.path.check)
+            functools.partial(compiled.compile_speculatively, graph, on_failure=self.path.check if self.path else None)
         )
         self._on_device = OnDevices(graph)
         has_effects = self._has_effects = bool(self._written or self._written_outside or self._gradients or self._steps)
@@ -285,7 +285,7 @@ class CompiledCall(Specialization):
 
 
 class Rerun(Exception):
-    """Python must make this call, which has changed nothing so far. The argument says why, if that is worth a warning."""
+    """Python must make this call, which has changed nothing so far. A reason, if given, is worth a warning."""
 
 
 def native_data(cell: Cell) -> Array:

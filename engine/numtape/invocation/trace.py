@@ -16,9 +16,10 @@ from numtape.errors import Error, TracedShapeError, message, needs_python
 from numtape.invocation.traced_backward import TracedGradients
 from numtape.ir import Array, Constant, Graph, Node, Rewriter, Type
 from numtape.runtime.devices import on_host
-from numtape.tape import Cell, Staging, context, setting
+from numtape.tape import Cell, Differentiation, Staging, context, setting, track
 from numtape.tape.examples import example_of
 from numtape.tracing.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
+from numtape.tracing.carries import Slot
 from numtape.tracing.containers import Structure, flatten, parts_in
 from numtape.tracing.row_labels import LabelWatch
 from numtape.tracing.signatures import STATIC, Arguments
@@ -38,12 +39,22 @@ class Trace:
             with contextlib.suppress(TraceAgain):
                 return Trace(name, function, arguments, Capture(hints))
 
-    def __init__(self, name: str, function: Callable[..., Any], arguments: Arguments, capture: Capture) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        arguments: Arguments,
+        capture: Capture,
+        *,
+        is_differentiated: bool = False,
+    ) -> None:
+        """If the graph `is_differentiated` later, the function must behave now as it does under `grad`."""
         labels = LabelWatch(arguments.structure)
         leaves, structure = arguments.leaves, labels.structure
         self.capture = capture
         examples = (functools.partial(_data_of, leaf) for leaf in leaves if is_input(leaf))
-        with Staging(name, writes_back=True) as staging:
+        with Staging(name, writes_back=True) as staging, contextlib.ExitStack() as scopes:
+            watcher = scopes.enter_context(Differentiation(name)) if is_differentiated else None
             staging.device = staging.device or device_among(leaves)
             staging.gradients = gradients = TracedGradients(staging)
             tracers = {}
@@ -51,7 +62,9 @@ class Trace:
                 if is_input(leaf):
                     original = as_argument(leaf)
                     cell = staging.input(Type(original.shape, original.dtype), example=next(examples))
-                    tracers[number] = standing_for(original, cell)
+                    tracers[number] = standing_for(
+                        original, track(cell, watcher) if watcher and cell.type.is_float else cell
+                    )
             given = [tracers.get(number, leaf) for number, leaf in enumerate(leaves)]
             args, kwargs = copy = structure.build(given)
             with capture.around([function, *arguments.statics()], parts_in(arguments.given), parts_in(copy)):
@@ -74,7 +87,10 @@ class Trace:
         self.captured = list(staging.captured)
         #: The captured storages that `backward` could reach from a result.
         self.differentiable = _differentiable(staging, self.graph, gradients.released) + gradients.ends
+        self.has_no_grad = bool(staging.unrecorded) or staging.hides_no_grad
         staging.release()
+        #: By their positions, the results that are arguments. And whether any other shares memory that is not its own.
+        self.returned_arguments, self.returns_views = _sharing(outputs, tracers, staging.born)
         self.written_outside = [*(x.array for x in capture.written), *(Tensor(x).detach() for x in storages)]
         #: For each leaf or array that it writes, the node of the final value, and the input with the first.
         self.finals = self.graph.outputs[len(returned) + len(capture.stored) :][: len(finals)]
@@ -110,7 +126,7 @@ def _data_of(leaf: object) -> Array:
 
 
 def trace_path(
-    name: str, function: Callable[..., Any], arguments: Arguments, hints: Hints
+    name: str, function: Callable[..., Any], arguments: Arguments, hints: Hints, *, is_differentiated: bool = False
 ) -> tuple[Capture, Trace | str]:
     """The trace for the path that these arguments take, or else the reason why Python must make the call.
 
@@ -119,7 +135,7 @@ def trace_path(
     while True:
         capture = Capture(hints, can_fall_back=True)
         try:
-            return capture, Trace(name, function, arguments, capture)
+            return capture, Trace(name, function, arguments, capture, is_differentiated=is_differentiated)
         except TraceAgain:
             pass
         except (MemoryError, Warning):
@@ -128,6 +144,14 @@ def trace_path(
             if hints.fixes_lengths or not isinstance(error, TracedShapeError):
                 return capture, str(error) if isinstance(error, Error) else f"tracing it raised {error!r}"
             hints.fixes_lengths = True
+
+
+def _sharing(outputs: list[Any], tracers: dict[int, Tensor], born: int) -> tuple[dict[int, int], bool]:
+    arrays = {n: x for n, x in enumerate(outputs) if isinstance(x, Tensor) and not isinstance(x, Scalar)}
+    arguments = {n: number for n, x in arrays.items() for number, tracer in tracers.items() if x is tracer}
+    others = [storage_of(x) for n, x in arrays.items() if n not in arguments]
+    is_shared = len(set(others)) < len(others) or not set(others).isdisjoint(map(storage_of, tracers.values()))
+    return arguments, is_shared or any(storage.born < born for storage in others)
 
 
 def _differentiable(staging: Staging, graph: Graph, released: dict[Node, None]) -> list[Cell]:
@@ -151,7 +175,7 @@ def _check_containers(before: tuple[list[Any], Structure], after: tuple[list[Any
 
 def _output(name: str, leaf: object) -> Any:
     if _is_computed(leaf):
-        return Computed(isinstance(leaf, Scalar | np.generic))
+        return Computed(Slot.of(leaf, keeps_order=True))
     if not isinstance(leaf, (*STATIC, float, complex, slice)):
         raise TypeError(
             message(
@@ -163,8 +187,8 @@ def _output(name: str, leaf: object) -> Any:
 
 
 class Computed:
-    def __init__(self, is_scalar: bool) -> None:
-        self.is_scalar = is_scalar
+    def __init__(self, slot: Slot) -> None:
+        self.slot, self.is_scalar = slot, slot.is_scalar
 
 
 def _is_computed(leaf: object) -> bool:

@@ -21,6 +21,7 @@ from numtape.ops.linear import StopGradient, View
 from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul, by_numpy
 from numtape.ops.primitive import Library
+from numtape.ops.program import Program
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, compile_speculatively, native_form
 from numtape.runtime.traps import traps
@@ -62,6 +63,8 @@ class Step:
             return functools.partial(_run_loop, op, self.placeholders)
         if isinstance(op, Library):
             return functools.partial(_run_library, op)
+        if isinstance(op, Program):
+            return op.evaluate
         if is_large(op, self.types, self.type):
             node = Node(op, self.placeholders, self.type)
             native = Native(Graph(self.placeholders, [node], [node]))

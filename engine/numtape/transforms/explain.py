@@ -124,8 +124,8 @@ class _Report(str):
 def explain(f: Callable[..., Any], *args: object) -> str:
     """A report on what `jit(f)` would do for these arguments. `f` is traced, but not run.
 
-    It lists what the code is specialised to, what each pass removes, the kernels, the loops, and the memory that is kept for backward.
-    The wording is for people, and may change between releases.
+    It lists what the code is specialised to, what each pass removes, the kernels, the loops, and the memory that is
+    kept for backward. The wording is for people, and may change between releases.
     """
     with setting("effects", effects := Effects()):
         _, traced = trace_path("explain", f, Arguments.of(*args), Hints())

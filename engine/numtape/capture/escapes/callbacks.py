@@ -68,7 +68,7 @@ class Bound:
         return [x for x in self._outline.leaves if not isinstance(x, Slot)]
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> tuple[Any, ...]:
         """Equal for calls whose results should have the same types."""
         kind = getattr(self._function, "__code__", None) or getattr(self._function, "__name__", type(self._function))
         constants = [x for x in self._outline.leaves if type(x) in (str, type(None))]

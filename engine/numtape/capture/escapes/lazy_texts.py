@@ -44,11 +44,12 @@ def text_of(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
         function, args = getattr(str, function.__name__), (owner, *args)
     if not any(function is x for x in _MAKERS):
         return NotImplemented
-    args, kwargs = given = current((tuple(args), kwargs or {}))
+    given = current((tuple(args), kwargs or {}))
     if not any(isinstance(x, Tensor) or is_lazy(x) for x in flatten(given)[0]) or not has_known_text(given):
         return NotImplemented
     refusal = needs_python("this use of the text of a traced value", "Return the value, or print it.")
-    return opaque_calls.deferred(str, function, *use(given), refusal)
+    positional, named = use(given)
+    return opaque_calls.deferred(str, function, positional, named, refusal)
 
 
 def formatted(template: str, *values: object) -> Any:

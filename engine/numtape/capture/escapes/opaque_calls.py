@@ -54,7 +54,8 @@ class Opaque:
         return call(operator.call, (self, *args), kwargs, self._refusal)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(call(list, (self,), {}, self._refusal))
+        items: list[Any] = call(list, (self,), {}, self._refusal)
+        return iter(items)
 
     def __len__(self) -> int:
         return int(call(len, (self,), {}, self._refusal))

@@ -11,7 +11,7 @@ from numtape.array import Tensor, cell_of, storage_of
 from numtape.capture import appends
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.adoption import adopted, adopted_since, adoptions, can_adopt, discard, later_adoptions
-from numtape.capture.effects import assign, made
+from numtape.capture.effects import assign, made, refuse
 from numtape.capture.escapes.values import use
 from numtape.capture.flow.carries import Held, Outcome, is_mutable_array, is_numeric, is_same_leaf
 from numtape.capture.flow.failures import keep_failures
@@ -114,10 +114,12 @@ class Body(Region):
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[Self]:
-        state.attempt, caught_refusal = self.attempt, state.caught_refusal
+        state.attempt, caught_refusal, errstate = self.attempt, state.caught_refusal, np.geterr()
         try:
             with super().tracing():
                 yield self
+                if state.errstate is not None and np.geterr() != errstate:
+                    refuse("changes NumPy's handling of errors")
                 if self.attempt.appends:
                     stored = [location for location, _ in (*self._saved, *self.attempt.journal.values())]
                     appends.check_items(
@@ -128,6 +130,7 @@ class Body(Region):
         except BaseException:
             discard(later_adoptions(self.staging.born))
             state.caught_refusal = caught_refusal
+            np.seterr(**errstate)
             raise
         finally:
             state.attempt = self.attempt.outer

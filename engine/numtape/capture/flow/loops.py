@@ -190,7 +190,7 @@ def _insisting(steps: Steps, variables: Variables, peeled: Callable[[], None], *
     """Python can run a loop whose length is traced only step by step, each under the condition that there is one."""
     if (error := attempt_loop(steps, variables, can_be_plain=False)) is None:
         return None
-    has_a_step = steps.enters if steps.length is None else limits(steps.length)[0] > 0 or steps.length > 0
+    has_a_step: Any = steps.enters if steps.length is None else limits(steps.length)[0] > 0 or steps.length > 0
     if can_peel and _may_pass(error):
         del error  # its frames hold on to the arrays of the failed attempt
         return either_way(has_a_step, variables.at_the_end(), peeled, _nothing)

@@ -15,6 +15,7 @@ from numtape.array.ragged.integers import Integer, limits
 from numtape.capture import appends
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.array_aliases import Pair
+from numtape.capture.effects import SideEffect
 from numtape.capture.escapes import texts
 from numtape.capture.escapes.values import is_traced
 from numtape.capture.flow.bodies import (
@@ -149,7 +150,7 @@ class NativeLoop:
                 joined = guess.joined(body)
                 found = body.found_locations([x.location for x in guess.variables])
                 if room.storages and self._can_be_plain and self._is_constant(joined, body, room.storages):
-                    raise NothingTraced
+                    raise SideEffect("makes a list of constants")
                 has_room = room.suffices_for(body.attempt) and state.lost_lists == lost_lists
                 if guess.is_traced_alike(joined) and not (older or found) and has_room:
                     self._commit(joined, body)

@@ -12,7 +12,7 @@ from numtape.array import RaggedBase, Scalar, Tensor, compute
 from numtape.array.labels import Carrier
 from numtape.array.ragged.integers import Integer, as_integer, limits, minimum, steps_between
 from numtape.capture import growing_lists
-from numtape.capture.effects import made
+from numtape.capture.effects import made, refuse
 from numtape.capture.escapes.values import is_traced, plain_if_possible, python_number, unpack, use
 from numtape.capture.operations import tables
 from numtape.capture.operations.calls import callee
@@ -56,7 +56,7 @@ def sequence_of(iterable: object) -> Indexed | None:
         return Indexed(len(iterable), functools.partial(_entry, iterable))
     if (rows := growing_lists.rows_of(iterable)) is not None and not rows.is_filling and not rows.outline.is_mutable:
         rows.settle()
-        return Indexed(rows.size(), rows.item, lambda: iterable, may_grow=True)
+        return Indexed(rows.size(), functools.partial(_entry, iterable), lambda: iterable, may_grow=True)
     if type(iterable) is list and len(iterable) > _SHORT_LIST:
         return Indexed(len(unpack(iterable)), functools.partial(_entry, iterable), lambda: iterable, may_grow=True)
     return None
@@ -64,6 +64,8 @@ def sequence_of(iterable: object) -> Indexed | None:
 
 def _entry(entries: Any, position: Integer) -> Any:
     """Tuples of numbers, such as the edges of a graph, are read as a table."""
+    if (rows := growing_lists.rows_of(entries)) is not None and rows.is_filling:
+        refuse("appends to the list that it runs over")
     if is_traced(position) and set(map(type, entries)) == {tuple} and len(set(map(len, entries))) == 1:
         return tuple(_entry(column, position) for column in zip(*entries, strict=True))
     return item(entries, position)

@@ -13,7 +13,14 @@ _SOLVERS = (
 #: The formulas in those packages: by module, or by module and the start of their names.
 _FORMULAS = ("scipy.integrate._quadrature.", "scipy.optimize._optimize.rosen", "scipy.optimize._constraints.")
 #: Their objects hand their arrays to compiled code, or have arithmetic of their own.
-_CLOSED = ("scipy.sparse.", "numpy.ma.", "numpy.matrixlib.", "numpy._core.arrayprint.", "numpy.lib._index_tricks_impl.")
+_CLOSED = (
+    "scipy.sparse.",
+    "numpy.ma.",
+    "numpy.matrixlib.",
+    "numpy._core.arrayprint.",
+    "numpy.lib._index_tricks_impl.",
+    "numpy.lib._npyio_impl.",
+)
 
 
 def _is_python(code: FunctionType | type) -> bool:

@@ -70,7 +70,7 @@ _EXCEPTIONS = {
 #: Of these packages, only the names given here are pure.
 _ONLY = {
     "contextlib": ("contextmanager", "_GeneratorContextManager", "nullcontext", "suppress"),
-    "inspect": ("signature", "bind", "apply_defaults", "is*", "getfullargspec"),
+    "inspect": ("signature", "bind", "apply_defaults", "is*", "getfullargspec", "getattr_static"),
     "argparse": ("Namespace",),
     "posixpath": ("join", "basename", "dirname", "split*", "normpath"),
     "ntpath": ("join", "basename", "dirname", "split*", "normpath"),
@@ -222,7 +222,7 @@ def may_change_a_list(function: object) -> bool:
 
 def is_inspection(function: object) -> bool:
     """These look at what their arguments are, and not at what they hold."""
-    return id(function) in map(id, (isinstance, issubclass, type, callable, hasattr))
+    return id(function) in map(id, (isinstance, issubclass, type, callable, hasattr, inspect.signature))
 
 
 # Random numbers, which a trace would draw once for all its calls.

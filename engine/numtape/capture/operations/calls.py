@@ -78,7 +78,7 @@ def callee(function: Any) -> Any:
         if state.guards is not None:
             state.guards.watch_parts(function.keywords)
         return functools.partial(callee(function.func), *function.args, **function.keywords)
-    if (method := special_method(function, "__call__") or _users_code(function)) is not None:
+    if (method := _users_code(function) or special_method(function, "__call__")) is not None:
         return method
     if isinstance(function, Composite) and origin(kind.__call__) is Origin.NUMTAPE:
         enter_package(kind)
@@ -92,10 +92,9 @@ def _users_code(function: object) -> Any:
     """What to call if this is a function of the user's, or a library's wrapper around one. Otherwise None."""
     if type(function) is FunctionType and is_users(function):
         return _python_function(function)
-    if python_function(function) is not None:
-        return functools.partial(_numba_call, function)
-    unwrap = resolve(type(function)).unwrap
-    return unwrap and unwrap(function)
+    if (unwrap := resolve(type(function)).unwrap) and (found := unwrap(function)):
+        return found
+    return None if python_function(function) is None else functools.partial(numba_call, function)
 
 
 def _python_function(function: FunctionType) -> Any:
@@ -138,15 +137,14 @@ def _globals() -> dict[str, Any]:
 
 
 def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if state.rows and entry_of(function).joins_arrays and args and kwargs.keys() <= {"axis"} and len(args) <= 2:
-        if (array := growing_lists.joined(function, *args, **kwargs)) is not NotImplemented:
-            return array
+    if state.rows and (array := growing_lists.joined(function, args, kwargs)) is not NotImplemented:
+        return array
     try:
         if library.needs_no_hook(function, args, kwargs):
             return dispatch.call(function, args, kwargs)
         return library_call(function, *args, **kwargs)
     except NoVersionError as error:
-        if error.function is not function:
+        if id(error.function) != id(function):
             raise
         refusal = error
     source = function.__wrapped__
@@ -309,7 +307,7 @@ def may_be_traced(value: object, depth: int = 3) -> bool:
     return any(may_be_traced(part, depth - 1) for part in parts)
 
 
-def _numba_call(dispatcher: Any, /, *args: object, **kwargs: object) -> Any:
+def numba_call(dispatcher: Any, /, *args: object, **kwargs: object) -> Any:
     """On plain values Numba's own code runs, unless a trace must see what it does."""
     is_watched = state.attempt is not None or (context.staging is not None and may_draw(dispatcher.py_func))
     if not is_watched and not any(holds(current(value), is_tensor) for value in (*args, *kwargs.values())):

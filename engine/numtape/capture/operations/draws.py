@@ -87,8 +87,8 @@ def _draw(source: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if changes_an_argument and context.staging is not None and any(map(is_outside, [*args, *kwargs.values()])):
             raise draw_refusal(getattr(source, name))
         result = getattr(source, name)(*use(args), **use(kwargs))
-        for child in result if name == "spawn" and context.staging is not None else ():
-            state.seeded[id(child)] = child, Seeded(context.staging)
+        if name == "spawn" and context.staging is not None:
+            state.seeded |= {id(child): (child, Seeded(context.staging)) for child in result}
         return made(result)
     if name in _NOT_DRAWS or changes_an_argument:
         if context.staging is not None:
@@ -165,7 +165,7 @@ class _Redrawn:
 Draw = Callable[..., Any]
 
 
-def _size(size: Any, *parameters: object) -> Any:
+def _size(size: Any, *parameters: Any) -> Any:
     shape = np.broadcast_shapes(*(np.shape(x) for x in parameters))
     if size is None:
         return shape or None
@@ -223,7 +223,7 @@ def _multivariate_normal(
         raise ValueError(message("mean must be a vector, and cov a square matrix of the same length."))
     cov, method = cov.astype(float), options.get("method", "svd")
     if method == "cholesky":
-        factor = np.linalg.cholesky(cov)
+        factor: Any = np.linalg.cholesky(cov)
     elif method == "eigh":
         values, vectors = np.linalg.eigh(cov)
         factor = vectors * np.sqrt(np.abs(values))

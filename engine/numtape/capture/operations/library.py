@@ -48,6 +48,8 @@ from numtape.tracing.containers import CONTAINERS, flatten
 _GENERIC_MODULES = ("builtins", "copy", "_operator", "types")
 #: Some of their pure-looking functions draw from the global generators.
 _MAY_DRAW = ("scipy", "pandas", "sklearn", "xarray")
+#: What compiled code raises for an argument of a class that it does not know.
+_MISMATCHES = (TypeError, struct.error, ctypes.ArgumentError)
 
 
 def call(function: Any, /, *args: object, **kwargs: object) -> Any:
@@ -58,9 +60,9 @@ def call(function: Any, /, *args: object, **kwargs: object) -> Any:
         return function(*args)
     if purity.is_inspection(function) and not (args and is_tensor(args[0])):
         return function(*args, **kwargs)
-    if not isinstance(owner, CONTAINERS) and (refusal := opaque_calls.refusal_among((*args, *kwargs.values()))):
-        if not _is_generic(function) and not _is_numtapes(function):
-            return call_on_data(function, args, kwargs, refusal)
+    refusal = opaque_calls.refusal_among((*args, *kwargs.values()))
+    if refusal and not (isinstance(owner, CONTAINERS) or _is_generic(function) or _is_numtapes(function)):
+        return call_on_data(function, args, kwargs, refusal)
     if type(function) in (np.ufunc, DISPATCHER):
         args, kwargs = dispatch.canonical_arguments(function, args, kwargs)
     given = Call(function, owner, *tables.for_arrays(function, args, kwargs))
@@ -144,7 +146,7 @@ def _override(call: Call) -> Callable[..., Any] | None:
     if is_number and call.function.__name__ in ("item", "tolist"):
         return functools.partial(python_item if call.function.__name__ == "item" else python_list, owner)
     if isinstance(owner, Tensor) and call.function.__name__ == "__array__":
-        return functools.partial(entry_of(np.asarray).tensor_override, owner)  # type: ignore[arg-type]
+        return lambda *args, **kwargs: _run_ours(Call(np.asarray, None, (owner, *args), kwargs))
     return entry_of(call.function).tensor_override
 
 
@@ -208,7 +210,8 @@ def _run_plain(call: Call) -> Any:
         if trial is None or not _was_handed_a_tensor(call):
             raise
         if not isinstance(refusal := trial.escape() or error, Error):
-            if not isinstance(error, TypeError | struct.error | ctypes.ArgumentError):
+            is_compiled = not isinstance(function, FunctionType | MethodType | type | DISPATCHER)
+            if not (isinstance(error, _MISMATCHES) or (is_compiled and isinstance(error, ValueError))):
                 raise
             what = f"{purity.name_of(function)} cannot take a value that numtape is tracking ({error})."
             refusal = UnsupportedTypeError(message(what, OWN_RULE))

@@ -73,9 +73,9 @@ def binary(op: Operator, a: object, b: object) -> Any:
         return numbers.on_floats(op, a, b) if is_pythons and numbers.may_raise(op, a, b) else op(a, b)
     if context.staging is None and type(a) in _NUMBERS_AND_ARRAYS and type(b) in _NUMBERS_AND_ARRAYS:
         return op(current(a), current(b))
-    if (type(a) is str or is_lazy(a)) and (op is operator.mod or (op is operator.add and not is_tensor(b))):
-        if (text := text_of(op, (a, b))) is not NotImplemented:
-            return text
+    makes_text = (type(a) is str or is_lazy(a)) and not (op is operator.add and is_tensor(b))
+    if makes_text and (text := text_of(op, (a, b))) is not NotImplemented:
+        return text
     name = op.__name__.rstrip("_")
     for owner, method, other in ((a, name, b), (b, _SWAPPED.get(name, f"r{name}"), a)):
         special = special_method(owner, f"__{method}__", other)

@@ -19,6 +19,7 @@ from numtape.capture.escapes.values import current, holds, is_tensor, is_traced,
 from numtape.capture.operations import library
 from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import elements, item
+from numtape.capture.state import state
 from numtape.errors import message
 
 
@@ -103,6 +104,15 @@ def _converted(dtype: DTypeLike, value: object) -> Any:
 
 for _kind in dict.fromkeys(np.dtype(code).type for code in "?bhilqBHILQfdFD"):
     overrides_for_tensors(_kind)(functools.partial(_converted, np.dtype(_kind)))
+
+
+@overrides(np.seterr)
+def _seterr(*args: Any, **kwargs: Any) -> Any:
+    """Older code sets and restores by hand, where `errstate` would do. A trace checks at its end that it has."""
+    if state.guards is None:
+        return np.seterr(*args, **kwargs)
+    state.errstate = state.errstate or np.geterr()
+    return made(np.seterr(*args, **kwargs))
 
 
 @overrides(np.fromiter)
