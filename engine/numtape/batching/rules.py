@@ -24,11 +24,11 @@ from numtape.ops.loop import Reserve
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Library
 from numtape.ops.program import Program
-from numtape.ops.require import Require
+from numtape.ops.require import Require, Severed
 from numtape.ops.window import Window
 
 
-@batched.register(Elementwise | AsType | Identity)
+@batched.register(Elementwise | AsType | Identity | Severed)
 def _elementwise(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node:
     if op is power and not node.type.is_float:  # it refuses a negative exponent
         operands = tuple(map(lanes.zeroed, operands))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from numtape.array import Scalar, Tensor, as_tensor, cell_of, new_array, storage_of
+from numtape.array import Scalar, Tensor, as_tensor, storage_of
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.adoption import adopted, can_adopt
 from numtape.capture.effects import SideEffect, is_fresh, is_outside, refuse
@@ -17,10 +17,7 @@ from numtape.capture.introspection.objects import is_constant, is_equal
 from numtape.capture.paths import TraceAgain
 from numtape.capture.state import Attempt, state
 from numtape.errors import Place, user_site
-from numtape.ir import Type
-from numtape.ops.linear import BroadcastTo
-from numtape.ops.loop import INDEX
-from numtape.tape import Cell, apply, context, duplicate
+from numtape.tape import Cell
 from numtape.tracing.carries import Slot, widen
 from numtape.tracing.outlines import Outline
 
@@ -55,15 +52,13 @@ def append(owner: list[Any], item: object) -> bool:
     """Whether it has been taken care of."""
     if isinstance(marker := marker_of(owner), Marker) and not isinstance(marker, Rows):
         return True
-    attempt, outermost = state.attempt, None
-    while attempt is not None and id(owner) not in attempt.fresh:
-        attempt, outermost = attempt.outer, attempt
+    outermost = _outermost_inside(owner)
     if outermost is None and marker is not None:
         container_aliases.changing(owner)
         owner.append(item)
         return True
     site = user_site()
-    if outermost is None or state.hints is None or is_outside(owner) or site in state.hints.python_appends:
+    if outermost is None or not _may_be_marked(owner):
         return False
     assert state.attempt is not None
     container_aliases.changing(owner)
@@ -82,6 +77,27 @@ def append(owner: list[Any], item: object) -> bool:
     owner[:] = [Marker(site)] * (len(owner) + 1)  # a loop that is running over it meets one too
     state.lost_lists += 1
     return True
+
+
+def indexing(owner: list[Any]) -> None:
+    """Before a read at a traced position, as in `ys.append(f(ys[i]))`. The `append` that would make room comes later."""
+    outermost = _outermost_inside(owner)
+    if outermost is None or not outermost.is_loop or not owner or not _may_be_marked(owner):
+        return
+    if marker_of(owner) is None and (outline := _joined(Outline.of(owner[0])[0], owner)):
+        raise NeedsRoom(outermost, Tally(owner, user_site(), outline, None, False, []))
+
+
+def _outermost_inside(owner: list[Any]) -> Attempt | None:
+    """Of the bodies that the list outlives."""
+    attempt, outermost = state.attempt, None
+    while attempt is not None and id(owner) not in attempt.fresh:
+        attempt, outermost = attempt.outer, attempt
+    return outermost
+
+
+def _may_be_marked(owner: list[Any]) -> bool:
+    return state.hints is not None and not is_outside(owner) and user_site() not in state.hints.python_appends
 
 
 def _can_be_rows(outline: Outline, values: list[Any], containers: list[Any]) -> bool:
@@ -183,12 +199,14 @@ class Room:
 
     def suffices_for(self, attempt: Attempt) -> bool:
         """If not, it does from now on."""
+        if not self._lists.keys() <= attempt.appends.keys():
+            raise SideEffect("needs its counter as a position in a list")
         suffices = True
         for tally in _times(attempt, self._steps, self._is_exact):
             if id(tally.owner) not in self._lists:
                 continue
             _, before, old = self._lists[id(tally.owner)]
-            if tally.is_exact and tally.most is not None and tally.most <= _FEW_ITEMS and not marker_of(before):
+            if tally.is_exact and tally.most is not None and tally.most <= _FEW_ITEMS and marker_of(before) is None:
                 raise SideEffect("appends a few items to a list", tally.site)
             if (old.most, old.is_exact) != (tally.most, tally.is_exact):
                 self.make(tally)
@@ -198,15 +216,15 @@ class Room:
     def make(self, tally: Tally) -> None:
         self._restore(id(tally.owner))
         owner, site, _, most, is_exact, _ = tally
-        staging, hints = context.staging, state.hints
-        assert staging is not None and hints is not None
+        hints = state.hints
+        assert hints is not None
         earlier = marker_of(owner)
-        if isinstance(earlier, Rows) and (earlier.length is None or not rows_of(owner)):
+        if isinstance(earlier, Rows) and (earlier.length is None or rows_of(owner) is None):
             reading(owner)
             earlier = None
         before, start = list(owner), earlier.length if isinstance(earlier, Rows) else len(owner)
         outline = _joined(tally.outline, before)
-        items = [] if earlier else [Outline.of(x)[1] for x in before]
+        items = [] if earlier is not None else [Outline.of(x)[1] for x in before]
         if outline is None or start is None or not all(_can_be_rows(outline, x, []) for x in items):
             raise SideEffect("appends to a list of other things", site)
         guess, capacity = None, start + (most or 0)
@@ -215,12 +233,9 @@ class Room:
             capacity = hints.capacities.get(guess, first_capacity(outline))
             while capacity < start:
                 capacity *= GROWTH
-        arrays = [_zeros(Type((capacity, *x.type.shape), x.type.dtype)) for x in outline.slots]
-        count = new_array(duplicate(staging.stage(cell_of(np.int64(start)))))
-        witness, first = storage_of(_zeros(INDEX)), earlier.first if isinstance(earlier, Rows) else before
-        rows = Rows(site, staging, outline, arrays, capacity, count, None, first, witness, guess)
+        rows = Rows(site, outline, capacity, earlier.first if isinstance(earlier, Rows) else before, start, guess)
         if isinstance(earlier, Rows):
-            for array, column in zip(arrays, earlier.columns(), strict=True):
+            for array, column in zip(rows.arrays, earlier.columns(), strict=True):
                 array[:start] = column
         for position, values in enumerate(items):
             _write(rows, values, position)
@@ -243,12 +258,6 @@ class Room:
             state.rows.append(rows)
             if rows.is_read or rows.guess in state.hints.capacities:
                 rows.settle()
-
-
-def _zeros(type: Type) -> Tensor:
-    assert context.staging is not None
-    zero: Cell = context.staging.stage(cell_of(type.dtype.type(0)))
-    return new_array(duplicate(apply(BroadcastTo(type.shape), zero)))
 
 
 def check_rows(since: int = 0) -> None:

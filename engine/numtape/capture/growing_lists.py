@@ -5,13 +5,13 @@ Before any other, `reading` puts the items back. The marker is there once more t
 iterator which is running over the list meets it.
 """
 
+import copy
 import operator
-from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from numtape.array import Scalar, Tensor, as_tensor, cell_of, mark_weak, storage_of
+from numtape.array import Scalar, Tensor, as_tensor, cell_of, mark_weak, new_array, storage_of
 from numtape.array.complex.tensor import Complex
 from numtape.array.ragged.integers import Integer, as_integer, require
 from numtape.array.registry import entry_of
@@ -19,7 +19,10 @@ from numtape.capture.aliasing import array_aliases
 from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
 from numtape.errors import Place, UnsupportedError, describe, message, needs_python
-from numtape.tape import Cell, Staging, context, setting
+from numtape.ir import Type
+from numtape.ops.linear import BroadcastTo
+from numtape.ops.loop import INDEX
+from numtape.tape import Cell, Staging, apply, context, duplicate, setting
 from numtape.tracing.containers import Structure
 from numtape.tracing.outlines import Outline
 
@@ -27,11 +30,11 @@ from numtape.tracing.outlines import Outline
 GROWTH = 4
 
 
-@dataclass(eq=False)
 class Marker:
     """On its own, it stands for items that were given up. Most histories of a solver are never read."""
 
-    site: Place
+    def __init__(self, site: Place) -> None:
+        self.site = site
 
     def refuse(self, *args: object, **kwargs: object) -> NoReturn:
         """The next try lets Python make this list."""
@@ -48,26 +51,26 @@ class Marker:
     __hash__ = object.__hash__
 
 
-@dataclass(eq=False, repr=False)
 class Rows(Marker):
-    #: The trace or the body that the list belongs to.
-    home: Staging
-    #: That of one item. For each of its Slots there is an array with room for `capacity` items.
-    outline: Outline
-    arrays: list[Tensor]
-    capacity: int
-    #: A 0-d array with the number of items, and that number if the trace knows it.
-    count: Tensor
-    length: int | None
-    #: The items that the list had before the loop, if they are at hand.
-    first: list[Any]
-    #: Each array that is an item is linked to this storage, which so learns of a write that the rows would miss.
-    witness: Cell
-    #: Its key in the hints, for as long as the capacity is only a guess. The rows are then used as a ring.
-    guess: Any = None
-    is_filling: bool = True
-    is_read: bool = False
-    links: list[tuple[Staging, Cell]] = field(default_factory=list)
+    def __init__(self, site: Place, outline: Outline, capacity: int, first: list[Any], start: int, guess: Any) -> None:
+        """Room for items of this outline, of which there are `start` already."""
+        super().__init__(site)
+        assert context.staging is not None
+        #: The trace or the body that the list belongs to.
+        self.home = context.staging
+        self.outline, self.capacity = outline, capacity
+        self.arrays = [_full(Type((capacity, *x.type.shape), x.type.dtype), 0) for x in outline.slots]
+        #: A 0-d array with the number of items, and that number if the trace knows it.
+        self.count = _full(INDEX, start)
+        self.length: int | None = None
+        #: The very items that the list began with.
+        self.first = first
+        #: Each array that is an item is linked to this storage, which so learns of a write that the rows would miss.
+        self.witness = storage_of(_full(INDEX, 0))
+        self.links: list[tuple[Staging, Cell]] = []
+        #: Its key in the hints, for as long as the capacity is only a guess. The rows are then used as a ring.
+        self.guess = guess
+        self.is_filling, self.is_read = True, False
 
     def freeze(self, item: Tensor) -> None:
         storage, staging = storage_of(item), context.staging
@@ -121,8 +124,9 @@ class Rows(Marker):
             or not (length := len(range(self.length)[key]))
         ):
             return NotImplemented
-        arrays = [array[key] for array in self.arrays]
-        return [replace(self, arrays=arrays, capacity=length, length=length, first=[])]
+        part = copy.copy(self)
+        part.arrays, part.capacity, part.length, part.first = [x[key] for x in self.arrays], length, length, []
+        return [part]
 
     def item(self, position: Integer) -> Any:
         if isinstance(position, int) and 0 <= position < len(self.first):
@@ -173,6 +177,11 @@ class Rows(Marker):
             raise needs_python("this use of a list inside the loop that appends to it")
 
 
+def _full(type: Type, value: int) -> Tensor:
+    assert context.staging is not None
+    return new_array(duplicate(apply(BroadcastTo(type.shape), context.staging.stage(cell_of(type.dtype.type(value))))))
+
+
 def first_capacity(outline: Outline) -> int:
     row_bytes, capacity = sum(x.type.size * x.type.dtype.itemsize for x in outline.slots), GROWTH
     while capacity < 256 and GROWTH * capacity * row_bytes <= 2**22:
@@ -213,7 +222,7 @@ def check_item(item: object) -> None:
 
 def as_array(value: Any) -> Any:
     """What `np.array` would make of a list with rows. Any other value is given back."""
-    if type(value) in (list, tuple) and any(map(marker_of, value)):
+    if type(value) in (list, tuple) and any(marker_of(x) is not None for x in value):
         return type(value)(map(as_array, value))
     if not isinstance(rows := marker_of(value), Rows) or not rows.outline.is_rectangular:
         return value

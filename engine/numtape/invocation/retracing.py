@@ -33,8 +33,8 @@ class Retracing:
         if last is None or self.is_quiet:
             return
         if isinstance(broken, Decision):
-            remedy = "nt.explain shows why the code was specialised to it."
-            causes = [(f"the path that its arguments take at {describe(broken.site)}\n", remedy)]
+            remedy = f"It is specialised to that at {describe(broken.site)}\nnt.explain shows why."
+            causes = [("the path that its arguments take", remedy)]
         elif broken is not None:
             causes = [(broken.subject, "Pass it as an argument, which may change freely if it is a float or an array.")]
         elif structure != last[0]:

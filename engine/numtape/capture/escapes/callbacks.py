@@ -21,7 +21,7 @@ from numtape.capture.introspection.objects import (
     owner_of,
     referents,
 )
-from numtape.capture.introspection.origins import is_defined_by_hooks
+from numtape.capture.introspection.origins import Origin, is_defined_by_hooks, origin
 from numtape.capture.state import state
 from numtape.capture.trace_local import afresh
 from numtape.errors import NeedsPython, line_of, message, needs_python, user_site
@@ -130,7 +130,7 @@ def _as_operand(value: object) -> Any:
 def check_unchanged(roots: Sequence[object]) -> None:
     """For code that will run before the compiled call has made its changes, and after the trace has ended."""
     changed = {} if state.journal is None else state.journal.owners
-    for value in objects_within(roots, referents):
+    for value in objects_within(roots, _reach):
         if isinstance(value, Tensor):
             is_stale = storage_of(value).data is None or (context.staging and storage_of(value) in _written())
         elif isinstance(value, np.ndarray):
@@ -145,6 +145,11 @@ def check_unchanged(roots: Sequence[object]) -> None:
                 "than its arguments",
                 "Pass that as an argument.",
             )
+
+
+def _reach(value: object) -> list[Any]:
+    is_theirs = isinstance(value, FunctionType) and origin(value) in (Origin.NUMTAPE, Origin.LIBRARY)
+    return [value.__closure__] if isinstance(value, FunctionType) and is_theirs else referents(value)
 
 
 def _written() -> list[Cell]:

@@ -115,6 +115,7 @@ class Body(Region):
     @contextlib.contextmanager
     def tracing(self) -> Iterator[Self]:
         state.attempt, caught_refusal, errstate = self.attempt, state.caught_refusal, np.geterr()
+        known_rows = len(state.rows)
         try:
             with super().tracing():
                 yield self
@@ -125,6 +126,7 @@ class Body(Region):
                     appends.check_items(
                         self.attempt, [x.get() for x in stored if x.key in self.outcomes or x.owner is not None]
                     )
+                appends.check_rows(known_rows)
                 keep_failures(self.outputs.values())
                 self._catch_up()
         except BaseException:
@@ -134,6 +136,7 @@ class Body(Region):
             raise
         finally:
             state.attempt = self.attempt.outer
+            del state.rows[known_rows:]
             for location, value in [*reversed(self.attempt.journal.values()), *self._saved]:
                 location.set(value)
             container_aliases.forget(self.attempt.fresh)

@@ -99,6 +99,8 @@ def _stage_sides(test: Any, variables: Variables, blocks: Sequence[Callable[[], 
                 for side in sides:
                     appends.hand_on(side.attempt)
                 return None
+            if real and state.is_in_library and state.deciding():  # as `np.real_if_close` does on purpose
+                raise needs_python("a library's choice between a real and a complex result")
             locations += found.values()
             for key, leaf in real:
                 promoted[key].add(leaf)

@@ -226,16 +226,23 @@ def _multivariate_normal(
         factor: Any = np.linalg.cholesky(cov)
     elif method == "eigh":
         values, vectors = np.linalg.eigh(cov)
-        factor = vectors * np.sqrt(np.abs(values))
+        factor = _factor(cov, vectors, np.abs(values))
     else:
         u, s, vh = np.linalg.svd(cov)
-        factor = (u if type(source) is np.random.Generator else vh.T) * np.sqrt(s)
+        factor = _factor(cov, u if type(source) is np.random.Generator else vh.T, s)
     if check_valid == "raise":
         factor = checked(
             factor, np.allclose(factor @ factor.T, cov, tol, tol), "covariance is not positive-semidefinite"
         )
     rows = () if size is None else tuple(np.atleast_1d(_decided(size)).tolist())
     return mean + _draw(source, "standard_normal", (*rows, len(mean))) @ factor.T
+
+
+def _factor(cov: Any, vectors: Any, values: Any) -> Any:
+    """NumPy's square root of `cov`. Tied vectors have no derivative, so for variances alone it is that of Cholesky's."""
+    is_tied = np.any(np.diff(values) == 0) & np.all((cov != 0) == np.eye(len(cov), dtype=bool)) & np.all(cov >= 0)
+    smooth = np.linalg.cholesky(np.where(is_tied, cov, np.eye(len(cov)))) @ vectors.detach()
+    return np.where(is_tied, smooth, vectors * np.sqrt(values))
 
 
 def _of_rows(draw: Draw, source: object, a: Any, *args: object, **kwargs: Any) -> Any:

@@ -13,7 +13,7 @@ from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.introspection.bytecode import only_forwards
 from numtape.capture.introspection.libraries import is_followable
 from numtape.capture.introspection.objects import cells_of
-from numtape.capture.introspection.origins import HOOKS, is_users
+from numtape.capture.introspection.origins import HOOKS, Origin, enter_package, is_users, origin
 from numtape.capture.state import state
 from numtape.capture.syntax.rewrite import Rewritten, rewrite
 from numtape.tape import context
@@ -58,6 +58,7 @@ def rewritten(function: FunctionType) -> Callable[..., Any] | None:
 
 
 Callee = Callable[[Any], Any]
+_FOLLOWED = (Origin.USER, Origin.INSTALLED)
 
 
 def instance(callee: Callee, kind: Any, /, *args: object, **kwargs: object) -> Any:
@@ -78,8 +79,9 @@ def instance(callee: Callee, kind: Any, /, *args: object, **kwargs: object) -> A
 
 def _constructor(callee: Callee, method: Any) -> Callable[..., Any]:
     """Those that `dataclass` and `namedtuple` write have no source, and only store their arguments."""
-    if type(method) is not FunctionType or not (is_users(method) or is_followable(method)):
+    if type(method) is not FunctionType or not (origin(method) in _FOLLOWED or is_followable(method)):
         return method  # type: ignore[no-any-return]
+    enter_package(method)
     if (copy := rewritten(method)) is None:
         if only_forwards(method.__code__):
             return callee(method)  # type: ignore[no-any-return]

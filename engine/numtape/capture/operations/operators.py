@@ -20,7 +20,7 @@ from numtape.array import (
     weak_flag,
 )
 from numtape.array.functions.joining import concatenate_subscript
-from numtape.capture import growing_lists
+from numtape.capture import appends, growing_lists
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import adopted, adoptions, can_adopt, resolved
 from numtape.capture.aliasing.argument_copies import copies
@@ -248,6 +248,8 @@ def _container_item(container: Any, key: object) -> Any:
     kinds = set(map(type, container)) if isinstance(container, list | tuple) and is_traced(key) else set()
     if len(kinds) == 1 and kinds <= {int, float, bool, np.float64, np.float32, np.int64}:
         return mark_weak(as_tensor(np.array(unpack(container)))[key], kinds <= {int, float, bool})
+    if kinds and type(container) is list and state.attempt is not None:
+        appends.indexing(container)
     if isinstance(container, dict):
         looking_up(container, key)
     key = use_key(key) if isinstance(container, dict) else index(key)

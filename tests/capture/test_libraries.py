@@ -1,0 +1,165 @@
+"""Library code that is handed a traced value: its source is followed, and its compiled parts run on plain data."""
+
+import numpy as np
+import pytest
+from scipy import integrate, interpolate, ndimage, optimize, signal, sparse, spatial, stats
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import cg
+from scipy.spatial import distance
+from sklearn import metrics, preprocessing
+
+import numtape as nt
+from tests.support.capture.agreement import X, assert_agrees, collector, slopes
+
+GRID = np.linspace(0, 1, 6)
+
+FOLLOWED = [
+    lambda x: np.abs(np.emath.arcsin(x * (0.3 + 0.1j))),
+    lambda x: np.emath.sqrt(x).imag,
+    lambda x: np.real_if_close(x + 0j),
+    lambda x: np.array(x, copy=np._CopyMode.IF_NEEDED),
+    lambda x: optimize.rosen(x) / 1000,
+    lambda x: distance.cosine(x, GRID) + distance.minkowski(x, GRID, 3),
+    lambda x: stats.skew(x) + stats.gmean(x**2),
+    lambda x: stats.zscore(x) * GRID,
+    lambda x: stats.entropy(x**2, GRID + 1),
+    lambda x: stats.trim_mean(x, 0.2),
+    lambda x: integrate.fixed_quad(lambda t: np.exp(x[0] * t), 0, x[3])[0],
+    lambda x: signal.chirp(GRID, x[0], 1.0, x[3]),
+]
+
+
+@pytest.mark.parametrize("f", FOLLOWED)
+def test_source_is_followed(f):
+    assert_agrees(lambda x: np.sum(np.sin(f(x))))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: metrics.mean_squared_error(GRID, x),
+        lambda x: np.sum(preprocessing.normalize(x.reshape(2, 3)) * GRID[:3]),
+        lambda x: np.sum(metrics.pairwise.rbf_kernel(x.reshape(3, 2), GRID.reshape(3, 2))),
+    ],
+)
+def test_scikit_learn_is_followed(f, uncompiled):
+    assert_agrees(f)
+
+
+def test_a_function_that_exec_has_written_to_keep_a_signature():
+    namespace = {"inner": lambda values, power: np.asarray(values).sum() ** power}
+    exec("def outer(values, power=2): return inner(values, power=power)", namespace)
+    assert_agrees(lambda x: namespace["outer"]([x[0], x[1]]))
+
+
+def test_the_flat_elements_of_an_array_with_traced_values():
+    def f(x):
+        matrix = np.eye(2)
+        matrix[0, 0] = x[0]
+        first, *_ = matrix.flat
+        return first if first > 0 else 2 * x[0]
+
+    assert_agrees(f)
+
+
+SOLVERS = [
+    lambda a: optimize.newton(lambda t: t - a, 1.0),
+    lambda a: optimize.brentq(lambda t, c: t - c, 0, 2, args=(a,)),
+    lambda a: optimize.fixed_point(lambda t: a + 0 * t, 1.0),
+    lambda a: optimize.minimize(lambda t: (t[0] - a) ** 2, [1.0], method="Nelder-Mead").x[0],
+    lambda a: integrate.solve_ivp(lambda t, y: a - y, (0, 1), [1.0]).y[0, -1],
+    lambda a: integrate.quad(np.cos, 0, a)[0],
+    lambda a: cg(np.eye(2), np.array([a - 1, 0.0]))[0][0],
+]
+
+
+@pytest.mark.parametrize("solve", SOLVERS)
+def test_an_iterative_solver_raises_even_from_a_lucky_start(solve, uncompiled):
+    for gradient in (nt.grad(solve), nt.jit(nt.grad(solve))):
+        with pytest.raises(nt.TraceEscapeError, match=r"iterative solver(.|\n)*test_libraries\.py"):
+            gradient(1.0)
+    assert nt.jit(solve)(1.0) == pytest.approx(solve(1.0))
+
+
+STRUCTURAL, structural = collector()
+TREE = spatial.cKDTree(GRID.reshape(3, 2))
+
+
+@structural
+def pairs_of_neighbours(x):
+    points = x.reshape(3, 2)
+    return sum(np.sum((points[i] - points[j]) ** 2) for i, j in sorted(spatial.KDTree(points).query_pairs(2.8)))
+
+
+@structural
+def the_nearest_in_a_tree_from_outside(x):
+    _, nearest = TREE.query(x.reshape(3, 2))
+    return np.sum((x.reshape(3, 2) - TREE.data[nearest]) ** 2)
+
+
+@structural
+def a_search_at_every_step(x):
+    for _ in range(20):
+        x = x + 0.1 * np.sin(x[TREE.query(x[:2])[1]])
+    return x @ x
+
+
+@structural
+def lists_of_neighbours(x):
+    points = x.reshape(3, 2)
+    return sum(np.sum(points[near] ** 3) for near in spatial.cKDTree(points).query_ball_point(points, 2.0))
+
+
+@structural
+def a_hull(x):
+    points = np.stack([x, np.sin(5 * x)], axis=1)
+    hull = spatial.ConvexHull(points)
+    return np.sum(points[hull.vertices] ** 2) * isinstance(hull, spatial.ConvexHull)
+
+
+@structural
+def an_assignment(x):
+    cost = (x[:3, None] - x[3:]) ** 2
+    return cost[optimize.linear_sum_assignment(cost)].sum()
+
+
+@structural
+def components(x):
+    count, labels = csgraph.connected_components(sparse.csr_matrix(np.outer(x, x) > 0.5))
+    return count * np.sum(x[labels == 0])
+
+
+@structural
+def peaks_and_labels(x):
+    return np.sum(x[signal.find_peaks(x)[0]] ** 2) * ndimage.label(x > 0)[1]
+
+
+@pytest.mark.parametrize("f", STRUCTURAL, ids=lambda f: f.__name__)
+def test_a_call_that_gives_integers_just_runs(f):
+    assert_agrees(f)
+    gradient = nt.jit(nt.grad(f))
+    for x in (X, np.roll(X, 1) * 0.6, X):
+        np.testing.assert_allclose(gradient(x), slopes(f, x), rtol=1e-6, atol=1e-7)
+
+
+def fills_an_argument(x):
+    out = np.zeros(6)
+    ndimage.maximum_filter1d(x, 3, output=out)
+    return out.sum() * x[0]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: TREE.query(x[:2])[0] * x[0],
+        lambda x: spatial.ConvexHull(x.reshape(3, 2)).volume * x[0],
+        lambda x: spatial.cKDTree(x.reshape(3, 2)).data.sum() * x[0],
+        lambda x: interpolate.UnivariateSpline(GRID, x)(0.3) * x[0],
+        fills_an_argument,
+    ],
+)
+def test_a_float_from_compiled_code_has_a_value_and_no_derivative(f, uncompiled):
+    assert nt.jit(f)(X) == pytest.approx(f(X), rel=1e-12)
+    for gradient in (nt.grad(f), nt.jit(nt.grad(f))):
+        with pytest.raises(nt.Error, match=r"test_libraries\.py"):
+            gradient(X)
