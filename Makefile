@@ -6,10 +6,10 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-slow test-cuda lint format bench bench-quick compare gpu
+.PHONY: help demo test test-slow test-cuda test-packages lint format bench bench-quick compare gpu
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/.has-examples ## Train a digit classifier and save digits.png
 	$(BIN)/python examples/digits.py $(ARGS)
@@ -22,6 +22,9 @@ test-slow: .venv/.has-dev ## Run the slow tests, some of which install numtape i
 
 test-cuda: .venv/.has-cuda-dev ## Run the CUDA back end in simulators and compile its kernels (no GPU, a large download)
 	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python -m pytest tests/kernels/cuda $(ARGS)
+
+test-packages: .venv-packages/.has-packages ## Differentiate calls into fourteen public packages, and print the score
+	.venv-packages/bin/python -m pytest tests/packages $(ARGS)
 
 lint: .venv/.has-dev ## Check style, formatting, types and the direction of imports
 	$(BIN)/ruff check
@@ -48,7 +51,7 @@ gpu: .venv-peers/.has-gpu-peers ## On a GPU, run the device tests and time the w
 	.venv-peers/bin/python -m tools.gpu $(ARGS)
 
 # An environment starts afresh when pyproject.toml changes, so that a dropped dependency is really gone.
-.venv/.made .venv-peers/.made: pyproject.toml
+.venv/.made .venv-packages/.made .venv-peers/.made: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null || { \
 		echo "numtape needs Python 3.11 or later, but '$(PYTHON) --version' says: $$($(PYTHON) --version 2>&1)"; \
 		echo "Name another interpreter, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; \
@@ -58,6 +61,10 @@ gpu: .venv-peers/.has-gpu-peers ## On a GPU, run the device tests and time the w
 
 .venv/.has-%: .venv/.made
 	$(BIN)/python $(PIP_INSTALL) --editable '.[$*]'
+	@touch $@
+
+.venv-packages/.has-%: .venv-packages/.made
+	$(@D)/bin/python $(PIP_INSTALL) --editable '.[$*]'
 	@touch $@
 
 .venv-peers/.has-%: .venv-peers/.made
