@@ -1,24 +1,27 @@
 """Functions that give views. NumPy works each one out on a phantom array, and its answer is our layout."""
 
 import functools
+import math
 import operator
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from numtape.array.complex.linear import by_parts, join
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, elementwise_order, memory_order, view
-from numtape.array.functions.common import as_shape
+from numtape.array.functions.common import as_shape, when_tracked
 from numtape.array.ragged.array import MaybeRagged, Ragged, refusal
-from numtape.array.registry import SAME, Implementation, Slots, implements
+from numtape.array.registry import SAME, Implementation, Slots, implements, overrides_for_tensors
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, Axes, NDArray, ShapeLike
 from numtape.errors import message, unsupported
 from numtape.ir import DType, Input, Shape
 from numtape.tape import Layout, context
+from numtape.tape.storage import layout_of
+from numtape_kernels.nest import dense_strides
 
 _ALL = slice(None)
 
@@ -94,6 +97,63 @@ _view(np.fliplr, ragged=lambda m: m[:, ::-1], ragged_complex=True)
 _view(np.broadcast_to, "it is a broadcast")
 _view(np.diagonal, "it is a diagonal")
 _view(sliding_window_view, "it is a sliding window")
+
+
+def _bounds(layout: Layout) -> tuple[int, int]:
+    """The lowest address of an element, and the highest."""
+    reaches = [(n - 1) * stride for n, stride in zip(layout.shape, layout.strides, strict=True)]
+    return layout.offset + sum(min(x, 0) for x in reaches), layout.offset + sum(max(x, 0) for x in reaches)
+
+
+@overrides_for_tensors(as_strided)
+def _as_strided(
+    x: ArrayLike,
+    shape: ShapeLike | None = None,
+    strides: ShapeLike | None = None,
+    subok: bool = False,
+    writeable: bool = True,
+) -> Tensor:
+    """Always read-only, since its elements may overlap."""
+    if isinstance(x, Ragged):
+        raise refusal("as_strided")
+    x = as_tensor(x)[...]
+    shape = x.shape if shape is None else as_shape(shape)
+    if strides is None:
+        strides = [x.itemsize * stride for stride in dense_strides(shape)] if x.flags.c_contiguous else x.strides
+    strides = as_shape(strides)
+    if len(strides) != len(shape) or min(shape, default=0) < 0:
+        raise ValueError(message(f"the shape {shape} and the strides {strides} do not describe an array"))
+    if isinstance(x, Complex):
+        return join(_as_strided(x.real, shape, strides), _as_strided(x.imag, shape, strides))
+    storage = layout_of(x._storage)
+    layout = Layout(shape, tuple(stride // x.itemsize for stride in strides), x._layout.offset)
+    # A storage does not keep the width of an argument's gaps, and a traced index hides where the view starts.
+    (first, last), (low, high) = _bounds(layout), _bounds(x._layout if x._picks else storage)
+    is_inside = 0 in shape or (low <= first and last <= high)
+    if not is_inside or storage.span != math.prod(storage.shape) or any(stride % x.itemsize for stride in strides):
+        raise unsupported(
+            "as_strided of an argument with gaps, or reaching memory that is no element of its array",
+            "Start from a contiguous copy, or use sliding_window_view.",
+        )
+    return view(x, layout, "as_strided made it")
+
+
+def _overlap(a: ArrayLike, b: ArrayLike, exactly: bool) -> bool:
+    x, y = (value._pairs if isinstance(value, Complex) else value for value in (a, b))
+    if not (isinstance(x, Tensor) and isinstance(y, Tensor)) or isinstance(x, Scalar) or x._storage is not y._storage:
+        return False
+    if x._picks or y._picks:
+        if exactly:
+            raise unsupported("np.shares_memory of a view at a traced index", "Use np.may_share_memory.")
+        return True
+    if exactly:
+        return x._layout.overlaps(y._layout)
+    (first, last), (low, high) = _bounds(x._layout), _bounds(y._layout)
+    return x.size > 0 and y.size > 0 and first <= high and low <= last
+
+
+when_tracked(np.shares_memory, complex=SAME)(lambda a, b, /, max_work=-1: _overlap(a, b, exactly=max_work != 0))
+when_tracked(np.may_share_memory, complex=SAME)(lambda a, b, /, max_work=0: _overlap(a, b, exactly=max_work != 0))
 
 
 def _ragged_flip(m: Ragged, axis: Axes = None) -> MaybeRagged:

@@ -6,6 +6,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tests.support.ops.records.record import A, Given, Record, call
 
 
+def of_views(function, a, b):
+    pairs = (a, b), (a, a[1:]), (a[::2], a[1::2]), (a[:2], a[2:]), (a, a.copy()), (a, a[0])
+    return [np.bool_(function(*pair)) for pair in pairs]
+
+
 def written(function, target, *args, **kwargs):
     target = target.copy("K")
     function(target, *args, **kwargs)
@@ -86,6 +91,7 @@ COPIES = [
 ]
 
 QUERIES = [
+    *[Record(function, [call(A(6), A(6))], observe=of_views) for function in (np.shares_memory, np.may_share_memory)],
     *[Record(function, ANY_SHAPE) for function in (np.shape, np.ndim, np.iscomplexobj, np.isrealobj)],
     Record(np.diag_indices_from, [call(A(3, 3)), call(A(2, 2, 2))], bad=[call(A(3)), call(A(2, 3))]),
     *[
