@@ -46,9 +46,24 @@ def selection_is_a_copy(y, x):
     y[mask] = y[mask] * kept
 
 
+def selection_from_a_selection(y, x):
+    positive = x[x > 0.1]
+    roots, is_large = np.full_like(positive, 7.0), positive > 0.5
+    roots[is_large] = np.sqrt(positive[is_large] - 0.5)
+    y[x > 0.1] = roots
+
+
+def selection_from_a_slice(y, x):
+    count = np.argmax(x[0]) + 1
+    y[0, :count][x[1, :count] < 0.5] *= x[0, 0]
+
+
 @pytest.mark.parametrize(
     "update",
-    [fill, fill_rows, fill_columns, shift, scale, root_of_the_positive, several_operands, selection_is_a_copy],
+    [
+        *(fill, fill_rows, fill_columns, shift, scale, root_of_the_positive, several_operands, selection_is_a_copy),
+        *(selection_from_a_selection, selection_from_a_slice),
+    ],
 )
 def test_matches_eager(update):
     def f(x):

@@ -237,7 +237,7 @@ def test_bounds_that_a_loop_limits():
         *("len(x[:a])", "list(x[:a])", "bool(x[:a])", "np.asarray(x[:a])", "x[:a].reshape(2, -1)", "x[:a].argsort()"),
         *("np.argsort(x[:a])", "np.concatenate([x, x[:a]])", "np.sort(x[:a], 0)", "np.add.accumulate(x[:a])"),
         *("np.sum(x[:a], initial=1)", "np.sum(x, where=x[:a] > 0)", "np.exp(x[:a], where=True)", "x.take(x[:a])"),
-        *("x[a::2].sum()", "x[::a]", "x[x > 0][1:].sum()", "x[:a][x[:a] > 0].sum()", "x[:a][[0, 1]]"),
+        *("x[a::2].sum()", "x[::a]", "x[x > 0][1:].sum()", "x[:a][x[:a] > 0, None].sum()", "x[:a][[0, 1]]"),
         *(
             "np.sum(x[x > 0] * x[:a])",
             "x[x > 0] = A[0, :4]; 0",

@@ -18,7 +18,7 @@ from numtape.array.convert import (
     supported,
 )
 from numtape.array.functions.common import as_shape
-from numtape.array.ragged.array import Ragged, filled
+from numtape.array.ragged.array import Ragged, filled, refusal
 from numtape.array.ragged.integers import Integer
 from numtape.array.registry import SAME, Entry, define, implements
 from numtape.array.tensor import Scalar, Tensor
@@ -77,7 +77,13 @@ def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Tensor:
     return new_array(duplicate(a._cell()), memory_order(a, order))
 
 
-@implements(np.full_like, complex=SAME)
+def _ragged_full_like(a: Ragged, fill_value: ArrayLike, dtype: DTypeLike = None) -> Ragged:
+    if not isinstance(a, Ragged) or np.ndim(fill_value):
+        raise refusal("numpy.full_like with an array as the value")
+    return Ragged(np.full_like(a.padded, fill_value, dtype), a.axes)
+
+
+@implements(np.full_like, complex=SAME, ragged=_ragged_full_like, ragged_complex=True)
 def full_like(
     a: ArrayLike,
     fill_value: ArrayLike,
@@ -107,15 +113,11 @@ def full_like(
     return new_array(result, axes)
 
 
-def _ragged_like(a: Ragged, dtype: DTypeLike, value: int) -> Ragged:
-    return Ragged(np.full_like(a.padded, value, dtype), a.axes)
-
-
 @implements(
     np.zeros_like,
     np.empty_like,
     complex=SAME,
-    ragged=lambda a, dtype=None: _ragged_like(a, dtype, 0),
+    ragged=lambda a, dtype=None: _ragged_full_like(a, 0, dtype),
     ragged_complex=True,
 )
 def zeros_like(
@@ -124,7 +126,9 @@ def zeros_like(
     return full_like(a, 0, dtype, order, subok, shape)
 
 
-@implements(np.ones_like, complex=SAME, ragged=lambda a, dtype=None: _ragged_like(a, dtype, 1), ragged_complex=True)
+@implements(
+    np.ones_like, complex=SAME, ragged=lambda a, dtype=None: _ragged_full_like(a, 1, dtype), ragged_complex=True
+)
 def ones_like(
     a: ArrayLike, dtype: DTypeLike = None, order: str = "K", subok: bool = True, shape: ShapeLike | None = None
 ) -> Tensor:

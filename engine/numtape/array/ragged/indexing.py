@@ -152,6 +152,8 @@ def add_at(array: MaybeRagged, key: object, value: ArrayLike, ufunc: np.ufunc = 
 
 
 def _locate(array: MaybeRagged, key: object) -> _Place:
+    if isinstance(key, Ragged) and key.dtype.kind == "b":
+        array, key = _with_whole_mask(array, key)
     base, items, kept, places = _take_slices(array, key)
     # As in NumPy, the axes of arrays come first unless all the integers and arrays are neighbours.
     at = places[min(places)] if places and max(places) - min(places) == len(places) - 1 else 0
@@ -172,6 +174,15 @@ def _locate(array: MaybeRagged, key: object) -> _Place:
     view = base[(*before, *[_ALL] * item.ndim, *after)]
     view = np.moveaxis(view, range(places[number], places[number] + item.ndim), range(at, at + item.ndim))
     return _Place(view, (...,), view, [*kept[:at], Mask(item.flatten()) if item.size else 0, *kept[at:]], "mask")
+
+
+def _with_whole_mask(array: MaybeRagged, mask: Ragged) -> tuple[Tensor, Tensor]:
+    """A selection from a selection is one from the padded array, by a mask that is false in the padding."""
+    base, axes = disassemble(array)
+    leading = axes[: mask.ndim]
+    if len(axes) < mask.ndim or not are_fixed(axes[mask.ndim :]) or 1 in (*mask.axes, *leading):
+        raise refusal("use as a mask")
+    return base, filled(broadcast_to(mask, leading)[0], False)
 
 
 def _take_slices(array: MaybeRagged, key: object) -> tuple[Tensor, list[Any], list[Axis], dict[int, int]]:
