@@ -26,6 +26,7 @@ from numtape.array.functions.decomposing import (
     real,
     rounded,
 )
+from numtape.array.functions.spectra import complex_eig, complex_eigvals, has_real_spectrum
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ir import DType
@@ -40,8 +41,9 @@ from numtape.scipy._arguments import P, R, implements_scipy
 from numtape_kernels.scalar import FLOAT32, FLOAT64, INT64
 
 __all__ = [
-    "block_diag", "cho_factor", "cho_solve", "cholesky", "det", "eigh", "eigvalsh", "expm", "inv", "lstsq", "lu_factor",
-    "lu_solve", "norm", "pinv", "qr", "solve", "solve_banded", "solve_triangular", "svd", "svdvals", "toeplitz",
+    "block_diag", "cho_factor", "cho_solve", "cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "expm", "inv",
+    "lstsq", "lu_factor", "lu_solve", "norm", "pinv", "qr", "solve", "solve_banded", "solve_triangular", "svd",
+    "svdvals", "toeplitz",
 ]  # fmt: skip
 
 #: Gives the solutions for a matrix of right-hand sides.
@@ -307,6 +309,34 @@ def eigvalsh(
     subset_by_value: Sequence[float] | None = None, driver: str | None = None,
 ) -> AnyArray:  # fmt: skip
     return eigh(**locals(), eigvals_only=True)
+
+
+def _standard_problem(a: ArrayLike, b: ArrayLike | None, check_finite: bool, *options: bool) -> Tensor:
+    if b is not None or any(options):
+        raise unsupported(
+            "scipy.linalg.eig or eigvals with b, left or homogeneous_eigvals", "Decompose solve(b, a), or a.conj().T."
+        )
+    return _as_finite(a, check_finite)
+
+
+@_for_tensors
+def eigvals(
+    a: ArrayLike, b: ArrayLike | None = None, overwrite_a: bool = False, check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> AnyArray:  # fmt: skip
+    return complex_eigvals(_standard_problem(a, b, check_finite, homogeneous_eigvals))
+
+
+@_for_tensors
+def eig(
+    a: ArrayLike, b: ArrayLike | None = None, left: bool = False, right: bool = True, overwrite_a: bool = False,
+    overwrite_b: bool = False, check_finite: bool = True, homogeneous_eigvals: bool = False,
+) -> Any:  # fmt: skip
+    matrix = _standard_problem(a, b, check_finite, left, homogeneous_eigvals)
+    if not right:
+        return complex_eigvals(matrix)
+    values, vectors = complex_eig(matrix)
+    return values, vectors.real if has_real_spectrum(matrix, values) else vectors
 
 
 @_for_tensors

@@ -17,6 +17,7 @@ from numtape.ops.linalg.matrices import batch_of
 from numtape_kernels.scalar import FLOAT32, FLOAT64
 
 #: NumPy gives its named tuples no public names.
+EigResult: type = type(np.linalg.eig(np.empty((0, 0))))
 EighResult: type = type(np.linalg.eigh(np.empty((0, 0))))
 QRResult: type = type(np.linalg.qr(np.empty((0, 0))))
 SlogdetResult: type = type(np.linalg.slogdet(np.empty((0, 0))))

@@ -1,13 +1,16 @@
-"""Eigenvalues of symmetric matrices, singular values, and what rests on those: rank and least squares."""
+"""Eigenvalues, singular values, and what rests on those: rank and least squares."""
 
 from typing import Any
 
 import numpy as np
 
+from numtape.array.base import is_complex
+from numtape.array.complex.convert import from_parts
 from numtape.array.convert import as_tensor, compute
 from numtape.array.functions.common import MISSING
 from numtape.array.functions.decomposing import (
     EighResult,
+    EigResult,
     Factors,
     SVDResult,
     as_columns,
@@ -28,12 +31,14 @@ from numtape.array.ragged.alignment import common, moved
 from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassemble, filled, refusal
 from numtape.array.ragged.axes import Span, extent_of, length_of
 from numtape.array.ragged.integers import minimum
-from numtape.array.registry import implements
+from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ops.linalg.embedded import ComplexEigh
+from numtape.ops.linalg.general_spectrum import Eig
 from numtape.ops.linalg.spectral import Eigh, LeastSquares, Svd
+from numtape.tape import left_to_python
 
 #: A smaller element of an eigenvector is too near to rounding to give the vector its phase.
 _LEAST_ANCHOR = 1e-6
@@ -72,6 +77,57 @@ def _complex_eigvalsh(a: Tensor, UPLO: str = "L") -> Tensor:
 @implements(np.linalg.eigvalsh, complex=_complex_eigvalsh)
 def eigvalsh(a: Tensor, UPLO: str = "L") -> Tensor:
     return rounded(_spectrum(a, UPLO)[0][..., 0, :], a)
+
+
+def _general_spectrum(a: Tensor) -> tuple[Factors, Tensor]:
+    """The factors, and the values as complex numbers."""
+    parts = [matrices(part) for part in ((a.real, a.imag) if is_complex(a) else (a,))]
+    factors = Factors(Eig(epsilon(a.real), is_complex(a)), np.concatenate(parts, -2))
+    values = factors[0]
+    return factors, from_parts(values[..., 0, :], values[..., 1, :])
+
+
+def complex_eigvals(a: Tensor) -> Tensor:
+    return rounded(_general_spectrum(a)[1], a)
+
+
+def complex_eig(a: Tensor) -> tuple[Tensor, Tensor]:
+    factors, values = _general_spectrum(a)
+    vectors: Tensor = from_parts(*np.split(factors[1], 2, -2))
+    if a.size:
+        # LAPACK gives each vector length 1, and makes its largest element real. This keeps both in every derivative.
+        largest = np.argmax(np.where(vectors.imag == 0, abs(vectors.real), 0), -2, keepdims=True)
+        anchor = np.take_along_axis(vectors, largest, -2)
+        turn = np.exp(-1j * np.arctan(anchor.imag / anchor.real))
+        length = np.linalg.norm(vectors, axis=-2, keepdims=True)
+        vectors = vectors * (turn * (length.detach() / length))
+    return rounded(values, a), rounded(vectors, a)
+
+
+def has_real_spectrum(a: Tensor, values: Tensor) -> bool:
+    """Whether NumPy would give real results, which it decides for a whole stack at once."""
+    if is_complex(a):
+        return False
+    if is_traced(is_real := np.all(values.imag == 0)):
+        raise left_to_python("eigenvalues or vectors whose dtype depends on the matrix", "Make the matrix complex.")
+    return bool(is_real)
+
+
+#: From some release on, NumPy's eigenvalues are always complex.
+_NARROWS = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"
+
+
+@implements(np.linalg.eigvals, complex=SAME)
+def eigvals(a: Tensor) -> Tensor:
+    values = complex_eigvals(a)
+    return values.real if _NARROWS and has_real_spectrum(a, values) else values
+
+
+@implements(np.linalg.eig, complex=SAME)
+def eig(a: Tensor) -> object:
+    values, vectors = complex_eig(a)
+    is_real = _NARROWS and has_real_spectrum(a, values)
+    return EigResult(values.real, vectors.real) if is_real else EigResult(values, vectors)
 
 
 def _complex_svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Tensor:

@@ -27,7 +27,7 @@ from numtape.ops.primitive import Expandable, Library
 from numtape_kernels.scalar import BOOL, INT64
 
 #: Values are tied if they differ by no more than this many roundings of the largest.
-_ROUNDINGS = 32
+ROUNDINGS = 32
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class _Gaps:
     """Which of a row of values are too close to tell apart."""
 
     def __init__(self, values: Node, epsilon: float, copies: int = 1) -> None:
-        self.rounding = _ROUNDINGS * epsilon * over_rows(Max, transpose(absolute(values)))
+        self.rounding = ROUNDINGS * epsilon * over_rows(Max, transpose(absolute(values)))
         self._are_close = less_equal(absolute(values - transpose(values)), self.rounding)
         self.is_tied = over_rows(Sum, AsType(INT64)(self._are_close)) > copies
 

@@ -26,8 +26,16 @@ def determined(svd, *args, **kwargs):
     return u[..., : s.shape[-1]], s, vh[..., : s.shape[-1], :]
 
 
+def as_complex(function, a):
+    """The dtype of a real matrix's eigenvalues depends on its elements. test_general_spectra.py has those."""
+    found = finite(function, a.astype(np.result_type(a, np.complex64)))
+    return [part for z in (found if isinstance(found, tuple) else [found]) for part in (z.real, z.imag)]
+
+
 NOT_MATRIX = [call(A()), call(A(3))]
 SQUARE = [call(Spaced(2, 3, 3)), call(Spaced(1, 1)), call(Spaced(2, 0, 0))]
+#: It has a real eigenvalue and a complex pair.
+TURNING = Given(np.array([[0.2, -2, 0.1], [1, 0.5, 0.3], [0.4, 0.1, 3]]))
 OBLONG = [call(Spaced(2, 3, 2)), call(Spaced(2, 4)), call(Spaced(2, 2)), call(Spaced(0, 2, dtype=float))]
 
 
@@ -41,6 +49,10 @@ RECORDS = [
         [*SQUARE, call(Shuffled(2, 2)), call(A(4, 4)), call(A(5, 5)), call(SINGULAR)],
         bad=NOT_SQUARE,
     ),
+    *[
+        record(function, [*SQUARE, call(TURNING)], as_complex, bad=NOT_SQUARE)
+        for function in (np.linalg.eig, np.linalg.eigvals)
+    ],
     record(np.linalg.eigh, [*SQUARE, call(Spaced(2, 2), "U")], bad=[*NOT_SQUARE, call(A(2, 2), "X")]),
     record(np.linalg.eigvalsh, [call(Spaced(2, 2), UPLO="u"), *SQUARE], bad=NOT_SQUARE),
     record(
