@@ -169,6 +169,21 @@ def test_other_covariances(options):
 
 
 @both_modes
+def test_a_singular_covariance(mode):
+    factor = COV[:, :2]
+    points = np.stack([MEAN + factor @ [0.3, -1], MEAN + 1])
+    found = run(lambda cov: ours.multivariate_normal.logpdf(points, MEAN, cov, True), mode, factor @ factor.T)
+    np.testing.assert_allclose(found, stats.multivariate_normal.logpdf(points, MEAN, factor @ factor.T, True))
+    assert found[1] == -inf
+
+
+def test_derivatives_of_a_covariance_that_may_be_singular():
+    logpdf = ours.multivariate_normal.logpdf
+    nt.check_grads(lambda factor: logpdf(factor @ MEAN[:2], None, factor @ factor.T, True), (COV[:, :2],))
+    nt.check_grads(lambda x, cov: logpdf(x, MEAN, cov, True), (SAMPLE[0], np.eye(3)))
+
+
+@both_modes
 def test_multivariate_mistakes(mode):
     logpdf = ours.multivariate_normal.logpdf
     for cov in (-COV, np.array([1.0, 0, 1])):
@@ -177,7 +192,7 @@ def test_multivariate_mistakes(mode):
     for args in [(SAMPLE, MEAN, COV[:2]), (SAMPLE, COV, COV), (SAMPLE[..., :2], MEAN), (SAMPLE,)]:
         with pytest.raises(ValueError, match=r"shape|vector"):
             run(logpdf, mode, *args)
-    with pytest.raises(nt.UnsupportedError, match="allow_singular"):
-        run(lambda cov: logpdf(MEAN, MEAN, cov, True), mode, COV)
+    with pytest.raises(ValueError, match="semidefinite"):
+        run(lambda cov: logpdf(MEAN, MEAN, cov, True), mode, -COV)
     with pytest.raises(nt.UnsupportedError, match="singular"):
-        run(lambda x: logpdf(x, MEAN, np.ones((3, 3)), True), mode, MEAN)
+        run(lambda x: logpdf(x, MEAN, stats.multivariate_normal(MEAN, np.ones((3, 3)), True).cov_object), mode, MEAN)

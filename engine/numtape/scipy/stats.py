@@ -10,6 +10,7 @@ from scipy import special
 
 from numtape.array import Tensor, as_tensor, compute, holds_tensor
 from numtape.array.convert import AnyArray, scalar_if_0d
+from numtape.array.functions.common import checked
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ops.require import Require
@@ -138,6 +139,8 @@ bernoulli = Discrete(
 # The multivariate normal distribution
 
 _POSITIVE = Require(np.linalg.LinAlgError, "Matrix is not positive definite")
+#: SciPy takes an eigenvalue for zero if it is no more than this part of the largest.
+_NEGLIGIBLE = 1e6 * float(np.finfo(float).eps)
 
 
 class _MultivariateNormal(Family):
@@ -155,13 +158,18 @@ class _MultivariateNormal(Family):
         self, x: ArrayLike, mean: ArrayLike | None = None, cov: Any = 1, allow_singular: bool = False
     ) -> AnyArray:
         has_tensor = holds_tensor([x, mean, cov])
-        mean, cov = _mean_and_covariance(mean, cov, allow_singular)
+        allow_singular = allow_singular and not _is_covariance_object(cov)
+        mean, cov = _mean_and_covariance(mean, cov)
         x, size = floats(x), mean.size
         offsets = (x[:, None] if x.ndim == 1 and size == 1 else x) - mean
         if offsets.shape[-1] != size:
             raise ValueError(message(f"points of shape {x.shape} do not have {size} components"))
-        squares, log_determinant = _mahalanobis(as_tensor(offsets.reshape(-1, size)), as_tensor(cov))
-        value = -0.5 * (size * math.log(math.tau) + log_determinant + squares)
+        rows = as_tensor(offsets.reshape(-1, size))
+        if allow_singular:
+            value = _on_the_range(rows, as_tensor(cov if cov.ndim == 2 else cov * np.eye(size)))
+        else:
+            squares, log_determinant = _mahalanobis(rows, as_tensor(cov))
+            value = -0.5 * (size * math.log(math.tau) + log_determinant + squares)
         value = np.squeeze(value.reshape(offsets.shape[:-1]))
         return scalar_if_0d(value if has_tensor else value.numpy())
 
@@ -180,17 +188,26 @@ def _mahalanobis(offsets: Tensor, cov: Tensor) -> tuple[Any, Any]:
     return np.sum(white * white, axis=0), 2 * np.sum(np.log(np.diagonal(factor)))
 
 
-def _mean_and_covariance(mean: ArrayLike | None, cov: Any, allow_singular: bool) -> tuple[AnyArray, AnyArray]:
-    """A vector, and a covariance that is a number, a diagonal or a matrix. The rules are SciPy's."""
-    if allow_singular and not _is_covariance_object(cov):
-        if holds_tensor(cov):
-            raise unsupported("allow_singular=True for a covariance that is a Tensor", "Add a small diagonal instead.")
-        import scipy.stats  # slow to import, and only this option needs it
+def _on_the_range(offsets: Tensor, cov: Tensor) -> Any:
+    """The log density of each row, for a covariance that may be singular. The cutoffs are SciPy's."""
+    values, vectors = np.linalg.eigvalsh(cov), np.linalg.eigh(cov.detach()).eigenvectors
+    cutoff = _NEGLIGIBLE * np.max(np.abs(values.detach()))
+    values = checked(values, values >= -cutoff, "The input matrix must be symmetric positive semidefinite.")
+    is_kept = values > cutoff
+    log_volume = np.sum(np.where(is_kept, np.log(math.tau * np.where(is_kept, values, 1)), 0))
+    # Unlike the vectors, the pseudo-inverse has a derivative where values are tied.
+    squares = np.sum(offsets @ np.linalg.pinv(cov, _NEGLIGIBLE, hermitian=True) * offsets, axis=1)
+    distance = np.linalg.norm(np.where(is_kept, 0, offsets.detach() @ vectors), axis=1)
+    return np.where(distance >= 1e3 * cutoff, -np.inf, -0.5 * (log_volume + squares))
 
-        cov = scipy.stats.multivariate_normal(None if mean is None else np.zeros(np.shape(mean)), cov, True).cov_object
+
+def _mean_and_covariance(mean: ArrayLike | None, cov: Any) -> tuple[AnyArray, AnyArray]:
+    """A vector, and a covariance that is a number, a diagonal or a matrix. The rules are SciPy's."""
     if _is_covariance_object(cov):
         if cov.rank < cov.shape[-1]:
-            raise unsupported("a singular covariance", "Add a small diagonal, or project onto its range.")
+            raise unsupported(
+                "a singular covariance that SciPy has factorized", "Pass the matrix itself, with allow_singular=True."
+            )
         return np.broadcast_to(floats(0 if mean is None else mean), cov.shape[-1:]), floats(cov.covariance)
     cov = floats(1 if cov is None else cov)
     mean = np.zeros(len(cov) if cov.ndim > 1 else 1) if mean is None else floats(mean)
