@@ -1,27 +1,55 @@
 """`scipy.special` for Tensors. Its ufuncs dispatch by themselves, so those are SciPy's own objects."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from scipy.special import (
     beta,
+    betainc,
+    betaincinv,
     betaln,
+    boxcox,
+    boxcox1p,
+    chdtr,
+    chdtrc,
+    dawsn,
     digamma,
+    ellipe,
+    ellipk,
     entr,
     erf,
     erfc,
     erfcinv,
     erfcx,
+    erfi,
     erfinv,
+    exp1,
+    expi,
     expit,
     expm1,
+    exprel,
     gamma,
+    gammainc,
+    gammaincc,
+    gammaincinv,
     gammaln,
     gammasgn,
+    hyp1f1,
+    hyp2f1,
     i0,
     i0e,
     i1,
     i1e,
+    iv,
+    ive,
+    j0,
+    j1,
+    jv,
+    k0,
+    k1,
+    kv,
+    kve,
     log1p,
     log_expit,
     log_ndtr,
@@ -30,25 +58,58 @@ from scipy.special import (
     ndtri,
     psi,
     rel_entr,
+    stdtr,
+    stdtrit,
+    wrightomega,
     xlog1py,
     xlogy,
-)  # fmt: skip
+    y0,
+    y1,
+    yv,
+)
 
-from numtape.array import RaggedBase, is_weak
+from numtape.array import RaggedBase, Tensor, as_tensor, compute, holds_tensor, is_weak
+from numtape.array.complex.convert import from_parts
 from numtape.array.convert import AnyArray, scalar_if_0d
 from numtape.array.functions.common import static_value
+from numtape.array.ragged.array import refusal
+from numtape.array.registry import implements
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
 from numtape.ops.guards import weighted
 from numtape.ops.linear import StopGradient
+from numtape.ops.special.evaluated import EVALUATED, Evaluated, lambertw_imag, lambertw_real
 from numtape.ops.special.polygamma import polygamma as polygamma_op
 from numtape.scipy._arguments import applied, array_like, floats, implements_scipy, quiet
 
 __all__ = [
-    "beta", "betaln", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "expit", "expm1", "gamma",
-    "gammaln", "gammasgn", "i0", "i0e", "i1", "i1e", "log1p", "log_expit", "log_ndtr", "log_softmax", "logit",
-    "logsumexp", "ndtr", "ndtri", "polygamma", "psi", "rel_entr", "softmax", "xlog1py", "xlogy",
+    "beta", "betainc", "betaincinv", "betaln", "boxcox", "boxcox1p", "chdtr", "chdtrc", "dawsn", "digamma", "ellipe",
+    "ellipk", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfi", "erfinv", "exp1", "expi", "expit", "expm1", "exprel",
+    "gamma", "gammainc", "gammaincc", "gammaincinv", "gammaln", "gammasgn", "hyp1f1", "hyp2f1", "i0", "i0e", "i1",
+    "i1e", "iv", "ive", "j0", "j1", "jv", "k0", "k1", "kv", "kve", "lambertw", "log1p", "log_expit", "log_ndtr",
+    "log_softmax", "logit", "logsumexp", "ndtr", "ndtri", "polygamma", "psi", "rel_entr", "softmax", "stdtr", "stdtrit",
+    "wrightomega", "xlog1py", "xlogy", "y0", "y1", "yv",
 ]  # fmt: skip
+
+
+def _evaluated(op: Evaluated, *operands: Tensor) -> Tensor:
+    # For a whole order SciPy has a loop of its own, which takes an integer beside floats.
+    return compute(op, *np.broadcast_arrays(*operands), dtype=operands[-1].dtype)
+
+
+for _function, _op in EVALUATED.items():
+    implements(_function)(functools.partial(_evaluated, _op))
+
+
+@implements_scipy
+def lambertw(z: ArrayLike, k: ArrayLike = 0, tol: float = 1e-8) -> AnyArray:
+    """The solution of `w * exp(w) == z` on the branch `k`. It is complex, even where `z` is real."""
+    if isinstance(z, RaggedBase):
+        raise refusal("scipy.special.lambertw")
+    point = as_tensor(z)
+    operands = [as_tensor(x).astype(float) for x in (point.real, point.imag, k, tol)]
+    w = from_parts(_evaluated(lambertw_real, *operands), _evaluated(lambertw_imag, *operands))
+    return w if holds_tensor([z, k]) else scalar_if_0d(w.numpy())
 
 
 @implements_scipy

@@ -19,6 +19,17 @@ def extreme(a, b):
     return subnormal(a) | subnormal(b) | (np.minimum(a, b) < -(2**31)) | (np.minimum(a, b) > 1e30)
 
 
+def evaluated(function, *fixed, within=POSITIVE):
+    """One whose values are SciPy's own. It has no derivative by the `fixed` arguments, which come first."""
+    rest = [A(3, within=within)] * (function.nin - len(fixed) - 1)
+    return Record(function, [call(*fixed, *rest, A(2, 3, within=within))], disputed=slow)
+
+
+def slow(*operands):
+    """SciPy sums as many terms as a huge argument asks for."""
+    return np.any([np.abs(x) > 3 for x in operands], axis=0)
+
+
 RECORDS = [
     ufunc(special.gammaln, LARGE, ulps=32, disputed=subnormal),
     ufunc(special.gamma, POSITIVE, ulps=8),
@@ -43,5 +54,14 @@ RECORDS = [
     ufunc(special.log1p, POSITIVE, ulps=4, signed_zeros=False),
     ufunc(special.entr, POSITIVE, ulps=4),
     ufunc(special.rel_entr, POSITIVE, POSITIVE, ulps=4),
+    *map(evaluated, [special.j0, special.j1, special.y0, special.y1, special.k0, special.k1, special.wrightomega]),
+    *map(evaluated, [special.exp1, special.expi, special.erfi, special.dawsn, special.exprel]),
+    *map(evaluated, [special.boxcox, special.boxcox1p]),
+    *[evaluated(f, 1.5) for f in (special.jv, special.yv, special.iv, special.kv, special.ive, special.kve)],
+    *[evaluated(f, 2.5) for f in (special.gammainc, special.gammaincc, special.chdtr, special.chdtrc, special.stdtr)],
+    *[evaluated(f, 2.5, within=PROBABILITY) for f in (special.gammaincinv, special.stdtrit)],
+    *[evaluated(f, 2.5, 1.5, within=PROBABILITY) for f in (special.betainc, special.betaincinv, special.hyp1f1)],
+    *[evaluated(f, within=UNIT) for f in (special.ellipk, special.ellipe)],
+    evaluated(special.hyp2f1, 0.5, 1.5, 2.5, within=UNIT),
     Record(np.i0, [call(A(3, 4)), call(A()), call(A(0))], call(A(131, 127)), ulps=8),
 ]

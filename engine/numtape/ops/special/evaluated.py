@@ -1,0 +1,175 @@
+"""Functions whose values SciPy computes, in compiled code too. Their partials are other such functions, or formulas.
+
+Most have no closed form for the derivative by an order or a shape parameter, and refuse it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from scipy import special
+
+from numtape.errors import unsupported
+from numtape.ir import Array, Node, Type, constant, emit
+from numtape.ir.node import Operand
+from numtape.ops.arithmetic import power, sign, sqrt
+from numtape.ops.linear import broadcast
+from numtape.ops.links import linked, steep
+from numtape.ops.primitive import Library
+from numtape.ops.special.gamma import betaln, gammaln
+from numtape.ops.special.logarithmic import xlog1py, xlogy
+from numtape.ops.transcendental import cos, exp, log, log1p, sin
+
+#: Takes the result and then the operands. None stands for a partial that numtape does not have.
+_Partial: TypeAlias = Callable[..., Node] | None
+
+#: The op for each of SciPy's ufuncs that is here.
+EVALUATED: dict[np.ufunc, "Evaluated"] = {}
+
+
+class Evaluated(Library):
+    """An elementwise function. Its operands have one shape and one dtype."""
+
+    def __init__(self, name: str, function: Callable[..., Array], *partials: _Partial) -> None:
+        self.name, self._function, self._partials = name, function, partials
+
+    def __call__(self, *operands: Operand) -> Node:
+        nodes = [x for x in operands if isinstance(x, Node)]
+        shape, dtype = np.broadcast_shapes(*(x.shape for x in nodes)), nodes[0].dtype
+        return emit(self, *[broadcast(x if isinstance(x, Node) else constant(x, dtype), shape) for x in operands])
+
+    def infer(self, *operands: Type) -> Type:
+        if any(x != operands[0] for x in operands):
+            raise TypeError(f"{self.name} needs operands of one type, not {operands}")
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.array(self._function(*operands), operands[0].dtype)
+
+    def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
+        first, *rest = filter(None, self._terms(out, operands, tangents))
+        return sum(rest, first)
+
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+        return self._terms(out, operands, [cotangent if want else None for want in wanted])
+
+    def _terms(self, out: Node, operands: Sequence[Node], derivatives: Sequence[Node | None]) -> list[Node | None]:
+        terms: list[Node | None] = []
+        for position, (rule, derivative) in enumerate(zip(self._partials, derivatives, strict=True)):
+            if derivative is not None and rule is None:
+                raise unsupported(
+                    f"the derivative of scipy.special.{self.name} by its argument {position}",
+                    "Make that argument a constant, or give the function a derivative with nt.custom_vjp.",
+                )
+            terms.append(derivative and rule and linked(derivative, steep(rule(out, *operands))))
+        return terms
+
+
+def _ufunc(function: np.ufunc, *partials: _Partial) -> Evaluated:
+    op = EVALUATED[function] = Evaluated(function.__name__, function, *partials)
+    return op
+
+
+# Bessel functions
+
+jv: Evaluated = _ufunc(special.jv, None, lambda out, v, x: 0.5 * (jv(v - 1, x) - jv(v + 1, x)))
+yv: Evaluated = _ufunc(special.yv, None, lambda out, v, x: 0.5 * (yv(v - 1, x) - yv(v + 1, x)))
+iv: Evaluated = _ufunc(special.iv, None, lambda out, v, x: 0.5 * (iv(v - 1, x) + iv(v + 1, x)))
+kv: Evaluated = _ufunc(special.kv, None, lambda out, v, x: -0.5 * (kv(v - 1, x) + kv(v + 1, x)))
+ive: Evaluated = _ufunc(special.ive, None, lambda out, v, x: 0.5 * (ive(v - 1, x) + ive(v + 1, x)) - sign(x) * out)
+kve: Evaluated = _ufunc(special.kve, None, lambda out, v, x: out - 0.5 * (kve(v - 1, x) + kve(v + 1, x)))
+j1 = _ufunc(special.j1, lambda out, x: 0.5 * (j0(x) - jv(2, x)))
+j0: Evaluated = _ufunc(special.j0, lambda out, x: -j1(x))
+y1 = _ufunc(special.y1, lambda out, x: y0(x) - out / x)
+y0: Evaluated = _ufunc(special.y0, lambda out, x: -y1(x))
+k1 = _ufunc(special.k1, lambda out, x: -k0(x) - out / x)
+k0: Evaluated = _ufunc(special.k0, lambda out, x: -k1(x))
+
+
+# Distribution functions, and their inverses
+
+
+def _gamma_density(a: Node, x: Node) -> Node:
+    return exp(xlogy(a - 1, x) - x - gammaln(a))
+
+
+def _beta_density(a: Node, b: Node, x: Node) -> Node:
+    return exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b))
+
+
+def _t_density(df: Node, t: Node) -> Node:
+    return exp(-betaln(0.5 * df, 0.5) - 0.5 * (df + 1) * log1p(t * t / df)) / sqrt(df)
+
+
+_ufunc(special.gammainc, None, lambda out, a, x: _gamma_density(a, x))
+_ufunc(special.gammaincc, None, lambda out, a, x: -_gamma_density(a, x))
+_ufunc(special.gammaincinv, None, lambda out, a, p: 1 / _gamma_density(a, out))
+_ufunc(special.chdtr, None, lambda out, df, x: 0.5 * _gamma_density(0.5 * df, 0.5 * x))
+_ufunc(special.chdtrc, None, lambda out, df, x: -0.5 * _gamma_density(0.5 * df, 0.5 * x))
+_ufunc(special.betainc, None, None, lambda out, a, b, x: _beta_density(a, b, x))
+_ufunc(special.betaincinv, None, None, lambda out, a, b, p: 1 / _beta_density(a, b, out))
+_ufunc(special.stdtr, None, lambda out, df, t: _t_density(df, t))
+_ufunc(special.stdtrit, None, lambda out, df, p: 1 / _t_density(df, out))
+
+
+# Hypergeometric functions. They also give the derivatives that would otherwise cancel at zero.
+
+hyp1f1: Evaluated = _ufunc(special.hyp1f1, None, None, lambda out, a, b, x: a / b * hyp1f1(a + 1, b + 1, x))
+hyp2f1: Evaluated = _ufunc(
+    special.hyp2f1, None, None, None, lambda out, a, b, c, x: a * b / c * hyp2f1(a + 1, b + 1, c + 1, x)
+)
+_ufunc(special.ellipk, lambda out, m: math.pi / 8 * hyp2f1(1.5, 1.5, 2, m))
+_ufunc(special.ellipe, lambda out, m: -math.pi / 8 * hyp2f1(0.5, 1.5, 2, m))
+_ufunc(special.exprel, lambda out, x: 0.5 * hyp1f1(2, 3, x))
+
+
+def _boxcox_by_power(logarithm: Node, exponent: Node) -> Node:
+    return 0.5 * logarithm * logarithm * hyp1f1(2, 3, exponent * logarithm)
+
+
+_ufunc(special.boxcox, lambda out, x, p: power(x, p - 1), lambda out, x, p: _boxcox_by_power(log(x), p))
+_ufunc(special.boxcox1p, lambda out, x, p: power(1 + x, p - 1), lambda out, x, p: _boxcox_by_power(log1p(x), p))
+
+
+# Other integrals
+
+_ufunc(special.exp1, lambda out, x: -exp(-x) / x)
+_ufunc(special.expi, lambda out, x: exp(x) / x)
+_ufunc(special.erfi, lambda out, x: 2 / math.sqrt(math.pi) * exp(x * x))
+_ufunc(special.dawsn, lambda out, x: 1 - 2 * x * out)
+_ufunc(special.wrightomega, lambda out, x: out / (1 + out))
+
+
+# Lambert's W is complex, so it is two ops of the parts of `z` and the branch.
+
+
+def _lambertw(x: Array, y: Array, branch: Array, tolerance: Array) -> Array:
+    z = np.empty(np.shape(x), complex)
+    z.real, z.imag = x, y  # `1j * y` would lose the sign of a zero, which picks the side of the cut
+    return np.asarray(special.lambertw(z, branch.astype(int), tolerance))
+
+
+def _lambertw_slope(*operands: Node) -> tuple[Node, Node]:
+    """The parts of `exp(-w) / (1 + w)`."""
+    re, im = lambertw_real(*operands), lambertw_imag(*operands)
+    scale = exp(-re) / ((1 + re) * (1 + re) + im * im)
+    return scale * ((1 + re) * cos(im) - im * sin(im)), -scale * ((1 + re) * sin(im) + im * cos(im))
+
+
+lambertw_real: Evaluated = Evaluated(
+    "lambertw.real",
+    lambda *operands: _lambertw(*operands).real,
+    lambda out, *operands: _lambertw_slope(*operands)[0],
+    lambda out, *operands: -_lambertw_slope(*operands)[1],
+    None,
+    None,
+)
+lambertw_imag: Evaluated = Evaluated(
+    "lambertw.imag",
+    lambda *operands: _lambertw(*operands).imag,
+    lambda out, *operands: _lambertw_slope(*operands)[1],
+    lambda out, *operands: _lambertw_slope(*operands)[0],
+    None,
+    None,
+)

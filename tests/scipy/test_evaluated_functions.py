@@ -1,0 +1,44 @@
+"""The special functions whose values SciPy computes. Their records have the values and the ordinary derivatives."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import numtape as nt
+from tests.support.complex.harness import Z, assert_close, both_modes
+
+
+@both_modes
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (special.j1, 0.5),
+        (special.ellipk, np.pi / 8),
+        (special.exprel, 0.5),
+        (lambda power: special.boxcox(np.e, power), 0.5),
+        (lambda x: special.lambertw(x).real, 1),
+    ],
+)
+def test_a_slope_whose_usual_formula_divides_by_zero(function, slope, run):
+    assert run(nt.grad(function))(0.0) == pytest.approx(slope, rel=1e-15)
+
+
+@both_modes
+def test_a_discarded_pole_does_no_harm(run):
+    x = np.array([0.0, 1.0])
+    found = run(nt.grad(lambda x: np.where(x > 0, special.k0(x), 0).sum()))(x)
+    assert_close(found, np.array([0, -special.k1(1)]))
+
+
+@both_modes
+def test_the_derivative_by_an_order_is_refused(run):
+    assert run(nt.grad(special.jv, 1))(1.0, 2.0) == pytest.approx(special.jvp(1, 2))
+    with pytest.raises(nt.UnsupportedError, match="jv by its argument 0"):
+        run(nt.grad(special.jv))(1.0, 2.0)
+
+
+@pytest.mark.parametrize("branch", [0, -1])
+def test_lambertw(branch):
+    for z in Z(3), np.array([-1, -0.2, 2]):
+        assert_close(nt.jit(lambda z: special.lambertw(z, branch))(z), special.lambertw(z, branch))
+        nt.check_grads(lambda z: special.lambertw(z, branch), (z,), order=2)
