@@ -67,6 +67,9 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | any | A float16 result raises, as for `np.sin` of int8 or bool. Cast the operand first. |
 | `reciprocal` | Integers raise. |
 | `linalg.norm`, `std` | Rescaled, to stay finite and nonzero where NumPy's squares overflow or underflow. |
+| `linalg.eig`, `eigvals` | Under `vmap`, [the matrix must be complex](linear_algebra.md#eigenvalues-of-any-matrix). |
+| `as_strided` | Only inside a transform, and read-only. Reaching outside the array, or an argument with gaps, raises. |
+| `shares_memory`, `may_share_memory` | A differentiated or traced argument shares memory only with its own views. |
 | `linalg.qr` | The mode `"raw"` raises. |
 | `linalg.lstsq` | Under `jit`, a tall matrix has `residuals` even if its rank is deficient. |
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |

@@ -54,8 +54,8 @@ def test_sparse_operators_are_told_the_name():
 
 
 def test_a_missing_ufunc_is_named_in_full():
-    with pytest.raises(nt.UnsupportedError, match=r"scipy\.special\.j0 on a value"):
-        nt.grad(special.j0)(1.0)
+    with pytest.raises(nt.UnsupportedError, match=r"scipy\.special\.kei on a value"):
+        nt.grad(special.kei)(1.0)
 
 
 def test_freezing():
@@ -83,7 +83,7 @@ def test_an_optimizer_further_out_is_not_blamed():
         optimize.minimize(lambda x: float(nt.tensor(x, requires_grad=True).sum()), X)
 
 
-@pytest.mark.parametrize("part", ["fft", "integrate", "linalg", "special"])
+@pytest.mark.parametrize("part", ["fft", "integrate", "linalg", "ndimage", "signal", "special"])
 def test_each_function_is_registered(part):
     theirs, ours = importlib.import_module(f"scipy.{part}"), getattr(nt.scipy, part)
     for name in ours.__all__:

@@ -9,12 +9,21 @@ from collections.abc import Callable
 from types import MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from numtape.scipy import _advice, fft, integrate, linalg, sparse, special  # `_advice` registers itself
+from numtape.scipy import (  # `_advice` registers itself
+    _advice,
+    fft,
+    integrate,
+    linalg,
+    ndimage,
+    signal,
+    sparse,
+    special,
+)
 
 if TYPE_CHECKING:
     from numtape.scipy import stats
 
-__all__ = ["fft", "integrate", "linalg", "sparse", "special", "stats"]
+__all__ = ["fft", "integrate", "linalg", "ndimage", "signal", "sparse", "special", "stats"]
 
 
 def __getattr__(name: str) -> ModuleType:
