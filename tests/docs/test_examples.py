@@ -61,3 +61,11 @@ def test_hamiltonian_monte_carlo_finds_the_moments(tmp_path):
         assert abs(mean) < 0.06
         assert abs(variance / truth - 1) < 0.1
     assert float(re.search(r"Accepted (\S+)%", output)[1]) > 95, "a wrong gradient would not conserve the energy"
+
+
+def test_the_pipe_network_gets_cheaper_and_keeps_its_pressure(tmp_path):
+    output = output_of("pipe_network", tmp_path)
+    start, best = map(float, re.findall(r"(\S+) million", output))
+    assert best < 0.7 * start
+    assert "20.000 m at the worst junction" in output
+    assert float(re.search(r"from differences: (\S+)", output)[1]) < 1e-4
