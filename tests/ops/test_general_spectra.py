@@ -18,7 +18,7 @@ def test_values_and_derivatives(function, a):
     nt.check_grads(function, (a,))
 
 
-def test_one_jitted_function_serves_both_kinds(uncompiled):
+def test_one_jitted_function_serves_both_kinds():
     def slowest_decay(a):
         return np.max(np.linalg.eigvals(a).real)
 

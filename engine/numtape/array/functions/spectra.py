@@ -38,7 +38,6 @@ from numtape.errors import message, unsupported
 from numtape.ops.linalg.embedded import ComplexEigh
 from numtape.ops.linalg.general_spectrum import Eig
 from numtape.ops.linalg.spectral import Eigh, LeastSquares, Svd
-from numtape.tape import left_to_python
 
 #: A smaller element of an eigenvector is too near to rounding to give the vector its phase.
 _LEAST_ANCHOR = 1e-6
@@ -106,11 +105,7 @@ def complex_eig(a: Tensor) -> tuple[Tensor, Tensor]:
 
 def has_real_spectrum(a: Tensor, values: Tensor) -> bool:
     """Whether NumPy would give real results, which it decides for a whole stack at once."""
-    if is_complex(a):
-        return False
-    if is_traced(is_real := np.all(values.imag == 0)):
-        raise left_to_python("eigenvalues or vectors whose dtype depends on the matrix", "Make the matrix complex.")
-    return bool(is_real)
+    return not is_complex(a) and bool(np.all(values.imag == 0))
 
 
 #: From some release on, NumPy's eigenvalues are always complex.
