@@ -175,6 +175,7 @@ def page():
         f"`scipy.{part}`": list(getattr(numtape.scipy, part).__all__) for part in parts if part in numtape.scipy.__all__
     }
     scipy["`scipy.special`"] += [ufunc.__name__ for ufunc in ufuncs if not hasattr(np, ufunc.__name__)]
+    scipy["`scipy.spatial`"] = [f"distance.{name}" for name in numtape.scipy.spatial.distance.__all__]
     scipy["`scipy.sparse`"] = ["A @ x", "x @ A", "A.dot(x)"]
     return TEMPLATE.format(
         ufuncs=textwrap.fill(listed(ufunc.__name__ for ufunc in ufuncs if hasattr(np, ufunc.__name__)) + ".", 110),

@@ -17,13 +17,14 @@ from numtape.scipy import (  # `_advice` registers itself
     ndimage,
     signal,
     sparse,
+    spatial,
     special,
 )
 
 if TYPE_CHECKING:
     from numtape.scipy import stats
 
-__all__ = ["fft", "integrate", "linalg", "ndimage", "signal", "sparse", "special", "stats"]
+__all__ = ["fft", "integrate", "linalg", "ndimage", "signal", "sparse", "spatial", "special", "stats"]
 
 
 def __getattr__(name: str) -> ModuleType:

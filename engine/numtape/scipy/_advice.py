@@ -3,6 +3,7 @@
 import sys
 import traceback
 from types import FrameType, FunctionType
+from typing import Any
 
 from numtape.array.escape import ADVISERS, OWN_RULE
 
@@ -41,7 +42,9 @@ def _identify(frame: FrameType) -> tuple[str, list[str]]:
 
 
 def _has_version(part: str, name: str, method: str | None = None) -> bool:
-    module = getattr(sys.modules["numtape.scipy"], part, None)
+    module: Any = sys.modules["numtape.scipy"]
+    for step in part.split("."):
+        module = getattr(module, step, None)
     if module is None or name not in module.__all__:
         return False
     return method is None or hasattr(getattr(module, name), method)
