@@ -32,14 +32,29 @@ def _ragged_sort(a: Ragged) -> Ragged:
     return Ragged(sort(filled(a, last)), [*others, packed])
 
 
-@implements(np.sort, ragged=_ragged_sort)
+def _complex_argsort(
+    a: Tensor, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: bool | None = None
+) -> Tensor:
+    """By the real part and then the imaginary one, with whatever holds a NaN last."""
+    _kind(kind, order, stable)
+    z = a.ravel() if axis is None else np.atleast_1d(a)
+    return as_tensor(lexsort([z.imag, z.real, np.isnan(z.imag), np.isnan(z.real)], -1 if axis is None else axis))
+
+
+def _complex_sort(
+    a: Tensor, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: bool | None = None
+) -> Tensor:
+    return np.take_along_axis(a, _complex_argsort(a, axis, kind, order, stable=stable), axis)
+
+
+@implements(np.sort, complex=_complex_sort, ragged=_ragged_sort)
 def sort(
     a: ArrayLike, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: bool | None = None
 ) -> Tensor:
     return along_lanes(Sort(_kind(kind, order, stable)), as_tensor(a), axis)
 
 
-@piecewise_constant(np.argsort, calls_method=True)
+@piecewise_constant(np.argsort, complex=_complex_argsort, calls_method=True)
 def argsort(
     a: Tensor, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: bool | None = None
 ) -> Tensor:
