@@ -33,8 +33,9 @@ from numtape.ir import DType
 from numtape.ops.linalg import Cholesky, Solve, SolveLower
 from numtape.ops.linalg.banded import SolveBanded
 from numtape.ops.linalg.lapack import scipy_linalg
-from numtape.ops.linalg.matrix_functions import ExpmOfTranspose
+from numtape.ops.linalg.matrix_functions import ExpmOfTranspose, PrincipalOfTranspose
 from numtape.ops.linalg.spectral import Eigh
+from numtape.ops.linalg.sylvester import Sylvester
 from numtape.ops.linalg.triangular import PivotedLU, RowOrder
 from numtape.ops.require import Require
 from numtape.scipy._arguments import P, R, implements_scipy
@@ -42,8 +43,8 @@ from numtape_kernels.scalar import FLOAT32, FLOAT64, INT64
 
 __all__ = [
     "block_diag", "cho_factor", "cho_solve", "cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "expm", "inv",
-    "lstsq", "lu_factor", "lu_solve", "norm", "pinv", "qr", "solve", "solve_banded", "solve_triangular", "svd",
-    "svdvals", "toeplitz",
+    "logm", "lstsq", "lu_factor", "lu_solve", "norm", "pinv", "qr", "solve", "solve_banded",
+    "solve_continuous_lyapunov", "solve_sylvester", "solve_triangular", "sqrtm", "svd", "svdvals", "toeplitz",
 ]  # fmt: skip
 
 #: Gives the solutions for a matrix of right-hand sides.
@@ -346,6 +347,34 @@ def expm(A: ArrayLike) -> AnyArray:
     if a.dtype.kind == "c":
         return extracted(expm(embedded(matrix))).astype(a.dtype, copy=False)
     return rounded(compute(ExpmOfTranspose(), matrices(matrix).mT), a)
+
+
+def _principal(function: str, a: Tensor) -> Tensor:
+    if a.dtype.kind == "c":
+        return extracted(_principal(function, embedded(a)))
+    return compute(PrincipalOfTranspose(function), _square(a, check_finite=False).mT)
+
+
+@_for_tensors
+def sqrtm(A: ArrayLike) -> AnyArray:
+    return rounded(_principal("sqrtm", a := as_tensor(A)), a)
+
+
+@_for_tensors
+def logm(A: ArrayLike) -> AnyArray:
+    return _principal("logm", as_tensor(A))
+
+
+@_for_tensors
+def solve_sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> AnyArray:
+    x = compute(Sylvester(), _square(a, check_finite=True), _square(b, check_finite=True), in_float64(q))
+    return as_dtype(x, _lapack_dtype(a, b, q))
+
+
+@_for_tensors
+def solve_continuous_lyapunov(a: ArrayLike, q: ArrayLike) -> AnyArray:
+    a, q = np.atleast_2d(as_tensor(a), _as_finite(q, check_finite=True))
+    return solve_sylvester(a, a.mT, q)
 
 
 @_for_tensors

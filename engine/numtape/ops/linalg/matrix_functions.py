@@ -2,15 +2,19 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from numtape.errors import unsupported
 from numtape.ir import Array, Node, Type
 from numtape.ops.linalg.lapack import scipy_linalg
 from numtape.ops.linalg.matrices import batch_of, each_matrix
 from numtape.ops.primitive import Library
+
+#: A real result may come with an imaginary part of this relative size, from a complex Schur form.
+_STRAY = 1e-10
 
 
 class Gradient(Library):
@@ -65,8 +69,35 @@ def _derivative(a: Array, *directions: Array) -> Array:
     first, *others = directions
     if not others:
         return scipy_linalg().expm_frechet(a, first, compute_expm=False, check_finite=False)
-    # A function of [[a, e], [0, a]] has its derivative along `e` in the corner. A large `e` would add squarings.
+    return _in_the_corner(_derivative, a, first, *others)
+
+
+def _in_the_corner(derivative: Callable[..., Array], a: Array, first: Array, *others: Array) -> Array:
+    """A function of [[a, e], [0, a]] has its derivative along `e` in the corner. A large `e` would add squarings."""
     _, exponent = np.frexp(np.abs(first).max())
     doubled = np.block([[a, np.ldexp(first, -exponent)], [np.zeros_like(a), a]])
-    whole = _derivative(doubled, *[np.kron(np.eye(2), other) for other in others])
+    whole = derivative(doubled, *[np.kron(np.eye(2), other) for other in others])
     return np.ldexp(whole[: len(a), len(a) :], exponent)
+
+
+@dataclass(frozen=True)
+class PrincipalOfTranspose(Gradient):
+    """The square root or the logarithm, by SciPy's name for it. Each is the gradient of a trace, as `expm` is."""
+
+    function: str
+    name = "matrix_function"
+    may_raise = True
+
+    def __str__(self) -> str:
+        return self.function
+
+    def of_finite(self, a: Array, *directions: Array) -> Array:
+        return each_matrix(self._derivative, a.mT, *[direction.mT for direction in directions])
+
+    def _derivative(self, a: Array, *directions: Array) -> Array:
+        if directions:
+            return _in_the_corner(self._derivative, a, *directions)
+        result: Array = getattr(scipy_linalg(), self.function)(a)
+        if np.abs(result.imag).max() > _STRAY * np.abs(result.real).max():
+            raise unsupported(f"{self.function} of a matrix with a negative eigenvalue", "Use numpy.linalg.eig.")
+        return result.real
