@@ -2,12 +2,13 @@
 
 from tests.support.ops.harness import each
 from tests.support.ops.records import RECORDS
+from tests.support.ops.records.special_functions import EVALUATED
 from tools import list_functions
 
 
 def test_every_function_has_one_record():
     registered = list_functions.supported()
-    assert sorted(record.function.__name__ for record in RECORDS) == sorted(key.__name__ for key in registered)
+    assert sorted(x.function.__name__ for x in RECORDS + EVALUATED) == sorted(key.__name__ for key in registered)
 
 
 @each(RECORDS)

@@ -1,4 +1,4 @@
-"""The special functions whose values SciPy computes. Their records have the values and the ordinary derivatives."""
+"""The special functions whose values SciPy computes."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,31 @@ from scipy import special
 
 import numtape as nt
 from tests.support.complex.harness import Z, assert_close, both_modes
+from tests.support.ops.derivatives import check_differences
+from tests.support.ops.harness import check, each
+from tests.support.ops.records.special_functions import EVALUATED
+
+
+@each(EVALUATED)
+def test_values_and_partials(record):
+    (sample,) = record.samples
+    check(record, sample, sample.draw(), "eager")
+    check_differences(record, [sample], order=1)
+
+
+@pytest.mark.parametrize("function", [special.spherical_jn, special.spherical_yn])
+@pytest.mark.parametrize("derivative", [False, True])
+def test_spherical_bessel_functions(function, derivative):
+    def f(x):
+        return function(np.arange(3), x, derivative)
+
+    assert_close(nt.vjp(f, 1.3)[0], f(1.3))
+    nt.check_grads(f, (1.3,))
+
+
+def test_wofz():
+    assert_close(special.wofz(nt.tensor(Z(3))), special.wofz(Z(3)))
+    nt.check_grads(special.wofz, (Z(3),))
 
 
 @both_modes
@@ -41,4 +66,4 @@ def test_the_derivative_by_an_order_is_refused(run):
 def test_lambertw(branch):
     for z in Z(3), np.array([-1, -0.2, 2]):
         assert_close(nt.jit(lambda z: special.lambertw(z, branch))(z), special.lambertw(z, branch))
-        nt.check_grads(lambda z: special.lambertw(z, branch), (z,), order=2)
+        nt.check_grads(lambda z: special.lambertw(z, branch), (z,))

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.fftpack
 
 import numtape as nt
 from numtape.array.registry import resolve
@@ -37,3 +38,9 @@ def test_errors():
         fft.fftn(nt.tensor(np.ones(3)), axes=(0, 0))
     with pytest.raises(nt.UnsupportedError):
         fft.fft(nt.tensor(np.ones(3)), plan=object())
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft2", "dct", "idct", "dst", "idst"])
+def test_the_older_interface(name):
+    theirs = getattr(scipy.fftpack, name)
+    assert_close(nt.vjp(theirs, X(2, 3))[0], theirs(X(2, 3)))

@@ -144,3 +144,18 @@ def _wave_functions(name: str) -> tuple[Callable[..., AnyArray], Callable[..., A
 
 
 (dct, dctn), (idct, idctn), (dst, dstn), (idst, idstn) = map(_wave_functions, ("dct", "idct", "dst", "idst"))
+
+
+# `scipy.fftpack` is the older interface. Its inverse cosine and sine transforms are not divided by the period.
+
+
+def _undivided_inverse(transform: Callable[..., AnyArray]) -> Callable[..., AnyArray]:
+    def inverse(x: ArrayLike, type: int = 2, *args: object, **kwargs: object) -> AnyArray:
+        return transform(x, _TRANSPOSED_TYPE[type], *args, **kwargs)
+
+    return inverse
+
+
+_OLDER = {"fft": fft, "ifft": ifft, "fft2": fft2, "ifft2": ifft2, "fftn": fftn, "ifftn": ifftn, "dct": dct, "dst": dst}
+for _name, _ours in {**_OLDER, "idct": _undivided_inverse(dct), "idst": _undivided_inverse(dst)}.items():
+    implements(f"scipy.fftpack.{_name}", complex=SAME)(_ours)

@@ -1,18 +1,22 @@
 """`scipy.special` for Tensors. Its ufuncs dispatch by themselves, so those are SciPy's own objects."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.special import (
     beta,
     betainc,
+    betaincc,
     betaincinv,
     betaln,
     boxcox,
     boxcox1p,
+    cbrt,
     chdtr,
     chdtrc,
+    cosdg,
     dawsn,
     digamma,
     ellipe,
@@ -25,6 +29,8 @@ from scipy.special import (
     erfi,
     erfinv,
     exp1,
+    exp2,
+    exp10,
     expi,
     expit,
     expm1,
@@ -58,8 +64,11 @@ from scipy.special import (
     ndtri,
     psi,
     rel_entr,
+    sindg,
     stdtr,
     stdtrit,
+    voigt_profile,
+    wofz,
     wrightomega,
     xlog1py,
     xlogy,
@@ -69,47 +78,71 @@ from scipy.special import (
 )
 
 from numtape.array import RaggedBase, Tensor, as_tensor, compute, holds_tensor, is_weak
-from numtape.array.complex.convert import from_parts
+from numtape.array.complex.convert import Parts, from_parts
 from numtape.array.convert import AnyArray, scalar_if_0d
 from numtape.array.functions.common import static_value
 from numtape.array.ragged.array import refusal
-from numtape.array.registry import implements
+from numtape.array.registry import Entry, define, implements
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
 from numtape.ops.guards import weighted
 from numtape.ops.linear import StopGradient
-from numtape.ops.special.evaluated import EVALUATED, Evaluated, lambertw_imag, lambertw_real
+from numtape.ops.special import evaluated
 from numtape.ops.special.polygamma import polygamma as polygamma_op
 from numtape.scipy._arguments import applied, array_like, floats, implements_scipy, quiet
 
 __all__ = [
-    "beta", "betainc", "betaincinv", "betaln", "boxcox", "boxcox1p", "chdtr", "chdtrc", "dawsn", "digamma", "ellipe",
-    "ellipk", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfi", "erfinv", "exp1", "expi", "expit", "expm1", "exprel",
-    "gamma", "gammainc", "gammaincc", "gammaincinv", "gammaln", "gammasgn", "hyp1f1", "hyp2f1", "i0", "i0e", "i1",
-    "i1e", "iv", "ive", "j0", "j1", "jv", "k0", "k1", "kv", "kve", "lambertw", "log1p", "log_expit", "log_ndtr",
-    "log_softmax", "logit", "logsumexp", "ndtr", "ndtri", "polygamma", "psi", "rel_entr", "softmax", "stdtr", "stdtrit",
+    "beta", "betainc", "betaincc", "betaincinv", "betaln", "boxcox", "boxcox1p", "cbrt", "chdtr", "chdtrc", "cosdg",
+    "dawsn", "digamma", "ellipe", "ellipk", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfi", "erfinv", "exp1",
+    "exp10", "exp2", "expi", "expit", "expm1", "exprel", "gamma", "gammainc", "gammaincc", "gammaincinv", "gammaln",
+    "gammasgn", "hyp1f1", "hyp2f1", "i0", "i0e", "i1", "i1e", "iv", "ive", "j0", "j1", "jv", "k0", "k1", "kv", "kve",
+    "lambertw", "log1p", "log_expit", "log_ndtr", "log_softmax", "logit", "logsumexp", "ndtr", "ndtri", "polygamma",
+    "psi", "rel_entr", "sindg", "softmax", "spherical_jn", "spherical_yn", "stdtr", "stdtrit", "voigt_profile", "wofz",
     "wrightomega", "xlog1py", "xlogy", "y0", "y1", "yv",
 ]  # fmt: skip
 
 
-def _evaluated(op: Evaluated, *operands: Tensor) -> Tensor:
+def _evaluated(op: evaluated.Evaluated, *operands: Tensor) -> Tensor:
     # For a whole order SciPy has a loop of its own, which takes an integer beside floats.
     return compute(op, *np.broadcast_arrays(*operands), dtype=operands[-1].dtype)
 
 
-for _function, _op in EVALUATED.items():
+def _analytic(function: evaluated.Analytic, *operands: Tensor) -> Parts:
+    return Parts(_evaluated(function.real, *operands), _evaluated(function.imag, *operands))
+
+
+for _function, _op in evaluated.EVALUATED.items():
     implements(_function)(functools.partial(_evaluated, _op))
+define(Entry(complex=lambda z: _analytic(evaluated.wofz, z.re, z.im)), wofz)
+
+
+def _of_fixed_shape(value: ArrayLike) -> Tensor:
+    if isinstance(value, RaggedBase):
+        raise refusal("this special function")
+    return as_tensor(floats(value))
 
 
 @implements_scipy
 def lambertw(z: ArrayLike, k: ArrayLike = 0, tol: float = 1e-8) -> AnyArray:
     """The solution of `w * exp(w) == z` on the branch `k`. It is complex, even where `z` is real."""
-    if isinstance(z, RaggedBase):
-        raise refusal("scipy.special.lambertw")
-    point = as_tensor(z)
-    operands = [as_tensor(x).astype(float) for x in (point.real, point.imag, k, tol)]
-    w = from_parts(_evaluated(lambertw_real, *operands), _evaluated(lambertw_imag, *operands))
+    w = from_parts(*_analytic(evaluated.lambertw, *map(_of_fixed_shape, (np.real(z), np.imag(z), k, tol))))
     return w if holds_tensor([z, k]) else scalar_if_0d(w.numpy())
+
+
+def _spherical(op: evaluated.Evaluated) -> Callable[..., AnyArray]:
+    def function(n: ArrayLike, z: ArrayLike, derivative: bool = False) -> AnyArray:
+        order, x = map(_of_fixed_shape, (n, z))
+        if derivative:
+            value = (order * function(abs(order - 1), x) - (order + 1) * function(order + 1, x)) / (2 * order + 1)
+        else:
+            value = _evaluated(op, order, x)
+        return value if holds_tensor([n, z]) else scalar_if_0d(as_tensor(value).numpy())
+
+    function.__name__ = function.__qualname__ = op.name
+    return implements_scipy(function)
+
+
+spherical_jn, spherical_yn = map(_spherical, (evaluated.spherical_jn, evaluated.spherical_yn))
 
 
 @implements_scipy

@@ -13,7 +13,7 @@ from scipy import special
 from numtape.errors import unsupported
 from numtape.ir import Array, Node, Type, constant, emit
 from numtape.ir.node import Operand
-from numtape.ops.arithmetic import power, sign, sqrt
+from numtape.ops.arithmetic import absolute, power, sign, sqrt
 from numtape.ops.linear import broadcast
 from numtape.ops.links import linked, steep
 from numtape.ops.primitive import Library
@@ -23,6 +23,8 @@ from numtape.ops.transcendental import cos, exp, log, log1p, sin
 
 #: Takes the result and then the operands. None stands for a partial that numtape does not have.
 _Partial: TypeAlias = Callable[..., Node] | None
+#: Takes the parts of a complex result and then those of `z`, and gives the parts of the derivative.
+_Slope: TypeAlias = Callable[[Node, Node, Node, Node], tuple[Node, Node]]
 
 #: The op for each of SciPy's ufuncs that is here.
 EVALUATED: dict[np.ufunc, "Evaluated"] = {}
@@ -87,6 +89,17 @@ k1 = _ufunc(special.k1, lambda out, x: -k0(x) - out / x)
 k0: Evaluated = _ufunc(special.k0, lambda out, x: -k1(x))
 
 
+def _spherical(function: Callable[..., Array]) -> Evaluated:
+    def slope(out: Node, n: Node, x: Node) -> Node:
+        return (n * op(absolute(n - 1), x) - (n + 1) * op(n + 1, x)) / (2 * n + 1)
+
+    op = Evaluated(function.__name__, lambda n, x: function(n.astype(int), x), None, slope)
+    return op
+
+
+spherical_jn, spherical_yn = map(_spherical, (special.spherical_jn, special.spherical_yn))
+
+
 # Distribution functions, and their inverses
 
 
@@ -108,6 +121,7 @@ _ufunc(special.gammaincinv, None, lambda out, a, p: 1 / _gamma_density(a, out))
 _ufunc(special.chdtr, None, lambda out, df, x: 0.5 * _gamma_density(0.5 * df, 0.5 * x))
 _ufunc(special.chdtrc, None, lambda out, df, x: -0.5 * _gamma_density(0.5 * df, 0.5 * x))
 _ufunc(special.betainc, None, None, lambda out, a, b, x: _beta_density(a, b, x))
+_ufunc(special.betaincc, None, None, lambda out, a, b, x: -_beta_density(a, b, x))
 _ufunc(special.betaincinv, None, None, lambda out, a, b, p: 1 / _beta_density(a, b, out))
 _ufunc(special.stdtr, None, lambda out, df, t: _t_density(df, t))
 _ufunc(special.stdtrit, None, lambda out, df, p: 1 / _t_density(df, out))
@@ -132,6 +146,15 @@ _ufunc(special.boxcox, lambda out, x, p: power(x, p - 1), lambda out, x, p: _box
 _ufunc(special.boxcox1p, lambda out, x, p: power(1 + x, p - 1), lambda out, x, p: _boxcox_by_power(log1p(x), p))
 
 
+# Elementary functions that SciPy has ufuncs of its own for
+
+_ufunc(special.cbrt, lambda out, x: 1 / (3 * out * out))
+_ufunc(special.exp2, lambda out, x: math.log(2) * out)
+_ufunc(special.exp10, lambda out, x: math.log(10) * out)
+cosdg = _ufunc(special.cosdg, lambda out, x: -math.pi / 180 * sindg(x))
+sindg: Evaluated = _ufunc(special.sindg, lambda out, x: math.pi / 180 * cosdg(x))
+
+
 # Other integrals
 
 _ufunc(special.exp1, lambda out, x: -exp(-x) / x)
@@ -141,35 +164,52 @@ _ufunc(special.dawsn, lambda out, x: 1 - 2 * x * out)
 _ufunc(special.wrightomega, lambda out, x: out / (1 + out))
 
 
-# Lambert's W is complex, so it is two ops of the parts of `z` and the branch.
+# Functions of a complex `z` are two ops, which take its two parts and then any parameters.
 
 
-def _lambertw(x: Array, y: Array, branch: Array, tolerance: Array) -> Array:
-    z = np.empty(np.shape(x), complex)
-    z.real, z.imag = x, y  # `1j * y` would lose the sign of a zero, which picks the side of the cut
-    return np.asarray(special.lambertw(z, branch.astype(int), tolerance))
+class Analytic:
+    def __init__(self, name: str, function: Callable[..., Array], slope: _Slope, parameters: int = 0) -> None:
+        self._function, self._slope = function, slope
+        # Cauchy and Riemann's equations give all four partials.
+        by_x = [lambda out, *z: self.slope(*z)[0], lambda out, *z: self.slope(*z)[1]]
+        by_y = [lambda out, *z: -self.slope(*z)[1], by_x[0]]
+        fixed = [None] * parameters
+        self.real = Evaluated(f"{name}.real", lambda *z: self._value(*z).real, by_x[0], by_y[0], *fixed)
+        self.imag = Evaluated(f"{name}.imag", lambda *z: self._value(*z).imag, by_x[1], by_y[1], *fixed)
+
+    def _value(self, x: Array, y: Array, *parameters: Array) -> Array:
+        z = np.empty(np.shape(x), complex)
+        z.real, z.imag = x, y  # `1j * y` would lose the sign of a zero, which picks the side of a cut
+        return self._function(z, *parameters)
+
+    def slope(self, x: Node, y: Node, *parameters: Node) -> tuple[Node, Node]:
+        return self._slope(self.real(x, y, *parameters), self.imag(x, y, *parameters), x, y)
 
 
-def _lambertw_slope(*operands: Node) -> tuple[Node, Node]:
-    """The parts of `exp(-w) / (1 + w)`."""
-    re, im = lambertw_real(*operands), lambertw_imag(*operands)
+def _lambertw_slope(re: Node, im: Node, x: Node, y: Node) -> tuple[Node, Node]:
+    """It is `exp(-w) / (1 + w)`."""
     scale = exp(-re) / ((1 + re) * (1 + re) + im * im)
     return scale * ((1 + re) * cos(im) - im * sin(im)), -scale * ((1 + re) * sin(im) + im * cos(im))
 
 
-lambertw_real: Evaluated = Evaluated(
-    "lambertw.real",
-    lambda *operands: _lambertw(*operands).real,
-    lambda out, *operands: _lambertw_slope(*operands)[0],
-    lambda out, *operands: -_lambertw_slope(*operands)[1],
-    None,
-    None,
+lambertw = Analytic("lambertw", lambda z, k, tol: special.lambertw(z, k.astype(int), tol), _lambertw_slope, 2)
+wofz = Analytic(
+    "wofz", special.wofz, lambda re, im, x, y: (2 * (y * im - x * re), 2 / math.sqrt(math.pi) - 2 * (x * im + y * re))
 )
-lambertw_imag: Evaluated = Evaluated(
-    "lambertw.imag",
-    lambda *operands: _lambertw(*operands).imag,
-    lambda out, *operands: _lambertw_slope(*operands)[1],
-    lambda out, *operands: _lambertw_slope(*operands)[0],
-    None,
-    None,
+
+
+def _voigt_slopes(x: Node, sigma: Node, gamma: Node) -> tuple[Node, Node]:
+    """By `x` and by `gamma`. That by `sigma` follows, since the profile is homogeneous."""
+    re, im = wofz.slope(x / (math.sqrt(2) * sigma), gamma / (math.sqrt(2) * sigma))
+    scale = 2 * math.sqrt(math.pi) * sigma * sigma
+    return re / scale, -im / scale
+
+
+def _voigt_by_sigma(out: Node, x: Node, sigma: Node, gamma: Node) -> Node:
+    by_x, by_gamma = _voigt_slopes(x, sigma, gamma)
+    return -(out + x * by_x + gamma * by_gamma) / sigma
+
+
+_ufunc(
+    special.voigt_profile, lambda out, *p: _voigt_slopes(*p)[0], _voigt_by_sigma, lambda out, *p: _voigt_slopes(*p)[1]
 )

@@ -54,14 +54,24 @@ RECORDS = [
     ufunc(special.log1p, POSITIVE, ulps=4, signed_zeros=False),
     ufunc(special.entr, POSITIVE, ulps=4),
     ufunc(special.rel_entr, POSITIVE, POSITIVE, ulps=4),
+    evaluated(special.jv, 1.5),
+    evaluated(special.boxcox),
+    Record(np.i0, [call(A(3, 4)), call(A()), call(A(0))], call(A(131, 127)), ulps=8),
+]
+
+#: These are the same op as the two `evaluated` ones above, so only their values and their partials need a test.
+EVALUATED = [
     *map(evaluated, [special.j0, special.j1, special.y0, special.y1, special.k0, special.k1, special.wrightomega]),
-    *map(evaluated, [special.exp1, special.expi, special.erfi, special.dawsn, special.exprel]),
-    *map(evaluated, [special.boxcox, special.boxcox1p]),
-    *[evaluated(f, 1.5) for f in (special.jv, special.yv, special.iv, special.kv, special.ive, special.kve)],
+    *map(
+        evaluated,
+        [special.exp1, special.expi, special.erfi, special.dawsn, special.exprel, special.sindg, special.cosdg],
+    ),
+    *map(evaluated, [special.boxcox1p, special.voigt_profile, special.cbrt, special.exp2, special.exp10]),
+    *[evaluated(f, 1.5) for f in (special.yv, special.iv, special.kv, special.ive, special.kve)],
     *[evaluated(f, 2.5) for f in (special.gammainc, special.gammaincc, special.chdtr, special.chdtrc, special.stdtr)],
     *[evaluated(f, 2.5, within=PROBABILITY) for f in (special.gammaincinv, special.stdtrit)],
-    *[evaluated(f, 2.5, 1.5, within=PROBABILITY) for f in (special.betainc, special.betaincinv, special.hyp1f1)],
+    *[evaluated(f, 2.5, 1.5, within=PROBABILITY) for f in (special.betainc, special.betaincc, special.betaincinv)],
+    evaluated(special.hyp1f1, 2.5, 1.5),
     *[evaluated(f, within=UNIT) for f in (special.ellipk, special.ellipe)],
     evaluated(special.hyp2f1, 0.5, 1.5, 2.5, within=UNIT),
-    Record(np.i0, [call(A(3, 4)), call(A()), call(A(0))], call(A(131, 127)), ulps=8),
 ]
