@@ -9,8 +9,9 @@ from collections.abc import Callable
 from types import MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from numtape.scipy import (  # `_advice` registers itself
+from numtape.scipy import (  # the private two only register what they define
     _advice,
+    _splines,
     fft,
     integrate,
     linalg,
