@@ -72,6 +72,10 @@ def test_derivatives(name):
     assert_close(nt.jit(gradient)(point), gradient(point))
 
 
+def test_scipys_own_python_solves_for_the_initial_state():
+    nt.check_grads(lambda a, x: signal.filtfilt(B, a, x), (A, X(16)))
+
+
 def test_each_lane_has_its_own_feedback():
     found = nt.vmap(lambda a: signal.lfilter(B, a, IMAGE))(np.stack([A, A + 0.1]))
     assert_close(found, np.stack([signal.lfilter(B, a, IMAGE) for a in (A, A + 0.1)]))

@@ -132,7 +132,9 @@ def floats(f):
 @pytest.mark.parametrize("name", linalg.__all__)
 def test_signatures(name):
     def parameters(module):
-        return [(x.name, x.kind, x.default) for x in inspect.signature(getattr(module, name)).parameters.values()]
+        found = inspect.signature(getattr(module, name)).parameters.values()
+        # Each library has its own object that stands for an argument left out.
+        return [(x.name, x.kind, object if type(x.default) is object else x.default) for x in found]
 
     assert parameters(linalg) == parameters(scipy.linalg)
     assert resolve(getattr(scipy.linalg, name)).real is getattr(linalg, name)

@@ -15,7 +15,7 @@ from numpy.linalg import LinAlgError
 from numtape.array import Tensor, as_tensor, compute, holds_complex, holds_tensor, is_complex, stored_form
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import AnyArray, as_dtype
-from numtape.array.functions.common import checked
+from numtape.array.functions.common import MISSING, checked
 from numtape.array.functions.decomposing import (
     Factors,
     embedded,
@@ -27,6 +27,7 @@ from numtape.array.functions.decomposing import (
     rounded,
 )
 from numtape.array.functions.spectra import complex_eig, complex_eigvals, has_real_spectrum
+from numtape.array.registry import SAME, implements
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ir import DType
@@ -121,6 +122,10 @@ def inv(
         return np.linalg.inv(_as_finite(a, check_finite))
     matrix = _square(a, check_finite)
     return as_dtype(_solver(matrix, assume_a, lower, False)(np.eye(matrix.shape[-1])), _lapack_dtype(a))
+
+
+# SciPy's own Python solves through this, which calls NumPy's private ufuncs.
+implements("scipy._lib.array_api_compat.numpy.linalg.solve", complex=SAME)(np.linalg.solve)
 
 
 def _solver(a: Tensor, structure: str | None, lower: bool, transposed: bool) -> _Solver:
@@ -349,20 +354,22 @@ def expm(A: ArrayLike) -> AnyArray:
     return rounded(compute(ExpmOfTranspose(), matrices(matrix).mT), a)
 
 
-def _principal(function: str, a: Tensor) -> Tensor:
+def _principal(function: str, a: Tensor, disp: bool) -> Tensor:
+    if not disp:
+        raise unsupported(f"the estimate of the error of {function}", "Leave out disp, which SciPy has deprecated.")
     if a.dtype.kind == "c":
-        return extracted(_principal(function, embedded(a)))
+        return extracted(_principal(function, embedded(a), disp))
     return compute(PrincipalOfTranspose(function), _square(a, check_finite=False).mT)
 
 
 @_for_tensors
-def sqrtm(A: ArrayLike) -> AnyArray:
-    return rounded(_principal("sqrtm", a := as_tensor(A)), a)
+def sqrtm(A: ArrayLike, disp: bool = MISSING, blocksize: int = MISSING) -> AnyArray:
+    return rounded(_principal("sqrtm", a := as_tensor(A), disp), a)
 
 
 @_for_tensors
-def logm(A: ArrayLike) -> AnyArray:
-    return _principal("logm", as_tensor(A))
+def logm(A: ArrayLike, disp: bool = MISSING) -> AnyArray:
+    return _principal("logm", as_tensor(A), disp)
 
 
 @_for_tensors
