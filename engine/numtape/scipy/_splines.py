@@ -107,7 +107,7 @@ def _interpolating_spline(
 
 
 @implements("scipy.interpolate._rgi._ndim_coords_from_arrays", joins_arrays=True)
-def _coordinates(points: Any, ndim: int | None = None) -> Tensor:
+def _coordinates(points: Any, ndim: int | None = None) -> Any:
     if isinstance(points, tuple) and len(points) > 1:
         return np.stack(np.broadcast_arrays(*map(as_tensor, points)), -1).astype(float)
     array = as_tensor(points[0] if isinstance(points, tuple) else points)

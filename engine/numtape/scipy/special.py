@@ -93,11 +93,11 @@ from numtape.scipy._arguments import applied, array_like, floats, implements_sci
 
 __all__ = [
     "beta", "betainc", "betaincc", "betaincinv", "betaln", "boxcox", "boxcox1p", "cbrt", "chdtr", "chdtrc", "cosdg",
-    "dawsn", "digamma", "ellipe", "ellipk", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfi", "erfinv", "exp1",
-    "exp10", "exp2", "expi", "expit", "expm1", "exprel", "gamma", "gammainc", "gammaincc", "gammaincinv", "gammaln",
-    "gammasgn", "hyp1f1", "hyp2f1", "i0", "i0e", "i1", "i1e", "iv", "ive", "j0", "j1", "jv", "k0", "k1", "kv", "kve",
-    "lambertw", "log1p", "log_expit", "log_ndtr", "log_softmax", "logit", "logsumexp", "ndtr", "ndtri", "polygamma",
-    "psi", "rel_entr", "sindg", "softmax", "spherical_jn", "spherical_yn", "stdtr", "stdtrit", "voigt_profile", "wofz",
+    "dawsn", "digamma", "ellipe", "ellipk", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfi", "erfinv", "exp1", "exp2",
+    "exp10", "expi", "expit", "expm1", "exprel", "gamma", "gammainc", "gammaincc", "gammaincinv", "gammaln", "gammasgn",
+    "hyp1f1", "hyp2f1", "i0", "i0e", "i1", "i1e", "iv", "ive", "j0", "j1", "jv", "k0", "k1", "kv", "kve", "lambertw",
+    "log1p", "log_expit", "log_ndtr", "log_softmax", "logit", "logsumexp", "ndtr", "ndtri", "polygamma", "psi",
+    "rel_entr", "sindg", "softmax", "spherical_jn", "spherical_yn", "stdtr", "stdtrit", "voigt_profile", "wofz",
     "wrightomega", "xlog1py", "xlogy", "y0", "y1", "yv",
 ]  # fmt: skip
 

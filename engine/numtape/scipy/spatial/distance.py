@@ -1,5 +1,6 @@
 """`scipy.spatial.distance` for Tensors: all the distances between rows, in float64."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -34,6 +35,14 @@ def _minkowski(u: Any, v: Any, p: float = 2, w: ArrayLike | None = None) -> Any:
     return np.linalg.norm((u - v) * (_weights(w) > 0 if p == math.inf else _weights(w) ** (1 / p)), p, axis=-1)
 
 
+def _euclidean(u: Any, v: Any, w: ArrayLike | None = None) -> Any:
+    return _minkowski(u, v, 2, w)
+
+
+def _summed(term: np.ufunc, u: Any, v: Any, w: ArrayLike | None = None) -> Any:
+    return _sum(term(u - v), w)
+
+
 def _cosine(u: Any, v: Any, w: ArrayLike | None = None) -> Any:
     return 1 - _sum(u * v, w) / np.sqrt(_sum(u * u, w) * _sum(v * v, w))
 
@@ -49,15 +58,15 @@ def _mahalanobis(u: Any, v: Any, VI: ArrayLike) -> Any:
 
 
 _METRICS: dict[str, Callable[..., Any]] = {
-    "chebyshev": lambda u, v, w=None: _minkowski(u, v, math.inf, w),
-    "cityblock": lambda u, v, w=None: _sum(np.abs(u - v), w),
+    "chebyshev": functools.partial(_minkowski, p=math.inf),
+    "cityblock": functools.partial(_summed, np.abs),
     "correlation": _correlation,
     "cosine": _cosine,
-    "euclidean": lambda u, v, w=None: _minkowski(u, v, 2, w),
+    "euclidean": _euclidean,
     "mahalanobis": _mahalanobis,
     "minkowski": _minkowski,
-    "seuclidean": lambda u, v, V: _minkowski(u, v, 2, 1 / floats(V)),
-    "sqeuclidean": lambda u, v, w=None: _sum(np.square(u - v), w),
+    "seuclidean": lambda u, v, V: _euclidean(u, v, 1 / floats(V)),
+    "sqeuclidean": functools.partial(_summed, np.square),
 }
 
 
