@@ -67,6 +67,9 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | any | A float16 result raises, as for `np.sin` of int8 or bool. Cast the operand first. |
 | `reciprocal` | Integers raise. |
 | `linalg.norm`, `std` | Rescaled, to stay finite and nonzero where NumPy's squares overflow or underflow. |
+| `linalg.eig`, `eigvals` | Under `vmap`, [the matrix must be complex](linear_algebra.md#eigenvalues-of-any-matrix). |
+| `as_strided` | Only inside a transform, and read-only. Reaching outside the array, or an argument with gaps, raises. |
+| `shares_memory`, `may_share_memory` | A differentiated or traced argument shares memory only with its own views. |
 | `linalg.qr` | The mode `"raw"` raises. |
 | `linalg.lstsq` | Under `jit`, a tall matrix has `residuals` even if its rank is deficient. |
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
@@ -172,6 +175,7 @@ def page():
         f"`scipy.{part}`": list(getattr(numtape.scipy, part).__all__) for part in parts if part in numtape.scipy.__all__
     }
     scipy["`scipy.special`"] += [ufunc.__name__ for ufunc in ufuncs if not hasattr(np, ufunc.__name__)]
+    scipy["`scipy.spatial`"] = [f"distance.{name}" for name in numtape.scipy.spatial.distance.__all__]
     scipy["`scipy.sparse`"] = ["A @ x", "x @ A", "A.dot(x)"]
     return TEMPLATE.format(
         ufuncs=textwrap.fill(listed(ufunc.__name__ for ufunc in ufuncs if hasattr(np, ufunc.__name__)) + ".", 110),

@@ -15,7 +15,7 @@ from numpy.linalg import LinAlgError
 from numtape.array import Tensor, as_tensor, compute, holds_complex, holds_tensor, is_complex, stored_form
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import AnyArray, as_dtype
-from numtape.array.functions.common import checked
+from numtape.array.functions.common import MISSING, checked
 from numtape.array.functions.decomposing import (
     Factors,
     embedded,
@@ -26,22 +26,26 @@ from numtape.array.functions.decomposing import (
     real,
     rounded,
 )
+from numtape.array.functions.spectra import complex_eig, complex_eigvals, has_real_spectrum
+from numtape.array.registry import SAME, implements
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ir import DType
 from numtape.ops.linalg import Cholesky, Solve, SolveLower
 from numtape.ops.linalg.banded import SolveBanded
 from numtape.ops.linalg.lapack import scipy_linalg
-from numtape.ops.linalg.matrix_functions import ExpmOfTranspose
+from numtape.ops.linalg.matrix_functions import ExpmOfTranspose, PrincipalOfTranspose
 from numtape.ops.linalg.spectral import Eigh
+from numtape.ops.linalg.sylvester import Sylvester
 from numtape.ops.linalg.triangular import PivotedLU, RowOrder
 from numtape.ops.require import Require
 from numtape.scipy._arguments import P, R, implements_scipy
 from numtape_kernels.scalar import FLOAT32, FLOAT64, INT64
 
 __all__ = [
-    "block_diag", "cho_factor", "cho_solve", "cholesky", "det", "eigh", "eigvalsh", "expm", "inv", "lstsq", "lu_factor",
-    "lu_solve", "norm", "pinv", "qr", "solve", "solve_banded", "solve_triangular", "svd", "svdvals", "toeplitz",
+    "block_diag", "cho_factor", "cho_solve", "cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "expm", "inv",
+    "logm", "lstsq", "lu_factor", "lu_solve", "norm", "pinv", "qr", "solve", "solve_banded",
+    "solve_continuous_lyapunov", "solve_sylvester", "solve_triangular", "sqrtm", "svd", "svdvals", "toeplitz",
 ]  # fmt: skip
 
 #: Gives the solutions for a matrix of right-hand sides.
@@ -118,6 +122,10 @@ def inv(
         return np.linalg.inv(_as_finite(a, check_finite))
     matrix = _square(a, check_finite)
     return as_dtype(_solver(matrix, assume_a, lower, False)(np.eye(matrix.shape[-1])), _lapack_dtype(a))
+
+
+# SciPy's own Python solves through this, which calls NumPy's private ufuncs.
+implements("scipy._lib.array_api_compat.numpy.linalg.solve", complex=SAME)(np.linalg.solve)
 
 
 def _solver(a: Tensor, structure: str | None, lower: bool, transposed: bool) -> _Solver:
@@ -309,6 +317,34 @@ def eigvalsh(
     return eigh(**locals(), eigvals_only=True)
 
 
+def _standard_problem(a: ArrayLike, b: ArrayLike | None, check_finite: bool, *options: bool) -> Tensor:
+    if b is not None or any(options):
+        raise unsupported(
+            "scipy.linalg.eig or eigvals with b, left or homogeneous_eigvals", "Decompose solve(b, a), or a.conj().T."
+        )
+    return _as_finite(a, check_finite)
+
+
+@_for_tensors
+def eigvals(
+    a: ArrayLike, b: ArrayLike | None = None, overwrite_a: bool = False, check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> AnyArray:  # fmt: skip
+    return complex_eigvals(_standard_problem(a, b, check_finite, homogeneous_eigvals))
+
+
+@_for_tensors
+def eig(
+    a: ArrayLike, b: ArrayLike | None = None, left: bool = False, right: bool = True, overwrite_a: bool = False,
+    overwrite_b: bool = False, check_finite: bool = True, homogeneous_eigvals: bool = False,
+) -> Any:  # fmt: skip
+    matrix = _standard_problem(a, b, check_finite, left, homogeneous_eigvals)
+    if not right:
+        return complex_eigvals(matrix)
+    values, vectors = complex_eig(matrix)
+    return values, vectors.real if has_real_spectrum(matrix, values) else vectors
+
+
 @_for_tensors
 def expm(A: ArrayLike) -> AnyArray:
     a = as_tensor(A)
@@ -316,6 +352,36 @@ def expm(A: ArrayLike) -> AnyArray:
     if a.dtype.kind == "c":
         return extracted(expm(embedded(matrix))).astype(a.dtype, copy=False)
     return rounded(compute(ExpmOfTranspose(), matrices(matrix).mT), a)
+
+
+def _principal(function: str, a: Tensor, disp: bool) -> Tensor:
+    if not disp:
+        raise unsupported(f"the estimate of the error of {function}", "Leave out disp, which SciPy has deprecated.")
+    if a.dtype.kind == "c":
+        return extracted(_principal(function, embedded(a), disp))
+    return compute(PrincipalOfTranspose(function), _square(a, check_finite=False).mT)
+
+
+@_for_tensors
+def sqrtm(A: ArrayLike, disp: bool = MISSING, blocksize: int = MISSING) -> AnyArray:
+    return rounded(_principal("sqrtm", a := as_tensor(A), disp), a)
+
+
+@_for_tensors
+def logm(A: ArrayLike, disp: bool = MISSING) -> AnyArray:
+    return _principal("logm", as_tensor(A), disp)
+
+
+@_for_tensors
+def solve_sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> AnyArray:
+    x = compute(Sylvester(), _square(a, check_finite=True), _square(b, check_finite=True), in_float64(q))
+    return as_dtype(x, _lapack_dtype(a, b, q))
+
+
+@_for_tensors
+def solve_continuous_lyapunov(a: ArrayLike, q: ArrayLike) -> AnyArray:
+    a, q = np.atleast_2d(as_tensor(a), _as_finite(q, check_finite=True))
+    return solve_sylvester(a, a.mT, q)
 
 
 @_for_tensors
