@@ -21,6 +21,10 @@ CALLS = {
     "b-spline": lambda y, x: interpolate.make_interp_spline(SITES, np.outer([1, 2], y), 2, axis=1)(x, nu=1),
     "knots": lambda y, x: interpolate.BSpline(np.arange(9) + 0.1 * np.r_[y, 0, 0, 0], y, 2, False)(x[1:4] + 2.5),
     "splev": lambda y, x: [interpolate.splev(x, TCK, der, ext) for der, ext in [(0, 0), (2, 1), (0, 3)]],
+    "cubic": lambda y, x: interpolate.CubicSpline(SITES + 0.05 * y, y, bc_type="natural")(x),
+    "pchip": lambda y, x: interpolate.PchipInterpolator(SITES, y)(x, nu=1),
+    "descending": lambda y, x: interpolate.PPoly(y.reshape(3, 2), [3, 1, 0], False)(x[1:4]),
+    "plane": lambda y, x: interpolate.interpn((SITES, SITES), X(6, 6) * y, (x, x[::-1]), "linear", False, None),
     "line": lambda y, x: interpolate.RegularGridInterpolator([SITES], y, bounds_error=False, fill_value=7)(x),
 }
 

@@ -63,7 +63,7 @@ def call(function: Any, /, *args: object, **kwargs: object) -> Any:
     refusal = opaque_calls.refusal_among((*args, *kwargs.values()))
     if refusal and not (isinstance(owner, CONTAINERS) or _is_generic(function) or _is_numtapes(function)):
         return call_on_data(function, args, kwargs, refusal)
-    if type(function) in (np.ufunc, DISPATCHER):
+    if type(function) in (np.ufunc, DISPATCHER) or resolve(function).real is not None:
         args, kwargs = dispatch.canonical_arguments(function, args, kwargs)
     given = Call(function, owner, *tables.for_arrays(function, args, kwargs))
     if isinstance(owner, CONTAINERS):
