@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from types import NoneType
@@ -128,6 +129,15 @@ class RaggedBase(ArrayBase):
     __slots__ = ()
 
 
+class InstanceBase:
+    """It stands for an array of a subclass. Tensors leave every operation with one to `array.subclasses`."""
+
+    __slots__ = ()
+
+    def __array_function__(self, function: Implementation, types: object, args: Args, kwargs: Kwargs) -> Any:
+        raise NotImplementedError
+
+
 #: The dtypes that numtape computes with, and for each the one that stands for all that equal it.
 CODES = "?bhilqBHILQfd"
 DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(np.dtype(code).name) for code in CODES}
@@ -145,6 +155,19 @@ class ComplexBase(TensorBase):
 
 class WeakPair(np.ndarray):
     """The two parts of a Python complex number, which takes the dtype of the array beside it."""
+
+
+def _is_subclass(kind: type) -> bool:
+    """Whether this is the class of stand-ins for subclasses of `ndarray`, or a subclass that one can stand for."""
+    if issubclass(kind, InstanceBase):
+        return True
+    if not issubclass(kind, np.ndarray) or kind in (np.ndarray, WeakPair) or issubclass(kind, np.memmap | np.recarray):
+        return False
+    has_slots = any(vars(base).get("__slots__") for base in kind.__mro__)
+    return not has_slots and (kind is np.ma.MaskedArray or not issubclass(kind, np.ma.MaskedArray))
+
+
+is_subclass: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_is_subclass)
 
 
 class NotReal(UnsupportedError, TypeError):

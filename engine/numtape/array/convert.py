@@ -31,7 +31,7 @@ AnyArray: TypeAlias = Tensor | NDArray
 _HOST_TYPES = (np.ndarray, float, int)
 _NUMBERS = frozenset([float, int, bool])
 #: A subclass of `ndarray` may have its own of these, and still compute as an ndarray does.
-_HARMLESS = (
+HARMLESS = (
     *("__doc__", "__new__", "__array_finalize__", "__array_wrap__", "__array_priority__", "__repr__", "__str__"),
     *("__format__", "__reduce__", "__reduce_ex__", "__setstate__", "__copy__", "__deepcopy__", "__hash__"),
 )
@@ -84,7 +84,7 @@ def check_plain_meaning(array: Array) -> None:
 def _overridden(kind: type) -> str | None:
     own = [base for base in kind.__mro__ if base not in (np.memmap, np.recarray, *np.ndarray.__mro__)]
     return next(
-        (name for base in own for name in vars(base) if name in vars(np.ndarray) and name not in _HARMLESS), None
+        (name for base in own for name in vars(base) if name in vars(np.ndarray) and name not in HARMLESS), None
     )
 
 

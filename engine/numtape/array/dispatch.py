@@ -9,7 +9,7 @@ from scipy import special
 
 from numtape.array import labels
 from numtape.array.assign import deliver
-from numtape.array.base import ComplexBase, RaggedBase, TensorBase, holds_complex
+from numtape.array.base import ComplexBase, InstanceBase, RaggedBase, TensorBase, holds_complex
 from numtape.array.escape import OWN_RULE, current_cell, exported, plain
 from numtape.array.registry import Implementation, entry_of, resolve
 from numtape.array.types import Args, Kwargs
@@ -24,6 +24,10 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
     if kwargs or len(args) > 1:
         args, kwargs = canonical_arguments(function, args, kwargs)
     if labels.any_nested(args) or (kwargs and labels.any_nested(kwargs.values())):
+        for argument in (*args, *kwargs.values()):
+            for part in argument if type(argument) in (list, tuple) else [argument]:
+                if isinstance(part, InstanceBase):
+                    return part.__array_function__(function, (), args, kwargs)
         if entry.calls_method and labels.any_labelled(args[:1]):
             return labels.call_method(function, args, kwargs)
         args, kwargs = labels.as_elements(args), {key: labels.as_elements(x) for key, x in kwargs.items()}

@@ -69,6 +69,11 @@ def has_data(tensor: TensorBase) -> bool:
     return context.staging is None or cell.data is not None or context.staging.data_of(cell) is not None
 
 
+def can_be_decided(tensor: TensorBase) -> bool:
+    """Whether `jit` will take the elements that it has in the present call, and check them in later ones."""
+    return context.staging is not None and context.staging.decide(current_cell(tensor)) is not None
+
+
 def checked_data(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     """The tensor's data, wherever it is. Raises if taking it would lose a dependence."""
     cell = tensor._cell()  # which a complex Tensor refuses

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.base import RaggedBase, TensorBase
+from numtape.array.base import RaggedBase, TensorBase, is_subclass
 from numtape.array.types import Args, Kwargs
 from numtape.errors import unsupported
 
@@ -63,6 +63,8 @@ def is_table_class(kind: type) -> bool:
 @functools.lru_cache(maxsize=1024)
 def is_container_class(kind: type) -> bool:
     """Whether a transform takes it apart, into arrays and labels."""
+    if is_subclass(kind):
+        return True
     return is_table_class(kind) or (library_of(kind) is LabelLibrary.XARRAY and hasattr(kind, "to_dataset"))
 
 

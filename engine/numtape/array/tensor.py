@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import numbers
 import operator
 import sys
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from numtape.array.base import RaggedBase, TensorBase, as_methods
+from numtape.array.base import InstanceBase, RaggedBase, TensorBase, as_methods
 from numtape.array.escape import checked_data, exported, has_data, plain, shared
 from numtape.array.flags import Flags
 from numtape.array.labels import any_labelled, apply_ufunc
@@ -28,11 +29,13 @@ _Binary: TypeAlias = Callable[["Tensor", ArrayLike], "Tensor"]
 
 #: NumPy prints a subclass of `ndarray` under its own name, with every print option.
 _Printed = type("tensor", (np.ndarray,), {})
+#: An operator with one of these is left to it.
+_LEADING = (RaggedBase, InstanceBase)
 
 
 def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Tensor]:
     def method(self: Tensor, *others: ArrayLike) -> Any:
-        if others and (isinstance(others[0], RaggedBase) or getattr(others[0], "__array_ufunc__", True) is None):
+        if others and (isinstance(others[0], _LEADING) or getattr(others[0], "__array_ufunc__", True) is None):
             return NotImplemented
         operands = (*others, self) if reflected else (self, *others)
         if any_labelled(others):
@@ -224,7 +227,10 @@ class Tensor(TensorBase):
         if write is not None:
             self.flags.writeable = write
 
-    def view(self, dtype: DTypeLike = None) -> Tensor:
+    def view(self, dtype: DTypeLike = None, type: builtins.type | None = None) -> Tensor:
+        kind = dtype if type is None else type
+        if kind is not np.ndarray and isinstance(kind, builtins.type) and issubclass(kind, np.ndarray):
+            return self if self._is_scalar else inherited.view(self, dtype, type)
         if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != self.dtype:
             return views.reinterpreted(self, np.dtype(dtype))
         return self if self._is_scalar else self[...]
@@ -442,6 +448,7 @@ def select(tensor: Tensor, selection: Selection, read_only: str | None = None) -
 from numtape.array import assign, backward, dispatch, indexing, pickling  # noqa: E402
 from numtape.array.flat import Flat  # noqa: E402
 from numtape.array.functions import copies, views  # noqa: E402
+from numtape.array.subclasses import inherited  # noqa: E402
 from numtape.array.ufuncs import calls, fast_path  # noqa: E402
 
 #: For the functions that give one Tensor.

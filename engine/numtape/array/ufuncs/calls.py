@@ -115,6 +115,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Args, options: Kwargs) -> o
     if ufunc is np.vecdot and "axis" in options:
         inputs = tuple(np.moveaxis(x, options["axis"], -1) for x in inputs)
         options = {key: value for key, value in options.items() if key != "axis"}
+    if "subok" in options:
+        options = {key: value for key, value in options.items() if key != "subok"}
     if holds_complex(inputs) or (options and holds_complex(options.values())):
         return complex_calls.call_ufunc(ufunc, method, inputs, options)
     is_known = ufunc in UFUNCS or entry_of(ufunc).real is not None
