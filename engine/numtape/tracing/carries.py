@@ -98,7 +98,7 @@ class Carry(NamedTuple):
 
     def join(self, value: object, source: str) -> tuple["Carry", list[Any]]:
         """The carry that can also hold another such container, which `source` gave, and the values in that."""
-        theirs = self.structure.leaves_of(value, f"the {self.name} that {source} returned")
+        theirs = self.structure.leaves_of(value, f"the {self.name} that {source} returned", is_exact=True)
         slots: list[Slot] = []
         for position, (mine, leaf) in enumerate(zip(self.leaves, theirs, strict=True)):
             if mine is None and leaf is None:

@@ -1,7 +1,7 @@
 """Nested tuples, lists, dicts, named tuples and dataclasses, taken apart into leaves and put together again.
 
 A complex value counts as a container too. See `complex_leaves`. So does a `Composite`, such as a Module, and
-a labelled array. See `table_leaves` and `xarray_leaves`.
+a labelled array. See `table_leaves`, `xarray_leaves` and `subclass_leaves`.
 """
 
 from __future__ import annotations
@@ -18,8 +18,9 @@ import numpy as np
 
 from numtape.array import Tensor
 from numtape.array.labels import Carrier, any_labelled, is_container_class, is_table_class
+from numtape.array.subclasses import bare, is_subclass
 from numtape.errors import message
-from numtape.tracing import complex_leaves, xarray_leaves
+from numtape.tracing import complex_leaves, subclass_leaves, xarray_leaves
 
 if TYPE_CHECKING:
     from numtape.tracing.table_leaves import Labels
@@ -86,16 +87,24 @@ class Structure(NamedTuple):
         return lambda leaves: assemble([part(leaves) for part in parts])
 
     @property
-    def _labels(self) -> Labels | xarray_leaves.Coordinates:
+    def _labels(self) -> Labels | xarray_leaves.Coordinates | subclass_leaves.Attributes:
         """The blueprint of a labelled container."""
         return cast("Labels", self.blueprint)
 
-    def leaves_of(self, value: object, what: str) -> list[Any]:
-        """The parts of `value` that stand where this structure has leaves."""
+    def leaves_of(self, value: object, what: str, *, is_exact: bool = False) -> list[Any]:
+        """The parts of `value` that stand where this structure has leaves.
+
+        A tangent or a cotangent needs only an array's elements. If it `is_exact`, the class and attributes count too.
+        """
         if self.kind is None:
             return [value]
         if self.kind is complex:
             return [complex_leaves.leaf_of(value)]
+        if is_exact and is_subclass(self.kind):
+            leaves, structure = flatten(value)
+            if structure != self:
+                raise TypeError(message(f"{what} should have the structure {self}, but has {structure}."))
+            return leaves
         keys, children = take_apart(value) or ((), None)
         if is_container_class(self.kind):
             keys, children = self.keys, self._labels.children_of(value)
@@ -103,15 +112,21 @@ class Structure(NamedTuple):
             keys, children = self.keys, [value[key] for key in self.keys]
         if children is None or keys != self.keys or len(children) != len(self.children):
             raise TypeError(message(f"{what} should have the structure {self}, but has {flatten(value)[1]}."))
-        return [
-            leaf for mine, child in zip(self.children, children, strict=True) for leaf in mine.leaves_of(child, what)
-        ]
+        pairs = zip(self.children, children, strict=True)
+        return [leaf for mine, child in pairs for leaf in mine.leaves_of(child, what, is_exact=is_exact)]
 
     def are_pairs(self) -> list[bool]:
         """Whether each leaf holds the pairs of a complex value, and so has a last axis that the user does not see."""
         if self.kind is None or self.kind is complex:
             return [self.kind is complex]
         return [found for child in self.children for found in child.are_pairs()]
+
+    def are_attributes(self) -> list[bool]:
+        """Whether each leaf is an attribute of an array, such as a mask, and so has no derivative."""
+        if self.kind is None:
+            return [False]
+        is_array = issubclass(self.kind, np.ndarray)
+        return [x or (is_array and n > 0) for n, child in enumerate(self.children) for x in child.are_attributes()]
 
     def with_complex_leaves(self) -> Structure:
         """The same structure, to be built from complex values instead of their pairs."""
@@ -187,6 +202,9 @@ def _flatten(value: Any, leaves: list[Any]) -> Structure:
     parts = take_apart(value)
     if parts is not None:
         return Structure(type(value), parts[0], tuple([_flatten(child, leaves) for child in parts[1]]))
+    if is_subclass(type(value)):
+        kind, children, attributes = subclass_leaves.taken_apart(value, flatten)
+        return Structure(kind, attributes.keys, tuple([_flatten(child, leaves) for child in children]), attributes)
     if any_labelled([value]):
         if is_container_class(value.__class__):
             return _flatten_labelled(value, leaves)
@@ -240,8 +258,12 @@ def parts_in(value: object) -> list[Any]:
     """The value, and all the containers and leaves in it. A copy that a Structure builds has its own in this order."""
     parts = [value]
     for part in parts:
-        if type(part) not in (np.ndarray, float, Tensor) and (found := take_apart(part)) is not None:
+        if type(part) in (np.ndarray, float, Tensor):
+            continue
+        if (found := take_apart(part)) is not None:
             parts += found[1]
+        elif is_subclass(type(part)):
+            parts.append(bare(part))
     return parts
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Tensor, as_tensor, is_weak, mark_weak
+from numtape.array.subclasses import bare
 from numtape.errors import message
 from numtape.invocation.recording import Recording, is_differentiable, seed
 from numtape.tape.derivative import ONE
@@ -110,8 +111,9 @@ def differentiated_position(number: int, args: tuple[Any, ...], name: str) -> in
                 "Pass the differentiated arguments by position.",
             )
         )
-    for leaf in flatten(args[number])[0]:
-        if leaf is not None and not is_differentiable(leaf):
+    leaves, structure = flatten(args[number])
+    for position, leaf in enumerate(leaves):
+        if leaf is not None and not is_differentiable(leaf) and not structure.are_attributes()[position]:
             raise _not_differentiable(leaf, f"argument {number} of {name} holds")
     return number % len(args)
 
@@ -129,7 +131,7 @@ def _not_differentiable(leaf: object, context: str) -> TypeError:
 def _check_scalar_output(result: Any, has_aux: bool) -> None:
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError(message("with has_aux=True the function must return a pair, (scalar, aux)."))
-    output = result[0] if has_aux else result
+    output = bare(result[0] if has_aux else result)
     if is_differentiable(output) and as_tensor(output).size == 1:
         return
     found = f"{as_tensor(output).dtype} of shape {np.shape(output)}" if is_array(output) else type(output).__name__
