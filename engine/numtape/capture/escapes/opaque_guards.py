@@ -12,6 +12,7 @@ import numpy as np
 
 from numtape.array import DTYPES, Tensor
 from numtape.array.labels import Carrier, LabelLibrary, library_of
+from numtape.array.subclasses import Instance
 from numtape.capture import growing_lists
 from numtape.capture.aliasing.adoption import adoptions
 from numtape.capture.guards.reads import Guards
@@ -73,7 +74,7 @@ def _walk(guards: Guards, value: object) -> tuple[list[Any], list[Any]]:
         value, depth = pending.pop()
         if isinstance(value, np.void):  # a record is a view
             value = value.base
-        if is_constant(value) or isinstance(value, Tensor) or id(value) in reached:
+        if is_constant(value) or isinstance(value, Tensor | Instance) or id(value) in reached:
             continue
         if isinstance(value, Carrier) and not guards.is_outside(value):  # what it was made of is guarded already
             continue
@@ -135,7 +136,8 @@ def _parts(guards: Guards, value: object, depth: int) -> Parts:
     """Guard what `value` itself holds, and give the things that may be reached from it."""
     if isinstance(value, np.ndarray):
         for array in guards.arrays_around(value):
-            yield from watch_contents(guards, (id(array), MISSING), array.view)
+            yield from watch_contents(guards, (id(array), MISSING), functools.partial(np.asarray, array))
+        yield from ((part, depth) for part in getattr(value, "__dict__", {}).values())
     elif isinstance(value, FunctionType) and _is_followed(value):
         yield from _of_function(guards, value, depth)
     elif isinstance(value, ModuleType | type):

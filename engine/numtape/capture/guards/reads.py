@@ -161,6 +161,9 @@ class Guards:
             self._objects[id(value)] = value
             if isinstance(value, np.ndarray):
                 self._arrays.setdefault(id(owner_of(value)), []).append(value)
+                if (attributes := getattr(value, "__dict__", None)) is not None:  # NumPy hands them on to views
+                    self._objects[id(attributes)] = attributes
+                    self.watch_parts(attributes)
                 continue
             pending += (parts := handed_out(value))
             if not isinstance(value, list | dict):  # whose items are reached only under a guard
