@@ -28,6 +28,7 @@ from numtape.array import (
 )
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import view
+from numtape.array.subclasses import is_subclass, lifted
 from numtape.capture import growing_lists
 from numtape.capture.aliasing.adoption import adoptions, resolved
 from numtape.capture.aliasing.argument_copies import original_of
@@ -107,6 +108,8 @@ class Recipes:
             return True
         if id(value) in state.seeded:
             return not is_foldable(value)
+        if is_subclass(type(value)):
+            return False
         if isinstance(value, np.ndarray | Tensor | RaggedBase | FunctionType | GeneratorType | growing_lists.Marker):
             return True
         return not _can_be_pickled(value)
@@ -120,7 +123,9 @@ class Recipes:
             return parts.setdefault(id(value), (len(parts), value))[0]
 
         file = io.BytesIO()
-        pickler = type("Pickler", (pickle.Pickler,), {"persistent_id": staticmethod(reference)})
+        pickler = type(
+            "Pickler", (pickle.Pickler,), {"persistent_id": staticmethod(reference), "reducer_override": _reduced}
+        )
         pickler(file, protocol=4).dump(values)
         return file.getvalue(), [value for _, value in parts.values()]
 
@@ -236,6 +241,11 @@ class Recipes:
 
 def _refusal(what: str) -> Exception:
     return left_to_python(f"leaving {what} outside the function", "Store an array of its own, such as a .copy().")
+
+
+def _reduced(_: pickle.Pickler, value: object) -> Any:
+    """NumPy would pickle a subclass's memory, and leave out its attributes."""
+    return lifted(value).__reduce_ex__(4) if is_subclass(type(value)) else NotImplemented
 
 
 def _can_be_pickled(value: object) -> bool:

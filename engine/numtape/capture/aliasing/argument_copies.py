@@ -108,7 +108,7 @@ def writing(array: Array) -> None:
 
 
 def _is_of_the_copy(array: Array, entry: ArgumentCopy) -> bool:
-    return owner_of(array) is entry.copy
+    return isinstance(entry.copy, np.ndarray) and owner_of(array) is owner_of(entry.copy)
 
 
 class _Outdated(ObservedTensor):

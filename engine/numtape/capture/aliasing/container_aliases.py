@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from numtape.array.labels import is_container_class
+from numtape.array.subclasses import attributes_in, is_subclass
 from numtape.capture.state import state
 from numtape.capture.trace_local import TraceLocal
 from numtape.errors import needs_python, unsupported
@@ -27,6 +28,8 @@ groups = _Groups()
 
 def containers_in(value: Any) -> list[Any]:
     """Those that can change, in an order that depends only on the structure."""
+    if is_subclass(type(value)):
+        return [attributes_in(value)]
     if (parts := take_apart(value)) is None:
         return [value] if is_container_class(value.__class__) else []
     inner = [x for part in parts[1] for x in containers_in(part)]

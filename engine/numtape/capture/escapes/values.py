@@ -8,6 +8,7 @@ import numpy as np
 from numtape.analysis.liveness import Liveness
 from numtape.array import RaggedBase, Scalar, Tensor, cell_of, is_weak, mark_weak, selection_of, storage_of
 from numtape.array.base import TensorBase
+from numtape.array.subclasses import Instance, class_of, is_subclass
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import adoptions, resolved
@@ -29,6 +30,8 @@ from numtape.tracing.containers import CONTAINERS, flatten
 #: Nothing lies behind a value of one of these classes. It is only ever asked for membership.
 SIMPLE = {int, float, bool, str, type(None), slice, np.float64, np.float32, np.int64, np.bool_, Tensor, Scalar}
 TENSORS = (TensorBase, RaggedBase)
+#: Besides dataclasses, what `current` looks into. The arrays are those of subclasses.
+_HOLDERS = (list, tuple, dict, np.ndarray, Instance)
 
 
 def current(value: object) -> Any:
@@ -38,12 +41,13 @@ def current(value: object) -> Any:
     if isinstance(value, np.ndarray):
         if copies.by_owner:
             argument_copies.reading(value)
-        return resolved(value) if adoptions.by_owner else value
+        if type(value) is np.ndarray or not is_subclass(type(value)):
+            return resolved(value) if adoptions.by_owner else value
     if not adoptions.by_owner:
         return value
     if isinstance(value, np.flatiter) and is_tensor(tensor := resolved(value.base)):
         return iter(tensor.ravel()[value.index :]) if value.index else tensor.flat
-    if not isinstance(value, list | tuple | dict) and not hasattr(type(value), "__dataclass_fields__"):
+    if not isinstance(value, _HOLDERS) and not hasattr(type(value), "__dataclass_fields__"):
         return value
     try:
         leaves, structure = flatten(value)
@@ -135,6 +139,10 @@ def numpys_value(value: object) -> Any:
     if not isinstance(value, Scalar):
         return np.empty(0) if is_tensor(value) else value
     return value.dtype.type(0).item() if is_weak(value) else value.dtype.type(0)
+
+
+def numpys_class(value: object) -> type:
+    return class_of(numpys_value(value))
 
 
 # Single entries of the lists and dicts from outside have guards of their own.

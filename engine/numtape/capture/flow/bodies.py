@@ -82,7 +82,7 @@ class Hoisting:
     def add(self, arrays: Sequence[Array]) -> None:
         for array in arrays:
             if id(owner_of(array)) not in adoptions.by_owner:
-                adopted(array)
+                adopted(np.asarray(array))
                 self._owners.append(owner_of(array))
 
     def __enter__(self) -> Self:

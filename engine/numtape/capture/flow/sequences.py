@@ -11,6 +11,7 @@ import numpy as np
 from numtape.array import RaggedBase, Scalar, Tensor, compute
 from numtape.array.labels import Carrier
 from numtape.array.ragged.integers import Integer, as_integer, limits, minimum, steps_between
+from numtape.array.subclasses import class_of, has_own, is_subclass
 from numtape.capture import growing_lists
 from numtape.capture.effects import made, refuse
 from numtape.capture.escapes.values import is_traced, plain_if_possible, python_number, unpack, use
@@ -43,15 +44,15 @@ class Indexed:
         self.may_grow = may_grow
 
 
-def sequence_of(iterable: object) -> Indexed | None:
+def sequence_of(iterable: Any) -> Indexed | None:
     if isinstance(iterable, Indexed):
         return iterable
     if isinstance(iterable, Carrier) and iterable.ndim == 1:
         iterable = tables.bare(iterable)
     if type(iterable) is range:
         return _range(iterable.start, iterable.stop, iterable.step)
-    if isinstance(iterable, Tensor | RaggedBase) or type(iterable) is np.ndarray:
-        return Indexed(iterable.shape[0], functools.partial(item, iterable)) if iterable.ndim else None  # type: ignore[union-attr]
+    if isinstance(iterable, Tensor | RaggedBase) or type(iterable) is np.ndarray or _is_indexed(iterable):
+        return Indexed(iterable.shape[0], functools.partial(item, iterable)) if iterable.ndim else None
     if type(iterable) is tuple:
         return Indexed(len(iterable), functools.partial(_entry, iterable))
     if (rows := growing_lists.rows_of(iterable)) is not None and not rows.is_filling and not rows.outline.is_mutable:
@@ -60,6 +61,10 @@ def sequence_of(iterable: object) -> Indexed | None:
     if type(iterable) is list and len(iterable) > _SHORT_LIST:
         return Indexed(len(unpack(iterable)), functools.partial(_entry, iterable), lambda: iterable, may_grow=True)
     return None
+
+
+def _is_indexed(value: object) -> bool:
+    return is_subclass(type(value)) and not has_own(class_of(value), "__iter__")
 
 
 def _entry(entries: Any, position: Integer) -> Any:

@@ -17,7 +17,10 @@ HOOKS = "numtape.capture.hooks"
 #: only when they are handed a traced value, also under `jit`.
 FOLLOWED_WHOLE = ("numpy.polynomial", "sklearn")
 #: These of numtape's modules are rewritten as the user's are, since they read the user's objects or call their code.
-_REWRITTEN = ("numtape.nn.layers", "numtape.optim.rules", "numtape.capture.overrides.vectorize")
+_REWRITTEN = (
+    *("numtape.nn.layers", "numtape.optim.rules", "numtape.capture.overrides.vectorize"),
+    *("numtape.array.subclasses.masked", "numtape.array.subclasses.matrix"),
+)
 _HEAP_TYPE = 1 << 9
 
 

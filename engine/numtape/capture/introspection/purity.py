@@ -153,6 +153,8 @@ def kind_of(function: object, args: tuple[Any, ...] = (), kwargs: Mapping[str, A
         return found
     if isinstance(function, weakref.ref):
         return Kind.READS
+    if getattr(function, "__objclass__", None) is np.ndarray:  # as the code of a subclass names its methods
+        return kind_by_name("numpy", name, True)
     if type(function).__module__ == "builtins" and not isinstance(function, _ROUTINES):  # as f2py makes
         return Kind.UNKNOWN
     found = kind_by_name(module_of(function), name, owner is not None)

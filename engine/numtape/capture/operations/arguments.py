@@ -10,6 +10,7 @@ import numpy as np
 from numtape.array import Tensor, as_tensor
 from numtape.array.labels import unlabelled
 from numtape.array.registry import Implementation, entry_of
+from numtape.array.subclasses import attributes_in
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import cannot_be_plain, for_writing, resolved
@@ -136,6 +137,8 @@ def _writes_first_argument(call: Call) -> bool:
 def mark_if_new(call: Call, result: object) -> Any:
     if state.attempt is None and state.body is None:
         return result
+    if call.is_array_method and call.function.__name__ == "view":
+        made(attributes_in(result))
     is_new = (
         isinstance(call.function, type) or call.is_one_of(_MAKERS) or purity.name_of(call.function).endswith("copy")
     )

@@ -11,13 +11,13 @@ from numtape.array.escape import OWN_RULE
 from numtape.capture.effects import assign, is_foldable
 from numtape.capture.escapes.opaque_guards import guard_reachable, watch_table
 from numtape.capture.escapes.queries import guarded_call
-from numtape.capture.escapes.values import SIMPLE, is_tensor, numpys_value, use
+from numtape.capture.escapes.values import SIMPLE, is_tensor, numpys_class, use
 from numtape.capture.guards.reads import Guards
 from numtape.capture.introspection.locations import attribute_location
 from numtape.capture.introspection.objects import IMMUTABLE, MISSING, class_attribute, is_equal
 from numtape.capture.introspection.origins import Origin, is_users, origin, users_method
 from numtape.capture.introspection.purity import draw_refusal, has_hidden_state
-from numtape.capture.operations import tables
+from numtape.capture.operations import subclasses, tables
 from numtape.capture.operations.calls import callee, is_followed, special_method
 from numtape.capture.state import state
 from numtape.errors import UnsupportedAttributeError, message
@@ -35,7 +35,7 @@ def _unwrapped(array: Any, context: object = None, return_scalar: bool = False) 
 def attribute(owner: object, name: str) -> Any:
     kind, guards = type(owner), state.guards
     if name == "__class__" and is_tensor(owner):
-        return type(numpys_value(owner))
+        return numpys_class(owner)
     if name in _PROTOCOL and is_tensor(owner):
         if name == "__array_wrap__":
             return _unwrapped
@@ -46,7 +46,11 @@ def attribute(owner: object, name: str) -> Any:
         raise draw_refusal(owner)  # its state is out of date
     if name in tables.ATTRIBUTES and (value := tables.attribute(owner, name)) is not None:
         return value
+    if kind is not np.ndarray and subclasses.takes_attribute(owner, name):
+        return subclasses.attribute(owner, name)
     if isinstance(owner, np.ndarray):
+        if kind is not np.ndarray and is_users(kind) and (value := _computed(owner, name)) is not MISSING:
+            return value
         # A method's call takes care of the array that it is bound to.
         is_data = name not in _OUTLINE and not callable(getattr(kind, name, None))
         return getattr(use(owner) if is_data and name != "flat" else owner, name)
@@ -97,7 +101,7 @@ def _computed(owner: object, name: str) -> Any:
 
 
 def _dispatched(dispatcher: Any, owner: object, first: object, /, *args: object, **kwargs: object) -> Any:
-    method = guarded_call(dispatcher.dispatch, type(numpys_value(first)))
+    method = guarded_call(dispatcher.dispatch, numpys_class(first))
     return callee(method.__get__(owner, type(owner)))(first, *args, **kwargs)
 
 

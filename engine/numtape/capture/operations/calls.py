@@ -15,6 +15,9 @@ import numpy as np
 from numtape.array import dispatch
 from numtape.array.labels import unlabelled
 from numtape.array.registry import UNKNOWN, entry_of, resolve
+from numtape.array.subclasses import attributes_in, bare, is_subclass
+from numtape.array.subclasses.instance import Hooks
+from numtape.array.subclasses.protocols import only_elements
 from numtape.capture import growing_lists
 from numtape.capture.aliasing.adoption import cannot_be_plain
 from numtape.capture.effects import refuse
@@ -37,7 +40,7 @@ from numtape.capture.introspection.origins import (
     python_function,
 )
 from numtape.capture.introspection.purity import calls_back, may_draw, name_of, refusing_draws
-from numtape.capture.operations import draws, library, reports, tables
+from numtape.capture.operations import draws, library, reports, subclasses, tables
 from numtape.capture.operations.arguments import DISPATCHER
 from numtape.capture.operations.functions import instance, rewritten
 from numtape.capture.paths import TraceAgain
@@ -88,6 +91,9 @@ def callee(function: Any) -> Any:
     return _unless_it_reads_the_frame(function)
 
 
+Hooks.callee = callee
+
+
 def _users_code(function: object) -> Any:
     """What to call if this is a function of the user's, or a library's wrapper around one. Otherwise None."""
     if type(function) is FunctionType and is_users(function):
@@ -103,8 +109,6 @@ def _python_function(function: FunctionType) -> Any:
 
 def _unless_it_reads_the_frame(function: object) -> Any:
     module, name = str(getattr(function, "__module__", "")), name_of(function)
-    if function is super:
-        return function
     if module in _FRAME_MODULES or module.startswith("IPython") or name in _FRAME_READERS.get(module, ()):
         return function if context.staging is None else _traced_frame_reader(function, name)
     inner = function.__func__ if isinstance(function, MethodType) else function
@@ -158,6 +162,8 @@ def _followable_call(function: Any, inner: Any, /, *args: object, **kwargs: obje
     if library.makes_from_numbers(function, args, kwargs) or not _meets_traced(owner, [*args, *kwargs.values()]):
         return library_call(function, *args, **kwargs)
     if resolve(function) is not UNKNOWN or equivalent(function) or refusal_among([*args, *kwargs.values()]):
+        return library_call(function, *args, **kwargs)
+    if subclasses.version_of(function, args, kwargs) is not None:
         return library_call(function, *args, **kwargs)
     follow = functools.partial(instance, callee, inner) if isinstance(inner, type) else rewritten(inner)
     if follow is None:
@@ -299,6 +305,8 @@ def may_be_traced(value: object, depth: int = 3) -> bool:
         return is_defined_by_hooks(value)
     if growing_lists.marker_of(value) is not None:
         return True
+    if is_subclass(type(value)):
+        return may_be_traced(bare(value)) or (depth > 0 and may_be_traced(list(attributes_in(value).values()), depth))
     if isinstance(value := unlabelled(value), np.ndarray) or is_tensor(value):
         return cannot_be_plain(current(value))
     if not depth or isinstance(value, (*IMMUTABLE, type, ModuleType)):
@@ -309,6 +317,8 @@ def may_be_traced(value: object, depth: int = 3) -> bool:
 
 def numba_call(dispatcher: Any, /, *args: object, **kwargs: object) -> Any:
     """On plain values Numba's own code runs, unless a trace must see what it does."""
+    if subclasses.meet(*args):
+        args = only_elements(*args)
     is_watched = state.attempt is not None or (context.staging is not None and may_draw(dispatcher.py_func))
     if not is_watched and not any(holds(current(value), is_tensor) for value in (*args, *kwargs.values())):
         return library.call(dispatcher, *args, **kwargs)

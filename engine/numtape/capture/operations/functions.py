@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
+from numtape.array.subclasses import class_of
 from numtape.capture.effects import made
 from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.introspection.bytecode import only_forwards
@@ -66,10 +67,10 @@ def instance(callee: Callee, kind: Any, /, *args: object, **kwargs: object) -> A
         state.guards.watch_class(kind, "__init__")
     has_new = kind.__new__ is not object.__new__
     new = made(_constructor(callee, kind.__new__)(kind, *args, **kwargs) if has_new else object.__new__(kind))
-    if not isinstance(new, kind) or (kind.__init__ is object.__init__ and has_new):
+    if not issubclass(class_of(new), kind) or (kind.__init__ is object.__init__ and has_new):
         return new
-    initializer = type(new).__init__
-    if _is_generated(type(new)) and (hasattr(type(new), "__post_init__") or _has_factories(new)):
+    initializer = class_of(new).__init__  # type: ignore[misc]
+    if _is_generated(class_of(new)) and (hasattr(type(new), "__post_init__") or _has_factories(new)):
         _initialize_dataclass(callee, new, inspect.signature(initializer).bind(new, *args, **kwargs).arguments)
     else:
         _constructor(callee, initializer)(new, *args, **kwargs)

@@ -36,7 +36,7 @@ from numtape.capture.introspection import purity
 from numtape.capture.introspection.objects import attributes_of, objects_within
 from numtape.capture.introspection.origins import Origin, origin
 from numtape.capture.introspection.purity import Kind, refuse_a_draw, refusing_draws
-from numtape.capture.operations import arguments, containers, tables
+from numtape.capture.operations import arguments, containers, subclasses, tables
 from numtape.capture.operations.arguments import DISPATCHER, Call, mark_if_new
 from numtape.capture.state import state
 from numtape.errors import Error, NoVersionError, TraceEscapeError, UnsupportedError, UnsupportedTypeError, message
@@ -58,6 +58,8 @@ def call(function: Any, /, *args: object, **kwargs: object) -> Any:
         return function(*args, **kwargs)
     if context.staging is None and type(owner) is ModuleType and _are_numbers(args, kwargs):
         return function(*args)
+    if (version := subclasses.version_of(function, args, kwargs)) is not None:
+        return version()
     if purity.is_inspection(function) and not (args and is_tensor(args[0])):
         return function(*args, **kwargs)
     refusal = opaque_calls.refusal_among((*args, *kwargs.values()))
@@ -304,3 +306,5 @@ def _initialize_memory(call: Call) -> None:
         call.function = np.zeros
     elif call.function is np.empty_like:
         call.function = np.zeros_like
+    elif call.function is np.ndarray.__new__ and len(call.args) <= 3 and call.kwargs.keys() <= {"shape", "dtype"}:
+        call.function = subclasses.new_zeros

@@ -20,6 +20,7 @@ from numtape.array import (
     weak_flag,
 )
 from numtape.array.functions.joining import concatenate_subscript
+from numtape.array.subclasses import Instance, bare
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import adopted, adoptions, can_adopt, resolved
@@ -46,7 +47,7 @@ from numtape.capture.escapes.values import (
 from numtape.capture.introspection.locations import item_location
 from numtape.capture.introspection.objects import IMMUTABLE
 from numtape.capture.introspection.purity import has_hidden_state
-from numtape.capture.operations import numbers, tables
+from numtape.capture.operations import numbers, subclasses, tables
 from numtape.capture.operations.arguments import writable
 from numtape.capture.operations.attributes import watch_column
 from numtape.capture.operations.calls import callee, special_method
@@ -76,6 +77,8 @@ def binary(op: Operator, a: object, b: object) -> Any:
     makes_text = (type(a) is str or is_lazy(a)) and not (op is operator.add and is_tensor(b))
     if makes_text and (text := text_of(op, (a, b))) is not NotImplemented:
         return text
+    if subclasses.takes_operator(a, b):
+        return subclasses.binary(binary, op, a, b)
     name = op.__name__.rstrip("_")
     for owner, method, other in ((a, name, b), (b, _SWAPPED.get(name, f"r{name}"), a)):
         special = special_method(owner, f"__{method}__", other)
@@ -127,6 +130,8 @@ def truth(value: object) -> Any:
     if type(value) not in SIMPLE:
         if (rows := growing_lists.rows_of(value)) is not None:
             return truth(rows.size())
+        if subclasses.meet(value) and not isinstance(value, CONTAINERS):
+            return callee(bool)(value)
         if method := special_method(value, "__bool__") or special_method(value, "__len__"):
             return truth(method())
         if not (hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")):
@@ -145,6 +150,7 @@ def _for_text(value: object) -> Any:
         return tuple(map(_for_text, value))
     if type(value) is dict:
         return {key: _for_text(part) for key, part in value.items()}
+    value = bare(value) if type(value) is Instance and not value.ndim else value
     data = printed_data(value) if isinstance(value, Tensor) else None
     if data is None and is_traced(value) and state.can_fall_back:
         raise texts.refusal()
@@ -159,6 +165,8 @@ def in_place(op: Operator, target: object, value: object) -> Any:
         context.staging.announce(storage_of(target))  # where it is a 0-d array, this is a write
     if isinstance(target, (*IMMUTABLE, tuple, Scalar)) or is_lazy(target):
         return binary(op, target, value)
+    if subclasses.takes_write(target, value):
+        return subclasses.in_place(in_place, op, target, value)
     if special := special_method(target, f"__i{name}__", value):
         return special(value)
     if not hasattr(type(target), f"__i{name}__"):
@@ -191,6 +199,8 @@ def item(container: Any, key: object) -> Any:
             return container[key if state.guards is None else index(key)]
         if type(container) is np.ndarray:
             return _array_item(container, key if state.guards is None and not adoptions.by_owner else index(key))
+    if subclasses.takes_subscript(container, key):
+        return subclasses.getitem(container, key)
     if tables.is_subscript(container, key):
         return tables.getitem(container, key)
     key = tables.bare(key) if isinstance(container, np.ndarray | Tensor | type(np.r_) | type(np.c_)) else key

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Scalar, Tensor
+from numtape.array.subclasses import lifted
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.effects import changing, deleting, is_outside, storing
@@ -28,7 +29,7 @@ from numtape.capture.guards.reads import attribute_reader
 from numtape.capture.introspection.locations import Location, attribute_location, item_location, variable
 from numtape.capture.introspection.objects import MISSING, class_attribute, is_constant
 from numtape.capture.introspection.origins import Origin, is_users, origin
-from numtape.capture.operations import tables
+from numtape.capture.operations import subclasses, tables
 from numtape.capture.operations.arguments import writable
 from numtape.capture.operations.attributes import attribute
 from numtape.capture.operations.calls import callee, is_followed, special_method
@@ -168,7 +169,9 @@ class Items(RawItems):
             return
         if isinstance(owner, np.flatiter):
             owner = flat(owner, writable(owner.base, key, value), key)
-        if tables.is_subscript(owner, key, value):
+        if subclasses.takes_write(owner, key, value):
+            subclasses.setitem(owner, key, value)
+        elif tables.is_subscript(owner, key, value):
             tables.setitem(owner, key, value)
         elif (
             type(owner) is not np.ndarray
@@ -278,6 +281,8 @@ class Attributes(RawAttributes):
     def __setitem__(self, key: str, value: Any) -> None:
         if tables.is_column(self._owner, key):
             Items(self._owner)[key] = value
+        elif subclasses.takes_store(self._owner, key, value):
+            setattr(lifted(self._owner), key, value)
         elif method := special_method(self._owner, "__setattr__", value):
             method(key, value)
         else:

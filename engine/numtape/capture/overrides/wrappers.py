@@ -20,11 +20,11 @@ from numtape.array.registry import unwraps
 from numtape.capture.aliasing.adoption import cannot_be_plain
 from numtape.capture.effects import refuse
 from numtape.capture.escapes.queries import guarded_call
-from numtape.capture.escapes.values import current, holds, is_tensor, numpys_value
+from numtape.capture.escapes.values import current, holds, is_tensor, numpys_class
 from numtape.capture.introspection.bytecode import mentions
 from numtape.capture.introspection.objects import cell_contents
 from numtape.capture.introspection.origins import Origin, is_defined_by_hooks, is_users, is_users_object, origin
-from numtape.capture.operations import library, tables
+from numtape.capture.operations import library, subclasses, tables
 from numtape.capture.operations.attributes import attribute, raw_attribute
 from numtape.capture.operations.calls import as_numba, callee
 from numtape.capture.operations.operators import item
@@ -56,7 +56,7 @@ def _decorated(wrapper: FunctionType) -> Callable[..., Any] | None:
 
 
 def _dispatched(dispatch: Callable[[type], Any], first: object, /, *args: object, **kwargs: object) -> Any:
-    return callee(guarded_call(dispatch, type(numpys_value(first))))(first, *args, **kwargs)
+    return callee(guarded_call(dispatch, numpys_class(first)))(first, *args, **kwargs)
 
 
 @unwraps(type(functools.cache(len)))
@@ -139,6 +139,8 @@ def _unbound(method: Any) -> Callable[..., Any]:
     """`np.ndarray.sum(x)` is `x.sum()`, and `list.append(a, x)` is nearly `a.append(x)`."""
 
     def call(owner: object, /, *args: object, **kwargs: object) -> Any:
+        if method.__objclass__ is np.ndarray and subclasses.meet(owner, *args):
+            return library.call(method, owner, *args, **kwargs)
         is_array = method.__objclass__ is np.ndarray and (is_tensor(owner) or type(owner) is np.ndarray)
         return callee(getattr(owner, method.__name__) if is_array else method.__get__(owner))(*args, **kwargs)
 

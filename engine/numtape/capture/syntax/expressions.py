@@ -53,7 +53,7 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if isinstance(node.func, ast.Name) and node.func.id == "super" and not node.args and self.owner:
-            return at(ast.Call(node.func, [load("__class__"), *self._self], []), node)
+            return at(ast.Call(hook("callee", node, node.func), [load("__class__"), *self._self], []), node)
         if is_hook(node):
             node.args = list(map(self.visit, node.args))
             return node
