@@ -65,6 +65,13 @@ def test_what_pandas_must_see_cannot_be_traced(name):
         nt.trace(EAGER[name], P)
 
 
+@pytest.mark.parametrize("name", ["counted groups", "interpolate", "pivot table"])
+def test_jit_specialises_on_which_elements_are_missing(name):
+    compiled = nt.jit(EAGER[name])
+    for point in (P, np.array([-0.6, 1.8, 0.1])):
+        assert_same(compiled(point), EAGER[name](point))
+
+
 def test_compiled_code_checks_what_pandas_checks():
     with pytest.raises(ValueError, match="all NA"):
         nt.jit(lambda s: s.argmax())(pd.Series([np.nan, np.nan]))

@@ -15,7 +15,7 @@ from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default
 
 from numtape.array import dispatch, labels
 from numtape.array.convert import AnyArray, as_tensor, cell_of, holds_tensor
-from numtape.array.escape import plain
+from numtape.array.escape import can_be_decided, plain
 from numtape.array.functions.common import checked, is_tracked
 from numtape.array.functions.reductions import extreme_values
 from numtape.array.internal import stored_form
@@ -338,7 +338,7 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
 
     def plain_data(self, action: str) -> Array:
         """The elements, for a result that is piecewise constant."""
-        if is_traced(self.tensor):
+        if is_traced(self.tensor) and not can_be_decided(self.tensor):
             raise needs_python(
                 f"a traced pandas column that pandas is to {action}",
                 "Select with .where(mask) or np.where, or compute this outside jit.",
@@ -347,7 +347,7 @@ class TensorArray(NDArrayOperatorsMixin, ExtensionArray, labels.Carrier):  # typ
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         data = self.plain_data("select by, group by or convert")
-        if not is_tracked(self.tensor) or (dtype is not None and np.dtype(dtype).kind in "biu"):
+        if not is_tracked(self.tensor) or np.dtype(self.tensor.dtype if dtype is None else dtype).kind in "biu":
             return np.asarray(data, dtype)
         if dtype is not None and np.dtype(dtype) == object:  # pandas knows only a plain NaN for missing
             return np.fromiter((x if x != x else self.tensor[n] for n, x in enumerate(data)), object, len(self))
