@@ -125,14 +125,14 @@ def a_heap(x):
     return x[parts[0].position]
 
 
-@refused
+@right
 def a_mask(x):
     data = np.ma.array([1.0, -999.0, 3.0], mask=[0, 1, 0])
     data *= x
     return data.sum()
 
 
-@refused
+@right
 def a_subclass(x):
     class Clipped(np.ndarray):
         def sum(self):

@@ -146,15 +146,13 @@ def test_differentiating_by_integers(wrap, integers):
         wrap(nt.grad(np.sum))(integers)
 
 
-class WithUnits(np.ndarray):
-    def __array_ufunc__(self, *args, **kwargs):
-        return NotImplemented
+class WithUnits(np.ma.MaskedArray):
+    pass
 
 
 REFUSED = {
-    "masked array": np.ma.masked_less([1.0, -1.0], 0),
     "dtype object": np.array([1.0, 2.0], object),
-    "WithUnits": np.ones(2).view(WithUnits),
+    "masked array": np.ones(2).view(WithUnits),
 }
 
 
