@@ -58,9 +58,11 @@ def uncompiled(only_compiled_calls, monkeypatch):
 
 @pytest.fixture
 def traces(monkeypatch):
-    """Grows whenever `jit` traces a function."""
+    """The functions that `jit` traces, once for each trace."""
     found, trace = [], Specializations._trace
-    monkeypatch.setattr(Specializations, "_trace", lambda self, *args: found.append(self) or trace(self, *args))
+    monkeypatch.setattr(
+        Specializations, "_trace", lambda self, *args: found.append(self._function) or trace(self, *args)
+    )
     return found
 
 

@@ -162,7 +162,7 @@ def test_jit_traces_once_and_a_returned_module_still_trains(traces):
     for _ in range(3):
         net = step(net)
         update(nt.grad(loss)(net, X))
-    assert (traces.count(step), traces.count(update)) == (1, 1)
+    assert (traces.count(step.__wrapped__), traces.count(update.__wrapped__)) == (1, 1)
     assert_gradient(nt.grad(loss)(net, X), net)
 
 

@@ -1,6 +1,5 @@
 """The specializations of one function, by signature, and the search for the one that serves a call."""
 
-import contextlib
 import sys
 import threading
 from collections.abc import Callable, Hashable
@@ -59,8 +58,10 @@ class Specializations:
                         if is_new := (chosen := self._kept(arguments, signature, arrays, tried)) is None:
                             tried.append(chosen := self._trace(arguments, signature, Hints(is_exact)))
                 assert chosen is not None
-                with contextlib.suppress(Diverged):
+                try:
                     return run(chosen, arguments, arrays)
+                except Diverged:
+                    continue
         raise Rerun("its compiled code does not take the path that it was traced for.")
 
     def _kept(

@@ -55,7 +55,7 @@ class Retracing:
         try:
             yield
         except Exception as error:
-            if repr(error) not in reason and str(error) != reason:
+            if not reason.endswith(str(error)):
                 error.add_note(f"jit ran this call in Python, after this: {reason}")
             raise
         self._uncompiled += 1

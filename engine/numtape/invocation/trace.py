@@ -142,7 +142,9 @@ def trace_path(
             raise
         except Exception as error:
             if hints.fixes_lengths or not isinstance(error, TracedShapeError):
-                return capture, str(error) if isinstance(error, Error) else f"tracing it raised {error!r}"
+                return capture, str(error) if isinstance(
+                    error, Error
+                ) else f"tracing it raised {type(error).__name__}: {error}"
             hints.fixes_lengths = True
 
 

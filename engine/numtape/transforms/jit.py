@@ -18,7 +18,7 @@ from numtape.invocation.tape_entries import TapeEntries
 from numtape.invocation.trace import Trace
 from numtape.ir import Array
 from numtape.runtime.traps import traps
-from numtape.tape import context, open_scopes, setting
+from numtape.tape import context, open_scopes
 from numtape.tape.effects import Effects
 from numtape.tracing.boundary import is_input, passed_on
 from numtape.tracing.containers import flatten
@@ -96,14 +96,17 @@ class Jitted(Transformed):
             return self._in_python("", *arguments.given)
         if any(isinstance(leaf, Tensor) and is_input(leaf) and open_scopes(cell_of(leaf)) for leaf in arguments.leaves):
             return self._recorded(*arguments.given)
-        with setting("effects", effects := Effects()):
+        outer, run = context.effects, functools.partial(self._run, key)
+        try:
+            effects = context.effects = Effects()
             try:
-                run = functools.partial(self._run, key)
                 return self._specializations.call(arguments, *signature_parts(arguments), run)
             except Rerun as rerun:
                 reason = str(rerun)
             effects.hand_over()
             return self._in_python(reason, *arguments.given) if reason else self._recorded(*arguments.given)
+        finally:
+            context.effects = outer
 
     def _run(self, key: object, chosen: Specialization, arguments: Arguments, arrays: list[Array]) -> Any:
         if isinstance(chosen, PythonCall):

@@ -24,6 +24,7 @@ from numtape.capture.introspection.objects import (
     handed_out,
     is_constant,
     is_equal,
+    item_name,
     item_of,
     owner_of,
     parts_of,
@@ -265,7 +266,7 @@ def attribute_reader(owner: object, name: str) -> tuple[Callable[[], Any], str]:
 
 
 def item_reader(container: object, key: object) -> tuple[Callable[[], Any], str]:
-    return functools.partial(item_of, container, key), f"item {key!r} of a {type(container).__name__}"
+    return functools.partial(item_of, container, key), f"{item_name(key)} of a {type(container).__name__}"
 
 
 def parts_reader(container: Any) -> tuple[Callable[[], Any], str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from types import CellType
 from typing import Any, NamedTuple
 
-from numtape.capture.introspection.objects import MISSING, cell_contents, class_attribute, item_of
+from numtape.capture.introspection.objects import MISSING, cell_contents, class_attribute, item_name, item_of
 from numtape.tracing.containers import is_cached
 
 
@@ -45,6 +45,8 @@ def attribute_location(owner: object, name: str, *, is_raw: bool = False) -> Loc
     put, remove = (functools.partial(action, owner, name) for action in actions)
     has_own_setter = not is_raw and any("__setattr__" in vars(base) for base in type(owner).__mro__[:-1])
     get = functools.partial(_stored, getattr if has_own_setter else object.__getattribute__, owner, name)
+    if isinstance(owner, type):  # `getattr` would bind a classmethod
+        get = functools.partial(class_attribute, owner.__mro__, name)
     is_inherited = functools.partial(_is_inherited, owner, name)
     return Location((id(owner), name), f"the attribute {name}", get, put, remove, owner, is_inherited)
 
@@ -69,4 +71,4 @@ def item_location(owner: object, key: Any) -> Location:
     key = key + len(owner) if isinstance(owner, list) and -len(owner) <= key < 0 else key
     kind = next(base for base in type(owner).__mro__ if base.__module__ in ("builtins", "collections"))
     put, remove = (functools.partial(getattr(kind, name), owner, key) for name in ("__setitem__", "__delitem__"))
-    return Location((id(owner), key), f"item {key!r}", functools.partial(item_of, owner, key), put, remove, owner)
+    return Location((id(owner), key), item_name(key), functools.partial(item_of, owner, key), put, remove, owner)

@@ -66,6 +66,10 @@ def item_of(container: Any, key: Any) -> Any:
     return list.__getitem__(container, key) if -len(container) <= key < len(container) else MISSING
 
 
+def item_name(key: object) -> str:
+    return f"item {key!r}" if is_constant(key) else "an item"
+
+
 def parts_of(container: Any) -> tuple[Any, ...]:
     """Without the methods of a subclass, which may be the user's."""
     if isinstance(container, dict):
