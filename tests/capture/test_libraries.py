@@ -10,6 +10,7 @@ from sklearn import metrics, preprocessing
 
 import numtape as nt
 from tests.support.capture.agreement import X, assert_agrees, collector, slopes
+from tests.support.fresh_process import run_python
 
 GRID = np.linspace(0, 1, 6)
 
@@ -60,6 +61,64 @@ def test_the_flat_elements_of_an_array_with_traced_values():
         return first if first > 0 else 2 * x[0]
 
     assert_agrees(f)
+
+
+def test_an_array_of_objects_holds_traced_values():
+    def f(x):
+        table = np.empty((2, 2), object)
+        scale = 2 if table[0, 0] is None else 3
+        table[0, 0], table[0, 1], table[1] = x * scale, x[0], [x[:2], x[1]]
+        return table[0, 0].sum() * np.sum(table[1, 0] ** 2) + np.sum(table[:, 1] * 2)
+
+    assert_agrees(f)
+
+
+def test_code_for_the_array_api_standard():
+    def f(x):
+        xp = x.__array_namespace__()
+        padded = xp.zeros(8)
+        padded[1:-1] = xp.asarray(x, dtype=xp.float64)
+        return xp.sum(xp.diff(padded) ** 2)
+
+    assert_agrees(f)
+    f(leaf := nt.tensor(X, requires_grad=True)).backward()
+    np.testing.assert_allclose(leaf.grad, slopes(f, X), rtol=1e-6)
+
+
+def test_scipy_with_its_array_api_layer_switched_on():
+    code = """
+        import numpy as np, numtape as nt
+        from scipy import special, stats
+        x = nt.tensor([0.5, 1.5, 3.0], requires_grad=True)
+        (stats.gmean(x) + special.erf(x).sum()).backward()
+        expected = 2.25 ** (1 / 3) / 3 / x.numpy() + 2 / np.sqrt(np.pi) * np.exp(-x.numpy() ** 2)
+        print(np.allclose(x.grad, expected))
+    """
+    assert run_python(code, SCIPY_ARRAY_API=1) == "True"
+
+
+def test_errors_that_are_set_and_restored_by_hand():
+    def f(x):
+        before = np.seterr(invalid="ignore")
+        roots = np.sqrt(x)
+        np.seterr(**before)
+        return np.sum(np.where(x > 0, roots, 0))
+
+    assert_agrees(f)
+
+
+def test_undoing_a_trace_leaves_a_classmethod_unbound(uncompiled):
+    class Unit:
+        @classmethod
+        def name(cls):
+            return cls.__name__
+
+        def __str__(self):
+            return self.name()
+
+    unit, before = Unit(), vars(Unit)["name"]
+    assert nt.jit(lambda x: x * len(str(unit)))(1.0) == 4
+    assert vars(Unit)["name"] is before
 
 
 SOLVERS = [

@@ -234,3 +234,10 @@ def test_a_mistake_names_the_line(call, error, advice):
     with pytest.raises(error, match=advice) as caught:
         call(np.ones(2))
     assert f"at {__file__}:" in str(caught.value)
+
+
+@pytest.mark.parametrize("shape", [(1,), (1, 1)])
+@pytest.mark.parametrize("transform", [lambda f: f, nt.jit])
+def test_a_result_of_one_element_counts_as_a_scalar(shape, transform):
+    value, gradient = transform(nt.value_and_grad(lambda x: (x[:1] * x[1]).reshape(shape)))(np.array([2.0, 3.0]))
+    assert (value.shape, value.item(), gradient.tolist()) == (shape, 6, [3, 2])

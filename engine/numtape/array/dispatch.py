@@ -5,7 +5,6 @@ import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from numtape.array import labels
 from numtape.array.assign import deliver
@@ -15,6 +14,7 @@ from numtape.array.registry import Implementation, entry_of, resolve
 from numtape.array.types import Args, Kwargs
 from numtape.errors import NoVersionError, message, unsupported
 from numtape.ops.pairs import complex_view
+from numtape.ops.special import ufuncs as special
 from numtape.tape import context, open_scopes
 
 
@@ -110,7 +110,7 @@ def _takes_out(function: Implementation) -> bool:
 
 def qualified_name(function: Implementation) -> str:
     name, module = function.__name__, getattr(function, "__module__", None)
-    if module is None and vars(special).get(name) is function:  # SciPy's ufuncs do not know their module
+    if module is None and getattr(special, name, None) is function:  # SciPy's ufuncs do not know their module
         module = "scipy.special"
     return f"{module.partition('._')[0]}.{name}" if module else str(name)
 

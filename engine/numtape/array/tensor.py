@@ -7,6 +7,7 @@ import numbers
 import operator
 import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -135,6 +136,12 @@ class Tensor(TensorBase):
 
     def __array_function__(self, function: Implementation, types: object, args: Args, kwargs: Kwargs) -> Any:
         return dispatch.call(function, args, kwargs)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        from numtape.array import namespace  # it makes Tensors
+
+        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+        return namespace
 
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)

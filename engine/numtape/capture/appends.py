@@ -80,7 +80,7 @@ def append(owner: list[Any], item: object) -> bool:
 
 
 def indexing(owner: list[Any]) -> None:
-    """Before a read at a traced position, as in `ys.append(f(ys[i]))`. The `append` that would make room comes later."""
+    """Before a read at a traced position, as in `ys.append(f(ys[i]))`. That comes before the `append`."""
     outermost = _outermost_inside(owner)
     if outermost is None or not outermost.is_loop or not owner or not _may_be_marked(owner):
         return

@@ -5,7 +5,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import (
+
+from numtape.array import RaggedBase, Tensor, as_tensor, compute, holds_tensor, is_weak
+from numtape.array.complex.convert import Parts, from_parts
+from numtape.array.convert import AnyArray, scalar_if_0d
+from numtape.array.functions.common import static_value
+from numtape.array.ragged.array import refusal
+from numtape.array.registry import Entry, define, implements
+from numtape.array.types import ArrayLike, Axes
+from numtape.errors import unsupported
+from numtape.ops.guards import weighted
+from numtape.ops.linear import StopGradient
+from numtape.ops.special import evaluated
+from numtape.ops.special.polygamma import polygamma as polygamma_op
+from numtape.ops.special.ufuncs import (
     beta,
     betainc,
     betaincc,
@@ -76,19 +89,6 @@ from scipy.special import (
     y1,
     yv,
 )
-
-from numtape.array import RaggedBase, Tensor, as_tensor, compute, holds_tensor, is_weak
-from numtape.array.complex.convert import Parts, from_parts
-from numtape.array.convert import AnyArray, scalar_if_0d
-from numtape.array.functions.common import static_value
-from numtape.array.ragged.array import refusal
-from numtape.array.registry import Entry, define, implements
-from numtape.array.types import ArrayLike, Axes
-from numtape.errors import unsupported
-from numtape.ops.guards import weighted
-from numtape.ops.linear import StopGradient
-from numtape.ops.special import evaluated
-from numtape.ops.special.polygamma import polygamma as polygamma_op
 from numtape.scipy._arguments import applied, array_like, floats, implements_scipy, quiet
 
 __all__ = [

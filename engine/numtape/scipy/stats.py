@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from numtape.array import Tensor, as_tensor, compute, holds_tensor
 from numtape.array.convert import AnyArray, scalar_if_0d
@@ -14,6 +13,7 @@ from numtape.array.functions.common import checked
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ops.require import Require
+from numtape.ops.special import ufuncs as special
 from numtape.ops.special.gamma import betaln
 from numtape.scipy._arguments import applied, floats, quiet
 from numtape.scipy._distributions import Continuous, Discrete, Family, Frozen, nan_unless

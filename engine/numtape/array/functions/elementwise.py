@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from numtape.array.complex.convert import Parts
 from numtape.array.complex.linear import by_parts
@@ -33,6 +32,7 @@ from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
 from numtape.ops import elementwise, floats
+from numtape.ops.special import ufuncs as special
 from numtape.tape import apply
 from numtape_kernels.scalar import BOOL
 

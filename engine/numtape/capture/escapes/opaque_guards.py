@@ -339,6 +339,8 @@ def _special_methods(kind: type) -> Iterator[tuple[str, FunctionType]]:
 def _has_effects(value: object) -> bool:
     if origin(value if isinstance(value, FunctionType | type) else type(value)) is not Origin.LIBRARY:
         return False
+    if getattr(value, "__objclass__", None) in (object, str, BaseException):  # as a subclass names their methods
+        return False
     if callable(value):
         return value is not id and purity.kind_of(value) in (purity.Kind.READS, purity.Kind.UNKNOWN)
     return purity.has_hidden_state(value) or isinstance(value, Iterator)

@@ -25,7 +25,7 @@ from numtape.errors import UnsupportedAttributeError, message
 #: The attributes of an array that give away none of its elements.
 _OUTLINE = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "flags", "T", "mT", "real", "imag")
 #: Library code looks for these on any array.
-_PROTOCOL = ("__array_wrap__", "__array_interface__", "__array_struct__")
+_PROTOCOL = ("__array_wrap__", "__array_namespace__", "__array_interface__", "__array_struct__")
 
 
 def _unwrapped(array: Any, context: object = None, return_scalar: bool = False) -> Any:
@@ -39,6 +39,8 @@ def attribute(owner: object, name: str) -> Any:
     if name in _PROTOCOL and is_tensor(owner):
         if name == "__array_wrap__":
             return _unwrapped
+        if name == "__array_namespace__":
+            return np.empty(0).__array_namespace__
         raise UnsupportedAttributeError(message(f"numtape does not support ndarray.{name} on a Tensor.", OWN_RULE))
     if kind in SIMPLE or (kind is ModuleType and guards is None) or kind in (list, dict, set) or is_tensor(owner):
         return getattr(owner, name)

@@ -239,7 +239,7 @@ def _multivariate_normal(
 
 
 def _factor(cov: Any, vectors: Any, values: Any) -> Any:
-    """NumPy's square root of `cov`. Tied vectors have no derivative, so for variances alone it is that of Cholesky's."""
+    """NumPy's square root of `cov`. Tied vectors have no derivative, so equal variances take Cholesky's."""
     is_tied = np.any(np.diff(values) == 0) & np.all((cov != 0) == np.eye(len(cov), dtype=bool)) & np.all(cov >= 0)
     smooth = np.linalg.cholesky(np.where(is_tied, cov, np.eye(len(cov)))) @ vectors.detach()
     return np.where(is_tied, smooth, vectors * np.sqrt(values))

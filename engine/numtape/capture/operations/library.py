@@ -204,7 +204,7 @@ def _run_plain(call: Call) -> Any:
     is_generic = _is_generic(function)
     if call.has_tensors and (not is_generic or function is range):
         call.convert(plain_if_possible)
-    _initialize_memory(call)
+    is_uninitialized = _initialize_memory(call)
     trial = Trial(call.values) if call.has_tensors and not is_generic else None
     try:
         result = _result(call, kind)
@@ -221,6 +221,8 @@ def _run_plain(call: Call) -> Any:
         if not isinstance(refusal, TraceEscapeError | UnsupportedTypeError):
             raise
         return call_on_data(function, call.args, call.kwargs, refusal, trial)
+    if is_uninitialized and result.dtype == object:
+        result.fill(None)
     if state.has_poisoned:
         poison.checked(result)
     return mark_if_new(call, texts.after_call(function, result, call.owner, call.values))
@@ -299,12 +301,14 @@ def _is_numtapes(function: object) -> bool:
     return origin(inner if isinstance(inner, FunctionType | type) else type(inner)) is Origin.NUMTAPE
 
 
-def _initialize_memory(call: Call) -> None:
-    """What memory happened to hold must not become a constant of a graph."""
-    is_empty = call.function is np.ndarray and len(call.args) <= 2 and call.kwargs.keys() <= {"shape", "dtype", "order"}
-    if is_empty or call.function is np.empty:
+def _initialize_memory(call: Call) -> bool:
+    """What memory happened to hold must not become a constant of a graph. Gives whether the call was such a one."""
+    function = call.function
+    is_empty = function is np.ndarray and len(call.args) <= 2 and call.kwargs.keys() <= {"shape", "dtype", "order"}
+    if is_empty or function is np.empty:
         call.function = np.zeros
-    elif call.function is np.empty_like:
+    elif function is np.empty_like:
         call.function = np.zeros_like
-    elif call.function is np.ndarray.__new__ and len(call.args) <= 3 and call.kwargs.keys() <= {"shape", "dtype"}:
+    elif function is np.ndarray.__new__ and len(call.args) <= 3 and call.kwargs.keys() <= {"shape", "dtype"}:
         call.function = subclasses.new_zeros
+    return call.function is not function

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from numtape.capture.effects import is_outside, refuse
 from numtape.capture.escapes.callbacks import ordered_call
 from numtape.capture.escapes.lazy_texts import has_known_text
@@ -20,6 +22,8 @@ from numtape.tape.effects import Effects, Outcome, outcome_of
 from numtape.tracing.outlines import Outline
 
 _LEVELS = {name: getattr(logging, name.upper()) for name in ("debug", "info", "warning", "error", "critical")}
+#: These follow from the code and its types. Others may follow from values, and compiled code does not give them.
+_SEEN_BY_TRACES = (DeprecationWarning, FutureWarning, np.exceptions.ComplexWarning)
 
 
 def traced_print(*values: object, **options: Any) -> None:
@@ -78,7 +82,8 @@ def _catching(**options: Any) -> Any:
 
 
 def _filter(function: Callable[..., None], /, action: str, *args: object, **kwargs: object) -> None:
-    if action == "error" or not state.warning_scopes:
+    category = next((x for x in (*args, *kwargs.values()) if isinstance(x, type)), Warning)
+    if (action == "error" and not issubclass(category, _SEEN_BY_TRACES)) or not state.warning_scopes:
         refuse(f"calls {function.__name__}")
         raise left_to_python("this change to the filters of warnings", "Make it outside jit.")
     function(action, *args, **kwargs)

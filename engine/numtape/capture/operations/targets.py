@@ -18,6 +18,7 @@ from numtape.capture.escapes.values import (
     SIMPLE,
     beside_traced,
     current,
+    holds,
     is_tensor,
     is_traced,
     unpack,
@@ -36,6 +37,8 @@ from numtape.capture.operations.calls import callee, is_followed, special_method
 from numtape.capture.operations.containers import change
 from numtape.capture.operations.operators import Operator, changing_opaquely, flat, in_place, index, item
 from numtape.capture.state import state
+from numtape.errors import unsupported
+from numtape.ir import Array
 from numtape.tape import context
 from numtape.tracing.containers import CONTAINERS
 
@@ -171,6 +174,8 @@ class Items(RawItems):
             owner = flat(owner, writable(owner.base, key, value), key)
         if subclasses.takes_write(owner, key, value):
             subclasses.setitem(owner, key, value)
+        elif type(owner) is np.ndarray and owner.dtype == object:
+            _store_objects(owner, index(key), current(value))
         elif tables.is_subscript(owner, key, value):
             tables.setitem(owner, key, value)
         elif (
@@ -198,6 +203,18 @@ class Items(RawItems):
         else:
             changing_opaquely(owner)
             del owner[key]
+
+
+def _store_objects(array: Array, key: Any, value: Any) -> None:
+    """An array of objects is a container. It holds a Tensor as it is, where NumPy would ask for its elements."""
+    changing_opaquely(array)
+    is_spread = isinstance(np.empty(array.shape, bool)[key], np.ndarray)
+    if is_spread and holds(value, is_tensor):
+        parts = list(unpack(value)) if isinstance(value, list | tuple) or value.ndim else [value]
+        if len({np.shape(part) for part in parts}) == 1 and np.ndim(parts[0]) and np.ndim(array[key]) > 1:
+            raise unsupported("this assignment to an array of objects", "Assign its elements one by one.")
+        value = np.fromiter(parts, object, len(parts))
+    array[key] = value
 
 
 def _stores_plainly(kind: type) -> bool:

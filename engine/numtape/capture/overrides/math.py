@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from numtape.array import Tensor, as_tensor
 from numtape.array.registry import overrides_for_tensors
@@ -17,6 +16,7 @@ from numtape.capture.operations.numbers import as_number, if_ordinary, required,
 from numtape.capture.overrides.arrays import asarray
 from numtape.capture.state import state
 from numtape.errors import NeedsPython
+from numtape.ops.special import ufuncs as special
 
 #: Where each of these functions of `math` raises ValueError. NaN is in every domain.
 _OUTSIDE_THE_DOMAIN: dict[str, Callable[[Any], Any]] = {

@@ -9,11 +9,10 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from scipy import special
-
 from numtape.ir import Node
 from numtape.ops.elementwise import Elementwise, ufunc
 from numtape.ops.links import Slope
+from numtape.ops.special import ufuncs as special
 from numtape.ops.special.formulas import clamp, formula, in_double, polynomial
 from numtape.ops.transcendental import growing
 from numtape_kernels import scalar

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from scipy import special
 
 from numtape.errors import unsupported
 from numtape.ir import Array, Node, Type, constant, emit
@@ -17,6 +16,7 @@ from numtape.ops.arithmetic import absolute, power, sign, sqrt
 from numtape.ops.linear import broadcast
 from numtape.ops.links import linked, steep
 from numtape.ops.primitive import Library
+from numtape.ops.special import ufuncs as special
 from numtape.ops.special.gamma import betaln, gammaln
 from numtape.ops.special.logarithmic import xlog1py, xlogy
 from numtape.ops.transcendental import cos, exp, log, log1p, sin

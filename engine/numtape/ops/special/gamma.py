@@ -5,11 +5,11 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from numtape.ops.elementwise import Elementwise, ufunc
 from numtape.ops.links import Slope
 from numtape.ops.logic import isinf
+from numtape.ops.special import ufuncs as special
 from numtape.ops.special.coefficients import GAMMA, GAMMALN_P, GAMMALN_Q, STIRLING, STIRLING_FROM
 from numtape.ops.special.formulas import clamp, in_double, is_odd, is_pole, mend, polynomial, rational, sine_over_pi
 from numtape.ops.special.polygamma import digamma, digamma_rise

@@ -3,12 +3,11 @@
 import functools
 import math
 
-from scipy import special
-
 from numtape.ir import Node
 from numtape.ops.elementwise import Elementwise, ufunc, where
 from numtape.ops.links import saturating
 from numtape.ops.special import coefficients
+from numtape.ops.special import ufuncs as special
 from numtape.ops.special.formulas import clamp, formula, in_double, rational
 from numtape.ops.transcendental import c_function, exp, growing
 from numtape_kernels import scalar

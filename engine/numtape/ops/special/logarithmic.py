@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
 from numtape.ir import Node
 from numtape.ops.elementwise import Elementwise, ufunc, where
 from numtape.ops.links import Slope, saturating, steep
 from numtape.ops.logic import isnan
+from numtape.ops.special import ufuncs as special
 from numtape.ops.special.formulas import formula, in_double
 from numtape.ops.transcendental import log, log1p
 from numtape_kernels import scalar

@@ -10,12 +10,12 @@ from fractions import Fraction
 
 import numpy as np
 from numpy.polynomial import Polynomial
-from scipy import special
 
 from numtape.ir import Node
 from numtape.ops.arithmetic import raised
 from numtape.ops.elementwise import Elementwise, ufunc, where
 from numtape.ops.logic import isfinite
+from numtape.ops.special import ufuncs as special
 from numtape.ops.special.coefficients import DIGAMMA_P, DIGAMMA_Q, DIGAMMA_ROOT, DIGAMMA_TAIL, STIRLING_FROM
 from numtape.ops.special.formulas import formula, in_double, is_pole, mend, polynomial, rational, sine_over_pi
 from numtape_kernels import scalar
