@@ -42,7 +42,7 @@ bench: .venv/.has-dev ## Run the benchmarks on the working tree, and file the re
 
 bench-quick: .venv/.has-dev ## Run each benchmark once, to see that it works
 	$(BIN)/asv machine --yes > /dev/null
-	$(BIN)/asv run --environment existing --show-stderr --quick --dry-run $(ARGS)
+	NUMTAPE_BENCH_TRIAL=1 $(BIN)/asv run --environment existing --show-stderr --quick --dry-run $(ARGS)
 
 compare: .venv-peers/.has-peers ## Time the workloads beside JAX, PyTorch and autograd, and draw peers.svg (a large download)
 	.venv-peers/bin/python -m tools.compare --chart peers.svg $(ARGS)

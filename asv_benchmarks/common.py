@@ -16,6 +16,8 @@ import numtape as nt
 from .programs import WORKLOADS
 
 MODES = ("jit", "eager")
+#: `make bench-quick` only shows that each benchmark works. asv's own `--quick` does not reach the repeats below.
+_IS_TRIAL = "NUMTAPE_BENCH_TRIAL" in os.environ
 
 # Imports and arguments are not part of a first call. Tracing, compiling and loading are.
 _TWO_CALLS = """
@@ -52,7 +54,9 @@ def peak_bytes(call):
 def best_seconds(statement, names=None):
     """The least time of one run of a callable or a statement. The garbage collector stays on, as it is for users."""
     timer = timeit.Timer(statement, "import gc; gc.enable()", globals=names)
-    timer.timeit(1)  # it may compile
+    first = timer.timeit(1)  # it may compile
+    if _IS_TRIAL:
+        return first
     number = 1
     while timer.timeit(number) < 0.02:
         number *= 2
@@ -62,7 +66,7 @@ def best_seconds(statement, names=None):
 def ratio_of_times(first, second):
     """How many times as long one call takes as another. Taking turns spreads a busy moment over both."""
     first(), second()
-    times = np.min([[best_seconds(first), best_seconds(second)] for _ in range(3)], axis=0)
+    times = np.min([[best_seconds(first), best_seconds(second)] for _ in range(1 if _IS_TRIAL else 3)], axis=0)
     return times[0] / times[1]
 
 
@@ -76,4 +80,4 @@ def first_call_seconds(module, builder, *, is_warm=False, less_a_call=False, rep
         return first - second * less_a_call
 
     with tempfile.TemporaryDirectory() as folder:
-        return min(run(f"{folder}/{0 if is_warm else n}") for n in range(repeat))
+        return min(run(f"{folder}/{0 if is_warm else n}") for n in range(1 if _IS_TRIAL else repeat))

@@ -85,8 +85,12 @@ class UnsupportedTypeError(UnsupportedError, TypeError):
     """A library has raised TypeError for a Tensor."""
 
 
-class UnsupportedIndexError(UnsupportedError, IndexError):
+class UnsupportedIndexError(NeedsPython, IndexError):
     """NumPy takes this subscript, but compiled code cannot, as it finds when it runs."""
+
+
+class UnpairedError(NeedsPython, ValueError):
+    """Compiled code cannot pair the elements of two arrays of traced shape. NumPy may be able to."""
 
 
 class InplaceError(Error):

@@ -12,7 +12,7 @@ from numtape.array.ragged.axes import Axis, Mask, Span, are_same
 from numtape.array.ragged.integers import arange, difference, require
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
-from numtape.errors import message
+from numtape.errors import UnpairedError, message
 
 _LENGTHS_DIFFER = "operands could not be broadcast together: a slice with a traced bound has another length"
 _MASKS_DIFFER = "operands were selected by traced masks that differ, so numtape cannot pair their elements"
@@ -26,7 +26,7 @@ def common(axes: Sequence[Axis]) -> Axis:
 def _matched(frame: Axis, other: Axis) -> Axis:
     """`frame`, which from now on raises unless `other` agrees with it. For a fixed length, `moved` checks that."""
     check = _agreement(frame, other)
-    return frame if check is None or isinstance(frame, int) else frame.requiring(*check)
+    return frame if check is None or isinstance(frame, int) else frame.requiring(*check, UnpairedError)
 
 
 def _agreement(a: Axis, b: Axis) -> tuple[ArrayLike, str] | None:
@@ -57,7 +57,7 @@ def moved(padded: Tensor, k: int, axis: Axis, frame: Axis) -> Tensor:
     if (check := _agreement(frame, axis)) is not None:
         # The frame's own check is not enough: in `y[a] = y[b]` the optimizer would find no use for the frame.
         holds, text = check
-        padded = np.where(require(holds, True, ValueError, text), padded, padded.dtype.type(0))
+        padded = np.where(require(holds, True, UnpairedError, text), padded, padded.dtype.type(0))
     if isinstance(axis, Mask) or isinstance(frame, Mask):
         return padded
     source, target = _as_span(axis), _as_span(frame)

@@ -44,8 +44,8 @@ class Span:
         """Where the element with this index, which is in range and not negative, lies."""
         return self.low + index
 
-    def requiring(self, condition: ArrayLike, text: str) -> Span:
-        return replace(self, high=require(condition, self.high, ValueError, text))
+    def requiring(self, condition: ArrayLike, text: str, error: type[ValueError] = ValueError) -> Span:
+        return replace(self, high=require(condition, self.high, error, text))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +76,8 @@ class Mask:
             found = np.where(np.sum(self.flags & (positions < trial)) <= index, trial, found)[()]
         return found
 
-    def requiring(self, condition: ArrayLike, text: str) -> Mask:
-        return Mask(require(condition, self.flags, ValueError, text))
+    def requiring(self, condition: ArrayLike, text: str, error: type[ValueError] = ValueError) -> Mask:
+        return Mask(require(condition, self.flags, error, text))
 
 
 #: An int is an ordinary axis of that length.
