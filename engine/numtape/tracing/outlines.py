@@ -53,7 +53,16 @@ class Outline(NamedTuple):
 
     def build(self, values: Sequence[Any]) -> Any:
         """From copies of these plain arrays or Tensors, as the arrays, scalars and numbers that its Slots stand for."""
-        return self.with_values(list(map(_in_form, self.slots, values)))
+        return self.builder()(values)
+
+    def builder(self) -> Callable[[Sequence[Any]], Any]:
+        build, leaves = self.structure.builder(), self.leaves
+
+        def built(values: Sequence[Any]) -> Any:
+            found = iter(values)
+            return build([_in_form(leaf, next(found)) if type(leaf) is Slot else leaf for leaf in leaves])
+
+        return built
 
 
 def _within(structure: Structure) -> Iterator[Any]:

@@ -1,8 +1,9 @@
 """Several arrays as one, for an op that has a single result."""
 
+import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,35 +11,36 @@ from numtape.ir import Type
 from numtape_kernels.scalar import FLOAT64
 
 
-class Packing(NamedTuple):
+class Packing:
     """It works on plain arrays and on Tensors alike, and changes no value. One array stays as it is."""
 
-    types: Sequence[Type]
+    def __init__(self, types: Sequence[Type]) -> None:
+        self.types = types
+        is_mixed = len({type.dtype for type in types}) > 1
+        self._are_split = [is_mixed and _is_wide(type) for type in types]
+        sizes = (type.size * (1 + is_split) for type, is_split in zip(types, self._are_split, strict=True))
+        self._ends = [0, *itertools.accumulate(sizes)]
 
-    @property
+    @functools.cached_property
     def type(self) -> Type:
         if len(self.types) == 1:
             return self.types[0]
-        dtype = np.result_type(*(type.dtype for type in self.types))
-        size = sum(self._sizes())
-        return Type((size,), FLOAT64 if size > sum(type.size for type in self.types) else dtype)
-
-    def _sizes(self) -> list[int]:
-        is_mixed = len({type.dtype for type in self.types}) > 1
-        return [type.size * (2 if is_mixed and _is_wide(type) else 1) for type in self.types]
+        dtype = FLOAT64 if any(self._are_split) else np.result_type(*(type.dtype for type in self.types))
+        return Type((self._ends[-1],), dtype)
 
     def pack(self, arrays: Sequence[Any]) -> Any:
         if len(arrays) == 1:
             return arrays[0]
         pieces = []
-        for array, type, size in zip(map(np.ravel, arrays), self.types, self._sizes(), strict=True):
-            pieces += [array] if size == type.size else [array >> 32, array & 0xFFFF_FFFF]
+        for array, is_split in zip(arrays, self._are_split, strict=True):
+            flat = array.ravel()
+            pieces += [flat >> 32, flat & 0xFFFF_FFFF] if is_split else [flat]
         return np.concatenate(pieces, dtype=self.type.dtype)
 
     def unpack(self, packed: Any) -> list[Any]:
         if len(self.types) == 1:
             return [packed]
-        bounds = itertools.pairwise([0, *itertools.accumulate(self._sizes())])
+        bounds = itertools.pairwise(self._ends)
         return [_cast(packed[start:end], type) for (start, end), type in zip(bounds, self.types, strict=True)]
 
 

@@ -1,7 +1,6 @@
 """Calls of Python that a graph makes each time it runs, on plain arrays."""
 
-import contextlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -25,30 +24,31 @@ from numtape.capture.introspection.origins import Origin, is_defined_by_hooks, o
 from numtape.capture.state import state
 from numtape.capture.trace_local import afresh
 from numtape.errors import NeedsPython, line_of, message, needs_python, user_site
-from numtape.ir import Array, Graph
+from numtape.ir import Array, Graph, Type
 from numtape.ops.custom import Callback, Mode
 from numtape.ops.linear import StopGradient
-from numtape.ops.loop import INDEX
 from numtape.ops.require import Require, Severed
-from numtape.tape import Cell, Differentiation, apply, context, left_to_python, open_scopes, setting
+from numtape.tape import Cell, Differentiation, apply, context, left_to_python, open_scopes
 from numtape.tape.effects import CALLBACKS, Effects, Outcome, advance, counter_for, outcome_of, root_of
 from numtape.tape.examples import NoExample, example_of
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import CONTAINERS, flatten
 from numtape.tracing.outlines import Outline, is_numeric
 from numtape.tracing.packing import Packing
+from numtape_kernels.scalar import FLOAT64, INT64
 
 
-@contextlib.contextmanager
-def as_plain_python() -> Iterator[None]:
-    """Around a function that a graph calls, which it may do while a trace is waiting for an example."""
-    with (
-        afresh() if state.depth else contextlib.nullcontext(),
-        setting("staging", None),
-        setting("transforms", 0),
-        setting("effects", None),
-    ):
-        yield
+def as_plain_python(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
+    """Make a call for a graph, which may be running because a trace is waiting for an example."""
+    before = context.staging, context.transforms, context.effects
+    try:
+        context.staging, context.transforms, context.effects = None, 0, None
+        if not state.depth:
+            return function(*args, **kwargs)
+        with afresh():
+            return function(*args, **kwargs)
+    finally:
+        context.staging, context.transforms, context.effects = before
 
 
 class Bound:
@@ -62,6 +62,7 @@ class Bound:
         values = [_as_operand(x) for x in (*args, *map(cell_contents, self._cells))]
         self._count = len(args)
         self._outline, self.operands = Outline.of(values, lambda leaf: isinstance(leaf, Tensor))
+        self._build = self._outline.builder()
 
     @property
     def constants(self) -> list[Any]:
@@ -76,15 +77,14 @@ class Bound:
         return line_of(user_site()), kind, self._outline.structure, *constants, *types
 
     def __call__(self, arrays: Sequence[Array]) -> Any:
-        values = [x.value if isinstance(x, _Itself) else x for x in self._outline.build(arrays)]
+        values = [x.value if isinstance(x, _Itself) else x for x in self._build(arrays)]
         function = self._function
         if self._cells:
             new = {id(x): CellType(value) for x, value in zip(self._cells, values[self._count :], strict=True)}
             closure = tuple(new.get(id(x), x) for x in function.__closure__)
             function = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, closure)
             function.__kwdefaults__ = self._function.__kwdefaults__
-        with as_plain_python():
-            return function(*values[: self._count])
+        return as_plain_python(function, *values[: self._count])
 
     def now(self) -> Any:
         return self(self.data())
@@ -209,13 +209,14 @@ def ordered_call(
     """Stage an effect, whose results have this outline."""
     staging = context.staging
     assert staging is not None and state.checks_passed is not None
-    packing = Packing([INDEX, *(slot.type for slot in outline.slots)])
+    packing = Packing([Type((), FLOAT64), *(slot.type for slot in outline.slots)])
     root = root_of(staging)
     if root.is_body and root.effects is None:
         root.effects = Effects()
     is_numbered, own_effects = not staging.is_mapped, root.effects
 
-    def function(number: Array, *arrays: Array) -> Array:
+    def function(count: Array, *arrays: Array) -> Array:
+        number = int(count)
         if is_numbered and (effects := own_effects or context.effects):
             outcomes = effects.outcomes[stream]
             if number == len(outcomes):
@@ -223,14 +224,14 @@ def ordered_call(
             result = outcomes[number].again()
         else:
             result = happen(Effects(), arrays).again()
-        return packing.pack([np.int64(number + 1), *conformed(result, outline, name)])
+        return packing.pack([np.float64(number + 1), *conformed(result, outline, name)])
 
     counter = counter_for(stream, staging) if is_numbered else cell_of(np.int64(0))
     # It must not happen on a path that the call does not take, nor after a `raise`.
     number = compute(Require(ValueError, "a check failed"), state.checks_passed, new_result(staging.stage(counter)))
     count, *results = pure_call(function, packing, [number, *operands])
     if is_numbered:
-        advance(counter, cell_of(count))
+        advance(counter, cell_of(count, INT64))
     else:
         state.checks_passed[...] = count > 0
     return made(outline.build(results))
@@ -242,16 +243,17 @@ def conformed(result: object, outline: Outline, name: str) -> list[Array]:
         return []
     structure, what = outline.structure, f"the result of {name}"
     found = []
-    for leaf, slot, path in zip(structure.leaves_of(result, what), outline.leaves, structure.paths(what), strict=True):
+    for number, (leaf, slot) in enumerate(zip(structure.leaves_of(result, what), outline.leaves, strict=True)):
         if not isinstance(slot, Slot):
             if not is_equal(leaf, slot):
-                raise Unlike(message(f"{path} should be {slot!r}, but is {leaf!r}."))
+                raise Unlike(message(f"{structure.paths(what)[number]} should be {slot!r}, but is {leaf!r}."))
             continue
         array = np.asarray(leaf)
-        if array.shape != slot.type.shape or not np.can_cast(array.dtype, slot.type.dtype, "same_kind"):
-            text = f"{path} should be {slot}, but is {array.dtype} of shape {array.shape}."
+        shape, dtype = slot.type
+        if array.shape != shape or not (array.dtype == dtype or np.can_cast(array.dtype, dtype, "same_kind")):
+            text = f"{structure.paths(what)[number]} should be {slot}, but is {array.dtype} of shape {array.shape}."
             raise Unlike(message(text, "It must be as in `like`, or else as at the first call."))
-        found.append(array.astype(slot.type.dtype, copy=False))
+        found.append(array.astype(dtype, copy=False))
     return found
 
 
@@ -274,6 +276,8 @@ def stage_callback(bound: Bound, outline: Outline | None, name: str) -> Any:
 
 def _kept(result: object) -> Any:
     """The function may write into what it has returned, and so may whoever gets that."""
+    if is_constant(result):
+        return result
     leaves, structure = flatten(result)
     return structure.build([np.array(x) if isinstance(x, np.ndarray | Tensor) else x for x in leaves])
 

@@ -122,8 +122,7 @@ class Recipe:
         args, kwargs = self._outline._replace(leaves=leaves).build(own)
         exposed = [getattr(x, "__self__", x) for x in (self._function, *leaves)]
         before = _contents(exposed)
-        with as_plain_python():
-            result = self._function(*args, **kwargs)
+        result = as_plain_python(self._function, *args, **kwargs)
         if before != _contents(exposed):
             raise _Changed
         return result

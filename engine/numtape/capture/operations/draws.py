@@ -94,11 +94,12 @@ def _draw(source: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if context.staging is not None:
             raise draw_refusal(getattr(source, name))
         return getattr(source, name)(*args, **kwargs)
-    bound = Bound(lambda *given: given, [(args, kwargs)])
+    bound = Bound(lambda given: given, [use((args, kwargs))])
+    constant = None if bound.operands else bound([])
 
     def draw(source: object, arrays: Sequence[Array]) -> Any:
-        ((args, kwargs),) = bound(arrays)
-        return getattr(source, name)(*args, **kwargs)
+        positional, named = constant or bound(arrays)
+        return getattr(source, name)(*positional, **named)
 
     result = draw(source, bound.data()) if context.staging is None else _staged(source, name, bound, draw)
     what = f"numtape does not support a derivative by this parameter of {name}."

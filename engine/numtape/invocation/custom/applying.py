@@ -64,8 +64,8 @@ def called_back(derivative: Derivative, result: Type, written: Mode) -> Derivati
             return packing.pack(derivative(mode, moving, values[:count], values[count:]))
 
         def on_plain_arrays(*arrays: Array) -> Array:
-            with as_plain_python(), setting("is_in_rule", True):
-                return np.array(packed(*[np.array(x)[()] for x in arrays]), packing.type.dtype)
+            with setting("is_in_rule", True):
+                return np.array(as_plain_python(packed, *[np.array(x)[()] for x in arrays]), packing.type.dtype)
 
         further = trace_derivative(
             "a rule", called_back(_automatic(packed), packing.type, written), packing.type, types

@@ -54,8 +54,8 @@ class Rules:
         raise NotImplementedError
 
     def on_arrays(self, arrays: Sequence[Array]) -> Any:
-        with as_plain_python(), self._as_at_the_call():
-            return copied(self.function(*self.arguments.build(arrays)))
+        with self._as_at_the_call():
+            return as_plain_python(lambda: copied(self.function(*self.arguments.build(arrays))))
 
     def _as_at_the_call(self) -> AbstractContextManager[Any]:
         return nullcontext() if self._surroundings is None else self._surroundings.as_saved()
