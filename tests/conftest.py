@@ -1,6 +1,7 @@
 import functools
 import math
 import os
+import warnings
 
 import numpy as np
 import pytest
@@ -44,6 +45,7 @@ def verified_passes():
 def only_compiled_calls(monkeypatch):
     """A call that `jit` leaves to Python warns at once. So it fails its test, which was meant for compiled code."""
     monkeypatch.setattr(retracing, "_MANY_CALLS", 1)
+    warnings.filterwarnings("error", "jit runs .* in Python")  # also in a test that ignores NumPy's RuntimeWarnings
 
 
 @pytest.fixture
