@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 
 import numtape as nt
+from tests.support.like_python import assert_jit_is_python
 
 TRANSFORMS = {
     "grad": lambda f, x: nt.grad(f)(x),
     "jvp": lambda f, x: nt.jvp(f, (x,), (x,)),
-    "jit": lambda f, x: nt.jit(f)(x),
+    "trace": nt.trace,
+    "jit of grad": lambda f, x: nt.jit(nt.grad(f))(x),
 }
 
 IMPLICIT = [
@@ -56,6 +58,25 @@ def test_an_escape_from_a_transform_names_the_line_and_the_remedy(transform, sta
     assert not plain.any()
 
 
+@pytest.mark.parametrize("statement", IMPLICIT + INTO_AN_ELEMENT + EXPLICIT[:2])
+def test_jit_leaves_an_escape_to_python(statement, tmp_path, uncompiled):
+    (f, plain), (g, expected) = function_with(statement, tmp_path), function_with(statement, tmp_path)
+    compiled = nt.jit(f)
+    for x in (np.array([1.0, 2.0]), np.array([3.0, -1.0])):
+        assert compiled(x) == g(x)
+        np.testing.assert_array_equal(plain, expected)
+    assert len(uncompiled) == 2
+    assert f"users_code.py:5: {statement}\nnumtape follows" in uncompiled[0]
+
+
+def test_jit_leaves_a_request_for_a_tensors_data_to_python(tmp_path, uncompiled):
+    f, _ = function_with("t.numpy()", tmp_path)
+    assert nt.jit(f)(nt.tensor([1.0, 2.0])) == 3
+    assert "users_code.py:5: t.numpy()" in uncompiled[0]
+    with pytest.raises(AttributeError, match=r"(?s)no attribute 'numpy'.*users_code.py:5"):
+        nt.jit(f)(np.ones(2))
+
+
 @pytest.mark.parametrize("statement", IMPLICIT)
 def test_a_tensor_that_requires_a_gradient_does_not_escape_unasked(statement, tmp_path):
     f, _ = function_with(statement, tmp_path)
@@ -90,6 +111,16 @@ def test_an_escape_that_is_caught_is_raised_again(transform):
         TRANSFORMS[transform](f, np.ones(2))
 
 
+def test_jit_leaves_an_escape_that_is_caught_to_python(uncompiled):
+    def f(t):
+        with contextlib.suppress(Exception):
+            return t.numpy()[0]
+        return 0.0
+
+    assert nt.jit(f)(nt.tensor([2.0, 3.0])) == 2
+    assert ".numpy() needs the data" in uncompiled[0]
+
+
 def test_what_has_no_derivative_may_leave():
     def f(t):
         assert (int(t[1]), bool(t[0] > 0), float(nt.stop_gradient(t[1]))) == (2, True, 2.5)
@@ -100,25 +131,35 @@ def test_what_has_no_derivative_may_leave():
 
 
 def test_a_tracked_value_cannot_be_written_under_a_plain_view():
-    def f(t):
+    def f(t, view):
         y = np.zeros_like(t)
-        plain = y.__array__()
+        plain = view(y)
         y[:] = t
         return np.sum(plain)
 
     with pytest.raises(nt.TraceEscapeError, match=r"np.array\(t\)"):
-        nt.grad(f)(np.ones(2))
+        nt.grad(f)(np.ones(2), eval("lambda y: y.__array__()"))
+    for run in (nt.value_and_grad(f), nt.jit(nt.value_and_grad(f))):  # with source, the view is followed
+        value, gradient = run(np.array([1.0, 2.0]), lambda y: y.__array__())
+        assert (value, gradient.tolist()) == (3, [1, 1])
+
+
+def test_jit_is_specialised_to_a_traced_shape():
+    assert_jit_is_python(lambda n: np.zeros(n), (np.int64(2),), (np.int64(3),), (np.int64(2),))
 
 
 def test_a_traced_shape_gives_the_remedy():
     with pytest.raises(nt.TraceEscapeError, match="at its largest size"):
-        nt.jit(lambda n: np.zeros(n))(np.int64(2))
+        nt.vmap(lambda n: np.zeros(n))(np.array([2, 3]))
+    with pytest.raises(nt.TraceEscapeError, match="at its largest size"):
+        nt.trace(lambda n: np.zeros(n), np.int64(2))
 
 
-def test_a_branch_on_a_traced_value_gives_the_remedy():
+def test_jit_is_specialised_to_an_unseen_branch_and_trace_gives_the_remedy():
     f = eval("lambda t: t if t[0] > 0 else -t")  # without source, nothing can rewrite it
     with pytest.raises(nt.TraceEscapeError, match=r"np\.where"):
-        nt.jit(f)(np.ones(2))
+        nt.trace(f, np.ones(2))
+    assert_jit_is_python(f, (np.ones(2),), (np.array([-1.0, 2.0]),))
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
@@ -128,6 +169,14 @@ def test_a_branch_on_a_traced_value_gives_the_remedy():
 def test_an_unknown_function_is_named(transform, call, name, tmp_path):
     with pytest.raises(nt.UnsupportedError, match=rf"{name}.*\n.*users_code.py:5"):
         TRANSFORMS[transform](function_with(call, tmp_path)[0], np.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("call", "name"), [("np.roots(t)", "numpy.roots"), ("np.gcd(t, t)", "gcd"), ("t.ctypes", "ctypes")]
+)
+def test_jit_leaves_an_unknown_function_to_python(call, name, tmp_path, uncompiled):
+    assert_jit_is_python(function_with(call, tmp_path)[0], (np.array([4, 6]),))
+    assert re.search(rf"{name}.*\n.*users_code.py:5", uncompiled[0])
 
 
 def test_an_unknown_function_cannot_write_into_a_tensor():

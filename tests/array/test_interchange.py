@@ -9,6 +9,7 @@ import pytest
 
 import numtape as nt
 from numtape.array import pickling
+from tests.support.like_python import assert_jit_is_python
 
 #: Written by release 0.1. Never change it: every later release must load it.
 PICKLED = bytes.fromhex(
@@ -84,11 +85,20 @@ def test_a_deep_copy_passes_its_gradient_on():
 
 @pytest.mark.parametrize("export", [pickle.dumps, np.from_dlpack, lambda x: np.array(x.flat)])
 def test_no_gradient_escapes(export):
-    tracked = nt.tensor([1.0], requires_grad=True) * 2
-    for escape in (lambda: export(tracked), lambda: nt.vjp(export, np.ones(1)), lambda: nt.trace(export, np.ones(1))):
+    tracked, x = nt.tensor([1.0], requires_grad=True) * 2, np.ones(1)
+    gradient = nt.grad(lambda x: np.sum(export(x)))
+    escapes = [lambda: export(tracked), lambda: nt.vjp(export, x), lambda: nt.trace(gradient, x)]
+    escapes.append(lambda: nt.jit(gradient)(x))
+    if export is not np.from_dlpack:  # which compiled code calls on plain data
+        escapes.append(lambda: nt.trace(export, x))
+    for escape in escapes:
         with pytest.raises((nt.TraceEscapeError, nt.UnsupportedError)):
             escape()
     export(tracked.detach())
+
+
+def test_compiled_code_exports_what_has_no_gradient_to_lose():
+    assert_jit_is_python(lambda x: np.from_dlpack(2 * x) + 1, (np.ones(2),), (np.arange(2.0),))
 
 
 class OnlyDLPack:

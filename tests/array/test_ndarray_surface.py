@@ -156,7 +156,7 @@ def test_assigning_shape(wrap):
     assert (value, gradient.tolist()) == (reshaped_in_place(x), [0, 0, 0, 60, 0, 0])
 
 
-def test_shapes_that_cannot_be_assigned():
+def test_shapes_that_cannot_be_assigned(uncompiled):
     def assigning(shape, make=lambda x: x):
         return lambda x: setattr(make(x), "shape", shape)
 
@@ -165,9 +165,12 @@ def test_shapes_that_cannot_be_assigned():
         nt.vjp(assigning(5), x)
     with pytest.raises(AttributeError, match="Incompatible shape"):
         nt.vjp(assigning(6, np.transpose), x)
-    for refused in (lambda: nt.jit(assigning(6))(x), lambda: assigning(6)(nt.tensor(x))):
+    for refused in (lambda: nt.trace(assigning(6), x), lambda: assigning(6)(nt.tensor(x))):
         with pytest.raises(nt.UnsupportedError, match=r"x\.reshape"):
             refused()
+    nt.jit(assigning(6))(x)
+    assert x.shape == (6,)
+    assert "x.reshape" in uncompiled[0]
 
 
 def test_rounding_a_scalar_to_an_int_cuts_no_gradient():

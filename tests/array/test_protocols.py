@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from tests.support.ops.harness import both_modes, check, run
+from tests.support.like_python import assert_jit_is_python
+from tests.support.ops.harness import both_modes, check
 from tests.support.ops.records.record import SUMMED, A, Given, Record, call
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -103,6 +104,8 @@ def test_keywords_and_methods(use, mode):
         lambda x: np.split(x, [np.argmax(x)]),
     ],
 )
-def test_what_cannot_be_traced_is_refused(f):
+def test_jit_leaves_to_python_what_trace_refuses(f, uncompiled):
     with pytest.raises(nt.UnsupportedError):
-        run(f, [np.arange(3.0)], "jit")
+        nt.trace(f, np.arange(3.0))
+    assert_jit_is_python(f, (np.arange(3.0),), (np.array([1.0, 5.0, 2.0]),))
+    assert len(uncompiled) == 2

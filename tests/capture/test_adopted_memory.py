@@ -109,7 +109,7 @@ def a_pointer(x):
     return math.fsum(kept)
 
 
-@refused
+@right
 def a_spline(x):
     spline = interpolate.BSpline(np.array([0.0, 0, 0, 1, 1, 1]), np.ones(3), 2)
     spline.c[:] = x

@@ -1,5 +1,7 @@
 """Python's loops and branches under jit."""
 
+import io
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,7 @@ from tests.support.capture.control_flow import (
     newton,
     swapped_buffers,
 )
+from tests.support.like_python import assert_jit_is_python
 
 
 @pytest.mark.parametrize("f", PROGRAMS, ids=lambda f: f.__name__)
@@ -83,25 +86,43 @@ def test_each_side_effect_happens_as_often_as_in_python(capsys, uncompiled):
     assert (events, next(source), counter.calls, capsys.readouterr().out) == ([*range(6)], 6, 6, "0\n3\n")
 
 
-def test_a_side_effect_in_a_loop_of_traced_length_is_left_to_python(uncompiled, capsys):
+def test_a_loop_of_traced_length_prints_from_compiled_code(capsys):
     def f(x):
         while x.sum() > 1:
             x = x / 2
             print("halved")
         return x
 
+    compiled = nt.jit(f)
+    for scale, steps in ((1, 2), (4, 4)):
+        np.testing.assert_array_equal(compiled(scale * X), X / 4)
+        assert capsys.readouterr().out == "halved\n" * steps
+
+
+def test_a_side_effect_in_a_loop_of_traced_length_is_left_to_python(uncompiled):
+    file = io.StringIO()
+
+    def f(x):
+        while x.sum() > 1:
+            x = x / 2
+            file.write("halved\n")
+        return x
+
     np.testing.assert_array_equal(nt.jit(f)(X), X / 4)
-    assert capsys.readouterr().out == "halved\n" * 2
-    assert 'print("halved")' in uncompiled[0]
+    assert file.getvalue() == "halved\n" * 2
+    assert 'file.write("halved' in uncompiled[0]
 
 
-def test_sides_of_different_shapes_are_refused():
+def test_jit_is_specialised_to_one_of_two_sides_of_different_shapes():
     def f(x):
         y = x[:2] if x[0] > 0 else x
         return y.sum()
 
     with pytest.raises(nt.UnsupportedError, match=r"shape \(2,\) on one path, and float64 of shape \(6,\)"):
-        nt.jit(f)(X)
+        nt.trace(f, X)
+    assert_jit_is_python(f, (X,), (-X,))
+    for x in (X, -X):
+        assert_agrees(f, x)
 
 
 def test_raise_and_assert_are_checked_when_the_code_runs():
@@ -135,14 +156,16 @@ def test_an_integer_that_outgrows_64_bits_is_left_to_python(uncompiled):
     assert "outgrown 64 bits" in uncompiled[0]
 
 
-def test_a_write_that_may_reach_part_of_another_array_is_refused_when_that_is_read():
+def test_a_write_that_may_reach_part_of_another_array_is_left_to_python_when_that_is_read(uncompiled):
     def f(x):
         part = x[:2] if x[0] > 0 else x[2:4]
         part *= 2
         return x.sum()
 
     with pytest.raises(nt.UnsupportedError, match=r"(?s)may share some elements.*part \*= 2"):
-        nt.jit(f)(X.copy())
+        nt.trace(f, X.copy())
+    assert_jit_is_python(f, (X,), (-X,))
+    assert "may share some elements" in uncompiled[0]
 
 
 def test_a_bare_except_cannot_hide_a_failed_attempt():

@@ -8,6 +8,7 @@ import functools
 import io
 import itertools
 import logging
+import random
 import sys
 import threading
 import time
@@ -199,7 +200,7 @@ def an_iterator_advances(jit):
     return thrice(jit(lambda x: x * next(numbers))), next(numbers)
 
 
-@in_python
+@compiled
 def a_count_under_a_traced_condition(jit):
     state = types.SimpleNamespace(clipped=0)
 
@@ -258,8 +259,8 @@ def test_python_runs(scenario, uncompiled):
 
 
 def test_a_call_that_python_runs_is_reported_once_and_explained():
-    f = nt.jit(lambda x: x + np.random.rand())
-    with pytest.warns(RuntimeWarning, match=r"(?s)runs <lambda> in Python.*np\.random\.rand\(\)") as caught:
+    f = nt.jit(lambda x: x + random.random())
+    with pytest.warns(RuntimeWarning, match=r"(?s)runs <lambda> in Python.*random\.random\(\)") as caught:
         thrice(f)
     assert len(caught) == 1
     assert "random numbers" in nt.explain(f, X)

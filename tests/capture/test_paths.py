@@ -11,6 +11,7 @@ import pytest
 import numtape as nt
 from numtape.capture.flow import loops
 from tests.support.capture.agreement import X, assert_agrees, collector, loop_outcomes
+from tests.support.like_python import assert_jit_is_python
 
 PROGRAMS, program = collector()
 REFUSED, refused = collector()
@@ -365,9 +366,11 @@ def test_gradient(f):
 
 
 @pytest.mark.parametrize("f", REFUSED, ids=lambda f: f.__name__)
-def test_what_one_trace_cannot_serve_is_refused(f):
+def test_what_one_trace_cannot_serve_is_left_to_python(f, uncompiled):
     with pytest.raises((nt.UnsupportedError, ValueError), match=r"traced (loop|branch)"):
-        nt.jit(f)(*INPUTS[0])
+        nt.trace(f, *INPUTS[0])
+    assert_jit_is_python(f, *INPUTS)
+    assert uncompiled
 
 
 def test_long_lists_and_comprehensions_are_native():
@@ -481,17 +484,19 @@ def overwrites_an_entry(x):
         lambda x: len(halvings(x)[1] + [x]),
     ],
 )
-def test_a_history_cannot_be_read(f):
-    with pytest.raises(nt.UnsupportedError, match=r"list is used whose length depends.*history\.append"):
-        nt.jit(f)(24.0)
+def test_a_history_can_be_read(f, uncompiled):
+    assert_jit_is_python(f, (24.0,), (25.0,), (1.5,), (300.0,))
+    assert bool(uncompiled) == (f is counts_while_it_appends)
 
 
-def test_a_recursion_without_a_known_end_is_left_to_python(uncompiled):
+def test_jit_is_specialised_to_the_depth_of_a_recursion():
     def power(x, n):
         return 1.0 if n <= 0 else x * power(x, n - 1)
 
-    assert nt.jit(power)(2.0, np.int64(3)) == 8
-    assert "recursion that ends on a traced condition" in uncompiled[0]
+    with pytest.raises(nt.UnsupportedError, match="recursion that ends on a traced condition"):
+        nt.trace(power, 2.0, np.int64(3))
+    compiled, slope = nt.jit(power), nt.jit(nt.grad(power))
+    assert [(compiled(2.0, n), slope(2.0, n)) for n in np.array([3, 0, 5])] == [(8, 12), (1, 0), (32, 80)]
 
 
 def test_a_progress_bar_does_not_unroll_a_loop():
@@ -515,12 +520,12 @@ def test_a_long_unrolling_warns_once_and_says_why(monkeypatch):
     def f(x):
         path = [x]
         for _ in range(200):
-            path.append(np.sin(path[-1]))
-        return path[-1]
+            path.insert(0, np.sin(path[0]))
+        return path[0]
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         nt.trace(f, X)
     (warning,) = caught
-    assert "since it calls list.append" in str(warning.message)
+    assert "since it calls list.insert" in str(warning.message)
     assert (warning.filename, warning.lineno) == (__file__, f.__code__.co_firstlineno + 2)

@@ -398,19 +398,22 @@ GENERATOR = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize(
-    "f",
+    ("f", "is_compiled"),
     [
-        lambda x: x + GENERATOR.normal(size=3),
-        lambda x: x + np.random.rand(3),
-        lambda x: x + np.random.default_rng().uniform(),
-        lambda x: x + random.random(),
-        lambda x: x + stats.norm.rvs(size=3),
+        (lambda x: x + GENERATOR.normal(size=3), True),
+        (lambda x: x + np.random.rand(3), True),
+        (lambda x: x + np.random.default_rng().uniform(), False),
+        (lambda x: x + random.random(), False),
+        (lambda x: x + stats.norm.rvs(size=3), False),
     ],
 )
-def test_random_numbers_are_drawn_at_every_call(f, uncompiled):
+def test_random_numbers_are_drawn_at_every_call(f, is_compiled, uncompiled):
     compiled = nt.jit(f)
     assert np.all(compiled(X) != compiled(X))
-    assert re.search(r"(?s)random numbers.*lambda x: x \+.*pass them as an argument", uncompiled[0])
+    if is_compiled:
+        assert not uncompiled
+    else:
+        assert re.search(r"(?s)random numbers.*lambda x: x \+.*pass them as an argument", uncompiled[0])
     np.testing.assert_array_equal(nt.grad(lambda x: f(x).sum())(X), 1)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
+from tests.support.like_python import assert_jit_is_python
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -103,7 +104,7 @@ def _after_a_while(v, x):
 
 
 @pytest.mark.parametrize("perhaps_a_scalar", [_after_a_branch, _after_branches_in_a_loop, _after_a_while])
-def test_a_0d_array_that_is_a_scalar_on_another_path(perhaps_a_scalar):
+def test_a_0d_array_that_is_a_scalar_on_another_path(perhaps_a_scalar, uncompiled):
     def f(x, write):
         array = np.array(x[0])
         v = perhaps_a_scalar(array, x)
@@ -117,9 +118,13 @@ def test_a_0d_array_that_is_a_scalar_on_another_path(perhaps_a_scalar):
 
     x = np.array([0.5, -1])
     assert nt.jit(f)(x, "unseen") == 1
+    assert not uncompiled
     for write in ("item", "array", "operator"):
         with pytest.raises(nt.UnsupportedError, match="0-d array"):
-            nt.jit(f)(x, write)
+            nt.trace(f, x, write)
+        assert_jit_is_python(f, (x, write), (np.array([0.5, 2]), write))
+        assert "0-d array" in uncompiled[0]
+        uncompiled.clear()
 
 
 def test_a_slice_that_numpy_would_cut_short_is_numtapes_own_error():

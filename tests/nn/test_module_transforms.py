@@ -235,19 +235,25 @@ def test_buffers_take_their_writes_once_per_call(name):
     assert model.weight.tolist() == [2, 3]
 
 
+def scanned(model, xs):
+    return nt.scan(lambda total, x: (total + model(x), None), 0.0, xs)[0]
+
+
 @pytest.mark.parametrize(
-    "run",
-    [
-        lambda model, xs: nt.vmap(apply, (None, 0))(model, xs),
-        nt.jit(lambda model, xs: nt.scan(lambda total, x: (total + model(x), None), 0.0, xs)),
-    ],
-    ids=["vmap", "scan"],
+    "run", [nt.vmap(apply, (None, 0)), lambda model, xs: nt.trace(scanned, model, xs)], ids=["vmap", "scan"]
 )
 def test_a_write_that_cannot_persist_is_refused(run):
     model = Counter()
     with pytest.raises(nt.UnsupportedError, match=r"(?s)a write inside .* model\.eval\(\)"):
         run(model, np.ones((3, 2)))
     assert model.calls == 0
+
+
+def test_jit_leaves_a_write_inside_scan_to_python(uncompiled):
+    model, twin, xs = Counter(), Counter(), np.ones((3, 2))
+    assert nt.jit(scanned)(model, xs).item() == scanned(twin, xs).item()
+    assert (model.calls, model.mean.tolist()) == (3, twin.mean.tolist())
+    assert "a write inside scan" in uncompiled[0]
 
 
 def test_a_buffer_keeps_no_tape_alive():
@@ -339,16 +345,27 @@ def test_backward_inside_jit_computes_the_forward_pass_once():
     assert (graph.count("sin"), graph.count("cos")) == (1, 1)
 
 
-def test_backward_inside_jit_never_loses_a_gradient():
+def test_only_a_call_that_adds_to_an_older_gradient_is_left_to_python(uncompiled):
+    w, x = nn.Parameter([1.0, 2.0]), np.full(2, 3.0)
+    add = nt.jit(lambda x: np.sum(w * x).backward())
+    add(x)
+    add(x)
+    assert w.grad.tolist() == [6, 6]
+    assert "Call zero_grad" in uncompiled.pop()
+    w.grad = None
+    add(x)
+    assert (w.grad.tolist(), uncompiled) == ([3, 3], [])
+
+
+def test_backward_inside_jit_never_loses_a_gradient(uncompiled):
     w, x = nn.Parameter([1.0, 2.0]), np.ones(2)
     outside, add = nt.tensor([3.0, 3.0]), nt.jit(lambda x: np.sum(w * x * outside).backward())
     add(x)
-    with pytest.raises(nt.UnsupportedError, match="Call zero_grad"):
-        add(x)
+    assert (w.grad.tolist(), uncompiled) == ([3, 3], [])
     w.grad = None
     outside[...] = w
     add(x)
-    assert w.grad.tolist() == [2, 4]
+    assert (w.grad.tolist(), uncompiled) == ([2, 4], [])
 
     def too_early(x):
         y = np.sum(w**2 * x)
@@ -359,8 +376,17 @@ def test_backward_inside_jit_never_loses_a_gradient():
         nt.fori_loop(0, 3, lambda _, y: y + nt.no_grad()(np.sin)(w), x).sum().backward()
 
     for f, text in ((too_early, "has been written since it was used"), (hidden, "no_grad in a loop")):
-        with pytest.raises(nt.UnsupportedError, match=text):
-            nt.jit(f)(x)
+        outcomes = []
+        for run in (f, nt.jit(f)):
+            w.grad, w.detach()[...] = None, [1, 2]
+            try:
+                run(x)
+            except (nt.Error, RuntimeError) as error:
+                outcomes.append((type(error), w.tolist()))
+            else:
+                outcomes.append((None if w.grad is None else w.grad.tolist(), w.tolist()))
+        assert outcomes[0] == outcomes[1]
+        assert text in uncompiled.pop()
 
 
 def test_tied_parameters_get_the_sum_of_their_gradients():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from tests.support.ops.harness import DTYPES, LAYOUTS, both_modes, check, each, run
+from tests.support.ops.harness import DTYPES, LAYOUTS, assert_beyond_kernels, both_modes, check, each
 from tests.support.ops.records import RECORDS
 from tests.support.ops.records.record import A, Given, call, keywords
 
@@ -114,11 +114,9 @@ def test_bad_calls(record, mode):
 
 
 @each([record for record in RECORDS if record.unsupported])
-def test_unsupported_options_are_refused(record):
+def test_unsupported_options_are_left_to_numpy_by_jit_and_refused_by_a_derivative(record):
     for sample in record.unsupported:
         f, operands = record.bound(sample), sample.draw()
-        f(*operands)
-        with pytest.raises(nt.UnsupportedError):
-            run(f, operands, "jit")
+        assert_beyond_kernels(f, operands)
         with pytest.raises(nt.UnsupportedError):
             nt.vjp(f, *operands)

@@ -130,13 +130,14 @@ def test_jacobian_goes_forward_if_a_jvp_rule_cannot_be_transposed():
     assert_allclose(nt.jacobian(f)(X), [[0.25, 0.5, 0.25]])
 
 
-def test_under_jit_such_code_gets_an_error():
-    with pytest.raises(nt.TraceEscapeError, match="tracing"):
-        nt.jit(wrapped(lambda x: x.__array__(), lambda _, g: (g,)))(X)
-    untraceable = wrapped(np.sin, lambda _, g: (g.__array__(),))
-    assert_allclose(nt.jit(untraceable)(X), np.sin(X))
-    with pytest.raises(nt.TraceEscapeError, match="the rule of sin is tracing"):
-        nt.jit(reverse(untraceable))(X)
+def test_under_jit_such_code_is_called_from_compiled_code():
+    doubled = wrapped(lambda x: 2 * np.frombuffer(x.tobytes()), lambda _, g: (2 * g,))
+    untraceable = wrapped(np.sin, lambda _, g: (3 * np.frombuffer(g.tobytes()),))
+    for f, value, slope in ((doubled, 2 * X, 2), (untraceable, np.sin(X), 3)):
+        assert_allclose(nt.jit(f)(X), value)
+        assert_allclose(nt.jit(reverse(f))(X), np.full(3, slope))
+    assert_allclose(nt.jit(wrapped(lambda x: x.__array__(), lambda _, g: (g,)))(X), X)
+    assert_allclose(nt.jit(reverse(wrapped(np.sin, lambda _, g: (g.__array__(),))))(X), np.ones(3))
 
 
 def test_residuals_are_freed():

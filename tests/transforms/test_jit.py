@@ -1,6 +1,7 @@
 """`jit` and `trace`: signatures, closures, writes into arguments, and values that outlive a trace."""
 
 import dataclasses
+import re
 import types
 
 import numpy as np
@@ -132,9 +133,15 @@ def test_a_change_to_an_arguments_container_is_never_lost(statement, uncompiled)
     assert "Return the new values" in uncompiled[0]
 
 
-def test_a_result_that_could_hide_a_traced_value_is_refused():
+def test_a_result_that_could_hide_a_traced_value_is_left_to_python(uncompiled):
+    def f(x):
+        return types.SimpleNamespace(y=2 * x)
+
     with pytest.raises(TypeError, match="cannot return a SimpleNamespace"):
-        nt.jit(lambda x: types.SimpleNamespace(y=2 * x))(1.0)
+        nt.trace(f, 1.0)
+    compiled = nt.jit(f)
+    assert [compiled(x) for x in (1.0, 2.0)] == [f(1.0), f(2.0)]
+    assert "cannot return a SimpleNamespace" in uncompiled[0]
 
 
 def test_a_failed_call_writes_what_python_would(uncompiled):
@@ -216,11 +223,14 @@ def test_a_write_to_a_tensor_from_outside_happens_at_every_call():
 
 
 @pytest.mark.parametrize("use", [lambda w: w.grad, lambda w: w.sum().backward(), lambda w: w[:1].grad])
-def test_state_that_compiled_code_could_not_keep_up_is_refused(use):
-    w = nt.tensor([1.0], requires_grad=True)
-    w.grad = [2.0]
-    with pytest.raises(nt.UnsupportedError, match=r"inside jit.* from outside it"):
-        nt.jit(lambda: use(w))()
+def test_state_that_compiled_code_could_not_keep_up_is_left_to_python(use, uncompiled):
+    def outcome(transform):
+        w = nt.tensor([1.0], requires_grad=True)
+        w.grad = [2.0]
+        return repr(transform(lambda: use(w))()), w.grad.tolist()
+
+    assert outcome(nt.jit) == outcome(lambda f: f)
+    assert re.search(r"inside jit.* from outside it", uncompiled[0])
 
 
 def test_backward_on_a_leaf_made_inside_jit():

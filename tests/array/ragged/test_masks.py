@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
+from tests.support.like_python import assert_jit_is_python
 
 X = np.array([[4.0, -1.0, 0.25], [-9.0, 1.0, 0.0]])
 
@@ -119,9 +120,10 @@ def test_masks_that_differ_raise_when_the_code_runs(f, uncompiled):
 @pytest.mark.parametrize(
     "f", [one_value_each, lambda y: y[y > 0], lambda y: y[0] * y[y > 0], lambda y: y[y[0, :2] > 0]]
 )
-def test_the_rest_gives_the_remedy(f):
+def test_jit_is_specialised_to_the_rest_and_trace_gives_the_remedy(f):
     with pytest.raises(nt.UnsupportedError, match=r"test_masks.py(.|\n)*np.where\(mask, a, b\)"):
-        nt.jit(f)(X.copy())
+        nt.trace(f, X.copy())
+    assert_jit_is_python(f, (X,), (X[:, ::-1] * [[-1], [-1]],))
 
 
 def test_a_ufunc_through_detach_cuts_only_the_elements_that_it_selects():

@@ -7,6 +7,7 @@ import pytest
 
 import numtape as nt
 from numtape.errors import UnsupportedIndexError
+from tests.support.like_python import assert_jit_is_python
 
 X = np.array([0.5, -1.25, 2.0, 0.75, -3.0, 1.5])
 A = np.cos(np.arange(24.0)).reshape(4, 6)
@@ -229,6 +230,14 @@ def test_bounds_that_a_loop_limits():
     np.testing.assert_allclose(nt.jit(f)(X), f(X), rtol=1e-13)
 
 
+#: Of those below. The first five are mistakes, which raise without `jit` too.
+LEFT_TO_PYTHON = {
+    *("nt.fori_loop(0, 2, lambda i, c: c[:i], x)", "bool(x[:a])", "np.sum(x, where=x[:a] > 0)", "x.take(x[:a])"),
+    *("np.sum(x[x > 0] * x[:a])", "nt.scan(lambda c, _: (c, x[:c]), a, length=2)", "np.asarray(x[:a])"),
+    "np.ones(2).__iadd__(x[:a])",
+}
+
+
 @pytest.mark.parametrize(
     "source",
     [
@@ -247,6 +256,10 @@ def test_bounds_that_a_loop_limits():
         *("np.linalg.norm(x[:a], -1)", "x[x > 0].argmax()", "np.ones(2).__iadd__(x[:a])"),
     ],
 )
-def test_the_rest_is_refused(source):
+def test_trace_refuses_the_rest_and_jit_does_as_python(source, uncompiled):
+    f = compiled(source)
     with pytest.raises(nt.UnsupportedError, match=r"does not support .*\n  at .*\n\w"):
-        nt.jit(compiled(source))(X.copy(), A, *np.array([2, 3, 4]))
+        nt.trace(f, X.copy(), A, *np.array([2, 3, 4]))
+    assert_jit_is_python(f, (X, A, *np.array([2, 3, 4])))
+    assert bool(uncompiled) == (source in LEFT_TO_PYTHON)
+    assert_jit_is_python(f, (X, A, *np.array([2, 3, 4])), (X[::-1], -A, *np.array([4, 1, 2])))

@@ -162,11 +162,15 @@ def test_two_devices_do_not_mix(f, other):
         f(nt.tensor(X, device=STRICT), nt.tensor(X, device=other))
 
 
-def test_a_compiled_function_stays_on_its_device():
+def test_a_compiled_function_stays_on_its_device(uncompiled):
     x = nt.tensor(X, device=STRICT)
     assert nt.jit(lambda y: y.to(y.device) + nt.tensor(X, device=y.device))(x).device == x.device
-    with pytest.raises(nt.UnsupportedError, match="a move to cpu inside jit"):
-        nt.jit(lambda y: y.to("cpu"))(x)
+    assert not uncompiled
+    with pytest.raises(nt.UnsupportedError, match="a move to cpu inside"):
+        nt.trace(lambda y: y.to("cpu"), x)
+    moved = nt.jit(lambda y: y.to("cpu"))(x)
+    assert (moved.device, moved.tolist()) == ("cpu", X.tolist())
+    assert "a move to cpu inside jit" in uncompiled[0]
 
 
 @pytest.mark.not_compiled

@@ -1,5 +1,6 @@
 """Runs one call with NumPy and with numtape, and compares all that a user could notice."""
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -72,6 +73,19 @@ def run(f, operands, mode, layout=DENSE):
     )
 
 
+def assert_beyond_kernels(f, operands, layout=DENSE):
+    """`trace` refuses the call or has NumPy make it, and `jit` gives exactly NumPy's result."""
+    try:
+        graph = nt.trace(f, *laid_out(operands, layout, np.array))
+    except nt.UnsupportedError:
+        pass
+    else:
+        assert "callback(" in str(graph)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "jit runs .* in Python")
+        assert_same(run(f, operands, "jit", layout), f(*laid_out(operands, layout, np.array)))
+
+
 def check(record, sample, operands, mode, layout=DENSE):
     """numtape gives what NumPy gives, or raises what it raises."""
     try:
@@ -93,6 +107,9 @@ def _check(record, f, operands, mode, layout):
         return
     kinds = {np.asarray(x).dtype.kind for x in operands}
     if kinds & set(record.refused_kinds) or any(np.asarray(x).dtype == np.float16 for x in leaves(expected)):
+        if mode == "jit":
+            assert_beyond_kernels(f, operands, layout)
+            return
         with pytest.raises(nt.UnsupportedError):
             run(f, operands, mode, layout)
         return

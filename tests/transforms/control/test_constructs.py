@@ -298,6 +298,11 @@ def test_bools_of_python_numbers_count_as_in_python(weight):
 
 
 @pytest.mark.parametrize("use", [np.sum, np.mean, lambda c: np.sum(2 * c), lambda c: np.sum(c * np.ones((2, 1)))])
-def test_a_number_that_becomes_an_array_is_refused_where_its_shape_would_matter(use):
+def test_a_number_that_becomes_an_array_is_not_traced_where_its_shape_would_matter(use, uncompiled):
+    def f(x):
+        return nt.fori_loop(0, 2, lambda i, c: x + use(c), 1.0)
+
     with pytest.raises(TypeError, match=r"carry is float64 of shape \(\), but .* shape \(3,\)"):
-        nt.jit(lambda x: nt.fori_loop(0, 2, lambda i, c: x + use(c), 1.0))(np.ones(3))
+        nt.trace(f, np.ones(3))
+    np.testing.assert_array_equal(nt.jit(f)(np.ones(3)), np.ones(3) + use(np.ones(3) + use(1.0)), strict=True)
+    assert "carry is float64 of shape ()" in uncompiled[0]

@@ -7,6 +7,7 @@ import pytest
 
 import numtape as nt
 from numtape.ops.loop import Loop
+from tests.support.like_python import assert_jit_is_python
 
 MODES = pytest.mark.parametrize("mode", [lambda f: f, nt.jit], ids=["eager", "jit"])
 
@@ -102,9 +103,14 @@ def test_a_carry_that_changes_structure(mode):
         mode(lambda x: nt.fori_loop(0, 2, lambda i, c: (c[0],), (x, x)))(np.ones(3))
 
 
-def test_branches_that_disagree():
+def test_branches_that_disagree(uncompiled):
+    def f(x):
+        return nt.cond(x[0] > 0, lambda: x, lambda: x[1:])
+
     with pytest.raises(TypeError, match=re.escape("result is float64 of shape (3,), but if_false gave float64 of")):
-        nt.jit(lambda x: nt.cond(x[0] > 0, lambda: x, lambda: x[1:]))(np.ones(3))
+        nt.trace(f, np.ones(3))
+    assert_jit_is_python(f, (np.ones(3),), (-np.ones(3),))
+    assert "but if_false gave" in uncompiled[0]
 
 
 @MODES
@@ -124,12 +130,14 @@ def test_misuse(mode, f, error, text):
         mode(f)(np.ones(3))
 
 
-def test_a_traced_body_cannot_write_what_it_closes_over():
+def test_a_traced_body_cannot_write_what_it_closes_over(uncompiled):
     def f(x):
         return nt.fori_loop(0, 2, lambda i, c: x.fill(c) or c, 0.0)
 
     with pytest.raises(nt.UnsupportedError, match="a write inside fori_loop to a Tensor from outside it"):
-        nt.jit(f)(np.ones(3))
+        nt.trace(f, np.ones(3))
+    assert_jit_is_python(f, (np.ones(3),))
+    assert "a write inside fori_loop" in uncompiled[0]
 
 
 @pytest.mark.parametrize("read", [lambda a, i: a[i], lambda a, i: np.sum(a[i : i + 1]), np.take])
@@ -139,13 +147,15 @@ def test_the_counter_indexes_a_plain_array(read):
     assert nt.jit(lambda x: nt.fori_loop(0, 3, lambda i, c: c + read(np.arange(3.0), i), x))(1.0) == 4
 
 
-def test_a_traced_body_cannot_write_a_plain_array_that_it_closes_over():
+def test_a_traced_body_cannot_write_a_plain_array_that_it_closes_over(uncompiled):
     def f(x):
         plain = np.zeros(3)
         return nt.fori_loop(0, 2, lambda i, c: plain.fill(c + plain[0]) or plain.sum(), x)
 
     with pytest.raises(nt.UnsupportedError, match="a write inside fori_loop to an array from outside it"):
-        nt.jit(f)(1.0)
+        nt.trace(f, 1.0)
+    assert nt.jit(f)(1.0) == f(1.0) == 12
+    assert "a write inside fori_loop" in uncompiled[0]
 
 
 def test_ends_whose_difference_wraps_make_no_steps():
@@ -162,7 +172,7 @@ def test_ends_whose_difference_wraps_make_no_steps():
     assert nt.jit(count)(np.int64(2**63 - 1), np.int64(-(2**63)), np.int64(3)) == 0
 
 
-def test_a_value_that_leaves_a_checkpoint_through_its_closure():
+def test_a_value_that_leaves_a_checkpoint_through_its_closure(uncompiled):
     def f(x):
         first = 0.0
 
@@ -174,4 +184,10 @@ def test_a_value_that_leaves_a_checkpoint_through_its_closure():
         return nt.checkpoint(g)(x), first
 
     with pytest.raises(nt.TraceEscapeError, match="Return the value"):
-        nt.jit(f)(np.ones(3))
+        nt.trace(f, np.ones(3))
+    for run in (f, nt.jit(f)):
+        result, first = run(np.arange(2.0, 5.0))
+        assert result.tolist() == [4, 6, 8]
+        with pytest.raises(nt.TraceEscapeError, match="Return the value"):
+            float(first)
+    assert "Return the value" in uncompiled[0]
