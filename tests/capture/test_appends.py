@@ -5,6 +5,7 @@ import pytest
 
 import numtape as nt
 from tests.support.capture.agreement import X, assert_agrees, assert_alike, collector, loop_outcomes
+from tests.support.like_python import assert_jit_is_python
 
 NATIVE, native = collector()
 ALIASED, aliased = collector()
@@ -258,3 +259,52 @@ def test_room_grows_with_the_list_and_bits_do_not_depend_on_it():
 def test_the_graph_does_not_grow_with_the_steps():
     short, long = (nt.trace(nt.grad(lambda x, n: np.sum(np.array(trajectory(x, n)))), X, n) for n in (50, 5000))
     assert len(list(short.walk())) == len(list(long.walk()))
+
+
+@pytest.mark.parametrize("use", [np.array, np.stack, lambda out: np.sum(out, axis=0), lambda out: np.array(out).ndim])
+@pytest.mark.parametrize("item", [lambda k, x: k * x, lambda k, x: k])
+def test_a_list_that_stays_empty(use, item, uncompiled):
+    def f(x):
+        out = []
+        for k in range(50):
+            if k * x[0] > 20:
+                out.append(item(k, x))
+        return use(out)
+
+    assert_jit_is_python(f, (X,), (X / 10,), (X,))
+
+
+def test_an_item_is_the_array_that_was_appended():
+    def f(x):
+        out = []
+        for _ in range(30):
+            x = 0.9 * x
+            out.append(x)
+        return out[-1] is x, out[5] is out[5], out[5] is x
+
+    assert nt.jit(f)(X) == (True, True, False)
+
+
+def test_items_keep_their_order_in_memory():
+    def f(x):
+        out, y = [], np.outer(x, x + 1).T
+        for _ in range(30):
+            y = 0.9 * y
+            out.append(y)
+        return out[-1].ravel("K"), np.stack(out).ravel("K")
+
+    assert_jit_is_python(f, (X,))
+
+
+def test_a_loop_that_stops_early_gets_no_room_for_all_its_steps():
+    def f(x):
+        out, u = [], np.ones(100_000) * x[0]
+        for k in range(1000):
+            u = 0.9 * u
+            out.append(u)
+            if k > x[1] + 4:
+                break
+        return np.sum(out)
+
+    assert_jit_is_python(f, (X,))
+    assert "a list has at most 4 items" in nt.explain(f, X)

@@ -30,6 +30,29 @@ def test_gradients_by_location_and_scale(draw, make):
     assert_agrees(lambda x: np.sum(np.sin(draw(make(7), x))))
 
 
+def test_an_axis_by_position():
+    def f(x):
+        rng, table = np.random.default_rng(3), np.outer(x, x + 1)
+        return rng.choice(table, 2, True, None, 1)[0, 1] + rng.permutation(table, 1)[0, 1] + rng.permutation(x=x)[0]
+
+    assert_agrees(f)
+
+
+def test_a_draw_that_fails_leaves_the_generator_alone():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="scale < 0"):
+        nt.grad(lambda s: rng.normal(0, s))(-1.0)
+    assert rng.normal() == np.random.default_rng(0).normal()
+
+
+def test_the_state_is_read_after_the_draw(uncompiled):
+    def scenario(transform):
+        rng = np.random.default_rng(0)
+        return transform(lambda x: (x * rng.normal(), str(rng.bit_generator.state)))(1.0)
+
+    assert_like_python(scenario)
+
+
 def test_another_parameter_has_no_derivative():
     with pytest.raises(nt.UnsupportedError, match="by this parameter of beta"):
         nt.grad(lambda a: np.random.default_rng(0).beta(a, 2.0))(1.5)

@@ -132,3 +132,14 @@ def test_an_error_in_it_can_be_caught():
             return element(x, np.int64(1)) ** 2
 
     assert_agrees(f, modes=["eager"])
+
+
+@pytest.mark.parametrize("wrap", [nt.jit, numba.njit])
+def test_a_result_that_follows_from_no_tracked_value_is_plain(wrap):
+    kernel = wrap(lambda x, y: (2 * y, x * x))
+
+    def f(x):
+        grid, square = kernel(x, np.ones(2))
+        return np.frombuffer(grid.tobytes())[0] * square
+
+    assert nt.grad(f)(3.0) == 12

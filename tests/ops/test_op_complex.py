@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -30,8 +31,15 @@ def samples(record):
         yield sample
 
 
+@contextlib.contextmanager
 def allowing_refusal(record):
-    return contextlib.suppress(nt.UnsupportedError) if record.function in PARTIAL else contextlib.nullcontext()
+    """`jit` leaves to Python what is refused."""
+    if record.function not in PARTIAL:
+        yield
+        return
+    with contextlib.suppress(nt.UnsupportedError), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "jit runs .* in Python")
+        yield
 
 
 def is_inexact(value):

@@ -1,8 +1,10 @@
 """`callback`, `print`, and custom rules around code that cannot be traced."""
 
+import functools
+
 import numpy as np
 import pytest
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse, spatial, special
 from scipy.sparse.linalg import splu
 
 import numtape as nt
@@ -246,3 +248,178 @@ def test_other_uses_of_the_text_of_a_value(use, uncompiled):
 
     compiled = nt.jit(f)
     assert [compiled(X), compiled(X * 100)] == [f(X), f(X * 100)]
+
+
+class Count:
+    def __init__(self):
+        self.n = 0.0
+
+    def __call__(self):
+        self.n += 1
+        return self.n
+
+
+def rebinding(x):
+    n = 0
+
+    def count():
+        nonlocal n
+        n += 1
+
+    for _ in range(6):
+        nt.callback(count, like=())
+    return x * n
+
+
+def with_a_default(x):
+    return x * nt.callback(lambda seen=[]: seen.append(1) or float(len(seen)))
+
+
+def with_a_later_value(x):
+    def scale():
+        return k
+
+    k = 2.0
+    y = nt.callback(lambda: scale(), like=0.0)
+    k = 3.0
+    return x * y * k
+
+
+def with_a_closure(x):
+    count = Count()
+    return x * nt.callback(lambda: count())
+
+
+def with_a_generator(x):
+    draw = np.random.default_rng(0).normal
+    return x * nt.callback(lambda: draw())
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(rebinding, with_a_default, with_a_later_value, with_a_closure, with_a_generator),
+        lambda x: x * nt.callback(Count()),
+        lambda x: x * nt.callback(functools.partial(lambda seen: seen.append(1) or float(len(seen)), [])),
+    ],
+)
+def test_what_the_function_makes_for_a_callback_is_new_at_each_call(f, uncompiled):
+    for transformed in (nt.value_and_grad(f), nt.jit(nt.value_and_grad(f))):
+        assert [transformed(2.0), transformed(2.0)] == [(f(2.0), f(1.0))] * 2
+
+
+@pytest.mark.parametrize("make", [lambda: [0.0], lambda: {0: 0.0}, lambda: np.zeros(1)])
+def test_a_callback_that_changes_a_variable_of_the_function(make):
+    def f(x):
+        total = make()
+        nt.callback(lambda: total.__setitem__(0, 5.0), like=())
+        return x * total[0]
+
+    assert nt.grad(f)(2.0) == 5
+    with pytest.raises(nt.UnsupportedError, match=r"(?s)callback has changed a variable.*Return the new value"):
+        nt.jit(f)(2.0)
+
+
+@pytest.mark.parametrize(("state", "subject"), [([1.0], "item 0 of a list"), (np.ones(2), "an array")])
+def test_a_callback_that_changes_what_the_function_reads(state, subject):
+    def f(x, change):
+        nt.callback(lambda: state.__setitem__(0, state[0] + change), like=())
+        return x * (state[0] if isinstance(state, list) else state)
+
+    compiled = nt.jit(f)
+    assert np.all(compiled(2.0, 0.0) == 2)
+    with pytest.raises(nt.UnsupportedError, match=f"callback has changed {subject}, which the function reads"):
+        compiled(2.0, 1.0)
+
+
+BUFFER = np.zeros(1)
+
+
+def test_a_callback_in_a_loop_sees_the_writes_of_the_step_before(uncompiled):
+    def f(x):
+        for _ in range(6):
+            nt.callback(lambda: seen.append(BUFFER[0]), like=())
+            BUFFER[0] += x
+        return x
+
+    seen, BUFFER[0] = [], 0
+    nt.jit(f)(1.0)
+    assert seen == [0, 1, 2, 3, 4, 5]
+    with pytest.raises(nt.TraceEscapeError, match="array that holds traced values"):
+        nt.grad(f)(1.0)
+
+
+@pytest.mark.parametrize("is_global", [False, True])
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_callback_draws_in_its_turn(is_global, is_first, uncompiled):
+    def scenario(transform):
+        np.random.seed(0)
+        rng = np.random if is_global else np.random.default_rng(0)
+
+        def f(x):
+            first = 0.0 if is_first else rng.normal()
+            return x * np.array([first, nt.callback(lambda: rng.normal()), rng.normal()])
+
+        f = transform(f)
+        return [f(1.0), f(2.0), rng.normal()]
+
+    assert_like_python(scenario)
+
+
+def test_a_result_keeps_its_digits_after_one_of_a_narrower_type(uncompiled):
+    f = nt.jit(lambda x: nt.callback(lambda y: np.float32(1) if y < 1 else 1 / 3, x))
+    assert [f(0.0), f(2.0)] == [1, 1 / 3]
+
+
+@pytest.mark.parametrize("fail", [lambda x, i: x[i], lambda x, i: np.log(2 - x[0] * i)])
+def test_no_effect_happens_after_an_error(fail, uncompiled, capsys):
+    def f(x, i):
+        try:
+            with np.errstate(all="raise"):
+                fail(x, i)
+        except (IndexError, FloatingPointError):
+            print("failed")
+        finally:
+            print("done")
+
+    compiled = nt.jit(f)
+    compiled(np.ones(3), np.int64(1))
+    compiled(np.ones(3), np.int64(5))
+    assert capsys.readouterr().out.split() == ["done", "failed", "done"]
+
+
+@nt.custom_vjp
+def bracketed(a):
+    return optimize.brentq(lambda t: t - a, -1, 1)
+
+
+bracketed.defvjp(lambda a: (bracketed(a), None), lambda _, g: (g,))
+
+
+@pytest.mark.parametrize(
+    "unused",
+    [bracketed, lambda x: "%d" % (1e308 * x), lambda x: spatial.cKDTree(np.full((2, 2), 1e308) * x)],  # noqa: UP031
+)
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_call_whose_result_is_unused_is_made_for_the_error_that_is_caught(unused, uncompiled):
+    def f(x):
+        try:
+            unused(x)
+        except (ValueError, OverflowError):
+            return -x
+        return x
+
+    compiled = nt.jit(f)
+    assert (compiled(np.float64(0.5)), uncompiled) == (0.5, [])
+    assert compiled(np.float64(3)) == -3
+
+
+def test_the_text_of_a_traced_value_is_a_string(uncompiled):
+    def f(x):
+        match f"{x:.0f}":
+            case str("0"):
+                return x
+        return -x
+
+    assert [nt.jit(f)(x) for x in (0.25, 2.0)] == [0.25, -2]
+    assert nt.jit(lambda x: x + callable(f"{x}"))(1.0) == 1

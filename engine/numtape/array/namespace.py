@@ -33,8 +33,9 @@ def _making_tensors(make: Any) -> Callable[..., Tensor]:
     return made
 
 
-zeros, ones, eye, arange, linspace = map(_making_tensors, (np.zeros, np.ones, np.eye, np.arange, np.linspace))
-empty = zeros
+zeros = empty = _making_tensors(np.zeros)
+ones, eye = _making_tensors(np.ones), _making_tensors(np.eye)
+arange, linspace = _making_tensors(np.arange), _making_tensors(np.linspace)
 #: SciPy looks here for a library's own special functions.
 special = ufuncs
 

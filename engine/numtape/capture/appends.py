@@ -23,8 +23,6 @@ from numtape.tracing.outlines import Outline
 
 #: A list that gets no more items, such as the stages of a Runge-Kutta step, is better left to Python.
 _FEW_ITEMS = 16
-#: If a loop may stop early, or append only sometimes, a larger bound says little about the room that it needs.
-_LOOSE_BOUND = 1024
 
 
 class Tally(NamedTuple):
@@ -106,6 +104,7 @@ def _can_be_rows(outline: Outline, values: list[Any], containers: list[Any]) -> 
         bool(values)
         and all(isinstance(x, Slot) or is_constant(x) for x in outline.leaves)
         and all(type(x) is np.ndarray and x.flags.writeable and can_adopt(x) for x in arrays)
+        and all(Slot.of(x, keeps_order=True).order in (None, tuple(range(np.ndim(x)))) for x in values)
         and all(map(is_fresh, containers))
         and outline.is_plain
     )
@@ -228,7 +227,8 @@ class Room:
         if outline is None or start is None or not all(_can_be_rows(outline, x, []) for x in items):
             raise SideEffect("appends to a list of other things", site)
         guess, capacity = None, start + (most or 0)
-        if most is None or (not is_exact and most > _LOOSE_BOUND and state.deciding()):
+        # If a loop may stop early, or append only sometimes, a large bound says little about the room that it needs.
+        if most is None or (not is_exact and most > GROWTH * first_capacity(outline) and state.deciding()):
             guess = site, sum(rows.site == site for rows in state.rows)
             capacity = hints.capacities.get(guess, first_capacity(outline))
             while capacity < start:

@@ -18,7 +18,7 @@ from numtape.array.registry import entry_of
 from numtape.capture.aliasing import array_aliases
 from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
-from numtape.errors import Place, UnsupportedError, describe, message, needs_python
+from numtape.errors import NeedsPython, Place, UnsupportedError, describe, message, needs_python
 from numtape.ir import Type
 from numtape.ops.linear import BroadcastTo
 from numtape.ops.loop import INDEX
@@ -71,6 +71,9 @@ class Rows(Marker):
         #: Its key in the hints, for as long as the capacity is only a guess. The rows are then used as a ring.
         self.guess = guess
         self.is_filling, self.is_read = True, False
+        self.may_be_empty = start == 0
+        #: By `id`, the arrays that have been read from it. They are copies of the items.
+        self.copies: dict[int, Tensor] = {}
 
     def freeze(self, item: Tensor) -> None:
         storage, staging = storage_of(item), context.staging
@@ -147,6 +150,7 @@ class Rows(Marker):
         for value in values:
             if not isinstance(value, Scalar):
                 self.freeze(value)
+                self.copies[id(value)] = value
         return self.outline.with_values(values)
 
     def items(self) -> list[Any]:
@@ -161,6 +165,7 @@ class Rows(Marker):
                 ]
                 for value in filter(lambda x: isinstance(x, Scalar), values):
                     storage_of(value).born = self.witness.born  # a body that is being traced must capture it
+                self.copies |= {id(x): x for x in values if not isinstance(x, Scalar)}
                 found.append(self.outline.with_values(values))
         for array in self.arrays:
             self.freeze(array)
@@ -171,6 +176,16 @@ class Rows(Marker):
         self._check_filled()
         self.settle()
         return [array[: self.size()].copy() for array in self.arrays]
+
+    def has_items(self) -> bool:
+        """An array of none has neither their shape nor their dtype."""
+        self._check_filled()
+        if self.length is not None or not self.may_be_empty:
+            return self.length != 0
+        if (path := state.deciding()) is not None:
+            return path.is_true(self.count > 0, "an empty list gives another kind of array")
+        require(self.count[()] > 0, self.count[()], NeedsPython, "compiled code does not support an empty list here.")
+        return True
 
     def _check_filled(self) -> None:
         if self.is_filling:
@@ -211,6 +226,12 @@ def reading(value: Any) -> None:
         marker.refuse()
 
 
+def asking_identity(*values: object) -> None:
+    for rows in state.rows:
+        if any(id(value) in rows.copies for value in values):
+            rows.refuse()
+
+
 def check_item(item: object) -> None:
     """For a leaf of the result, and for what an iterator gives that may have started before its list was marked."""
     if isinstance(item, Marker):
@@ -225,6 +246,9 @@ def as_array(value: Any) -> Any:
     if type(value) in (list, tuple) and any(marker_of(x) is not None for x in value):
         return type(value)(map(as_array, value))
     if not isinstance(rows := marker_of(value), Rows) or not rows.outline.is_rectangular:
+        return value
+    if not rows.has_items():
+        reading(value)
         return value
     array = _stacked(rows.outline.structure, iter(rows.columns()))
     return np.concatenate([array, as_tensor(later)]) if (later := later_items(value)) else array

@@ -9,7 +9,8 @@ from numtape.capture.escapes.texts import followed, piece
 from numtape.capture.escapes.values import unpack, use
 from numtape.capture.flow.branches import branch
 from numtape.capture.flow.comprehensions import Clause, over
-from numtape.capture.flow.failures import Trying, entering, if_bound, if_captured
+from numtape.capture.flow.failures import if_bound, if_captured
+from numtape.capture.flow.handlers import Trying, entering
 from numtape.capture.flow.logic import (
     both,
     chained,

@@ -110,6 +110,10 @@ class _State(TraceLocal):
         self.rows: list[Any] = []
         #: By `id`, the generators, bit generators and seed sequences that the trace has made.
         self.seeded: dict[int, tuple[Any, Seeded]] = {}
+        #: By `id`, the bit generators from outside that its graph draws from.
+        self.drawn: dict[int, Any] = {}
+        #: What leads to all that its callbacks may use.
+        self.callbacks: list[Any] = []
         #: The types of the results of the calls of Python that have been tried, for a body that has no examples.
         self.outlines: dict[Hashable, Any] = {}
         #: The entries that were taken out of the function's caches: the dict, the key, the value, and the place.

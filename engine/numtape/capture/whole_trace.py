@@ -12,6 +12,7 @@ from numtape.capture.aliasing.argument_copies import standing_in
 from numtape.capture.appends import check_rows
 from numtape.capture.entry import leave, passing_flag
 from numtape.capture.escapes import poison, texts
+from numtape.capture.escapes.callback_reach import check_generators
 from numtape.capture.escapes.opaque_guards import guard_imports
 from numtape.capture.escapes.values import beside_traced, folded_data
 from numtape.capture.flow.failures import keep_failures, nodes_of
@@ -69,6 +70,8 @@ class Capture:
         #: Whether it has a `try`, or anything else that may catch an exception.
         self.has_handlers = False
         self.has_callbacks = False
+        #: What leads to all that the user's callbacks may use.
+        self.callback_reach: list[Any] = []
         #: Values that must be computed for the sake of the errors that they may raise, or of their effects.
         self.checks: list[Tensor] = []
 
@@ -128,10 +131,11 @@ class Capture:
             state.handlers.were_entered,
         )
         check_rows()
+        check_generators(state.callbacks)
         keep_failures(nodes_of([*results, *self.stored, *(x.final for x in self.written)]))
         self.checks = [state.checks_passed] if state.checks_passed.version else []
         self.checks += map(Tensor, staging.counters.values())
-        self.has_callbacks = bool(staging.counters)
+        self.has_callbacks, self.callback_reach = bool(staging.counters), state.callbacks
         if state.has_poisoned:
             poison.checked([node.op.data for node in staging.nodes if isinstance(node.op, Constant)])
 

@@ -12,10 +12,11 @@ import numpy as np
 from numtape.array import Scalar, Tensor, new_array, selection_of, storage_of, store_grad
 from numtape.array.assign import check_writable
 from numtape.capture import Capture
+from numtape.capture.escapes.callback_reach import Watch
 from numtape.capture.guards.reads import first_broken
 from numtape.capture.paths import Decision, Diverged, Path
 from numtape.capture.recipes import Ingredients
-from numtape.errors import Error, NeedsPython, Site, user_site
+from numtape.errors import Error, Site, UnsupportedError, user_site
 from numtape.inspection.anomalies import Detector
 from numtape.invocation.trace import Computed, Trace
 from numtape.ir import Array, Input, Node, Type
@@ -153,7 +154,7 @@ class CompiledCall(Specialization):
     def __init__(self, arguments: Arguments, trace: Trace) -> None:
         super().__init__(arguments, capture := trace.capture)
         graph = optimize(trace.graph)
-        self.guards, self.reads_labels = trace.guards, trace.reads_labels
+        self.reads_labels = trace.reads_labels
         # A library may have changed what the function reads.
         self.is_kept = capture.is_reusable and not first_broken(self.guards)
         self.captured = trace.captured
@@ -170,6 +171,7 @@ class CompiledCall(Specialization):
             functools.partial(compiled.compile_speculatively, graph, on_failure=self.path.check if self.path else None)
         )
         self._on_device = OnDevices(graph)
+        self._watch = Watch(capture.callback_reach, self.guards, self.captured) if capture.callback_reach else None
         has_effects = self._has_effects = bool(self._written or self._written_outside or self._gradients or self._steps)
         #: Whether Python would catch an exception, or leave something behind before it.
         self._minds_errors = has_effects or capture.has_handlers or capture.has_callbacks
@@ -196,7 +198,7 @@ class CompiledCall(Specialization):
     def leaves_to_python(self, error: Exception) -> bool:
         """Whether a call whose native code has raised this is to be made again. It has changed nothing."""
         is_pythons = not isinstance(error, Error | MemoryError | BoundsError)
-        return isinstance(error, NeedsPython) or (is_pythons and self._minds_errors)
+        return isinstance(error, UnsupportedError) or (is_pythons and self._minds_errors)
 
     def _has_alias(self, target: object, inputs: list[Any]) -> bool:
         if not isinstance(target, Tensor):
@@ -213,6 +215,7 @@ class CompiledCall(Specialization):
         cells = [*(storage_of(leaf) for leaf in leaves if isinstance(leaf, Tensor)), *self.captured] if OPENED else ()
         device = OPENED and (device_for(cells) or first_device(arrays))
         compiled = None if device else self._compiled(tuple([array.strides for array in arrays]))
+        before = self._watch.snapshot() if self._watch else []
         try:
             if self._detector:
                 self._detector(*arrays)
@@ -223,6 +226,8 @@ class CompiledCall(Specialization):
             if not isinstance(error, Diverged) and self.leaves_to_python(error):
                 raise Rerun(error) from None
             raise
+        if self._watch:
+            self._watch.check(before)
         finish = _as_tensor if device or any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
         outputs = [finish(next(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]
         if self._has_effects:

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from numtape.analysis.flows import reached
 from numtape.array import Tensor, as_tensor, cell_of, new_result
+from numtape.array.escape import plain
 from numtape.array.registry import unwraps
 from numtape.capture import Capture
 from numtape.capture.aliasing.adoption import cannot_be_plain
@@ -42,6 +44,9 @@ class TapeEntry(Specialization):
         self._returned_arguments = trace.returned_arguments if returns_views else {}
         graph, count = trace.graph, len(trace.graph.outputs) - len(trace.capture.checks)
         self._packing = Packing([node.type for node in graph.outputs[:count]])
+        #: For each result, the positions of the inputs that its derivative can reach.
+        found = [reached(graph, [output], ()) for output in graph.outputs[:count]]
+        self._sources = [[n for n, x in enumerate(graph.inputs) if x in nodes] for nodes in found]
         joined = packed(Graph(graph.inputs, graph.nodes, graph.outputs[:count]))
         with Builder() as builder:
             (result,) = joined.outputs
@@ -64,9 +69,10 @@ class TapeEntry(Specialization):
             raise
         except Exception as error:
             raise Rerun("") from error  # Python knows whether it is caught, and what has happened by then
-        as_tensors = bool(scopes) or any(isinstance(leaf, Tensor) for leaf in leaves)
+        has_tensors = any(isinstance(leaf, Tensor) for leaf in leaves)
+        as_tensors = (any(open_scopes(cells[n]) for n in x) if scopes else has_tensors for x in self._sources)
         values = iter(self._packing.unpack(new_result(result)))
-        outputs = [_result(x, next(values), as_tensors) if isinstance(x, Computed) else x for x in self._outputs]
+        outputs = [_result(x, next(values), next(as_tensors)) if isinstance(x, Computed) else x for x in self._outputs]
         for number, value in zip(self._written, values, strict=True):
             Items(leaves[number])[...] = value
         for position, number in self._returned_arguments.items():
@@ -88,7 +94,7 @@ def _result(output: Computed, value: Tensor, as_tensors: bool) -> Any:
     slot = output.slot
     if as_tensors and slot.type.is_float:
         return slot.copy(cell_of(value))
-    array = np.array(value.numpy(), order="K")
+    array = np.array(plain(value, "A constant result", "constant"), order="K")
     if not slot.is_scalar:
         return array
     return array.item() if slot.is_weak else array[()]

@@ -99,7 +99,6 @@ class Trace:
         #: The leaves from outside whose `.grad` it sets, each with whether that is a Tensor or else None.
         self.gradients = [(leaf, value is not None) for leaf, value in gradients.assigned.items()]
         self.stored = [_output(name, value) for value in capture.stored]
-        self.guards = (*capture.guards, *gradients.guards)
         objects = [leaf for leaf in leaves if not is_array(leaf)]
         #: For each leaf of the result, its type if the graph computes it, and otherwise the leaf itself.
         self.outputs = [

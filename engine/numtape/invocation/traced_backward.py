@@ -4,7 +4,6 @@ The trace did not know that it would be differentiated, so it kept nothing for d
 applies the ops between the leaves and its result once more, on a tape. The optimizer merges the two copies.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from numtape.analysis.flows import reached
 from numtape.array import Tensor, cell_of, new_array, stored_grad
 from numtape.array.backward import tensor
-from numtape.capture.guards.reads import Guard
+from numtape.capture.state import state
 from numtape.errors import unsupported
 from numtape.ir import Node
 from numtape.tape import Cell, Differentiation, Recorded, Staging, apply, no_grad, track
@@ -24,7 +23,6 @@ class TracedGradients:
         self._staging = staging
         #: What each call must leave in `.grad`.
         self.assigned: dict[Tensor, Tensor | None] = {}
-        self.guards: list[Guard] = []
         #: The nodes that no later `backward` may pass.
         self.released: dict[Node, None] = {}
         #: The other storages from outside that a gradient came to. They must have no history.
@@ -33,12 +31,13 @@ class TracedGradients:
     def get(self, leaf: Tensor) -> Tensor | None:
         if leaf in self.assigned:
             return self.assigned[leaf]
+        assert state.guards is not None
+        state.guards.watch((id(leaf), "grad"), lambda: stored_grad(leaf) is None, "the .grad of a Tensor")
         if stored_grad(leaf) is not None:
             raise unsupported(
                 f"reading, inside {self._staging.name}, a .grad from outside it",
                 "Call zero_grad() at the start of the function, or pass the gradient as an argument.",
             )
-        self.guards.append(Guard(functools.partial(stored_grad, leaf), None, "the .grad of a Tensor"))
         return None
 
     def set(self, leaf: Tensor, value: Any) -> None:

@@ -32,6 +32,8 @@ class Staging(Scope):
         self.unrecorded: dict[Node, None] = {}
         #: Those that were made while NumPy would raise floating-point errors, with the kinds that it would raise.
         self.trapped: dict[Node, tuple[str, ...]] = {}
+        #: How many of its nodes raise their errors before its next effect.
+        self.checked = 0
         #: Whether a trace inside this one had nodes under `no_grad`, which its graph no longer shows.
         self.hides_no_grad = False
         #: Under `jit`, what stands in for the `.grad` of the leaves from outside. See `traced_backward.py`.

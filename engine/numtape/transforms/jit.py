@@ -165,7 +165,7 @@ def _plain_key(leaf: Any) -> Any:
 
 
 def _is_writable(leaf: object) -> bool:
-    return isinstance(leaf, np.ndarray | Tensor) and not isinstance(leaf, Scalar)
+    return isinstance(leaf, np.ndarray | Tensor) and not isinstance(leaf, Scalar) and leaf is not np.ma.masked
 
 
 def _is_same_array(given: Array, native: Array) -> bool:

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.errors import UnsupportedIndexError
 from tests.support.like_python import assert_jit_is_python
 
 X = np.array([0.5, -1.25, 2.0, 0.75, -3.0, 1.5])
@@ -111,7 +110,7 @@ def test_lengths_are_checked(source, uncompiled):
 
 
 @pytest.mark.parametrize(("distance", "step"), [(1, 1), (3, 1), (6, 1), (4, 2), (-3, -1), (-5, -2)])
-def test_a_slice_of_constant_length_is_whole_or_raises(distance, step):
+def test_a_slice_of_constant_length_is_whole_or_left_to_python(distance, step, uncompiled):
     def f(x, A, a):
         x[a : a + distance : step] *= 2
         return A[1:, a : distance + a : step]
@@ -120,8 +119,9 @@ def test_a_slice_of_constant_length_is_whole_or_raises(distance, step):
     for a in np.arange(-14, 14):
         is_whole = len(X[a : a + distance : step]) == len(range(0, distance, step))
         starts_there = -len(X) <= a < len(X)
-        expected = outcome(f, a) if is_whole and starts_there else UnsupportedIndexError
-        assert_same(outcome(fast, a), expected)
+        uncompiled.clear()
+        assert_same(outcome(fast, a), outcome(f, a))
+        assert bool(uncompiled) != (is_whole and starts_there)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,6 @@ def test_a_slice_of_constant_length_is_whole_or_raises(distance, step):
         ("np.sum(x[:a] + (x[:a] + x[:b]))", ValueError),
         ("np.sum(x[:a] + x[:4])", ValueError),
         ("np.sum(x[x > 0] + x[x < 0])", ValueError),
-        ("np.sum(x[a : a + 4])", IndexError),
     ],
 )
 def test_a_check_outlives_the_value_in_a_gradient(source, error):

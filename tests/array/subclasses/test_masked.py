@@ -146,3 +146,14 @@ def test_jit_sees_changes_to_the_data_the_mask_and_the_fill_value():
 def test_refusals(f, cause):
     with pytest.raises(nt.UnsupportedError, match=rf"(?s)(?=.*test_masked\.py).*{cause}"):
         nt.vjp(f, X)
+
+
+def test_jit_gives_the_masked_constant_and_leaves_a_masked_product_to_python(uncompiled):
+    assert nt.jit(lambda x: np.ma.masked_less(x, 5).mean())(np.ones(3)) is np.ma.masked
+
+    def square(x):
+        a = np.ma.masked_less(x, 0)
+        return (a @ a).sum()
+
+    x = np.array([[1.0, -1], [2, 3]])
+    assert nt.jit(square)(x) == square(x)

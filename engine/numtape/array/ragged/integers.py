@@ -66,7 +66,7 @@ def arange(count: int) -> Tensor:
     return new_array(_staging().nullary(Arange(0, 1, count)))
 
 
-def require(condition: ArrayLike, value: ArrayLike, error: type[IndexError] | type[ValueError], text: str) -> Tensor:
+def require(condition: ArrayLike, value: ArrayLike, error: type[Exception], text: str) -> Tensor:
     """`value`, which raises at run time unless `condition` holds. A check lives only while its value is used."""
     return compute(Require(error, text), condition, value)
 

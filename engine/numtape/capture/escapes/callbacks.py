@@ -1,26 +1,32 @@
 """Calls of Python that a graph makes each time it runs, on plain arrays."""
 
 from collections.abc import Callable, Hashable, Sequence
-from types import CellType, FunctionType, ModuleType
-from typing import Any
+from types import CellType, FunctionType
+from typing import Any, Literal
 
 import numpy as np
 
-from numtape.array import DTYPES, Tensor, as_tensor, cell_of, compute, new_result, storage_of
+from numtape.array import DTYPES, Tensor, as_tensor, cell_of, compute, new_result
 from numtape.array.escape import plain
-from numtape.capture.aliasing.adoption import adoptions
 from numtape.capture.effects import is_outside, made
+from numtape.capture.escapes import poison
+from numtape.capture.escapes.callback_reach import (
+    changed_error,
+    check_generators,
+    check_older,
+    check_unchanged,
+    defaults_of,
+)
 from numtape.capture.escapes.values import beside_traced, current, is_tensor
+from numtape.capture.flow.failures import fail_by_now
+from numtape.capture.introspection.bytecode import mentions
 from numtape.capture.introspection.objects import (
-    MISSING,
     cell_contents,
     is_constant,
     is_equal,
-    objects_within,
-    owner_of,
     referents,
 )
-from numtape.capture.introspection.origins import Origin, is_defined_by_hooks, origin
+from numtape.capture.introspection.origins import is_defined_by_hooks
 from numtape.capture.state import state
 from numtape.capture.trace_local import afresh
 from numtape.errors import NeedsPython, line_of, message, needs_python, user_site
@@ -56,13 +62,15 @@ class Bound:
 
     def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
         """It keeps what the function closes over as it is now, since the variables may be assigned again."""
-        is_new = isinstance(function, FunctionType) and is_defined_by_hooks(function) and not is_outside(function)
         self._function: Any = function
-        self._cells = [x for x in self._function.__closure__ or () if not is_outside(x)] if is_new else []
+        self._cells = _cells_to_copy(function)
         values = [_as_operand(x) for x in (*args, *map(cell_contents, self._cells))]
         self._count = len(args)
         self._outline, self.operands = Outline.of(values, lambda leaf: isinstance(leaf, Tensor))
         self._build = self._outline.builder()
+        #: The positions of the containers that it gets copies of.
+        self._containers = [n for n, x in enumerate(values[: self._count]) if Outline.of(x)[0].is_mutable]
+        self._shared = [isinstance(x, _Itself) for x in values[self._count :]]
 
     @property
     def constants(self) -> list[Any]:
@@ -78,16 +86,32 @@ class Bound:
 
     def __call__(self, arrays: Sequence[Array]) -> Any:
         values = [x.value if isinstance(x, _Itself) else x for x in self._build(arrays)]
-        function = self._function
-        if self._cells:
-            new = {id(x): CellType(value) for x, value in zip(self._cells, values[self._count :], strict=True)}
+        if not (self._cells or self._containers):
+            return as_plain_python(self._function, *values)
+        function, cells = self._function, list(map(CellType, values[self._count :]))
+        if cells:
+            new = dict(zip(map(id, self._cells), cells, strict=True))
             closure = tuple(new.get(id(x), x) for x in function.__closure__)
             function = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, closure)
             function.__kwdefaults__ = self._function.__kwdefaults__
-        return as_plain_python(function, *values[: self._count])
+
+        def copies() -> Any:
+            held = [x for x, y in zip(map(cell_contents, cells), self._shared, strict=True) if not y]
+            leaves, structure = flatten([*held, *(values[n] for n in self._containers)])
+            return structure, tuple(x.tobytes() if isinstance(x, np.ndarray) else x for x in leaves)
+
+        before, result = copies(), as_plain_python(function, *values[: self._count])
+        if (after := copies())[0] != before[0] or not is_equal(after[1], before[1]):
+            raise changed_error("a variable of the function, or a list or a dict that it was handed")
+        return result
 
     def now(self) -> Any:
-        return self(self.data())
+        if not state.has_poisoned:
+            return self(self.data())
+        for value in self.reach() if self._cells else referents(self._function):
+            if isinstance(value, np.ndarray):
+                poison.check_operand(value, is_inside=True)
+        return poison.checked(self(self.data()))
 
     def data(self) -> list[Array]:
         """Outside a trace."""
@@ -96,16 +120,36 @@ class Bound:
     def examples(self) -> list[Array]:
         return [example(cell_of(operand)) for operand in self.operands]
 
+    def reach(self) -> list[Any]:
+        """What leads to all that the function may use, apart from its operands."""
+        function, copied = self._function, set(map(id, self._cells))
+        held = [x.value if isinstance(x, _Itself) else x for x in self.constants]
+        if not copied:
+            return [function, *held]
+        return [*held, *(x for x in function.__closure__ if id(x) not in copied), *referents(function)[1:]]
+
     def check_reach(self) -> None:
         """A compiled call makes its changes at its end, and makes none of the trace's own objects anew."""
-        function, held = self._function, self.constants
-        own = [function, *held] if not self._cells else [*held, *filter(is_outside, function.__closure__)]
-        roots = [x.value if isinstance(x, _Itself) else x for x in own]
-        check_unchanged([*roots, *(referents(function)[1:] if self._cells else ())])
-        for value in [*roots, getattr(function, "__self__", None)] if state.guards is not None else ():
-            is_fixed = is_constant(value) or value is MISSING or isinstance(value, tuple)
-            if not (is_fixed or callable(value) or is_outside(value)):
-                raise left_to_python(f"a callback with a {type(value).__name__} that the function has made")
+        check_unchanged(self.reach())
+        if state.guards is None:
+            return
+        function = self._function
+        held = [x.value if isinstance(x, _Itself) else x for x in self.constants]
+        if not self._cells:
+            check_older([function, *held])
+            return
+        if not set(function.__code__.co_freevars).isdisjoint(mentions(function.__code__).assigned):
+            raise left_to_python("a callback that assigns to a variable of the function", "Return the value instead.")
+        check_older([*held, *defaults_of(function)])
+
+
+def _cells_to_copy(function: object) -> list[CellType]:
+    if not (isinstance(function, FunctionType) and is_defined_by_hooks(function)) or is_outside(function):
+        return []
+    cells = [x for x in function.__closure__ or () if not is_outside(x)]
+    if context.staging is not None:
+        return cells
+    return [x for x in cells if any(map(is_tensor, flatten(current(cell_contents(x)))[0]))]
 
 
 class _Itself:
@@ -125,36 +169,6 @@ def _as_operand(value: object) -> Any:
     return structure.build(
         [as_tensor(beside_traced(x)) if flag else x for x, flag in zip(leaves, is_array, strict=True)]
     )
-
-
-def check_unchanged(roots: Sequence[object]) -> None:
-    """For code that will run before the compiled call has made its changes, and after the trace has ended."""
-    changed = {} if state.journal is None else state.journal.owners
-    for value in objects_within(roots, _reach):
-        if isinstance(value, Tensor):
-            is_stale = storage_of(value).data is None or (context.staging and storage_of(value) in _written())
-        elif isinstance(value, np.ndarray):
-            is_stale = (adoption := adoptions.by_owner.get(id(owner_of(value)))) is not None and adoption.is_written
-        elif isinstance(value, FunctionType):
-            is_stale = id(value.__globals__) in changed or any(isinstance(x, ModuleType) for x in changed.values())
-        else:
-            is_stale = id(value) in changed
-        if is_stale:
-            raise left_to_python(
-                "a call of Python that may read a traced value, or what the function has changed, by another way "
-                "than its arguments",
-                "Pass that as an argument.",
-            )
-
-
-def _reach(value: object) -> list[Any]:
-    is_theirs = isinstance(value, FunctionType) and origin(value) in (Origin.NUMTAPE, Origin.LIBRARY)
-    return [value.__closure__] if isinstance(value, FunctionType) and is_theirs else referents(value)
-
-
-def _written() -> list[Cell]:
-    assert context.staging is not None
-    return root_of(context.staging).written()
 
 
 def example(cell: Cell) -> Array:
@@ -201,14 +215,23 @@ def _may_be_differentiated(tensor: Tensor) -> bool:
 
 #: Makes the effect happen, given the call's `Effects` and the arrays. Its outcome gives the function's results.
 Happening = Callable[[Effects, Sequence[Array]], Outcome]
+Casting = Literal["equiv", "same_kind"]
 
 
 def ordered_call(
-    happen: Happening, operands: Sequence[Any], outline: Outline, *, name: str, stream: Hashable = CALLBACKS
+    happen: Happening,
+    operands: Sequence[Any],
+    outline: Outline,
+    *,
+    name: str,
+    stream: Hashable = CALLBACKS,
+    casting: Casting = "same_kind",
 ) -> Any:
     """Stage an effect, whose results have this outline."""
     staging = context.staging
     assert staging is not None and state.checks_passed is not None
+    if stream == CALLBACKS:
+        fail_by_now()
     packing = Packing([Type((), FLOAT64), *(slot.type for slot in outline.slots)])
     root = root_of(staging)
     if root.is_body and root.effects is None:
@@ -224,7 +247,7 @@ def ordered_call(
             result = outcomes[number].again()
         else:
             result = happen(Effects(), arrays).again()
-        return packing.pack([np.float64(number + 1), *conformed(result, outline, name)])
+        return packing.pack([np.float64(number + 1), *conformed(result, outline, name, casting)])
 
     counter = counter_for(stream, staging) if is_numbered else cell_of(np.int64(0))
     # It must not happen on a path that the call does not take, nor after a `raise`.
@@ -237,7 +260,7 @@ def ordered_call(
     return made(outline.build(results))
 
 
-def conformed(result: object, outline: Outline, name: str) -> list[Array]:
+def conformed(result: object, outline: Outline, name: str, casting: Casting = "same_kind") -> list[Array]:
     """The numbers that a function has returned, in the types that were promised for them."""
     if not outline.leaves and result is None:
         return []
@@ -250,7 +273,7 @@ def conformed(result: object, outline: Outline, name: str) -> list[Array]:
             continue
         array = np.asarray(leaf)
         shape, dtype = slot.type
-        if array.shape != shape or not (array.dtype == dtype or np.can_cast(array.dtype, dtype, "same_kind")):
+        if array.shape != shape or not (array.dtype == dtype or np.can_cast(array.dtype, dtype, casting)):
             text = f"{structure.paths(what)[number]} should be {slot}, but is {array.dtype} of shape {array.shape}."
             raise Unlike(message(text, "It must be as in `like`, or else as at the first call."))
         found.append(array.astype(dtype, copy=False))
@@ -265,13 +288,16 @@ def stage_callback(bound: Bound, outline: Outline | None, name: str) -> Any:
     """Without an outline, the call for the arguments at hand is made now, and the compiled code finds it done."""
     line = line_of(user_site())
     bound.check_reach()
+    check_generators(reach := bound.reach())
+    state.callbacks += reach
+    casting: Casting = "equiv" if outline is None and state.can_fall_back else "same_kind"
     if outline is None and (outline := state.outlines.get(bound.key)) is None:
         outline = state.outlines[bound.key] = _outline_of_first_call(bound, line, name)
 
     def happen(effects: Effects, arrays: Sequence[Array]) -> Outcome:
         return outcome_of(line, lambda: _kept(bound(arrays)))
 
-    return ordered_call(happen, bound.operands, outline, name=name)
+    return ordered_call(happen, bound.operands, outline, name=name, casting=casting)
 
 
 def _kept(result: object) -> Any:
@@ -291,6 +317,7 @@ def _outline_of_first_call(bound: Bound, line: tuple[str, int], name: str) -> Ou
     if not staging.surely_runs:
         what = "a callback whose results have unknown shapes, where it may not be called"
         raise needs_python(what, "Give example results as `like`, or like=() if there are none.")
+    fail_by_now()
     example(cell_of(state.checks_passed))
     if staging.is_mapped or effects is None:
         effects, number = Effects(), 0

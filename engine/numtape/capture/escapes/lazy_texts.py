@@ -18,7 +18,8 @@ from numtape.capture.state import state
 from numtape.errors import needs_python
 from numtape.tracing.containers import flatten
 
-_MAKERS = (str, repr, format, str.format, str.join, operator.mod, operator.add)
+_MAKERS = (str, repr, format, str.format, str.join)
+_OPERATORS = (operator.mod, operator.add)
 
 
 def is_lazy(value: object) -> bool:
@@ -42,7 +43,8 @@ def text_of(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
         return NotImplemented
     if type(owner := getattr(function, "__self__", None)) is str:
         function, args = getattr(str, function.__name__), (owner, *args)
-    if not any(function is x for x in _MAKERS):
+    has_text = bool(args) and (type(args[0]) is str or is_lazy(args[0]))
+    if not any(function is x for x in (*_MAKERS, *(_OPERATORS if has_text else ()))):
         return NotImplemented
     given = current((tuple(args), kwargs or {}))
     if not any(isinstance(x, Tensor) or is_lazy(x) for x in flatten(given)[0]) or not has_known_text(given):

@@ -69,6 +69,9 @@ class Opaque:
         context.staging.has_shown = True
         return ""
 
+    def __float__(self) -> float:
+        _refuse(self._refusal)
+
     def __hash__(self) -> int:
         _refuse(self._refusal)
 
@@ -92,6 +95,10 @@ for _name in ("add", "sub", "mul", "truediv", "matmul", "pow"):
 
 def class_of(value: Opaque) -> type:
     return value._kind
+
+
+def refuse_proxy(value: Opaque) -> NoReturn:
+    _refuse(value._refusal)
 
 
 def refusal_among(values: Sequence[object]) -> Exception | None:
@@ -178,7 +185,19 @@ def deferred(
 ) -> Opaque:
     """A proxy for the result of a call that is not made yet."""
     recipe = Recipe(function, args, kwargs)
+    _make_under_try(recipe)
     return Opaque(kind, recipe, recipe.operands, refusal)
+
+
+def _make_under_try(recipe: Recipe) -> None:
+    """An object is made only where it is used, unless its error would be caught."""
+
+    def function(*arrays: Array) -> Array:
+        recipe(*arrays)
+        return packing.pack([np.True_])
+
+    if state.handlers.open:
+        pure_call(function, packing := Packing([Type((), BOOL)]), recipe.operands)
 
 
 def _may_have_kept_them(function: object, outline: Outline, *, is_pure: bool) -> bool:
@@ -243,6 +262,7 @@ def _first_outline(recipe: Recipe) -> Outline:
 def _staged(recipe: Recipe, outline: Outline) -> list[Any]:
     """The arrays of the result. If a call gives other shapes or constants, it has left the path of this trace."""
     if outline.structure.kind is None and isinstance(outline.leaves[0], _Object):
+        _make_under_try(recipe)
         return []
     path, text = state.deciding(), message("a library has given a result of another shape than at its first call.")
     is_decided = path is not None

@@ -12,6 +12,7 @@ from numtape.capture import appends
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.adoption import adopted, adopted_since, adoptions, can_adopt, discard, later_adoptions
 from numtape.capture.effects import assign, made, refuse
+from numtape.capture.escapes.callback_reach import check_unchanged
 from numtape.capture.escapes.values import use
 from numtape.capture.flow.carries import Held, Outcome, is_mutable_array, is_numeric, is_same_leaf
 from numtape.capture.flow.failures import keep_failures
@@ -115,7 +116,7 @@ class Body(Region):
     @contextlib.contextmanager
     def tracing(self) -> Iterator[Self]:
         state.attempt, caught_refusal, errstate = self.attempt, state.caught_refusal, np.geterr()
-        known_rows = len(state.rows)
+        known_rows, known_callbacks = len(state.rows), len(state.callbacks)
         try:
             with super().tracing():
                 yield self
@@ -127,6 +128,8 @@ class Body(Region):
                         self.attempt, [x.get() for x in stored if x.key in self.outcomes or x.owner is not None]
                     )
                 appends.check_rows(known_rows)
+                if self.attempt.is_loop:  # the next step's callbacks come after this one's changes
+                    check_unchanged(state.callbacks[known_callbacks:])
                 keep_failures(self.outputs.values())
                 self._catch_up()
         except BaseException:

@@ -5,7 +5,6 @@ needed, and none watches the floating-point flags.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -14,21 +13,18 @@ from numtape.analysis.bounds import is_checked
 from numtape.analysis.liveness import LoopLiveness
 from numtape.array import Tensor, cell_of, compute, new_result, storage_of, stored_form
 from numtape.array.ragged.array import Ragged
-from numtape.capture.effects import is_fresh, is_outside, must_not_be_caught, refuse
 from numtape.capture.escapes.values import is_traced
-from numtape.capture.introspection.origins import is_users
-from numtape.capture.operations.calls import special_method
-from numtape.capture.operations.operators import truth
 from numtape.capture.state import state
 from numtape.errors import NeedsPython, Place, Provenance, message, needs_python, user_site
 from numtape.ir import SEVERAL, UNBOUNDED, Constant, Graph, Node, Result
+from numtape.ops.custom import Callback
 from numtape.ops.elementwise import Elementwise, where
 from numtape.ops.indexing import Read, Write
 from numtape.ops.indices import WrapIndex
 from numtape.ops.loop import Loop
 from numtape.ops.primitive import Pointwise
 from numtape.ops.require import Require
-from numtape.tape import Cell, Recorded, context, left_to_python
+from numtape.tape import Cell, Recorded, Staging, context
 
 #: A result of these that is zero or subnormal is exact.
 _NEVER_UNDERFLOW = ("add", "subtract", "where", "maximum", "minimum", "log", "sign", "floor", "ceil", "rint", "trunc")
@@ -73,11 +69,25 @@ def keep_failures(outputs: Iterable[Node]) -> None:
     """At the end of a graph with these outputs. Under a `try`, not even a part of an op may be dropped."""
     staging = context.staging
     assert staging is not None
-    nodes, trapped = list(staging.nodes), dict(staging.trapped)
-    if any(node.op.may_raise or isinstance(node.op, Loop) for node in nodes):
+    nodes = list(staging.nodes)
+    if any(node.op.may_raise or isinstance(node.op, Loop | Callback) for node in nodes):
         assert state.checks_passed is not None
         storages = (*staging.captured.values(), storage_of(state.checks_passed))
         _keep_the_unneeded(nodes, [*outputs, *(cell.node for cell in storages if cell.node)], bool(state.handlers.open))
+    _check_flags(staging)
+
+
+def fail_by_now() -> None:
+    """Before an effect, which Python would not come to after an error."""
+    staging = context.staging
+    assert staging is not None
+    keep(staging.nodes[staging.checked :])
+    _check_flags(staging)
+    staging.checked = len(staging.nodes)
+
+
+def _check_flags(staging: Staging) -> None:
+    trapped, staging.trapped = staging.trapped, {}
     with np.errstate(all="ignore"):
         for node, kinds in trapped.items():
             if _is_arithmetic(node):
@@ -159,7 +169,8 @@ def _count_checks(graph: Graph) -> int:
 
 
 def _may_raise(node: Node) -> bool:
-    if not node.op.may_raise or isinstance(node.site, Provenance):
+    is_watched_call = isinstance(node.op, Callback) and state.handlers.were_entered  # it may be made for its error
+    if not (node.op.may_raise or is_watched_call) or isinstance(node.site, Provenance):
         return False
     return is_checked(node) if isinstance(node.op, WrapIndex) else True
 
@@ -208,55 +219,3 @@ def _is_flagged(node: Node, kinds: tuple[str, ...]) -> Any:
     if "under" in kinds and node.op.name not in _NEVER_UNDERFLOW:
         flagged = flagged | is_new(np.abs(result) < np.finfo(node.dtype).tiny, lambda x: x == 0)
     return flagged
-
-
-# `try` and `with` in rewritten code.
-
-
-class Trying:
-    """Around traced code whose exceptions may be caught. If its compiled code raises, Python runs the call."""
-
-    def __enter__(self) -> None:
-        self._handlers, self._staging = state.handlers, context.staging
-        self._start = len(self._staging.nodes) if self._staging else 0
-        self._handlers.open += 1
-        self._handlers.were_entered = True
-
-    def __exit__(self, *_: object) -> None:
-        self._handlers.open -= 1
-        if self._staging is not None and self._staging is context.staging and not self._handlers.open:
-            keep(self._staging.nodes[self._start :])
-
-
-class _Managed(Trying):
-    """A context manager that may swallow an exception, or whose methods need hooks."""
-
-    def __init__(self, enter: Callable[[], Any], leave: Callable[..., Any]) -> None:
-        self._enter, self._leave = enter, leave
-
-    def __enter__(self) -> Any:
-        entered = self._enter()
-        if context.staging is not None:
-            super().__enter__()
-        return entered
-
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:  # type: ignore[override]
-        if context.staging is not None:
-            super().__exit__()
-        verdict = self._leave(kind, error, traceback)
-        return error is not None and not must_not_be_caught(error) and bool(truth(verdict))
-
-
-def entering(manager: Any) -> Any:
-    kind = type(manager)
-    if not (hasattr(kind, "__enter__") and hasattr(kind, "__exit__")) or kind is np.errstate:
-        return manager
-    enter, leave = special_method(manager, "__enter__"), special_method(manager, "__exit__")
-    if not (enter and leave):
-        if not is_fresh(manager):
-            refuse("enters a context manager")
-        if is_outside(manager) and (is_users(kind) or kind.__name__ not in ("nullcontext", "suppress")):
-            raise left_to_python(f"entering a {kind.__name__} from outside the function", "Enter it outside jit.")
-    if enter or leave or (context.staging is not None and kind.__name__ == "suppress"):
-        return _Managed(enter or manager.__enter__, leave or manager.__exit__)
-    return manager

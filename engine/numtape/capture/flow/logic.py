@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Tensor, python_kind
+from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies, array_aliases
 from numtape.capture.aliasing.argument_copies import copies
 from numtape.capture.effects import is_outside
 from numtape.capture.escapes.caches import looking_up
+from numtape.capture.escapes.opaque_calls import Opaque, refuse_proxy
 from numtape.capture.escapes.queries import guarded_call
 from numtape.capture.escapes.values import current, is_traced, python_number, use, use_key, watch_item
 from numtape.capture.flow.bodies import Variables
@@ -83,6 +85,7 @@ def is_same(a: object, b: object) -> Any:
         return truth(a == b)
     if a is b or a is None or b is None:
         return a is b
+    growing_lists.asking_identity(a, b)
     if copies.by_copy and argument_copies.are_identical(a, b):
         return True
     if not (is_mutable_array(a) and is_mutable_array(b)):
@@ -98,6 +101,8 @@ def is_not_same(a: object, b: object) -> Any:
 
 def matching(subject: Any) -> Any:
     """The subject of `match`, whose patterns ask for the class of a Python number."""
+    if type(subject) is Opaque:
+        refuse_proxy(subject)
     if python_kind(subject):
         return {"b": bool, "i": operator.index}.get(subject.dtype.kind, lambda x: x)(subject)
     return use(subject)

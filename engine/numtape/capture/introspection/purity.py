@@ -231,6 +231,8 @@ def is_inspection(function: object) -> bool:
 
 
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
+#: What `np.random.normal` and its kin draw from.
+GLOBAL_GENERATOR: Any = np.random.normal.__self__  # type: ignore[attr-defined]
 _SEEDS = ("rng", "seed", "random_state")
 
 

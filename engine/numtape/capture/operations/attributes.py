@@ -46,6 +46,8 @@ def attribute(owner: object, name: str) -> Any:
         return getattr(owner, name)
     if state.seeded and id(owner) in state.seeded and not is_foldable(owner) and not callable(getattr(owner, name)):
         raise draw_refusal(owner)  # its state is out of date
+    if state.drawn and id(owner) in state.drawn:
+        raise draw_refusal(owner)
     if name in tables.ATTRIBUTES and (value := tables.attribute(owner, name)) is not None:
         return value
     if kind is not np.ndarray and subclasses.takes_attribute(owner, name):

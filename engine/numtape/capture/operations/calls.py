@@ -229,6 +229,8 @@ def library_call(function: Any, /, *args: object, **kwargs: object) -> Any:
         if type(args[0]) is Opaque:
             return class_of(args[0]) if function is type else issubclass(class_of(args[0]), args[1])  # type: ignore[arg-type]
         args = (tables.as_python_has_it(args[0]), *args[1:])
+    if function is callable and args and type(args[0]) is Opaque:
+        return issubclass(class_of(args[0]), Callable)  # type: ignore[arg-type]
     if state.path is not None and (text := text_of(function, args, kwargs)) is not NotImplemented:
         return text
     if draws.concerns(function):

@@ -17,7 +17,7 @@ from numtape.array.functions.common import checked
 from numtape.capture.effects import is_foldable, is_outside, made
 from numtape.capture.escapes.callbacks import Bound, ordered_call, severed
 from numtape.capture.escapes.values import current, holds, is_tensor, plain_if_possible, use
-from numtape.capture.introspection.purity import draw_refusal
+from numtape.capture.introspection.purity import GLOBAL_GENERATOR, draw_refusal
 from numtape.capture.state import Seeded, state
 from numtape.errors import UnsupportedError, line_of, message, user_site
 from numtape.ir import Array
@@ -27,8 +27,6 @@ from numtape.tracing.carries import Slot
 from numtape.tracing.outlines import Outline
 
 SOURCES = (np.random.Generator, np.random.RandomState)
-#: What `np.random.normal` and its kin draw from.
-_GLOBAL = np.random.normal.__self__  # type: ignore[attr-defined]
 _MAKERS = (*SOURCES, np.random.BitGenerator, np.random.SeedSequence)
 #: These look at the generator itself, or write into an argument.
 _NOT_DRAWS = ("spawn", "get_state", "set_state", "shuffle", "bytes")
@@ -48,7 +46,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise draw_refusal(function)
     if isinstance(function, type) or function is np.random.default_rng:
         return _make(function, *args, **kwargs)
-    source, name = getattr(function, "__self__", _GLOBAL), function.__name__
+    source, name = getattr(function, "__self__", GLOBAL_GENERATOR), function.__name__
     args, kwargs = current(args), current(kwargs)
     if name in _BY_PARAMETERS and holds([*args, *kwargs.values()], _is_float_tensor):
         return _BY_PARAMETERS[name](functools.partial(_draw, source, name), source, *args, **kwargs)
@@ -110,11 +108,17 @@ def _staged(source: Any, name: str, bound: Bound, draw: Callable[[Any, Sequence[
     assert context.staging is not None
     seeded = state.seeded[id(source)][1] if id(source) in state.seeded else None
     is_own = seeded is not None and seeded.staging.outer is None
-    if state.path is None or context.staging.is_mapped or not (is_own or source is _GLOBAL or is_outside(source)):
+    if (
+        state.path is None
+        or context.staging.is_mapped
+        or not (is_own or source is GLOBAL_GENERATOR or is_outside(source))
+    ):
         raise draw_refusal(getattr(source, name))
     if seeded is not None:
         seeded.is_staged = True
-    stream = seeded or id(getattr(source, "bit_generator", source))
+    else:
+        state.drawn[id(source._bit_generator)] = source._bit_generator
+    stream = seeded or id(source._bit_generator)
     line, key = line_of(user_site()), (name, bound.key, repr(bound.constants))
     if key not in state.outlines:
         state.outlines[key] = Outline.of(draw(copy.deepcopy(source), bound.examples()))[0]
@@ -179,28 +183,29 @@ def _array(value: object) -> Any:
     return as_tensor(use(value)) if holds(value, is_tensor) else np.asarray(use(value), float)[()]
 
 
-def _scaled(scale: object, standard: Any) -> Any:
-    scale = as_tensor(_array(scale))
-    return checked(scale, ~(scale < 0), "scale < 0").astype(float) * standard
+def _scale(value: object) -> Any:
+    """NumPy raises before it draws."""
+    scale = as_tensor(_array(value))
+    return checked(scale, ~(scale < 0), "scale < 0").astype(float)
 
 
 def _shifted(draw: Draw, source: object, loc: object = 0.0, scale: object = 1.0, size: object = None) -> Any:
-    loc, scale = _array(loc), _array(scale)
-    return loc + _scaled(scale, draw(0.0, 1.0, _size(size, loc, scale)))
+    loc, factor = _array(loc), _scale(scale)
+    return loc + factor * draw(0.0, 1.0, _size(size, loc, factor))
 
 
 def _stretched(draw: Draw, source: object, scale: object = 1.0, size: object = None) -> Any:
-    return _scaled(scale, draw(1.0, _size(size, _array(scale))))
+    return _scale(scale) * draw(1.0, _size(size, _array(scale)))
 
 
 def _gamma(draw: Draw, source: object, shape: object, scale: object = 1.0, size: object = None) -> Any:
-    return _scaled(scale, draw(shape, 1.0, _size(size, _array(shape), _array(scale))))
+    return _scale(scale) * draw(shape, 1.0, _size(size, _array(shape), _array(scale)))
 
 
 def _uniform(draw: Draw, source: object, low: object = 0.0, high: object = 1.0, size: object = None) -> Any:
     start, end = (_array(x).astype(float) for x in (low, high))
-    standard = draw(0.0, 1.0, _size(size, start, end))
-    return start + (_scaled(end - start, standard) if type(source) is np.random.Generator else (end - start) * standard)
+    width = _scale(end - start) if type(source) is np.random.Generator else end - start
+    return start + width * draw(0.0, 1.0, _size(size, start, end))
 
 
 def _lognormal(draw: Draw, source: object, mean: object = 0.0, sigma: object = 1.0, size: object = None) -> Any:
@@ -246,18 +251,36 @@ def _factor(cov: Any, vectors: Any, values: Any) -> Any:
     return np.where(is_tied, smooth, vectors * np.sqrt(values))
 
 
-def _of_rows(draw: Draw, source: object, a: Any, *args: object, **kwargs: Any) -> Any:
-    """`choice` and `permutation`, by drawing positions."""
+def _choice(
+    draw: Draw,
+    source: object,
+    a: Any,
+    size: Any = None,
+    replace: Any = True,
+    p: Any = None,
+    axis: int = 0,
+    shuffle: Any = True,
+) -> Any:
+    """By drawing positions."""
+    is_legacy = type(source) is np.random.RandomState
     if not holds(a, is_tensor):
-        return draw(a, *args, **kwargs)
-    array, axis = _array(a), kwargs.pop("axis", 0)
-    return np.take(array, draw(array.shape[axis], *args, **kwargs), axis)
+        return draw(a, size, replace, p, *(() if is_legacy else (axis, shuffle)))
+    array = _array(a)
+    if is_legacy and array.ndim != 1:
+        raise ValueError(message("a must be 1-dimensional"))
+    return np.take(array, draw(array.shape[axis], size, replace, p, *(() if is_legacy else (0, shuffle))), axis)
+
+
+def _permutation(draw: Draw, source: object, x: Any, axis: int = 0) -> Any:
+    array = _array(x)
+    return np.take(array, draw(array.shape[axis]), axis)
 
 
 _BY_PARAMETERS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("normal", "laplace", "logistic", "gumbel"), _shifted),
     **dict.fromkeys(("exponential", "rayleigh"), _stretched),
-    **dict.fromkeys(("choice", "permutation"), _of_rows),
+    "choice": _choice,
+    "permutation": _permutation,
     "gamma": _gamma,
     "uniform": _uniform,
     "lognormal": _lognormal,

@@ -245,6 +245,9 @@ def call_on_data(
     if runs_code or is_hidden or not is_trusted or holds(leaves, _is_ragged) or tables.is_pandas(function):
         raise refusal
     if context.staging is not None:
+        tensors = list(filter(is_tensor, leaves))
+        if tensors and not state.deciding() and all(x.ndim == 0 and x.dtype.kind in "iu" for x in tensors):
+            raise refusal  # they are most likely sizes
         refuse_a_draw(function, args, kwargs, lambda generator: False)
         guard_reachable(call.owner)
     if trial is not None:

@@ -9,7 +9,8 @@ import numpy as np
 
 from numtape.array import Tensor
 from numtape.capture import call_captured
-from numtape.capture.escapes.callbacks import as_plain_python, check_unchanged
+from numtape.capture.escapes.callback_reach import check_unchanged
+from numtape.capture.escapes.callbacks import as_plain_python
 from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.state import state
 from numtape.errors import message
