@@ -13,8 +13,8 @@ from numtape.capture.aliasing.adoption import adopted_since, adoptions, discard
 from numtape.capture.appends import check_rows
 from numtape.capture.escapes import poison
 from numtape.capture.escapes.caches import check_forgotten
+from numtape.capture.escapes.failures import keep_failures, nodes_of
 from numtape.capture.escapes.values import current, use
-from numtape.capture.flow.failures import keep_failures, nodes_of
 from numtape.capture.introspection.origins import enter_package, followed, python_function
 from numtape.capture.operations.calls import callee
 from numtape.capture.state import state

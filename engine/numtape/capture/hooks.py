@@ -4,12 +4,12 @@ import operator
 
 from numtape.capture.effects import binding, handling, made, raising
 from numtape.capture.escapes.caches import apart
+from numtape.capture.escapes.failures import if_bound, if_captured
 from numtape.capture.escapes.lazy_texts import formatted
 from numtape.capture.escapes.texts import followed, piece
 from numtape.capture.escapes.values import unpack, use
 from numtape.capture.flow.branches import branch
 from numtape.capture.flow.comprehensions import Clause, over
-from numtape.capture.flow.failures import if_bound, if_captured
 from numtape.capture.flow.handlers import Trying, entering
 from numtape.capture.flow.logic import (
     both,

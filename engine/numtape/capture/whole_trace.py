@@ -13,9 +13,9 @@ from numtape.capture.appends import check_rows
 from numtape.capture.entry import leave, passing_flag
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.callback_reach import check_generators
+from numtape.capture.escapes.failures import keep_failures, nodes_of
 from numtape.capture.escapes.opaque_guards import guard_imports
 from numtape.capture.escapes.values import beside_traced, folded_data
-from numtape.capture.flow.failures import keep_failures, nodes_of
 from numtape.capture.growing_lists import check_item
 from numtape.capture.guards.journal import Journal
 from numtape.capture.guards.reads import Guard, Guards

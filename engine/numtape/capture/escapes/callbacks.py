@@ -17,8 +17,8 @@ from numtape.capture.escapes.callback_reach import (
     check_unchanged,
     defaults_of,
 )
+from numtape.capture.escapes.failures import fail_by_now
 from numtape.capture.escapes.values import beside_traced, current, is_tensor
-from numtape.capture.flow.failures import fail_by_now
 from numtape.capture.introspection.bytecode import mentions
 from numtape.capture.introspection.objects import (
     cell_contents,

@@ -13,9 +13,9 @@ from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.adoption import adopted, adopted_since, adoptions, can_adopt, discard, later_adoptions
 from numtape.capture.effects import assign, made, refuse
 from numtape.capture.escapes.callback_reach import check_unchanged
+from numtape.capture.escapes.failures import keep_failures
 from numtape.capture.escapes.values import use
 from numtape.capture.flow.carries import Held, Outcome, is_mutable_array, is_numeric, is_same_leaf
-from numtape.capture.flow.failures import keep_failures
 from numtape.capture.introspection.locations import Location, variable
 from numtape.capture.introspection.objects import MISSING, owner_of
 from numtape.capture.state import Attempt, state

@@ -10,6 +10,7 @@ from numtape.array import Scalar, cell_of, mark_read_only
 from numtape.capture import appends
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.escapes import texts
+from numtape.capture.escapes.failures import check, check_bound
 from numtape.capture.flow.bodies import (
     ATTEMPTS,
     FLAG,
@@ -23,7 +24,6 @@ from numtape.capture.flow.bodies import (
     with_complex,
 )
 from numtape.capture.flow.carries import Held, Outcome, is_same_leaf, join_sides
-from numtape.capture.flow.failures import check, check_bound
 from numtape.capture.introspection.locations import Location
 from numtape.capture.operations.operators import truth
 from numtape.capture.paths import MOST_DECISIONS, TraceAgain

@@ -11,11 +11,11 @@ import numpy as np
 
 from numtape.array import Tensor, storage_of
 from numtape.capture.effects import made, refuse
+from numtape.capture.escapes.failures import check
 from numtape.capture.escapes.values import current, holds, is_traced
 from numtape.capture.flow.bodies import Variables
 from numtape.capture.flow.branches import either_way
 from numtape.capture.flow.carries import is_mutable_array
-from numtape.capture.flow.failures import check
 from numtape.capture.flow.logic import choose, either, negation
 from numtape.capture.flow.loops import attempt_loop, run_loop
 from numtape.capture.flow.native import Steps

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.capture.effects import is_fresh, is_outside, must_not_be_caught, refuse
-from numtape.capture.flow.failures import keep
+from numtape.capture.escapes.failures import keep
 from numtape.capture.introspection.origins import is_users
 from numtape.capture.operations.calls import special_method
 from numtape.capture.operations.operators import truth

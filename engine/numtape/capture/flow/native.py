@@ -17,6 +17,7 @@ from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.array_aliases import Pair
 from numtape.capture.effects import SideEffect
 from numtape.capture.escapes import texts
+from numtape.capture.escapes.failures import check_bound
 from numtape.capture.escapes.values import is_traced
 from numtape.capture.flow.bodies import (
     ATTEMPTS,
@@ -40,7 +41,6 @@ from numtape.capture.flow.carries import (
     join_step,
     lies_within,
 )
-from numtape.capture.flow.failures import check_bound
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import MISSING, is_equal
 from numtape.capture.state import Attempt, state
