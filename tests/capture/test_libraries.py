@@ -222,3 +222,42 @@ def test_a_float_from_compiled_code_has_a_value_and_no_derivative(f, uncompiled)
     for gradient in (nt.grad(f), nt.jit(nt.grad(f))):
         with pytest.raises(nt.Error, match=r"test_libraries\.py"):
             gradient(X)
+
+
+TIMES = np.linspace(0, 1, 6)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: stats.skewnorm.logpdf(X, a).sum(),
+        lambda a: stats.boxcox_llf(a, X + 2),
+        lambda a: stats.yeojohnson(X, a).sum(),
+        lambda a: signal.lsim(([1], [1, 1]), a * TIMES, TIMES)[1].sum(),
+        lambda a: np.poly1d([a, 1, 2])(2.0),
+        lambda a: (np.polynomial.Polynomial([1, 2, a]) ** 2)(2.0),
+        lambda a: np.polynomial.Polynomial([a]).integ()(2.0),
+    ],
+)
+def test_a_shortcut_at_a_special_value_gives_no_wrong_slope(f, uncompiled):
+    for both in (nt.value_and_grad(f), nt.jit(nt.value_and_grad(f))):
+        assert both(0.25)[1] == pytest.approx((f(0.25 + 1e-6) - f(0.25 - 1e-6)) / 2e-6, rel=1e-6)
+        value, slope = both(0.0)
+        assert (value, np.isnan(slope)) == (pytest.approx(f(0.0), rel=1e-12), True)
+    assert np.isnan(nt.jvp(f, (0.0,), (1.0,))[1])
+
+
+def test_a_tie_spoils_only_the_slope_by_the_tied_value(uncompiled):
+    slopes = nt.grad(lambda x: stats.skewnorm.logpdf(0.5, x[0], x[1]))(np.array([0.0, 0.25]))
+    assert (np.isnan(slopes[0]), slopes[1]) == (True, pytest.approx(0.25))
+    assert nt.grad(lambda c: np.poly1d(c)(2.0))(np.array([1.0, 0, -1])).tolist() == [4, 2, 1]
+    assert_agrees(lambda x: np.abs(np.roots([1, 0, x[0], x[1]])).sum())
+
+
+def test_an_array_of_objects_keeps_the_class_of_a_traced_array():
+    def f(x):
+        pair = np.empty(2, object)
+        pair[:] = [np.ma.masked_less(x, 0), np.ones(6)]
+        return pair[0].sum()
+
+    assert_agrees(f, modes=["eager"])

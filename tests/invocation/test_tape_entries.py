@@ -143,3 +143,35 @@ def test_a_result_that_follows_from_no_tracked_value_is_plain(wrap):
         return np.frombuffer(grid.tobytes())[0] * square
 
     assert nt.grad(f)(3.0) == 12
+
+
+def test_a_result_may_be_either_argument():
+    choose = numba.njit(lambda a, b, c: a if c > 1 else b)
+
+    def f(x):
+        a, b = x * 1, x * 2
+        choose(a, b, x[0])[1] = 0
+        return a @ b
+
+    assert_agrees(f, modes=["eager"])
+    assert_agrees(f, 2 * X, modes=["eager"])
+
+
+def congruential(a, state):
+    for _ in range(3):
+        state = state * 6364136223846793005 + 1
+    return a * (state % 7)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "other"),
+    [
+        (numba.njit(lambda a, pixels: a * (pixels[0] + pixels[1])), np.array([200, 100], np.uint8)),
+        (numba.njit(congruential), 5),
+        (numba.njit(lambda a, n: a * (1 + 2**n)), -1),
+        (numba.njit(lambda a, flag: a * (1 + ~flag)), True),
+        (numba.njit("float64(float64, int64)")(lambda a, n: a * n), 2.7),
+    ],
+)
+def test_numbas_types_hold_for_its_source(kernel, other, uncompiled):
+    assert_agrees(lambda x: kernel(x[0], other))

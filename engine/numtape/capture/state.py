@@ -97,6 +97,8 @@ class _State(TraceLocal):
     warning_scopes = 0
     #: Whether this trace has warned of a long unrolling.
     has_warned = False
+    #: The latest absolute value that a library has taken, and of what.
+    magnitude: tuple[Any, Any] = (None, None)
     #: How many lists have been given up, since they grow a traced number of times.
     lost_lists = 0
 
@@ -112,6 +114,8 @@ class _State(TraceLocal):
         self.seeded: dict[int, tuple[Any, Seeded]] = {}
         #: By `id`, the bit generators from outside that its graph draws from.
         self.drawn: dict[int, Any] = {}
+        #: For `shortcuts.py`: a zero with a slope of NaN, for each tie that the running call of a library has met.
+        self.ties: list[Tensor] = []
         #: What leads to all that its callbacks may use.
         self.callbacks: list[Any] = []
         #: The types of the results of the calls of Python that have been tried, for a body that has no examples.

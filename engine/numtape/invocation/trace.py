@@ -11,6 +11,8 @@ import numpy as np
 from numtape.analysis.flows import reached
 from numtape.array import RaggedBase, Scalar, Tensor, as_tensor, cell_of, storage_of
 from numtape.capture import Capture, call_captured
+from numtape.capture.aliasing.array_aliases import links_of
+from numtape.capture.escapes.failures import check
 from numtape.capture.paths import Hints, TraceAgain
 from numtape.errors import Error, TracedShapeError, message, needs_python
 from numtape.invocation.traced_backward import TracedGradients
@@ -78,6 +80,8 @@ class Trace:
                 returned = [leaf for number, leaf in enumerate(outputs) if _is_computed(leaf) and number not in kept]
                 finals, storages = [tracers[n] for n in self.written], staging.written()
                 set_gradients = [value for value in gradients.assigned.values() if value is not None]
+                if is_differentiated:
+                    _check_apart(returned, tracers, staging.born)
                 capture.finish([*returned, *finals, *set_gradients])
             finals += [*(x.final for x in capture.written), *map(Tensor, storages)]
             results = [*returned, *capture.stored, *finals, *set_gradients, *capture.checks]
@@ -153,6 +157,17 @@ def _sharing(outputs: list[Any], tracers: dict[int, Tensor], born: int) -> tuple
     others = [storage_of(x) for n, x in arrays.items() if n not in arguments]
     is_shared = len(set(others)) < len(others) or not set(others).isdisjoint(map(storage_of, tracers.values()))
     return arguments, is_shared or any(storage.born < born for storage in others)
+
+
+def _check_apart(results: list[Any], tracers: dict[int, Tensor], born: int) -> None:
+    """A traced loop or branch may choose an argument as a result, or one array for two. A tape must then see that."""
+    storages = [storage_of(x) for x in results if isinstance(x, Tensor)]
+    known = {*storages, *map(storage_of, tracers.values())}
+    for storage in storages:
+        for other, flag in list(links_of(storage))[1:]:
+            if other in known or other.born < born:
+                is_apart = False if flag is None or flag is True else ~flag
+                check(is_apart, needs_python("a result that may be another array that the caller has"))
 
 
 def _differentiable(staging: Staging, graph: Graph, released: dict[Node, None]) -> list[Cell]:

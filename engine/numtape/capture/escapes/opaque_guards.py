@@ -40,9 +40,26 @@ _DEPTH = 3
 #: A class with another base from a library may have any of its methods called by that.
 _IDLE_BASES = (object, abc.ABC, tuple)
 
+_CACHED = type(functools.lru_cache(len))
+_PYTHONS = frozenset(
+    name
+    for kind in (np.ndarray, float, list, dict, property, type, Iterator)
+    for name in dir(kind)
+    if name.startswith("__")
+) | {"__getattr__", "__missing__", "__length_hint__", "__bytes__", "__buffer__", "__fspath__"}
+
 Parts = Iterator[tuple[Any, int]]
 #: The special methods that no library calls on an object that it is handed.
-NOT_CALLED = ("__init__", "__post_init__", "__new__", "__del__", "__enter__", "__exit__", "__init_subclass__")
+NOT_CALLED = (
+    "__init__",
+    "__post_init__",
+    "__new__",
+    "__del__",
+    "__enter__",
+    "__exit__",
+    "__init_subclass__",
+    "__dir__",
+)
 
 
 def guard_reachable(value: object) -> None:
@@ -284,8 +301,12 @@ class _Search:
             return
         self._seen.add(id(value))
         value = python_function(value) or value
-        if isinstance(value, MethodType | staticmethod | classmethod) and is_users(value.__func__):
+        if isinstance(value, _CACHED):
+            self._visit(value.__wrapped__)
+        elif isinstance(value, MethodType | staticmethod | classmethod) and is_users(value.__func__):
             self._add_owner(getattr(value, "__self__", None))
+            self._visit(value.__func__)
+        elif isinstance(value, classmethod | staticmethod):
             self._visit(value.__func__)
         elif isinstance(value, property):
             self._visit(value.fget)
@@ -327,13 +348,14 @@ class _Search:
 def _special_methods(kind: type) -> Iterator[tuple[str, FunctionType]]:
     for base in filter(is_users, kind.__mro__):
         for name, method in vars(base).items():
-            if (
-                name.startswith("__")
-                and name not in NOT_CALLED
-                and isinstance(method, FunctionType)
-                and is_users(method)
-            ):
+            if _may_be_called(name) and isinstance(method, FunctionType) and is_users(method):
                 yield name, method
+
+
+def _may_be_called(name: str) -> bool:
+    """Whether Python or NumPy knows this special method, and computes more than a text with it."""
+    is_known = name in _PYTHONS or name.startswith("__array")
+    return is_known and name not in (*NOT_CALLED, "__repr__", "__str__", "__format__")
 
 
 def _has_effects(value: object) -> bool:

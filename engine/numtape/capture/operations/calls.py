@@ -40,7 +40,7 @@ from numtape.capture.introspection.origins import (
     python_function,
 )
 from numtape.capture.introspection.purity import calls_back, may_draw, name_of, refusing_draws
-from numtape.capture.operations import draws, library, reports, subclasses, tables
+from numtape.capture.operations import draws, library, numba_types, reports, shortcuts, subclasses, tables
 from numtape.capture.operations.arguments import DISPATCHER
 from numtape.capture.operations.functions import instance, rewritten
 from numtape.capture.paths import TraceAgain
@@ -66,6 +66,12 @@ _FRAME_MODULES = ("sys", "pdb", "ipdb", "bdb", "inspect", "traceback", "warnings
 
 
 def callee(function: Any) -> Any:
+    if state.is_in_library and shortcuts.is_test(function):
+        return functools.partial(shortcuts.call_test, function, _callee(function))
+    return _callee(function)
+
+
+def _callee(function: Any) -> Any:
     kind = type(function)
     if kind is np.ufunc and function.ntypes > 1:  # one from `frompyfunc` has a single loop
         return functools.partial(library.call_ufunc, function)
@@ -104,7 +110,11 @@ def _users_code(function: object) -> Any:
 
 
 def _python_function(function: FunctionType) -> Any:
-    return rewritten(function) or functools.partial(_without_source, function)
+    if (follow := rewritten(function)) is None:
+        return functools.partial(_without_source, function)
+    if str(function.__module__).startswith("numpy.") and not state.is_in_library:  # it is followed as a package is
+        return lambda *args, **kwargs: _as_library(follow, args, kwargs)
+    return follow
 
 
 def _unless_it_reads_the_frame(function: object) -> Any:
@@ -187,19 +197,25 @@ def _follow(
     """Run a library's rewritten source. If that comes to a dead end, the result may yet have no derivative to lose."""
     if state.is_in_library and follow is not None:
         return follow(*args, **kwargs)
-    trial, was_in_library = Trial([*args, *kwargs.values()]), state.is_in_library
+    trial = Trial([*args, *kwargs.values()])
     try:
-        state.is_in_library = True
         if follow is not None:
-            return follow(*args, **kwargs)
+            return _as_library(follow, args, kwargs)
     except Exception as error:
         if not isinstance(cause := trial.escape() or error, Error) or isinstance(error, TraceAgain | TracedShapeError):
             raise
         refusal = refusal or cause
-    finally:
-        state.is_in_library = was_in_library
     assert refusal is not None
     return library.call_on_data(function, args, kwargs, refusal, trial)
+
+
+def _as_library(follow: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The outermost call into NumPy's or SciPy's source."""
+    try:
+        state.is_in_library = True
+        return shortcuts.with_ties(follow(*args, **kwargs))
+    finally:
+        state.is_in_library, state.ties, state.magnitude = False, [], (None, None)
 
 
 def _solver_call(function: Any, /, *args: object, **kwargs: object) -> Any:
@@ -325,7 +341,7 @@ def numba_call(dispatcher: Any, /, *args: object, **kwargs: object) -> Any:
     if not is_watched and not any(holds(current(value), is_tensor) for value in (*args, *kwargs.values())):
         return library.call(dispatcher, *args, **kwargs)
     enter_package(dispatcher.py_func)
-    return as_numba(callee(dispatcher.py_func), *args, **kwargs)
+    return as_numba(numba_types.with_declared_types(dispatcher, callee(dispatcher.py_func)), *args, **kwargs)
 
 
 def as_numba(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:

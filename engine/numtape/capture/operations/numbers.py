@@ -149,6 +149,8 @@ def on_integers(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
         return _compared(op, a, b)
     if not (is_traced(a) or is_traced(b)) or _is_safe(op, limits(a), limits(b)):
         return op(a, b)
+    if op is operator.pow and state.is_numba:  # its ints stay ints
+        return python_number(np.where((b < 0) & (abs(a) != 1), 0, a ** abs(b)), int)
     if op is operator.pow and -_LIMIT < limits(b)[0] < 0:
         return op(python_number(a, float) if is_traced(a) else float(a), b)
     if op in (operator.add, operator.sub) and (_is_small(a) or _is_small(b)):

@@ -47,7 +47,7 @@ from numtape.capture.escapes.values import (
 from numtape.capture.introspection.locations import item_location
 from numtape.capture.introspection.objects import IMMUTABLE
 from numtape.capture.introspection.purity import has_hidden_state
-from numtape.capture.operations import numbers, subclasses, tables
+from numtape.capture.operations import numba_types, numbers, shortcuts, subclasses, tables
 from numtape.capture.operations.arguments import writable
 from numtape.capture.operations.attributes import watch_column
 from numtape.capture.operations.calls import callee, special_method
@@ -67,6 +67,13 @@ _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "n
 
 
 def binary(op: Operator, a: object, b: object) -> Any:
+    if op in shortcuts.COMPARISONS:
+        if state.is_in_library:
+            shortcuts.comparing(op, a, b)
+    elif state.is_numba:
+        a, b = numba_types.operands(op, a, b)
+        if type(a) is type(b) is int:
+            return numba_types.wrapped(op, a, b)
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
         is_pythons = (type(a) is Scalar and weak_flag(a)) or (type(b) is Scalar and weak_flag(b))
         if is_pythons and numbers.may_differ(op, a, b):
@@ -118,6 +125,8 @@ def _compared(op: Operator, a: Any, b: Any) -> Any:
 def unary(op: Callable[[Any], Any], value: Any) -> Any:
     if type(value) not in SIMPLE and (method := special_method(value, f"__{op.__name__}__")):
         return method()
+    if op is operator.invert and state.is_numba and (type(value) is bool or python_kind(value) == "b"):
+        return np.logical_not(value)
     if op is operator.invert and python_kind(value) == "b":
         return -1 - value  # to Python a bool is an int
     return op(use(value))
@@ -137,6 +146,8 @@ def truth(value: object) -> Any:
         if not (hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")):
             return True
         value = unpack(value) if isinstance(value, CONTAINERS) else use(value)
+    if state.is_in_library:
+        shortcuts.compare(value, 0)
     if not isinstance(value, Tensor) or not is_traced(value):
         return bool(value)
     if value.size != 1:

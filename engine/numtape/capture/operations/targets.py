@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Scalar, Tensor
-from numtape.array.subclasses import lifted
+from numtape.array.subclasses import Instance, lifted
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.effects import changing, deleting, is_outside, storing
@@ -172,10 +172,10 @@ class Items(RawItems):
             return
         if isinstance(owner, np.flatiter):
             owner = flat(owner, writable(owner.base, key, value), key)
-        if subclasses.takes_write(owner, key, value):
-            subclasses.setitem(owner, key, value)
-        elif type(owner) is np.ndarray and owner.dtype == object:
+        if type(owner) is np.ndarray and owner.dtype == object:
             _store_objects(owner, index(key), current(value))
+        elif subclasses.takes_write(owner, key, value):
+            subclasses.setitem(owner, key, value)
         elif tables.is_subscript(owner, key, value):
             tables.setitem(owner, key, value)
         elif (
@@ -209,7 +209,7 @@ def _store_objects(array: Array, key: Any, value: Any) -> None:
     """An array of objects is a container. It holds a Tensor as it is, where NumPy would ask for its elements."""
     changing_opaquely(array)
     is_spread = isinstance(np.empty(array.shape, bool)[key], np.ndarray)
-    if is_spread and holds(value, is_tensor):
+    if is_spread and holds(value, lambda x: is_tensor(x) or isinstance(x, Instance)):
         parts = list(unpack(value)) if isinstance(value, list | tuple) or value.ndim else [value]
         if len({np.shape(part) for part in parts}) == 1 and np.ndim(parts[0]) and np.ndim(array[key]) > 1:
             raise unsupported("this assignment to an array of objects", "Assign its elements one by one.")

@@ -1,0 +1,64 @@
+"""Where Numba's types give the source of a function another meaning than it has in Python."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from numtape.array import Scalar
+
+_GROWING = (operator.add, operator.sub, operator.mul, operator.pow, operator.lshift)
+
+
+def operands(op: Callable[[Any, Any], Any], a: Any, b: Any) -> tuple[Any, Any]:
+    """Integers have 64 bits, whatever they were read from."""
+    return (_widened(a), _widened(b)) if op in _GROWING and _is_integer(a) and _is_integer(b) else (a, b)
+
+
+def wrapped(op: Callable[[Any, Any], Any], a: int, b: int) -> Any:
+    if op is operator.pow and b < 0:
+        return a**-b if abs(a) == 1 else 0
+    result = op(a, b)
+    return (result + 2**63) % 2**64 - 2**63 if op in _GROWING and type(result) is int else result
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) or (isinstance(value, Scalar) and value.dtype.kind in "iu")
+
+
+def _widened(value: Any) -> Any:
+    return value if isinstance(value, int) or value.dtype.itemsize == 8 else value.astype(np.int64)
+
+
+def with_declared_types(dispatcher: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A signature that was written out casts the numbers that are passed and returned."""
+    if getattr(dispatcher, "_can_compile", True):
+        return function
+
+    def call(*args: Any, **kwargs: object) -> Any:
+        def matches(signature: Any) -> int:
+            return sum(
+                _dtype(x) == np.result_type(y) for x, y in zip(signature.args, args, strict=False) if _is_numeric(y)
+            )
+
+        signature = max(dispatcher.nopython_signatures, key=matches)
+        return _cast(function(*map(_cast, args, signature.args), **kwargs), signature.return_type)
+
+    return call
+
+
+def _is_numeric(value: object) -> bool:
+    return isinstance(value, int | float | complex) or hasattr(value, "dtype")
+
+
+def _dtype(declared: Any) -> np.dtype | None:
+    element = getattr(declared, "dtype", declared)
+    return np.dtype(element.name) if hasattr(element, "bitwidth") else None
+
+
+def _cast(value: Any, declared: Any) -> Any:
+    is_number = isinstance(value, int | float | np.number | Scalar) and hasattr(declared, "bitwidth")
+    if not is_number or np.result_type(value) == (dtype := np.dtype(declared.name)):
+        return value
+    return value.astype(dtype) if isinstance(value, Scalar) else np.asarray(value).astype(dtype)[()]
