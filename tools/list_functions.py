@@ -79,7 +79,7 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | `delete`, `insert` | One position may be traced, but not an array of them. |
 | `compress`, `extract` | A traced condition gives a [traced shape](traced_shapes.md). |
 | `pad` | A function as `mode` raises, and `"empty"` pads with zeros. |
-| `cross` | Vectors with two components raise. |
+| `unique` | With an `axis`, the first of equal slices has the derivative. |
 | `apply_along_axis` | It is a Python loop, which `jit` unrolls. For many rows, use `vmap`. |
 | `bincount`, `nonzero`, `unique` | [Under `jit`](reductions.md#under-jit), data cannot decide a fixed shape. |
 | `polymul` | NumPy drops a leading zero. A differentiated one raises, and `jit` runs a call with one in Python. |

@@ -186,3 +186,25 @@ def test_concatenating_subscripts(maker, mode):
     agrees(lambda x, y: joined(x, y, np.s_[0:1:3j]), A(3), A(3), mode=mode)
     agrees(lambda x, y: joined(1.5, x, y), A(1, dtype=np.float32), A(dtype=np.float32), mode=mode)
     agrees(lambda x, y: joined("0,2,0", x, y), A(2), A(3, 1), mode=mode)
+
+
+@pytest.mark.parametrize("run", [lambda f: f, nt.jit], ids=["eager", "jit"])
+def test_is_integer(run):
+    slope = run(nt.grad(lambda x: 2 * x if x.is_integer() else 3 * x))
+    assert [slope(x) for x in (4.0, 4.5, math.inf, math.nan)] == [2, 3, 3, 3]
+
+
+@pytest.mark.parametrize("method", ["hex", "as_integer_ratio"])
+def test_the_exact_forms_of_a_float(method):
+    assert getattr(nt.tensor([0.75])[0], method)() == getattr(0.75, method)()
+    with pytest.raises(nt.TraceEscapeError, match=method):
+        nt.grad(lambda x: x * len(getattr(x, method)()))(0.75)
+
+
+@both_modes
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0", reason="NumPy refuses these")
+@pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
+def test_cross_products_in_a_plane(mode):
+    agrees(
+        lambda a, b: (np.cross(a, b[:2]), np.cross(a, b), np.cross(b, a.T, axisb=0, axisc=0)), A(4, 2), A(3), mode=mode
+    )

@@ -440,6 +440,16 @@ class Scalar(Tensor):
     def __trunc__(self) -> int:
         return int(self)
 
+    def is_integer(self) -> Tensor:
+        return np.isfinite(self) & (np.floor(self) == self)
+
+    def as_integer_ratio(self) -> tuple[int, int]:
+        numerator, denominator = plain(self, ".as_integer_ratio()", "explicit").item().as_integer_ratio()
+        return numerator, denominator
+
+    def hex(self) -> str:
+        return float.hex(plain(self, ".hex()", "explicit").item())
+
 
 numbers.Number.register(Scalar)  # so that `np.isscalar` holds
 

@@ -89,6 +89,7 @@ USES = {
     "sort": (lambda x: (np.sort(x, None), np.sort(x[:0]), np.partition(x, [0, -1], 0)), A(3, 4)),
     "stable": (lambda x: (np.argsort(x, stable=True), np.lexsort((x[::-1], x)), np.argsort(x[0])), TIES),
     "unique": (lambda x: totals(np.unique, x.reshape(2, 3), True, True, True), TIES),
+    "unique slices": (lambda x: [totals(np.unique, x[[1, 0, 1]], True, True, True, k) for k in (0, -1)], A(2, 2, 3)),
     "median": (lambda x: (np.median(x), np.median(x, (2, 0), keepdims=True), np.median(x[:0], 0)), A(3, 2, 3)),
     "median of NaN": (lambda x: (np.median(x, 1), np.quantile(x, [0.1, 1], 0)), HOLES),
     "quantile": (lambda x: every_method(np.quantile, x, np.linspace(0, 1, 17)), A(2, 4)),

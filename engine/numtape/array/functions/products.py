@@ -17,7 +17,7 @@ from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassembl
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
-from numtape.errors import message, unsupported
+from numtape.errors import message
 from numtape.ir import Shape
 from numtape.ops.matmul import Matmul
 
@@ -179,10 +179,10 @@ def cross(
     if not all(n in (2, 3) for n in lengths):
         raise ValueError(message("incompatible dimensions for cross product (dimension must be 2 or 3)"))
     if 2 in lengths:
-        raise unsupported(
-            "the cross product of vectors with two components, which NumPy has deprecated",
-            "Write a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0].",
-        )
+        np.cross(np.zeros(lengths[0]), np.zeros(lengths[1]))  # for NumPy to warn of these, or to refuse them
+        if lengths == (2, 2):
+            return (a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0])[...]
+        a, b = (np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, 3 - x.shape[-1])]) for x in (a, b))
     product = np.stack([a[..., j] * b[..., k] - a[..., k] * b[..., j] for j, k in ((1, 2), (2, 0), (0, 1))], -1)
     return np.moveaxis(product, -1, normalize_axis_index(axisc, product.ndim))
 

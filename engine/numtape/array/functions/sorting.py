@@ -1,5 +1,6 @@
 """Sorting and searching. Positions have no derivative."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -100,10 +101,30 @@ def lexsort(keys: Sequence[ArrayLike], axis: int = -1) -> Tensor:
     return order
 
 
+def _unique_slices(a: Tensor, axis: int) -> tuple[Any, ...]:
+    """All four results of `unique`. Of equal slices, the first has the derivative."""
+    n = a.shape[axis]
+    rows = np.moveaxis(a, axis, 0).reshape(n, a.size // max(n, 1)).detach()
+    order = as_tensor(lexsort(list(rows.T[::-1])) if a.size else np.arange(n))
+    is_first = np.ones_like(rows, bool, shape=n)
+    is_first[1:] = np.any(rows[order[1:]] != rows[order[:-1]], 1)
+    groups = np.cumsum(is_first) - 1
+    counts = as_tensor(np.searchsorted(groups, groups, "right") - np.arange(n))
+    values = np.take(a, order, axis)[(*[slice(None)] * axis, is_first)]
+    return values, order[is_first], groups[np.argsort(order)], counts[is_first]
+
+
 @when_tracked(np.unique)
-def unique(ar: ArrayLike, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
+def unique(
+    ar: ArrayLike, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
+    axis: int | None = None,
+) -> Any:  # fmt: skip
     """Under `jit` the number of distinct values is traced, as after a mask."""
     ar = as_array(ar)
+    if axis is not None and (axis := normalize_axis_index(axis, ar.ndim), ar.ndim) != (0, 1):
+        values, *others = _unique_slices(ar, axis)
+        wanted = list(itertools.compress(others, (return_index, return_inverse, return_counts)))
+        return (values, *wanted) if wanted else values
     ordered = sort(ar, None)
     is_first = np.ones_like(ordered, bool)
     is_first[1:] = (ordered[1:] != ordered[:-1]) & ~np.isnan(ordered[:-1])
