@@ -1,5 +1,7 @@
 """The special functions whose values SciPy computes."""
 
+import functools
+
 import numpy as np
 import pytest
 from scipy import special
@@ -67,3 +69,42 @@ def test_lambertw(branch):
     for z in Z(3), np.array([-1, -0.2, 2]):
         assert_close(nt.jit(lambda z: special.lambertw(z, branch))(z), special.lambertw(z, branch))
         nt.check_grads(lambda z: special.lambertw(z, branch), (z,))
+
+
+@pytest.mark.parametrize(
+    ("function", "degrees", "fixed"),
+    [
+        *[(f, [-3, -1, 0, 1, 2.5, 40], ()) for f in (special.eval_legendre, special.eval_chebyt, special.eval_chebyu)],
+        *[(f, [0, 1, 5], ()) for f in (special.eval_hermite, special.eval_hermitenorm, special.eval_laguerre)],
+        *[(f, [0, 1, 2.5, 7], (0.7,)) for f in (special.eval_gegenbauer, special.eval_genlaguerre)],
+        (special.eval_jacobi, [0, 1, 2.5, 7], (0.7, 1.5)),
+    ],
+)
+def test_orthogonal_polynomials(function, degrees, fixed):
+    x = np.array([-0.6, 0, 0.3, 0.9])
+    for n in degrees:
+        assert_close(function(n, *fixed, nt.tensor(x)), function(n, *fixed, x))
+        nt.check_grads(functools.partial(function, n, *fixed), (x,), order=2)
+
+
+@both_modes
+def test_a_polynomial_has_slopes_at_the_ends(run):
+    slopes = run(nt.grad(lambda x: special.eval_legendre(np.arange(4), x).sum()))
+    assert (slopes(1.0), slopes(-1.0)) == pytest.approx((10, 4))
+
+
+def test_binom_has_slopes_at_its_zeros():
+    nt.check_grads(special.binom, (np.array([3.0, 3, 2.5, -1.5, 0.2]), np.array([5.0, -2, 4.5, 2, 3])), order=2)
+
+
+@pytest.mark.parametrize("function", [special.airy, special.fresnel, special.sici])
+def test_several_results(function):
+    x = np.array([-1.2, 0.4, 3])
+    assert_close(nt.jit(lambda x: function(x))(x), function(x))
+    nt.check_grads(function, (x,), order=2)
+
+
+def test_huber():
+    point = np.array([[0.5], [2]]), np.array([-1, 0.2, 3])
+    assert_close(special.huber(*map(nt.tensor, point)), special.huber(*point))
+    nt.check_grads(special.huber, point)

@@ -56,6 +56,8 @@ CALLS = {
     "cholesky": [call(Definite(3, 3)), call(Definite(2, 2, 2), lower=True), call(A(0, 0))],
     "cho_solve": [call((Definite(3, 3), False), A(3)), call((Definite(2, 3, 3), True), A(3, 2))],
     cho_round_trip: [call(Definite(3, 3), A(3, 2), lower=True), call(Definite(34, 34), A(34))],
+    "lu": [call(Shuffled(2, 3, 3)), call(Shuffled(4, 4), True), call(Shuffled(4, 4), p_indices=True)],
+    "solve_toeplitz": [call((Given([4.0, 1, 0.5]), A(3)), A(3, 2)), call(Given([4.0, 1, 0.5]), A(3))],
     "lu_factor": [call(Shuffled(2, 3, 3)), call(A(0, 0))],
     lu_round_trip: [call(Shuffled(4, 4), A(4)), call(Shuffled(2, 3, 3), A(3, 2), trans=1)],
     "solve_banded": [

@@ -44,8 +44,9 @@ from numtape_kernels.scalar import FLOAT32, FLOAT64, INT64
 
 __all__ = [
     "block_diag", "cho_factor", "cho_solve", "cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "expm", "inv",
-    "logm", "lstsq", "lu_factor", "lu_solve", "norm", "pinv", "qr", "solve", "solve_banded",
-    "solve_continuous_lyapunov", "solve_sylvester", "solve_triangular", "sqrtm", "svd", "svdvals", "toeplitz",
+    "logm", "lstsq", "lu", "lu_factor", "lu_solve", "norm", "pinv", "qr", "solve", "solve_banded",
+    "solve_continuous_lyapunov", "solve_sylvester", "solve_toeplitz", "solve_triangular", "sqrtm", "svd", "svdvals",
+    "toeplitz",
 ]  # fmt: skip
 
 #: Gives the solutions for a matrix of right-hand sides.
@@ -256,9 +257,23 @@ def cho_factor(
 def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[AnyArray, AnyArray]:
     a = as_tensor(a)
     if a.ndim >= 2 and a.shape[-1] != a.shape[-2]:
-        raise unsupported("scipy.linalg.lu_factor of a matrix that is not square", "Use numpy.linalg.qr.")
+        raise unsupported("the LU factors of a matrix that is not square", "Use numpy.linalg.qr.")
     factors = Factors(PivotedLU(), _square(a, check_finite))
     return as_dtype(factors[0].mT, _lapack_dtype(a)), factors[1][..., 0, :].astype(np.int32)
+
+
+@_for_tensors
+def lu(
+    a: ArrayLike, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True, p_indices: bool = False
+) -> tuple[AnyArray, ...]:
+    factors, swaps = lu_factor(a, check_finite=check_finite)
+    n, order = factors.shape[-1], compute(RowOrder(), swaps, dtype=INT64)
+    lower, upper = np.tril(factors, -1) + np.eye(n, dtype=factors.dtype), np.triu(factors)
+    is_chosen = order[..., None, :] == np.arange(n)[:, None]
+    rows = np.sum(is_chosen * np.arange(n), -1)
+    if permute_l:
+        return np.take_along_axis(lower, rows[..., None], -2), upper
+    return rows.astype(np.int32) if p_indices else is_chosen.astype(factors.dtype), lower, upper
 
 
 @_for_tensors
@@ -492,6 +507,13 @@ def toeplitz(c: ArrayLike, r: ArrayLike | None = None) -> AnyArray:
     # From the bottom left corner to the top right one.
     edge = np.concatenate([np.broadcast_to(x, batch + x.shape[-1:]) for x in (column[..., ::-1], row[..., 1:])], -1)
     return edge[..., np.arange(column.shape[-1])[::-1, None] + np.arange(row.shape[-1])]
+
+
+@_for_tensors
+def solve_toeplitz(c_or_cr: Any, b: ArrayLike, check_finite: bool = True) -> AnyArray:
+    """It solves the dense system, in cubic time."""
+    matrix = toeplitz(*map(as_tensor, c_or_cr if isinstance(c_or_cr, tuple) else [c_or_cr]))
+    return solve(in_float64(as_tensor(matrix)), b, check_finite=check_finite)
 
 
 # A pickle from version 0.1 names these functions by the modules that they had then.

@@ -13,12 +13,16 @@ from numtape.errors import unsupported
 from numtape.ir import Array, Node, Type, constant, emit
 from numtape.ir.node import Operand
 from numtape.ops.arithmetic import absolute, power, sign, sqrt
+from numtape.ops.elementwise import where
 from numtape.ops.linear import broadcast
 from numtape.ops.links import linked, steep
+from numtape.ops.logic import equal, less
 from numtape.ops.primitive import Library
+from numtape.ops.rounding import floor
 from numtape.ops.special import ufuncs as special
-from numtape.ops.special.gamma import betaln, gammaln
+from numtape.ops.special.gamma import beta, betaln, gammaln
 from numtape.ops.special.logarithmic import xlog1py, xlogy
+from numtape.ops.special.polygamma import digamma
 from numtape.ops.transcendental import cos, exp, log, log1p, sin
 
 #: Takes the result and then the operands. None stands for a partial that numtape does not have.
@@ -118,6 +122,9 @@ def _t_density(df: Node, t: Node) -> Node:
 _ufunc(special.gammainc, None, lambda out, a, x: _gamma_density(a, x))
 _ufunc(special.gammaincc, None, lambda out, a, x: -_gamma_density(a, x))
 _ufunc(special.gammaincinv, None, lambda out, a, p: 1 / _gamma_density(a, out))
+_ufunc(special.gammainccinv, None, lambda out, a, p: -1 / _gamma_density(a, out))
+_ufunc(special.pdtr, None, lambda out, k, mean: -_gamma_density(floor(k) + 1, mean))
+_ufunc(special.pdtrc, None, lambda out, k, mean: _gamma_density(floor(k) + 1, mean))
 _ufunc(special.chdtr, None, lambda out, df, x: 0.5 * _gamma_density(0.5 * df, 0.5 * x))
 _ufunc(special.chdtrc, None, lambda out, df, x: -0.5 * _gamma_density(0.5 * df, 0.5 * x))
 _ufunc(special.betainc, None, None, lambda out, a, b, x: _beta_density(a, b, x))
@@ -146,6 +153,55 @@ _ufunc(special.boxcox, lambda out, x, p: power(x, p - 1), lambda out, x, p: _box
 _ufunc(special.boxcox1p, lambda out, x, p: power(1 + x, p - 1), lambda out, x, p: _boxcox_by_power(log1p(x), p))
 
 
+# Orthogonal polynomials. The slope of each is one of the next lower degree.
+
+
+def _polynomial(function: np.ufunc, slope: Callable[..., Node]) -> Evaluated:
+    """SciPy has a recurrence for a degree that is an integer, and for a float only a series that cancels."""
+
+    def evaluate(n: Array, *rest: Array) -> Array:
+        is_whole = (n == np.floor(n)) & (np.abs(n) < 2**31)
+        values = function(np.where(is_whole, n, 0).astype(np.long), *rest)
+        return values if np.all(is_whole) else np.where(is_whole, values, function(n, *rest))
+
+    partials = [*[None] * (function.nin - 1), lambda out, n, *rest: where(equal(n, 0), 0, slope(n, *rest))]
+    op = EVALUATED[function] = Evaluated(function.__name__, evaluate, *partials)
+    return op
+
+
+gegenbauer: Evaluated = _polynomial(special.eval_gegenbauer, lambda n, a, x: 2 * a * gegenbauer(n - 1, a + 1, x))
+jacobi: Evaluated = _polynomial(
+    special.eval_jacobi, lambda n, a, b, x: 0.5 * (n + a + b + 1) * jacobi(n - 1, a + 1, b + 1, x)
+)
+laguerre: Evaluated = _polynomial(special.eval_genlaguerre, lambda n, a, x: -laguerre(n - 1, a + 1, x))
+_polynomial(special.eval_laguerre, lambda n, x: -laguerre(n - 1, 1, x))
+hermite: Evaluated = _polynomial(special.eval_hermite, lambda n, x: 2 * n * hermite(n - 1, x))
+hermitenorm: Evaluated = _polynomial(special.eval_hermitenorm, lambda n, x: n * hermitenorm(n - 1, x))
+# These go on to negative degrees by a reflection.
+_polynomial(special.eval_legendre, lambda n, x: gegenbauer(absolute(n + 0.5) - 1.5, 1.5, x))
+chebyu = _polynomial(special.eval_chebyu, lambda n, x: 2 * sign(n + 1) * gegenbauer(absolute(n + 1) - 2, 2, x))
+_polynomial(special.eval_chebyt, lambda n, x: n * chebyu(n - 1, x))
+
+
+# Relatives of the gamma function
+
+
+def _times_digamma(out: Node, n: Node, j: Node) -> Node:
+    """`binom(n, j) * digamma(j + 1)`. At the poles of the one the other is zero, which a reflection resolves."""
+    is_reflected = less(j, -0.5)
+    beyond = where(is_reflected, -j, 1)
+    rest = where(is_reflected, beta(where(is_reflected, n + 1, 1), beyond) * cos(math.pi * j), 0)
+    return out * digamma(where(is_reflected, beyond, j + 1)) + rest
+
+
+_ufunc(
+    special.binom,
+    lambda out, n, k: out * digamma(n + 1) - _times_digamma(out, n, n - k),
+    lambda out, n, k: _times_digamma(out, n, n - k) - _times_digamma(out, n, k),
+)
+_ufunc(special.loggamma, lambda out, x: where(less(x, 0), math.nan, digamma(x)))
+
+
 # Elementary functions that SciPy has ufuncs of its own for
 
 _ufunc(special.cbrt, lambda out, x: 1 / (3 * out * out))
@@ -162,6 +218,26 @@ _ufunc(special.expi, lambda out, x: exp(x) / x)
 _ufunc(special.erfi, lambda out, x: 2 / math.sqrt(math.pi) * exp(x * x))
 _ufunc(special.dawsn, lambda out, x: 1 - 2 * x * out)
 _ufunc(special.wrightomega, lambda out, x: out / (1 + out))
+
+
+# Functions with several results are an op for each.
+
+#: The ops for each such ufunc.
+SEVERAL: dict[np.ufunc, list[Evaluated]] = {}
+
+
+def _several(function: np.ufunc, *slopes: Callable[[Node], Node]) -> list[Evaluated]:
+    def result(k: int) -> Evaluated:
+        return Evaluated(f"{function.__name__}.{k}", lambda x: function(x)[k], lambda out, x: slopes[k](x))
+
+    return SEVERAL.setdefault(function, list(map(result, range(function.nout))))
+
+
+airy: list[Evaluated] = _several(
+    special.airy, lambda x: airy[1](x), lambda x: x * airy[0](x), lambda x: airy[3](x), lambda x: x * airy[2](x)
+)
+_several(special.fresnel, lambda x: sin(math.pi / 2 * x * x), lambda x: cos(math.pi / 2 * x * x))
+_several(special.sici, lambda x: spherical_jn(0, absolute(x)), lambda x: cos(x) / x)
 
 
 # Functions of a complex `z` are two ops, which take its two parts and then any parameters.
