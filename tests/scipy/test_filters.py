@@ -35,6 +35,12 @@ def test_images(mode):
     check(ndimage.gaussian_filter, IMAGE, np.array([0, 2.0]), radius=2, **edge)
     for function in ndimage.sobel, ndimage.prewitt, ndimage.laplace:
         check(function, X(3, 4, 2), **edge)
+    for function in ndimage.gaussian_laplace, ndimage.gaussian_gradient_magnitude:
+        check(function, IMAGE, (0.8, 1.3), truncate=2, **edge)
+    for function in ndimage.minimum_filter, ndimage.maximum_filter, ndimage.median_filter:
+        check(function, IMAGE, (2, 3), origin=(-1, 1), **edge)
+        check(function, IMAGE, footprint=[[1, 0, 1], [0, 1, 1]], **edge)
+    check(ndimage.rank_filter, IMAGE, -2, 3, axes=1, **edge)
 
 
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
@@ -60,6 +66,7 @@ def test_feedback():
 PROGRAMS = {
     "convolve": (lambda x, w, c: ndimage.convolve(x, w, mode="constant", cval=c), IMAGE, KERNEL, 0.5),
     "the width of a blur": (lambda x, sigma: ndimage.gaussian_filter(x, sigma, radius=2), IMAGE, 0.9),
+    "median": (lambda x: ndimage.median_filter(x, 3), IMAGE),
     "lfilter": (lambda b, a, x, zi: signal.lfilter(b, a, x, zi=zi), B, A, IMAGE, X(4, 3)),
 }
 
