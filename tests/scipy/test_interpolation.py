@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import interpolate
+from scipy import interpolate, stats
 
 import numtape as nt
 from tests.support.complex.harness import X
@@ -42,3 +42,36 @@ def test_jit_sees_a_change_to_a_spline_from_outside():
     for _ in range(2):
         np.testing.assert_allclose(slopes(POINTS), spline(POINTS, nu=1), rtol=1e-12)
         spline.c[2] += 1
+
+
+@pytest.mark.skipif(not hasattr(interpolate, "_rbfinterp_np"), reason="this SciPy has other kernels")
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "linear",
+        "thin_plate_spline",
+        "cubic",
+        "quintic",
+        "multiquadric",
+        "inverse_multiquadric",
+        "inverse_quadratic",
+        "gaussian",
+    ],
+)
+def test_radial_basis_functions(kernel):
+    def f(sites, values, points, smoothing):
+        return interpolate.RBFInterpolator(sites, values, smoothing=smoothing, kernel=kernel, epsilon=1.3)(points)
+
+    point = X(8, 2), X(8), X(3, 2), np.full(8, 0.1)
+    np.testing.assert_allclose(nt.vjp(f, *point)[0], f(*point), rtol=1e-10)
+    nt.check_grads(f, point)
+
+
+@pytest.mark.parametrize("method", ["pdf", "logpdf"])
+def test_kernel_density(method):
+    def f(points):
+        return getattr(stats.gaussian_kde(X(2, 6), 0.7, np.exp(X(6))), method)(points)
+
+    point = (X(2, 3),)
+    np.testing.assert_allclose(nt.vjp(f, *point)[0], f(*point), rtol=1e-12)
+    nt.check_grads(f, point)

@@ -65,6 +65,7 @@ _BY_ID: dict[int, Entry] = {}
 _FUNCTIONS: list[object] = []
 #: By name and then by module, for the functions of modules that are too slow to import just for this.
 _BY_NAME: dict[str, dict[str, Entry]] = {}
+_FUSED = "__pyx_fuse_"
 
 
 def define(entry: Entry, *functions: object) -> None:
@@ -135,9 +136,13 @@ def resolve(function: object) -> Entry:
     if (entry := _BY_ID.get(id(function))) is not None:
         return entry
     name = getattr(function, "__name__", "")
+    # Cython makes a function of its own for each dtype of a generic one.
+    if is_fused := type(name) is str and name.startswith(_FUSED):
+        name = name.removeprefix(_FUSED).lstrip("0123456789_")
     for module, entry in _BY_NAME.get(name, {}).items():
         # Looking in `vars` wakes none of the hooks by which SciPy warns of deprecated names.
-        if module in sys.modules and vars(sys.modules[module]).get(name) is function:
+        found = vars(sys.modules[module]).get(name) if module in sys.modules else None
+        if found is function or (is_fused and function in getattr(found, "__signatures__", {}).values()):
             define(entry, function)
             return entry
     return UNKNOWN

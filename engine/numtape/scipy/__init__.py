@@ -9,8 +9,10 @@ from collections.abc import Callable
 from types import MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from numtape.scipy import (  # the private two only register what they define
+from numtape.scipy import (  # the private ones only register what they define
     _advice,
+    _rotations,
+    _scattered,
     _splines,
     fft,
     integrate,
