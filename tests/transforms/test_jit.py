@@ -233,6 +233,15 @@ def test_state_that_compiled_code_could_not_keep_up_is_left_to_python(use, uncom
     assert re.search(r"inside jit.* from outside it", uncompiled[0])
 
 
+def test_a_differentiated_value_has_no_grad_and_asking_compiles():
+    def f(x):
+        return np.sum(x) * (2 if x.grad is None and np.sin(x).grad is None else 3)
+
+    w = nt.tensor([1.0], requires_grad=True)
+    w.grad = [5.0]
+    assert nt.jit(nt.grad(f))(w).tolist() == nt.grad(f)(w).tolist() == [2]
+
+
 def test_backward_on_a_leaf_made_inside_jit():
     def f(x):
         leaf = nt.tensor(x, requires_grad=True)

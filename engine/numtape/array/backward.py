@@ -15,7 +15,7 @@ from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import Error, message, unsupported, user_site
 from numtape.ir import INPUT, Input
 from numtape.runtime.devices import canonical, is_foreign
-from numtape.tape import BACKWARD, Recorded, context, duplicate, no_grad, setting, track
+from numtape.tape import BACKWARD, Differentiation, Recorded, context, duplicate, no_grad, open_scopes, setting, track
 from numtape.tape.derivative import ONE, Tape
 from numtape.tape.placement import destination
 from numtape.tape.record import placed
@@ -99,7 +99,9 @@ def get_grad(leaf: Tensor) -> Tensor | None:
         return None if (pairs := get_grad(leaf._pairs)) is None else Complex(pairs)
     if traced := _traced_gradients(leaf):
         return cast("Tensor | None", traced.get(leaf))
-    _refuse_if_traced(leaf, ".grad")
+    # What a transform differentiates never has one. A subclass of `ndarray` may ask, for an attribute of its own.
+    if not any(isinstance(scope, Differentiation) and scope is not BACKWARD for scope in open_scopes(leaf._storage)):
+        _refuse_if_traced(leaf, ".grad")
     return leaf._grad
 
 
