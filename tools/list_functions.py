@@ -176,7 +176,16 @@ def page():
     }
     scipy["`scipy.special`"] += [ufunc.__name__ for ufunc in ufuncs if not hasattr(np, ufunc.__name__)]
     scipy["`scipy.spatial`"] = [f"distance.{name}" for name in numtape.scipy.spatial.distance.__all__]
-    scipy["`scipy.sparse`"] = ["A @ x", "x @ A", "A.dot(x)"]
+    scipy["`scipy.sparse`"] = [
+        "A @ x",
+        "x @ A",
+        "A.dot(x)",
+        "c * A",
+        "coo_array",
+        "csc_array",
+        "csr_array",
+        "diags_array",
+    ]
     return TEMPLATE.format(
         ufuncs=textwrap.fill(listed(ufunc.__name__ for ufunc in ufuncs if hasattr(np, ufunc.__name__)) + ".", 110),
         functions=rows(families),

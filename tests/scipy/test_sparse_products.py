@@ -72,9 +72,7 @@ def test_operators():
     np.testing.assert_allclose(sparse_operator(operator.matmul, x, A.T), DENSE @ x)
     for left, right in [(x, x), (A, draw(4)), (DENSE, x), (A, A.T)]:
         assert sparse_operator(operator.matmul, left, right) is NotImplemented
-    for left, right in [(A, x), (x[0], sparse.csr_matrix(A))]:
-        with pytest.raises(nt.UnsupportedError, match="traced entries"):
-            sparse_operator(operator.mul, left, right)
+    np.testing.assert_allclose(sparse_operator(operator.mul, A, x).toarray(), DENSE * x)
 
 
 @pytest.mark.parametrize("shape", [(), (3,), (5, 4)])

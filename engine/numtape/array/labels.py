@@ -43,7 +43,8 @@ class LabelLibrary(enum.Enum):
 @functools.lru_cache(maxsize=1024)
 def library_of(kind: type) -> LabelLibrary | None:
     """None for a class that means no more to a ufunc than its elements do."""
-    if issubclass(kind, TensorBase | RaggedBase | np.ndarray | np.generic) or not hasattr(kind, "__array_ufunc__"):
+    takes_ufuncs = getattr(kind, "__array_ufunc__", None) is not None
+    if issubclass(kind, TensorBase | RaggedBase | np.ndarray | np.generic) or not takes_ufuncs:
         return None
     packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
     if issubclass(kind, Carrier) or "pandas" in packages:

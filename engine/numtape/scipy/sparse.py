@@ -1,4 +1,4 @@
-"""Products of a constant `scipy.sparse` matrix and a dense Tensor."""
+"""Products of a constant `scipy.sparse` matrix and a dense Tensor, and the ways to make one with traced entries."""
 
 import functools
 import operator
@@ -10,7 +10,12 @@ import numpy as np
 
 from numtape.array import Tensor, as_tensor, holds_tensor
 from numtape.array.convert import AnyArray
+from numtape.array.escape import plain
+from numtape.array.functions.common import is_tracked
+from numtape.array.registry import implements
 from numtape.errors import message, unsupported
+from numtape.scipy._traced_sparse import TracedSparse
+from numtape.scipy._traced_sparse import is_sparse as is_sparse
 
 __all__ = ["matmul"]
 
@@ -45,9 +50,60 @@ def _product(matrix: Any, dense: Tensor) -> AnyArray:
     return product
 
 
-def is_sparse(value: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")  # slow to import, and without it nothing is sparse
-    return sparse is not None and sparse.issparse(value)
+# Constructors. SciPy's own check the pattern and lay it out, with other numbers in place of the values.
+
+
+def _pattern(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_pattern, value))
+    return plain(value, "The pattern of a sparse matrix", "constant") if isinstance(value, Tensor) else value
+
+
+def _constructor(name: str) -> Callable[..., Any]:
+    def construct(arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False) -> Any:
+        """It declines the forms without a list of entries, and the lists that nothing tracks."""
+        if type(arg1) is not tuple or not holds_tensor(arg1[:1]) or not is_tracked(values := as_tensor(arg1[0])):
+            return NotImplemented
+        kind, pattern = getattr(sys.modules["scipy.sparse"], name), _pattern(arg1[1:])
+        if values.ndim != 1 or values.dtype.kind != "f":
+            return NotImplemented
+        if len(pattern) == 1:  # the other formats would merge repeated entries
+            kind = sys.modules["scipy.sparse"].coo_array
+        layout = kind((np.ones(len(values)), *pattern), shape=_pattern(shape)).tocoo()
+        is_shared = not copy and (len(pattern) == 2 or name.startswith("coo"))
+        values = values[: len(layout.row)].astype(dtype or values.dtype, copy=not is_shared)
+        return TracedSparse(values, layout.row, layout.col, layout.shape, name[:3], name.endswith("matrix"))
+
+    return construct
+
+
+for _name in (f"{layout}_{kind}" for layout in ("coo", "csr", "csc") for kind in ("array", "matrix")):
+    implements(f"scipy.sparse.{_name}", joins_arrays=True)(_constructor(_name))
+
+
+@implements("scipy.sparse.diags_array", joins_arrays=True)
+def _diags_array(
+    diagonals: Any, /, *, offsets: Any = 0, shape: Any = None, format: str | None = None, dtype: Any = None
+) -> Any:
+    return _banded(diagonals, offsets, shape, format, dtype, is_matrix=False)
+
+
+@implements("scipy.sparse.diags", joins_arrays=True)
+def _diags(diagonals: Any, offsets: Any = 0, shape: Any = None, format: str | None = None, dtype: Any = None) -> Any:
+    return _banded(diagonals, offsets, shape, format, dtype, is_matrix=True)
+
+
+def _banded(diagonals: Any, offsets: Any, shape: Any, format: str | None, dtype: Any, is_matrix: bool) -> Any:
+    offsets, shape = _pattern((offsets, shape))
+    parts = [np.atleast_1d(as_tensor(x)) for x in (diagonals if np.ndim(offsets) else [diagonals])]
+    if not any(map(is_tracked, parts)) or any(x.ndim != 1 for x in parts):
+        return NotImplemented
+    # From 1, since SciPy drops a zero.
+    numbers = np.split(np.arange(1.0, sum(map(len, parts)) + 1), np.cumsum([len(x) for x in parts[:-1]], dtype=int))
+    layout = sys.modules["scipy.sparse"].diags_array(numbers, offsets=np.atleast_1d(offsets), shape=shape).tocoo()
+    values = np.concatenate(parts)[layout.data.astype(int) - 1]
+    values = values.astype(dtype or values.dtype)
+    return TracedSparse(values, layout.row, layout.col, layout.shape, format or "dia", is_matrix)
 
 
 # For capture
@@ -60,12 +116,11 @@ def equivalent(matrix: object, method: str | None) -> Callable[[Tensor], AnyArra
 def sparse_operator(operation: Callable[[Any, Any], Any], left: object, right: object) -> Any:
     """`left @ right` or `left * right` for a sparse matrix and a Tensor, and otherwise NotImplemented."""
     matrix, dense = (right, left) if isinstance(left, Tensor) else (left, right)
+    if isinstance(matrix, TracedSparse):
+        return operation(left, right)
     if not (isinstance(dense, Tensor) and is_sparse(matrix)):
         return NotImplemented
     # For the old matrix classes, `*` is the matrix product too.
     if operation is operator.matmul or (dense.ndim and isinstance(matrix, sys.modules["scipy.sparse"].spmatrix)):
         return matmul(left, right)
-    raise unsupported(
-        "a sparse matrix with traced entries, which this elementwise product would be",
-        "Scale the dense side instead: write c * (A @ x) for (c * A) @ x.",
-    )
+    return TracedSparse.of(matrix) * dense
