@@ -26,6 +26,7 @@ CALLS = {
     "forms": lambda v: forms(Rotation.from_rotvec(v)),
     "one": lambda v: forms(Rotation.from_rotvec(40 * v[1], degrees=True)),
     "quaternions": lambda v: Rotation.from_quat(v.reshape(6, 4), scalar_first=True).as_quat(),
+    "not normalized": lambda v: forms(Rotation(v.reshape(6, 4), normalize=False)),
     "mrp": lambda v: Rotation.from_mrp(v).as_quat(),
     "euler": lambda v: [Rotation.from_euler(s, v[:, : len(s)], s == "zy").as_quat() for s in ("x", "zy", "ZXZ", "xyz")],
     "one angle": lambda v: Rotation.from_euler("y", v[1, 0]).as_quat(),

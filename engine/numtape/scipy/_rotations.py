@@ -147,7 +147,9 @@ def as_rotvec(quat: ArrayLike, degrees: bool = False) -> Any:
     is_small = (square := _squared(v)) < _SMALL
     sine, cosine = np.sqrt(np.where(is_small, 1, square)), np.where(is_small, w, 1)
     series = np.polyval([-1 / 7, 1 / 5, -1 / 3, 1], square / cosine**2) / cosine
-    return (360 / np.pi if degrees else 2) * np.where(is_small, series, np.arctan2(sine, w) / sine) * v
+    # As in SciPy, the result grows with a quaternion that was not normalized.
+    scale = np.sqrt(square + w * w) * np.where(is_small, series, np.arctan2(sine, w) / sine)
+    return (360 / np.pi if degrees else 2) * scale * v
 
 
 @_kernel
