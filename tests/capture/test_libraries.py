@@ -261,3 +261,9 @@ def test_an_array_of_objects_keeps_the_class_of_a_traced_array():
         return pair[0].sum()
 
     assert_agrees(f, modes=["eager"])
+
+
+@pytest.mark.parametrize("run", [lambda f: f, nt.jit], ids=["eager", "jit"])
+def test_arange_has_derivatives_by_its_start_and_step(run):
+    slopes = run(nt.grad(lambda x: np.arange(x[0], x[1], x[2]).sum()))
+    assert [slopes(np.array([0.5, stop, 0.5])).tolist() for stop in (1.9, 2.1)] == [[3, 0, 3], [4, 0, 6]]

@@ -69,9 +69,9 @@ def test_radial_basis_functions(kernel):
 
 @pytest.mark.parametrize("method", ["pdf", "logpdf"])
 def test_kernel_density(method):
-    def f(points):
-        return getattr(stats.gaussian_kde(X(2, 6), 0.7, np.exp(X(6))), method)(points)
+    def f(data, weights, width, points):
+        return getattr(stats.gaussian_kde(data, width[0], weights), method)(points)
 
-    point = (X(2, 3),)
+    point = X(2, 6), np.exp(X(6)), np.array([0.7]), X(2, 3)
     np.testing.assert_allclose(nt.vjp(f, *point)[0], f(*point), rtol=1e-12)
     nt.check_grads(f, point)

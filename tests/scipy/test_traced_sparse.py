@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.sparse import linalg
+from scipy.sparse import csgraph, linalg
 
 import numtape as nt
 from tests.support.complex.harness import X, assert_close, both_modes
@@ -84,9 +84,9 @@ def scaled_in_place(matrix):
     matrix *= 2
 
 
-@pytest.mark.parametrize("use", [scaled_in_place, lambda a: a.data, lambda a: a[0], lambda a: linalg.spsolve(a, X(3))])
+@pytest.mark.parametrize("use", [scaled_in_place, lambda a: a.data, lambda a: a[0]])
 def test_the_rest_is_refused(use):
-    with pytest.raises((nt.UnsupportedError, ValueError), match="entries are traced"):
+    with pytest.raises(nt.UnsupportedError, match="entries are traced"):
         nt.grad(lambda x: use(coo(x) @ FIXED.T))(X(5))
 
 
@@ -105,3 +105,13 @@ def test_jit_sees_a_change_to_a_matrix_or_a_pattern_from_outside(f):
     for changed in matrix.data, matrix.indices, at[0], np.zeros(1):
         assert_close(compiled(X(5)), f(X(5), matrix, at))
         changed[0] = 1
+
+
+@both_modes
+def test_scipys_functions_give_only_what_has_no_derivative(run):
+    def f(x):
+        return x[0] * csgraph.connected_components(sparse.coo_array((x, AT), shape=(5, 5)))[0]
+
+    assert run(nt.grad(f))(X(5)).tolist() == [3, 0, 0, 0, 0]
+    with pytest.raises(nt.TraceEscapeError, match="sparse matrix's entries"):
+        run(nt.grad(lambda x: linalg.spsolve(sparse.diags_array(x, format="csr"), X(5)).sum()))(X(5))

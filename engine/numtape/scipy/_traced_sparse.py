@@ -1,6 +1,7 @@
 """A sparse matrix whose entries are traced, and whose pattern is constant."""
 
 import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -71,6 +72,13 @@ class TracedSparse:
 
     def transpose(self) -> "TracedSparse":
         return self.T
+
+    def recipe(self) -> tuple[type, Callable[..., Any], list[Any]]:
+        """SciPy's class for it, a function that makes one from plain arrays, and those arrays."""
+        module, suffix = sys.modules["scipy.sparse"], "matrix" if self._is_matrix else "array"
+        coo, kind, shape = getattr(module, f"coo_{suffix}"), getattr(module, f"{self.format}_{suffix}"), self.shape
+        operands = [self._values, self._rows, self._columns]
+        return kind, lambda values, *at: kind(coo((values, at), shape, copy=True)), operands
 
     # Formats
 

@@ -37,7 +37,9 @@ def _is_solver(path: str) -> bool:
 
 def is_followable(code: FunctionType | type) -> bool:
     module = code.__globals__.get("__name__") if isinstance(code, FunctionType) else code.__module__
-    return _is_open(str(module), code.__name__) and _is_python(code)
+    # A method that sets its object's attributes is no function that sets a library's options.
+    is_setter = code.__name__.startswith("set_") and "." in code.__qualname__
+    return _is_open(str(module), "__setattr__" if is_setter else code.__name__) and _is_python(code)
 
 
 @functools.lru_cache(maxsize=4096)

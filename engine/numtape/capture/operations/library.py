@@ -41,6 +41,7 @@ from numtape.capture.operations.arguments import DISPATCHER, Call, mark_if_new
 from numtape.capture.state import state
 from numtape.errors import Error, NoVersionError, TraceEscapeError, UnsupportedError, UnsupportedTypeError, message
 from numtape.scipy import equivalent
+from numtape.scipy._traced_sparse import TracedSparse
 from numtape.tape import context, left_to_python
 from numtape.tracing.containers import CONTAINERS, flatten
 
@@ -62,6 +63,8 @@ def call(function: Any, /, *args: object, **kwargs: object) -> Any:
         return version()
     if purity.is_inspection(function) and not (args and is_tensor(args[0])):
         return function(*args, **kwargs)
+    if TracedSparse in map(type, (*args, *kwargs.values())) and purity.module_of(function).startswith("scipy.sparse"):
+        args, kwargs = tuple(map(_sparse_proxy, args)), {key: _sparse_proxy(x) for key, x in kwargs.items()}
     refusal = opaque_calls.refusal_among((*args, *kwargs.values()))
     if refusal and not (isinstance(owner, CONTAINERS) or _is_generic(function) or _is_numtapes(function)):
         return call_on_data(function, args, kwargs, refusal)
@@ -84,6 +87,15 @@ def call(function: Any, /, *args: object, **kwargs: object) -> Any:
             if given.args[position] is not original:  # it got a copy, with other arrays in it
                 original[:] = given.args[position]
     return result
+
+
+def _sparse_proxy(value: object) -> object:
+    """SciPy's own matrix, from which results without a derivative can still be had."""
+    if not isinstance(value, TracedSparse):
+        return value
+    kind, build, operands = value.recipe()
+    refusal = TraceEscapeError(message("SciPy's functions lose the derivative by a sparse matrix's entries.", OWN_RULE))
+    return opaque_calls.deferred(kind, build, operands, {}, refusal)
 
 
 # The short cuts, which most calls take.

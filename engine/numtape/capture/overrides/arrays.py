@@ -10,7 +10,7 @@ import numpy as np
 
 from numtape.array import RaggedBase, Scalar, Tensor, as_tensor, view_layout
 from numtape.array.convert import memory_order
-from numtape.array.functions.common import checked
+from numtape.array.functions.common import checked, is_tracked
 from numtape.array.ragged import making
 from numtape.array.registry import overrides, overrides_for_tensors
 from numtape.array.types import ArrayLike, DTypeLike, Order
@@ -94,7 +94,18 @@ overrides_for_tensors(np.zeros, np.empty)(_of_traced_length(lambda shape, dtype=
 overrides_for_tensors(np.ones)(_of_traced_length(lambda shape, dtype=float: making.full(shape, 1.0, dtype)))
 overrides_for_tensors(np.eye)(_of_traced_length(making.eye))
 overrides_for_tensors(np.identity)(_of_traced_length(lambda n, dtype=float: making.eye(n, dtype=dtype)))
-overrides_for_tensors(np.arange)(_of_traced_length(making.arange))
+
+
+@overrides_for_tensors(np.arange)
+def _arange(*args: Any, **options: Any) -> Any:
+    """Floats have derivatives. Their count is piecewise constant, and under `jit` it decides a path."""
+    tracked_floats = [x for x in args if is_tracked(x) and x.dtype.kind == "f"]
+    if not tracked_floats or options or len(args) > 3 or any(x.dtype != np.float64 for x in tracked_floats):
+        return _of_traced_length(making.arange)(*args, **options)
+    start, stop, step = (0.0, *args, 1.0) if len(args) == 1 else (*args, 1.0)[:3]
+    steps = np.ceil(as_tensor((stop - start) / step))
+    count = int(checked(steps, np.isfinite(steps), "arange: cannot compute length").astype(np.int64))
+    return as_tensor(start) + np.arange(count) * as_tensor((start + step) - start)  # which rounds as NumPy does
 
 
 def _converted(dtype: DTypeLike, value: object) -> Any:
