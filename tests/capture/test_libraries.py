@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import integrate, interpolate, ndimage, optimize, signal, sparse, spatial, stats
+from scipy import integrate, interpolate, ndimage, optimize, signal, sparse, spatial, special, stats
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import cg
 from scipy.spatial import distance
@@ -11,6 +11,7 @@ from sklearn import metrics, preprocessing
 import numtape as nt
 from tests.support.capture.agreement import X, assert_agrees, collector, slopes
 from tests.support.fresh_process import run_python
+from tests.support.like_python import assert_jit_is_python
 
 GRID = np.linspace(0, 1, 6)
 
@@ -267,3 +268,24 @@ def test_an_array_of_objects_keeps_the_class_of_a_traced_array():
 def test_arange_has_derivatives_by_its_start_and_step(run):
     slopes = run(nt.grad(lambda x: np.arange(x[0], x[1], x[2]).sum()))
     assert [slopes(np.array([0.5, stop, 0.5])).tolist() for stop in (1.9, 2.1)] == [[3, 0, 3], [4, 0, 6]]
+
+
+def test_a_mask_that_compiled_code_fills_is_not_lost(uncompiled):
+    assert_agrees(lambda x: np.sum(ndimage.binary_dilation(x * (x > 1.5)) * x))
+
+
+def labelled_in_place(x):
+    labels = np.zeros(6, np.int32)
+    ndimage.label(x > 0, output=labels)
+    return labels
+
+
+def zeta_in_place(x):
+    y = x**2 + 2
+    special.zeta(y, 1, out=y)
+    return y
+
+
+@pytest.mark.parametrize("f", [labelled_in_place, zeta_in_place])
+def test_a_write_by_compiled_code_is_not_lost(f, uncompiled):
+    assert_jit_is_python(f, (X,), (-X,))

@@ -167,6 +167,8 @@ def congruential(a, state):
     ("kernel", "other"),
     [
         (numba.njit(lambda a, pixels: a * (pixels[0] + pixels[1])), np.array([200, 100], np.uint8)),
+        (numba.njit(lambda a, flags: a * (flags[0] + flags[1])), np.array([True, True])),
+        (numba.njit(lambda a, y: a * (1.0 + y[0] - y[0])), np.array([1e8], np.float32)),
         (numba.njit(congruential), 5),
         (numba.njit(lambda a, n: a * (1 + 2**n)), -1),
         (numba.njit(lambda a, flag: a * (1 + ~flag)), True),

@@ -6,8 +6,16 @@ import pytest
 import numtape as nt
 from tests.packages.calls import POINTS
 
+REFUSED = {"colour_of_a_spectrum": "the bytes of the argument are the key of a cache"}
+
+
+def case(f):
+    refusal = pytest.mark.xfail(reason=REFUSED.get(f.__name__), raises=nt.TraceEscapeError)
+    return pytest.param(f, id=f.__name__, marks=[refusal] if f.__name__ in REFUSED else [])
+
+
 # The packages' own warnings are not under test.
-pytestmark = [pytest.mark.filterwarnings("default"), pytest.mark.parametrize("f", POINTS, ids=lambda f: f.__name__)]
+pytestmark = [pytest.mark.filterwarnings("default"), pytest.mark.parametrize("f", list(map(case, POINTS)))]
 
 # No one step suits every call: rounding spoils a short one, and curvature a long one.
 STEPS = 1e-5, 1e-6, 1e-7

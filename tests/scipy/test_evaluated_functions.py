@@ -108,3 +108,13 @@ def test_huber():
     point = np.array([[0.5], [2]]), np.array([-1, 0.2, 3])
     assert_close(special.huber(*map(nt.tensor, point)), special.huber(*point))
     nt.check_grads(special.huber, point)
+
+
+@both_modes
+def test_slopes_far_from_the_origin(run):
+    """A narrow Gaussian adds `sigma**2 / 2` times the curvature of the Lorentzian, which is `1 / (2 pi)` here."""
+    by_sigma = run(nt.grad(lambda sigma: special.voigt_profile(1.0, sigma, 1.0)))(1e-6)
+    assert by_sigma == pytest.approx(1e-6 / (2 * np.pi), rel=1e-10, abs=0)
+    assert run(nt.grad(special.dawsn))(1e8) == pytest.approx(-0.5e-16, rel=1e-12, abs=0)
+    assert run(nt.grad(special.exprel))(1e12) == np.inf
+    nt.check_grads(run(special.wofz), (np.array([6.9 + 1j, 7.1 + 1j, 9, -8 - 0.5j]),))

@@ -91,3 +91,10 @@ def test_each_lane_has_its_own_feedback():
 def test_an_output_array_is_refused():
     with pytest.raises(nt.UnsupportedError, match="output"):
         nt.grad(lambda x: ndimage.uniform_filter(x, output=np.zeros((4, 5))).sum())(IMAGE)
+
+
+def test_a_complex_correlation_with_the_larger_operand_second():
+    small, large = X(1, 2) * (1 + 2j), X(4, 2) + 1j
+    np.testing.assert_allclose(
+        nt.jit(signal.correlate2d)(small, large, "valid"), signal.correlate2d(small, large, "valid")
+    )

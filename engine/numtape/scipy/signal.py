@@ -122,7 +122,9 @@ def correlate2d(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: ArrayLike = 0
 ) -> AnyArray:
     x, y = _operands(in1, in2, mode)
-    return _in_a_plane(x, np.conj(np.flip(y)), mode, boundary, fillvalue, is_late=True)
+    result = _in_a_plane(x, np.conj(np.flip(y)), mode, boundary, fillvalue, is_late=True)
+    is_swapped = mode == "valid" and y.size > x.size  # SciPy then conjugates the first
+    return np.conj(result) if is_swapped else result
 
 
 def _past_the_end(x: Any, taps: Any, extra: int) -> Any:

@@ -157,3 +157,37 @@ def test_jit_gives_the_masked_constant_and_leaves_a_masked_product_to_python(unc
 
     x = np.array([[1.0, -1], [2, 3]])
     assert nt.jit(square)(x) == square(x)
+
+
+def masked_in_place(x):
+    a = np.ma.array(x * 1)
+    np.ma.masked_greater(a, 1, copy=False)
+    return a.sum()
+
+
+def masked_through_a_view(x):
+    a = np.ma.masked_greater(x, 5)
+    a[1:][1] = np.ma.masked
+    return a.sum()
+
+
+def masked_through_a_result(x):
+    a = np.ma.array(x, mask=[False, True, False])
+    np.sin(a)[0], (-a)[1] = np.ma.masked, 2.0
+    return a.sum()
+
+
+def written_through_filled(x):
+    a = np.ma.masked_greater(x, 5)
+    a.filled(0)[0] = 3
+    return a.sum()
+
+
+@pytest.mark.parametrize("f", [masked_in_place, masked_through_a_view, masked_through_a_result, written_through_filled])
+@pytest.mark.parametrize("transform", [lambda f: f, nt.jit])
+def test_memory_is_shared_as_in_numpy(f, transform):
+    both = transform(nt.value_and_grad(f))
+    for x in (np.array([0.5, 2, 4]), np.array([0.5, 7, 4])):
+        value, gradient = both(x)
+        assert value == f(x.copy())
+        assert gradient == pytest.approx([(f(x + step) - f(x - step)) / 2e-3 for step in 1e-3 * np.eye(3)])

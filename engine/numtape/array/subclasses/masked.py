@@ -70,6 +70,11 @@ def filled(a: Any, fill_value: Any = None) -> Array:
     return np.where(mask, np.asarray(filler).astype(data.dtype), data)
 
 
+def _filled_or_data(a: Any, fill_value: Any = None) -> Array:
+    """With nothing masked NumPy gives the data itself, so that a write reaches the array."""
+    return filled(a, fill_value) if np.any(_mask_of(a)) else getdata(a)
+
+
 def _union(*masks: Array) -> Array:
     union = nomask
     for mask in masks:
@@ -175,12 +180,13 @@ def asanyarray(a: Any, dtype: Any = None, order: Any = None) -> Any:
 
 
 def masked_where(condition: Any, a: Any, copy: bool = True) -> Any:
+    is_in_place = not copy and _is_masked_array(a)
     condition, a = filled(condition, True).astype(bool), asanyarray(a)
     if condition.ndim and condition.shape != a.shape:
         raise IndexError(f"Inconsistent shape between the condition and the input: {condition.shape} and {a.shape}")
     mask = condition | getmaskarray(a)
-    if not copy and a._mask is not nomask:
-        a.mask = mask
+    if is_in_place:
+        _set_mask(a, mask, _stays_nomask(a, mask))
         return a
     return _array(getdata(a).copy() if copy else getdata(a), mask, a, is_nomask=_stays_nomask(a, mask))
 
@@ -208,8 +214,12 @@ def masked_values(x: Any, value: Any, rtol: float = 1e-5, atol: float = 1e-8, co
 
 
 def masked_invalid(a: Any, copy: bool = True) -> Any:
-    a = asanyarray(a)
-    return masked_where(~np.isfinite(getdata(a)), a if _have_nomask(a) is False else array(a, mask=False), copy)
+    result = masked_where(~np.isfinite(getdata(a)), a, copy)
+    return (
+        result
+        if _have_nomask(result) is False
+        else _array(getdata(result), getmaskarray(result), result, is_nomask=False)
+    )
 
 
 def fix_invalid(a: Any, mask: Any = nomask, copy: bool = True, fill_value: Any = None) -> Any:
@@ -228,9 +238,13 @@ def _unary(function: Any, a: Any, *args: Any) -> Any:
         result = function(data, *args)
         if function in _DOMAINS:
             mask = _union(~np.isfinite(result), _DOMAINS[function][0](data), mask)
-    return _result(
-        _with_first_operand(result, mask, data), mask, a, is_nomask=function not in _DOMAINS and _have_nomask(a)
-    )
+    result = _with_first_operand(result, mask, data)
+    return _result(result, mask, a, is_nomask=False) if function in _DOMAINS else _with_same_mask(result, a)
+
+
+def _with_same_mask(data: Array, a: Any) -> Any:
+    """NumPy shares it with the operand."""
+    return _array(data, _mask_of(a), a) if data.ndim else _result(data, _mask_of(a))
 
 
 def _binary(ufunc: np.ufunc, a: Any, b: Any) -> Any:
@@ -405,7 +419,7 @@ class MaskedArray:
         if context is None:
             return result if result is self else _array(data, nomask, self)
         ufunc, operands = context[0], context[1][: context[0].nin]
-        if ufunc.signature is not None or True in [np.ndim(x) > data.ndim for x in operands]:
+        if ufunc.signature is not None or max([np.ndim(x) for x in operands]) != data.ndim:
             return _array(data, _refused_if_masked(ufunc, operands), self)
         mask = _union(*[_mask_of(x) for x in operands]) | np.zeros_like(data, bool)
         if ufunc in _DOMAINS:
@@ -414,6 +428,8 @@ class MaskedArray:
                 mask_of_domain = is_outside(*[getdata(x) for x in operands])
             mask = mask | mask_of_domain
             data = np.where(mask if ufunc.nin == 1 else mask_of_domain, data.dtype.type(filler), data)
+        elif ufunc.nin == 1 and result is not self and _have_nomask(self) is False:
+            return _with_same_mask(data, self)
         if result is not self:
             is_nomask = ufunc.nin > 1 and _is_empty(mask)
             return _array(data, mask, self, is_nomask=is_nomask) if data.ndim or _is_unmasked(mask) else masked
@@ -460,7 +476,7 @@ class MaskedArray:
     repeat, reshape, squeeze = map(_rearranging, ("repeat", "reshape", "squeeze"))
     swapaxes, transpose = map(_rearranging, ("swapaxes", "transpose"))
 
-    filled = filled
+    filled = _filled_or_data
     dot = dot
     data = _data = property(getdata)
     T = property(lambda self: self.transpose())
@@ -523,7 +539,7 @@ class MaskedArray:
         )
 
     def round(self: Any, decimals: int = 0, out: None = None) -> Any:
-        return _result(np.round(getdata(self), decimals, out), self._mask, self)
+        return _with_same_mask(np.round(getdata(self), decimals, out), self)
 
     def trace(self: Any, *args: Any, **kwargs: Any) -> Any:
         total = np.trace(filled(self, 0), *args, **kwargs)
@@ -612,7 +628,7 @@ def _neutral(a: Any, end: int, given: Any) -> Any:
 def _write_mask(a: Any, key: Any, value: Any) -> None:
     if a._hardmask:
         raise _hard_mask()
-    if a._mask is nomask:
+    if getmask(a) is nomask:  # it then shares none with its views
         a._mask = np.zeros(a.shape, bool)
     if value is not nomask and hasattr(a, "_is_nomask"):
         a._is_nomask = False
@@ -631,7 +647,7 @@ def _hard_mask() -> Exception:
 
 
 def _refused_if_masked(ufunc: np.ufunc, operands: Any) -> Array:
-    """NumPy joins the masks of a matrix product as if it were elementwise."""
+    """NumPy joins the masks of a matrix product, or of an outer one, as if it were elementwise."""
     for operand in operands:
         if np.any(_mask_of(operand)):
             raise unsupported(f"{ufunc.__name__} of masked elements", "Use np.ma.dot, or the array's .filled(0).")
@@ -671,12 +687,13 @@ def _functions() -> dict[str, Callable[..., Any]]:
     ):
         found[name] = functools.partial(_by_function, getattr(np, name))
     methods = [name for name, x in vars(MaskedArray).items() if callable(x) and name in np.ma.__all__]
-    written = (getdata, getmask, getmaskarray, filled, array, asarray, asanyarray, power, where, average, median, dot)
+    written = (getdata, getmask, getmaskarray, array, asarray, asanyarray, power, where, average, median, dot)
     masking = (masked_where, masked_inside, masked_outside, masked_values, masked_invalid, fix_invalid, outer)
     return {
         **{name: functools.partial(_by_method, name) for name in methods},
         **found,
         **{function.__name__: function for function in (*written, *masking)},
+        "filled": _filled_or_data,
         "maximum": functools.partial(_extremum, np.greater),
         "minimum": functools.partial(_extremum, np.less),
         "append": lambda a, b, axis=None: _joined(np.concatenate, [a, b], axis),

@@ -20,7 +20,7 @@ from numtape.capture.escapes.callbacks import Unlike, as_plain_python, example, 
 from numtape.capture.introspection.objects import attributes_of, is_constant
 from numtape.capture.introspection.purity import name_of
 from numtape.capture.state import state
-from numtape.errors import Error, TraceEscapeError, line_of, message, user_site
+from numtape.errors import NeedsPython, TraceEscapeError, line_of, message, user_site
 from numtape.ir import Array, Type
 from numtape.tape import Differentiation, context, open_scopes
 from numtape.tracing.carries import Slot
@@ -127,22 +127,24 @@ class Recipe:
             for x in self._outline.leaves
         ]
         args, kwargs = self._outline._replace(leaves=leaves).build(own)
-        exposed = [getattr(x, "__self__", x) for x in (self._function, *leaves)]
+        exposed = [getattr(x, "__self__", x) for x in (self._function, *flatten((args, kwargs))[0])]
         before = _contents(exposed)
         result = as_plain_python(self._function, *args, **kwargs)
         if before != _contents(exposed):
-            raise _Changed
+            raise _Changed(
+                message(f"{name_of(self._function)} has changed an argument, which compiled code cannot see.")
+            )
         return result
 
 
-class _Changed(Error):
+class _Changed(NeedsPython):
     """The library has left something in an object that it was handed, where it would be a constant."""
 
 
 def _contents(values: list[Any]) -> list[Any]:
     objects = [x for x in values if not (is_constant(x) or isinstance(x, np.ndarray | type | ModuleType))]
     attributes = [(name, id(part)) for x in objects for name, part in attributes_of(x) if not name.startswith("_")]
-    return [attributes, *(x.tobytes() for x in values if isinstance(x, np.ndarray) and x.dtype.kind in "fc")]
+    return [attributes, *(x.tobytes() for x in values if isinstance(x, np.ndarray))]
 
 
 def call(

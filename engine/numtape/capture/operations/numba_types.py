@@ -6,14 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import Scalar
+from numtape.array import Scalar, is_weak
 
 _GROWING = (operator.add, operator.sub, operator.mul, operator.pow, operator.lshift)
+_ARITHMETIC = (*_GROWING, operator.truediv)
+_NUMBERS = (int, float, np.number, np.bool_, Scalar)
 
 
 def operands(op: Callable[[Any, Any], Any], a: Any, b: Any) -> tuple[Any, Any]:
-    """Integers have 64 bits, whatever they were read from."""
-    return (_widened(a), _widened(b)) if op in _GROWING and _is_integer(a) and _is_integer(b) else (a, b)
+    """Arithmetic on integers and bools has 64 bits, and so has any with a number of Python's."""
+    if op not in _ARITHMETIC or not (isinstance(a, _NUMBERS) and isinstance(b, _NUMBERS)):
+        return a, b
+    kinds = {_kind(a), _kind(b)}
+    if kinds <= set("biu"):
+        return _widened(a, np.int64), _widened(b, np.int64)
+    if "c" not in kinds and (_is_pythons(a) or _is_pythons(b)):
+        return _widened(a, np.float64), _widened(b, np.float64)
+    return a, b
 
 
 def wrapped(op: Callable[[Any, Any], Any], a: int, b: int) -> Any:
@@ -23,12 +32,17 @@ def wrapped(op: Callable[[Any, Any], Any], a: int, b: int) -> Any:
     return (result + 2**63) % 2**64 - 2**63 if op in _GROWING and type(result) is int else result
 
 
-def _is_integer(value: object) -> bool:
-    return isinstance(value, int | np.integer) or (isinstance(value, Scalar) and value.dtype.kind in "iu")
+def _kind(number: Any) -> str:
+    return "i" if isinstance(number, int) else "f" if isinstance(number, float) else str(number.dtype.kind)
 
 
-def _widened(value: Any) -> Any:
-    return value if isinstance(value, int) or value.dtype.itemsize == 8 else value.astype(np.int64)
+def _is_pythons(value: object) -> bool:
+    return type(value) in (int, float) or (isinstance(value, Scalar) and is_weak(value))
+
+
+def _widened(value: Any, dtype: type[np.number]) -> Any:
+    is_narrow = isinstance(value, np.generic | Scalar) and value.dtype.itemsize < 8
+    return value.astype(dtype) if is_narrow else value
 
 
 def with_declared_types(dispatcher: Any, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -23,7 +23,7 @@ from numtape.tracing.containers import flatten
 
 _EQUALITIES = (operator.eq, operator.ne)
 COMPARISONS = frozenset((*_EQUALITIES, operator.lt, operator.le, operator.gt, operator.ge))
-#: To hold a magnitude against a smaller number is to ask whether it is zero.
+#: To hold one magnitude against a smaller number is to ask whether it is zero.
 _TOLERANCE = 1e-12
 _MAGNITUDES = ("abs", "absolute", "fabs")
 #: By name, the functions and methods that compare two arrays, and those that compare one with zero.
@@ -54,11 +54,11 @@ def call_test(function: Any, hooked: Callable[..., Any], /, *args: Any, **kwargs
     return result
 
 
-def comparing(op: Callable[..., Any], a: object, b: object) -> None:
+def comparing(op: Callable[..., Any], a: Any, b: object) -> None:
     magnitude, operand = state.magnitude
     if op in _EQUALITIES:
         compare(a, b)
-    elif a is magnitude and isinstance(b, float | np.floating) and 0 < b < _TOLERANCE:
+    elif a is magnitude and isinstance(b, float | np.floating) and 0 < b < _TOLERANCE and np.size(magnitude) == 1:
         compare(operand, 0)
 
 

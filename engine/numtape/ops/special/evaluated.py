@@ -3,6 +3,7 @@
 Most have no closed form for the derivative by an order or a shape parameter, and refuse it.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -12,7 +13,7 @@ import numpy as np
 from numtape.errors import unsupported
 from numtape.ir import Array, Node, Type, constant, emit
 from numtape.ir.node import Operand
-from numtape.ops.arithmetic import absolute, power, sign, sqrt
+from numtape.ops.arithmetic import absolute, minimum, power, sign, sqrt
 from numtape.ops.elementwise import where
 from numtape.ops.linear import broadcast
 from numtape.ops.links import linked, steep
@@ -142,11 +143,18 @@ hyp2f1: Evaluated = _ufunc(
 )
 _ufunc(special.ellipk, lambda out, m: math.pi / 8 * hyp2f1(1.5, 1.5, 2, m))
 _ufunc(special.ellipe, lambda out, m: -math.pi / 8 * hyp2f1(0.5, 1.5, 2, m))
-_ufunc(special.exprel, lambda out, x: 0.5 * hyp1f1(2, 3, x))
+
+
+def _exprel_slope(x: Node) -> Node:
+    """It has overflowed by 800, and SciPy would sum a term for each unit beyond."""
+    return 0.5 * hyp1f1(2, 3, minimum(x, 800))
+
+
+_ufunc(special.exprel, lambda out, x: _exprel_slope(x))
 
 
 def _boxcox_by_power(logarithm: Node, exponent: Node) -> Node:
-    return 0.5 * logarithm * logarithm * hyp1f1(2, 3, exponent * logarithm)
+    return logarithm * logarithm * _exprel_slope(exponent * logarithm)
 
 
 _ufunc(special.boxcox, lambda out, x, p: power(x, p - 1), lambda out, x, p: _boxcox_by_power(log(x), p))
@@ -216,7 +224,6 @@ sindg: Evaluated = _ufunc(special.sindg, lambda out, x: math.pi / 180 * cosdg(x)
 _ufunc(special.exp1, lambda out, x: -exp(-x) / x)
 _ufunc(special.expi, lambda out, x: exp(x) / x)
 _ufunc(special.erfi, lambda out, x: 2 / math.sqrt(math.pi) * exp(x * x))
-_ufunc(special.dawsn, lambda out, x: 1 - 2 * x * out)
 _ufunc(special.wrightomega, lambda out, x: out / (1 + out))
 
 
@@ -269,23 +276,42 @@ def _lambertw_slope(re: Node, im: Node, x: Node, y: Node) -> tuple[Node, Node]:
 
 
 lambertw = Analytic("lambertw", lambda z, k, tol: special.lambertw(z, k.astype(int), tol), _lambertw_slope, 2)
-wofz = Analytic(
-    "wofz", special.wofz, lambda re, im, x, y: (2 * (y * im - x * re), 2 / math.sqrt(math.pi) - 2 * (x * im + y * re))
-)
 
 
-def _voigt_slopes(x: Node, sigma: Node, gamma: Node) -> tuple[Node, Node]:
-    """By `x` and by `gamma`. That by `sigma` follows, since the profile is homogeneous."""
-    re, im = wofz.slope(x / (math.sqrt(2) * sigma), gamma / (math.sqrt(2) * sigma))
-    scale = 2 * math.sqrt(math.pi) * sigma * sigma
-    return re / scale, -im / scale
+def _wofz_derivative(order: int, z: Array) -> Array:
+    """By `w' = 2i / sqrt(pi) - 2zw`. Far from 0 that cancels, and the asymptotic series has all the digits."""
+    with np.errstate(all="ignore"):
+        before, near = -1j / math.sqrt(math.pi), special.wofz(z)
+        for n in range(order):
+            before, near = (n + 1) * near, -2 * (z * near + before)
+        far, term = np.zeros_like(z), 1j / math.sqrt(math.pi) * math.factorial(order) * (-1 / z) ** order / z
+        for n in range(order, order + 80, 2):
+            far, term = far + term, term * (n + 1) * (n + 2) / (2 * (n - order + 2)) / z / z
+        far = np.where(z.imag == 0, near.real + 1j * np.imag(far), far)  # the series lacks exp(-x**2)
+    return np.where((np.abs(z) > 7) & (z.imag >= 0), far, near)
 
 
-def _voigt_by_sigma(out: Node, x: Node, sigma: Node, gamma: Node) -> Node:
-    by_x, by_gamma = _voigt_slopes(x, sigma, gamma)
-    return -(out + x * by_x + gamma * by_gamma) / sigma
+@functools.cache
+def _faddeeva(order: int) -> Analytic:
+    """`wofz`, or one of its derivatives."""
+
+    def slope(re: Node, im: Node, x: Node, y: Node) -> tuple[Node, Node]:
+        return _faddeeva(order + 1).real(x, y), _faddeeva(order + 1).imag(x, y)
+
+    return Analytic("wofz" + "'" * order, functools.partial(_wofz_derivative, order) if order else special.wofz, slope)
+
+
+wofz = _faddeeva(0)
+_ufunc(special.dawsn, lambda out, x: math.sqrt(math.pi) / 2 * _faddeeva(1).imag(x, 0))
+
+
+def _voigt_partial(part: Evaluated, x: Node, sigma: Node, gamma: Node) -> Node:
+    return part(x / (math.sqrt(2) * sigma), gamma / (math.sqrt(2) * sigma)) / (2 * math.sqrt(math.pi) * sigma * sigma)
 
 
 _ufunc(
-    special.voigt_profile, lambda out, *p: _voigt_slopes(*p)[0], _voigt_by_sigma, lambda out, *p: _voigt_slopes(*p)[1]
+    special.voigt_profile,
+    lambda out, *p: _voigt_partial(_faddeeva(1).real, *p),
+    lambda out, *p: _voigt_partial(_faddeeva(2).real, *p) / math.sqrt(2),  # by the heat equation
+    lambda out, *p: -_voigt_partial(_faddeeva(1).imag, *p),
 )
