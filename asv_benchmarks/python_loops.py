@@ -69,10 +69,10 @@ class AsWritten:
 
 
 def _with_a_side_effect(x):
-    states = [x]
-    for _ in range(5000):
-        states.append(states[-1] + 0.01 * np.sin(states[-1]) * x)
-    return np.sum(states[-1] ** 2)
+    states = {0: x}
+    for k in range(5000):
+        states[k + 1] = states[k] + 0.01 * np.sin(states[k]) * x
+    return np.sum(states[5000] ** 2)
 
 
 def _unrolled():

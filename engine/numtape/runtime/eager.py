@@ -4,13 +4,13 @@ The choice rests on the shapes alone, and NumPy computes so little on one thread
 depends on the number of threads.
 """
 
-import contextlib
+import ctypes
 import functools
 import math
 import operator
+import os
+import platform
 from collections.abc import Callable
-
-import numpy as np
 
 from numtape.ir import INPUT, Array, Builder, Constant, Graph, Node, Op, Result, Type, emit
 from numtape.ops import arithmetic
@@ -133,8 +133,11 @@ class Native:
 def _keep_freed_pages() -> None:
     """Each large op makes an array, and faulting its pages in again takes as long as computing them.
 
-    glibc sets how much freed memory it keeps by the largest block that it has freed, up to 32 MiB; see
-    mallopt(3). So this does once what any array of that size would do. The block is never touched.
+    By itself glibc keeps at most 64 MiB of freed memory, and whether it gives back the rest between two calls hangs on
+    where some small block lies. See mallopt(3). The user's own settings are left alone.
     """
-    with contextlib.suppress(MemoryError):
-        np.empty(31 * 2**20, np.uint8)
+    is_tuned = not os.environ.keys().isdisjoint(("GLIBC_TUNABLES", "MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"))
+    if platform.libc_ver()[0] == "glibc" and not is_tuned:
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(mmap_threshold, 32 * 2**20)
+        mallopt(trim_threshold, 256 * 2**20)

@@ -65,13 +65,9 @@ _FRAME_READERS = {"builtins": ("locals", "globals", "dir", "breakpoint")}
 _FRAME_MODULES = ("sys", "pdb", "ipdb", "bdb", "inspect", "traceback", "warnings", "_warnings", "logging")
 
 
-def callee(function: Any) -> Any:
-    if state.is_in_library and shortcuts.is_test(function):
-        return functools.partial(shortcuts.call_test, function, _callee(function))
-    return _callee(function)
-
-
-def _callee(function: Any) -> Any:
+def callee(function: Any, *, is_watched: bool = False) -> Any:
+    if state.is_in_library and not is_watched and shortcuts.is_test(function):
+        return functools.partial(shortcuts.call_test, function, callee(function, is_watched=True))
     kind = type(function)
     if kind is np.ufunc and function.ntypes > 1:  # one from `frompyfunc` has a single loop
         return functools.partial(library.call_ufunc, function)
