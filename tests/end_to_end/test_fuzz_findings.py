@@ -1,5 +1,7 @@
 """One small program for each kind of fault that `tools/fuzz` has found."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -137,3 +139,53 @@ def test_a_slice_that_numpy_would_cut_short_is_left_to_python(uncompiled):
     with pytest.raises(IndexError, match="reaches past an end") as caught:
         nt.vmap(f, (None, 0))(np.ones(3), np.array([0, 2]))
     assert isinstance(caught.value, nt.UnsupportedError)
+
+
+def test_a_loop_prints_nothing_after_an_earlier_error(uncompiled, capsys):
+    @nt.jit
+    def f(t):
+        math.acos(t)
+        for k in range(5):
+            print(k)
+
+    with pytest.raises(ValueError, match="domain"):
+        f(2.0)
+    assert not capsys.readouterr().out
+
+
+def test_of_two_errors_a_trapped_one_may_come_first(uncompiled):
+    def f(x):
+        with np.errstate(invalid="raise"):
+            np.log(x)
+        return np.linalg.cholesky(np.diag(x))
+
+    with pytest.raises(FloatingPointError):
+        nt.jit(f)(-np.ones(2))
+
+
+def test_a_traced_return_leaves_a_generator_where_it_is():
+    seen = []
+
+    def steps():
+        for k in range(3):
+            seen.append(k)
+            yield k
+
+    def f(x):
+        for _, k in enumerate(steps()):
+            if x < k:
+                return x
+        return -x
+
+    assert (nt.jit(f)(0.5), seen) == (0.5, [0, 1])
+
+
+def test_a_traced_key_is_kept_as_a_plain_one():
+    counts = {}
+
+    def f(x):
+        counts[int(x[0] > 0)] = 1
+        counts[tuple((x > 0).tolist())] = 2
+
+    nt.jit(f)(np.array([1.0, -1]))
+    assert repr(counts) == "{1: 1, (True, False): 2}"

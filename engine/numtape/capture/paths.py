@@ -36,6 +36,8 @@ class Hints:
     is_exact: bool = False
     #: Something needs the shape of an array whose length is traced.
     fixes_lengths: bool = False
+    #: A loop or a branch has an effect, which must wait for the checks that come before it.
+    has_inner_effects: bool = False
     #: The lines whose `append` must reach the list itself.
     python_appends: set[Place] = field(default_factory=set)
     #: For a line that appends an unknown number of times, and which of its lists it is, how many items to expect.

@@ -125,14 +125,11 @@ class Capture:
         if effects := journal.effects():
             recipes = Recipes(effects, guards, self._copies)
             self.steps, self.stored, self.is_reusable = recipes.steps, recipes.tensors, recipes.is_reusable
-        self.read_arrays, self.changed, self.has_handlers = (
-            guards.read_arrays(),
-            journal.owners,
-            state.handlers.were_entered,
-        )
+        self.read_arrays, self.changed = guards.read_arrays(), journal.owners
         check_rows()
         check_generators(state.callbacks)
         keep_failures(nodes_of([*results, *self.stored, *(x.final for x in self.written)]))
+        self.has_handlers = state.handlers.were_entered
         self.checks = [state.checks_passed] if state.checks_passed.version else []
         self.checks += map(Tensor, staging.counters.values())
         self.has_callbacks, self.callback_reach = bool(staging.counters), state.callbacks

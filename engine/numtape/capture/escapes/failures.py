@@ -14,6 +14,7 @@ from numtape.analysis.liveness import LoopLiveness
 from numtape.array import Tensor, cell_of, compute, new_result, storage_of, stored_form
 from numtape.array.ragged.array import Ragged
 from numtape.capture.escapes.values import is_traced
+from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
 from numtape.errors import NeedsPython, Place, Provenance, message, needs_python, user_site
 from numtape.ir import SEVERAL, UNBOUNDED, Constant, Graph, Node, Result
@@ -81,6 +82,9 @@ def fail_by_now() -> None:
     """Before an effect, which Python would not come to after an error."""
     staging = context.staging
     assert staging is not None
+    if state.attempt is not None and state.hints is not None and not state.hints.has_inner_effects:
+        state.hints.has_inner_effects = True
+        raise TraceAgain(message("an effect in a loop or a branch must wait for the checks before it."))
     keep(staging.nodes[staging.checked :])
     _check_flags(staging)
     staging.checked = len(staging.nodes)
@@ -91,6 +95,7 @@ def _check_flags(staging: Staging) -> None:
     with np.errstate(all="ignore"):
         for node, kinds in trapped.items():
             if _is_arithmetic(node):
+                state.handlers.were_entered = True  # of two errors, Python knows which comes first
                 text = f"{node.op.name} has met a floating-point error that NumPy is set to raise."
                 check(~_is_flagged(node, kinds), Trapped(message(text, site=node.site)))
 

@@ -148,13 +148,21 @@ def numpys_class(value: object) -> type:
 # Single entries of the lists and dicts from outside have guards of their own.
 
 
-def use_key(key: object) -> Any:
-    """Python will ask it for its hash, or for its value as an index."""
+def use_key(key: Any) -> Any:
+    """Python will ask it for its hash, or for its value as an index. A dict may keep it, so it must not be traced."""
+    if type(key) is tuple and holds(key, _is_traced_integer):
+        key = tuple(map(use_key, key))
+    elif _is_traced_integer(key):
+        return numpys_class(key)(int(key))
     if type(key) not in SIMPLE:
         guard_reachable(key)
     elif type(key) is slice:
         guard_reachable((key.start, key.stop, key.step))
     return key
+
+
+def _is_traced_integer(value: object) -> bool:
+    return type(value) is Scalar and value.dtype.kind in "biu" and is_traced(value)
 
 
 def watch_item(container: object, key: object) -> None:

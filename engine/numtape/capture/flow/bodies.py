@@ -13,7 +13,7 @@ from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.adoption import adopted, adopted_since, adoptions, can_adopt, discard, later_adoptions
 from numtape.capture.effects import assign, made, refuse
 from numtape.capture.escapes.callback_reach import check_unchanged
-from numtape.capture.escapes.failures import keep_failures
+from numtape.capture.escapes.failures import fail_by_now, keep_failures
 from numtape.capture.escapes.values import use
 from numtape.capture.flow.carries import Held, Outcome, is_mutable_array, is_numeric, is_same_leaf
 from numtape.capture.introspection.locations import Location, variable
@@ -115,6 +115,8 @@ class Body(Region):
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[Self]:
+        if state.hints is not None and state.hints.has_inner_effects:
+            fail_by_now()
         state.attempt, caught_refusal, errstate = self.attempt, state.caught_refusal, np.geterr()
         known_rows, known_callbacks = len(state.rows), len(state.callbacks)
         try:

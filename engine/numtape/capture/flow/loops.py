@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from types import FunctionType
 from typing import Any
 
@@ -78,9 +78,18 @@ def for_loop(iterable: object, names: Names, body: FunctionType) -> None:
 def run_loop(iterable: object, body: Step, variables: Variables) -> None:
     if (sequence := sequence_of(iterable)) is not None:
         return _counted(sequence, 0, body, variables)
+    # After a traced `break` it is run to its end, unless it may have effects and the trace can decide instead.
     is_finite = isinstance(iterable, Sized | zip | enumerate | reversed)
+    if state.deciding() and _runs_code(iterable):
+        is_finite = False
     unrolling = Unrolling(f"it runs over a {type(iterable).__name__}")
     return _in_python(elements(iterable), body, variables, unrolling, is_finite=is_finite)
+
+
+def _runs_code(iterable: object) -> bool:
+    if isinstance(iterable, zip | enumerate):
+        return any(_runs_code(x) for x in iterable.__reduce__()[1] if isinstance(x, Iterator))
+    return isinstance(iterable, Iterator) and not hasattr(iterable, "__length_hint__")
 
 
 def _counted(sequence: Indexed, first: int, body: Step, variables: Variables) -> None:
