@@ -189,3 +189,32 @@ def test_a_traced_key_is_kept_as_a_plain_one():
 
     nt.jit(f)(np.array([1.0, -1]))
     assert repr(counts) == "{1: 1, (True, False): 2}"
+
+
+def test_a_total_that_a_traced_branch_may_reset():
+    totals = {"sum": 0.0}
+
+    @nt.jit
+    def f(x):
+        totals["sum"] += x
+        if x > 5:
+            totals["sum"] = 0.0
+
+    assert [f(x) or totals["sum"] for x in (1.0, 2.0, 6.0, 3.0)] == [1, 3, 0, 3]
+
+
+def test_a_refusal_in_a_branch_is_met_again_once_the_branch_is_decided(uncompiled):
+    log, grid = [], np.zeros(1)
+
+    class Shelf:
+        def __iter__(self):
+            log.append(grid[0])
+            return iter([1.0])
+
+    shelf = Shelf()
+
+    def f(t):
+        grid[0] += 1
+        return sum(shelf) if t > 0 else t
+
+    assert (nt.jit(f)(1.0), log) == (1, [1])

@@ -14,7 +14,6 @@ import numpy as np
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import container_aliases
 from numtape.capture.introspection.locations import Location
-from numtape.capture.introspection.objects import IMMUTABLE
 from numtape.capture.state import state
 from numtape.errors import Error, NeedsPython, Place, UnsupportedError, describe, message, user_site
 from numtape.tape import context, left_to_python
@@ -104,7 +103,7 @@ def storing(location: Location) -> None:
         return
     if guards is None or journal is None:
         raise SideEffect(what)
-    if guards.is_count(location.key) and isinstance(location.get(), IMMUTABLE):
+    if guards.is_count(location.key) and not isinstance(location.get(), np.ndarray):  # its first value is unguarded
         raise SideEffect(what)
     if is_outside(location.owner) and location.key not in journal.locations:
         if not isinstance(location.get(), np.ndarray):  # a number would be a constant, and need a trace for each value

@@ -65,6 +65,15 @@ NOT_CALLED = (
 def guard_reachable(value: object) -> None:
     if (guards := state.guards) is None:
         return
+    try:
+        _guard(guards, value)
+    except Exception:  # the trace may go on by another way, and must then meet this refusal again
+        guards.consumed.clear()
+        guards.exposing.clear()
+        raise
+
+
+def _guard(guards: Guards, value: object) -> None:
     if id(value) not in guards.consumed:
         refuse_hidden_effects(value)
     reached, known = _walk(guards, value)
