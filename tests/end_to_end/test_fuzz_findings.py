@@ -218,3 +218,27 @@ def test_a_refusal_in_a_branch_is_met_again_once_the_branch_is_decided(uncompile
         return sum(shelf) if t > 0 else t
 
     assert (nt.jit(f)(1.0), log) == (1, [1])
+
+
+def test_a_condition_assigns_nothing_after_a_break():
+    def f(x):
+        laps = 0
+        while (laps := laps + 1) < 9:
+            if x < laps:
+                break
+        return laps
+
+    assert_jit_is_python(f, (0.5,), (3.5,), (20.0,))
+
+
+def test_an_update_of_the_last_item_whose_operand_appends():
+    def f(items, x):
+        def grow():
+            items.append(1.0)
+            return x
+
+        items[-1] += grow()
+
+    items = [2.0]
+    nt.jit(lambda x: f(items, x))(0.5)
+    assert items == [2, 2.5]

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
-from types import FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 from numtape.array.ragged.integers import limits
@@ -13,9 +13,12 @@ from numtape.capture.effects import SideEffect
 from numtape.capture.escapes.values import is_traced
 from numtape.capture.flow.bodies import Names, Variables, reason_for
 from numtape.capture.flow.branches import either_way
-from numtape.capture.flow.logic import both, negation
+from numtape.capture.flow.logic import negation
 from numtape.capture.flow.native import NativeLoop, NothingTraced, Steps
 from numtape.capture.flow.sequences import Indexed, sequence_of
+from numtape.capture.introspection.bytecode import mentions
+from numtape.capture.introspection.locations import variable
+from numtape.capture.introspection.objects import cells_of
 from numtape.capture.operations.operators import elements, truth
 from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
@@ -138,10 +141,15 @@ def _in_python(
 
 def while_loop(names: Names, test: FunctionType, body: FunctionType) -> None:
     variables = Variables.of(names, test, body)
-    stop = variables.stop
+    stop, cells = variables.stop, cells_of(test)
+    named = [variable(name, cells[name]) for name in mentions(test.__code__).assigned if name in cells]  # by `:=`
 
     def go_on() -> Any:
-        return truth(test()) if stop is None else both(negation(stop.get()), lambda: truth(test()))
+        if stop is None:
+            return truth(test())
+        result = variable(".result", CellType(False))
+        either_way(stop.get(), Variables.carrying(result, *named), _nothing, lambda: result.set(truth(test())))
+        return result.get()
 
     _while(go_on, 0, body, variables)
 

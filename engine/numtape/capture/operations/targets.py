@@ -56,7 +56,8 @@ class _Target:
     def updating(self, key: Any) -> Callable[[Operator, Any], None]:
         """For `+=` and its kin. A count that is only ever updated is nothing that the trace depends on."""
         location = None if state.guards is None else self._location(key)
-        if location is not None and is_outside(location.owner) and self._is_count(location):
+        may_move = isinstance(self._owner, list) and type(key) is int and key < 0  # the operand may append
+        if location is not None and is_outside(location.owner) and not may_move and self._is_count(location):
             self._tell_guards(key, is_update=True)
             old = location.get()
             return lambda op, value: self._count(location, key, op, old, value)
