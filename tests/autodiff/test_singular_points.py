@@ -64,6 +64,7 @@ def test_right_or_not_finite(name, run):
     assert_right_where_finite(compared(RIGHT_OR_NOT_FINITE[name], run))
 
 
+@pytest.mark.slow
 def test_random_programs():
     singular_programs.check_all(range(50), lambda f: f)
 

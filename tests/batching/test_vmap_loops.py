@@ -166,6 +166,7 @@ def test_no_lanes():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_random_programs(seed):
     program = Program(seed)
     print(program.source)

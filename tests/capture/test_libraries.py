@@ -44,6 +44,7 @@ def test_source_is_followed(f):
         lambda x: np.sum(metrics.pairwise.rbf_kernel(x.reshape(3, 2), GRID.reshape(3, 2))),
     ],
 )
+@pytest.mark.slow
 def test_scikit_learn_is_followed(f, uncompiled):
     assert_agrees(f)
 
@@ -86,6 +87,7 @@ def test_code_for_the_array_api_standard():
     np.testing.assert_allclose(leaf.grad, slopes(f, X), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_scipy_with_its_array_api_layer_switched_on():
     code = """
         import numpy as np, numtape as nt

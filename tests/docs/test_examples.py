@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 from matplotlib.image import imread
 
 from tests.support.paths import ROOT
@@ -31,6 +32,7 @@ def output_of(name, folder):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_gaussian_process_agrees_with_scikit_learn(tmp_path):
     output = output_of("gaussian_process", tmp_path)
     differences = re.search(r"scikit-learn on the way: (\S+) in value, (\S+) in gradient", output)
@@ -53,6 +55,7 @@ def test_standard_errors_agree_with_the_closed_form(tmp_path):
     assert float(re.search(r"from the closed form: (\S+)", output_of("standard_errors", tmp_path))[1]) < 1e-6
 
 
+@pytest.mark.slow
 def test_hamiltonian_monte_carlo_finds_the_moments(tmp_path):
     output = output_of("hamiltonian_monte_carlo", tmp_path)
     rows = re.findall(r"mean (\S+) \(truly 0\), variance (\S+) \(truly (\S+)\)", output)
@@ -63,6 +66,7 @@ def test_hamiltonian_monte_carlo_finds_the_moments(tmp_path):
     assert float(re.search(r"Accepted (\S+)%", output)[1]) > 95, "a wrong gradient would not conserve the energy"
 
 
+@pytest.mark.slow
 def test_the_pipe_network_gets_cheaper_and_keeps_its_pressure(tmp_path):
     output = output_of("pipe_network", tmp_path)
     start, best = map(float, re.findall(r"(\S+) million", output))

@@ -160,6 +160,7 @@ def test_dtypes(key):
 
 
 @each_function(CALLS)
+@pytest.mark.slow
 def test_derivatives(key):
     for sample in CALLS[key]:
         nt.check_grads(floats(bound(key, linalg, sample)), sample.draw(), order=2)

@@ -40,6 +40,7 @@ def test_values(f, dtype):
 
 
 @each_case
+@pytest.mark.slow
 def test_derivatives(f):
     nt.check_grads(f, (Z(2, 3, 3),), order=2)
 

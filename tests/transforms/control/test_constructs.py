@@ -95,6 +95,7 @@ def test_third_derivatives(construct):
 
 
 @pytest.mark.parametrize("construct", CONSTRUCTS)
+@pytest.mark.slow
 def test_eager_derivatives_against_finite_differences(construct):
     f, direction = nest(nt, construct), np.array([0.5, 1.0, -1.0])
     for _ in range(3):

@@ -5,6 +5,7 @@ import operator
 import numpy as np
 
 from numtape.array.convert import as_array, compute
+from numtape.array.escape import can_be_decided
 from numtape.array.functions.common import is_tracked, when_tracked
 from numtape.array.keys import is_traced
 from numtape.array.registry import SAME, implements
@@ -53,7 +54,7 @@ def _trimmed(p: ArrayLike) -> Tensor:
     if len(p) < 2:
         return p if len(p) else np.zeros_like(p, shape=1)
     starts_nonzero = p[0] != 0
-    if is_traced(starts_nonzero):
+    if is_traced(starts_nonzero) and (p.dtype.kind in "fc" or not can_be_decided(starts_nonzero)):
         text = "compiled code does not support np.polymul with a leading coefficient of 0, which shortens the result."
         return np.where(compute(Require(NeedsPython, text), starts_nonzero, starts_nonzero), p, False)
     if not starts_nonzero and p.dtype.kind in "fc" and is_tracked(p):

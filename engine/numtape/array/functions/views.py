@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numtape.array.complex.linear import by_parts, join
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, elementwise_order, memory_order, view
-from numtape.array.functions.common import as_shape, when_tracked
+from numtape.array.functions.common import as_shape, is_tracked
 from numtape.array.ragged.array import MaybeRagged, Ragged, refusal
 from numtape.array.registry import SAME, Implementation, Slots, implements, overrides_for_tensors
 from numtape.array.tensor import Scalar, Tensor
@@ -141,7 +141,9 @@ def _as_strided(
 def _overlap(a: ArrayLike, b: ArrayLike, exactly: bool) -> bool:
     x, y = (value._pairs if isinstance(value, Complex) else value for value in (a, b))
     if not (isinstance(x, Tensor) and isinstance(y, Tensor)) or isinstance(x, Scalar) or x._storage is not y._storage:
-        return False
+        if is_tracked(a) or is_tracked(b):
+            return False
+        return np.shares_memory(np.asarray(a), np.asarray(b), -1 if exactly else 0)  # one may be a plain view
     if x._picks or y._picks:
         if exactly:
             raise unsupported("np.shares_memory of a view at a traced index", "Use np.may_share_memory.")
@@ -152,8 +154,8 @@ def _overlap(a: ArrayLike, b: ArrayLike, exactly: bool) -> bool:
     return x.size > 0 and y.size > 0 and first <= high and low <= last
 
 
-when_tracked(np.shares_memory, complex=SAME)(lambda a, b, /, max_work=-1: _overlap(a, b, exactly=max_work != 0))
-when_tracked(np.may_share_memory, complex=SAME)(lambda a, b, /, max_work=0: _overlap(a, b, exactly=max_work != 0))
+implements(np.shares_memory, complex=SAME)(lambda a, b, /, max_work=-1: _overlap(a, b, exactly=max_work != 0))
+implements(np.may_share_memory, complex=SAME)(lambda a, b, /, max_work=0: _overlap(a, b, exactly=max_work != 0))
 
 
 def _ragged_flip(m: Ragged, axis: Axes = None) -> MaybeRagged:
