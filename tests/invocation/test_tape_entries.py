@@ -157,6 +157,13 @@ def test_a_result_may_be_either_argument():
     assert_agrees(f, 2 * X, modes=["eager"])
 
 
+def declared(a, steps):
+    whole, count = 5 * a, 250
+    for k in range(steps):
+        count += k
+    return a * (whole + count)
+
+
 def congruential(a, state):
     for _ in range(3):
         state = state * 6364136223846793005 + 1
@@ -170,6 +177,7 @@ def congruential(a, state):
         (numba.njit(lambda a, flags: a * (flags[0] + flags[1])), np.array([True, True])),
         (numba.njit(lambda a, y: a * (1.0 + y[0] - y[0])), np.array([1e8], np.float32)),
         (numba.njit(congruential), 5),
+        (numba.njit(locals={"whole": numba.int64, "count": numba.uint8, "k": numba.uint32})(declared), 40),
         (numba.njit(lambda a, n: a * (1 + 2**n)), -1),
         (numba.njit(lambda a, flag: a * (1 + ~flag)), True),
         (numba.njit("float64(float64, int64)")(lambda a, n: a * n), 2.7),

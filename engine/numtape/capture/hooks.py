@@ -27,5 +27,6 @@ from numtape.capture.flow.loops import for_loop, while_loop
 from numtape.capture.flow.sequences import in_header
 from numtape.capture.operations.attributes import attribute
 from numtape.capture.operations.calls import callee
+from numtape.capture.operations.numba_types import cast
 from numtape.capture.operations.operators import binary, elements, in_place, item, truth, unary
 from numtape.capture.operations.targets import Attributes, Items, Shared

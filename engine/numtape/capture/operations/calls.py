@@ -337,7 +337,9 @@ def numba_call(dispatcher: Any, /, *args: object, **kwargs: object) -> Any:
     if not is_watched and not any(holds(current(value), is_tensor) for value in (*args, *kwargs.values())):
         return library.call(dispatcher, *args, **kwargs)
     enter_package(dispatcher.py_func)
-    return as_numba(numba_types.with_declared_types(dispatcher, callee(dispatcher.py_func)), *args, **kwargs)
+    dtypes = numba_types.declared_locals(dispatcher)
+    function = (rewritten(dispatcher.py_func, dtypes) if dtypes else None) or callee(dispatcher.py_func)
+    return as_numba(numba_types.with_declared_types(dispatcher, function), *args, **kwargs)
 
 
 def as_numba(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:

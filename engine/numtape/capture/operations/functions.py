@@ -16,7 +16,7 @@ from numtape.capture.introspection.libraries import is_followable
 from numtape.capture.introspection.objects import cells_of
 from numtape.capture.introspection.origins import HOOKS, Origin, enter_package, is_users, origin
 from numtape.capture.state import state
-from numtape.capture.syntax.rewrite import Rewritten, rewrite
+from numtape.capture.syntax.rewrite import Dtypes, Rewritten, rewrite
 from numtape.tape import context
 
 
@@ -34,17 +34,17 @@ class _Namespace:
 
 
 @functools.lru_cache(maxsize=4096)
-def _rewritten(code: CodeType, file: str, is_traced: bool, namespace: _Namespace) -> Rewritten | None:
+def _rewritten(code: CodeType, file: str, is_traced: bool, dtypes: Dtypes, namespace: _Namespace) -> Rewritten | None:
     names, namespace.names = namespace.names, {}
     if file == "<dynamic-code>":  # cloudpickle, and so joblib, drops the name of a script's file
         code = code.replace(co_filename=names.get("__file__", file))
-    return rewrite(code, names, sys.modules[HOOKS], is_traced=is_traced)
+    return rewrite(code, names, sys.modules[HOOKS], is_traced=is_traced, dtypes=dtypes)
 
 
-def rewritten(function: FunctionType) -> Callable[..., Any] | None:
+def rewritten(function: FunctionType, dtypes: Dtypes = ()) -> Callable[..., Any] | None:
     """A function with the same globals, closure and defaults that runs the hooks. None without source."""
     code = function.__code__
-    found = _rewritten(code, code.co_filename, context.staging is not None, _Namespace(function.__globals__))
+    found = _rewritten(code, code.co_filename, context.staging is not None, dtypes, _Namespace(function.__globals__))
     if found is None:
         return None
     if state.guards is not None:

@@ -71,8 +71,17 @@ def _dtype(declared: Any) -> np.dtype | None:
     return np.dtype(element.name) if hasattr(element, "bitwidth") else None
 
 
-def _cast(value: Any, declared: Any) -> Any:
-    is_number = isinstance(value, int | float | np.number | Scalar) and hasattr(declared, "bitwidth")
-    if not is_number or np.result_type(value) == (dtype := np.dtype(declared.name)):
+def _cast(value: object, declared: Any) -> Any:
+    return cast(value, declared.name) if hasattr(declared, "bitwidth") else value
+
+
+def declared_locals(dispatcher: Any) -> tuple[tuple[str, str], ...]:
+    """The numbers among its `locals=`, each with the name of its dtype."""
+    declared = getattr(dispatcher, "locals", {})
+    return tuple((name, kind.name) for name, kind in declared.items() if hasattr(kind, "bitwidth"))
+
+
+def cast(value: Any, dtype: str) -> Any:
+    if not isinstance(value, _NUMBERS) or np.result_type(value) == dtype:
         return value
     return value.astype(dtype) if isinstance(value, Scalar) else np.asarray(value).astype(dtype)[()]

@@ -11,11 +11,15 @@ from typing import Any, NamedTuple
 from numtape.capture.syntax.control import Control, Effects
 from numtape.capture.syntax.expressions import Expressions
 from numtape.capture.syntax.memos import mark_memos
-from numtape.capture.syntax.nodes import HOOKS, ITEM, at, load, loaded, mangled, own
+from numtape.capture.syntax.nodes import HOOKS, ITEM, at, bound, constant, hook, load, loaded, mangled, own
 from numtape.capture.syntax.source import definition_of
 
 _EXTRA_FRAMES = 30_000
 _LIMIT_LOCK = threading.RLock()
+
+
+#: Variables, each with the name of the dtype that it is declared to have.
+Dtypes = tuple[tuple[str, str], ...]
 
 
 class Rewritten(NamedTuple):
@@ -37,7 +41,9 @@ def _room_for_deep_trees() -> Iterator[None]:
 
 
 @_room_for_deep_trees()
-def rewrite(code: CodeType, namespace: dict[str, Any], hooks: ModuleType, *, is_traced: bool) -> Rewritten | None:
+def rewrite(
+    code: CodeType, namespace: dict[str, Any], hooks: ModuleType, *, is_traced: bool, dtypes: Dtypes = ()
+) -> Rewritten | None:
     """None if the source cannot be had."""
     definition = definition_of(code, namespace)
     if definition is None:
@@ -48,6 +54,8 @@ def rewrite(code: CodeType, namespace: dict[str, Any], hooks: ModuleType, *, is_
     reads = tuple(name for name in names if name not in local)
     mark_memos(definition)
     _simplify(function)
+    if dtypes:
+        function.body = _Casts(dtypes).visit(ast.Module(function.body, [])).body
     if is_traced and Control.applies(function):
         function.body = Control(definition).function_body(function.body)
     else:
@@ -65,14 +73,31 @@ def _simplify(function: ast.FunctionDef) -> None:
     function.body = _Annotations().visit(ast.Module(function.body, [])).body
 
 
-class _Annotations(ast.NodeTransformer):
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
-        return at(ast.Pass() if node.value is None else ast.Assign([node.target], node.value), node)
-
+class _OneScope(ast.NodeTransformer):
     def _untouched(self, node: ast.AST) -> ast.AST:
         return node
 
     visit_FunctionDef = visit_AsyncFunctionDef = visit_ClassDef = _untouched
+
+
+class _Annotations(_OneScope):
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        return at(ast.Pass() if node.value is None else ast.Assign([node.target], node.value), node)
+
+
+class _Casts(_OneScope):
+    """Casts a declared variable after each assignment to it."""
+
+    def __init__(self, dtypes: Dtypes) -> None:
+        self._dtypes = dict(dtypes)
+
+    def _with_casts(self, node: ast.Assign | ast.AugAssign) -> list[ast.stmt]:
+        names = [name for name in bound([node]) if name in self._dtypes]
+        casts = [hook("cast", node, load(name), constant(self._dtypes[name])) for name in names]
+        stores = [ast.Assign([ast.Name(name, ast.Store())], cast) for name, cast in zip(names, casts, strict=True)]
+        return [node, *(at(store, node) for store in stores)]
+
+    visit_Assign = visit_AugAssign = _with_casts
 
 
 def _with_hooks(code: CodeType, hooks: ModuleType) -> CodeType:
