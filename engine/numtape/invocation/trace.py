@@ -145,9 +145,8 @@ def trace_path(
             raise
         except Exception as error:
             if hints.fixes_lengths or not isinstance(error, TracedShapeError):
-                return capture, str(error) if isinstance(
-                    error, Error
-                ) else f"tracing it raised {type(error).__name__}: {error}"
+                prefix = "" if isinstance(error, Error) else f"tracing it raised {type(error).__name__}: "
+                return capture, f"{prefix}{error}"
             hints.fixes_lengths = True
 
 

@@ -32,17 +32,11 @@ from numtape.array.subclasses.instance import (
 )
 from numtape.array.tensor import Scalar
 from numtape.array.types import Args, Kwargs
-from numtape.array.ufuncs.calls import POWERS
+from numtape.array.ufuncs.calls import ARITHMETIC, POWERS
 from numtape.errors import message, unsupported
 
 _ARITHMETIC = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "pow": np.power,
+    **ARITHMETIC,
     "matmul": np.matmul,
     "lshift": np.left_shift,
     "rshift": np.right_shift,

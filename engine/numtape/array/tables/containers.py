@@ -40,6 +40,7 @@ from numtape.array.tables.conversion import (
 from numtape.array.tables.windows import ExponentialWindows, Windows
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, DTypeLike
+from numtape.array.ufuncs.calls import ARITHMETIC
 from numtape.errors import unsupported
 
 Axis: TypeAlias = int | str | None
@@ -241,7 +242,7 @@ def _flexible(ufunc: np.ufunc, reflected: bool) -> Callable[..., Table]:
 
 
 def _add_operators() -> None:
-    for name, ufunc in (operators.ARITHMETIC | _OTHER_OPERATORS | _COMPARISONS).items():
+    for name, ufunc in (ARITHMETIC | _OTHER_OPERATORS | _COMPARISONS).items():
         forms = {name: False} if name in _COMPARISONS else {name: False, f"r{name}": True}
         for form, reflected in forms.items():
             setattr(_Traced, f"__{form}__", _operator(ufunc, reflected))

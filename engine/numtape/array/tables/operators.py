@@ -26,19 +26,11 @@ from numtape.array.tables.conversion import (
 from numtape.array.tables.subset import Subset
 from numtape.array.tensor import Scalar
 from numtape.array.types import ArrayLike
+from numtape.array.ufuncs.calls import ARITHMETIC
 from numtape.errors import NeedsPython, message, needs_python, unsupported
 from numtape.ops.require import Require
 
 COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
-ARITHMETIC = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "pow": np.power,
-}
 _DIVISIONS = (np.floor_divide, np.remainder, np.divmod)
 
 

@@ -29,6 +29,17 @@ _METHODS: dict[str, Implementation] = {
     "reduceat": methods.reduceat,
 }
 
+#: By the names of their special methods.
+ARITHMETIC: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+}
+
 #: NumPy computes these powers of an array by other ufuncs, whose special cases differ from `pow`'s.
 POWERS: dict[float, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 

@@ -85,7 +85,7 @@ class Bound:
         return line_of(user_site()), kind, self._outline.structure, *constants, *types
 
     def __call__(self, arrays: Sequence[Array]) -> Any:
-        values = [x.value if isinstance(x, _Itself) else x for x in self._build(arrays)]
+        values = _unwrapped(self._build(arrays))
         if not (self._cells or self._containers):
             return as_plain_python(self._function, *values)
         function, cells = self._function, list(map(CellType, values[self._count :]))
@@ -122,8 +122,7 @@ class Bound:
 
     def reach(self) -> list[Any]:
         """What leads to all that the function may use, apart from its operands."""
-        function, copied = self._function, set(map(id, self._cells))
-        held = [x.value if isinstance(x, _Itself) else x for x in self.constants]
+        function, copied, held = self._function, set(map(id, self._cells)), _unwrapped(self.constants)
         if not copied:
             return [function, *held]
         return [*held, *(x for x in function.__closure__ if id(x) not in copied), *referents(function)[1:]]
@@ -133,8 +132,7 @@ class Bound:
         check_unchanged(self.reach())
         if state.guards is None:
             return
-        function = self._function
-        held = [x.value if isinstance(x, _Itself) else x for x in self.constants]
+        function, held = self._function, _unwrapped(self.constants)
         if not self._cells:
             check_older([function, *held])
             return
@@ -157,6 +155,10 @@ class _Itself:
 
     def __init__(self, value: object) -> None:
         self.value = value
+
+
+def _unwrapped(values: Sequence[object]) -> list[Any]:
+    return [x.value if isinstance(x, _Itself) else x for x in values]
 
 
 def _as_operand(value: object) -> Any:

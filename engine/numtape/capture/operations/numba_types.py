@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Scalar, is_weak
+from numtape.capture.operations.numbers import GROWING
 
-_GROWING = (operator.add, operator.sub, operator.mul, operator.pow, operator.lshift)
-_ARITHMETIC = (*_GROWING, operator.truediv)
+_ARITHMETIC = (*GROWING, operator.truediv)
 _NUMBERS = (int, float, np.number, np.bool_, Scalar)
 
 
@@ -29,7 +29,7 @@ def wrapped(op: Callable[[Any, Any], Any], a: int, b: int) -> Any:
     if op is operator.pow and b < 0:
         return a**-b if abs(a) == 1 else 0
     result = op(a, b)
-    return (result + 2**63) % 2**64 - 2**63 if op in _GROWING and type(result) is int else result
+    return (result + 2**63) % 2**64 - 2**63 if op in GROWING and type(result) is int else result
 
 
 def _kind(number: Any) -> str:

@@ -17,10 +17,10 @@ from numtape.ops.require import Require
 from numtape.tape import left_to_python
 
 _DIVIDING = (operator.truediv, operator.floordiv, operator.mod, divmod)
-_GROWING = (operator.add, operator.sub, operator.mul, operator.pow, operator.lshift)
+GROWING = (operator.add, operator.sub, operator.mul, operator.pow, operator.lshift)
 _QUOTIENTS = (operator.truediv, operator.floordiv, operator.mod)
 _COMPARING = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
-_CHECKED = (*_GROWING, *_QUOTIENTS, *_COMPARING)
+_CHECKED = (*GROWING, *_QUOTIENTS, *_COMPARING)
 
 _LIMIT = 2.0**62
 #: A power or a product that is computed no more often than this is better left to Python.
