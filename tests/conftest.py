@@ -10,7 +10,7 @@ from numtape import optimize
 from numtape.invocation import retracing
 from numtape.invocation.lookup import Specializations
 from numtape.ir import verify
-from numtape_kernels.cpu import pool, tile
+from numtape_kernels.cpu import pool, tasks, tile
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -85,5 +85,12 @@ def threads(monkeypatch):
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Small arrays are cut into tasks and tiles, as only large ones would be."""
-    monkeypatch.setattr(tile, "TASK_WORK", 100)
+    monkeypatch.setattr(tasks, "TASK_WORK", 100)
+    monkeypatch.setattr(tasks, "CLAIM_WORK", 2)
     monkeypatch.setattr(tile, "_TILE_BYTES", 512)
+
+
+@pytest.fixture
+def loops_as_written(monkeypatch):
+    """Each loop stays a loop, even if its iterations are independent."""
+    monkeypatch.setenv("NUMTAPE_LOOP_PASSES", "0")

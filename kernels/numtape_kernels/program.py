@@ -14,6 +14,8 @@ from numtape_kernels.nest import Buffer, Nest
 #: What a program is made of: nests at first, and later the back end's own steps.
 T = TypeVar("T")
 U = TypeVar("U")
+#: What a loop without a bound is assumed to take.
+_LIKELY_TRIPS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,12 @@ class Repeat(Block[T]):
     state: tuple[Buffer, ...]
     invariants: tuple[Buffer, ...]
     most_trips: int | None
+    #: The runs of the body may happen at once. They write different elements of the state, and there are `most_trips`.
+    is_parallel: bool = False
+
+    @property
+    def likely_trips(self) -> int:
+        return self.most_trips or _LIKELY_TRIPS
 
     @property
     def lasting(self) -> tuple[Buffer, ...]:

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 _MEMBERSHIPS = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
+LOOP_MEMORY = "NUMTAPE_LOOP_MEMORY_MB"
 
 
 def cores() -> int:
@@ -25,6 +26,12 @@ def memory() -> int:
     for group in _groups("memory"):
         sizes += _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes")
     return min(sizes)
+
+
+def loop_memory() -> int:
+    """The bytes that the loops of one call may keep for its derivatives."""
+    budget = bytes_set_by(LOOP_MEMORY)
+    return memory() // 2 if budget is None else budget
 
 
 def bytes_set_by(variable: str) -> int | None:

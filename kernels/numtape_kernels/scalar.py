@@ -192,7 +192,7 @@ class Failure(enum.IntFlag):
 
 
 def require(condition: Expr, value: Expr, failure: Failure = Failure.INVALID) -> Expr:
-    """`value`. Where `condition` is false it is zero, and the program stops soon after."""
+    """`value`. Where `condition` is false the program soon stops, and an integer, as a safe index, is zero."""
     return make("require", value.dtype, (condition, value), failure)
 
 

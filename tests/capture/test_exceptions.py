@@ -238,10 +238,10 @@ def test_a_message_has_its_values(uncompiled):
 def test_round_and_invert_are_pythons():
     def f(x):
         for i in range(1000):
-            x = x + round(i * 0.005, 2) + ~(i > 2)
+            x[i] += round(i * 0.005, 2) + ~(i > 2)
         return x
 
-    assert nt.jit(f)(0.0) == f(0.0)
+    np.testing.assert_array_equal(nt.jit(f)(np.zeros(1000)), f(np.zeros(1000)))
 
 
 def test_a_librarys_type_error_gets_a_remedy():

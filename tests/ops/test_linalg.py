@@ -130,9 +130,9 @@ def test_one_factorization_serves_values_and_gradients():
 
 
 def test_a_large_matrix_goes_to_lapack_once():
-    graph = expanded(nt.trace(nt.value_and_grad(cost), shuffled(n=33), normal(33)))
+    graph = expanded(nt.trace(nt.value_and_grad(cost), shuffled(n=257), normal(257)))
     assert (graph.count("getrf"), graph.count("getrs"), graph.loops()) == (1, 3, [])
-    graph = expanded(nt.trace(nt.value_and_grad(lambda a: np.sum(cholesky(a))), definite(n=33)))
+    graph = expanded(nt.trace(nt.value_and_grad(lambda a: np.sum(cholesky(a))), definite(n=41)))
     assert (graph.count("potrf"), graph.count("trsm"), graph.loops()) == (1, 2, [])
 
 

@@ -54,7 +54,7 @@ def test_dead_carries_leave_the_loop_and_its_adjoint(f, shape):
     assert (carries(graph), graph.count("multiply"), logged_elements(graph)) == ([2, 2], 1, 0)
 
 
-def test_dead_accumulators_beside_live_ones_in_an_inner_loop():
+def test_dead_accumulators_beside_live_ones_in_an_inner_loop(loops_as_written):
     def f(control, x, bins):
         def outer(i, totals):
             def inner(j, totals):
@@ -76,7 +76,7 @@ def test_dead_accumulators_beside_live_ones_in_an_inner_loop():
     assert [graph.count(name) for name in ("exp", "tanh", "cos")] == [0, 0, 1]
 
 
-def test_an_unused_gradient_leaves_the_reverse_loop():
+def test_an_unused_gradient_leaves_the_reverse_loop(loops_as_written):
     def f(control, x, y):
         def loss(x, y):
             return control.fori_loop(0, 4, lambda i, total: total + np.sin(x[i]) + np.tanh(y[i]), 0.0)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 
+from numtape.analysis.inequalities import Form, combined
 from numtape.ir import Constant, Node
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType
@@ -23,6 +24,13 @@ def fingerprint(node: Node, depth: int = _DEPTH) -> Hashable:
     if depth == 0 or not 0 < len(node.inputs) <= 3 or node.op.region is not None:
         return node
     return node.op, *(fingerprint(operand, depth - 1) for operand in node.inputs)
+
+
+def form_of(node: Node) -> Form:
+    """An int64 scalar as a linear form. Its unknowns are the nodes that are no sums of others."""
+    terms: Counter[Node] = Counter()
+    constant = _add_terms(node, 1, terms, 2 * _DEPTH)
+    return combined((1, dict(terms.items())), plus=constant)
 
 
 def difference(a: Node | int, b: Node | int) -> int | None:

@@ -9,6 +9,7 @@ from numtape.analysis import affine
 from numtape.ir import Constant, Input, Node, Op
 from numtape.ops import arithmetic, rounding
 from numtape.ops.elementwise import AsType, where
+from numtape.ops.indexing import Read, Write, shifts_of
 from numtape.ops.indices import Arange, Within, WrapIndex
 from numtape.ops.linear import View
 from numtape_kernels.scalar import BOOL, INT64
@@ -85,6 +86,11 @@ _CORNERS: dict[Op, Callable[[int, int], list[int]]] = {
 }
 
 
+def known_value(node: Node) -> int | None:
+    low, high = bounds(node) or (0, 1)
+    return low if low == high else None
+
+
 def is_checked(shift: Node) -> bool:
     """Whether dropping this shift could hide an index that is out of range. After a long history, it is assumed."""
     history = [shift]
@@ -93,6 +99,17 @@ def is_checked(shift: Node) -> bool:
             return True
         history += [operand for operand in node.inputs if operand not in history]
     return False
+
+
+def stays_inside(access: Node) -> bool:
+    """Whether a read or a write is in range for all that its shifts can be."""
+    assert isinstance(access.op, Read | Write)
+    window, shape = access.op.window, access.inputs[0].shape
+    for axis, shift in zip(window.shifted, shifts_of(access), strict=True):
+        reach, limits = window.reach(axis), bounds(shift)
+        if limits is None or reach.start + limits[0] < 0 or reach.stop + limits[1] > shape[axis]:
+            return False
+    return True
 
 
 def _may_fail(node: Node) -> bool:

@@ -12,7 +12,9 @@ In order of preference, a value is:
 import math
 from collections.abc import Collection
 
-from numtape.analysis.dependence import FinalReads, changes, runs_once
+from numtape.analysis.accesses import changes, runs_once
+from numtape.analysis.bounds import bounds
+from numtape.analysis.dependence import FinalReads
 from numtape.ir import UNBOUNDED, Input, Located, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Write
@@ -27,6 +29,8 @@ _CHEAP = 4
 
 #: A read of fewer elements than this is simply logged, which spares the reverse loop from carrying the array.
 _RESTORING = 8
+#: Nor is an array restored that the inner loops overwrite this many times, as they do one that they sum into.
+_OVERWRITTEN = 3
 
 
 class Memory:
@@ -116,7 +120,8 @@ class Memory:
 
     def _find_restorable(self) -> None:
         for number, carry in enumerate(self._loop.carries):
-            if (steps := changes(self._loop, number, _keep_most)) is None:
+            steps = changes(self._loop, number, _keep_most)
+            if steps is None or _surely_written(steps) >= _OVERWRITTEN * carry.size:
                 continue
             self._values[self._loop.region.outputs[number]] = self.restored[carry] = input_like(carry)
             written = sum(math.prod(x.op.window.shape) for x in steps if isinstance(x.op, Write))
@@ -159,6 +164,18 @@ def _is_computed_again(node: Node, sources: Collection[Node], prices: dict[Node,
     is_cheap |= all(source in prices for source in sources)  # logging it would undo what restoring saves
     is_smaller = sum(prices.get(source, source.size) for source in sources) <= node.size
     return not sources or (isinstance(op, Pointwise | Concatenate) and is_cheap and is_smaller)
+
+
+def _surely_written(steps: list[Node]) -> int:
+    """How many elements these changes of an array overwrite, at least."""
+    total = 0
+    for step in steps:
+        if isinstance(step.op, Write):
+            total += math.prod(step.op.window.shape)
+        elif isinstance(step.op, Result) and isinstance(loop := step.inputs[0].op, Loop) and not loop.stops_early:
+            trips = (bounds(step.inputs[0].inputs[0]) or (0, 0))[0]
+            total += max(trips, 0) * _surely_written(changes(loop, step.op.number, bool) or [])
+    return total
 
 
 def _keep_most(nodes: list[Node]) -> bool:

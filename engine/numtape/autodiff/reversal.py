@@ -88,6 +88,11 @@ class Reversal:
         #: The records that the forward loop must fill.
         self.kept = [record for record in self.records if record not in self.final_reads.arrays]
 
+    @property
+    def fixed_bytes(self) -> int:
+        """What the logs of a known length take."""
+        return sum(log.size * log.dtype.itemsize for log in self.kept if UNBOUNDED not in log.shape)
+
     def emit(
         self,
         operand: Callable[[int], Node],
@@ -199,7 +204,8 @@ class _ReverseBody:
         self.fed = [carry in found and carry in reversal.active for carry in loop.carries]
         logs = [record for record in memory.records if record not in following]
         inputs = [counter, *following, memory.trips, *logs, *loop.invariants]
-        self.loop = Loop(Graph(inputs, builder.nodes, following.values()), len(following), loop.name)
+        region = Graph(inputs, builder.nodes, following.values())
+        self.loop = Loop(region, len(following), loop.name, is_independent=loop.is_independent)
 
     def _recall(self, node: Node, slot: int) -> Node:
         self._sweep_to(node)

@@ -12,14 +12,16 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from numtape.analysis.bounds import stays_inside
 from numtape.errors import UnsupportedError, message
 from numtape.ir import UNBOUNDED, Graph, Located, Node, Op, Result, Shape, Type, emit
 from numtape.ops.elementwise import where
 from numtape.ops.extrema import Min
-from numtape.ops.indexing import Read
+from numtape.ops.indexing import Read, Write
 from numtape.ops.indices import Arange
 from numtape.ops.linear import Reshape, StopGradient, broadcast
-from numtape.ops.loop import Blank
+from numtape.ops.loop import Blank, Loop
+from numtape.ops.matmul import Matmul
 from numtape.ops.window import Window
 
 
@@ -37,6 +39,8 @@ class Value(NamedTuple):
 
     node: Node
     is_batched: bool
+    #: One array into which all the lanes write, as the iterations of a loop do.
+    is_common: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -58,8 +62,11 @@ class Value(NamedTuple):
 
 class Lanes(NamedTuple):
     size: int
-    #: Which lanes are running, if not all. At least one is.
+    #: Which lanes are running, if not all.
     running: Node | None = None
+    #: The lanes are iterations of a loop. A branch then becomes straight code, in which no lane may be running.
+    #: Otherwise at least one is.
+    are_iterations: bool = False
 
     def sweep(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
         """Emit the batched graph, and return its outputs."""
@@ -71,16 +78,26 @@ class Lanes(NamedTuple):
                 values[node] = several[node.inputs[0]][op.number]
                 continue
             operands = [values[operand] for operand in node.inputs]
-            if not any(operand.is_batched for operand in operands):
-                values[node] = Value(emit(op, *[operand.node for operand in operands], site=node.site), False)
-                continue
             with Located(node.site):
-                found = batched(op, self, node, *operands)
-            if isinstance(found, Node):
-                values[node] = Value(found, True)
+                found = self._apply(node, operands)
+            if isinstance(found, Value):
+                values[node] = found
             else:
                 several[node] = found
         return [values[node] for node in graph.outputs]
+
+    def _apply(self, node: Node, operands: list[Value]) -> Value | list[Value]:
+        op = node.op
+        is_changed = isinstance(op, Write | Loop) and any(operand.is_common for operand in operands)
+        if not (is_changed or any(operand.is_batched for operand in operands)):
+            if not (self.are_iterations and self.running is not None and _heeds_mask(node)):
+                is_common = isinstance(op, Reshape) and operands[0].is_common
+                return Value(emit(op, *[operand.node for operand in operands]), False, is_common)
+            if not isinstance(op, Loop):
+                position = -1 if isinstance(op, Read | Write) else 0
+                operands[position] = Value(self.each(operands[position]), True)
+        found = batched(op, self, node, *operands)
+        return Value(found, True) if isinstance(found, Node) else found
 
     def shape(self, shape: Shape) -> Shape:
         return inserted(shape, lane_axis(shape), self.size)
@@ -116,8 +133,14 @@ class Lanes(NamedTuple):
         return where(self.mask(value.shape), node, StopGradient()(Read(Window.entry(value.shape))(node, first)))
 
 
+def _heeds_mask(node: Node) -> bool:
+    """Whether an op could do harm if it ran although no lane does."""
+    is_shifted = isinstance(node.op, Read | Write) and not stays_inside(node)
+    return is_shifted or node.op.may_raise or isinstance(node.op, Loop | Matmul)
+
+
 @functools.singledispatch
-def batched(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node | list[Value]:
+def batched(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node | Value | list[Value]:
     """Emit `node` for all the lanes, at least one of its operands being batched. A loop gives all its results."""
     raise UnsupportedError(
         message(f"numtape does not support {op.name} under vmap.", "Use nt.scan over that axis.", node.site)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numtape.analysis.dependence import changes
+from numtape.analysis.accesses import changes
 from numtape.analysis.liveness import fixed_point
 from numtape.batching.lanes import Lanes, Value, batched
 from numtape.ir import Builder, Graph, Node, Type, constant
@@ -16,6 +16,8 @@ from numtape_kernels.scalar import BOOL, INT64
 @batched.register
 def _loop(loop: Loop, lanes: Lanes, node: Node, trips: Value, *operands: Value) -> list[Value]:
     initial, invariants = operands[: loop.carried], operands[loop.carried :]
+    if lanes.are_iterations and loop.name == "cond" and (trips.is_batched or lanes.running is not None):
+        return _predicated(loop, lanes, trips, initial, invariants)
     if not trips.is_batched and (results := _in_step(loop, lanes, trips.node, initial, invariants)) is not None:
         return results
     starts = list(map(lanes.each, initial))
@@ -33,20 +35,47 @@ def _in_step(
     regions: list[Graph] = []
 
     def reached(flags: list[bool]) -> list[bool]:
-        carries = _inputs(loop.carries, lanes, flags)
+        carries = _as_common(_inputs(loop.carries, lanes, flags), initial)
         with Builder() as builder:
-            found = Lanes(lanes.size, *inner_masks).sweep(loop.region, [Value(loop.counter, False), *carries, *steady])
+            inner = lanes._replace(running=inner_masks[0]) if masks else lanes
+            found = inner.sweep(loop.region, [Value(loop.counter, False), *carries, *steady])
             outputs = [lanes.each(x) if flag else x.node for x, flag in zip(found, [*flags, False], strict=False)]
         inputs = [loop.counter, *(x.node for x in (*carries, *steady)), *inner_masks]
         regions.append(Graph(inputs, builder.nodes, outputs))
         return [x.is_batched for x in found[: loop.carried]]
 
-    flags = fixed_point(reached, [x.is_batched or loop.is_deep_branch for x in initial])
+    flags = fixed_point(reached, [x.is_batched or (loop.is_deep_branch and not x.is_common) for x in initial])
     if loop.stops_early and regions[-1].outputs[-1].shape:
         return None
     starts = [lanes.each(x) if flag else x.node for x, flag in zip(initial, flags, strict=True)]
     results = loop.with_region(regions[-1]).results(trips, *starts, *(x.node for x in invariants), *masks)
-    return list(map(Value, results, flags))
+    return _as_common(list(map(Value, results, flags)), initial)
+
+
+def _as_common(values: list[Value], initial: Sequence[Value]) -> list[Value]:
+    return [value._replace(is_common=first.is_common) for value, first in zip(values, initial, strict=True)]
+
+
+def _predicated(
+    branch: Loop, lanes: Lanes, trips: Value, initial: Sequence[Value], invariants: Sequence[Value]
+) -> list[Value]:
+    """A branch as straight code, which takes effect in the lanes that would have entered it."""
+    entering = lanes.each(trips) > 0
+    inner = lanes._replace(running=entering if lanes.running is None else lanes.running & entering)
+    carries = [x if x.is_common else Value(lanes.each(x), True) for x in initial]
+    steady = [x._replace(is_common=False) for x in invariants]
+    found = inner.sweep(branch.region, [Value(constant(0, INT64), False), *carries, *steady])
+    return _kept_where_idle(branch, inner, carries, found)
+
+
+def _kept_where_idle(loop: Loop, lanes: Lanes, carries: list[Value], found: list[Value]) -> list[Value]:
+    """The next carries."""
+    return [
+        new
+        if old.is_common or _only_writes(loop, number)
+        else Value(where(lanes.mask(old.shape), new.aligned(old.shape), old.node), True)
+        for number, (old, new) in enumerate(zip(carries, found, strict=False))
+    ]
 
 
 def _diverging(loop: Loop, lanes: Lanes, trips: Value, starts: list[Node], invariants: Sequence[Value]) -> list[Node]:
@@ -60,10 +89,7 @@ def _diverging(loop: Loop, lanes: Lanes, trips: Value, starts: list[Node], invar
         running = state[1] if state else loop.counter < limits
         inner = Lanes(lanes.size, running)
         found = inner.sweep(loop.region, [Value(loop.counter, False), *carries, *steady])
-        outputs = [
-            new.node if _only_writes(loop, number) else where(inner.mask(old.shape), new.aligned(old.shape), old.node)
-            for number, (old, new) in enumerate(zip(carries, found, strict=False))
-        ]
+        outputs = [x.node for x in _kept_where_idle(loop, inner, carries, found)]
         if state:
             going_on = running & found[-1].node & (loop.counter + 1 < limits)
             outputs = [state[0] + 1, going_on, *outputs, Max((0,))(going_on)]

@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 
+from numtape.analysis.bounds import stays_inside
 from numtape.batching.lanes import Lanes, Value, batched, inserted, lane_axis
 from numtape.ir import INPUT, Array, Builder, Graph, Node, Op, Type
 from numtape.ops.arithmetic import minimum, power
@@ -19,12 +20,13 @@ from numtape.ops.indexing import Concatenate, Read, Write
 from numtape.ops.indices import Within, WrapIndex
 from numtape.ops.length import Length
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
-from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Sum, Transpose, broadcast
+from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Sum, Transpose, broadcast, fill_value, zeros
 from numtape.ops.loop import Reserve
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Library
 from numtape.ops.program import Program
 from numtape.ops.require import Require, Severed
+from numtape.ops.running_extremum import RunningExtremum
 from numtape.ops.window import Window
 
 
@@ -61,15 +63,54 @@ def _reduction(op: Reduction, lanes: Lanes, node: Node, x: Value) -> Node:
 
 
 @batched.register
+def _running_extremum(op: RunningExtremum, lanes: Lanes, node: Node, first: Value, x: Value) -> Node:
+    reduction = replace(op.reduction, axes=tuple(axis + 1 for axis in op.reduction.axes))
+    return RunningExtremum(reduction)(lanes.each(first), lanes.each(x))
+
+
+@batched.register
 def _concatenate(op: Concatenate, lanes: Lanes, node: Node, *pieces: Value) -> Node:
     return Concatenate(op.axis + 1)(*map(lanes.each, pieces))
 
 
 @batched.register
 def _matmul(op: Matmul, lanes: Lanes, node: Node, left: Value, right: Value) -> Node:
+    if (masked := _masked_columns(op, lanes, node, left, right)) is not None:
+        return masked
     lane = next(letter for letter in reversed(string.ascii_letters) if letter not in op.left + op.right)
     product = Matmul(lane * left.is_batched + op.left, lane * right.is_batched + op.right, lane + op.result)
     return product(lanes.zeroed(left).node, lanes.zeroed(right).node)
+
+
+def masked_letters(product: Node, position: int) -> dict[str, int]:
+    """If this factor is a matrix with some columns zeroed, as a slice with traced bounds is, the axes of its mask."""
+    op, factor = product.op, product.inputs[position]
+    if not isinstance(op, Matmul) or factor.op is not where:
+        return {}
+    (mask, matrix, rest), terms = factor.inputs, (op.left, op.right)
+    letters = {x: n for x, n in list(zip(terms[position][::-1], mask.shape[::-1], strict=False))[::-1] if n > 1}
+    are_free = [x for x in op.result if x in letters and x not in terms[1 - position]] == list(letters)
+    return letters if are_free and fill_value(rest) == 0 and matrix.shape == factor.shape else {}
+
+
+def _masked_columns(op: Matmul, lanes: Lanes, node: Node, *factors: Value) -> Node | None:
+    """Lanes that take different columns of one matrix share one product with all of it."""
+    for position, (factor, term) in enumerate(zip(factors, (op.left, op.right), strict=True)):
+        if not (lanes.are_iterations and factor.is_batched and (letters := masked_letters(node, position))):
+            continue
+        mask, matrix, _ = factor.node.inputs
+        if len(matrix.shape) > len(term):
+            continue
+        # A column that no lane takes may hold anything. Where the other factor is infinite, zeros still give NaN.
+        used = where(Sum((0,))(mask), matrix, 0)
+        column = zeros(Type(tuple(1 if x in letters else n for x, n in zip(term, used.shape, strict=True)), used.dtype))
+        pair = [Value(lanes.each(factors[1 - position]), True)] * 2
+        products = []
+        for shared in (used, column):
+            pair[position] = Value(shared, False)
+            products.append(_matmul(op, lanes, node, *pair))
+        return where(Reshape((lanes.size, *(letters.get(x, 1) for x in op.result)))(mask), *products)
+    return None
 
 
 @batched.register
@@ -91,18 +132,18 @@ def _reserve(op: Reserve, lanes: Lanes, node: Node, position: Value) -> Node:
 
 @batched.register
 def _read(op: Read, lanes: Lanes, node: Node, source: Value, *shifts: Value) -> Node:
-    return Read(_window(op.window, lanes, source))(source.node, *_shifts(op.window, lanes, shifts))
+    return Read(_window(op.window, lanes, source))(source.node, *_shifts(op.window, lanes, node, shifts))
 
 
 @batched.register
-def _write(op: Write, lanes: Lanes, node: Node, base: Value, value: Value, *shifts: Value) -> Node:
-    base = Value(lanes.each(base), True)
-    window, moves = _window(op.window, lanes, base), _shifts(op.window, lanes, shifts)
+def _write(op: Write, lanes: Lanes, node: Node, base: Value, value: Value, *shifts: Value) -> Value:
+    base = base if base.is_common else Value(lanes.each(base), True)
+    window, moves = _window(op.window, lanes, base), _shifts(op.window, lanes, node, shifts)
     written = value.aligned(op.window.shape)
     if lanes.running is not None:
         unchanged = -0.0 if op.combine else Read(window)(base.node, *moves)
         written = where(lanes.mask(op.window.shape), written, unchanged)
-    return replace(op, window=window)(base.node, written, *moves)
+    return base._replace(node=replace(op, window=window)(base.node, written, *moves))
 
 
 def _window(window: Window, lanes: Lanes, source: Value) -> Window:
@@ -115,9 +156,11 @@ def _window(window: Window, lanes: Lanes, source: Value) -> Window:
     return Window(shape, inserted(window.starts, axis, 0), steps, tuple(d + (d >= axis) for d in window.shifted))
 
 
-def _shifts(window: Window, lanes: Lanes, shifts: tuple[Value, ...]) -> list[Node]:
+def _shifts(window: Window, lanes: Lanes, node: Node, shifts: tuple[Value, ...]) -> list[Node]:
     # A position in a log is never checked, so zeroing the indices that are would not be enough.
-    return [lanes.zeroed(shift).aligned(window.shape) for shift in shifts]
+    if lanes.running is not None and not (lanes.are_iterations and stays_inside(node)):
+        shifts = tuple(lanes.zeroed(Value(lanes.each(x), True) if lanes.are_iterations else x) for x in shifts)
+    return [shift.aligned(window.shape) for shift in shifts]
 
 
 @batched.register(Library | Sequential | Correlate | Cholesky)

@@ -38,6 +38,10 @@ class Hints:
     fixes_lengths: bool = False
     #: A loop or a branch has an effect, which must wait for the checks that come before it.
     has_inner_effects: bool = False
+    #: The call fails, and which error comes first shows only if its loops run as they are written.
+    keeps_loops: bool = False
+    #: The logs of a loop without a bound have outgrown the budget.
+    checkpoints_open_loops: bool = False
     #: The lines whose `append` must reach the list itself.
     python_appends: set[Place] = field(default_factory=set)
     #: For a line that appends an unknown number of times, and which of its lists it is, how many items to expect.

@@ -19,7 +19,7 @@ from numtape.ops.indexing import Concatenate, Read, Update, Write
 from numtape.ops.linear import View
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input
 from numtape.optimize import optimize
-from numtape.optimize.merge_loops import merge_loops
+from numtape.optimize.loops.merging import merge_loops
 from numtape.runtime.compiled import Compiled, native_form
 from numtape.runtime.devices import on_host
 from numtape.runtime.interpreter import Interpreter

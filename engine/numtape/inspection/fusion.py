@@ -9,9 +9,8 @@ from numtape.inspection.pass_report import PassReport, original_node, with_sites
 from numtape.ir import Constant, Input, Node, Result
 from numtape.ops.loop import Loop
 from numtape.ops.primitive import Library
-from numtape.optimize import expanded, optimize
-from numtape.optimize.speculation import speculated
-from numtape.optimize.stencils import merge_stencils
+from numtape.optimize import lowerable
+from numtape.optimize.forms import forms
 from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
 from numtape.runtime.lower import lower
 from numtape_kernels.fuse import fuse
@@ -32,8 +31,8 @@ class Fusion:
     """The kernels for inputs in C order."""
 
     def __init__(self, report: PassReport) -> None:
-        likely = speculated(report.optimized)
-        graph = with_sites(merge_stencils(expanded(optimize(likely) if likely else report.optimized)))
+        likeliest = next(forms(report.optimized)).graph()
+        graph = with_sites(lowerable(likeliest))
         #: What one more iteration adds to the logs of the loops that have no bound.
         self.entry_bytes = bytes_per_entry(graph)
         #: How many iterations those logs hold at first.

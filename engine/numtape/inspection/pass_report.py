@@ -8,7 +8,7 @@ from numtape.errors import Derived, Site, place_of
 from numtape.ir import Constant, Graph, Input, Node, Result, Rewriter
 from numtape.ops.linear import Copy, fill_value
 from numtape.ops.loop import Loop
-from numtape.optimize.merge_loops import merge_loops
+from numtape.optimize.loops.merging import merge_loops
 from numtape.optimize.simplify import Probe
 from numtape.optimize.zeros import is_zero
 

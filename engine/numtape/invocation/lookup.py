@@ -13,7 +13,7 @@ from numtape.capture.guards.reads import first_broken
 from numtape.capture.paths import Diverged, Hints
 from numtape.errors import UnsupportedError
 from numtape.invocation.retracing import Retracing
-from numtape.invocation.specializations import Rerun, Specialization, native_data
+from numtape.invocation.specializations import Rerun, Retrace, Specialization, native_data
 from numtape.invocation.trace import Trace, trace_path
 from numtape.ir import Array, Type
 from numtape.runtime.devices import form
@@ -59,10 +59,21 @@ class Specializations:
                             tried.append(chosen := self._trace(arguments, signature, Hints(is_exact)))
                 assert chosen is not None
                 try:
-                    return run(chosen, arguments, arrays)
+                    return self._run(run, chosen, arguments, signature, arrays)
                 except Diverged:
                     continue
         raise Rerun("its compiled code does not take the path that it was traced for.")
+
+    def _run(
+        self, run: Runner, chosen: Specialization, arguments: Arguments, signature: tuple[Any, ...], arrays: list[Array]
+    ) -> Any:
+        while True:
+            try:
+                return run(chosen, arguments, arrays)
+            except Retrace as retrace:
+                hints = retrace.hints
+            with self._lock:
+                chosen = self._trace(arguments, signature, hints)
 
     def _kept(
         self, arguments: Arguments, signature: Hashable, arrays: list[Array], tried: list[Specialization]
@@ -80,12 +91,14 @@ class Specializations:
         cause = known and (first_broken(known[0].guards) or (known[0].path and known[0].path.broken))
         traced = trace_path("jit", self._function, arguments, hints, is_differentiated=self._is_differentiated)
         chosen = self._specialize(arguments, *traced)
+        chosen.is_kept &= not hints.keeps_loops  # its sums round otherwise
         if chosen.reads_labels and signature[0] != arguments.structure:
             self._reads_labels, signature, known = True, (arguments.structure, *signature[1:]), ()
         if chosen.is_kept:
             most = _SPECIALIZATIONS_KEPT if chosen.path is None else _PATHS_KEPT
             self.remember(self._by_signature, signature, (chosen, *known)[:most])
-        self.retracing.count(arguments.structure, signature[2:], first_broken(chosen.guards) or cause or None)
+        if not hints.keeps_loops:
+            self.retracing.count(arguments.structure, signature[2:], first_broken(chosen.guards) or cause or None)
         return chosen
 
     def signed(self, structure: Structure) -> Structure:

@@ -18,7 +18,7 @@ from numtape.ops.links import Link
 from numtape.ops.program import Program
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_code
-from numtape.optimize.merge_loops import merge_loops
+from numtape.optimize.loops.merging import merge_loops
 from numtape.runtime.compiled import compile_speculatively, native_form
 from numtape.tracing.packing import Packing
 from numtape.tracing.subgraph import Subgraph
@@ -81,9 +81,13 @@ class ProgramCode:
             seeds = list(map(Copy(), given))
             starts = [where(mask, seed, 0) for mask, seed in zip(masks, seeds, strict=False)] or seeds
             if mode == "forward":
-                found = [autodiff.forward(sweep, dict(zip(moved, starts, strict=True)), autodiff.LOOPS).get(output)]
+                found = [
+                    autodiff.forward(sweep, dict(zip(moved, starts, strict=True)), autodiff.LoopDerivatives()).get(
+                        output
+                    )
+                ]
             else:
-                found = list(map(autodiff.reverse(sweep, [(output, starts[0])], autodiff.LOOPS).get, moved))
+                found = list(map(autodiff.reverse(sweep, [(output, starts[0])], autodiff.LoopDerivatives()).get, moved))
             results = list(filter(None, found))
             results += [reached(x) for x in results if has_masks]
         return Graph([*inputs, *given, *masks], builder.nodes, results), seeds, [x is not None for x in found]

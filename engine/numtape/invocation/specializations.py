@@ -14,9 +14,9 @@ from numtape.array.assign import check_writable
 from numtape.capture import Capture
 from numtape.capture.escapes.callback_reach import Watch
 from numtape.capture.guards.reads import first_broken
-from numtape.capture.paths import Decision, Diverged, Path
+from numtape.capture.paths import Decision, Diverged, Hints, Path
 from numtape.capture.recipes import Ingredients
-from numtape.errors import Error, Site, UnsupportedError, user_site
+from numtape.errors import AnomalyError, Error, Site, UnsupportedError, user_site
 from numtape.inspection.anomalies import Detector
 from numtape.invocation.trace import Computed, Trace
 from numtape.ir import Array, Input, Node, Type
@@ -27,6 +27,7 @@ from numtape.ops.window import Window
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_code
 from numtape.runtime import compiled
+from numtape.runtime.capacity import LogsFull
 from numtape.runtime.compiled import native_form
 from numtape.runtime.devices import CPU, OPENED, DeviceArray, OnDevices, first_device, on_host
 from numtape.tape import BACKWARD, Cell, context, open_scopes
@@ -155,6 +156,8 @@ class CompiledCall(Specialization):
         super().__init__(arguments, capture := trace.capture)
         graph = optimize(trace.graph)
         self.reads_labels = trace.reads_labels
+        self._has_changed_loops, self._has_moved_checks = trace.has_changed_loops, trace.has_moved_checks
+        self._has_checkpoints = trace.has_checkpoints
         # A library may have changed what the function reads.
         self.is_kept = capture.is_reusable and not first_broken(self.guards)
         self.captured = trace.captured
@@ -197,8 +200,15 @@ class CompiledCall(Specialization):
 
     def leaves_to_python(self, error: Exception) -> bool:
         """Whether a call whose native code has raised this is to be made again. It has changed nothing."""
-        is_pythons = not isinstance(error, Error | MemoryError | BoundsError)
-        return isinstance(error, UnsupportedError) or (is_pythons and self._minds_errors)
+        return isinstance(error, UnsupportedError) or (_is_pythons(error) and self._minds_errors)
+
+    def hints_after(self, error: Exception) -> Hints | None:
+        """Those for another trace, if this error is no last word."""
+        if isinstance(error, LogsFull):
+            return None if self._has_checkpoints else Hints(checkpoints_open_loops=True)
+        is_doubtful = self._has_moved_checks and _is_pythons(error) and not self.leaves_to_python(error)
+        is_doubtful |= self._has_changed_loops and isinstance(error, AnomalyError)  # it should name the iteration
+        return Hints(keeps_loops=True, checkpoints_open_loops=self._has_checkpoints) if is_doubtful else None
 
     def _has_alias(self, target: object, inputs: list[Any]) -> bool:
         if not isinstance(target, Tensor):
@@ -225,6 +235,8 @@ class CompiledCall(Specialization):
                 self.path.check(*arrays)
             if not isinstance(error, Diverged) and self.leaves_to_python(error):
                 raise Rerun(error) from None
+            if hints := self.hints_after(error):
+                raise Retrace(hints) from None
             raise
         if self._watch:
             self._watch.check(before)
@@ -291,6 +303,17 @@ class CompiledCall(Specialization):
 
 class Rerun(Exception):
     """Python must make this call, which has changed nothing so far. A reason, if given, is worth a warning."""
+
+
+class Retrace(Exception):
+    """A trace with these hints must make this call, which has changed nothing so far."""
+
+    def __init__(self, hints: Hints) -> None:
+        self.hints = hints
+
+
+def _is_pythons(error: Exception) -> bool:
+    return not isinstance(error, Error | MemoryError | BoundsError | Retrace)
 
 
 def native_data(cell: Cell) -> Array:

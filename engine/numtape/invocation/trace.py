@@ -54,6 +54,7 @@ class Trace:
         labels = LabelWatch(arguments.structure)
         leaves, structure = arguments.leaves, labels.structure
         self.capture = capture
+        self.has_checkpoints = context.checkpoints_open_loops
         examples = (functools.partial(_data_of, leaf) for leaf in leaves if is_input(leaf))
         with Staging(name, writes_back=True) as staging, contextlib.ExitStack() as scopes:
             watcher = scopes.enter_context(Differentiation(name)) if is_differentiated else None
@@ -92,6 +93,8 @@ class Trace:
         #: The captured storages that `backward` could reach from a result.
         self.differentiable = _differentiable(staging, self.graph, gradients.released) + gradients.ends
         self.has_no_grad = bool(staging.unrecorded) or staging.hides_no_grad
+        self.loop_outcomes = staging.loop_outcomes
+        self.has_changed_loops, self.has_moved_checks = staging.has_changed_loops, staging.has_moved_checks
         staging.release()
         #: By their positions, the results that are arguments. And whether any other shares memory that is not its own.
         self.returned_arguments, self.returns_views = _sharing(outputs, tracers, staging.born)
@@ -138,7 +141,11 @@ def trace_path(
     while True:
         capture = Capture(hints, can_fall_back=True)
         try:
-            return capture, Trace(name, function, arguments, capture, is_differentiated=is_differentiated)
+            with (
+                setting("keeps_loops", hints.keeps_loops),
+                setting("checkpoints_open_loops", hints.checkpoints_open_loops),
+            ):
+                return capture, Trace(name, function, arguments, capture, is_differentiated=is_differentiated)
         except TraceAgain:
             pass
         except (MemoryError, Warning):

@@ -20,6 +20,8 @@ from numtape_kernels.scalar import BOOL, Expr, select
 # factor would overflow where the result does not.
 _LARGEST_WHOLE = 6
 _LARGEST_HALF = 2.5
+#: Up to this one, products that carry their rounding errors along are quicker than `pow`.
+_LARGEST_COMPENSATED = 64
 
 
 def raised(x: Expr, y: Expr) -> Expr:
@@ -32,6 +34,8 @@ def raised(x: Expr, y: Expr) -> Expr:
     exponent = math.nan if y.literal is None else float(y.literal)
     if exponent.is_integer() and abs(exponent) <= _LARGEST_WHOLE:
         return _whole_power(x, int(exponent))
+    if exponent.is_integer() and 0 < exponent <= _LARGEST_COMPENSATED:
+        return _compensated_power(x, int(exponent))
     if (2 * exponent).is_integer() and abs(exponent) <= _LARGEST_HALF:
         return _half_power(x, exponent)
     return scalar.call("pow", x, y)
@@ -45,6 +49,21 @@ def _whole_power(x: Expr, n: int) -> Expr:
         return larger * smaller
     # 1 / x**n would overflow on its way to a subnormal result.
     return 1 / x if n == -1 else 1 / larger / smaller
+
+
+def _compensated_power(x: Expr, n: int) -> Expr:
+    def with_error(a: Expr, b: Expr, earlier: Expr | None) -> tuple[Expr, Expr]:
+        rounding = scalar.fma(a, b, -(a * b))
+        return a * b, rounding if earlier is None else rounding + earlier
+
+    value, error = with_error(x, x, None)
+    for position, digit in enumerate(f"{n:b}"[1:]):
+        if position:
+            value, error = with_error(value, value, error * (value + value))
+        if digit == "1":
+            value, error = with_error(value, x, error * x)
+    # After an overflow the error is NaN, and adding it to a zero could change the sign.
+    return select(abs(error) < abs(value), value + error, value)
 
 
 def _half_power(x: Expr, exponent: float) -> Expr:

@@ -73,11 +73,9 @@ class _Speculative(Elementwise, Expandable):
         return broadcast(operands[0], self.infer(*(x.type for x in operands)).shape)
 
 
-#: `speculative(condition, guess)` is the condition of a guard. With the guess, which is cheaper, a derivative is the
-#: same or else not finite. See `optimize/speculation.py`.
-speculative = _Speculative(
-    "speculative", lambda condition, guess: condition | (guess & False), lambda condition, guess: condition, []
-)
+#: `speculative(exact, guess)` is the first, which is most often the condition of a guard. With the guess, which is
+#: cheaper, a derivative is the same or else not finite. See `optimize/speculation.py`.
+speculative = _Speculative("speculative", lambda exact, guess: np.where(True, exact, guess), lambda exact, _: exact, [])
 
 #: Where a derivative is live. For a seed from the caller, that is where it is not zero.
 reached = Elementwise("reached", lambda x: x != 0, lambda x: x.ne(0), [], BOOL)

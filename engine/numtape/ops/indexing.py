@@ -114,6 +114,11 @@ class Write(_Windowed):
         return tuple([_spread(c, shape).ravel() for c in coordinates]), _spread(value, shape).flatten()
 
 
+def shifts_of(access: Node) -> tuple[Node, ...]:
+    """Those of a read or a write."""
+    return access.inputs[2 if isinstance(access.op, Write) else 1 :]
+
+
 def _spread(values: Array, shape: Shape) -> Array:
     return values if getattr(values, "shape", ()) == shape else np.broadcast_to(values, shape)
 

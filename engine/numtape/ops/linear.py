@@ -202,6 +202,11 @@ class Sum(Linear, Reduction):
         return BroadcastTo(operands[0].shape)(self.spread(cotangent, operands[0].shape))
 
 
+@dataclass(frozen=True)
+class Total(Sum):
+    """The sum of what a loop has added to an accumulator. Unlike `np.sum`, it may become a matrix product."""
+
+
 def full(type: Type, value: float) -> Node:
     return broadcast(constant(value, type.dtype), type.shape)
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -37,6 +38,12 @@ class Loop(Op):
     recomputes: bool = False
     #: This loop computes all that the other does, on the same operands, and has further carries.
     extends: Loop | None = None
+    #: If it is also the loop that this extends, this one takes it in chunks, and has its trips after its invariants.
+    chunks_of: Loop | None = None
+    #: Its iterations only add to its carries, or change elements that no other touches. So they may run in any order.
+    is_independent: bool = False
+    #: Each iteration is a task for a thread. Only the last pass before lowering makes such a loop.
+    is_parallel: bool = False
     is_reusable = False
 
     @property
@@ -57,6 +64,10 @@ class Loop(Op):
         return self.region.inputs[1 + self.carried :]
 
     @property
+    def state_bytes(self) -> int:
+        return sum(x.size * x.dtype.itemsize for x in self.carries)
+
+    @property
     def most_trips(self) -> int | None:
         bounds = known(self.counter).bounds
         return None if bounds is None else bounds[1] + 1
@@ -75,7 +86,14 @@ class Loop(Op):
         return self.name == "cond" and self.height > _SHALLOW
 
     def with_region(self, region: Graph, carried: int | None = None) -> Loop:
-        return replace(self, region=region, carried=self.carried if carried is None else carried, extends=None)
+        return replace(
+            self, region=region, carried=self.carried if carried is None else carried, extends=None, chunks_of=None
+        )
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What `repeat` needs for a loop of the same kind."""
+        return {name: getattr(self, name) for name in ("name", "stops_early", "recomputes", "is_independent")}
 
     def results(self, *operands: Node) -> list[Node]:
         """Emit this loop, and return its results."""
@@ -109,6 +127,8 @@ class Loop(Op):
             parameters.append("while")
         if self.recomputes and self.name == "loop":
             parameters.append("recomputed")
+        if self.is_parallel or self.is_independent:
+            parameters.append("parallel" if self.is_parallel else "independent")
         return f"{self.name}[{', '.join(parameters)}]"
 
 
@@ -128,6 +148,29 @@ def input_like(node: Node) -> Node:
 
 def bookkeeping_input(type: Type) -> Node:
     return Node(Input(is_bookkeeping=True), (), type)
+
+
+def repeat(
+    trips: Node,
+    most_trips: int | None,
+    initial: Sequence[Node],
+    step: Callable[..., Sequence[Node]],
+    like: Sequence[Node] = (),
+    **options: Any,
+) -> list[Node]:
+    """Emit the loop whose body `step(counter, *carries)` emits, and return its results.
+
+    The step may use any node from outside. The carries have the roles of those that they are `like`.
+    """
+    counter, carries = counter_input(most_trips), list(map(input_like, like or initial))
+    with Builder() as builder:
+        outputs = step(counter, *carries)
+    own = dict.fromkeys([counter, *carries, *builder.nodes])
+    used = [*(operand for node in builder.nodes for operand in node.inputs), *outputs]
+    outside = list(dict.fromkeys(node for node in used if node not in own))
+    body = Graph([counter, *carries, *outside], builder.nodes, outputs)
+    region = body.on([counter, *carries, *map(input_like, outside)])
+    return Loop(region, len(carries), **options).results(trips, *initial, *outside)
 
 
 @dataclass(frozen=True, eq=False)

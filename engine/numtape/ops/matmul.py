@@ -11,6 +11,9 @@ from numtape.ir import Array, Node, Shape, Type
 from numtape.ops.primitive import Contraction, Point, Source, Terms
 from numtape_kernels.scalar import Expr
 
+#: The fewest multiplications in one large product, and the least length of its sides.
+_LARGE, _SHORTEST_SIDE = 4096, 5
+
 
 @dataclass(frozen=True)
 class Matmul(Contraction):
@@ -35,6 +38,15 @@ class Matmul(Contraction):
             if found.setdefault(letter, extent) != extent:
                 raise ValueError(f"matmul: shapes {left} and {right} differ along an axis that they share")
         return {letter: found[letter] for letter in self.result + self.summed}
+
+    def is_large(self, left: Shape, right: Shape) -> bool:
+        """Whether a kernel of its own kind beats a plain nest."""
+        extents = self.extents(left, right)
+        sides = [
+            max((n for letter, n in extents.items() if letter not in term), default=1)
+            for term in (self.left, self.right, self.result)
+        ]
+        return max(extents.values(), default=0) < 2**31 and min(sides) >= _SHORTEST_SIDE and math.prod(sides) >= _LARGE
 
     def infer(self, *operands: Type) -> Type:
         left, right = operands

@@ -6,8 +6,17 @@ from numtape.ir import Graph, Node, replace_ops
 from numtape.ir.collector import collector_paused
 from numtape.ops.primitive import Expandable
 from numtape.optimize.dead_code import remove_dead_code
-from numtape.optimize.merge_loops import merge_loops
+from numtape.optimize.loops import are_enabled
+from numtape.optimize.loops.hoisting import hoisted
+from numtape.optimize.loops.merging import merge_loops
+from numtape.optimize.loops.outer_products import gather_outer_products
+from numtape.optimize.loops.rewriting import change_loops
+from numtape.optimize.loops.threading import threaded
+from numtape.optimize.powers import by_squaring
+from numtape.optimize.products import as_products
 from numtape.optimize.simplify import simplify
+from numtape.optimize.stencils import merge_stencils
+from numtape.optimize.winners import sparse_adjoints
 
 #: Dead code goes early too, which spares `simplify` from folding what nothing uses.
 PASSES: list[Callable[[Graph], Graph]] = [merge_loops, remove_dead_code, simplify, remove_dead_code]
@@ -25,8 +34,23 @@ def expanded(graph: Graph) -> Graph:
     result = graph
     while (further := replace_ops(result, lambda node: isinstance(node.op, Expandable), _expansion)) is not result:
         result = further
-    # Simplifying lets expansions share a factorization. Pruning comes second, since it makes equal loops distinct.
-    return graph if result is graph else remove_dead_code(simplify(result))
+    # A factorization leaves its loop, and simplifying lets expansions share it. Pruning comes last, since it makes
+    # equal loops distinct.
+    result = change_loops(result, hoisted, lambda body: body)
+    return graph if result is graph else _cleaned(result)
+
+
+def lowerable(graph: Graph, *, has_threads: bool = True) -> Graph:
+    """The passes between the last derivative and lowering."""
+    graph = expanded(graph)
+    for run in (by_squaring, sparse_adjoints, as_products, gather_outer_products):
+        if (changed := run(graph)) is not graph:
+            graph = _cleaned(changed)
+    return merge_stencils(threaded(graph, _cleaned) if has_threads and are_enabled() else graph)
+
+
+def _cleaned(graph: Graph) -> Graph:
+    return remove_dead_code(simplify(graph))
 
 
 def _expansion(node: Node, operands: tuple[Node, ...]) -> Node:

@@ -2,7 +2,7 @@
 
 from numtape.ir import Node, Op, Type
 from numtape.ops import arithmetic, logic
-from numtape.ops.elementwise import where
+from numtape.ops.elementwise import AsType, where
 from numtape.ops.guards import chain, differs, flattened, is_ordinary, speculative
 from numtape.ops.linear import broadcast, fill_value, zeros
 from numtape.optimize.rules import Rules
@@ -48,9 +48,28 @@ def _known_bool(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     return None
 
 
+@RULES.on(logic.greater)
+def _flag_counted(op: Op, type: Type, x: Node, y: Node) -> Node | None:
+    """The trips of a branch, asked for their condition."""
+    is_flag = isinstance(x.op, AsType) and x.inputs[0].dtype == BOOL and fill_value(y) == 0
+    return broadcast(x.inputs[0], type.shape) if is_flag else None
+
+
 @RULES.on(arithmetic.add)
 def _plus_negative_zero(op: Op, type: Type, x: Node, y: Node) -> Node | None:
-    return broadcast(x, type.shape) if type.is_float and fill_value(y) == 0 and not is_zero(y) else None
+    for term, other in ((y, x), (x, y)):
+        if _is_negative_zero(term):
+            return broadcast(other, type.shape)
+    return None
+
+
+@RULES.on(arithmetic.subtract)
+def _from_negative_zero(op: Op, type: Type, x: Node, y: Node) -> Node | None:
+    return broadcast(-y, type.shape) if _is_negative_zero(x) else None
+
+
+def _is_negative_zero(node: Node) -> bool:
+    return fill_value(node) == 0 and not is_zero(node)
 
 
 @RULES.on(arithmetic.multiply)
@@ -66,7 +85,7 @@ def _over_one(op: Op, type: Type, x: Node, y: Node) -> Node | None:
     return broadcast(x, type.shape) if fill_value(y) == 1 else None
 
 
-@RULES.on(arithmetic.negative)
+@RULES.on(arithmetic.negative, logic.invert)
 def _negated_twice(op: Op, type: Type, x: Node) -> Node | None:
     return x.inputs[0] if x.op is op else None
 
@@ -80,6 +99,26 @@ def _plus_negated(op: Op, type: Type, x: Node, y: Node) -> Node | None:
 def _known_condition(op: Op, type: Type, condition: Node, x: Node, y: Node) -> Node | None:
     value = True if x is y else fill_value(condition)
     return None if value is None else broadcast(x if value else y, type.shape)
+
+
+@RULES.on(where)
+def _asked_twice(op: Op, type: Type, condition: Node, x: Node, y: Node) -> Node | None:
+    sides = _given(condition, True, x), _given(condition, False, y)
+    return None if sides == (x, y) else broadcast(where(condition, *sides), type.shape)
+
+
+def _given(condition: Node, holds: bool, x: Node) -> Node:
+    """What a `where` comes to if the condition, which may be its own or the opposite, is known."""
+    if x.op is not where:
+        return x
+    own, if_true, if_false = x.inputs
+    if (
+        own is condition
+        or (own.op is logic.invert and own.inputs[0] is condition)
+        or (condition.op is logic.invert and condition.inputs[0] is own)
+    ):
+        return if_true if holds == (own is condition) else if_false
+    return x
 
 
 @RULES.on(arithmetic.add)

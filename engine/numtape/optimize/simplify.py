@@ -1,15 +1,27 @@
 """Rebuilds a graph in order, applying rewrite rules and sharing common subexpressions as it goes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from numtape.errors import Provenance
-from numtape.ir import Builder, Graph, Node, Op, Result, Type
+from numtape.ir import Builder, Constant, Graph, Node, Op, Result, Type
+from numtape.ops.arithmetic import add, subtract
+from numtape.ops.elementwise import AsType, where
+from numtape.ops.indexing import Read, Write
+from numtape.ops.linear import BroadcastTo, Copy, Reshape, Transpose
 from numtape.ops.loop import Loop
-from numtape.optimize import algebra, constants, indices, pieces, views, zeros
-from numtape.optimize.loops import simplify_loop
+from numtape.optimize import algebra, constants, indices, pieces, views, windows, zeros
+from numtape.optimize.loops.steady_carries import simplify_loop
+from numtape.optimize.rules import Simplification
+
+_RulesFor: TypeAlias = Callable[[Op, Type], list[Simplification]]
 
 #: Of the rules for one op or class, the first that applies wins. Within a family they stand in order.
 _RULES = indices.RULES + zeros.RULES + algebra.RULES + constants.RULES + pieces.RULES + views.RULES
+_LOOP_RULES = _RULES + windows.RULES
+#: The ops on floats whose rules change no derivative, not even at a singular point.
+_PLAIN = (Read, Write, Reshape, Transpose, BroadcastTo, Copy, Constant, AsType)
 
 
 @dataclass(eq=False)
@@ -22,7 +34,21 @@ class Probe(Provenance):
 
 
 def simplify(graph: Graph) -> Graph:
-    with _Simplifier() as builder:
+    return _simplified(graph, lambda op, type: _RULES.for_op(op))
+
+
+def simplify_for_loops(graph: Graph) -> Graph:
+    """For a graph that may yet be differentiated. It also turns computed indices into slices."""
+
+    def rules(op: Op, type: Type) -> list[Simplification]:
+        is_plain = not type.is_float or isinstance(op, _PLAIN) or op in (where, add, subtract)
+        return _LOOP_RULES.for_op(op) if is_plain else []
+
+    return _simplified(graph, rules)
+
+
+def _simplified(graph: Graph, rules: _RulesFor) -> Graph:
+    with _Simplifier(rules) as builder:
         outputs = graph.inline(graph.inputs)
     return Graph(graph.inputs, builder.nodes, outputs)
 
@@ -30,8 +56,9 @@ def simplify(graph: Graph) -> Graph:
 class _Simplifier(Builder):
     """What a rule emits comes back here, so one pass reaches the fixed point."""
 
-    def __init__(self) -> None:
+    def __init__(self, rules: _RulesFor) -> None:
         super().__init__()
+        self._rules = rules
         self._known: dict[tuple[Op, tuple[Node, ...]], Node] = {}
         #: What stands for each result of each loop that came in.
         self._results: dict[Node, list[Node]] = {}
@@ -48,11 +75,11 @@ class _Simplifier(Builder):
         type = op.infer(*[operand.type for operand in inputs])
         if isinstance(op, Loop):
             original = Node(op, inputs, type)
-            self._results[original] = simplify_loop(op, inputs, _Simplifier, self._append)
+            self._results[original] = simplify_loop(op, inputs, lambda: _Simplifier(self._rules), self._append)
             return original
         if isinstance(op, Result):
             return self._results[inputs[0]][op.number]
-        for rule in _RULES.for_op(op):
+        for rule in self._rules(op, type):
             if (simpler := rule(op, type, *inputs)) is not None:
                 return simpler
         return self._append(op, inputs, type)

@@ -2,7 +2,6 @@
 
 Most guards of a derivative never act, and their masks can cost more than the derivative itself. A guard only ever
 replaces what is not finite. So the graph is first run without them, and is right if its derivatives come out finite.
-Which form gives a call's result follows from its arguments alone.
 """
 
 import functools
@@ -12,7 +11,6 @@ from collections.abc import Container, Iterable
 from numtape.analysis.flows import flood, users_in
 from numtape.ir import Graph, Input, Node, Result, Rewriter, constant
 from numtape.ops import arithmetic
-from numtape.ops.custom import Callback
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.guards import chain, speculative
 from numtape.ops.linalg import Solve
@@ -29,10 +27,10 @@ _FINITE = Require(FloatingPointError, "a derivative is not finite")
 def speculated(graph: Graph) -> Graph | None:
     """`graph` with the guess of each `speculative` node, and one more output, which is finite if the others are right.
 
-    None if there is nothing to gain, or the graph must not run twice.
+    None if there is nothing to gain.
     """
     guesses = [node for node in graph.walk() if node.op is speculative]
-    if not guesses or any(isinstance(node.op, Callback) for node in graph.walk()):
+    if not guesses:
         return None
     doubtful = flood(guesses, users_in(graph, _shows_error).__getitem__)
     if not all(node.type.is_float for node in graph.outputs if node in doubtful):

@@ -10,11 +10,14 @@ from numtape.errors import OutOfMemoryError, message
 from numtape.ir import UNBOUNDED, Graph, Node, Op, Result, Rewriter, Shape, Type
 from numtape.ops.linear import BroadcastTo, Reshape
 from numtape.ops.loop import Blank, Reserve
-from numtape_kernels import resource_limits
+from numtape_kernels.resource_limits import LOOP_MEMORY, loop_memory
 
 _FIRST_BYTES = 2**22
 _GROWTH = 4
-_SETTING = "NUMTAPE_LOOP_MEMORY_MB"
+
+
+class LogsFull(OutOfMemoryError):
+    """The logs of a loop without a bound have outgrown the budget."""
 
 
 def bytes_per_entry(graph: Graph) -> int:
@@ -24,14 +27,12 @@ def bytes_per_entry(graph: Graph) -> int:
 
 
 def next_capacity(capacity: int | None, entry_bytes: int) -> int:
-    most = min(_budget() // entry_bytes, UNBOUNDED - 1)
+    most = min(loop_memory() // entry_bytes, UNBOUNDED - 1)
     if capacity is None:
         return max(min(_FIRST_BYTES // entry_bytes, most), 2)
     if capacity >= most:
-        raise _over_budget(
-            f"the gradient of a loop needs what it kept from more than {capacity} iterations",
-            "Check that the loop ends. If it does, use fori_loop with a fixed count and checkpoint=True",
-        )
+        what = f"the gradient of a loop needs more than {capacity} entries in its logs"
+        raise LogsFull(_over_budget(what, "Check that the loop ends. If it does, give it a fixed count"))
     return min(capacity * _GROWTH, most)
 
 
@@ -39,21 +40,14 @@ def check_fixed_logs(graph: Graph, workspace_bytes: int) -> None:
     """Logs of a known length may take turns in the workspace, so they need no more than its size."""
     logs = [x for x in graph.walk() if isinstance(x.op, Blank) and x.shape[:1] != (UNBOUNDED,)]
     needed = min(sum(log.size * log.dtype.itemsize for log in logs), workspace_bytes)
-    if needed > 2**20 and needed > _budget():  # finding the budget reads several files
-        raise _over_budget(
-            f"compiled loops would keep {needed / 2**20:,.0f} MiB from their iterations",
-            "Use scan or fori_loop with checkpoint=True, or while_loop if the loop stops long before its bound",
-        )
+    if needed > 2**20 and needed > loop_memory():  # finding the budget reads several files
+        what = f"compiled loops would keep {needed / 2**20:,.0f} MiB from their iterations, even with checkpoints"
+        raise OutOfMemoryError(_over_budget(what, "Carry smaller arrays from step to step"))
 
 
-def _budget() -> int:
-    budget = resource_limits.bytes_set_by(_SETTING)
-    return resource_limits.memory() // 2 if budget is None else budget
-
-
-def _over_budget(what: str, remedy: str) -> OutOfMemoryError:
-    return OutOfMemoryError(
-        message(f"{what}, which is over the budget of {_budget() // 2**20:,} MiB.", f"{remedy}, or raise {_SETTING}.")
+def _over_budget(what: str, remedy: str) -> str:
+    return message(
+        f"{what}, which is over the budget of {loop_memory() // 2**20:,} MiB.", f"{remedy}, or raise {LOOP_MEMORY}."
     )
 
 

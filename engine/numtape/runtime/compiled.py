@@ -11,9 +11,8 @@ import numpy as np
 from numtape.errors import out_of_memory
 from numtape.ir import Array, Graph, Node
 from numtape.ir.collector import collector_paused
-from numtape.optimize import expanded, optimize
-from numtape.optimize.speculation import speculated
-from numtape.optimize.stencils import merge_stencils
+from numtape.optimize import lowerable
+from numtape.optimize.forms import forms
 from numtape.runtime.capacity import bytes_per_entry, check_fixed_logs, next_capacity, with_capacity
 from numtape.runtime.diagnosis import likeliest_error, raise_failure
 from numtape.runtime.lower import lower
@@ -33,7 +32,7 @@ class Compiled:
     """Call it on arrays in `native_form`, with the types of the graph's inputs and these `strides` in bytes."""
 
     def __init__(self, graph: Graph, strides: Sequence[tuple[int, ...]], *, generic: bool = False) -> None:
-        self._graph = merge_stencils(expanded(graph))
+        self._graph = lowerable(graph)
         self._generic = generic
         self._strides = [
             tuple(stride // node.dtype.itemsize for stride in given)
@@ -55,7 +54,7 @@ class Compiled:
         program = lower(graph, self._strides)
         allocators = list(map(_allocator, graph.outputs, program.outputs))
         executable = Executable(program, generic=self._generic)
-        check_fixed_logs(self._graph, executable.workspace.shared_bytes)
+        check_fixed_logs(self._graph, executable.workspace.shared_bytes + executable.workspace.scratch_bytes)
         return _Version(executable, allocators, graph, capacity)
 
     def __call__(self, *arrays: Array) -> list[Array]:
@@ -116,22 +115,24 @@ def _allocator(node: Node, buffer: Buffer) -> Callable[[], Array]:
 def compile_speculatively(
     graph: Graph, strides: Sequence[tuple[int, ...]], on_failure: Callable[..., None] | None = None
 ) -> Callable[..., list[Array]]:
-    """Like `Compiled`. The graph itself is compiled only when a call needs it.
+    """Like `Compiled`, with the fastest form of the graph that is right for a call. Each is compiled when one needs it.
 
     `on_failure` is given the arrays of a failed attempt first, and may raise an error that is quicker to find.
     """
-    likely = speculated(graph)
-    first = Compiled(graph if likely is None else optimize(likely), strides)
-    if likely is None and on_failure is None:
+    every = list(forms(graph))
+    compiled = functools.cache(lambda form: Compiled(form.graph(), strides))
+    first = compiled(every[0])
+    if len(every) == 1 and on_failure is None:
         return first.__call__
-    exact = functools.cache(lambda: Compiled(graph, strides))
 
     def run(*arrays: Array) -> list[Array]:
-        results = first.attempt(*arrays)
-        if results is not None and (likely is None or math.isfinite(results.pop())):
-            return results
-        if results is None and on_failure is not None:
-            on_failure(*arrays)
-        return first.diagnose(*arrays) if likely is None else exact()(*arrays)
+        for form in every:
+            code = first if form is every[0] else compiled(form)
+            results = code.attempt(*arrays)
+            if results is not None and (not form.has_witness or math.isfinite(results.pop())):
+                return results
+            if results is None and on_failure is not None and code is first:
+                on_failure(*arrays)
+        return code.diagnose(*arrays)
 
     return run

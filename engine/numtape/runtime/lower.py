@@ -12,7 +12,7 @@ import numpy as np
 
 from numtape.ir import Array, Constant, Graph, Node, Result
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.indexing import Concatenate, Write, checking
+from numtape.ops.indexing import Concatenate, Read, Write, checking
 from numtape.ops.indices import Arange
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
 from numtape.ops.loop import INDEX, Blank, Loop
@@ -28,13 +28,12 @@ from numtape_kernels.scalar import BOOL, INT64
 #: because it is computed outside the user's loops.
 _CHEAP = 3
 _CHEAP_SCALAR = 30
+#: So may one that is too large for the cache, and is computed from smaller ones.
+_CHEAP_SPREAD, _UNCACHED = 8, 2**17
 
 #: The most that any inlined value may cost, and the longest chain of them.
 _MAX_COST = 150
 _MAX_DEPTH = 40
-
-#: The fewest multiplications in one matrix product for a kernel of its own kind to beat a plain nest.
-_LARGE_PRODUCT = 4096
 
 
 def lower(graph: Graph, input_strides: Sequence[tuple[int, ...]]) -> Program:
@@ -63,9 +62,15 @@ class _Lowering:
     """Lowers one graph or loop body, whose inputs live in `homes`. It may overwrite those that are not `kept`."""
 
     def __init__(
-        self, graph: Graph, homes: Sequence[Buffer], kept: Sequence[Buffer], constants: dict[Buffer, Array]
+        self,
+        graph: Graph,
+        homes: Sequence[Buffer],
+        kept: Sequence[Buffer],
+        constants: dict[Buffer, Array],
+        *,
+        is_loop_body: bool = False,
     ) -> None:
-        self.values = Values()
+        self.values = Values(is_loop_body=is_loop_body)
         self._usage = usage_of(graph)
         self._kept = dict.fromkeys(kept)
         self._constants = constants
@@ -112,6 +117,8 @@ class _Lowering:
 
     def _inline_or_store(self, node: Node, terms: int) -> None:
         values, use = self.values, self._usage[node]
+        if isinstance(node.op, Read) and values.needs(source := node.inputs[0]).may_fail:
+            values.set_home(source, values.copy(source))  # the elements that are not read must be checked too
         parts = [values.needs(operand) for operand in dict.fromkeys(node.inputs)]
         if is_mask := _is_slice_mask(node):
             parts = [part._replace(cost=0) for part in parts]  # the bound is computed outside the user's loops
@@ -120,13 +127,15 @@ class _Lowering:
             1 + max((part.depth for part in parts), default=0),
             {buffer: None for part in parts for buffer in part.buffers},
             node.size > 1 and (is_mask or any(part.is_sliced for part in parts)),
+            node.size > 1 and (node.op.may_raise or any(part.may_fail for part in parts)),
         )
         values.inline(node, how)
         if node.size == 1:
             worth_storing = use.users > 1 and how.cost > _CHEAP_SCALAR
         else:
             wide_reads = sum(buffer.size >= node.size for buffer in how.buffers)
-            is_cheap = how.is_sliced or (how.cost <= _CHEAP and wide_reads <= 1)
+            affordable = _CHEAP_SPREAD if wide_reads == 0 and node.size >= _UNCACHED else _CHEAP
+            is_cheap = how.is_sliced or (how.cost <= affordable and wide_reads <= 1)
             worth_storing = how.cost > 0 and (use.repeated or (use.users > 1 and not is_cheap))
         if worth_storing or use.last == math.inf or how.cost > _MAX_COST or how.depth > _MAX_DEPTH:
             values.set_home(node, values.copy(node))
@@ -151,7 +160,7 @@ class _Lowering:
             kept = tuple(index for axis, index in enumerate(point) if axis not in terms.combined)
             return Store(Access(buffer, kept), terms.at(point), terms.combine)
 
-        if isinstance(node.op, Matmul) and _is_large_product(node, node.op):
+        if isinstance(node.op, Matmul) and node.type.is_float and node.op.is_large(*(x.shape for x in node.inputs)):
             self._large_product(node, node.op, buffer)
         else:
             self.values.emit(terms.shape, statement, node)
@@ -217,7 +226,9 @@ class _Lowering:
         # Only now are their homes final: a carry may have taken over the buffer that one lived in.
         invariants = [values.homes.get(x) or values.copy(x) for x in node.inputs[split:]]
         known = len(self._constants)
-        body = _Lowering(op.region, [counter, *state, *invariants], [counter, *invariants], self._constants).values
+        body = _Lowering(
+            op.region, [counter, *state, *invariants], [counter, *invariants], self._constants, is_loop_body=True
+        ).values
         invariants += list(self._constants)[known:]  # the body's constants are filled outside it too
         go_on = body.copy(op.region.outputs[-1]) if op.stops_early else None
         # All the carries move at once, so one that lies in another's buffer is set aside first.
@@ -228,7 +239,16 @@ class _Lowering:
         for output, source, target in moves:
             body.move(output.shape, source, target)
         values.nests.append(
-            Repeat(tuple(body.nests), trips, counter, go_on, tuple(state), tuple(invariants), op.most_trips)
+            Repeat(
+                tuple(body.nests),
+                trips,
+                counter,
+                go_on,
+                tuple(state),
+                tuple(invariants),
+                op.most_trips,
+                op.is_parallel and not moves,
+            )
         )
         for result in self._results.get(node, ()):
             assert isinstance(result.op, Result)
@@ -263,16 +283,6 @@ def _is_slice_mask(node: Node) -> bool:
 
 def _may_be_in_c_order(buffer: Buffer) -> bool:
     return buffer.strides is None or is_dense(buffer.shape, buffer.strides)
-
-
-def _is_large_product(node: Node, op: Matmul) -> bool:
-    extents = op.extents(*(operand.shape for operand in node.inputs))
-    sides = [
-        max((n for letter, n in extents.items() if letter not in term), default=1)
-        for term in (op.left, op.right, op.result)
-    ]
-    fits = max(extents.values()) < 2**31
-    return node.type.is_float and fits and min(sides) > TINY and math.prod(sides) >= _LARGE_PRODUCT
 
 
 def _cost(node: Node) -> int:

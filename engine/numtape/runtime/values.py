@@ -20,6 +20,8 @@ from numtape_kernels.scalar import Expr
 
 #: An axis this short is written out, element by element, instead of being a loop.
 TINY = 4
+#: In a loop, an array of so few elements is as many scalars, which stay in registers from step to step.
+_IN_REGISTERS = 3
 _MAX_UNROLLED_COST = 240
 _MIN_POINTS_TO_UNROLL = 32
 
@@ -77,10 +79,12 @@ class Inlined(NamedTuple):
     buffers: dict[Buffer, None]
     #: It follows from the mask of a traced slice. A kernel that sees the mask can skip what lies outside.
     is_sliced: bool = False
+    may_fail: bool = False
 
 
 class Values:
-    def __init__(self) -> None:
+    def __init__(self, *, is_loop_body: bool = False) -> None:
+        self._is_loop_body = is_loop_body
         self.nests: list[Nest | Block[Nest]] = []
         #: A buffer's shape may be another arrangement, in C order, of its value's shape.
         self.homes: dict[Node, Buffer] = {}
@@ -178,6 +182,8 @@ class Values:
         origins = () if origin is None else (origin,)
         nest = Nest(extents, (statement(point),), origins=origins)
         tiny = _axes_to_unroll(shape, nest)
+        if self._is_loop_body and 1 < nest.points <= _IN_REGISTERS:
+            tiny = list(range(len(shape)))
         if tiny:
             extents, point = whole_space([1 if axis in tiny else n for axis, n in enumerate(shape)])
             choices = [map(Index, range(n)) if axis in tiny else [point[axis]] for axis, n in enumerate(shape)]

@@ -61,9 +61,9 @@ class Request(NamedTuple):
         if self.is_guarded and not self.is_transpose:
             sweep = autodiff.with_squares(self.nodes, active, recall, recall)
         if self.mode == "forward":
-            found = autodiff.forward(sweep, dict(pairs), autodiff.LOOPS)
+            found = autodiff.forward(sweep, dict(pairs), autodiff.LoopDerivatives())
             return [None if node is None else found.get(node) for node in self.outputs]
-        return list(map(autodiff.reverse(sweep, pairs, autodiff.LOOPS).get, self.inputs))
+        return list(map(autodiff.reverse(sweep, pairs, autodiff.LoopDerivatives()).get, self.inputs))
 
     def guarded(self, swept: Graph, seeds: list[Node]) -> Graph:
         """What `sweep` has emitted, as ordinary ops."""

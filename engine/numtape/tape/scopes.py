@@ -57,6 +57,10 @@ class _Context(threading.local):
     #: Whether a custom rule is running on plain arrays, as part of a derivative.
     is_in_rule = False
     detects_anomalies = False
+    #: Whether loops are compiled as they are written, one iteration after the other.
+    keeps_loops = False
+    #: Whether the derivative of a loop without a bound keeps checkpoints instead of logs.
+    checkpoints_open_loops = False
     #: A Tensor that is being differentiated, and has just been made into text. Capture resets it.
     formatted: Any = None
 

@@ -64,6 +64,11 @@ class Staging(Scope):
         self.surely_runs: bool = not carries and (context.staging is None or context.staging.surely_runs)
         #: Whether one of its values has been made into text.
         self.has_shown = False
+        #: Whether it is the body of a loop, or lies inside one.
+        self.is_in_loop: bool = context.staging is not None and context.staging.is_in_loop
+        #: For the outermost: what became of each loop, whether any has changed, and whether one with checks has.
+        self.loop_outcomes: dict[Any, Any] = {}
+        self.has_changed_loops = self.has_moved_checks = False
 
     def __enter__(self) -> Self:
         self.outer, context.staging = context.staging, self

@@ -2,9 +2,7 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +11,12 @@ from numtape.analysis.bounds import bounds
 from numtape.array import Tensor, as_tensor, cell_of, mark_read_only, storage_of
 from numtape.array.base import WeakPair
 from numtape.array.types import ArrayLike
-from numtape.ir import INPUT, Array, Builder, Graph, Node, Shape, Type, constant
-from numtape.ops import arithmetic, rounding
+from numtape.autodiff.checkpoints import checkpointed
+from numtape.ir import Array, Shape, Type
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import Update, broadcasts
 from numtape.ops.linear import BroadcastTo, Identity
-from numtape.ops.loop import INDEX, Loop, bookkeeping_input, counter_input
+from numtape.ops.loop import Loop
 from numtape.ops.window import Window
 from numtape.runtime.devices import on_host
 from numtape.tape import Cell, Staging, apply, context, setting
@@ -26,7 +24,7 @@ from numtape.tape.examples import example_of
 from numtape.tape.selection import index_cell
 from numtape.tracing.carries import BecameComplex, Carry, Slot
 from numtape.tracing.regions import BOOKKEEPING, ENDLESS, Region
-from numtape_kernels.scalar import BOOL, FLOAT64, INT64
+from numtape_kernels.scalar import BOOL, INT64
 
 
 class Iteration(NamedTuple):
@@ -129,7 +127,7 @@ def _as_one_op(iteration: Iteration, checkpoint: bool) -> tuple[Any, Any]:
         trips = apply(where, cell_of(enters, BOOL), index_cell(ENDLESS), index_cell(0))
     types = {number: slot.type for number, slot in enumerate([*carry.slots, *ys.slots])}
     starts = [*initial, *(None for _ in ys.slots)]
-    cells = region.run(region.loop(types), trips, starts, _in_chunks if checkpoint else Loop.results)
+    cells = region.run(region.loop(types), trips, starts, checkpointed if checkpoint else Loop.results)
     as_tensors, split = iteration.uses_tensors, len(initial)
     return carry.results(cells[:split], as_tensors=as_tensors), ys.results(cells[split:], as_tensors=as_tensors)
 
@@ -190,29 +188,3 @@ def _most(trips: Cell) -> int | None:
         return max(int(on_host(trips.data)), 1)
     limits = None if trips.node is None else bounds(trips.node)
     return None if limits is None else max(limits[1], 1)
-
-
-def _in_chunks(loop: Loop, *operands: Node) -> list[Node]:
-    """Emit `loop` as about sqrt(trips) chunks, of which a derivative keeps only the first state."""
-    trips, split, most = operands[0], 1 + loop.carried, loop.most_trips
-    if most is None:
-        longest = chunks = None
-        length = AsType(INT64)(arithmetic.sqrt(AsType(FLOAT64)(arithmetic.maximum(trips, 1))))
-    else:
-        longest = math.isqrt(most - 1) + 1
-        chunks, length = -(-most // longest), constant(longest, INT64)
-
-    step, start = counter_input(longest), Node(INPUT, (), INDEX)
-    with Builder() as builder:
-        outputs = loop.region.inline([start + step, *loop.carries, *loop.invariants])
-    region = Graph([step, *loop.carries, start, *loop.invariants], builder.nodes, outputs)
-    inner = replace(loop, region=region, recomputes=True)
-
-    chunk, total, each = counter_input(chunks), bookkeeping_input(INDEX), bookkeeping_input(INDEX)
-    with Builder() as builder:
-        outputs = inner.results(
-            arithmetic.minimum(each, total - chunk * each), *loop.carries, chunk * each, *loop.invariants
-        )
-    outer = replace(loop, region=Graph([chunk, *loop.carries, total, each, *loop.invariants], builder.nodes, outputs))
-    count = rounding.floor_divide(trips + length - 1, length)
-    return outer.results(count, *operands[1:split], trips, length, *operands[split:])

@@ -17,6 +17,7 @@ from numtape.tape.effects import advance
 from numtape.tape.examples import Example
 from numtape.tape.storage import replace
 from numtape.tracing.carries import Slot
+from numtape.tracing.loop_nests import restructured
 from numtape_kernels.scalar import BOOL, INT64
 
 #: The trips of a loop that only its condition ends.
@@ -69,6 +70,7 @@ class Region:
 
     def start_step(self, most_trips: int | None, *, stops_early: bool) -> Tensor:
         """Make this the body of a loop, and give its counter. One that `stops_early` ends with `go_on_if`."""
+        self.staging.is_in_loop = True
         counter = self.input(_COUNTER, INDEX, known(counter_input(most_trips)), lambda: np.int64(0))
         if stops_early:
             self.give(_COUNT, cell_of(Scalar(self.input(_COUNT, INDEX, BOOKKEEPING)) + 1))
@@ -115,14 +117,15 @@ class Region:
         """Apply the loop, and give the final carries. None starts one blank. The written storages take their values."""
         count = [cell_of(0, INT64)] if loop.stops_early else []
         cells = [trips, *count, *initial, *self.operands()]
+        given = [cell for cell in cells if cell is not None]
         with Builder() as builder:
             operands = [
                 Blank(inner.type)() if cell is None else Node(INPUT, (), cell.type)
                 for cell, inner in zip(cells, loop.region.inputs, strict=True)
             ]
             outputs = emit(loop, *operands)[len(count) :]
-        inputs = [node for node in operands if node.op is INPUT]
-        results = replay(Graph(inputs, builder.nodes, outputs), [cell for cell in cells if cell is not None])
+        graph = Graph([node for node in operands if node.op is INPUT], builder.nodes, outputs)
+        results = replay(*(restructured(graph, given) if loop.name == "loop" else (graph, given)))
         for storage, result in zip(self.written, results[len(initial) :], strict=True):
             (advance if storage in self._counters else replace)(storage, result)
         return results[: len(initial)]

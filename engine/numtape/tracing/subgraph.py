@@ -11,7 +11,7 @@ from numtape.ir import INPUT, UNBOUNDED, Builder, Graph, Node, Type
 from numtape.ops.loop import as_one_op
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_code
-from numtape.optimize.merge_loops import merge_loops
+from numtape.optimize.loops.merging import merge_loops
 from numtape.runtime.devices import first_device
 from numtape.runtime.interpreter import Interpreter
 from numtape.tape import Cell, context, open_scopes, replay

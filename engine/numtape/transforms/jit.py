@@ -13,7 +13,7 @@ from numtape.capture.guards.reads import Guard, first_broken
 from numtape.capture.paths import Diverged
 from numtape.errors import message
 from numtape.invocation.lookup import Specializations, signature_parts
-from numtape.invocation.specializations import CompiledCall, PythonCall, Rerun, Specialization
+from numtape.invocation.specializations import CompiledCall, PythonCall, Rerun, Retrace, Specialization
 from numtape.invocation.tape_entries import TapeEntries
 from numtape.invocation.trace import Trace
 from numtape.ir import Array
@@ -85,9 +85,11 @@ class Jitted(Transformed):
         except Diverged:
             arguments = Arguments((args, kwargs), *flatten((args, kwargs)))
         except Exception as error:
-            if found is None or not found[2].leaves_to_python(error):
+            if found is not None and found[2].leaves_to_python(error):
+                return self._in_python(str(error), args, kwargs)
+            if found is None or not (isinstance(error, Retrace) or found[2].hints_after(error)):
                 raise
-            return self._in_python(str(error), args, kwargs)
+            arguments = Arguments((args, kwargs), *flatten((args, kwargs)))
         return self._call(arguments, key if is_usual else None)
 
     def _call(self, arguments: Arguments, key: object) -> Any:

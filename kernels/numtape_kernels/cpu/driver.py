@@ -82,10 +82,18 @@ def _calls(module: Module) -> None:
 def _task(module: Module) -> None:
     f = module.define("task", "i64", "ptr", "ptr", "i64", "i64")
     stage, bases, task, thread = f.parameters
-    with f.when(stage[StageField.ROWS].eq(0)):  # a fork, whose thread has no pool to share with
-        start, end = (stage[task + (StageField.ROWS + step)] for step in (1, 2))
+
+    def run_alone(start: Int, end: Value) -> None:
         nobody = f.constant("ptr", "null")
         f.give(f.call("i64", "sequence", nobody, stage.at(start), end - start, bases, f.word(1), thread))
+
+    with f.when(stage[StageField.ROWS].eq(0)):
+        run_alone(*(stage[task + (StageField.ROWS + step)] for step in (1, 2)))
+    with f.when(stage[StageField.ROWS] < 0):
+        workspace = bases.at(Base.WORKSPACE).load("ptr")
+        between_tiles(workspace, thread)
+        workspace.at(stage[LoopField.COUNTER] + thread * stage[LoopField.PER_THREAD], "i8").store(task)
+        run_alone(len(LoopField), stage[LoopField.LENGTH])
     variables = f.allocate("i64", len(TableVariable))
     variables[TableVariable.FIRST_ROW] = 0
     variables[TableVariable.TASK] = task
@@ -174,11 +182,12 @@ def _sequence(module: Module) -> None:
             attempt(f.call("i64", "stage", pool, item, bases, threads, thread))
         with f.when(item[LoopField.TASKS].eq(0)):
             body, go_on = (item.at(len(LoopField)), item[LoopField.LENGTH] - len(LoopField)), item[LoopField.GO_ON]
-            trips, counter = Variable(f, workspace.at(item[LoopField.TRIPS], "i8").load()), Variable(f, f.word(0))
+            own = workspace.at(thread * item[LoopField.PER_THREAD], "i8")
+            trips, counter = Variable(f, own.at(item[LoopField.TRIPS], "i8").load()), Variable(f, f.word(0))
             with f.while_(lambda: counter.get() < trips.get()):
-                workspace.at(item[LoopField.COUNTER], "i8").store(counter.get())
+                own.at(item[LoopField.COUNTER], "i8").store(counter.get())
                 attempt(f.call("i64", "sequence", pool, *body, bases, threads, thread))
-                with f.when(go_on > -1), f.when(workspace.at(go_on, "i8").load("i8").eq(0)):
+                with f.when(go_on > -1), f.when(own.at(go_on, "i8").load("i8").eq(0)):
                     trips.set(f.word(0))
                 counter.set(counter.get() + 1)
                 poll()

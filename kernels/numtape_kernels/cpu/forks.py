@@ -9,15 +9,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from numtape_kernels.cpu import tasks
 from numtape_kernels.cpu.rows import work
-from numtape_kernels.cpu.tile import TASK_WORK, Stage
+from numtape_kernels.cpu.tile import Stage
 from numtape_kernels.nest import Buffer
 from numtape_kernels.program import Block, HostCall, Repeat, blocks, leaves
 
 Item: TypeAlias = Stage | Block[Stage]
-
-#: What a loop without a bound is assumed to take.
-_LIKELY_TRIPS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +33,7 @@ def side_by_side(items: Sequence[Item]) -> list[Item]:
     for item in items:
         reads, writes = _touched(item)
         wave = max([0, *(written[buffer] for buffer in reads), *(used[buffer] for buffer in writes)])
-        is_heavy = _is_serial(item) and _work([item]) >= 2 * TASK_WORK
+        is_heavy = _is_serial(item) and _work([item]) >= 2 * tasks.TASK_WORK
         (heavy if is_heavy else others)[wave].append(item)
         written.update(dict.fromkeys(writes, wave + is_heavy))
         used.update({buffer: max(used[buffer], wave + is_heavy) for buffer in (*reads, *writes)})
@@ -49,7 +47,8 @@ def side_by_side(items: Sequence[Item]) -> list[Item]:
 
 def most_tasks(items: Sequence[Item]) -> int:
     forks = [len(item.body) for item in items if isinstance(item, Fork)]
-    return max([1, *forks, *(stage.tasks for stage in leaves(items))])
+    loops = [x.most_trips or 1 for x in blocks(items) if isinstance(x, Repeat) and x.is_parallel]
+    return max([1, *forks, *loops, *(stage.tasks for stage in leaves(items))])
 
 
 def _touched(item: Item) -> tuple[Sequence[Buffer], Sequence[Buffer]]:
@@ -67,7 +66,7 @@ def _work(items: Iterable[Item]) -> int:
     total = 0
     for item in items:
         if isinstance(item, Repeat):
-            total += (item.most_trips or _LIKELY_TRIPS) * _work(item.body)
+            total += item.likely_trips * _work(item.body)
         elif isinstance(item, Stage):
             total += sum(1 + work(nest) for nest in item.nests)
     return total

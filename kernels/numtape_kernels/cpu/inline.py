@@ -7,7 +7,7 @@ works on single elements, LLVM's whole optimizer is let loose on it, which may r
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
 from numtape_kernels import scalar
@@ -60,20 +60,21 @@ class Routine(NamedTuple):
 
 def is_light(loop: Repeat[Stage]) -> bool:
     """Whether nothing in the loop is large enough for threads, tiles or BLAS, and nothing needs Python."""
-    if not all(isinstance(block, Repeat) for block in blocks(loop.body)):
+    if not all(isinstance(block, Repeat) and not block.is_parallel for block in (loop, *blocks(loop.body))):
         return False
     stages = list(leaves(loop.body))
     nests = [step.nest for stage in stages for step, _ in stage.calls]
     return len(nests) <= _MAX_CALLS and all(s.rows == 1 for s in stages) and not any(n.is_product for n in nests)
 
 
-def describe(outermost: Repeat[Stage]) -> tuple[Routine, list[Argument]]:
+def describe(outermost: Repeat[Stage], shared: Container[Buffer]) -> tuple[Routine, list[Argument]]:
+    """Other threads may be writing other elements of the `shared` buffers."""
     numbers = {ALARM: 0}
 
     def placement(buffer: Buffer) -> _Placement:
         assert buffer.strides is not None
         is_small = buffer.nbytes <= _STACK_BUFFER_BYTES and is_dense(buffer.shape, buffer.strides, buffer.order)
-        if buffer is ALARM or not is_small:
+        if buffer is ALARM or buffer in shared or not is_small:
             return _Placement(0, False, False, buffer in outermost.lasting)
         is_state = buffer in outermost.state
         return _Placement(

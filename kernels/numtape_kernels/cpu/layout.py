@@ -12,7 +12,7 @@ from numtape_kernels.cpu import product
 from numtape_kernels.cpu.kernel import lanes_for
 from numtape_kernels.cpu.vector_memory import SHUFFLED_STRIDES
 from numtape_kernels.nest import Access, Buffer, Index, Nest, Store, dense_strides, identity
-from numtape_kernels.program import Block, blocks, leaves, transform_runs
+from numtape_kernels.program import Block, Repeat, blocks, leaves, transform_runs
 
 #: How often an element must be used to pay for its packed copy.
 _WORTH_PACKING = 8
@@ -29,7 +29,10 @@ def lay_out(items: Sequence[Nest | Block[Nest]]) -> list[Step | Block[Step]]:
     """Give every buffer its strides, and return the nests with the packing that they need."""
     nests = list(leaves(items))
     axes: dict[Nest, int] = {}
-    for nest in sorted(nests, key=lambda nest: -nest.points * nest.cost):
+    runs = dict.fromkeys(nests, 1)
+    for loop in (block for block in blocks(items) if isinstance(block, Repeat)):
+        runs |= {nest: runs[nest] * loop.likely_trips for nest in leaves(loop.body) if isinstance(nest, Nest)}
+    for nest in sorted(nests, key=lambda nest: -nest.points * nest.cost * runs[nest]):
         axes[nest] = product.choose_axes(nest).n if nest.is_product else vector_axis(nest)
         for access in nest.accesses:
             if access.buffer.strides is None and (dim := _dim_along(access, nest, axes[nest])) is not None:

@@ -293,6 +293,8 @@ class _Writer:
                 holds, value = args
                 broken = ins.apply("xor", BOOL, holds, ins.spread(function.constant("i1", 1), lanes))
                 self._failed.set(self._failed.get() | self._in_any_lane(broken).to("i64", "zext") * int(expr.attr))
+                if expr.dtype.kind == "f":
+                    return value
                 return function.select(holds, value, function.constant(value.type, "zeroinitializer"))
         return ins.apply(expr.op, expr.args[0].dtype, *args)
 

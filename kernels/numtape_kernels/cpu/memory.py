@@ -8,7 +8,7 @@ from numtape_kernels.cpu.forks import Fork
 from numtape_kernels.cpu.signals import ALARM
 from numtape_kernels.cpu.tile import Stage
 from numtape_kernels.nest import Buffer, Nest
-from numtape_kernels.program import Block, leaves
+from numtape_kernels.program import Block, Repeat, blocks, leaves
 
 ALIGNMENT = 64
 
@@ -19,18 +19,28 @@ class Workspace(NamedTuple):
     offsets: dict[Buffer, int]
     shared_bytes: int
     scratch_bytes: int
+    #: The buffers of parallel loops, of which every thread has its own.
+    private: dict[Buffer, None]
 
 
 def plan(stages: Sequence[Stage | Block[Stage]], external: Container[Buffer]) -> Workspace:
-    moments = ([b for b in moment if b not in external] for moment in _timeline(stages))
+    in_tasks = [_in_one_task(x) for x in blocks(stages) if isinstance(x, Repeat) and x.is_parallel]
+    private = {buffer: None for timeline in in_tasks for moment in timeline for buffer in moment}
+    moments = ([b for b in moment if b not in external and b not in private] for moment in _timeline(stages))
     offsets, shared_bytes = place([[ALARM], *moments, [ALARM]], ALIGNMENT)
+    in_tiles = [[[b for b in _buffers(step.nest) if b in x.scratch] for step, _ in x.calls] for x in leaves(stages)]
     scratch_bytes = 0
-    for stage in leaves(stages):
-        moments = ([b for b in _buffers(step.nest) if b in stage.scratch] for step, _ in stage.calls)
-        scratch, size = place(moments, ALIGNMENT)
+    for timeline in (*in_tasks, *in_tiles):
+        scratch, size = place(timeline, ALIGNMENT)
         offsets |= {buffer: shared_bytes + offset for buffer, offset in scratch.items()}
         scratch_bytes = max(scratch_bytes, size)
-    return Workspace(offsets, shared_bytes, scratch_bytes)
+    return Workspace(offsets, shared_bytes, scratch_bytes, private)
+
+
+def _in_one_task(loop: Repeat[Stage]) -> list[list[Buffer]]:
+    outside = dict.fromkeys([*loop.state, *loop.invariants])
+    moments = ([buffer for buffer in moment if buffer not in outside] for moment in _timeline(loop.body))
+    return [[loop.counter], *moments, [loop.counter]]
 
 
 def _timeline(stages: Iterable[Stage | Block[Stage]]) -> Iterator[Sequence[Buffer]]:

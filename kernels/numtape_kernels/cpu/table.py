@@ -1,7 +1,8 @@
 """A schedule as a table of 64-bit words, which the native driver replays.
 
-    table     releases_gil, length, (stage | loop | fork)...
-    loop      length, 0, where in the workspace its trips, counter and go_on are, (stage | loop)...
+    table     releases_gil, length, (stage | loop | parallel | fork)...
+    loop      length, 0, where its trips, counter and go_on are, per_thread, (stage | loop | parallel)...
+    parallel  length, tasks, -1, where its counter is, -1, per_thread, (stage | loop)...
     stage     length, tasks, rows, rows_per_task, rows_per_tile, setup_length, setup call..., call...
     fork      length, tasks, 0, where in the fork each task starts and the last ends, (stage | loop)...
     call      kernel's address, arguments, argument...
@@ -29,7 +30,7 @@ from numtape_kernels.cpu.loader import Code
 from numtape_kernels.cpu.memory import Workspace
 from numtape_kernels.cpu.tile import Call, Stage
 from numtape_kernels.nest import Buffer
-from numtape_kernels.program import Block, HostCall, Program, Repeat
+from numtape_kernels.program import Block, HostCall, Program, Repeat, blocks
 from numtape_kernels.scalar import Failure
 
 
@@ -41,7 +42,7 @@ class Header(IntEnum):
 class StageField(IntEnum):
     LENGTH = 0
     TASKS = 1
-    #: Zero in a fork.
+    #: Zero in a fork, and -1 in a parallel loop.
     ROWS = 2
     ROWS_PER_TASK = 3
     ROWS_PER_TILE = 4
@@ -56,6 +57,8 @@ class LoopField(IntEnum):
     COUNTER = 3
     #: Negative if the loop never stops early.
     GO_ON = 4
+    #: How far apart those words lie for different threads.
+    PER_THREAD = 5
 
 
 class Base(IntEnum):
@@ -108,6 +111,7 @@ class Table:
         self._constants = program.constants
         self._generic = generic
         self._workspace = workspace
+        self._shared = {b for x in blocks(stages) if isinstance(x, Repeat) and x.is_parallel for b in x.state}
         self._bases = {b: Base.FIRST_ARRAY + i for i, b in enumerate(program.inputs + program.outputs)}
         words = self._sequence(stages)
         self.words: NDArray[Any] = np.array([int(releases_gil), len(words), *words], np.int64)
@@ -130,10 +134,12 @@ class Table:
 
     def _loop(self, loop: Repeat[Stage]) -> list[int]:
         if inline.is_light(loop):
-            return _stage_words(Stage(), [], self._invocation(*inline.describe(loop), Stage()))
+            return _stage_words(Stage(), [], self._invocation(*inline.describe(loop, self._shared), Stage()))
         body, offsets = self._sequence(loop.body), self._workspace.offsets
         go_on = -1 if loop.go_on is None else offsets[loop.go_on]
-        return [len(LoopField) + len(body), 0, offsets[loop.trips], offsets[loop.counter], go_on, *body]
+        per_thread = self._workspace.scratch_bytes if loop.counter in self._workspace.private else 0
+        start = [loop.most_trips or 0, -1] if loop.is_parallel else [0, offsets[loop.trips]]
+        return [len(LoopField) + len(body), *start, offsets[loop.counter], go_on, per_thread, *body]
 
     def _stage(self, stage: Stage) -> list[int]:
         setup, calls = (
@@ -168,7 +174,7 @@ class Table:
 
     def _variation(self, argument: Argument, stage: Stage) -> tuple[Variable, int]:
         buffer = argument.buffer
-        if buffer in stage.scratch:
+        if buffer in stage.scratch or buffer in self._workspace.private:
             return Variable.THREAD, self._workspace.scratch_bytes
         if buffer in stage.partials:
             assert buffer is not None and buffer.strides is not None

@@ -5,11 +5,11 @@ change a result.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from numtape_kernels import scalar
-from numtape_kernels.cpu import product
+from numtape_kernels.cpu import product, tasks
 from numtape_kernels.cpu.kernel import Rows, lanes_for
 from numtape_kernels.cpu.layout import Step, copy_step
 from numtape_kernels.cpu.loops import BLOCK
@@ -25,15 +25,14 @@ from numtape_kernels.nest import (
     identity,
     whole_space,
 )
-from numtape_kernels.program import Block, blocks, leaves, transform_runs
+from numtape_kernels.program import Block, Repeat, blocks, leaves, transform_runs
 
-#: The least work, in vector instructions, that is worth handing to another thread.
-TASK_WORK = 40_000
-_MAX_TASKS = 32
 _TILE_BYTES = 96 * 1024
 #: Ctrl-C is heard between tiles, so one should take no more work than this.
 _TILE_WORK = 2**27
 _CACHE_LINE = 64
+#: From this many elements on, threads share the adding up of the tasks' partial sums.
+_SHARED_TOTAL = 4096
 
 Call = tuple[Step, Rows | None]
 
@@ -66,12 +65,16 @@ def stages(steps: list[Step | Block[Step]], external: Iterable[Buffer]) -> list[
     found = transform_runs(steps, bands)
     users = Counter(buffer for band in leaves(found) for buffer in band.reads | band.writes)
     users.update([*external, *(buffer for block in blocks(steps) for buffer in block.lasting)])
-    return transform_runs(found, _Scheduler(users))
+    in_tasks: list[Sequence[Band | Block[Band]]] = [
+        block.body for block in blocks(found) if isinstance(block, Repeat) and block.is_parallel
+    ]
+    return transform_runs(found, _Scheduler(users, {band for body in in_tasks for band in leaves(body)}))
 
 
 class _Scheduler:
-    def __init__(self, users: Counter[Buffer]) -> None:
-        self._users = users
+    def __init__(self, users: Counter[Buffer], whole: set[Band]) -> None:
+        """The bands that stay `whole` are in a task already."""
+        self._users, self._whole = users, whole
         self._started: dict[Buffer, None] = {}
 
     def __call__(self, run: list[Band]) -> list[Stage]:
@@ -87,14 +90,15 @@ class _Scheduler:
             if buffer in band.writes and isinstance(role, ByRow) and buffer.shape[role.dim] == band.rows
         ]
         scratch = [buffer for buffer in covered if self._users[buffer] == 1]
-        per_task, per_tile = _sizes(band, scratch)
+        is_whole = band in self._whole
+        per_task, per_tile = (band.rows, band.rows) if is_whole else _sizes(band, scratch)
         # A buffer may be read and never written, if fusion has dropped its stores.
         unfilled = [b for b in band.writes | band.reads if b.initial is not None and b not in self._started]
         self._started.update(dict.fromkeys(unfilled))
         tiled = per_tile < band.rows
         for buffer in unfilled:
             if not (tiled and buffer in covered):
-                self._add_copy(_fill(buffer, buffer.initial))
+                self._add_copy(_fill(buffer, buffer.initial), is_whole)
         if not tiled:
             self.stages.append(Stage([(step, None) for step, _ in band.members]))
             return
@@ -127,11 +131,12 @@ class _Scheduler:
             _shrink(buffer, _row_dim(band, buffer), per_tile)
         self.stages.append(stage)
         for buffer, combine in reductions.items():
-            self.stages.append(Stage([(copy_step(_total(partials[buffer], buffer, combine)), None)]))
+            self._add_copy(_total(partials[buffer], buffer, combine), buffer.size < _SHARED_TOTAL)
 
-    def _add_copy(self, nest: Nest) -> None:
+    def _add_copy(self, nest: Nest, is_whole: bool) -> None:
         (band,) = bands([copy_step(nest)])
-        self._users.update(band.writes.keys())
+        self._whole |= {band} if is_whole else set()
+        self._users.update(band.writes.keys() | band.reads.keys())
         self.add(band)
 
 
@@ -144,17 +149,14 @@ def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
             quantum = max(quantum, 64 if rows < 1024 else 128 if rows < 2048 else 256)
         elif axis == step.vector_axis:
             quantum = max(quantum, lanes_for(step.nest, None))
-    partial_work = sum(b.nbytes for b, role in band.roles.items() if isinstance(role, str)) // 8
-    affordable = band.work // max(TASK_WORK, 16 * partial_work)
-    tasks = 1 << max(min(affordable, _MAX_TASKS).bit_length() - 1, 0)
-    if tasks == 1 and band.work > 2 * TASK_WORK:
-        tasks = 2
-    per_task = _round_up(_ceil_div(rows, tasks), quantum)
+    partial_bytes = sum(b.nbytes for b, role in band.roles.items() if isinstance(role, str))
+    count = max(tasks.task_count(band.work, partial_bytes), 2 if band.work > 2 * tasks.TASK_WORK else 1)
+    per_task = _round_up(_ceil_div(rows, count), quantum)
     # A nest on one column of a matrix does not touch whole rows of it.
     widest = max(step.nest.points * len(step.nest.accesses) for step, _ in band.members) / rows
     by_row = [(b, role.dim) for b, role in band.roles.items() if isinstance(role, ByRow)]
     row_bytes = sum(min(b.size / b.shape[dim], widest) * b.dtype.itemsize for b, dim in by_row)
-    fits_cache = tasks == 1 and min(rows * row_bytes, 16 * band.work) <= 2 * _TILE_BYTES
+    fits_cache = count == 1 and min(rows * row_bytes, 16 * band.work) <= 2 * _TILE_BYTES
     most_rows = max(_TILE_WORK * rows // max(band.work, 1), quantum)
     if scratch or len(band.members) > 1:
         most_rows = min(most_rows, max(int(_TILE_BYTES / max(row_bytes, 1)), quantum))
@@ -164,7 +166,7 @@ def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
     tiles = _ceil_div(per_task, most_rows)
     per_tile = _round_up(_ceil_div(per_task, tiles), quantum)
     tiles = _ceil_div(per_task, per_tile)
-    if 0 < partial_work < TASK_WORK // 100:
+    if 0 < partial_bytes // 8 < tasks.TASK_WORK // 100:
         # A task adds its tiles' sums plainly, so a long sum takes more tasks to stay accurate.
         tiles = min(tiles, BLOCK)
     return tiles * per_tile, per_tile

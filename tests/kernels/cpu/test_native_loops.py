@@ -58,7 +58,7 @@ def test_heavy_loops_give_the_same_bits_on_any_number_of_threads(f, monkeypatch)
     assert max(stage.tasks for stage in stages) >= 3
     assert any(step.nest.is_product for stage in stages for step, _ in stage.calls) == (f is recurrent)
 
-    assert_close(run_poisoned(graph, *args), nt.value_and_grad(lambda *args: f(plain, *args))(*args))
+    assert_close(run_poisoned(graph, *args), nt.value_and_grad(lambda *args: f(plain, *args))(*args), "compiled")
     bits = {nt.set_num_threads(n) or b"".join(x.tobytes() for x in compiled(*args)) for n in (1, 2, 3)}
     assert len(bits) == 1
 
@@ -70,6 +70,8 @@ def only_stores_counts(kernel):
 @pytest.mark.parametrize("checkpoint", [False, True])
 @pytest.mark.parametrize("size", [5, 100_000], ids=["inlined", "replayed"])
 def test_kernels_do_not_depend_on_the_trip_count(size, checkpoint, monkeypatch):
+    monkeypatch.setenv("NUMTAPE_LOOP_MEMORY_MB", "100000")  # nothing is run
+
     def kernels(steps):
         def f(x):
             return np.sum(nt.fori_loop(0, steps, lambda i, y: np.sin(y * x) + i, x, checkpoint))

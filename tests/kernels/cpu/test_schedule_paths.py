@@ -49,7 +49,7 @@ def test_a_band_keeps_its_temporaries_in_scratch_tiles(rows, rng):
 
 
 def test_a_task_runs_several_tiles(rng, small_tiles):
-    (stage,) = checked(softmax, rng.normal(size=(1001, 10))).executable.stages
+    (stage,) = checked(softmax, rng.normal(size=(10_001, 10))).executable.stages
     assert stage.rows > stage.rows_per_task > stage.rows_per_tile
 
 

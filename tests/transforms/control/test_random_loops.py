@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape_kernels.cpu import inline, tile
+from numtape_kernels.cpu import inline, tasks, tile
 from tests.support.loops import plain
 from tests.support.loops.harness import assert_close, interpret, run_poisoned
 from tests.support.loops.random_loops import Program
@@ -54,7 +54,8 @@ def test_every_way_agrees(seed, monkeypatch):
     if seed % 4 == 3:
         monkeypatch.setattr(inline, "_MAX_CALLS", 3)  # outer loops are replayed from the table
     if seed % 4 == 1:
-        monkeypatch.setattr(tile, "TASK_WORK", 20)  # these small arrays are cut into tasks and tiles
+        monkeypatch.setattr(tasks, "TASK_WORK", 20)  # these small arrays are cut into tasks and tiles
+        monkeypatch.setattr(tasks, "CLAIM_WORK", 1)
         monkeypatch.setattr(tile, "_TILE_BYTES", 128)
     program = Program(seed)
     print(program.source)

@@ -32,6 +32,9 @@ class LU:
     def __init__(self, a: Node) -> None:
         n = a.shape[-1]
         self._packed = Getrf()(a)
+        #: Both triangles, and for each of their rows the row of `a` that it is from.
+        self.factors = transpose(block(self._packed, (n, n)))
+        self.order = AsType(INT64)(transpose(block(self._packed, (1, n), (n + 1, 0))))
         #: The diagonal of U, as a column.
         self.pivots = diagonal(block(self._packed, (n, n)))
         swapped = not_equal(AsType(INT64)(block(self._packed, (1, n), (n, 0))), column_numbers(n))
@@ -59,21 +62,22 @@ def _solve_with(solver: Library, factors: Node, b: Node) -> Node:
 
 @dataclass(frozen=True)
 class Getrf(Library):
-    """The transposed LU factors, and under them one more row: that with which each row changed places."""
+    """The transposed LU factors, then that with which each row changed places, then the order that results."""
 
     name = "getrf"
 
     def infer(self, *operands: Type) -> Type:
         (*batch, n, _), dtype = operands[0]
-        return Type((*batch, n + 1, n), dtype)
+        return Type((*batch, n + 2, n), dtype)
 
     def evaluate(self, *operands: Array) -> Array:
         return each_matrix(self._factorize, *operands)
 
     def _factorize(self, a: Array) -> Array:
-        packed = np.empty((len(a) + 1, len(a)))
-        packed[:-1] = a.T
-        packed[-1] = scipy_linalg().lapack.dgetrf(packed[:-1].T, overwrite_a=True)[1]
+        packed, lapack = np.empty((len(a) + 2, len(a))), scipy_linalg().lapack
+        packed[:-2] = a.T
+        packed[-2] = swaps = lapack.dgetrf(packed[:-2].T, overwrite_a=True)[1]
+        packed[-1] = lapack.dlaswp(np.arange(len(a), dtype=float)[:, None], swaps)[:, 0]
         return packed
 
 
@@ -89,7 +93,7 @@ class _Getrs(Library):
         return each_matrix(self._solve, *operands)
 
     def _solve(self, packed: Array, b: Array) -> Array:
-        return scipy_linalg().lapack.dgetrs(packed[:-1].T, packed[-1].astype(np.intc), b, trans=self.transposed)[0]
+        return scipy_linalg().lapack.dgetrs(packed[:-2].T, packed[-2].astype(np.intc), b, trans=self.transposed)[0]
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,7 @@ class Potrf(Library):
     """The lower Cholesky factor, from the lower triangle."""
 
     name = "potrf"
+    may_raise = True
 
     def infer(self, *operands: Type) -> Type:
         return operands[0]

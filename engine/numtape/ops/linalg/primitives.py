@@ -36,6 +36,7 @@ _UNROLLED = 4
 
 #: The most rows for loops. LAPACK's blocks are faster from here on, even through a call into Python.
 _INLINED = 32
+_BRIEF = 2**16
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,11 @@ class Solve(Expandable):
 
     def _solved(self, a: Node, b: Node) -> Node:
         lu = factorize(a)
-        return self._unless(over_rows(Max, lu.pivots.eq(0)), lu.solve(b, self.transposed))
+        if isinstance(lu, lapack.LU) and _is_brief(a, b):
+            x = looped.solve_with(lu.factors, lu.order, b, self.transposed)
+        else:
+            x = lu.solve(b, self.transposed)
+        return self._unless(over_rows(Max, lu.pivots.eq(0)), x)
 
     def _unless(self, is_singular: Node, x: Node) -> Node:
         return Require(LinAlgError, "Singular matrix")(~is_singular, x)
@@ -119,7 +124,7 @@ class SolveLower(Solve):
         return np.flip(_solve_unless(is_singular, np.flip(a, (-2, -1)), np.flip(b, -2)), -2).copy()
 
     def _solved(self, a: Node, b: Node) -> Node:
-        if not is_inlined(a):
+        if not (is_inlined(a) or _is_brief(a, b)):
             return lapack.substitute(a, b, lower=True, transposed=self.transposed)
         substitute = unrolled.substitute if _is_tiny(a) else looped.substitute
         return substitute(transpose(a) if self.transposed else a, b, lower=not self.transposed)
@@ -198,6 +203,11 @@ def _is_tiny(a: Node) -> bool:
 
 def is_inlined(a: Node) -> bool:
     return a.shape[-1] <= _INLINED
+
+
+def _is_brief(a: Node, b: Node) -> bool:
+    """Whether a substitution is over sooner than a call into Python, as in a loop that solves with one matrix."""
+    return a.shape[-1] * b.size <= _BRIEF
 
 
 def factorize(a: Node) -> unrolled.LU | looped.LU | lapack.LU:

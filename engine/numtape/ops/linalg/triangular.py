@@ -85,7 +85,7 @@ class PivotedLU(Decomposition):
         if a.size == 0:
             return a, a
         packed = Getrf().evaluate(a)
-        return packed[..., :-1, :], packed[..., -1:, :]
+        return packed[..., :-2, :], packed[..., -2:-1, :]
 
     def tangent(self, number: int, factors: Sequence[Node], d_a: Node) -> Node | None:
         if number == 1:

@@ -5,10 +5,9 @@ import warnings
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+from numtape import optimize as passes
 from numtape.errors import message
 from numtape.ir import Array, Graph
-from numtape.optimize import expanded, optimize
-from numtape.optimize.stencils import merge_stencils
 from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
 from numtape.runtime.compiled import Compiled, native_form
 from numtape.runtime.cuda.memory import empty
@@ -43,7 +42,7 @@ def announce_host_call(name: str) -> None:
 
 def lowerable(graph: Graph) -> Graph:
     parallel = with_parallel_scans(graph)
-    return merge_stencils(expanded(graph if parallel is graph else optimize(parallel)))
+    return passes.lowerable(graph if parallel is graph else passes.optimize(parallel), has_threads=False)
 
 
 def executable(program: Program, device: Device, forms: Sequence[Form], generic: bool) -> Executable:

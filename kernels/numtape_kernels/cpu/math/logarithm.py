@@ -10,7 +10,7 @@ import numpy as np
 from numtape_kernels.cpu.math.coefficients import ATANH, ATANH_EXTENDED, EXP, LN2, LOG2_E, LOG10_E, TWO_THIRDS
 from numtape_kernels.cpu.math.exponential import two_factors
 from numtape_kernels.cpu.math.floats import FORMATS, bits, exact_product, exact_sum, nearest_integer, polynomial, unless
-from numtape_kernels.scalar import Expr, const, fma
+from numtape_kernels.scalar import Expr, const, copysign, fma, rint, select
 
 
 def _pattern(value: float, like: Expr) -> int:
@@ -100,7 +100,7 @@ def extended_log(x: Expr) -> tuple[Expr, Expr]:
 
 def power(x: Expr, y: Expr) -> Expr:
     """exp(y log x). The exponential magnifies any error in its argument, so that is held in two floats."""
-    log_head, log_tail = extended_log(x)
+    log_head, log_tail = extended_log(abs(x))
     head, tail = exact_product(y, log_head)
 
     limit = 2 * FORMATS[x.dtype].bias
@@ -113,4 +113,8 @@ def power(x: Expr, y: Expr) -> Expr:
     first, second = two_factors(word, x.dtype)
     usual = fma(rest, first, leading * first) * second
 
-    return unless(not_positive_normal(x) | ~(abs(head) < limit * math.log(2)), usual, "pow", x, y)
+    is_whole, vanishes = rint(y).eq(y), x.eq(0) & (y > 0)
+    size = select(vanishes, 0, usual)
+    signed = select(is_whole & rint(0.5 * y).ne(0.5 * y), copysign(size, x), size)
+    is_rare = not_positive_normal(select(is_whole, abs(x), x)) | ~(abs(head) < limit * math.log(2))
+    return unless(is_rare & ~vanishes, signed, "pow", x, y)

@@ -1,0 +1,1 @@
+"""Random nests of loops, with and without dependences between their iterations."""
