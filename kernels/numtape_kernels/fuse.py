@@ -37,7 +37,7 @@ class _Merged:
         self._store_count = 0
         self._loads: dict[Buffer, dict[Access, None]] = {}
         # A scattered store may need C order, which another nest's best order would break.
-        self._is_closed = nest.is_product or _scatters(nest)
+        self._is_closed = nest.is_product or nest.is_alone or _scatters(nest)
         self._add(nest, nest)
 
     @property
@@ -45,11 +45,12 @@ class _Merged:
         first, *others = self._members
         stores = tuple(store for member in self._members for store in member.stores)
         origins = tuple(origin for member in self._members for origin in member.origins)
-        return Nest(first.extents, stores, origins=origins) if others else first
+        is_fixed = any(member.has_fixed_order for member in self._members)
+        return Nest(first.extents, stores, origins=origins, has_fixed_order=is_fixed) if others else first
 
     def absorb(self, nest: Nest) -> bool:
         is_full = self._store_count + len(nest.stores) > _MAX_STORES
-        if self._is_closed or is_full or nest.extents != self._members[0].extents or nest.is_product:
+        if self._is_closed or is_full or nest.extents != self._members[0].extents or nest.is_product or nest.is_alone:
             return False
         related = nest.points <= _SMALL or conflict(self, nest) or not self.reads.keys().isdisjoint(nest.reads.keys())
         if not related or not self._meets_pointwise(nest):

@@ -169,6 +169,10 @@ class Nest:
     is_product: bool = False
     #: Whatever its maker wants to know it by after fusion. No back end reads them.
     origins: tuple[Any, ...] = ()
+    #: The order of its sums must not depend on the nests around it. So no sum is cut into parts, unless it is alone.
+    has_fixed_order: bool = False
+    #: It shares its kernel and its tiles with no other nest.
+    is_alone: bool = False
 
     @property
     def points(self) -> int:
@@ -200,8 +204,17 @@ class Nest:
 
     @cached_property
     def cost(self) -> int:
-        """Simple instructions at each point."""
-        return scalar.cost(self.exprs) + len(self.stores)
+        """Simple instructions at each point. What is the same at all points is computed before the loops."""
+        varying: dict[Expr, None] = {}
+        for expr in self.exprs:
+            if not self.extents or own_axes(expr) or any(arg in varying for arg in expr.args):
+                varying[expr] = None
+        return scalar.cost(varying) + len(self.stores)
+
+    @property
+    def streams(self) -> int:
+        """How many of its accesses move from point to point."""
+        return sum(bool(not self.extents or access.axes or access.scattered_axes) for access in self.accesses)
 
     def with_loads(self, rule: Callable[[Access], Expr]) -> Nest:
         """This nest with each load replaced by what `rule` gives for its access."""

@@ -7,7 +7,7 @@ from numtape.analysis.bounds import bounds
 from numtape.ir import Constant, Node, Result
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Write
-from numtape.ops.linear import Reduction, View
+from numtape.ops.linear import Identity, Reduction, View
 from numtape.ops.loop import Blank, Loop
 from numtape.ops.matmul import Matmul
 
@@ -25,9 +25,13 @@ def work(nodes: Iterable[Node]) -> int:
 def _work(node: Node) -> int:
     if isinstance(node.op, Loop):
         return likely_trips(node) * (1 + work(node.op.region.nodes))
-    if isinstance(node.op, Constant | Result | Blank):
+    if isinstance(node.op, Constant | Result | Blank | Identity):
         return 0
-    return cost(node) * -(-points(node) // _LANES)
+    return cost(node) * vectors(points(node))
+
+
+def vectors(elements: int) -> int:
+    return -(-elements // _LANES)
 
 
 def cost(node: Node) -> int:

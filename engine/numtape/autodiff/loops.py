@@ -127,18 +127,25 @@ class LoopDerivatives:
         It takes the place of the original, unless its cotangents follow from that one's results.
         """
         split, inputs = 1 + loop.carried, loop.region.inputs
-        slots = [slot for slot, cotangent in enumerate(cotangents, 1) if cotangent]
-        slots += [slot for slot in range(split, len(inputs)) if wanted[slot]]
+        steady = [slot for slot in range(split, len(inputs)) if wanted[slot]]
         inner = LoopDerivatives(lambda: self._left() // _SIDE_BY_SIDE)
-        adjoints = {inputs[slot]: input_like(inputs[slot]) for slot in slots}
-        with Builder() as builder:
-            outputs = loop.region.inline(inputs)
-            nodes, ends = list(builder.nodes), dict(zip(loop.carries, outputs, strict=True))
-            seeds = [(ends.get(x, x), adjoint) for x, adjoint in adjoints.items()]
-            found = reverse(with_squares(nodes, depending_on(nodes, adjoints), itself, itself), seeds, inner)
-            following = [found.get(x) or zeros(x.type) for x in adjoints]
-        region = Graph([*inputs[:split], *adjoints.values(), *inputs[split:]], builder.nodes, [*outputs, *following])
-        both = Loop(region, loop.carried + len(slots), extends=loop, is_independent=True)
+        regions: list[Graph] = []
+
+        def fed(nonzero: list[bool]) -> list[bool]:
+            adjoints = {x: input_like(x) for x in (*compress(loop.carries, nonzero), *(inputs[k] for k in steady))}
+            with Builder() as builder:
+                outputs = loop.region.inline(inputs)
+                nodes, ends = list(builder.nodes), dict(zip(loop.carries, outputs, strict=True))
+                active = depending_on(nodes, [*compress(inputs, wanted), *adjoints])
+                seeds = [(ends.get(x, x), adjoint) for x, adjoint in adjoints.items()]
+                found = reverse(with_squares(nodes, active, itself, itself), seeds, inner)
+                following = [found.get(x) or zeros(x.type) for x in adjoints]
+            taken = [*inputs[:split], *adjoints.values(), *inputs[split:]]
+            regions.append(Graph(taken, builder.nodes, [*outputs, *following]))
+            return [x in found and x in active for x in loop.carries]
+
+        slots = [*compress(range(1, split), fixed_point(fed, map(bool, cotangents))), *steady]
+        both = Loop(regions[-1], loop.carried + len(slots), extends=loop, is_independent=True)
         starts = [(cotangents[k - 1] if k < split else total(k)) or zeros(inputs[k].type) for k in slots]
         results = both.results(*operands[:split], *starts, *operands[split:])
         terms = dict(zip(slots, results[loop.carried :], strict=True))

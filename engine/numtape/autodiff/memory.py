@@ -7,21 +7,26 @@ In order of preference, a value is:
   it, and only the overwritten elements are logged. The reverse of an inner loop undoes that loop's writes;
 - computed again, if what it is computed from takes no more to keep, and is restored or the op is cheap;
 - logged.
+
+That looks at one value at a time. Once it is known which logs are read, `worth_recomputing` looks at them together: the
+stages of a Runge-Kutta step may all follow from its state, for less than it costs to write and read them.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Container, Iterable
 
 from numtape.analysis.accesses import changes, runs_once
 from numtape.analysis.bounds import bounds
 from numtape.analysis.dependence import FinalReads
+from numtape.analysis.flows import ancestors
+from numtape.analysis.work import cost, points, vectors, work
 from numtape.ir import UNBOUNDED, Input, Located, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Update, Write
 from numtape.ops.indices import Within
 from numtape.ops.linear import Reshape
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input, input_like
-from numtape.ops.primitive import Pointwise
+from numtape.ops.primitive import Contraction, Pointwise
 from numtape.ops.window import Window
 
 #: The most that one op may cost, in simple instructions, to be computed again from logged values.
@@ -31,16 +36,26 @@ _CHEAP = 4
 _RESTORING = 8
 #: Nor is an array restored that the inner loops overwrite this many times, as they do one that they sum into.
 _OVERWRITTEN = 3
+#: What it costs to write a vector to a long log and read it back, in instructions, and the share of that which
+#: computing again must stay under. A value of fewer elements is logged for next to nothing.
+_LOGGING, _GAIN, _ARRAY = 12, 0.8, 128
+_SHORT_SUM = 4
 
 
 class Memory:
     """Call it on a value of the forward body, while building the reverse one."""
 
     def __init__(
-        self, loop: Loop, counter: Node, capacity: int, position: Node | None, final_reads: FinalReads
+        self,
+        loop: Loop,
+        counter: Node,
+        capacity: int,
+        position: Node | None,
+        final_reads: FinalReads,
+        recomputed: Container[Node],
     ) -> None:
         self._final_array = final_reads.array_for
-        self._loop = loop
+        self._loop, self._recomputed = loop, recomputed
         self._capacity = capacity
         most = loop.most_trips
         self.trips = Node(Input(None if most is None else (0, most), is_bookkeeping=True), (), INDEX)
@@ -62,6 +77,7 @@ class Memory:
         #: What it takes to have each version of a restored array, in logged elements.
         self._prices: dict[Node, int] = {}
         self._find_restorable()
+        self._rewound_from = {inner.inputs[1 + k]: None for inner, numbers in self.rewound.items() for k in numbers}
         self._sources = self._find_sources()
 
     def __call__(self, value: Node) -> Node:
@@ -92,6 +108,24 @@ class Memory:
         """The next value of each carry that this memory needs."""
         restored = {carry: self(node) for node, carry in self.restored.items()}
         return restored | {record: value for record, value in self.records.items() if record.shape == ()}
+
+    def worth_recomputing(self, kept: Container[Node]) -> dict[Node, None]:
+        """Given the logs that are read, the values for another try to compute again. Nothing, if none would gain."""
+        logged = [x for x, log in self.logs.items() if log in kept and x in self._sources and x.size >= _ARRAY]
+        best, least = dict[Node, None](), _GAIN * _logging_work(logged)
+        for dearest in (_LOGGING, math.inf):
+            again = ancestors(logged, lambda x, most=dearest: self._can_repeat(x) and cost(x) <= most)
+            edge = {x: None for node in again for x in self._operands(node) if x not in again}
+            sources = {source: None for x in (*edge, *logged) if x not in again for source in self._sources[x]}
+            if again and (total := work(again) + _logging_work(sources)) < least:
+                best, least = again, total
+        return best and best | {x: None for x in self._values if x not in self._sources.get(x, (x,))}
+
+    def _can_repeat(self, node: Node) -> bool:
+        """A long sum might round otherwise the second time. An array that is restored is cheap to have already."""
+        is_short = isinstance(node.op, Contraction) and points(node) <= _SHORT_SUM * node.size
+        is_exact = is_short or isinstance(node.op, Pointwise | Concatenate | Write)
+        return is_exact and bool(self._sources[node]) and not (node in self._prices or node in self._rewound_from)
 
     def _needs(self, node: Node) -> list[Node]:
         if write := self._undone_by.get(node):
@@ -145,10 +179,11 @@ class Memory:
         loop = self._loop
         sources: dict[Node, dict[Node, None]] = {node: {} for node in (loop.counter, *loop.invariants)}
         sources |= {carry: {carry: None} for carry in loop.carries}
-        rewound = {inner.inputs[1 + number]: None for inner, numbers in self.rewound.items() for number in numbers}
         for node in loop.region.nodes:
             merged = {source: None for operand in self._operands(node) for source in sources[operand]}
-            again = node not in rewound and _is_computed_again(node, merged, self._prices)
+            again = node in self._recomputed or (
+                node not in self._rewound_from and _is_computed_again(node, merged, self._prices)
+            )
             sources[node] = merged if again else {node: None}
         return sources
 
@@ -164,6 +199,10 @@ def _is_computed_again(node: Node, sources: Collection[Node], prices: dict[Node,
     is_cheap |= all(source in prices for source in sources)  # logging it would undo what restoring saves
     is_smaller = sum(prices.get(source, source.size) for source in sources) <= node.size
     return not sources or (isinstance(op, Pointwise | Concatenate) and is_cheap and is_smaller)
+
+
+def _logging_work(values: Iterable[Node]) -> float:
+    return _LOGGING * sum(vectors(x.size) for x in values)
 
 
 def _surely_written(steps: list[Node]) -> int:

@@ -72,8 +72,14 @@ class Reversal:
             self._body = _ReverseBody(self, nonzero, steady)
             return self._body.fed
 
-        fixed_point(fed, moving if loop.is_deep_branch else [a and b for a, b in zip(seeded, moving, strict=True)])
+        self.recomputed: dict[Node, None] = {}
+        guess = moving if loop.is_deep_branch else [a and b for a, b in zip(seeded, moving, strict=True)]
+        nonzero = fixed_point(fed, guess)
         self._prune()
+        if self.capacity > 1 and (recomputed := self._body.memory.worth_recomputing(set(self.kept))):
+            self.recomputed = recomputed
+            fed(nonzero)
+            self._prune()
 
     def _prune(self) -> None:
         body = self._body
@@ -194,6 +200,7 @@ class _ReverseBody:
                 reversal.capacity,
                 reversal.position if reversal.is_nested else None,
                 reversal.final_reads,
+                reversal.recomputed,
             )
             self._unswept = list(loop.region.nodes)
             sweep = with_squares(loop.region.nodes, reversal.active, self._recall, lambda x, k: memory(itself(x, k)))

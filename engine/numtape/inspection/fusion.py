@@ -1,10 +1,11 @@
 """Which nodes each fused kernel computes, and which values wait in memory for a derivative. Nothing is compiled."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from numtape.analysis.flows import flood
-from numtape.errors import Derived
+from numtape.errors import Derived, Place, place_of
 from numtape.inspection.pass_report import PassReport, original_node, with_sites
 from numtape.ir import Constant, Input, Node, Result
 from numtape.ops.loop import Loop
@@ -13,9 +14,11 @@ from numtape.optimize import lowerable
 from numtape.optimize.forms import forms
 from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
 from numtape.runtime.lower import lower
+from numtape_kernels.cpu.layout import lay_out
+from numtape_kernels.cpu.tile import Stage, stages
 from numtape_kernels.fuse import fuse
 from numtape_kernels.nest import Buffer, Nest, dense_strides
-from numtape_kernels.program import Block, HostCall, leaves
+from numtape_kernels.program import Block, HostCall, Repeat, leaves
 
 
 class Kernel(NamedTuple):
@@ -38,12 +41,32 @@ class Fusion:
         #: How many iterations those logs hold at first.
         self.capacity = next_capacity(None, self.entry_bytes) if self.entry_bytes else None
         graph = graph if self.capacity is None else with_capacity(graph, self.capacity)
-        self._program = lower(graph, [dense_strides(node.shape) for node in graph.inputs])
+        self._graph, self._strides = graph, [dense_strides(node.shape) for node in graph.inputs]
+        self._program = lower(graph, self._strides)
         self._position = {node: number for number, node in enumerate(report.graph.walk())}
         self._stored = {node: None for nest in leaves(self._program.nests) for node in nest.origins}
         self._is_derivative = dict(_derivatives(report.graph.nodes, False))
         self._unfused = list(self._kernels(self._program.nests))
         self.kernels = list(self._kernels(fuse(self._program).nests))
+
+    @functools.cached_property
+    def tasks(self) -> dict[Place | None, int]:
+        """For each place in the user's code, the most tasks that threads can share its work in."""
+        program = lower(self._graph, self._strides)  # scheduling changes the buffers
+        external = [*program.inputs, *program.outputs, *program.constants]
+        found: dict[Place | None, int] = {}
+
+        def visit(items: Iterable[Stage | Block[Stage]], around: int) -> None:
+            for item in items:
+                if isinstance(item, Block):
+                    visit(item.body, item.likely_trips if isinstance(item, Repeat) and item.is_parallel else around)
+                    continue
+                for node in self._with_inlined(origin for nest in item.nests for origin in nest.origins):
+                    place = place_of(node.site)
+                    found[place] = max(found.get(place, 1), around, item.tasks)
+
+        visit(stages(lay_out(fuse(program).nests), external), 1)
+        return found
 
     def _kernels(self, items: Iterable[Nest | Block[Nest]], depth: int = 0) -> Iterator[Kernel]:
         for item in items:

@@ -10,6 +10,8 @@ from numtape.optimize.zeros import is_zero
 from numtape_kernels.scalar import BOOL
 
 RULES = Rules()
+#: They bring Python's `if`, `and` and `or` into one form, for the analysis of loops.
+CONDITIONS = Rules()
 
 
 @RULES.on(chain)
@@ -131,3 +133,15 @@ def _both_sides(op: Op, type: Type, x: Node, y: Node) -> Node | None:
         if is_zero(if_false) and is_zero(second.inputs[1]):
             return broadcast(where(condition, if_true, second.inputs[2]), type.shape)
     return None
+
+
+@CONDITIONS.on(where)
+def _opposite(op: Op, type: Type, condition: Node, x: Node, y: Node) -> Node | None:
+    return where(condition.inputs[0], y, x) if condition.op is logic.invert else None
+
+
+@CONDITIONS.on(where)
+def _short_circuit(op: Op, type: Type, condition: Node, x: Node, y: Node) -> Node | None:
+    if y is condition:
+        return condition & x
+    return condition | y if x is condition else None

@@ -19,7 +19,7 @@ _RulesFor: TypeAlias = Callable[[Op, Type], list[Simplification]]
 
 #: Of the rules for one op or class, the first that applies wins. Within a family they stand in order.
 _RULES = indices.RULES + zeros.RULES + algebra.RULES + constants.RULES + pieces.RULES + views.RULES
-_LOOP_RULES = _RULES + windows.RULES
+_LOOP_RULES = _RULES + algebra.CONDITIONS + windows.RULES
 #: The ops on floats whose rules change no derivative, not even at a singular point.
 _PLAIN = (Read, Write, Reshape, Transpose, BroadcastTo, Copy, Constant, AsType)
 

@@ -3,6 +3,10 @@
 Pointwise ops and tiny reductions are inlined into their users. A value is stored when it is costly
 and shared, or when a broadcast would compute it many times. Storing errs on the safe side, since
 fusion drops the buffer again if producer and users end up in one nest.
+
+Note: the order of sums. How threads share a sum depends on the work of all that is fused with it. A checkpointed loop
+runs once without its logs, and once without what only its results need, and both runs must give the bits of the one
+run that has it all. So in a loop that fills logs, or may run again, no sum is cut by the work around it.
 """
 
 import math
@@ -10,6 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from numtape.analysis.work import work
 from numtape.ir import Array, Constant, Graph, Node, Result
 from numtape.ops.elementwise import Elementwise
 from numtape.ops.indexing import Concatenate, Read, Write, checking
@@ -17,7 +22,7 @@ from numtape.ops.indices import Arange
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
 from numtape.ops.loop import INDEX, Blank, Loop
 from numtape.ops.matmul import Matmul
-from numtape.ops.primitive import Library, Point, Pointwise
+from numtape.ops.primitive import Library, Point, Pointwise, Terms
 from numtape.ops.window import Window
 from numtape.runtime.values import TINY, Inlined, Values, locate, usage_of
 from numtape_kernels.nest import Access, Buffer, Combine, Nest, Store, dense_strides, identity, is_dense, whole_space
@@ -34,6 +39,8 @@ _CHEAP_SPREAD, _UNCACHED = 8, 2**17
 #: The most that any inlined value may cost, and the longest chain of them.
 _MAX_COST = 150
 _MAX_DEPTH = 40
+#: No nest of a body with so little work is cut into tasks or tiles. With more sums than this, the rows are enough.
+_NEVER_CUT, _FEW_SUMS = 4000, 256
 
 
 def lower(graph: Graph, input_strides: Sequence[tuple[int, ...]]) -> Program:
@@ -67,10 +74,12 @@ class _Lowering:
         homes: Sequence[Buffer],
         kept: Sequence[Buffer],
         constants: dict[Buffer, Array],
-        *,
-        is_loop_body: bool = False,
+        around: Sequence[Node] = (),
     ) -> None:
-        self.values = Values(is_loop_body=is_loop_body)
+        """`around` are the loops that it lies in."""
+        self.values = Values(is_loop_body=bool(around))
+        self._around = around
+        self._has_fixed_order = _may_be_replayed(around) and work(graph.nodes) > _NEVER_CUT
         self._usage = usage_of(graph)
         self._kept = dict.fromkeys(kept)
         self._constants = constants
@@ -156,15 +165,34 @@ class _Lowering:
             return
         buffer = Buffer(node.dtype, node.shape, initial=identity(terms.combine, node.dtype))
 
+        if isinstance(node.op, Matmul) and node.type.is_float and node.op.is_large(*(x.shape for x in node.inputs)):
+            self._large_product(node, node.op, buffer)
+        elif self._has_fixed_order and _needs_cutting(node, terms):
+            self._sum_alone(node, terms, buffer)
+        else:
+            self._merge(terms, buffer, node)
+        self.values.set_home(node, buffer)
+
+    def _merge(self, terms: Terms, buffer: Buffer, origin: Node, *, is_alone: bool = False) -> None:
         def statement(point: Point) -> Store:
             kept = tuple(index for axis, index in enumerate(point) if axis not in terms.combined)
             return Store(Access(buffer, kept), terms.at(point), terms.combine)
 
-        if isinstance(node.op, Matmul) and node.type.is_float and node.op.is_large(*(x.shape for x in node.inputs)):
-            self._large_product(node, node.op, buffer)
+        self.values.emit(terms.shape, statement, origin, has_fixed_order=self._has_fixed_order, is_alone=is_alone)
+
+    def _sum_alone(self, node: Node, terms: Terms, buffer: Buffer) -> None:
+        """Its nest only loads and adds, so its shape alone says how threads share it. Many terms are summed by row first."""
+        first, *others = terms.combined
+        if others and math.prod(terms.shape) > _UNCACHED:
+            kept = [axis for axis in range(len(terms.shape)) if axis not in others]
+            rows = Buffer(node.dtype, tuple(terms.shape[axis] for axis in kept), initial=buffer.initial)
+            self._merge(terms._replace(combined=tuple(others)), rows, node)
+            terms = Terms(rows.shape, (kept.index(first),), "add", lambda point: Access(rows, point).load())
         else:
-            self.values.emit(terms.shape, statement, node)
-        self.values.set_home(node, buffer)
+            for operand in dict.fromkeys(node.inputs):
+                if self.values.needs(operand).cost:
+                    self.values.set_home(operand, self.values.copy(operand))
+        self._merge(terms, buffer, node, is_alone=True)
 
     def _large_product(self, node: Node, op: Matmul, result: Buffer) -> None:
         letters = op.extents(*(operand.shape for operand in node.inputs))
@@ -179,7 +207,9 @@ class _Lowering:
                 factor = Access(self.values.copy(operand), where).load()
             factors.append(factor)
         store = Store(Access(result, point[: len(node.shape)]), factors[0] * factors[1], "add")
-        self.values.nests.append(Nest(extents, (store,), is_product=True, origins=(node,)))
+        self.values.nests.append(
+            Nest(extents, (store,), is_product=True, origins=(node,), is_alone=self._has_fixed_order)
+        )
 
     def _host_call(self, node: Node, op: Library) -> None:
         shapes = [operand.shape for operand in node.inputs]
@@ -227,7 +257,7 @@ class _Lowering:
         invariants = [values.homes.get(x) or values.copy(x) for x in node.inputs[split:]]
         known = len(self._constants)
         body = _Lowering(
-            op.region, [counter, *state, *invariants], [counter, *invariants], self._constants, is_loop_body=True
+            op.region, [counter, *state, *invariants], [counter, *invariants], self._constants, [*self._around, node]
         ).values
         invariants += list(self._constants)[known:]  # the body's constants are filled outside it too
         go_on = body.copy(op.region.outputs[-1]) if op.stops_early else None
@@ -272,6 +302,19 @@ class _Lowering:
             readers = values.readers(buffer, lambda x: is_needed(x) or (x.size == 1 and x not in values.homes))
         values.vacate(buffer, readers)
         return buffer
+
+
+def _needs_cutting(node: Node, terms: Terms) -> bool:
+    """Whether it is a few long sums, which threads can share only in parts."""
+    return terms.combine == "add" and node.type.is_float and node.size <= min(_FEW_SUMS, terms.per_element // 4)
+
+
+def _may_be_replayed(around: Sequence[Node]) -> bool:
+    """See the note on the order of sums."""
+    loops = [(node.op, node.inputs) for node in around if isinstance(node.op, Loop)]
+    fills_logs = any(isinstance(x.op, Blank) for _, operands in loops for x in operands)
+    is_task = any(loop.is_parallel for loop, _ in loops)
+    return not is_task and (fills_logs or any(loop.recomputes and not loop.is_independent for loop, _ in loops))
 
 
 def _is_slice_mask(node: Node) -> bool:

@@ -174,20 +174,20 @@ class Values:
     def move(self, shape: Shape, source: Buffer, target: Buffer) -> None:
         self.emit(shape, lambda point: Store(locate(target, shape, point), locate(source, shape, point).load()))
 
-    def emit(self, shape: Shape, statement: Statement, origin: Node | None = None) -> None:
+    def emit(self, shape: Shape, statement: Statement, origin: Node | None = None, **options: bool) -> None:
         """Add the nest that makes a store at every point of `shape`, in order to compute `origin`."""
         if 0 in shape:
             return
         extents, point = whole_space(shape)
         origins = () if origin is None else (origin,)
-        nest = Nest(extents, (statement(point),), origins=origins)
+        nest = Nest(extents, (statement(point),), origins=origins, **options)
         tiny = _axes_to_unroll(shape, nest)
         if self._is_loop_body and 1 < nest.points <= _IN_REGISTERS:
             tiny = list(range(len(shape)))
         if tiny:
             extents, point = whole_space([1 if axis in tiny else n for axis, n in enumerate(shape)])
             choices = [map(Index, range(n)) if axis in tiny else [point[axis]] for axis, n in enumerate(shape)]
-            nest = Nest(extents, tuple(map(statement, itertools.product(*choices))), origins=origins)
+            nest = Nest(extents, tuple(map(statement, itertools.product(*choices))), origins=origins, **options)
         self.nests.append(nest)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from numtape import optimize as passes
 from numtape.capture.paths import Hints
-from numtape.errors import Derived, describe, line_of
+from numtape.errors import Derived, describe, line_of, place_of
 from numtape.inspection.fusion import Fusion
 from numtape.inspection.graphs import DrawableGraph
 from numtape.inspection.pass_report import PassReport, original_node
@@ -86,6 +86,23 @@ def _python_loops(subject: Subject) -> Iterator[str]:
         yield f"{describe(place)}\n    {outcome}"
 
 
+def _vectors_and_threads(subject: Subject) -> Iterator[str]:
+    outcomes = {place: outcome for place, outcome in subject.trace.loop_outcomes.items() if place is not None}
+    for place, (vectors, places, is_independent) in sorted(outcomes.items(), key=lambda item: line_of(item[0])):
+        if isinstance(vectors, str):
+            how = f"vectorized {vectors}"
+        else:
+            lines = ("line " + str(line_of(x)[1] if (x := place_of(site)) else "?") for site in vectors.sites)
+            how = f"not vectorized, since {vectors.text.format(*lines)}"
+        if not is_independent:
+            sharing = "its iterations run in order"
+        elif (tasks := max(subject.fusion.tasks.get(x, 1) for x in places or [place])) > 1:
+            sharing = f"threaded, in up to {tasks} tasks"
+        else:
+            sharing = "not threaded" + (", since it has too little work at a time" if isinstance(vectors, str) else "")
+        yield f"{describe(place)}\n    {how}; {sharing}"
+
+
 def _decisions(subject: Subject) -> Iterator[str]:
     path = subject.trace.capture.path
     lines = Counter(f"{describe(x.site)}\n    assumes that {x.assumption}" for x in (path.decisions if path else ()))
@@ -107,6 +124,7 @@ def _memory(subject: Subject) -> Iterator[str]:
 
 SECTIONS: list[tuple[str, Callable[[Subject], Iterable[str]]]] = [
     ("Python loops", _python_loops),
+    ("Vectors and threads", _vectors_and_threads),
     ("Specialised", _decisions),
     ("Optimizer passes", _passes),
     ("Kernels", _kernels),
@@ -124,8 +142,8 @@ class _Report(str):
 def explain(f: Callable[..., Any], *args: object) -> str:
     """A report on what `jit(f)` would do for these arguments. `f` is traced, but not run.
 
-    It lists what the code is specialised to, what each pass removes, the kernels, the loops, and the memory that is
-    kept for backward. The wording is for people, and may change between releases.
+    It lists what becomes of each loop, what the code is specialised to, what each pass removes, the kernels, and the
+    memory that is kept for backward. The wording is for people, and may change between releases.
     """
     with setting("effects", effects := Effects()):
         _, traced = trace_path("explain", f, Arguments.of(*args), Hints())

@@ -6,6 +6,7 @@ goes through a packed copy.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from numtape_kernels.cpu import product
@@ -133,7 +134,7 @@ class _Packer:
                 unpacking.append(copy_step(Nest(extents, (Store(outside, inside.load(), store.combine),))))
                 store = store._replace(target=target)
             stores.append(store)
-        packed = Nest(nest.extents, tuple(stores), nest.is_product) if unpacking else nest
+        packed = replace(nest, stores=tuple(stores)) if unpacking else nest
         if loads:
             packed = packed.with_loads(lambda access: loads.get(access, access).load())
         self.steps += [Step(packed, axis), *unpacking]

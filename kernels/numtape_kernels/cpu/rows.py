@@ -41,7 +41,7 @@ def work(nest: Nest) -> int:
     """About how many vector instructions a nest takes, if a trip to the cache counts as three."""
     itemsize = max(access.buffer.dtype.itemsize for access in nest.accesses)
     points = nest.points // max(_windowed_extent(nest) // _LIKELY_WINDOW, 1)
-    return points * (1 if nest.is_product else nest.cost + 2 * len(nest.accesses)) * max(itemsize, 4) // 32
+    return points * (1 if nest.is_product else nest.cost + 2 * nest.streams) * max(itemsize, 4) // 32
 
 
 def _windowed_extent(nest: Nest) -> int:
@@ -64,7 +64,8 @@ class Band:
         self._add(step, axis, roles)
 
     def absorb(self, nest: Nest) -> bool:
-        if self.rows not in nest.extents or len(self.members) == _MAX_MEMBERS:
+        is_closed = len(self.members) == _MAX_MEMBERS or nest.is_alone or self.members[0][0].nest.is_alone
+        if is_closed or self.rows not in nest.extents:
             return False
         if not conflict(self, nest) and self.reads.keys().isdisjoint(nest.reads.keys()):
             return False
@@ -126,6 +127,8 @@ def _roles(nest: Nest, axis: int) -> dict[Buffer, Role] | None:
         stores = [store for store in nest.stores if store.target.buffer is buffer]
         combines = [None if axis in store.target.axes else store.combine for store in stores]
         if buffer in nest.reads or None in combines or len(set(combines)) > 1:
+            return None
+        if nest.has_fixed_order and not nest.is_alone:
             return None
         terms = nest.points * len(combines) // buffer.size
         if buffer.size > _SMALL_TARGET and terms < (_MANY_PRODUCT_TERMS if nest.is_product else _MANY_TERMS):

@@ -153,9 +153,10 @@ def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
     count = max(tasks.task_count(band.work, partial_bytes), 2 if band.work > 2 * tasks.TASK_WORK else 1)
     per_task = _round_up(_ceil_div(rows, count), quantum)
     # A nest on one column of a matrix does not touch whole rows of it.
-    widest = max(step.nest.points * len(step.nest.accesses) for step, _ in band.members) / rows
+    widest = max(step.nest.points * step.nest.streams for step, _ in band.members) / rows
     by_row = [(b, role.dim) for b, role in band.roles.items() if isinstance(role, ByRow)]
-    row_bytes = sum(min(b.size / b.shape[dim], widest) * b.dtype.itemsize for b, dim in by_row)
+    reached = {x.buffer: _reach(x) for step, _ in band.members for x in step.nest.accesses}
+    row_bytes = sum(min(reached[b] / b.shape[dim], widest) * b.dtype.itemsize for b, dim in by_row)
     fits_cache = count == 1 and min(rows * row_bytes, 16 * band.work) <= 2 * _TILE_BYTES
     most_rows = max(_TILE_WORK * rows // max(band.work, 1), quantum)
     if scratch or len(band.members) > 1:
@@ -170,6 +171,16 @@ def _sizes(band: Band, scratch: list[Buffer]) -> tuple[int, int]:
         # A task adds its tiles' sums plainly, so a long sum takes more tasks to stay accurate.
         tiles = min(tiles, BLOCK)
     return tiles * per_tile, per_tile
+
+
+def _reach(access: Access) -> int:
+    """The size of its buffer, or of one entry if it takes one, as from a log."""
+    is_entry = (
+        bool(access.point)
+        and access.point[0].shift is not None
+        and not (access.point[0].steps or access.scattered_axes)
+    )
+    return access.buffer.size // access.buffer.shape[0] if is_entry else access.buffer.size
 
 
 def _row_dim(band: Band, buffer: Buffer) -> int:

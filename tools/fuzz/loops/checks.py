@@ -58,7 +58,8 @@ def check(program):
             with mock.patch.dict(os.environ, NUMTAPE_LOOP_MEMORY_MB="0"), mock.patch.object(loops, "_SMALL", 0):
                 checkpointed = _outcome(nt.jit(derivative(f)), arguments)
             if not isinstance(checkpointed, MemoryError):  # a loop without a bound has no room at all
-                _assert_same_bits(checkpointed, found)
+                for ours, theirs in zip(checkpointed, found, strict=True):
+                    (_assert_close if derivative is _curvature else np.testing.assert_array_equal)(ours, theirs)
     return found
 
 

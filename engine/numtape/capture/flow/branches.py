@@ -246,8 +246,11 @@ def _run_sides(test: Any, sides: list[_Side], types: Mapping[Any, Type]) -> dict
         own = {key: type for key, type in types.items() if key in side.outputs}
         results = {key: results.get(key) or cell_of(unbound_value(type)) for key, type in types.items()}
         if not side.is_cheap():
-            cells = side.run(side.loop(own), cell_of(is_taken, INT64), [results[key] for key in own])
-            results.update(zip(own, cells, strict=True))
+            # A `where` tells a derivative at no cost that the cheap side's numbers, which may be infinite, are dropped.
+            chosen = [key for key, type in own.items() if position and ordered[0][0].is_cheap() and not type.shape]
+            starts = [cell_of(unbound_value(type)) if key in chosen else results[key] for key, type in own.items()]
+            for key, cell in zip(own, side.run(side.loop(own), cell_of(is_taken, INT64), starts), strict=True):
+                results[key] = apply(where, cell_of(is_taken), cell, results[key]) if key in chosen else cell
             continue
         for key, cell in zip(own, replay(side.graph(own), list(side.captured)), strict=True):
             is_default = position == 0 and key in ordered[1][0].outputs

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from numtape.analysis.affine import form_of
-from numtape.analysis.bounds import is_checked, known_value
+from numtape.analysis.bounds import bounds, is_checked, known_value
 from numtape.analysis.flows import flood, users_in
 from numtape.analysis.work import likely_trips, points, work
 from numtape.batching.lanes import batched
@@ -20,7 +20,7 @@ from numtape.ops.custom import Ruled
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Concatenate, Write
 from numtape.ops.indices import Arange, WrapIndex
-from numtape.ops.linear import Reduction, Total, View, fill_value
+from numtape.ops.linear import Reduction, Total, View, fill_value, zeros
 from numtape.ops.logic import COMPARISONS
 from numtape.ops.loop import INDEX, Loop, Reserve
 from numtape.ops.matmul import Matmul
@@ -60,6 +60,7 @@ class Outcome(NamedTuple):
     vectors: str | Obstacle
     #: The lines of its body.
     places: frozenset[Place | None]
+    is_independent: bool
 
 
 def restructure(graph: Graph, outcomes: dict[Place | None, Outcome]) -> Graph:
@@ -68,6 +69,7 @@ def restructure(graph: Graph, outcomes: dict[Place | None, Outcome]) -> Graph:
     result = start = _cleaned(merge_loops(graph))
     for change in (without_counts, as_counted, without_counts, plan.at_once):
         result = change_loops(result, change, _cleaned)
+    result = change_loops(result, _without_dead_starts, _cleaned) if result is not start else result
     result = change_loops(result, plan.in_strips, _cleaned, inner_first=False)
     while result is not start and (further := change_loops(result, with_own_indices, _cleaned)) is not result:
         result = further
@@ -81,6 +83,16 @@ def has_checks(graph: Graph) -> bool:
 
 def _cleaned(graph: Graph) -> Graph:
     return remove_dead_code(simplify_for_loops(graph))
+
+
+def _without_dead_starts(node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] | None:
+    """A loop that overwrites all of an array before it reads any does not tie the loop around it to that array."""
+    used = {x for user in loop.region.nodes for x in user.inputs}.union(loop.region.outputs)
+    starts = list(operands)
+    for slot, carry in enumerate(loop.carries if (bounds(operands[0]) or (0, 0))[0] > 0 else (), 1):
+        if carry not in used and fill_value(operands[slot]) is None:
+            starts[slot] = zeros(carry.type)
+    return None if starts == list(operands) else loop.results(*starts)
 
 
 class _Plan:
@@ -111,9 +123,9 @@ class _Plan:
             return iterations.in_vectors(_VECTOR)
         if obstacle is None and count is not None:
             width = _width(count, lanes, loop)
-            self._note(node, loop, f"in strips of {width} iterations")
             for inner in _inner_loops(loop):
-                self._note(inner, inner.op, "along with the loop around it")
+                self._note(inner, inner.op, "across the iterations of the loop around it", is_independent=False)
+            self._note(node, loop, f"in strips of {width} iterations")
             return iterations.in_strips(
                 count, width, lambda body: change_loops(body, with_rows_hoisted, _cleaned), recomputes=recomputes
             )
@@ -152,13 +164,14 @@ class _Plan:
         if loop not in self._roles:
             self._roles[loop] = roles_of(loop, operands)
         if isinstance(roles := self._roles[loop], Obstacle):
-            self._note(node, loop, roles)
+            self._note(node, loop, roles, is_independent=False)
             return None
         return roles
 
-    def _note(self, node: Node, loop: Op, vectors: str | Obstacle) -> None:
+    def _note(self, node: Node, loop: Op, vectors: str | Obstacle, *, is_independent: bool = True) -> None:
         assert loop.region is not None
-        self._outcomes[place_of(node.site)] = Outcome(vectors, frozenset(place_of(x.site) for x in loop.region.walk()))
+        places = frozenset(place_of(x.site) for x in loop.region.walk() if x.inputs)
+        self._outcomes[place_of(node.site)] = Outcome(vectors, places, is_independent)
 
 
 def _inner_loops(loop: Loop) -> list[Node]:

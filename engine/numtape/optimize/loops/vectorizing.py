@@ -46,6 +46,8 @@ class Iterations:
     def in_strips(self, count: int, width: int, prepare: Pass, *, recomputes: bool) -> list[Node]:
         """A loop over the whole strips, and then what is left. The winners of all are found only at the end."""
         carries, strips, self._body = self._loop.carries, count // width, prepare(self._body)
+        if width == count:
+            return self.at_once(count)
         contests = [k for k, role in enumerate(self._roles) if isinstance(role, Running | Selection)]
         entries = [term for k in contests for term in self._roles[k].terms if term not in carries]
         is_independent = self.commute and not any(term.shape for term in entries)
