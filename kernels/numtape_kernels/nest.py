@@ -213,8 +213,9 @@ class Nest:
 
     @property
     def streams(self) -> int:
-        """How many of its accesses move from point to point."""
-        return sum(bool(not self.extents or access.axes or access.scattered_axes) for access in self.accesses)
+        """How many of its loads and stores move from point to point. A store that combines is both."""
+        accesses = self.accesses + [store.target for store in self.stores if store.combine]
+        return sum(bool(not self.extents or access.axes or access.scattered_axes) for access in accesses)
 
     def with_loads(self, rule: Callable[[Access], Expr]) -> Nest:
         """This nest with each load replaced by what `rule` gives for its access."""

@@ -6,7 +6,7 @@ fusion drops the buffer again if producer and users end up in one nest.
 
 Note: the order of sums. How threads share a sum depends on the work of all that is fused with it. A checkpointed loop
 runs once without its logs, and once without what only its results need, and both runs must give the bits of the one
-run that has it all. So in a loop that fills logs, or may run again, no sum is cut by the work around it.
+run that has it all. So in a loop that fills long logs, or may run again, no sum is cut by the work around it.
 """
 
 import math
@@ -39,8 +39,12 @@ _CHEAP_SPREAD, _UNCACHED = 8, 2**17
 #: The most that any inlined value may cost, and the longest chain of them.
 _MAX_COST = 150
 _MAX_DEPTH = 40
+#: A product of so few terms and so many elements takes as long as writing it, so it is written once, with its users.
+_THIN, _HUGE = 16, 2**22
 #: No nest of a body with so little work is cut into tasks or tiles. With more sums than this, the rows are enough.
 _NEVER_CUT, _FEW_SUMS = 4000, 256
+#: A loop whose logs take no more bytes is never checkpointed.
+_SHORT_LOGS = 2**16
 
 
 def lower(graph: Graph, input_strides: Sequence[tuple[int, ...]]) -> Program:
@@ -160,7 +164,7 @@ class _Lowering:
 
     def _contract(self, node: Node) -> None:
         terms = self.values.terms(node)
-        if terms.per_element <= TINY:
+        if terms.per_element <= (_THIN if isinstance(node.op, Matmul) and node.size >= _HUGE else TINY):
             self._inline_or_store(node, terms.per_element)
             return
         buffer = Buffer(node.dtype, node.shape, initial=identity(terms.combine, node.dtype))
@@ -311,10 +315,12 @@ def _needs_cutting(node: Node, terms: Terms) -> bool:
 
 def _may_be_replayed(around: Sequence[Node]) -> bool:
     """See the note on the order of sums."""
-    loops = [(node.op, node.inputs) for node in around if isinstance(node.op, Loop)]
-    fills_logs = any(isinstance(x.op, Blank) for _, operands in loops for x in operands)
-    is_task = any(loop.is_parallel for loop, _ in loops)
-    return not is_task and (fills_logs or any(loop.recomputes and not loop.is_independent for loop, _ in loops))
+    loops = [node.op for node in around if isinstance(node.op, Loop)]
+    if not loops or any(loop.is_parallel for loop in loops):
+        return False
+    logs = sum(x.size * x.dtype.itemsize for node in around for x in node.inputs if isinstance(x.op, Blank))
+    nest = [*loops, *loops[0].region.loops()]
+    return logs > _SHORT_LOGS or any((x.recomputes and not x.is_independent) or x.most_trips is None for x in nest)
 
 
 def _is_slice_mask(node: Node) -> bool:

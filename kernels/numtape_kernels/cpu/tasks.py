@@ -10,7 +10,7 @@ CLAIM_WORK = 600
 _MOST_TASKS = 1024
 #: Each task has partial sums of its own, which cost time and memory on any machine. For each byte of them it must do
 #: this much work, and beyond the tasks that a small machine can use, that much.
-_WORK_PER_BYTE, _SMALL_MACHINE, _MORE_WORK_PER_BYTE = 2, 32, 16
+_WORK_PER_BYTE, _SMALL_MACHINE, _MORE_WORK_PER_BYTE = 2, 32, 64
 #: All of them together may take more memory than this only for a few tasks.
 _PARTIAL_BYTES, _FEW_TASKS = 64 * 2**20, 8
 

@@ -8,11 +8,12 @@ from unittest import mock
 import numpy as np
 
 import numtape as nt
-from numtape.autodiff import loops
+from numtape.autodiff import loops, memory
 from numtape.invocation.retracing import Retracing
 from numtape.ops import matmul
 from numtape.optimize import winners
 from numtape.optimize.loops import outer_products, restructuring
+from numtape.runtime import lower
 from numtape_kernels.cpu import pool, tasks
 
 #: Settings under which these small programs are treated as only large ones would be.
@@ -20,7 +21,8 @@ SCALED_DOWN = [
     [(restructuring, "_MOST_AT_ONCE", 16), (restructuring, "_OVER_OPERANDS", 0), (restructuring, "_STRIP", 5)],
     [(restructuring, "_LITTLE_WORK", 0), (restructuring, "_FEWEST_LOOPING_LANES", 4)],
     [(restructuring, "_VECTOR", 2), (restructuring, "_WORTH_VECTORS", 3)],
-    [(tasks, "TASK_WORK", 10), (tasks, "CLAIM_WORK", 1)],
+    [(tasks, "TASK_WORK", 10), (tasks, "CLAIM_WORK", 1), (lower, "_NEVER_CUT", 0), (lower, "_SHORT_LOGS", -1)],
+    [(memory, "_ARRAY", 2)],
     [(winners, "_FEWEST_LOSERS", 2), (winners, "_LEAST_SAVED", 0)],
     [(matmul, "_LARGE", 0), (outer_products, "_LARGE", 2), (outer_products, "_ROWS", 4)],
 ]

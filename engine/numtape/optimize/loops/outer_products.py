@@ -27,7 +27,6 @@ from numtape_kernels.scalar import INT64
 _LARGE = 2**15
 #: The rows of a full stack. Each term has at most a quarter of them.
 _ROWS = 64
-_FEWEST = 5
 
 
 def gather_outer_products(graph: Graph) -> Graph:
@@ -51,7 +50,7 @@ def _gathered(node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] | 
         kinds = {(term.op, *(x.type for x in term.inputs)) for term in terms}
         if not steps or len(terms) < len(steps) or len(kinds) > 1 or not _is_thin(terms[0], carry):
             continue
-        if (most := _most_terms(loop, steps)) < _FEWEST:
+        if (most := _most_terms(loop, steps)) < 2:
             continue
         gathering = _Gathering(terms[0], steps, most)
         results, stacks = gathering.through(loop, number, operands, gathering.empty())
