@@ -138,7 +138,7 @@ def test_a_loop_of_no_trips_disappears():
 
 
 @pytest.mark.parametrize("trips", [0, 1, 2])
-def test_a_carry_that_the_body_sets_keeps_its_start_for_no_trips(trips):
+def test_a_carry_that_the_body_sets_keeps_its_start_for_no_trips(loops_as_written, trips):
     def f(control, x, n):
         p, q = control.fori_loop(0, n, lambda _, c: (np.zeros(3), x), (x, np.zeros(3)))
         return np.sum(p + 2 * q)

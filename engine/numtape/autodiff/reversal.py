@@ -212,7 +212,7 @@ class _ReverseBody:
         logs = [record for record in memory.records if record not in following]
         inputs = [counter, *following, memory.trips, *logs, *loop.invariants]
         region = Graph(inputs, builder.nodes, following.values())
-        self.loop = Loop(region, len(following), loop.name, is_independent=loop.is_independent)
+        self.loop = Loop(region, len(following), loop.name, is_independent=loop.is_independent, is_reverse=True)
 
     def _recall(self, node: Node, slot: int) -> Node:
         self._sweep_to(node)

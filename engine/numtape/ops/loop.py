@@ -42,6 +42,8 @@ class Loop(Op):
     chunks_of: Loop | None = None
     #: Its iterations only add to its carries, or change elements that no other touches. So they may run in any order.
     is_independent: bool = False
+    #: It undoes another, and computes only adjoints.
+    is_reverse: bool = False
     #: Each iteration is a task for a thread. Only the last pass before lowering makes such a loop.
     is_parallel: bool = False
     is_reusable = False
@@ -93,7 +95,9 @@ class Loop(Op):
     @property
     def options(self) -> dict[str, Any]:
         """What `repeat` needs for a loop of the same kind."""
-        return {name: getattr(self, name) for name in ("name", "stops_early", "recomputes", "is_independent")}
+        return {
+            name: getattr(self, name) for name in ("name", "stops_early", "recomputes", "is_independent", "is_reverse")
+        }
 
     def results(self, *operands: Node) -> list[Node]:
         """Emit this loop, and return its results."""

@@ -141,6 +141,13 @@ def _opposite(op: Op, type: Type, condition: Node, x: Node, y: Node) -> Node | N
 
 
 @CONDITIONS.on(where)
+def _nested(op: Op, type: Type, condition: Node, x: Node, y: Node) -> Node | None:
+    if x.op is where and x.inputs[2] is y:
+        return where(condition & x.inputs[0], x.inputs[1], y)
+    return where(~condition & y.inputs[0], y.inputs[1], x) if y.op is where and y.inputs[2] is x else None
+
+
+@CONDITIONS.on(where)
 def _short_circuit(op: Op, type: Type, condition: Node, x: Node, y: Node) -> Node | None:
     if y is condition:
         return condition & x

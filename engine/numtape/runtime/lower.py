@@ -315,11 +315,14 @@ def _needs_cutting(node: Node, terms: Terms) -> bool:
 
 def _may_be_replayed(around: Sequence[Node]) -> bool:
     """See the note on the order of sums."""
-    loops = [node.op for node in around if isinstance(node.op, Loop)]
-    if not loops or any(loop.is_parallel for loop in loops):
-        return False
-    logs = sum(x.size * x.dtype.itemsize for node in around for x in node.inputs if isinstance(x.op, Blank))
-    nest = [*loops, *loops[0].region.loops()]
+    forward: list[tuple[Loop, Node]] = []
+    for node in around:
+        assert isinstance(node.op, Loop)
+        if node.op.is_parallel:
+            return False
+        forward = [] if node.op.is_reverse else [*forward, (node.op, node)]
+    logs = sum(x.size * x.dtype.itemsize for _, node in forward for x in node.inputs if isinstance(x.op, Blank))
+    nest = [x for loop, _ in forward[:1] for x in (loop, *loop.region.loops())]
     return logs > _SHORT_LOGS or any((x.recomputes and not x.is_independent) or x.most_trips is None for x in nest)
 
 

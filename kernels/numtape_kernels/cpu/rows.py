@@ -12,6 +12,8 @@ from numtape_kernels.grouping import cluster, conflict
 from numtape_kernels.nest import Access, Buffer, Combine, Nest
 
 _MAX_MEMBERS = 48
+#: The instructions that a kernel's own loop adds to each vector.
+_LOOPING = 4
 
 #: A reduction across rows gives each task a private copy of its target. That pays if the target is
 #: small, or if each of its elements takes many terms.
@@ -41,7 +43,7 @@ def work(nest: Nest) -> int:
     """About how many vector instructions a nest takes, if a trip to the cache counts as three."""
     itemsize = max(access.buffer.dtype.itemsize for access in nest.accesses)
     points = nest.points // max(_windowed_extent(nest) // _LIKELY_WINDOW, 1)
-    return points * (1 if nest.is_product else nest.cost + 2 * nest.streams) * max(itemsize, 4) // 32
+    return points * (1 if nest.is_product else _LOOPING + nest.cost + 2 * nest.streams) * max(itemsize, 4) // 32
 
 
 def _windowed_extent(nest: Nest) -> int:

@@ -95,7 +95,7 @@ def _line(form: Form, loop: Loop, invariants: Sequence[Node]) -> Line | None:
     if not all(x in loop.invariants or _is_harmless(x) for x in needed):
         return None
     steady = Graph(loop.invariants, (x for x in loop.region.nodes if x in needed), unknowns)
-    values = zip(unknowns, steady.inline(invariants), strict=True)
+    values = zip(unknowns, steady.inline(invariants, keeps_sites=False), strict=True)
     start = sum((_folded(value) * form[x] for x, value in values), constant(form.get(ONE, 0), INT64))
     return Line(start, form.get(loop.counter, 0))
 

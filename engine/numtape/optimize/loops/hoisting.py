@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from numtape.analysis.bounds import bounds, stays_inside
 from numtape.analysis.work import cost
-from numtape.ir import UNBOUNDED, Graph, Node, Result, Rewriter
+from numtape.ir import UNBOUNDED, Graph, Located, Node, Result, Rewriter
 from numtape.ops.arithmetic import minimum, power
 from numtape.ops.custom import Callback
 from numtape.ops.elementwise import AsType, Elementwise
@@ -84,7 +84,8 @@ def _without(moved: dict[Node, None], loop: Loop, operands: Sequence[Node]) -> l
     handed = [x for x in moved if x in used]
     before = Graph(loop.invariants, needed, handed)
     if (bounds(trips) or (0, 0))[0] > 0 or all(map(_is_harmless, needed)):
-        values = before.inline(invariants)
+        with Located(None):  # the loop keeps its own site
+            values = before.inline(invariants)
     else:
         unused = [zeros(x.type) for x in handed]
         values = repeat(minimum(trips, 1), 1, unused, lambda *_: before.inline(invariants), name="cond")

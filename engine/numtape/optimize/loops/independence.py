@@ -114,12 +114,10 @@ class _Body:
                 *itertools.product(reads, writes),
                 *itertools.product(writes, writes),
             ]
-            for first, second in pairs:
-                if may_meet_later(first, second):
-                    is_disjoint = False
-                    if not _keeps_order(first, second, loop):
-                        obstacle = _dependence(first, second)
-                        break
+            meeting = [pair for pair in pairs if may_meet_later(*pair)]
+            is_disjoint = not meeting
+            if not all(_keeps_order(*pair, loop) for pair in meeting):
+                obstacle = _dependence(*meeting[0])
         if obstacle is None and is_disjoint and all(_has_own_place(x, loop) for x in writes):
             return Common(terms, is_disjoint=True, is_sum=False)
         if is_scratch(loop, number):

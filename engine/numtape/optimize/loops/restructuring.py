@@ -28,6 +28,7 @@ from numtape.ops.primitive import Pointwise
 from numtape.ops.program import Program
 from numtape.ops.running_extremum import RunningExtremum
 from numtape.optimize.dead_code import remove_dead_code
+from numtape.optimize.loops.branches import with_merges_outside, with_totals_carried
 from numtape.optimize.loops.counting import as_counted, checked_line, without_counts
 from numtape.optimize.loops.hoisting import hoisted, with_own_indices, with_rows_hoisted
 from numtape.optimize.loops.independence import Obstacle, roles_of
@@ -98,12 +99,13 @@ def _without_dead_starts(node: Node, loop: Loop, operands: Sequence[Node]) -> li
 class _Plan:
     def __init__(self, outcomes: dict[Place | None, Outcome]) -> None:
         self._outcomes = outcomes
-        self._roles: dict[Loop, list[Role] | Obstacle] = {}
+        self._analyses: dict[Loop, tuple[Loop, list[Role] | Obstacle]] = {}
 
     def at_once(self, node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] | None:
         count = known_value(operands[0])
-        if count is None or count < 2 or _inner_loops(loop) or (roles := self._roles_of(node, loop, operands)) is None:
+        if count is None or count < 2 or _inner_loops(loop) or not (found := self._with_roles(node, loop, operands)):
             return None
+        loop, roles = found
         lanes = _LaneUse(loop, roles)
         if lanes.obstacle or count * lanes.size > max(_MOST_AT_ONCE, *(_OVER_OPERANDS * x.size for x in operands)):
             return None
@@ -111,8 +113,9 @@ class _Plan:
         return Iterations(loop, operands, roles).at_once(count)
 
     def in_strips(self, node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] | None:
-        if (roles := self._roles_of(node, loop, operands)) is None:
+        if not (found := self._with_roles(node, loop, operands)):
             return None
+        loop, roles = found
         iterations, lanes, count = Iterations(loop, operands, roles), _LaneUse(loop, roles), known_value(operands[0])
         effort = likely_trips(node) * work(loop.region.nodes)
         # A loop around this one would have to log these arrays whole.
@@ -158,15 +161,21 @@ class _Plan:
                 return Obstacle("the longer loop at {} is", (node.site,))
         return None
 
-    def _roles_of(self, node: Node, loop: Loop, operands: Sequence[Node]) -> list[Role] | None:
+    def _with_roles(self, node: Node, loop: Loop, operands: Sequence[Node]) -> tuple[Loop, list[Role]] | None:
+        """A form of the loop in which each carry has a role, if its iterations are independent."""
         if loop.name != "loop" or loop.recomputes or loop.is_independent:
             return None
-        if loop not in self._roles:
-            self._roles[loop] = roles_of(loop, operands)
-        if isinstance(roles := self._roles[loop], Obstacle):
+        if loop not in self._analyses:
+            region = loop.region
+            for change in () if loop.stops_early else (with_merges_outside, with_totals_carried):
+                region = change_loops(region, change, _cleaned)
+            plain = loop if region is loop.region else loop.with_region(region)
+            self._analyses[loop] = plain, roles_of(plain, operands)
+        loop, roles = self._analyses[loop]
+        if isinstance(roles, Obstacle):
             self._note(node, loop, roles, is_independent=False)
             return None
-        return roles
+        return loop, roles
 
     def _note(self, node: Node, loop: Op, vectors: str | Obstacle, *, is_independent: bool = True) -> None:
         assert loop.region is not None
