@@ -33,7 +33,9 @@ A ufunc takes `dtype`, `casting`, `out` and `where`, and `vecdot` also `axis`. A
 
 `tan`, `sinh`, `cosh`, `cbrt`, the inverse functions and float remainders compile to calls of the C
 library, one element at a time. The rest [vectorize](accuracy.md). A constant exponent that is a whole
-number up to 6, or a half up to 2.5, of either sign, compiles to products, divisions and a square root.
+number up to 6, or a half up to 2.5, of either sign, compiles to products, divisions and a square root. One up to
+64 compiles to products that keep their rounding errors. Many whole powers of each base, as in
+`x[:, None] ** np.arange(m)`, are products from two small tables, and are right to a few ulp.
 
 ## NumPy's functions
 

@@ -12,6 +12,7 @@ That looks at one value at a time. Once it is known which logs are read, `worth_
 stages of a Runge-Kutta step may all follow from its state, for less than it costs to write and read them.
 """
 
+import functools
 import math
 from collections.abc import Collection, Container, Iterable
 
@@ -114,17 +115,17 @@ class Memory:
         logged = [x for x, log in self.logs.items() if log in kept and x in self._sources and x.size >= _ARRAY]
         best, least = dict[Node, None](), _GAIN * _logging_work(logged)
         for dearest in (_LOGGING, math.inf):
-            again = ancestors(logged, lambda x, most=dearest: self._can_repeat(x) and cost(x) <= most)
+            again = ancestors(logged, functools.partial(self._can_repeat, dearest))
             edge = {x: None for node in again for x in self._operands(node) if x not in again}
             sources = {source: None for x in (*edge, *logged) if x not in again for source in self._sources[x]}
             if again and (total := work(again) + _logging_work(sources)) < least:
                 best, least = again, total
         return best and best | {x: None for x in self._values if x not in self._sources.get(x, (x,))}
 
-    def _can_repeat(self, node: Node) -> bool:
+    def _can_repeat(self, dearest: float, node: Node) -> bool:
         """A long sum might round otherwise the second time. An array that is restored is cheap to have already."""
         is_short = isinstance(node.op, Contraction) and points(node) <= _SHORT_SUM * node.size
-        is_exact = is_short or isinstance(node.op, Pointwise | Concatenate | Write)
+        is_exact = (is_short or isinstance(node.op, Pointwise | Concatenate | Write)) and cost(node) <= dearest
         return is_exact and bool(self._sources[node]) and not (node in self._prices or node in self._rewound_from)
 
     def _needs(self, node: Node) -> list[Node]:

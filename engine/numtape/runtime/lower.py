@@ -185,7 +185,7 @@ class _Lowering:
         self.values.emit(terms.shape, statement, origin, has_fixed_order=self._has_fixed_order, is_alone=is_alone)
 
     def _sum_alone(self, node: Node, terms: Terms, buffer: Buffer) -> None:
-        """Its nest only loads and adds, so its shape alone says how threads share it. Many terms are summed by row first."""
+        """Its nest only loads and adds, so its shape says how threads share it. Many terms go by row first."""
         first, *others = terms.combined
         if others and math.prod(terms.shape) > _UNCACHED:
             kept = [axis for axis in range(len(terms.shape)) if axis not in others]

@@ -262,7 +262,7 @@ def test_a_traced_count(count, first, scaled_down):
 
 @pytest.mark.parametrize("name", ["loop_product", "per_sample", "scratch_accumulator", "shrinking_products"])
 def test_a_spelled_out_product_is_a_matrix_product(name):
-    program, twin, make = SPELLINGS[name]
+    program, _, make = SPELLINGS[name]
     graph = lowered(program, *make())
     large = [x for x in graph.nodes if x.op.name == "matmul" and x.op.is_large(*(y.shape for y in x.inputs))]
     assert len(large) >= 2

@@ -39,7 +39,8 @@ def check(program):
         expected = _outcome(f, arguments)
     derivative = choices.choice([_gradient] * 4 + [_tangent, _curvature])
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(Retracing, "uncompiled", _refuse))
+        if not isinstance(expected, Exception):  # Python may be left to raise an error
+            stack.enter_context(mock.patch.object(Retracing, "uncompiled", _refuse))
         with mock.patch.dict(os.environ, NUMTAPE_LOOP_PASSES="0"):
             as_written = _outcome(nt.jit(derivative(f)), arguments)
         for settings in SCALED_DOWN:

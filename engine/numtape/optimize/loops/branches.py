@@ -10,7 +10,7 @@ from numtape.ir import Graph, Node, constant
 from numtape.ops import logic
 from numtape.ops.arithmetic import add, maximum, minimum, subtract
 from numtape.ops.elementwise import where
-from numtape.ops.linear import zeros
+from numtape.ops.linear import fill_value, zeros
 from numtape.ops.loop import Loop, input_like, repeat
 from numtape.ops.running_extremum import RunningExtremum
 from numtape.optimize.loops.independence import accumulation
@@ -38,14 +38,21 @@ def with_merges_outside(node: Node, branch: Loop, operands: Sequence[Node]) -> l
         users = _downstream(source, region) if any(source.type == x.type for x in branch.carries) else []
         if all(x.op in _MERGING or isinstance(x.op, RunningExtremum) for x in users):
             moved |= dict.fromkeys(users)
-    merged = [k for k, output in enumerate(region.outputs) if output in moved or output in branch.invariants]
+    trips, initial, invariants = operands[0], operands[1 : 1 + branch.carried], operands[1 + branch.carried :]
+    needed = ancestors(region.outputs, bool)
+    merged = [
+        number
+        for number, (carry, output) in enumerate(zip(branch.carries, region.outputs, strict=True))
+        if output in moved
+        or output in branch.invariants
+        or not (carry.shape or carry in needed or _is_fill(initial[number]))
+    ]
     if not merged:
         return None
     left, late = [x for x in region.nodes if x not in moved], [x for x in region.nodes if x in moved]
     kept = [number for number in range(branch.carried) if number not in merged]
-    constants = [x for x in left if not x.inputs]
-    terms = [x for x in left if x.inputs and any(x in user.inputs for user in late)]
-    trips, initial, invariants = operands[0], operands[1 : 1 + branch.carried], operands[1 + branch.carried :]
+    wanted = {x for user in late for x in user.inputs}.union(region.outputs[k] for k in merged)
+    constants, terms = [x for x in left if not x.inputs], [x for x in left if x.inputs and x in wanted]
 
     def body(counter: Node, *carries: Node) -> list[Node]:
         given = dict(zip(kept, carries, strict=False))
@@ -83,6 +90,10 @@ def with_totals_carried(node: Node, branch: Loop, operands: Sequence[Node]) -> l
     results = branch.with_region(region.on([inputs[0], *fresh])).results(*starts)
     triples = zip(results, starts[1:], operands[1:], strict=False)
     return [result if new is old else where(operands[0] > 0, result, old) for result, new, old in triples]
+
+
+def _is_fill(node: Node) -> bool:
+    return fill_value(node) is not None
 
 
 def _downstream(source: Node, region: Graph) -> list[Node]:

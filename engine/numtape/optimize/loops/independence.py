@@ -160,12 +160,12 @@ class _Body:
             return None
         return Running((term, *conditions), Max(()) if step.op is maximum else Min(()), tuple(wanted), restarts)
 
-    def _choice(self, number: int) -> tuple[Node, Node] | None:
-        """The condition and the value of `if condition: carry = value`."""
+    def _choice(self, number: int, wanted: bool = True) -> tuple[Node, Node] | None:
+        """The condition and the value of `if condition == wanted: carry = value`."""
         carry, output = self._loop.carries[number], self._loop.region.outputs[number]
-        if output.op is not where or output.inputs[2] is not carry or output.inputs[0].shape:
+        if output.op is not where or output.inputs[2 if wanted else 1] is not carry or output.inputs[0].shape:
             return None
-        condition, value, _ = output.inputs
+        condition, value = output.inputs[0], output.inputs[1 if wanted else 2]
         is_plain = self._is_final(output) and carry not in (condition, value) and value.shape == carry.shape
         return (condition, value) if is_plain else None
 
@@ -190,11 +190,12 @@ class _Body:
                     yield condition, (number, comparison, [*(x for x in factors if x is not tests[0]), key, best])
 
     def _selection(self, number: int) -> Selection | None:
+        is_unread = self._is_used_only_by(self._loop.carries[number], self._loop.region.outputs[number])
         if not (choice := self._choice(number)):
-            return None
+            choice = self._choice(number, wanted=False)
+            return Selection(choice[::-1], is_negated=True) if choice and is_unread else None
         condition, value = choice
         best, comparison, terms = self._selections.get(condition, (None, None, [condition]))
-        is_unread = self._is_used_only_by(self._loop.carries[number], self._loop.region.outputs[number])
         return Selection((value, *terms), comparison) if is_unread or number == best else None
 
 

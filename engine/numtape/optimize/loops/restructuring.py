@@ -7,34 +7,22 @@ derivative is array code too. Of the loops that are left, the outermost independ
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numtape.analysis.affine import form_of
 from numtape.analysis.bounds import bounds, is_checked, known_value
-from numtape.analysis.flows import flood, users_in
-from numtape.analysis.work import likely_trips, points, work
-from numtape.batching.lanes import batched
-from numtape.batching.rules import masked_letters
+from numtape.analysis.work import likely_trips, work
 from numtape.errors import Place, place_of
-from numtape.ir import UNBOUNDED, Builder, Constant, Graph, Node, Op, Result
-from numtape.ops.arithmetic import multiply, power
-from numtape.ops.custom import Ruled
-from numtape.ops.elementwise import where
-from numtape.ops.indexing import Concatenate, Write
-from numtape.ops.indices import Arange, WrapIndex
-from numtape.ops.linear import Reduction, Total, View, fill_value, zeros
-from numtape.ops.logic import COMPARISONS
-from numtape.ops.loop import INDEX, Loop, Reserve
-from numtape.ops.matmul import Matmul
-from numtape.ops.primitive import Pointwise
-from numtape.ops.program import Program
-from numtape.ops.running_extremum import RunningExtremum
+from numtape.ir import Builder, Graph, Node, Op
+from numtape.ops.indices import WrapIndex
+from numtape.ops.linear import fill_value, zeros
+from numtape.ops.loop import Loop
 from numtape.optimize.dead_code import remove_dead_code
 from numtape.optimize.loops.branches import with_merges_outside, with_totals_carried
 from numtape.optimize.loops.counting import as_counted, checked_line, without_counts
 from numtape.optimize.loops.hoisting import hoisted, with_own_indices, with_rows_hoisted
 from numtape.optimize.loops.independence import Obstacle, roles_of
+from numtape.optimize.loops.lane_use import LaneUse
 from numtape.optimize.loops.merging import merge_loops
 from numtape.optimize.loops.rewriting import change_loops
-from numtape.optimize.loops.roles import Common, Role
+from numtape.optimize.loops.roles import Role
 from numtape.optimize.loops.vectorizing import Iterations
 from numtape.optimize.simplify import simplify_for_loops
 
@@ -50,8 +38,6 @@ _VECTOR, _WORTH_VECTORS = 16, 48
 _FEWEST_LANES, _FEWEST_LOOPING_LANES = 4, 16
 #: Less work than this is not worth a strip or a thread.
 _LITTLE_WORK = 20_000
-#: The most work in a branch for it to run in the lanes that do not take it.
-_CHEAP_BRANCH = 400
 
 
 class Outcome(NamedTuple):
@@ -106,7 +92,7 @@ class _Plan:
         if count is None or count < 2 or _inner_loops(loop) or not (found := self._with_roles(node, loop, operands)):
             return None
         loop, roles = found
-        lanes = _LaneUse(loop, roles)
+        lanes = LaneUse(loop, roles)
         if lanes.obstacle or count * lanes.size > max(_MOST_AT_ONCE, *(_OVER_OPERANDS * x.size for x in operands)):
             return None
         self._note(node, loop, "as array code")
@@ -116,7 +102,7 @@ class _Plan:
         if not (found := self._with_roles(node, loop, operands)):
             return None
         loop, roles = found
-        iterations, lanes, count = Iterations(loop, operands, roles), _LaneUse(loop, roles), known_value(operands[0])
+        iterations, lanes, count = Iterations(loop, operands, roles), LaneUse(loop, roles), known_value(operands[0])
         effort = likely_trips(node) * work(loop.region.nodes)
         # A loop around this one would have to log these arrays whole.
         recomputes = sum(x.size for x in loop.carries) * 4 <= effort
@@ -140,7 +126,7 @@ class _Plan:
         changed = loop if region is loop.region else loop.with_region(region)
         return Iterations(changed, operands, roles).one_by_one(recomputes=recomputes) or changed.results(*operands)
 
-    def _drawback(self, loop: Loop, lanes: "_LaneUse", count: int | None, effort: int) -> Obstacle | None:
+    def _drawback(self, loop: Loop, lanes: LaneUse, count: int | None, effort: int) -> Obstacle | None:
         """Why lanes would not pay, although they are possible."""
         inner = _inner_loops(loop)
         if count is None:
@@ -150,7 +136,9 @@ class _Plan:
                 return Obstacle("its number of iterations varies, and is small")
             with Builder():
                 gather = next((x for x in lanes.checked_indices if not checked_line(x, loop, loop.invariants)), None)
-            return gather and Obstacle("its number of iterations varies, and {} gathers or scatters", (gather.site,))
+            if gather is None:
+                return None
+            return Obstacle("its number of iterations varies, and {} gathers or scatters", (gather.site,))
         if count < _FEWEST_LANES or effort < _LITTLE_WORK // 10:
             return Obstacle("it is too short to gain by that")
         if lanes.size * _FEWEST_LANES > (_STRIP if inner else _MOST_AT_ONCE // 4):
@@ -187,7 +175,7 @@ def _inner_loops(loop: Loop) -> list[Node]:
     return [node for node in loop.region.walk() if isinstance(node.op, Loop) and node.op.name != "cond"]
 
 
-def _width(count: int, lanes: "_LaneUse", loop: Loop) -> int:
+def _width(count: int, lanes: LaneUse, loop: Loop) -> int:
     """One that leaves nothing over, if there is one near the best, since the rest is compiled on its own."""
     if _inner_loops(loop):
         best = max(min(_LOOPING_STRIP // lanes.size, _WIDEST_LOOPING_STRIP, count // 4), _FEWEST_LOOPING_LANES)
@@ -196,81 +184,3 @@ def _width(count: int, lanes: "_LaneUse", loop: Loop) -> int:
     best = min(max(best, _PRODUCT_ROWS if lanes.has_product else 0), count)
     near = [n for n in range(max(best // 2, 2), min(2 * best, count) + 1) if count % n == 0]
     return min(near, key=lambda n: (n % 8 != 0, abs(n - best)), default=best)
-
-
-class _LaneUse:
-    """What it would take to run the iterations of a loop as lanes."""
-
-    def __init__(self, loop: Loop, roles: Sequence[Role]) -> None:
-        self._loop = loop
-        region = loop.region
-        users = users_in(region, lambda source, user: True)
-        for node in region.walk():  # what a loop leaves depends on its trips
-            if isinstance(node.op, Loop):
-                users[node.inputs[0]] += node.op.carries
-        commons = [x for x, role in zip(loop.carries, roles, strict=True) if isinstance(role, Common)]
-        whole = flood(commons, lambda x: [user for user in users[x] if user.shape == x.shape and _hands_on(x, user)])
-        self._varying = flood([loop.counter], users.__getitem__)
-        nodes = [node for node in region.walk() if node in self._varying or node.op.region]
-        stored = [x for x in nodes if x not in whole and not self._is_never_stored(x, users[x])]
-        #: The elements in the largest value of one lane.
-        self.size = max(
-            [
-                1,
-                *(x.size for x in stored),
-                *(
-                    points(x)
-                    for x in nodes
-                    if x in whole and isinstance(x.op, Write) and not _is_contracted(x.inputs[1], [x])
-                ),
-            ]
-        )
-        products = [x for x in nodes if isinstance(x.op, Matmul) or _is_contracted(x, users[x])]
-        self.has_product = any(factor not in self._varying and factor.size > 1 for x in products for factor in x.inputs)
-        self.checked_indices = [x for x in nodes if isinstance(x.op, WrapIndex)]
-        self.obstacle = next(filter(None, map(self._obstacle, nodes)), None)
-
-    def _is_never_stored(self, node: Node, users: Sequence[Node]) -> bool:
-        is_masked = all(any(x is node and masked_letters(user, k) for k, x in enumerate(user.inputs)) for user in users)
-        is_shared = node.op is where and node.inputs[1] not in self._varying
-        return isinstance(node.op, View) or _is_contracted(node, users) or (is_masked and is_shared)
-
-    def _obstacle(self, node: Node) -> Obstacle | None:
-        op, sites = node.op, (node.site,)
-        if isinstance(op, Loop):
-            goes_on = op.region.outputs[-1:] if op.stops_early else ()
-            if not any(x in self._varying for x in (node.inputs[0], *goes_on)):
-                return None
-            if op.name != "cond":
-                return Obstacle("the loop at {} has another length in each iteration", sites)
-            is_cheap = all(map(_can_idle, op.region.walk())) and work(op.region.nodes) <= _CHEAP_BRANCH
-            return None if is_cheap else Obstacle("the branch at {} is too costly to run where it is not taken", sites)
-        has_rule = batched.dispatch(type(op)) is not batched.dispatch(Op) or isinstance(op, Result)
-        if not has_rule or isinstance(op, Ruled | Program | Reserve) or UNBOUNDED in node.shape:
-            return Obstacle(f"{op.name} at {{}} runs for one iteration at a time", sites)
-        # The kernel of one iteration skips what lies outside a slice. In a triangle, lanes waste only half.
-        is_slice = op in COMPARISONS and isinstance(node.inputs[0].op, Arange) and node.inputs[1].type == INDEX
-        if is_slice and any(x in self._varying and x is not self._loop.counter for x in form_of(node.inputs[1])):
-            return Obstacle("the slice at {} has another length in each iteration", sites)
-        return None
-
-
-def _hands_on(array: Node, user: Node) -> bool:
-    """Whether `user` is a later version of the array."""
-    return not user.inputs or isinstance(user.op, Result) or (user.inputs[0] is array and not isinstance(user.op, View))
-
-
-def _is_contracted(node: Node, users: Sequence[Node]) -> bool:
-    """A product that is only summed is never stored."""
-    is_summed = all(isinstance(x.op, Total | Write) or x.op.name in ("add", "subtract") for x in users)
-    return node.op is multiply and is_summed and node.size > 1
-
-
-def _can_idle(node: Node) -> bool:
-    """Whether it does no harm in the lanes that are masked, even if all are."""
-    op = node.op
-    if op is power and not node.type.is_float:
-        return (fill_value(node.inputs[1]) or -1) >= 0
-    if isinstance(op, Loop):
-        return op.name == "cond"
-    return isinstance(op, Pointwise | Constant | Result | Write | Concatenate | Reduction | RunningExtremum | Matmul)

@@ -117,11 +117,14 @@ class Selection(Role):
     """
 
     comparison: Elementwise | None = None
+    #: Its one condition must be false.
+    is_negated: bool = False
 
     def leaving(self, initial: Node, lanes: Lanes, *terms: Value) -> Node:
         values, position, size = lanes.each(terms[0]), Arange(0, 1, lanes.size)(), lanes.size
         conditions = map(lanes.each, terms[1:-2] if self.comparison else terms[1:])
         wins = functools.reduce(operator.and_, conditions, full(Type((size,), BOOL), True))
+        wins = ~wins if self.is_negated else wins
         if self.comparison:
             keys = lanes.each(terms[-2])
             extreme = Max((0,)) if self.comparison in (logic.greater, logic.greater_equal) else Min((0,))
