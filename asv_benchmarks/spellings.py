@@ -19,7 +19,7 @@ def _figures(function, arguments, other):
 
 
 class BesideTheTwin:
-    """The value and gradient of a program over those of its twin. It should stay under 1.5, or for the solve under 4."""
+    """The value and gradient of a program over those of its twin. It should stay under 1.5, and the solve's 4."""
 
     params = (tuple(SPELLINGS),)
     param_names = ("program",)

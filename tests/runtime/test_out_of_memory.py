@@ -64,6 +64,13 @@ def long_inner_loops(x, steps):
     return x.sum()
 
 
+def with_a_matrix(x, steps):
+    matrix = np.cos(np.outer(x, np.arange(len(x)))) / 20
+    for _ in range(steps):
+        x = np.tanh(matrix @ x + 0.1)
+    return x.sum()
+
+
 @pytest.mark.parametrize(
     ("f", "size", "steps"),
     [
@@ -74,6 +81,7 @@ def long_inner_loops(x, steps):
         (with_sums, 20_000, 50),
         (with_a_break, 2048, 200),
         (long_inner_loops, 128, 3000),
+        (with_a_matrix, 200, 2501),
     ],
 )
 def test_a_loop_over_the_budget_checkpoints_itself_with_the_same_bits(f, size, steps, monkeypatch):

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from numtape.analysis.affine import fingerprint, linear_parts
-from numtape.analysis.bounds import is_checked
 from numtape.analysis.flows import ancestors
 from numtape.ir import Array, Constant, Node, Shape, Type, constant
 from numtape.ops import arithmetic
-from numtape.ops.elementwise import AsType, Elementwise
+from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import AddAt, Concatenate, Read, Update, Write, shifts_of
 from numtape.ops.indices import Arange, Within, WrapIndex
 from numtape.ops.linear import BroadcastTo, Reshape, Total, broadcast
@@ -160,6 +159,15 @@ def _few_slices(op: Read | AddAt, type: Type, *operands: Node) -> Node | None:
     return total
 
 
+@RULES.on(WrapIndex)
+def _known_index(op: WrapIndex, type: Type, index: Node) -> Node | None:
+    """A branch such as `if i + 1 < n` leaves an index that only its values show to be in range."""
+    values = _value(index) if 1 < index.size <= _MOST_TO_EVALUATE else None
+    if values is None or values.min() < -op.extent or values.max() >= op.extent:
+        return None
+    return Within(0, op.extent - 1)(where(index < 0, index + op.extent, index) if values.min() < 0 else index)
+
+
 def _runs(index: Node) -> list[tuple[int, int, int, int]]:
     """The position, length, start and step of each evenly spaced run, if the index is known and has few."""
     if not _FEWEST_TO_CUT <= index.size <= _MOST_TO_EVALUATE or (values := _value(index)) is None:
@@ -197,16 +205,15 @@ def _value(index: Node) -> Array | None:
 
 @RULES.on(Read)
 def _what_was_written(op: Read, type: Type, x: Node, *shifts: Node) -> Node | None:
-    source = x
     for _ in range(_LOOKBACK):
-        if not isinstance(source.op, Write):
+        if not isinstance(x.op, Write):
             break
-        if isinstance(source.op, Update) and _is_same_place(op.window, shifts, source):
-            return None if any(map(is_checked, shifts)) else broadcast(source.inputs[1], type.shape)
-        if not _are_apart(op.window, source.op.window) or _may_fail(source):
+        if isinstance(x.op, Update) and _is_same_place(op.window, shifts, x):
+            return broadcast(x.inputs[1], type.shape)
+        if not _are_apart(op.window, x.op.window):
             break
-        source = source.inputs[0]
-    return None if source is x else op(source, *shifts)
+        x = x.inputs[0]
+    return None
 
 
 def _is_same_place(window: Window, shifts: tuple[Node, ...], access: Node) -> bool:
@@ -221,9 +228,11 @@ def _are_apart(a: Window, b: Window) -> bool:
     return any(a.reach(axis).stop <= b.reach(axis).start or b.reach(axis).stop <= a.reach(axis).start for axis in axes)
 
 
-def _may_fail(write: Node) -> bool:
-    """Whether a check would be lost if nothing needed this write any more."""
-    return any(node.op.may_raise or node.op.region for node in ancestors(write.inputs[1:], bool))
+@RULES.on(Update)
+def _written_back(op: Update, type: Type, base: Node, value: Node, *shifts: Node) -> Node | None:
+    """`a[i] += row` changes the view `a[i]`, and then assigns it to where it already is."""
+    is_in_place = isinstance(base.op, Write) and _is_same_place(op.window, shifts, base)  # which keeps the checks
+    return base if is_in_place and _reads(value, base, op.window, shifts) else None
 
 
 @RULES.on(Update)
@@ -244,7 +253,7 @@ def _increment(op: Update, type: Type, base: Node, value: Node, *shifts: Node) -
 
 
 def _reads(node: Node, base: Node, window: Window, shifts: tuple[Node, ...]) -> bool:
-    """Whether it is what `base` holds in this place. The read may have been moved before writes to other places."""
+    """Whether it is what `base` holds in this place. Writes to other places may have come between."""
     if not isinstance(node.op, Read) or not _is_same_place(window, shifts, node):
         return False
     while base is not node.inputs[0] and isinstance(base.op, Write) and _are_apart(window, base.op.window):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numtape.analysis.affine import fingerprint
+from numtape.analysis.flows import Edges, users_in
 from numtape.analysis.work import cost, points
 from numtape.errors import Provenance
 from numtape.ir import Graph, Node, Rewriter, Shape, Type
@@ -111,7 +112,8 @@ def _share(node: Node) -> Callable[..., _Hot] | None:
 def _followed(graph: Graph, source: _Source) -> Graph:
     if not any(map(source, graph.walk())):
         return graph
-    starts = {node: emit for node in graph.nodes if (emit := source(node)) and _pays(node, graph)}
+    users = users_in(graph, lambda operand, user: True)
+    starts = {node: emit for node in graph.nodes if (emit := source(node)) and _pays(node, users)}
     regions = {
         x: new for x in graph.nodes if x.op.region and (new := _followed(x.op.region, source)) is not x.op.region
     }
@@ -136,12 +138,13 @@ def _followed(graph: Graph, source: _Source) -> Graph:
     return remove_dead_code(Rewriter(graph).run(rule))
 
 
-def _pays(start: Node, graph: Graph) -> bool:
+def _pays(start: Node, users: Edges) -> bool:
     winners = start.inputs[0].inputs[0].size if start.op is where else points(start)
-    followers = {start: None}
-    for node in graph.nodes:
-        if _keeps_zeros(node, followers) and any(x in followers and x.size >= start.size for x in node.inputs):
-            followers[node] = None
+    followers, pending = {start: None}, [start]
+    while pending:
+        found = [x for x in users[pending.pop()] if x not in followers and _keeps_zeros(x, followers)]
+        followers |= dict.fromkeys(found)
+        pending += [x for x in found if x.size >= start.size]
     saved = sum(cost(x) * points(x) for x in followers if not isinstance(x.op, View))
     return start.size > _FEWEST_LOSERS * winners and saved >= max(_LEAST_SAVED, 3 * start.size)
 

@@ -8,7 +8,7 @@ from numtape.errors import user_site
 from numtape.ir import UNBOUNDED, Graph, Input, Node, Rewriter, emit
 from numtape.ops.loop import Loop
 from numtape.optimize.loops import are_enabled
-from numtape.optimize.loops.restructuring import has_checks, restructure
+from numtape.optimize.loops.restructuring import checks_in, restructure
 from numtape.optimize.loops.rewriting import change_loops
 from numtape.tape import Cell, Differentiation, context, open_scopes
 from numtape.tape.effects import root_of
@@ -36,7 +36,7 @@ def restructured(graph: Graph, cells: list[Cell]) -> tuple[Graph, list[Cell]]:
     root, original = root_of(staging), known.result()
     result = restructure(original, root.loop_outcomes) if are_enabled() and not context.keeps_loops else original
     root.has_changed_loops |= result is not original
-    root.has_moved_checks |= result is not original and has_checks(result)
+    root.has_moved_checks |= result is not original and checks_in(result) > 0
     if context.checkpoints_open_loops:
         result = change_loops(result, _with_checkpoints, lambda body: body, inner_first=False)
     return (graph, cells) if result is original else (result, staged)

@@ -152,3 +152,54 @@ def test_a_branch_that_no_iteration_takes_raises_nothing():
 def test_the_passes_can_be_turned_off(loops_as_written):
     x = np.random.default_rng(0).random(1000)
     assert nt.jit(two_checks)(x, np.zeros(1000, int)) == pytest.approx(two_checks(x, np.zeros(1000, int)), rel=0, abs=0)
+
+
+def test_a_value_that_is_overwritten_is_still_checked():
+    def f(x):
+        out = np.zeros(len(x))
+        for i in range(len(x)):
+            out[i] = math.log(x[i])
+            out[i] = 1
+        return out
+
+    with pytest.raises(ValueError, match="math domain error"):
+        nt.jit(f)(X)
+
+
+def test_a_far_bound_does_not_overflow_the_count():
+    def f(x, end):
+        i, total = -3, 0.0
+        while i < end:
+            total += x[i]
+            i += 2
+        return total
+
+    with pytest.raises(IndexError, match="index 13"):
+        nt.jit(f)(X, np.int64(2**63 - 1))
+
+
+@nt.custom_vjp
+def clipping(x):
+    return x * 1.0
+
+
+clipping.defvjp(lambda x: (x * 1.0, None), lambda _, cotangent: (np.clip(cotangent, -0.5, 0.5),))
+
+
+def a_rule_in_a_sum(x):
+    total = 0.0
+    for i in range(10):
+        total += np.sum(clipping(x)) * x[i]
+    return total
+
+
+def a_rule_in_a_recurrence(x):
+    state = x
+    for _ in range(50):
+        state = 0.9 * state + np.sin(clipping(x))
+    return np.sum(state)
+
+
+@pytest.mark.parametrize("f", [a_rule_in_a_sum, a_rule_in_a_recurrence])
+def test_an_invariant_rule_meets_the_cotangent_of_each_iteration(f):
+    agrees(f, X)

@@ -10,7 +10,7 @@ import numtape as nt
 from asv_benchmarks.spelled_programs import SPELLINGS
 from numtape.optimize.loops import restructuring
 from numtape_kernels.cpu import tasks
-from tests.support.loops.harness import logged_elements
+from tests.support.loops.harness import logged_elements, workspace_bytes
 from tests.support.loops.nests import agrees, lowered, verdicts
 
 X = np.random.default_rng(0).normal(size=(22, 6))
@@ -125,6 +125,16 @@ def shrinking_slices(x):
     return np.sum(similar**2)
 
 
+def sums_of_rows(x):
+    centres, forces = np.zeros((5, 6)), np.zeros(x.shape)
+    for i in range(len(x)):
+        centres[BINS[i]] += x[i]
+        for j in range(len(x)):
+            forces[i] += x[i, 0] * x[j]
+            forces[j, :3] -= x[i, 1] * x[j, 3:]
+    return np.sum(centres**2) + np.sum(np.sin(forces))
+
+
 STRAIGHT = [
     a_map_and_a_sum,
     a_scatter,
@@ -138,6 +148,7 @@ STRAIGHT = [
     counted_by_hand,
     flags_and_counts,
     shrinking_slices,
+    sums_of_rows,
 ]
 
 
@@ -350,3 +361,44 @@ def test_values_that_are_never_used_may_be_anything():
     y = X.copy()
     y[3, 2] = np.nan
     assert np.isfinite(agrees(f, X[0], y)).all()
+
+
+def test_a_rare_branch_of_array_code_is_still_skipped():
+    def f(x, linked):
+        pull = np.zeros(x.shape)
+        for i in range(len(x)):
+            for j in range(len(x)):
+                if linked[i, j]:
+                    pull[i] += np.tanh(x[j] - x[i])
+        return np.sum(pull**2)
+
+    arguments = np.tile(X, 3), np.eye(22, k=3, dtype=bool)
+    assert [x.op.region.count("tanh") for x in nt.trace(f, *arguments).walk() if x.op.name == "cond"] == [1]
+    agrees(f, *arguments)
+
+
+def test_lanes_do_not_copy_scratch_space_that_they_hardly_use():
+    def f(x):
+        scratch, total = np.zeros(10_000), 0.0
+        for row in x:
+            for j in range(6):
+                scratch[j] = 2 * row[j]
+            for j in range(5):
+                total += scratch[j] * scratch[j + 1]
+        return total
+
+    assert workspace_bytes(nt.value_and_grad(f), X) <= 4 * 8 * 10_000
+    agrees(f, X)
+
+
+def test_a_search_takes_no_memory_for_each_iteration():
+    def f(centre):
+        best, where = np.inf, 0.0
+        for i in range(100_000_000):
+            value = (i * 1e-8 - centre[0]) ** 2
+            if value < best:
+                best, where = value, i * 1e-8
+        return where
+
+    assert workspace_bytes(f, np.array([0.25])) < 2**21
+    assert nt.jit(f)(np.array([0.25])) == 0.25

@@ -8,7 +8,7 @@ import pytest
 import numtape as nt
 from numtape.optimize.loops import outer_products
 from numtape.runtime import lower
-from tests.support.loops.harness import logged_elements, widest_step
+from tests.support.loops.harness import logged_elements, widest_step, workspace_bytes
 from tests.support.loops.nests import agrees, lowered
 
 RNG = np.random.default_rng(0)
@@ -150,3 +150,17 @@ def test_a_thin_product_of_many_elements_is_written_once(monkeypatch):
     program = lower.lower(lowered(f, *arguments), [(40, 1)] * 2)
     assert sum(buffer.size == 1600 for nest in program.nests for buffer in nest.writes) == 1
     agrees(f, *arguments)
+
+
+def test_two_slices_of_a_row_are_written_in_place():
+    def f(x):
+        table = np.zeros((len(x), 20))
+        for t in range(1, len(x)):
+            for i in range(10):
+                table[t, i] = np.tanh(table[t - 1, i] + x[t, i])
+                table[t, 10 + i] = table[t - 1, 10 + i] / 2 + table[t - 1, i]
+        return np.sum(table[-1])
+
+    x = RNG.normal(size=(40, 10))
+    assert workspace_bytes(f, x) < 1.5 * 8 * 40 * 20  # no second table
+    agrees(f, x)

@@ -27,6 +27,8 @@ _MERGING = (
     logic.bitwise_or,
     *logic.COMPARISONS,
 )
+#: What is moved out runs whether the branch is taken or not, so it must be small.
+_FEW = 4
 
 
 def with_merges_outside(node: Node, branch: Loop, operands: Sequence[Node]) -> list[Node] | None:
@@ -35,7 +37,11 @@ def with_merges_outside(node: Node, branch: Loop, operands: Sequence[Node]) -> l
         return None
     region, moved = branch.region, dict[Node, None]()
     for source in branch.invariants:
-        users = _downstream(source, region) if any(source.type == x.type for x in branch.carries) else []
+        users = (
+            _downstream(source, region)
+            if any(source.type == x.type for x in branch.carries) and source.size <= _FEW
+            else []
+        )
         if all(x.op in _MERGING or isinstance(x.op, RunningExtremum) for x in users):
             moved |= dict.fromkeys(users)
     trips, initial, invariants = operands[0], operands[1 : 1 + branch.carried], operands[1 + branch.carried :]
@@ -44,7 +50,7 @@ def with_merges_outside(node: Node, branch: Loop, operands: Sequence[Node]) -> l
         number
         for number, (carry, output) in enumerate(zip(branch.carries, region.outputs, strict=True))
         if output in moved
-        or output in branch.invariants
+        or (output in branch.invariants and output.size <= _FEW)
         or not (carry.shape or carry in needed or _is_fill(initial[number]))
     ]
     if not merged:
@@ -76,7 +82,7 @@ def with_totals_carried(node: Node, branch: Loop, operands: Sequence[Node]) -> l
     inputs, starts = list(branch.region.inputs), list(operands)
     needed = ancestors(branch.region.outputs, bool)
     for slot, carry in enumerate(branch.carries, 1):
-        for other in range(1 + branch.carried, len(inputs)) if carry not in needed else ():
+        for other in range(1 + branch.carried, len(inputs)) if carry not in needed and carry.size <= _FEW else ():
             swapped = list(inputs)
             swapped[slot], swapped[other] = inputs[other], inputs[slot]
             trial = branch.with_region(Graph(swapped, branch.region.nodes, branch.region.outputs))

@@ -68,7 +68,7 @@ def as_counted(node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] |
     sign, plus = _GAPS[go_on.op]
     left, right = map(form_of, go_on.inputs)
     gap = _line(combined((sign, left), (-sign, right), plus=plus), loop, operands[1 + loop.carried :])
-    if gap is None or gap.slope >= 0:
+    if gap is None or gap.slope >= 0 or bounds(gap.start) is None:  # without bounds, it might overflow
         return None
     trips = minimum(operands[0], 1 + maximum(floor_divide(gap.start - gap.slope - 1, -gap.slope), 0))
     limits = [n for n in (loop.most_trips, (bounds(trips) or (0, None))[1]) if n is not None]

@@ -7,7 +7,7 @@ from numtape.analysis.bounds import bounds, stays_inside
 from numtape.analysis.work import cost
 from numtape.ir import UNBOUNDED, Graph, Located, Node, Result, Rewriter
 from numtape.ops.arithmetic import minimum, power
-from numtape.ops.custom import Callback
+from numtape.ops.custom import Ruled
 from numtape.ops.elementwise import AsType, Elementwise
 from numtape.ops.indexing import Read
 from numtape.ops.indices import Within
@@ -100,10 +100,15 @@ def _without(moved: dict[Node, None], loop: Loop, operands: Sequence[Node]) -> l
 def _steady(loop: Loop) -> dict[Node, None]:
     steady = dict.fromkeys(loop.invariants)
     for node in loop.region.nodes:
-        is_made_anew = isinstance(node.op, Blank | Callback | Reserve) or UNBOUNDED in node.shape
-        if not is_made_anew and all(x in steady for x in node.inputs):
+        is_made_anew = isinstance(node.op, Blank | Reserve) or UNBOUNDED in node.shape
+        if not (is_made_anew or _has_rule(node)) and all(x in steady for x in node.inputs):
             steady[node] = None
     return steady
+
+
+def _has_rule(node: Node) -> bool:
+    """A user's rule need not be linear, so it must meet the cotangent of each iteration by itself."""
+    return any(isinstance(x.op, Ruled) for x in (node, *(node.op.region.walk() if node.op.region else ())))
 
 
 def _worth_moving(loop: Loop, stays: Callable[[Node], bool]) -> dict[Node, None]:

@@ -13,7 +13,7 @@ from numtape.errors import Site
 from numtape.ir import UNBOUNDED, Node, Op, Result
 from numtape.ops import logic
 from numtape.ops.arithmetic import add, maximum, minimum, subtract
-from numtape.ops.custom import Callback
+from numtape.ops.custom import Ruled
 from numtape.ops.elementwise import Elementwise, where
 from numtape.ops.extrema import Max, Min
 from numtape.ops.indexing import AddAt, Update, Write, shifts_of
@@ -46,8 +46,8 @@ def roles_of(loop: Loop, operands: Sequence[Node]) -> list[Role] | Obstacle:
         return Obstacle(
             "the condition at {} decides whether there is another iteration", (loop.region.outputs[-1].site,)
         )
-    if call := next((node for node in loop.region.walk() if isinstance(node.op, Callback)), None):
-        return Obstacle("{} calls Python, in program order", (call.site,))
+    if call := next((node for node in loop.region.walk() if isinstance(node.op, Ruled)), None):
+        return Obstacle("{} calls Python or a custom rule, once for each iteration", (call.site,))
     body = _Body(loop, operands)
     found: dict[int, Role] = {}
     for number in sorted(range(loop.carried), key=lambda number: loop.carries[number].size):  # the quickest first

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from numtape.analysis.affine import form_of
 from numtape.analysis.flows import flood, users_in
-from numtape.analysis.work import points, work
+from numtape.analysis.work import cost, points
 from numtape.batching.lanes import batched
 from numtape.batching.rules import masked_letters
 from numtape.ir import UNBOUNDED, Constant, Node, Op, Result
 from numtape.ops.arithmetic import multiply, power
-from numtape.ops.custom import Ruled
 from numtape.ops.elementwise import where
-from numtape.ops.indexing import Concatenate, Write
+from numtape.ops.indexing import Concatenate, Write, shifts_of
 from numtape.ops.indices import Arange, WrapIndex
 from numtape.ops.linear import Reduction, Total, View, fill_value
 from numtape.ops.logic import COMPARISONS
@@ -23,8 +22,8 @@ from numtape.ops.running_extremum import RunningExtremum
 from numtape.optimize.loops.independence import Obstacle
 from numtape.optimize.loops.roles import Common, Role
 
-#: The most work in a branch for it to run in the lanes that do not take it.
-_CHEAP_BRANCH = 400
+#: The most instructions in a branch for it to run in the lanes that do not take it, which may be nearly all.
+_CHEAP_BRANCH = 128
 
 
 class LaneUse:
@@ -40,22 +39,21 @@ class LaneUse:
         self._varying = flood([loop.counter], users.__getitem__)
         nodes = [node for node in region.walk() if node in self._varying or node.op.region]
         stored = [x for x in nodes if x not in whole and not self._is_never_stored(x, users[x])]
+        writes = [x for x in nodes if x in whole and isinstance(x.op, Write) and not _is_contracted(x.inputs[1], [x])]
         #: The elements in the largest value of one lane.
-        self.size = max(
-            [
-                1,
-                *(x.size for x in stored),
-                *(
-                    points(x)
-                    for x in nodes
-                    if x in whole and isinstance(x.op, Write) and not _is_contracted(x.inputs[1], [x])
-                ),
-            ]
-        )
+        self.size = max([1, *(x.size for x in stored), *map(points, writes)])
+        inside = {x for node in region.nodes if node.op.region for x in node.op.region.walk()}
+        #: Whether an inner loop writes elements that lie far apart from lane to lane.
+        self.is_strided = any(x in inside and len(x.shape) > 1 and self._moves_by_row(x) for x in writes)
         products = [x for x in nodes if isinstance(x.op, Matmul) or _is_contracted(x, users[x])]
         self.has_product = any(factor not in self._varying and factor.size > 1 for x in products for factor in x.inputs)
         self.checked_indices = [x for x in nodes if isinstance(x.op, WrapIndex)]
         self.obstacle = next(filter(None, map(self._obstacle, nodes)), None)
+
+    def _moves_by_row(self, write: Node) -> bool:
+        assert isinstance(write.op, Write)
+        shifts = zip(write.op.window.shifted, shifts_of(write), strict=True)
+        return any(axis < len(write.shape) - 1 and shift in self._varying for axis, shift in shifts)
 
     def _is_never_stored(self, node: Node, users: Sequence[Node]) -> bool:
         is_masked = all(any(x is node and masked_letters(user, k) for k, x in enumerate(user.inputs)) for user in users)
@@ -70,10 +68,13 @@ class LaneUse:
                 return None
             if op.name != "cond":
                 return Obstacle("the loop at {} has another length in each iteration", sites)
-            is_cheap = all(map(_can_idle, op.region.walk())) and work(op.region.nodes) <= _CHEAP_BRANCH
+            is_cheap = (
+                all(map(_can_idle, op.region.walk()))
+                and sum(cost(x) * points(x) for x in op.region.walk() if x.inputs) <= _CHEAP_BRANCH
+            )
             return None if is_cheap else Obstacle("the branch at {} is too costly to run where it is not taken", sites)
         has_rule = batched.dispatch(type(op)) is not batched.dispatch(Op) or isinstance(op, Result)
-        if not has_rule or isinstance(op, Ruled | Program | Reserve) or UNBOUNDED in node.shape:
+        if not has_rule or isinstance(op, Program | Reserve) or UNBOUNDED in node.shape:
             return Obstacle(f"{op.name} at {{}} runs for one iteration at a time", sites)
         # The kernel of one iteration skips what lies outside a slice. In a triangle, lanes waste only half.
         is_slice = op in COMPARISONS and isinstance(node.inputs[0].op, Arange) and node.inputs[1].type == INDEX

@@ -22,7 +22,7 @@ from numtape.optimize.loops.independence import Obstacle, roles_of
 from numtape.optimize.loops.lane_use import LaneUse
 from numtape.optimize.loops.merging import merge_loops
 from numtape.optimize.loops.rewriting import change_loops
-from numtape.optimize.loops.roles import Role
+from numtape.optimize.loops.roles import Role, Scratch
 from numtape.optimize.loops.vectorizing import Iterations
 from numtape.optimize.simplify import simplify_for_loops
 
@@ -38,6 +38,8 @@ _VECTOR, _WORTH_VECTORS = 16, 48
 _FEWEST_LANES, _FEWEST_LOOPING_LANES = 4, 16
 #: Less work than this is not worth a strip or a thread.
 _LITTLE_WORK = 20_000
+#: The most elements of scratch space for each instruction of an iteration.
+_SCRATCH_FOR_WORK = 8
 
 
 class Outcome(NamedTuple):
@@ -52,24 +54,41 @@ class Outcome(NamedTuple):
 
 def restructure(graph: Graph, outcomes: dict[Place | None, Outcome]) -> Graph:
     """The graph itself if no loop changes. It adds to the `outcomes`, by the line of each loop."""
-    plan = _Plan(outcomes)
-    result = start = _cleaned(merge_loops(graph))
-    for change in (without_counts, as_counted, without_counts, plan.at_once):
-        result = change_loops(result, change, _cleaned)
-    result = change_loops(result, _without_dead_starts, _cleaned) if result is not start else result
-    result = change_loops(result, plan.in_strips, _cleaned, inner_first=False)
-    while result is not start and (further := change_loops(result, with_own_indices, _cleaned)) is not result:
-        result = further
-    result = change_loops(result, hoisted, _cleaned)
+    try:
+        result = _restructured(start := _cleaned(remove_dead_code(merge_loops(graph))), plan := _Plan())
+    except _CheckLost:
+        return graph
+    outcomes |= plan.outcomes
     return graph if result is start else result
 
 
-def has_checks(graph: Graph) -> bool:
-    return any(is_checked(x) if isinstance(x.op, WrapIndex) else x.op.may_raise for x in graph.walk())
+def _restructured(start: Graph, plan: "_Plan") -> Graph:
+    result = start
+    for change in (without_counts, as_counted, without_counts, plan.at_once):
+        result = change_loops(result, change, _cleaned)
+    if result is not start:
+        result = change_loops(result, _without_dead_starts, _cleaned)
+    result = change_loops(result, plan.in_strips, _cleaned, inner_first=False)
+    while result is not start and (further := change_loops(result, with_own_indices, _cleaned)) is not result:
+        result = further
+    return change_loops(result, hoisted, _cleaned)
+
+
+def checks_in(graph: Graph) -> int:
+    """How many of its nodes may raise."""
+    return sum(is_checked(x) if isinstance(x.op, WrapIndex) else x.op.may_raise for x in graph.walk())
+
+
+class _CheckLost(Exception):
+    """Array code would drop a value that could raise, as one that is overwritten before it is read."""
 
 
 def _cleaned(graph: Graph) -> Graph:
-    return remove_dead_code(simplify_for_loops(graph))
+    simple = simplify_for_loops(graph)
+    pruned = remove_dead_code(simple)
+    if checks_in(pruned) < checks_in(simple):
+        raise _CheckLost
+    return pruned
 
 
 def _without_dead_starts(node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] | None:
@@ -83,8 +102,8 @@ def _without_dead_starts(node: Node, loop: Loop, operands: Sequence[Node]) -> li
 
 
 class _Plan:
-    def __init__(self, outcomes: dict[Place | None, Outcome]) -> None:
-        self._outcomes = outcomes
+    def __init__(self) -> None:
+        self.outcomes: dict[Place | None, Outcome] = {}
         self._analyses: dict[Loop, tuple[Loop, list[Role] | Obstacle]] = {}
 
     def at_once(self, node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] | None:
@@ -158,7 +177,7 @@ class _Plan:
             for change in () if loop.stops_early else (with_merges_outside, with_totals_carried):
                 region = change_loops(region, change, _cleaned)
             plain = loop if region is loop.region else loop.with_region(region)
-            self._analyses[loop] = plain, roles_of(plain, operands)
+            self._analyses[loop] = plain, _affordable(plain, roles_of(plain, operands))
         loop, roles = self._analyses[loop]
         if isinstance(roles, Obstacle):
             self._note(node, loop, roles, is_independent=False)
@@ -168,7 +187,15 @@ class _Plan:
     def _note(self, node: Node, loop: Op, vectors: str | Obstacle, *, is_independent: bool = True) -> None:
         assert loop.region is not None
         places = frozenset(place_of(x.site) for x in loop.region.walk() if x.inputs)
-        self._outcomes[place_of(node.site)] = Outcome(vectors, places, is_independent)
+        self.outcomes[place_of(node.site)] = Outcome(vectors, places, is_independent)
+
+
+def _affordable(loop: Loop, roles: list[Role] | Obstacle) -> list[Role] | Obstacle:
+    """Each iteration would get a copy of all the scratch space."""
+    for carry, role in zip(loop.carries, roles if isinstance(roles, list) else (), strict=False):
+        if isinstance(role, Scratch) and carry.size > _SCRATCH_FOR_WORK * work(loop.region.nodes):
+            return Obstacle("{} uses a small part of a large array as scratch space", (role.terms[0].site,))
+    return roles
 
 
 def _inner_loops(loop: Loop) -> list[Node]:
@@ -178,7 +205,8 @@ def _inner_loops(loop: Loop) -> list[Node]:
 def _width(count: int, lanes: LaneUse, loop: Loop) -> int:
     """One that leaves nothing over, if there is one near the best, since the rest is compiled on its own."""
     if _inner_loops(loop):
-        best = max(min(_LOOPING_STRIP // lanes.size, _WIDEST_LOOPING_STRIP, count // 4), _FEWEST_LOOPING_LANES)
+        widest = _FEWEST_LOOPING_LANES if lanes.is_strided else _WIDEST_LOOPING_STRIP
+        best = max(min(_LOOPING_STRIP // lanes.size, widest, count // 4), _FEWEST_LOOPING_LANES)
     else:
         best = max(_STRIP // lanes.size, _FEWEST_LANES)
     best = min(max(best, _PRODUCT_ROWS if lanes.has_product else 0), count)

@@ -5,7 +5,6 @@ compute, it then makes what the loop would have left.
 """
 
 import functools
-import math
 import operator
 from dataclasses import dataclass, field, replace
 
@@ -78,8 +77,7 @@ class Scratch(Role):
 
     def leaving(self, initial: Node, lanes: Lanes, *terms: Value) -> Node:
         (value,) = terms
-        last = Window.entry(initial.shape)._replace(starts=(lanes.size - 1, *[0] * len(initial.shape)), shifted=())
-        return Read(last)(value.node) if value.is_batched else value.node
+        return _last(value.node) if value.is_batched else value.node
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ class Running(Role):
         restart = Max((0,))(where(logic.isnan(values), position, -1))
         first = where((restart > -1) | logic.isnan(initial), worst, initial)
         best = RunningExtremum(reduction)(first, where(position > restart, values, worst))
-        return where(restart.eq(lanes.size - 1), math.nan, best)
+        return where(restart.eq(lanes.size - 1), _last(values), best)
 
 
 @dataclass(frozen=True)
@@ -138,3 +136,8 @@ class Selection(Role):
         if self.comparison:
             is_taken &= self.comparison(Read(Window.entry(()))(keys, lane), terms[-1].node)
         return where(is_taken, Read(Window.entry(values.shape[1:]))(values, lane), initial)
+
+
+def _last(values: Node) -> Node:
+    count, *shape = values.shape
+    return Read(Window.entry(tuple(shape))._replace(starts=(count - 1, *[0] * len(shape)), shifted=()))(values)

@@ -21,6 +21,9 @@ from numtape_kernels.scalar import BOOL, INT64
 #: What each term of the roles is, in all the lanes.
 _Terms: TypeAlias = dict[Node, Value]
 
+#: The most iterations whose keys and values are kept for a comparison at the end, unless an operand is as large.
+_MOST_STACKED = 2**22
+
 
 class Iterations:
     """Those of a loop in which each carry has a role. Each public method emits the loop's results."""
@@ -50,7 +53,8 @@ class Iterations:
             return self.at_once(count)
         contests = [k for k, role in enumerate(self._roles) if isinstance(role, Running | Selection)]
         entries = [term for k in contests for term in self._roles[k].terms if term not in carries]
-        is_independent = self.commute and not any(term.shape for term in entries)
+        fits = count <= max([_MOST_STACKED, *(x.size for x in self._invariants)])
+        is_independent = self.commute and all(fits and not term.shape for term in entries)
         contests, entries = (contests, list(dict.fromkeys(entries))) if is_independent else ([], [])
         split = len(carries)
 
@@ -108,15 +112,20 @@ class Iterations:
         return repeat(minimum(trips, trips - done), loop.most_trips if checks else width - 1, state, step, loop.carries)
 
     def one_by_one(self, *, recomputes: bool) -> list[Node] | None:
-        """The same loop, marked as independent. Each iteration adds its own total to an accumulator."""
+        """The same loop, marked as independent. Each iteration adds its own total to a scalar accumulator."""
         loop, roles = self._loop, self._roles
         if not self.commute or any(isinstance(role, Running | Selection) for role in roles):
             return None
 
         def step(counter: Node, *carries: Node) -> list[Node]:
-            outputs = loop.region.inline([counter, *(x.node for x in self._entering(carries)), *self._invariants])
+            starts = [x.node for x in self._entering(carries)]
+            starts = [
+                old if old.shape and isinstance(role, Accumulator) else new
+                for role, old, new in zip(roles, carries, starts, strict=True)
+            ]
+            outputs = loop.region.inline([counter, *starts, *self._invariants])
             for number, role in enumerate(roles):
-                if isinstance(role, Accumulator):
+                if isinstance(role, Accumulator) and not carries[number].shape:
                     outputs[number] = role.combine(carries[number], outputs[number])
                 elif isinstance(role, Scratch):
                     outputs[number] = where(counter.eq(self._trips - 1), outputs[number], carries[number])
