@@ -3,7 +3,7 @@
 import math
 
 #: The least work, in vector instructions, that is worth handing to another thread.
-TASK_WORK = 40_000
+TASK_WORK = 30_000
 #: What it takes to claim a task on a large machine. Only one thread at a time can do that.
 CLAIM_WORK = 600
 #: Four for each of the most threads that the pool can have, which evens out their loads.
