@@ -111,8 +111,9 @@ def _row_axes(step: Step) -> dict[int, dict[Buffer, Role]]:
         if nest.is_product:
             matrix = product.choose_axes(nest)
             return axis == matrix.k, axis in matrix and 8 * extent <= max(nest.extents[a] for a in matrix[:2])
-        # Cutting the vector axis shortens the contiguous runs, unless it dwarfs the others.
-        return axis == step.vector_axis and extent * extent < 8 * nest.points, False
+        # Cutting the vector axis shortens the contiguous runs. If it dwarfs the others, it is the best.
+        is_vector = axis == step.vector_axis
+        return is_vector and extent * extent < 8 * nest.points, not is_vector
 
     found = {axis: _roles(nest, axis) for axis in sorted(range(len(nest.extents)), key=drawbacks)}
     return {axis: roles for axis, roles in found.items() if roles is not None}
