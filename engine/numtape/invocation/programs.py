@@ -80,14 +80,11 @@ class ProgramCode:
             sweep = autodiff.with_squares(nodes, autodiff.depending_on(nodes, moved), itself, itself)
             seeds = list(map(Copy(), given))
             starts = [where(mask, seed, 0) for mask, seed in zip(masks, seeds, strict=False)] or seeds
+            loops = autodiff.LoopDerivatives()
             if mode == "forward":
-                found = [
-                    autodiff.forward(sweep, dict(zip(moved, starts, strict=True)), autodiff.LoopDerivatives()).get(
-                        output
-                    )
-                ]
+                found = [autodiff.forward(sweep, dict(zip(moved, starts, strict=True)), loops).get(output)]
             else:
-                found = list(map(autodiff.reverse(sweep, [(output, starts[0])], autodiff.LoopDerivatives()).get, moved))
+                found = list(map(autodiff.reverse(sweep, [(output, starts[0])], loops).get, moved))
             results = list(filter(None, found))
             results += [reached(x) for x in results if has_masks]
         return Graph([*inputs, *given, *masks], builder.nodes, results), seeds, [x is not None for x in found]

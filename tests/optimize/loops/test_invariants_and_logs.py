@@ -73,6 +73,18 @@ def test_an_integer_that_counts_is_not_logged():
     agrees(f, packed)
 
 
+def test_a_count_that_fits_does_not_overflow_on_the_way():
+    @nt.jit
+    def f(n):
+        total = np.int64(0)
+        for i in range(n):
+            total += i
+        return total
+
+    for n in (0, 1, 2, 7, 4_000_000_000, 4_000_000_001):
+        assert f(np.int64(n)) == n * (n - 1) // 2
+
+
 def test_sums_into_scratch_space_are_not_logged(loops_as_written):
     def f(weights):
         hidden, state = np.zeros(10), 0.1

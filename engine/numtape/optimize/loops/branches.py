@@ -37,11 +37,9 @@ def with_merges_outside(node: Node, branch: Loop, operands: Sequence[Node]) -> l
         return None
     region, moved = branch.region, dict[Node, None]()
     for source in branch.invariants:
-        users = (
-            _downstream(source, region)
-            if any(source.type == x.type for x in branch.carries) and source.size <= _FEW
-            else []
-        )
+        if source.size > _FEW or not any(source.type == x.type for x in branch.carries):
+            continue
+        users = _downstream(source, region)
         if all(x.op in _MERGING or isinstance(x.op, RunningExtremum) for x in users):
             moved |= dict.fromkeys(users)
     trips, initial, invariants = operands[0], operands[1 : 1 + branch.carried], operands[1 + branch.carried :]

@@ -30,7 +30,7 @@ class Line(NamedTuple):
         """Of its values at the first `count` iterations."""
         if not self.slope:
             return self.start * count
-        pairs = floor_divide(count * (count - 1), 2)
+        pairs = floor_divide(count, 2) * ((count - 1) | 1)  # the even factor is halved first, so that it fits
         return self.start * count + self.slope * (pairs if most is None else Within(0, most * (most - 1) // 2)(pairs))
 
 
