@@ -207,7 +207,7 @@ def test_a_call_that_leaves_its_path_has_written_nothing():
 
 
 def test_explain_names_the_line_and_what_was_assumed():
-    section = nt.explain(a_string, POINTS[0]).split("\n\n")[1]
+    section = nt.explain(a_string, POINTS[0]).split("Specialised\n")[1].split("\n\n")[0]
     assert 'regime = "fast"' in section
     assert "assumes that the condition is False" in section
 

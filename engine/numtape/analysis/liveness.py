@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
+from typing import TypeAlias
 
 from numtape.ir import Graph, Node, Result, Rewriter
 from numtape.ops.loop import Loop
@@ -15,10 +16,15 @@ def fixed_point(step: Callable[[list[bool]], Iterable[bool]], start: Iterable[bo
     return flags
 
 
+#: By the loop and its used results. Without it, each level of nesting would double the time.
+_Known: TypeAlias = dict[tuple[Loop, tuple[bool, ...]], "LoopLiveness"]
+
+
 class Liveness:
     """What some outputs of a graph need."""
 
-    def __init__(self, graph: Graph, outputs: Sequence[Node]) -> None:
+    def __init__(self, graph: Graph, outputs: Sequence[Node], known: _Known | None = None) -> None:
+        known = {} if known is None else known
         self._graph = graph
         self._outputs = outputs
         self.live = dict.fromkeys(outputs)
@@ -31,7 +37,8 @@ class Liveness:
             if isinstance(node.op, Result):
                 used.setdefault(node.inputs[0], []).append(node.op.number)
             elif isinstance(node.op, Loop):
-                loop = self._loops[node] = LoopLiveness(node.op, [k in used[node] for k in range(node.op.carried)])
+                key = node.op, tuple(k in used[node] for k in range(node.op.carried))
+                loop = self._loops[node] = known[key] = known.get(key) or LoopLiveness(*key, known)
                 needs = compress(node.inputs, loop.operands)
             self.live.update(dict.fromkeys(needs))
 
@@ -51,12 +58,12 @@ class Liveness:
 class LoopLiveness:
     """A carry is live if its result is used, or if it feeds the condition or a live carry, index or not."""
 
-    def __init__(self, loop: Loop, used: Sequence[bool]) -> None:
-        self._loop = loop
+    def __init__(self, loop: Loop, used: Sequence[bool], known: _Known | None = None) -> None:
+        self._loop, known = loop, {} if known is None else known
 
         def read_by(carries: list[bool]) -> list[bool]:
             outputs = loop.region.outputs
-            self._body = Liveness(loop.region, [*compress(outputs, carries), *outputs[loop.carried :]])
+            self._body = Liveness(loop.region, [*compress(outputs, carries), *outputs[loop.carried :]], known)
             return [carry in self._body.live for carry in loop.carries]
 
         # Whoever reverses a while loop needs its count of trips.

@@ -81,12 +81,12 @@ def test_the_gradient_of_a_sparse_product_visits_one_row_at_a_time(monkeypatch):
         return y @ y
 
     random = np.random.default_rng(0)
-    starts = np.sort(random.integers(30_011, size=9))
-    args = random.normal(size=30_011), random.normal(size=50), starts, random.integers(50, size=30_011)
+    starts = np.sort(random.integers(20_011, size=9))
+    args = random.normal(size=20_011), random.normal(size=50), starts, random.integers(50, size=20_011)
     sides, limits = [], trim.limits
 
     def spy(kernel):
-        if 30_011 in kernel.extents and any(write.value.literal is None for write in kernel.writes):
+        if 20_011 in kernel.extents and any(write.value.literal is None for write in kernel.writes):
             sides.append(len(limits(kernel)))
         return limits(kernel)
 
