@@ -27,6 +27,11 @@ print(*timeit.repeat(call, "import gc; gc.enable()", number=1, repeat=2))
 """
 
 
+def sampled(programs):
+    """The names of all, or for a trial of the first two."""
+    return tuple(programs)[: 2 if _IS_TRIAL else None]
+
+
 def gradient_call(function, args, mode, argnums=0):
     """A call without arguments that gives the value and the gradient."""
     step = nt.value_and_grad(function, argnums)

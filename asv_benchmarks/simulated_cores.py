@@ -17,6 +17,7 @@ from numtape_kernels.cpu.tile import Stage
 from numtape_kernels.program import Repeat
 
 from . import programs, scalar_programs
+from .common import sampled
 
 
 def _zeros(*shapes):
@@ -72,7 +73,7 @@ def speedup(stages, cores):
 
 
 class SimulatedCores:
-    params = (tuple(PROGRAMS), (32, 256))
+    params = (sampled(PROGRAMS), (32, 256))
     param_names = ("program", "cores")
     unit = "ratio"
 

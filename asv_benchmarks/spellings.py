@@ -8,7 +8,7 @@ import numpy as np
 
 import numtape as nt
 
-from .common import gradient_call, peak_bytes, ratio_of_times
+from .common import gradient_call, peak_bytes, ratio_of_times, sampled
 from .scalar_programs import PROGRAMS
 from .spelled_programs import SPELLINGS
 
@@ -21,7 +21,7 @@ def _figures(function, arguments, other):
 class BesideTheTwin:
     """The value and gradient of a program over those of its twin. It should stay under 1.5, and the solve's 4."""
 
-    params = (tuple(SPELLINGS),)
+    params = (sampled(SPELLINGS),)
     param_names = ("program",)
     timeout = 600
 
@@ -29,6 +29,7 @@ class BesideTheTwin:
         return {
             name: _figures(program, make(), gradient_call(twin, make(), "jit"))
             for name, (program, twin, make) in SPELLINGS.items()
+            if name in self.params[0]
         }
 
     def track_time(self, figures, name):
@@ -43,14 +44,18 @@ class BesideTheTwin:
 class BesideNumba(BesideTheTwin):
     """The value and gradient of a program in scalar loops, over Numba's value alone."""
 
-    params = (tuple(PROGRAMS),)
+    params = (sampled(PROGRAMS),)
 
     def setup_cache(self):
         def numbas(function, arguments):
             compiled = numba.njit(function)
             return lambda: compiled(*arguments)
 
-        return {name: _figures(f, make(), numbas(f, make())) for name, (f, make) in PROGRAMS.items()}
+        return {
+            name: _figures(f, make(), numbas(f, make()))
+            for name, (f, make) in PROGRAMS.items()
+            if name in self.params[0]
+        }
 
 
 def _nonlinear(x, steps):
