@@ -40,7 +40,7 @@ bench: .venv/.has-dev ## Run the benchmarks on the working tree, and file the re
 	$(BIN)/asv machine --yes > /dev/null
 	$(BIN)/asv run --environment existing --show-stderr --set-commit-hash $$(git rev-parse HEAD) $(ARGS)
 
-bench-quick: .venv/.has-dev ## Run each benchmark once, to see that it works
+bench-quick: .venv/.has-dev ## Run each benchmark once, some on two programs only, to see that it works
 	$(BIN)/asv machine --yes > /dev/null
 	NUMTAPE_BENCH_TRIAL=1 $(BIN)/asv run --environment existing --show-stderr --quick --dry-run $(ARGS)
 

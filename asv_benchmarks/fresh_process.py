@@ -11,7 +11,7 @@ def timeraw_import():
 class FirstCall:
     """The first call of a `jit` gradient, with an empty disk cache and with a filled one."""
 
-    params = (tuple(WORKLOADS), ("cold", "warm"))
+    params = (common.sampled(WORKLOADS), ("cold", "warm"))
     param_names = ("workload", "cache")
     unit = "seconds"
 

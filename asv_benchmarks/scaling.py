@@ -7,7 +7,7 @@ import numpy as np
 import numtape as nt
 
 from . import loop_programs
-from .common import first_call_seconds, gradient_call, ratio_of_times, workload_call
+from .common import first_call_seconds, gradient_call, ratio_of_times, sampled, workload_call
 from .programs import WORKLOADS
 
 #: Which arguments have the samples or the steps along their first axis.
@@ -38,7 +38,7 @@ def _scaled(name, times):
 
 
 class TenTimesTheSize:
-    params = (tuple(WORKLOADS),)
+    params = (sampled(WORKLOADS),)
     param_names = ("workload",)
     unit = "ratio"
 
