@@ -1,14 +1,12 @@
 """Compares random programs in NumPy, eager numtape, jit and finite differences, with bounds checks on."""
 
-import collections
-import functools
 import sys
 import traceback
 
 import numtape as nt
 from tools.fuzz.checks import check
 from tools.fuzz.programs import random_program
-from tools.fuzz.seeds import over_seeds, parser_for
+from tools.fuzz.seeds import parser_for, tally
 
 
 def verdict(options, seed):
@@ -26,10 +24,7 @@ def verdict(options, seed):
 
 
 def main():
-    options = parser_for("tools.fuzz", __doc__).parse_args()
-    verdicts = collections.Counter(over_seeds(functools.partial(verdict, options), options))
-    print(f"seeds {options.first} to {options.first + options.count - 1}: {dict(sorted(verdicts.items()))}")
-    return verdicts["failed"] > 0
+    return tally(verdict, parser_for("tools.fuzz", __doc__).parse_args())
 
 
 if __name__ == "__main__":

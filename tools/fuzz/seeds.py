@@ -1,7 +1,9 @@
 """What the fuzzers' command lines share: a range of seeds, and processes to spread it over."""
 
 import argparse
+import collections
 import faulthandler
+import functools
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -26,3 +28,10 @@ def over_seeds(run, options):
         return
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
         yield from pool.map(run, seeds, chunksize=10)
+
+
+def tally(verdict, options):
+    """Print how many seeds got each verdict. Returns whether any has failed."""
+    verdicts = collections.Counter(over_seeds(functools.partial(verdict, options), options))
+    print(f"seeds {options.first} to {options.first + options.count - 1}: {dict(sorted(verdicts.items()))}")
+    return verdicts["failed"] > 0

@@ -1,13 +1,11 @@
 """Compares random nests of loops in NumPy, and compiled with the loop passes on and off."""
 
-import collections
-import functools
 import sys
 import traceback
 
 from tools.fuzz.loops.checks import NotCompiled, check
 from tools.fuzz.loops.programs import random_program
-from tools.fuzz.seeds import over_seeds, parser_for
+from tools.fuzz.seeds import parser_for, tally
 
 
 def verdict(options, seed):
@@ -25,10 +23,7 @@ def verdict(options, seed):
 
 
 def main():
-    options = parser_for("tools.fuzz.loops", __doc__).parse_args()
-    verdicts = collections.Counter(over_seeds(functools.partial(verdict, options), options))
-    print(f"seeds {options.first} to {options.first + options.count - 1}: {dict(sorted(verdicts.items()))}")
-    return verdicts["failed"] > 0
+    return tally(verdict, parser_for("tools.fuzz.loops", __doc__).parse_args())
 
 
 if __name__ == "__main__":
