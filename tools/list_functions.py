@@ -77,7 +77,7 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
 | `einsum` | It multiplies in pairs, in the best order for up to five operands and then greedily. `order` raises. |
 | `average` | Traced weights that sum to zero give infinity or NaN, not `ZeroDivisionError`. |
-| `repeat`, `tile`, `split`, `pad` | What decides the result's shape cannot be traced. |
+| `repeat`, `split`, `pad` | An array of counts, the positions and the widths cannot be traced. |
 | `delete`, `insert` | One position may be traced, but not an array of them. |
 | `compress`, `extract` | A traced condition gives a [traced shape](traced_shapes.md). |
 | `pad` | A function as `mode` raises, and `"empty"` pads with zeros. |

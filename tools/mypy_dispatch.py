@@ -11,7 +11,7 @@ from mypy.nodes import ListExpr, StarExpr
 from mypy.plugin import Plugin
 from mypy.types import AnyType, Instance, TupleType, TypeOfAny, UnionType, get_proper_type
 
-TENSOR, RAGGED = "numtape.array.tensor.Tensor", "numtape.array.ragged.array.Ragged"
+TENSOR = "numtape.array.tensor.Tensor"
 OPERATORS = "call add sub mul truediv floordiv mod pow matmul and or xor lt le gt ge eq ne".split()  # noqa: SIM905
 METHODS = tuple(f".__{name}__" for name in OPERATORS)
 #: The stubs of these take only an ndarray, and no other array.
@@ -19,7 +19,7 @@ NARROW = (".moveaxis", ".take_along_axis", ".copyto")
 
 
 def arrays_in(hint):
-    """numtape's array types in a type, which may be a union, a list or a tuple."""
+    """The Tensors in a type, which may be a union, a list or a tuple."""
     hint = get_proper_type(hint)
     if isinstance(hint, UnionType | TupleType):
         return [found for item in hint.items for found in arrays_in(item)]
@@ -27,7 +27,7 @@ def arrays_in(hint):
         return []
     if hint.type.fullname in ("builtins.list", "builtins.tuple"):
         return arrays_in(hint.args[0])
-    return [Instance(base, []) for base in hint.type.mro if base.fullname in (TENSOR, RAGGED)]
+    return [Instance(base, []) for base in hint.type.mro if base.fullname == TENSOR]
 
 
 def replaced(hint, ours):
@@ -48,14 +48,8 @@ def result_of(call):
     # The type of a list with a Tensor and an ndarray shows neither.
     lists = [argument for group in call.args for argument in group if isinstance(argument, ListExpr)]
     hints += [call.api.get_expression_type(item) for x in lists for item in x.items if not isinstance(item, StarExpr)]
-    found = {x.type.fullname: x for hint in hints for x in arrays_in(hint)}
-    if not found:
-        return call.default_return_type
-    ours = found.get(TENSOR)
-    if RAGGED in found:  # a reduction of one, say, has a fixed shape
-        tensor = get_proper_type(found[RAGGED].type["padded"].type)
-        ours = UnionType([tensor, found[RAGGED]])
-    return replaced(call.default_return_type, ours)
+    found = [x for hint in hints for x in arrays_in(hint)]
+    return replaced(call.default_return_type, found[0]) if found else call.default_return_type
 
 
 def widened(call):

@@ -32,10 +32,6 @@ class Derived(Provenance):
     role: Literal["seed", "step", "result"] = "step"
 
 
-class Padded(Provenance):
-    """The site of an op whose result has elements that do not count, and that may be anything."""
-
-
 Site: TypeAlias = Place | Provenance
 
 #: These packages are never the user's code, wherever they are installed.
@@ -87,10 +83,6 @@ class UnsupportedTypeError(UnsupportedError, TypeError):
 
 class UnsupportedIndexError(NeedsPython, IndexError):
     """NumPy takes this subscript, but compiled code cannot, as it finds when it runs."""
-
-
-class UnpairedError(NeedsPython, ValueError):
-    """Compiled code cannot pair the elements of two arrays of traced shape. NumPy may be able to."""
 
 
 class InplaceError(Error):

@@ -1,15 +1,36 @@
 """Places buffers in one block of memory, where those that are not alive together overlap."""
 
 import bisect
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
-from numtape_kernels.nest import Buffer
+from numtape_kernels.nest import Buffer, Nest, dense_strides
 
 
 def _footprint(buffer: Buffer, alignment: int) -> int:
     assert buffer.strides is not None
-    elements = 1 + sum((extent - 1) * stride for extent, stride in zip(buffer.shape, buffer.strides, strict=True))
+    shape = buffer.room or buffer.shape
+    elements = 1 + sum((extent - 1) * stride for extent, stride in zip(shape, buffer.strides, strict=True))
     return -(-max(elements, 1) * buffer.dtype.itemsize // alignment) * alignment
+
+
+def make_compact(nests: Iterable[Nest], lasting: Iterable[Buffer], external: Container[Buffer]) -> None:
+    """Lay each buffer out for its `room`, unless it is `external` or some nest walks beyond that.
+
+    This comes after scheduling, so that the room changes no result's bits.
+    """
+    buffers = dict.fromkeys(lasting)
+    for nest in nests:
+        reach = [0 if axis in nest.limited else extent - 1 for axis, extent in enumerate(nest.extents)]
+        for buffer, point in nest.accesses:
+            buffers[buffer] = None
+            ends = [i.offset + sum(max(step, 0) * reach[axis] for axis, step in i.steps) for i in point]
+            if any(room <= end < n for end, room, n in zip(ends, buffer.room or (), buffer.shape, strict=False)):
+                buffer.room = None
+    for buffer in buffers:
+        if buffer in external:
+            buffer.room = None
+        elif buffer.room:
+            buffer.strides = dense_strides(buffer.room, buffer.order)
 
 
 def place(timeline: Iterable[Sequence[Buffer]], alignment: int) -> tuple[dict[Buffer, int], int]:

@@ -46,11 +46,12 @@ class _Merged:
         stores = tuple(store for member in self._members for store in member.stores)
         origins = tuple(origin for member in self._members for origin in member.origins)
         is_fixed = any(member.has_fixed_order for member in self._members)
-        return Nest(first.extents, stores, origins=origins, has_fixed_order=is_fixed) if others else first
+        return replace(first, stores=stores, origins=origins, has_fixed_order=is_fixed) if others else first
 
     def absorb(self, nest: Nest) -> bool:
         is_full = self._store_count + len(nest.stores) > _MAX_STORES
-        if self._is_closed or is_full or nest.extents != self._members[0].extents or nest.is_product or nest.is_alone:
+        has_same_points = (nest.extents, nest.lengths) == (self._members[0].extents, self._members[0].lengths)
+        if self._is_closed or is_full or not has_same_points or nest.is_product or nest.is_alone:
             return False
         related = nest.points <= _SMALL or conflict(self, nest) or not self.reads.keys().isdisjoint(nest.reads.keys())
         if not related or not self._meets_pointwise(nest):

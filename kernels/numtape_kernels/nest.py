@@ -36,6 +36,8 @@ class Buffer:
     strides: tuple[int, ...] | None = None
     #: What every element holds before the first store. None if the stores define them all.
     initial: Any = None
+    #: If the run-time lengths of its value are likely to be far below its shape, the smaller one that they fit in.
+    room: tuple[int, ...] | None = None
 
     @property
     def size(self) -> int:
@@ -156,6 +158,28 @@ class Store(NamedTuple):
     combine: Combine | None = None
 
 
+#: How many points a schedule reckons with along an axis whose length `is_short`.
+LIKELY_SHORT = 32
+
+
+class Length(NamedTuple):
+    """Where an axis ends. It is never more than the axis's extent, and may be negative."""
+
+    #: A load of a buffer that nothing else writes.
+    value: Expr
+    #: It is likely to be far less than the extent. No schedule then cuts its axis, or spends anything on the rest.
+    is_short: bool
+
+
+#: For each axis its length, or None if it runs to its extent. Empty if all do.
+Lengths: TypeAlias = tuple[Length | None, ...]
+
+
+def lengths_along(lengths: Lengths, axes: Iterable[int]) -> Lengths:
+    chosen = tuple(lengths[axis] for axis in axes) if lengths else ()
+    return chosen if any(chosen) else ()
+
+
 @dataclass(frozen=True, eq=False)
 class Nest:
     """A perfect loop nest. At each point every value is computed, and then the stores happen in order.
@@ -173,14 +197,30 @@ class Nest:
     has_fixed_order: bool = False
     #: It shares its kernel and its tiles with no other nest.
     is_alone: bool = False
+    lengths: Lengths = ()
+
+    @cached_property
+    def limited(self) -> dict[int, Length]:
+        return {axis: length for axis, length in enumerate(self.lengths) if length}
+
+    @property
+    def short_axes(self) -> list[int]:
+        return [axis for axis, length in self.limited.items() if length.is_short]
+
+    @cached_property
+    def likely_extents(self) -> tuple[int, ...]:
+        short = self.short_axes
+        return tuple(min(n, LIKELY_SHORT) if axis in short else n for axis, n in enumerate(self.extents))
 
     @property
     def points(self) -> int:
-        return math.prod(self.extents)
+        """How many it is likely to have."""
+        return math.prod(self.likely_extents)
 
     @property
     def roots(self) -> list[Expr]:
-        return [expr for store in self.stores for expr in (store.value, *store.target.shifts)]
+        stored = [expr for store in self.stores for expr in (store.value, *store.target.shifts)]
+        return stored + [length.value for length in self.limited.values()]
 
     @cached_property
     def exprs(self) -> list[Expr]:

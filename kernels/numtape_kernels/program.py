@@ -75,10 +75,24 @@ class HostCall(Block[T]):
     result: Buffer
     #: As in a `Nest`.
     origins: tuple[Any, ...] = ()
+    #: For each operand and then the result, a buffer with the length of each dimension that has padding.
+    lengths: tuple[dict[int, Buffer], ...] = ()
+
+    @property
+    def arrays(self) -> tuple[Buffer, ...]:
+        return (*self.operands, self.result)
 
     @property
     def lasting(self) -> tuple[Buffer, ...]:
-        return (*self.operands, self.result)
+        return (*self.arrays, *(buffer for lengths in self.lengths for buffer in lengths.values()))
+
+    def shapes(self, value_of: Callable[[Buffer], Any]) -> list[tuple[int, ...]]:
+        """Those of the arrays that the function takes and gives."""
+        padded = self.lengths or ({},) * len(self.arrays)
+        return [
+            tuple(max(int(value_of(lengths[dim])), 0) if dim in lengths else n for dim, n in enumerate(buffer.shape))
+            for buffer, lengths in zip(self.arrays, padded, strict=True)
+        ]
 
     @property
     def changed(self) -> tuple[Buffer, ...]:

@@ -189,6 +189,8 @@ class Failure(enum.IntFlag):
     INTERRUPTED = 4
     #: A bounds check found a fault in the compiler.
     OUT_OF_BOUNDS = 8
+    #: A run-time length needs more room in the buffers.
+    CRAMPED = 16
 
 
 def require(condition: Expr, value: Expr, failure: Failure = Failure.INVALID) -> Expr:

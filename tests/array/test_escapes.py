@@ -149,10 +149,10 @@ def test_jit_is_specialised_to_a_traced_shape():
 
 
 def test_a_traced_shape_gives_the_remedy():
-    with pytest.raises(nt.TraceEscapeError, match="at its largest size"):
+    with pytest.raises(nt.UnsupportedError, match=r"differ from lane to lane(.|\n)*np.where"):
         nt.vmap(lambda n: np.zeros(n))(np.array([2, 3]))
     with pytest.raises(nt.TraceEscapeError, match="at its largest size"):
-        nt.trace(lambda n: np.zeros(n), np.int64(2))
+        nt.trace(lambda n: [0.0] * n, np.int64(2))
 
 
 def test_jit_is_specialised_to_an_unseen_branch_and_trace_gives_the_remedy():

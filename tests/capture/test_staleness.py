@@ -441,7 +441,8 @@ def test_repeated_tracing_warns_once_and_says_why():
     for f, arguments, cause in [
         (solver.loss, with_dt, "the attribute Solver.dt"),
         (lambda x, n: x * n, lambda step: (X, step), "the value of the argument n"),
-        (lambda x: x, lambda step: (np.ones(step),), "the shape, dtype or layout of the argument x"),
+        (lambda x: x, lambda step: (np.ones((2, step)),), "the shape, dtype or layout of the argument x"),
+        (lambda x: x, lambda step: (np.ones(step),), "the length of the argument x"),
     ]:
         compiled = nt.jit(f)
         with warnings.catch_warnings(record=True, action="always") as caught:

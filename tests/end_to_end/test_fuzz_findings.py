@@ -129,13 +129,13 @@ def test_a_0d_array_that_is_a_scalar_on_another_path(perhaps_a_scalar, uncompile
         uncompiled.clear()
 
 
-def test_a_slice_that_numpy_would_cut_short_is_left_to_python(uncompiled):
+def test_a_slice_that_numpy_would_cut_short_is_compiled_so(uncompiled):
     def f(x, i):
         return x[i : i + 2].sum()
 
     assert nt.jit(f)(np.ones(3), np.int64(2)) == 1
     assert nt.jit(nt.grad(f))(np.ones(3), np.int64(2)).tolist() == [0, 0, 1]
-    assert all("reaches past an end" in reason for reason in uncompiled) and len(uncompiled) == 2
+    assert uncompiled == []
     with pytest.raises(IndexError, match="reaches past an end") as caught:
         nt.vmap(f, (None, 0))(np.ones(3), np.array([0, 2]))
     assert isinstance(caught.value, nt.UnsupportedError)

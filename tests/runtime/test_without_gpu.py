@@ -12,6 +12,7 @@ import pytest
 
 import numtape as nt
 from numtape import ops
+from numtape.ops.erasure import SizedCall
 from numtape.ops.primitive import Library
 from tests.support.paths import ROOT
 
@@ -65,7 +66,7 @@ def test_the_manual_lists_every_op_that_goes_through_the_host():
         importlib.import_module(module.name)
     section = (ROOT / "docs/cuda.md").read_text().split("## What goes through the host")[1]
     rows = re.findall(r"^\|.*\|(.*)\|$", section.split("\n## ")[0], re.MULTILINE)
-    expanded = {None, "factor", "lstsq"}  # into ops that have kernels
+    expanded = {None, "factor", "lstsq", SizedCall.name}  # into ops that have kernels, or one of the others
     assert set(re.findall(r"`(\w+)`", "".join(rows))) == names(Library) - expanded
 
 

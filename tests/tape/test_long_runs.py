@@ -102,7 +102,7 @@ def test_a_thousand_shapes_keep_only_the_newest_programs(monkeypatch):
     alive, make = weakref.WeakSet(), Compiled.__init__
     monkeypatch.setattr(Compiled, "__init__", lambda self, *args: alive.add(self) or make(self, *args))
     f = nt.jit(lambda x: 2 * x)
-    with pytest.warns(RuntimeWarning, match="Pad it"):
+    with pytest.warns(RuntimeWarning, match="dynamic=True"):
         for size in range(1000):
             np.testing.assert_array_equal(f(np.ones(size)), np.full(size, 2))
     assert len(alive) == 256

@@ -9,7 +9,7 @@ from numtape.analysis.bounds import bounds
 from numtape.analysis.inequalities import ONE, Form, combined, contradict
 from numtape.ir import Constant, Node, Result
 from numtape.ops.arithmetic import minimum
-from numtape.ops.indexing import Read, Write, shifts_of
+from numtape.ops.indexing import Read, Write, own_lengths, shifts_of
 from numtape.ops.indices import WrapIndex
 from numtape.ops.linear import Copy, Reshape, fill_value
 from numtape.ops.loop import INDEX, Loop
@@ -172,6 +172,8 @@ def _access(node: Node, moment: Moment, scope: _Scope) -> Access:
     window = node.op.window
     point: list[Form] = [{Own(): 1} for _ in window.shape]
     inside = [*point, *(combined((-1, index), plus=n - 1) for index, n in zip(point, window.shape, strict=True))]
+    for axis, length in own_lengths(node).items():
+        inside += [combined((1, scope.forms[length]), (-1, point[axis]), plus=-1)] if length in scope.forms else []
     shift_of = {axis: scope.forms.get(shift) for axis, shift in zip(window.shifted, shifts_of(node), strict=True)}
     coordinates: list[Form | None] = []
     for axis, start in enumerate(window.starts):

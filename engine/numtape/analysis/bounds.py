@@ -9,9 +9,10 @@ from numtape.analysis import affine
 from numtape.ir import Constant, Input, Node, Op
 from numtape.ops import arithmetic, rounding
 from numtape.ops.elementwise import AsType, where
-from numtape.ops.indexing import Read, Write, shifts_of
+from numtape.ops.indexing import Read, Write, limited_axes, shifts_of
 from numtape.ops.indices import Arange, Within, WrapIndex
 from numtape.ops.linear import View
+from numtape.ops.padding import Pad
 from numtape_kernels.scalar import BOOL, INT64
 
 _DEPTH = 12
@@ -51,7 +52,8 @@ def _from_operands(node: Node, bounds_of: Callable[[Node], _Bounds]) -> _Bounds:
         ends = op.start, op.start + op.step * (op.count - 1)
         return min(ends), max(ends)
     if isinstance(op, View):
-        return bounds_of(node.inputs[0])
+        inside, fill = bounds_of(node.inputs[0]), int(op.fill) if isinstance(op, Pad) else 0
+        return (min(inside[0], fill), max(inside[1], fill)) if inside and limited_axes(op) else inside
     if isinstance(op, AsType) and node.inputs[0].dtype == BOOL:
         return 0, 1
     # So `range(4 * i, 4 * i + 4)` has four trips.
@@ -105,6 +107,8 @@ def stays_inside(access: Node) -> bool:
     """Whether a read or a write is in range for all that its shifts can be."""
     assert isinstance(access.op, Read | Write)
     window, shape = access.op.window, access.inputs[0].shape
+    if window.limited and not window.fits(shape):
+        return False
     for axis, shift in zip(window.shifted, shifts_of(access), strict=True):
         reach, limits = window.reach(axis), bounds(shift)
         if limits is None or reach.start + limits[0] < 0 or reach.stop + limits[1] > shape[axis]:

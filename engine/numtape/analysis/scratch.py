@@ -120,7 +120,8 @@ class _Timeline:
         """A row of flat positions for each iteration, if they are known."""
         assert isinstance(node.op, Read | Write)
         window, count = node.op.window, len(grid.starts)
-        if any(x not in grid.values for x in shifts_of(node)) or count * math.prod(window.shape) > _MOST_POINTS:
+        is_known = not window.limited and all(x in grid.values for x in shifts_of(node))
+        if not is_known or count * math.prod(window.shape) > _MOST_POINTS:
             return None
         shifts = [np.reshape(grid.values[x], (-1, *[1] * len(window.shape))) for x in shifts_of(node)]
         coordinates = [np.broadcast_to(x, (count, *window.shape)) for x in window.coordinates(shifts)]

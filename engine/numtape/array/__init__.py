@@ -6,7 +6,7 @@ These names are what most of numtape knows of it. Nothing outside this package t
 from numtape.array.tensor import Scalar, Tensor
 
 # isort: split
-from numtape.array.base import DTYPES, RaggedBase, holds_complex, is_complex
+from numtape.array.base import DTYPES, holds_complex, is_complex
 from numtape.array.convert import as_tensor, cell_of, compute, holds_tensor, new_array, new_result
 from numtape.array.internal import (
     ObservedTensor,
@@ -30,4 +30,5 @@ from numtape.array.internal import (
     view_layout,
     weak_flag,
 )
+from numtape.array.lengths import dims_of, is_dynamic
 from numtape.array.parameter import Parameter

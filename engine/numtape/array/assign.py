@@ -9,14 +9,17 @@ from numtape.array.base import NotReal, is_complex
 from numtape.array.complex.convert import pairs_of
 from numtape.array.convert import as_tensor, cell_of
 from numtape.array.escape import plain
+from numtape.array.lengths import alike, dims_of, is_dynamic
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, NDArray
 from numtape.errors import InplaceError, Site, message
 from numtape.ir import DType, Shape
+from numtape.ir.dimensions import has_dims
 from numtape.ops.indexing import Update, Write, broadcasts
 from numtape.ops.linear import Reshape
 from numtape.ops.pairs import pairs_view
 from numtape.tape import Cell, Differentiation, Selection, apply, open_scopes, setting
+from numtape.tape.lengths import stretched
 from numtape.tape.storage import write
 
 
@@ -61,6 +64,8 @@ def _fitted(cell: Cell, shape: Shape) -> Cell:
     given = cell.type.shape
     if given == shape or not given:
         return cell
+    if has_dims((*given, *shape)):
+        given = (cell := stretched(cell, (1,) * (len(given) - len(shape)) + shape)).type.shape
     trimmed = given[max(len(given) - len(shape), 0) :]
     if not broadcasts(trimmed, shape) or any(n != 1 for n in given[: len(given) - len(trimmed)]):
         raise ValueError(message(f"could not broadcast input array from shape {given} into shape {shape}"))
@@ -102,8 +107,15 @@ def deliver_real(
 ) -> object:
     if not isinstance(out, Tensor | np.ndarray):
         raise TypeError(message("return arrays must be of ArrayType"))
-    shape = np.shape(result)
-    if (np.broadcast_shapes(shape, out.shape) if stretches else shape) != out.shape:
+    if is_dynamic(result) or is_dynamic(out):  # the write checks the lengths
+        result = (
+            result if stretches else alike("the output operand has another length", map(as_tensor, (result, out)))[0]
+        )
+        shape, fits = dims_of(result), np.ndim(result) <= out.ndim
+    else:
+        shape = np.shape(result)
+        fits = (np.broadcast_shapes(shape, out.shape) if stretches else shape) == out.shape
+    if not fits:
         raise ValueError(message(f"output operand with shape {out.shape} doesn't match the result's shape {shape}"))
     check_cast(result, out.dtype, casting)
     if isinstance(out, Tensor):

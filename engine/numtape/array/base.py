@@ -14,9 +14,11 @@ from numtape.array.registry import Implementation
 from numtape.array.types import Args, Kwargs
 from numtape.errors import UnsupportedError, message
 from numtape.ir import DType, Shape
+from numtape.ir.dimensions import has_dims
 from numtape.ops.linear import StopGradient
 from numtape.tape import BACKWARD, Cell, Layout, Selection, apply, context, layout_of
 from numtape.tape.selection import Pick
+from numtape.tape.staging import SYMBOLS
 from numtape.tape.storage import read
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ def _as_method(function: Implementation) -> Callable[..., Tensor]:
 
 
 class ArrayBase:
-    """The methods of an `ndarray` that Tensors and ragged arrays both have."""
+    """The methods of an `ndarray` that Tensors and the stand-ins for subclasses both have."""
 
     __slots__ = ()
 
@@ -94,8 +96,18 @@ class TensorBase(ArrayBase):
         return node is not None and BACKWARD in node.scopes and not self._detached
 
     @property
-    def shape(self) -> Shape:
+    def _dims(self) -> Shape:
+        """The shape, with a `Dim` for each length that is known only at run time."""
         return self._storage.type.shape if self._selection is None else self._selection.layout.shape
+
+    @property
+    def shape(self) -> Shape:
+        if SYMBOLS and has_dims(self._dims):
+            return self._traced_shape()
+        return self._storage.type.shape if self._selection is None else self._selection.layout.shape
+
+    def _traced_shape(self) -> Shape:
+        raise NotImplementedError
 
     @property
     def dtype(self) -> DType:
@@ -103,7 +115,7 @@ class TensorBase(ArrayBase):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._dims)
 
     @property
     def size(self) -> int:
@@ -121,12 +133,6 @@ class TensorBase(ArrayBase):
     def strides(self) -> tuple[int, ...]:
         """In bytes, as NumPy would lay this array out."""
         return tuple(stride * self.dtype.itemsize for stride in self._layout.strides)
-
-
-class RaggedBase(ArrayBase):
-    """An array whose shape is traced. Tensors leave every operation with one to `array.ragged`."""
-
-    __slots__ = ()
 
 
 class InstanceBase:

@@ -14,6 +14,7 @@ from numtape.array.tensor import Scalar, Tensor, select
 from numtape.array.types import ArrayLike, DTypeLike, NDArray
 from numtape.errors import message, unsupported
 from numtape.ir import Array, DType, Op, Shape, Type
+from numtape.ir.dimensions import bounded, has_dims
 from numtape.ops.elementwise import AsType
 from numtape.ops.pairs import pairs_view
 from numtape.runtime.devices import borrowed, is_foreign
@@ -211,7 +212,7 @@ def new_array(cell: Cell, order: Sequence[int] | None = None) -> Tensor:
     """A Tensor whose storage is `cell`, which must own its data. `order` lists its axes, outermost first."""
     cell.epoch = cell.epoch or Epoch()
     if order is not None and list(order) != sorted(order):
-        cell.layout = Layout(cell.type.shape, dense_strides(cell.type.shape, order))
+        cell.layout = Layout(cell.type.shape, dense_strides(bounded(cell.type.shape), order))
     return Tensor(cell)
 
 
@@ -253,6 +254,14 @@ def memory_order(tensor: Tensor, order: str | None) -> list[int]:
     return list(_memory_order(tensor._layout, order))
 
 
+def lies_in_order(tensor: Tensor, order: str) -> bool:
+    """Whether NumPy would need no copy for this `order` argument."""
+    layout, axes = tensor._layout, memory_order(tensor, order)
+    if tensor._selection is None and has_dims(layout.shape):  # the gaps that its padding leaves are not NumPy's
+        layout = layout._replace(shape=bounded(layout.shape))
+    return order.upper() == "K" or layout.is_dense(axes)
+
+
 @functools.lru_cache(maxsize=1024)
 def _memory_order(layout: Layout, order: str | None) -> Sequence[int]:
     axes = range(len(layout.shape))
@@ -283,6 +292,6 @@ def _iteration_order(*operands: tuple[Shape, tuple[int, ...]]) -> list[int] | No
     if all(layout == c_layout(layout.shape) for layout in layouts):
         return None
     # With extents cut to 2, NumPy's iterator allocates next to nothing and decides as it would.
-    phantoms = [x._replace(shape=tuple(min(n, 2) for n in x.shape)).phantom() for x in layouts]
+    phantoms = [x._replace(shape=tuple(min(n, 2) for n in bounded(x.shape))).phantom() for x in layouts]
     result = np.nditer([*phantoms, None], ["zerosize_ok"], order="K").operands[-1]
     return Layout(result.shape, result.strides).order

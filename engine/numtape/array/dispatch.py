@@ -8,14 +8,14 @@ import numpy as np
 
 from numtape.array import labels
 from numtape.array.assign import deliver
-from numtape.array.base import ComplexBase, InstanceBase, RaggedBase, TensorBase, holds_complex
+from numtape.array.base import ComplexBase, InstanceBase, TensorBase, holds_complex
 from numtape.array.escape import OWN_RULE, current_cell, exported, plain
 from numtape.array.registry import Implementation, entry_of, resolve
 from numtape.array.types import Args, Kwargs
 from numtape.errors import NoVersionError, message, unsupported
 from numtape.ops.pairs import complex_view
 from numtape.ops.special import ufuncs as special
-from numtape.tape import context, open_scopes
+from numtape.tape import open_scopes
 
 
 def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
@@ -31,10 +31,6 @@ def call(function: Implementation, args: Args, kwargs: Kwargs) -> Any:
         if entry.calls_method and labels.any_labelled(args[:1]):
             return labels.call_method(function, args, kwargs)
         args, kwargs = labels.as_elements(args), {key: labels.as_elements(x) for key, x in kwargs.items()}
-    if context.staging is not None:
-        for argument in args:
-            if isinstance(argument, RaggedBase):
-                return argument.__array_function__(function, (), args, kwargs)
     is_complex = holds_complex(args) or (kwargs and holds_complex(kwargs.values()))
     ours = entry.complex if is_complex else entry.real
     if ours is None:

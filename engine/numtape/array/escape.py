@@ -46,6 +46,10 @@ _INTEGER_REMEDY = (
 ADVISERS: list[Callable[[], str | None]] = []
 
 
+#: Each may answer a question about run-time lengths, and see to it that the answer holds.
+LENGTH_ORACLES: list[Callable[[Cell], Array | None]] = []
+
+
 def _advice() -> str | None:
     return next(filter(None, (advise() for advise in ADVISERS)), None)
 
@@ -61,6 +65,10 @@ def current_cell(tensor: TensorBase) -> Cell:
     """Its value as the running trace sees it. That of a complex Tensor is the value of its pairs."""
     cell = (tensor._pairs if isinstance(tensor, ComplexBase) else tensor)._cell()
     return cell if context.staging is None else context.staging.current(cell)
+
+
+def is_traced(value: object) -> bool:
+    return isinstance(value, TensorBase) and current_cell(value).data is None
 
 
 def has_data(tensor: TensorBase) -> bool:
@@ -83,7 +91,7 @@ def checked_data(tensor: TensorBase, action: str, purpose: Purpose) -> Array:
     if cell.data is None:
         if context.staging is None:
             raise leak_error(cell)
-        for find in (context.staging.data_of, context.staging.decide):
+        for find in (context.staging.data_of, *LENGTH_ORACLES, context.staging.decide):
             if (data := find(cell)) is not None:
                 return data
         raise escape_error(

@@ -1,16 +1,17 @@
 """`Tensor.flat`: the elements in C order, whatever their layout."""
 
+import math
 import operator
 from typing import Self
 
 import numpy as np
 
 from numtape.array.convert import array_of, as_tensor, holds_tensor
+from numtape.array.escape import is_traced
 from numtape.array.functions.common import static_value
-from numtape.array.functions.picking import coordinates
 from numtape.array.functions.rearranging import cycled
-from numtape.array.keys import check_mask, is_integer, is_traced, read_item
-from numtape.array.ragged.indexing import is_ragged
+from numtape.array.keys import check_mask, coordinates, is_integer, read_item
+from numtape.array.lengths import arange, is_dynamic
 from numtape.array.registry import Implementation
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, DTypeLike, NDArray
@@ -30,7 +31,7 @@ class Flat:
         self.base, self.index = base, 0
 
     def __len__(self) -> int:
-        return self.base.size
+        return operator.index(self.base.size)
 
     def __iter__(self) -> Self:
         return self
@@ -55,17 +56,14 @@ class Flat:
     def __setitem__(self, key: object, value: ArrayLike) -> None:
         array, key = self._locate(key)
         value = value.copy() if isinstance(value, Flat) else value
-        if is_ragged(key, value) and np.ndim(value) <= 1:  # its length is not known, so the values cannot be cycled
-            array[key] = value
-            return
         values = as_tensor(value if holds_tensor(value) else array_of(value, array.dtype))
         if all(map(is_integer, key)):
             array[key] = values
-        elif values.size == 1:
+        elif all(n == 1 for n in values._dims):
             array[key] = values.reshape(())
-        elif values.size:
+        elif values.size > 0:
             selected = array.detach()[key]
-            array[key] = cycled(values, selected.size).reshape(selected.shape)
+            array[key] = cycled(values, math.prod(selected._dims)).reshape(selected._dims)
 
     def _locate(self, key: object) -> tuple[Tensor, tuple[object, ...]]:
         """A view of the Tensor, and the subscript of it that `key` means."""
@@ -78,17 +76,18 @@ class Flat:
         item = slice(None) if key is ... else read_item(key)
         if self.base.ndim == 1:
             return self.base, (item,)
-        if self.base.flags.c_contiguous:
+        if self.base.flags.c_contiguous and not is_dynamic(self.base):
             return self.base.reshape(-1), (item,)
+        size = math.prod(self.base._dims)
         if isinstance(item, slice):
-            item = as_tensor(np.arange(*item.indices(len(self))))
+            item = as_tensor(arange(size))[item]
         elif isinstance(item, Tensor) and item.dtype.kind == "b":
-            check_mask(item, (len(self),), 0)
+            check_mask(item, (size,), 0)
             if is_traced(item):
                 return self.base, (item.reshape(self.base.shape),)
             item = as_tensor(np.flatnonzero(static_value(item, "a mask")))
         assert isinstance(item, int | Tensor)
-        return self.base, coordinates(item, self.base.shape)
+        return self.base, coordinates(item, self.base._dims)
 
     __eq__, __ne__, __lt__ = map(_comparison, (operator.eq, operator.ne, operator.lt))
     __le__, __gt__, __ge__ = map(_comparison, (operator.le, operator.gt, operator.ge))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array.base import RaggedBase, TensorBase, is_subclass
+from numtape.array.base import TensorBase, is_subclass
 from numtape.array.types import Args, Kwargs
 from numtape.errors import unsupported
 
@@ -44,7 +44,7 @@ class LabelLibrary(enum.Enum):
 def library_of(kind: type) -> LabelLibrary | None:
     """None for a class that means no more to a ufunc than its elements do."""
     takes_ufuncs = getattr(kind, "__array_ufunc__", None) is not None
-    if issubclass(kind, TensorBase | RaggedBase | np.ndarray | np.generic) or not takes_ufuncs:
+    if issubclass(kind, TensorBase | np.ndarray | np.generic) or not takes_ufuncs:
         return None
     packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
     if issubclass(kind, Carrier) or "pandas" in packages:

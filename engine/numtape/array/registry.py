@@ -11,13 +11,10 @@ F = TypeVar("F", bound=Implementation)
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    #: The version for each kind of argument. Each is given `out=` for free. A call with a complex or a ragged argument
+    #: The version for each kind of argument. Each is given `out=` for free. A call with a complex argument
     #: never goes to `real`. An elementwise ufunc's complex version takes the `Parts` of its operands.
     real: Implementation | None = None
     complex: Implementation | None = None
-    ragged: Implementation | None = None
-    #: The ragged version is right for complex values too.
-    ragged_complex: bool = False
 
     #: It takes a list of arrays, where others take a list of numbers as one array.
     joins_arrays: bool = False
@@ -50,8 +47,6 @@ class Slots(TypedDict, total=False):
     """The fields of an `Entry`, for a type checker."""
 
     complex: Implementation | FromReal
-    ragged: Implementation | FromReal
-    ragged_complex: bool
     joins_arrays: bool
     writes_first_argument: bool
     calls_method: bool

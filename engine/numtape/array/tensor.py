@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from numtape.array.base import InstanceBase, RaggedBase, TensorBase, as_methods
+from numtape.array.base import InstanceBase, TensorBase, as_methods
 from numtape.array.escape import checked_data, exported, has_data, plain, shared
 from numtape.array.flags import Flags
 from numtape.array.labels import any_labelled, apply_ufunc
@@ -30,13 +30,11 @@ _Binary: TypeAlias = Callable[["Tensor", ArrayLike], "Tensor"]
 
 #: NumPy prints a subclass of `ndarray` under its own name, with every print option.
 _Printed = type("tensor", (np.ndarray,), {})
-#: An operator with one of these is left to it.
-_LEADING = (RaggedBase, InstanceBase)
 
 
 def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Tensor]:
     def method(self: Tensor, *others: ArrayLike) -> Any:
-        if others and (isinstance(others[0], _LEADING) or getattr(others[0], "__array_ufunc__", True) is None):
+        if others and (isinstance(others[0], InstanceBase) or getattr(others[0], "__array_ufunc__", True) is None):
             return NotImplemented
         operands = (*others, self) if reflected else (self, *others)
         if any_labelled(others):
@@ -71,7 +69,7 @@ def _equality(ufunc: np.ufunc) -> Callable[..., Tensor]:
 
 def _gathered(values: tuple[Any, ...]) -> object:
     """`f(2, 3)` and `f((2, 3))` alike."""
-    return values[0] if len(values) == 1 and (values[0] is None or np.ndim(values[0]) > 0) else values
+    return values[0] if len(values) == 1 and (values[0] is None or np.iterable(values[0])) else values
 
 
 class Tensor(TensorBase):
@@ -128,8 +126,6 @@ class Tensor(TensorBase):
             result = fast_path.unary(ufunc, *inputs) if ufunc.nin == 1 else fast_path.binary(ufunc, *inputs)
             if result is not None:
                 return result
-        if context.staging is not None and any(isinstance(x, RaggedBase) for x in (*inputs, *options.get("out", ()))):
-            return NotImplemented
         if any_labelled(inputs):
             return apply_ufunc(ufunc, method, inputs, options)
         return calls.call_ufunc(ufunc, method, inputs, options)
@@ -168,8 +164,7 @@ class Tensor(TensorBase):
     # Elements
 
     def __getitem__(self, key: object) -> Tensor:
-        selected: Tensor = indexing.getitem(self, key)  # or a ragged array, which stands in for a Tensor
-        return selected
+        return indexing.getitem(self, key)
 
     def __setitem__(self, key: object, value: ArrayLike) -> None:
         indexing.setitem(self, key, value)
@@ -178,14 +173,17 @@ class Tensor(TensorBase):
         raise ValueError(message("cannot delete array elements"))
 
     def __len__(self) -> int:
-        if self.shape == ():
+        if self._dims == ():
             raise TypeError(message("len() of unsized object"))
-        return self.shape[0]
+        return operator.index(self._dims[0])
+
+    def _traced_shape(self) -> tuple[Any, ...]:
+        return tuple(map(lengths.as_traced, self._dims))
 
     def __iter__(self) -> Iterator[Tensor]:
-        if self.shape == ():
+        if self._dims == ():
             raise TypeError(message("iteration over a 0-d array"))
-        return map(self.__getitem__, range(self.shape[0]))
+        return map(self.__getitem__, range(self._dims[0]))
 
     def __contains__(self, value: object) -> bool:
         return bool(np.any(self == value))
@@ -395,7 +393,7 @@ class Tensor(TensorBase):
     def __repr__(self) -> str:
         data = self._shown()
         if data is None:
-            return f"tensor(<traced>, shape={self.shape}, dtype={self.dtype})"
+            return f"tensor(<traced>, shape={self._dims}, dtype={self.dtype})"
         if self._weak and not self.shape and context.transforms:
             return repr(data.item())
         text = np.array_repr(np.asarray(data).view(_Printed))
@@ -462,7 +460,7 @@ def select(tensor: Tensor, selection: Selection, read_only: str | None = None) -
 
 
 # Tensor's methods call functions that make Tensors, so these can only be imported once the class exists.
-from numtape.array import assign, backward, dispatch, indexing, pickling  # noqa: E402
+from numtape.array import assign, backward, dispatch, indexing, lengths, pickling  # noqa: E402
 from numtape.array.flat import Flat  # noqa: E402
 from numtape.array.functions import copies, views  # noqa: E402
 from numtape.array.subclasses import inherited  # noqa: E402

@@ -8,11 +8,12 @@ import functools
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from numtape.ir import Node, Op, Shape, constant
+from numtape.ir import Node, Op, Shape, Type, constant
 from numtape.ops import arithmetic
 from numtape.ops.correlate import Correlate
 from numtape.ops.cumulative import Cumsum, Recurrence
 from numtape.ops.elementwise import AsType, Elementwise, where
+from numtape.ops.erasure import Sized
 from numtape.ops.indexing import AddAt, Concatenate, Update
 from numtape.ops.linalg import Solve
 from numtape.ops.linear import BroadcastTo, Reshape, Sum, Transpose, View, broadcast, fill_value
@@ -164,6 +165,17 @@ def _correlated(op: Correlate, result: Node, masks: Sequence[Mask]) -> Mask:
 def _recurrence(op: Recurrence, result: Node, masks: Sequence[Mask]) -> Mask:
     mask, links = masks[0], result.inputs[1]
     return mask and op(*(_counts(x, result.shape, result.dtype) for x in (mask, links.ne(0)))).ne(0)
+
+
+@mask_of.register
+def _sized(op: Sized, result: Node, masks: Sequence[Mask]) -> Mask:
+    with op.erasing(result.inputs) as builder:
+        given = [
+            builder.lifted(broadcast(mask, x.shape), Type(type.shape, BOOL)) if mask and mask.shape else mask
+            for mask, x, type in zip(masks, result.inputs, op.types, strict=False)
+        ]
+        mask = mask_of(op.op, op.inner(builder, result, result.inputs), given)
+        return mask and builder.padded(mask)
 
 
 def _counts(mask: Mask, shape: Shape, dtype: DType) -> Node:

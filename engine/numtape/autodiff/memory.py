@@ -6,6 +6,7 @@ In order of preference, a value is:
 - restored, if it is an array that the iteration overwrites in small part: the reverse loop carries
   it, and only the overwritten elements are logged. The reverse of an inner loop undoes that loop's writes;
 - computed again, if what it is computed from takes no more to keep, and is restored or the op is cheap;
+- computed again, if it has run-time lengths, and all that it is computed from is small or has them too;
 - logged.
 
 That looks at one value at a time. Once it is known which logs are read, `worth_recomputing` looks at them together: the
@@ -18,12 +19,14 @@ from collections.abc import Collection, Container, Iterable
 
 from numtape.analysis.accesses import changes, runs_once
 from numtape.analysis.bounds import bounds
+from numtape.analysis.demand import Demand, Lengths
 from numtape.analysis.dependence import FinalReads
 from numtape.analysis.flows import ancestors
 from numtape.analysis.work import cost, points, vectors, work
+from numtape.autodiff.packed_logs import PackedLog
 from numtape.ir import UNBOUNDED, Input, Located, Node, Result, Type, emit
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.indexing import Concatenate, Read, Update, Write
+from numtape.ops.indexing import Concatenate, Read, Update, Write, own_lengths
 from numtape.ops.indices import Within
 from numtape.ops.linear import Reshape
 from numtape.ops.loop import INDEX, Loop, bookkeeping_input, input_like
@@ -41,6 +44,8 @@ _OVERWRITTEN = 3
 #: computing again must stay under. A value of fewer elements is logged for next to nothing.
 _LOGGING, _GAIN, _ARRAY = 12, 0.8, 128
 _SHORT_SUM = 4
+#: The most elements in a value that is logged with its padding.
+_PADDED = 256
 
 
 class Memory:
@@ -64,6 +69,9 @@ class Memory:
         self._values[loop.counter] = Within(0, (most or 2**61) - 1)(self.trips - 1 - counter)
         #: The log of each logged value.
         self.logs: dict[Node, Node] = {}
+        #: Those of them that hold only the elements of a padded value.
+        self.packed: dict[Node, PackedLog] = {}
+        self._demand = Demand(loop.region)
         #: Every log, position and final array, those of inner loops included, with its value at this point of the body.
         self.records: dict[Node, Node] = {} if position is None else {position: position - 1}
         self._position = self._values[loop.counter] if position is None else self.records[position]
@@ -113,6 +121,7 @@ class Memory:
     def worth_recomputing(self, kept: Container[Node]) -> dict[Node, None]:
         """Given the logs that are read, the values for another try to compute again. Nothing, if none would gain."""
         logged = [x for x, log in self.logs.items() if log in kept and x in self._sources and x.size >= _ARRAY]
+        logged = [x for x in logged if x not in self.packed]
         best, least = dict[Node, None](), _GAIN * _logging_work(logged)
         for dearest in (_LOGGING, math.inf):
             again = ancestors(logged, functools.partial(self._can_repeat, dearest))
@@ -131,7 +140,14 @@ class Memory:
     def _needs(self, node: Node) -> list[Node]:
         if write := self._undone_by.get(node):
             return [write, *write.inputs[2:]]
-        return [] if node in self._sources.get(node, (node,)) else self._operands(node)
+        if node in self._sources.get(node, (node,)):
+            return list(self._lengths(node).values())
+        return self._operands(node)
+
+    def _lengths(self, node: Node) -> Lengths:
+        """Those at which a log should stop. Short padding is quicker to log than to skip."""
+        own = own_lengths(node) if isinstance(node.op, Read) else {}
+        return self._demand.computed(node) | own if node.size > _PADDED and self._capacity > 1 else {}
 
     def _operands(self, node: Node) -> list[Node]:
         return list(node.inputs[1:] if self._final_array(node) else node.inputs)
@@ -149,6 +165,11 @@ class Memory:
             return emit(node.op, *arrays, *map(self._values.__getitem__, self._operands(node)))
 
     def _logged(self, node: Node) -> Node:
+        if lengths := self._lengths(node):
+            packed = self.packed[node] = PackedLog(node, lengths)
+            self.logs[node] = self.records[packed.log] = packed.log
+            value, self.records[packed.end] = packed.last([self._values[length] for length in packed.lengths.values()])
+            return value
         log = self.logs[node] = bookkeeping_input(Type((self._capacity, *node.shape), node.dtype))
         self.records[log] = log
         return Read(Window.entry(node.shape))(log, self._position)
@@ -159,7 +180,7 @@ class Memory:
             if steps is None or _surely_written(steps) >= _OVERWRITTEN * carry.size:
                 continue
             self._values[self._loop.region.outputs[number]] = self.restored[carry] = input_like(carry)
-            written = sum(math.prod(x.op.window.shape) for x in steps if isinstance(x.op, Write))
+            written = sum(map(_surely_written_by, steps))
             price = min(_RESTORING + 2 * written, carry.size)
             for version in (*steps, carry):
                 self._prices[version] = price
@@ -182,9 +203,12 @@ class Memory:
         sources |= {carry: {carry: None} for carry in loop.carries}
         for node in loop.region.nodes:
             merged = {source: None for operand in self._operands(node) for source in sources[operand]}
-            again = node in self._recomputed or (
-                node not in self._rewound_from and _is_computed_again(node, merged, self._prices)
-            )
+            if self._lengths(node) and not isinstance(node.op, Loop | Result) and UNBOUNDED not in node.shape:
+                are_small = all(x.size <= _PADDED or x in self._prices or self._lengths(x) for x in merged)
+                is_better = are_small and isinstance(node.op, Pointwise | Concatenate | Write)
+            else:
+                is_better = _is_computed_again(node, merged, self._prices)
+            again = node in self._recomputed or (is_better and node not in self._rewound_from)
             sources[node] = merged if again else {node: None}
         return sources
 
@@ -211,13 +235,20 @@ def _surely_written(steps: list[Node]) -> int:
     total = 0
     for step in steps:
         if isinstance(step.op, Write):
-            total += math.prod(step.op.window.shape)
+            total += _surely_written_by(step)
         elif isinstance(step.op, Result) and isinstance(loop := step.inputs[0].op, Loop) and not loop.stops_early:
             trips = (bounds(step.inputs[0].inputs[0]) or (0, 0))[0]
             total += max(trips, 0) * _surely_written(changes(loop, step.op.number, bool) or [])
     return total
 
 
+def _surely_written_by(node: Node) -> int:
+    """A run-time length counts as 1. What such a write overwrites is logged for no more than writing it costs."""
+    if not isinstance(node.op, Write):
+        return 0
+    return math.prod(n for axis, n in enumerate(node.op.window.shape) if axis not in node.op.window.limited)
+
+
 def _keep_most(nodes: list[Node]) -> bool:
-    written = sum(math.prod(node.op.window.shape) for node in nodes if isinstance(node.op, Write))
+    written = sum(map(_surely_written_by, nodes))
     return runs_once(nodes) and all(2 * written < node.size for node in nodes)

@@ -28,6 +28,7 @@ from numtape.ops import arithmetic
 from numtape.ops.indexing import AddAt, Read, Update
 from numtape.ops.linear import zeros
 from numtape.ops.loop import INDEX, Loop, Reserve, bookkeeping_input, counter_input, input_like
+from numtape.ops.padding import Trim
 from numtape.ops.window import Window
 
 
@@ -141,26 +142,37 @@ class Reversal:
         state = {record: record for record in kept}
         with Rewriter(loop.region) as body:
             position = self.position if self.is_nested else loop.counter
-            is_open_ended = self.capacity == UNBOUNDED and any(record in state for record in memory.logs.values())
+            is_open_ended = self.capacity == UNBOUNDED and any(
+                record in state and value not in memory.packed for value, record in memory.logs.items()
+            )
             slot = Reserve(UNBOUNDED)(position) if is_open_ended else position
 
             def log(value: Node) -> None:
-                if (record := memory.logs.get(value)) in state:
-                    assert record is not None
+                if (record := memory.logs.get(value)) not in state:
+                    return
+                assert record is not None
+                if (packed := memory.packed.get(value)) is None:
                     state[record] = Update(Window.entry(value.shape))(state[record], body.new[value], slot)
+                else:
+                    lengths = [body.new[length] for length in packed.lengths.values()]
+                    state[record], state[packed.end] = packed.append(state[record], body.new[value], lengths)
 
             def with_logs(node: Node, operands: tuple[Node, ...]) -> Node | None:
                 inner = self._body.inner.get(node)
                 return None if inner is None else inner._emit_logging(operands, state)
 
             for carry in loop.carries:
-                log(carry)
+                if carry not in memory.packed:
+                    log(carry)
             for node in loop.region.nodes:
                 if (overwritten := memory.overwritten.get(node)) and memory.logs[overwritten] in state:
                     body.copy([overwritten])
                     log(overwritten)
                 body.copy([node], with_logs)
                 log(node)
+            for carry in loop.carries:
+                if carry in memory.packed:  # only now are its lengths sure to be there
+                    log(carry)
             if self.position in state:
                 state[self.position] = position + 1
         outputs = body.outputs
@@ -294,5 +306,6 @@ def _increment(update: Node) -> Node | None:
     if not is_sum or window.may_repeat or any(shift.size > 1 for shift in shifts):
         return None
     old, term = value.inputs
+    old = old.inputs[0] if isinstance(old.op, Trim) else old
     is_same = old.op == Read(window) and old.inputs[0] is base
     return term if is_same and list(map(fingerprint, old.inputs[1:])) == list(map(fingerprint, shifts)) else None

@@ -24,13 +24,14 @@ from numtape.ops.linear import BroadcastTo, Copy, Reshape, Sum, Transpose, broad
 from numtape.ops.logic import greater_equal
 from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul
+from numtape.ops.padding import Cut, Pad
 from numtape.ops.rounding import floor
 from numtape_kernels.scalar import BOOL
 
 _LENGTHS = (absolute, hypot)
 _ROOTS = (sqrt, root, Length())
 _SCALINGS = (multiply, divide, negative)
-_MOVES = (AsType, BroadcastTo, Concatenate, Copy, Read, Reshape, Transpose, Update)
+_MOVES = (AsType, BroadcastTo, Concatenate, Copy, Cut, Read, Reshape, Transpose, Update)
 
 #: How many ops back a factor or a product is looked for, and how many ops of two computations are compared.
 _DEPTH = 10
@@ -184,8 +185,9 @@ class _Squares:
         if isinstance(op, Sum):
             flag = self._is_double_zero(moving[0], depth - 1)
             return flag and ~op(~flag)
-        if not isinstance(op, BroadcastTo | Concatenate | Copy | Read | Reshape | Transpose):
+        if not isinstance(op, BroadcastTo | Concatenate | Copy | Cut | Read | Reshape | Transpose):
             return None
+        op = Pad(op.axes, fill=True) if isinstance(op, Pad) else op  # its zeros count for nothing
         flags = [
             flag
             for slot, x in enumerate(node.inputs)

@@ -3,5 +3,6 @@
 from numtape.batching import (
     loops,  # they register rules
     rules,  # they register rules
+    windows,  # they register rules
 )
 from numtape.batching.lanes import Lanes, Value

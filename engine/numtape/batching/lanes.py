@@ -14,13 +14,15 @@ from typing import NamedTuple
 
 from numtape.analysis.bounds import stays_inside
 from numtape.errors import UnsupportedError, message
-from numtape.ir import UNBOUNDED, Graph, Located, Node, Op, Result, Shape, Type, emit
-from numtape.ops.elementwise import where
+from numtape.ir import UNBOUNDED, Graph, Located, Node, Op, Result, Shape, Type, constant, emit
+from numtape.ir.dimensions import refuse
+from numtape.ops.custom import Ruled
+from numtape.ops.elementwise import AsType, where
 from numtape.ops.extrema import Min
-from numtape.ops.indexing import Read, Write
+from numtape.ops.indexing import Read, Update, Write, limited_axes
 from numtape.ops.indices import Arange
-from numtape.ops.linear import Reshape, StopGradient, broadcast
-from numtape.ops.loop import Blank, Loop
+from numtape.ops.linear import Reshape, StopGradient, broadcast, zeros
+from numtape.ops.loop import INDEX, Blank, Loop, repeat
 from numtape.ops.matmul import Matmul
 from numtape.ops.window import Window
 
@@ -67,6 +69,8 @@ class Lanes(NamedTuple):
     #: The lanes are iterations of a loop. A branch then becomes straight code, in which no lane may be running.
     #: Otherwise at least one is.
     are_iterations: bool = False
+    #: How many there are, if `size` is only a bound. They then run in turn.
+    length: Node | None = None
 
     def sweep(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
         """Emit the batched graph, and return its outputs."""
@@ -94,10 +98,33 @@ class Lanes(NamedTuple):
                 is_common = isinstance(op, Reshape) and operands[0].is_common
                 return Value(emit(op, *[operand.node for operand in operands]), False, is_common)
             if not isinstance(op, Loop):
-                position = -1 if isinstance(op, Read | Write) else 0
+                position = -1 - len(limited_axes(op)) if isinstance(op, Read | Write) and op.window.shifted else 0
                 operands[position] = Value(self.each(operands[position]), True)
         found = batched(op, self, node, *operands)
         return Value(found, True) if isinstance(found, Node) else found
+
+    def in_turn(self, graph: Graph, inputs: Sequence[Value]) -> list[Node]:
+        """Emit a loop that runs the graph for one lane at a time, and return its stacked outputs.
+
+        An idle lane gives the first input if that has the type of the output, as a write's base has, and else zeros.
+        """
+
+        def step(lane: Node, *stacks: Node) -> list[Node]:
+            given = [Read(Window.entry(x.shape))(x.node, lane) if x.is_batched else x.node for x in inputs]
+            if self.running is None:
+                outputs = graph.inline(given)
+            else:
+                runs = AsType(INDEX.dtype)(Read(Window.entry(()))(self.running, lane))
+                idle = [given[0] if x.type == given[0].type else zeros(x.type) for x in graph.outputs]
+                outputs = repeat(runs, 1, idle, lambda *_: graph.inline(given), name="cond")
+            return [Update(Window.entry(x.shape))(stack, x, lane) for stack, x in zip(stacks, outputs, strict=True)]
+
+        stacks = [Blank(self.type(x.type))() for x in graph.outputs]
+        if any(UNBOUNDED in x.shape for x in (*graph.inputs, *graph.outputs)):
+            refuse()
+        trips = self.length or constant(self.size, INDEX.dtype)
+        is_pure = not any(isinstance(x.op, Ruled) for x in graph.walk())
+        return repeat(trips, self.size, stacks, step, is_independent=is_pure) if self.size else stacks
 
     def shape(self, shape: Shape) -> Shape:
         return inserted(shape, lane_axis(shape), self.size)

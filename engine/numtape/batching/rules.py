@@ -7,8 +7,8 @@ from itertools import compress
 
 import numpy as np
 
-from numtape.analysis.bounds import stays_inside
-from numtape.batching.lanes import Lanes, Value, batched, inserted, lane_axis
+from numtape.batching.lanes import Lanes, Value, batched
+from numtape.batching.windows import is_padded_read
 from numtape.ir import INPUT, Array, Builder, Graph, Node, Op, Type
 from numtape.ops.arithmetic import minimum, power
 from numtape.ops.correlate import Correlate
@@ -16,18 +16,17 @@ from numtape.ops.cumulative import Sequential
 from numtape.ops.custom import Callback, Custom, Mode, Rule
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.extrema import Max
-from numtape.ops.indexing import Concatenate, Read, Write
-from numtape.ops.indices import Within, WrapIndex
+from numtape.ops.indexing import Concatenate, own_lengths
+from numtape.ops.indices import TruePositions, Within, WrapIndex
 from numtape.ops.length import Length
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
-from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Sum, Transpose, broadcast, fill_value, zeros
+from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Sum, Transpose, broadcast, zeros
 from numtape.ops.loop import Reserve
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Library
 from numtape.ops.program import Program
 from numtape.ops.require import Require, Severed
 from numtape.ops.running_extremum import RunningExtremum
-from numtape.ops.window import Window
 
 
 @batched.register(Elementwise | AsType | Identity | Severed)
@@ -40,6 +39,11 @@ def _elementwise(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node:
 @batched.register
 def _within(op: Within, lanes: Lanes, node: Node, x: Value) -> Node:
     return x.node  # a lane that has finished keeps no promise
+
+
+@batched.register
+def _true_positions(op: TruePositions, lanes: Lanes, node: Node, found: Value, mask: Value) -> Node:
+    return lanes.each(found)
 
 
 @batched.register
@@ -83,14 +87,14 @@ def _matmul(op: Matmul, lanes: Lanes, node: Node, left: Value, right: Value) -> 
 
 
 def masked_letters(product: Node, position: int) -> dict[str, int]:
-    """If this factor is a matrix with some columns zeroed, as a slice with traced bounds is, the axes of its mask."""
+    """If this factor is some leading columns of a matrix, the letters that have run-time lengths, and their bounds."""
     op, factor = product.op, product.inputs[position]
-    if not isinstance(op, Matmul) or factor.op is not where:
+    if not (isinstance(op, Matmul) and is_padded_read(factor)):
         return {}
-    (mask, matrix, rest), terms = factor.inputs, (op.left, op.right)
-    letters = {x: n for x, n in list(zip(terms[position][::-1], mask.shape[::-1], strict=False))[::-1] if n > 1}
+    terms = op.left, op.right
+    letters = {terms[position][axis]: factor.shape[axis] for axis in own_lengths(factor)}
     are_free = [x for x in op.result if x in letters and x not in terms[1 - position]] == list(letters)
-    return letters if are_free and fill_value(rest) == 0 and matrix.shape == factor.shape else {}
+    return letters if are_free else {}
 
 
 def _masked_columns(op: Matmul, lanes: Lanes, node: Node, *factors: Value) -> Node | None:
@@ -98,9 +102,9 @@ def _masked_columns(op: Matmul, lanes: Lanes, node: Node, *factors: Value) -> No
     for position, (factor, term) in enumerate(zip(factors, (op.left, op.right), strict=True)):
         if not (lanes.are_iterations and factor.is_batched and (letters := masked_letters(node, position))):
             continue
-        mask, matrix, _ = factor.node.inputs
-        if len(matrix.shape) > len(term):
+        if factor.node.op is not where or len(factor.node.inputs[1].shape) > len(term):
             continue
+        mask, matrix, _ = factor.node.inputs
         # A column that no lane takes may hold anything. Where the other factor is infinite, zeros still give NaN.
         used = where(Sum((0,))(mask), matrix, 0)
         column = zeros(Type(tuple(1 if x in letters else n for x, n in zip(term, used.shape, strict=True)), used.dtype))
@@ -128,39 +132,6 @@ def _require(op: Require, lanes: Lanes, node: Node, condition: Value, value: Val
 def _reserve(op: Reserve, lanes: Lanes, node: Node, position: Value) -> Node:
     positions = lanes.zeroed(position).node
     return minimum(positions, op(Max((0,))(positions))) if lanes.size else positions
-
-
-@batched.register
-def _read(op: Read, lanes: Lanes, node: Node, source: Value, *shifts: Value) -> Node:
-    return Read(_window(op.window, lanes, source))(source.node, *_shifts(op.window, lanes, node, shifts))
-
-
-@batched.register
-def _write(op: Write, lanes: Lanes, node: Node, base: Value, value: Value, *shifts: Value) -> Value:
-    base = base if base.is_common else Value(lanes.each(base), True)
-    window, moves = _window(op.window, lanes, base), _shifts(op.window, lanes, node, shifts)
-    written = value.aligned(op.window.shape)
-    if lanes.running is not None:
-        unchanged = -0.0 if op.combine else Read(window)(base.node, *moves)
-        written = where(lanes.mask(op.window.shape), written, unchanged)
-    return base._replace(node=replace(op, window=window)(base.node, written, *moves))
-
-
-def _window(window: Window, lanes: Lanes, source: Value) -> Window:
-    """The window with a first axis for the lanes, which walks along those of the source if it has any."""
-    shape, still = (lanes.size, *window.shape), (0,) * len(window.starts)
-    if not source.is_batched:
-        return window._replace(shape=shape, steps=(still, *window.steps))
-    axis = lane_axis(source.shape)
-    steps = (inserted(still, axis, 1), *(inserted(step, axis, 0) for step in window.steps))
-    return Window(shape, inserted(window.starts, axis, 0), steps, tuple(d + (d >= axis) for d in window.shifted))
-
-
-def _shifts(window: Window, lanes: Lanes, node: Node, shifts: tuple[Value, ...]) -> list[Node]:
-    # A position in a log is never checked, so zeroing the indices that are would not be enough.
-    if lanes.running is not None and not (lanes.are_iterations and stays_inside(node)):
-        shifts = tuple(lanes.zeroed(Value(lanes.each(x), True) if lanes.are_iterations else x) for x in shifts)
-    return [shift.aligned(window.shape) for shift in shifts]
 
 
 @batched.register(Library | Sequential | Correlate | Cholesky)

@@ -7,4 +7,5 @@ NumPy's protocols see an operation only if a Tensor is among its operands. They 
 from numtape.capture import hooks, overrides  # rewritten code finds them by `sys.modules` and the registry
 from numtape.capture.aliasing.argument_copies import standing_in
 from numtape.capture.entry import call_captured, call_in_transform, taking_apart
+from numtape.capture.escapes import length_questions  # importing it registers it
 from numtape.capture.whole_trace import Capture

@@ -13,7 +13,7 @@ import numpy as np
 
 from numtape.array import Scalar, Tensor, as_tensor, cell_of, mark_weak, new_array, storage_of
 from numtape.array.complex.tensor import Complex
-from numtape.array.ragged.integers import Integer, as_integer, require
+from numtape.array.integers import Integer, as_integer, require
 from numtape.array.registry import entry_of
 from numtape.capture.aliasing import array_aliases
 from numtape.capture.paths import TraceAgain

@@ -36,6 +36,8 @@ class Hints:
     is_exact: bool = False
     #: Something needs the shape of an array whose length is traced.
     fixes_lengths: bool = False
+    #: A slice such as `x[i : i + 3]` has reached past an end, and so has no constant length.
+    clips_slices: bool = False
     #: A loop or a branch has an effect, which must wait for the checks that come before it.
     has_inner_effects: bool = False
     #: The call fails, and which error comes first shows only if its loops run as they are written.
@@ -72,6 +74,7 @@ class Path:
     def begin(self, staging: Staging, checks_passed: Tensor) -> None:
         self._staging, self._checks_passed = staging, checks_passed
         staging.decide, staging.fixes_lengths = self.value_of, self.hints.fixes_lengths
+        staging.clips_slices = self.hints.clips_slices
 
     def end(self) -> None:
         whole = self._staging.graph([])

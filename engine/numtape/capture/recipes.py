@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.array import (
-    RaggedBase,
     Scalar,
     Tensor,
     is_same_view,
@@ -28,6 +27,7 @@ from numtape.array import (
 )
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import view
+from numtape.array.lengths import is_dynamic
 from numtape.array.subclasses import is_subclass, lifted
 from numtape.capture import growing_lists
 from numtape.capture.aliasing.adoption import adoptions, resolved
@@ -41,6 +41,7 @@ from numtape.capture.introspection.origins import Origin, is_defined_by_hooks, i
 from numtape.capture.operations.calls import may_be_traced
 from numtape.capture.state import state
 from numtape.ir import Array
+from numtape.ir.dimensions import refuse
 from numtape.tape import Cell, Layout, c_layout, context, layout_of, left_to_python
 from numtape.tape.layout import share_memory
 from numtape.tracing import complex_leaves
@@ -110,7 +111,7 @@ class Recipes:
             return not is_foldable(value)
         if is_subclass(type(value)):
             return False
-        if isinstance(value, np.ndarray | Tensor | RaggedBase | FunctionType | GeneratorType | growing_lists.Marker):
+        if isinstance(value, np.ndarray | Tensor | FunctionType | GeneratorType | growing_lists.Marker):
             return True
         return not _can_be_pickled(value)
 
@@ -149,8 +150,8 @@ class Recipes:
             return self._of_outside_array(value) if self._guards.is_outside(value) else self._of_new_array(value)
         if id(value) in state.seeded and not is_foldable(value):
             raise _refusal("a random generator that compiled code draws from")
-        if isinstance(value, RaggedBase | GeneratorType):
-            raise _refusal("a generator, or an array whose shape is traced")
+        if isinstance(value, GeneratorType):
+            raise _refusal("a generator")
         if not (is_constant(value) or self._guards.is_outside(value) or _is_library_function(value)):
             self._use_once(value)
         return _constant(value)
@@ -179,6 +180,8 @@ class Recipes:
         storage, selection = storage_of(tensor), selection_of(tensor)
         if isinstance(tensor, Scalar):
             return self._new.get(id(tensor)) or self._new.setdefault(id(tensor), self._computed(tensor))
+        if is_dynamic(tensor) or is_dynamic(Tensor(storage)):
+            refuse()
         if storage.born < 0:
             self._older.setdefault(storage, (storage.data, _constant(storage.data)))
             self._guards.pin(*self._guards.arrays_around(storage.data))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numtape.errors import AnomalyError, Derived, Padded, Site, message
+from numtape.errors import AnomalyError, Derived, Site, message
 from numtape.ir import INPUT, UNBOUNDED, Array, Graph, Node, Op, Result, Rewriter, Type, constant
 from numtape.ops import logic
 from numtape.ops.elementwise import Elementwise, where
@@ -56,7 +56,7 @@ class _First(NamedTuple):
 
 def _is_watched(op: Op, type: Type, site: Site | None) -> bool:
     """An op that only moves elements is not, so that `np.where` and slices can clean an input."""
-    if type.dtype.kind not in "fc" or isinstance(op, Result) or isinstance(site, Padded):
+    if type.dtype.kind not in "fc" or isinstance(op, Result):
         return False
     if isinstance(site, Derived):
         return site.role == "result"

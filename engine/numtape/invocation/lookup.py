@@ -21,6 +21,7 @@ from numtape.runtime.traps import traps
 from numtape.tape import c_layout, context
 from numtape.tracing.boundary import is_input
 from numtape.tracing.containers import Structure
+from numtape.tracing.free_lengths import padded_layout
 from numtape.tracing.row_labels import without_rows
 from numtape.tracing.signatures import Arguments, static_key
 
@@ -67,13 +68,20 @@ class Specializations:
     def _run(
         self, run: Runner, chosen: Specialization, arguments: Arguments, signature: tuple[Any, ...], arrays: list[Array]
     ) -> Any:
+        clips_slices = False
         while True:
             try:
                 return run(chosen, arguments, arrays)
             except Retrace as retrace:
                 hints = retrace.hints
             with self._lock:
-                chosen = self._trace(arguments, signature, hints)
+                failed, known, is_first = chosen, chosen.clipping, hints.clips_slices and not clips_slices
+                clips_slices = hints.clips_slices = clips_slices or hints.clips_slices
+                if is_first and known and known.fits(arguments) and known.may_serve(arrays):
+                    chosen = known
+                else:
+                    chosen = self._trace(arguments, signature, hints)
+                    failed.clipping = chosen if is_first and chosen.is_kept else known
 
     def _kept(
         self, arguments: Arguments, signature: Hashable, arrays: list[Array], tried: list[Specialization]
@@ -94,10 +102,10 @@ class Specializations:
         chosen.is_kept &= not hints.keeps_loops  # its sums round otherwise
         if chosen.reads_labels and signature[0] != arguments.structure:
             self._reads_labels, signature, known = True, (arguments.structure, *signature[1:]), ()
-        if chosen.is_kept:
+        if chosen.is_kept and not hints.clips_slices:
             most = _SPECIALIZATIONS_KEPT if chosen.path is None else _PATHS_KEPT
             self.remember(self._by_signature, signature, (chosen, *known)[:most])
-        if not hints.keeps_loops:
+        if not (hints.keeps_loops or hints.clips_slices):
             self.retracing.count(arguments.structure, signature[2:], first_broken(chosen.guards) or cause or None)
         return chosen
 
@@ -115,7 +123,13 @@ def signature_parts(arguments: Arguments) -> tuple[list[Any], list[Array]]:
     """What each leaf adds to the signature, and the inputs of native code."""
     arrays: list[Array] = []
     parts: list[Any] = []
-    for leaf in arguments.leaves:
+    for position, leaf in enumerate(arguments.leaves):
+        if axis := arguments.free_axes.get(position):
+            data = native_data(cell_of(tensor := as_tensor(leaf)))
+            # In any other order, the strides would change with the length.
+            arrays.append(np.ascontiguousarray(data) if axis.is_fortran and type(data) is np.ndarray else data)
+            parts.append((type(leaf), tensor.dtype, form(arrays[-1]), padded_layout(tensor, axis), axis))
+            continue
         if _is_native(leaf):  # a Tensor for it would tell no more
             arrays.append(leaf)
             parts.append((np.ndarray, Type(leaf.shape, leaf.dtype), form(leaf), c_layout(leaf.shape).strides, False))
@@ -129,7 +143,7 @@ def signature_parts(arguments: Arguments) -> tuple[list[Any], list[Array]]:
             raise Rerun(str(error)) from None
         arrays.append(native_data(cell := cell_of(tensor)))
         parts.append((type(leaf), cell.type, form(arrays[-1]), view_layout(tensor).strides, is_weak(tensor)))
-    return parts, arrays
+    return parts, [*arrays, *map(np.asarray, arguments.lengths)]
 
 
 def _is_native(leaf: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array import DTYPES, Parameter, Scalar, Tensor, as_tensor, cell_of, storage_of
+from numtape.array.lengths import dims_of, is_dynamic, with_length
 from numtape.capture import call_captured, standing_in
 from numtape.errors import message, unsupported
 from numtape.invocation.module_copies import CompositeCopies
@@ -15,8 +16,10 @@ from numtape.ir.collector import FullCollectionsPostponed
 from numtape.runtime.devices import OPENED
 from numtape.tape import Cell, Differentiation, Recorded, duplicate, track
 from numtape.tape.derivative import Tape
+from numtape.tape.lengths import with_type
 from numtape.tape.record import placed
 from numtape.tracing.boundary import as_argument, device_among, handed_back, is_array, is_placed, overlaps, standing_for
+from numtape.tracing.carries import Slot
 from numtape.tracing.containers import Structure, flatten, parts_in
 from numtape.tracing.signatures import input_names
 
@@ -134,7 +137,10 @@ class Recording:
 
     def derivative(self, cell: Cell | None, like: object) -> Any:
         """A derivative for the leaf `like`, as the caller gets it."""
-        if cell is None:
+        if is_dynamic(like):
+            type = Slot.of(like).type
+            cell = cell_of(np.zeros_like(as_tensor(like))) if cell is None else with_type(cell, type)
+        elif cell is None:
             model = as_tensor(like)
             cell = Cell(Type(model.shape, model.dtype), np.zeros(model.shape, model.dtype))
         return self._hand_back(placed(cell, self.device_of(like)) if OPENED else cell, like)
@@ -190,7 +196,11 @@ def seed(given: object, like: object, what: str) -> Cell | None:
     if given is None:
         return None
     model, tensor = as_tensor(like), as_tensor(given)
-    if tensor.shape != model.shape:
+    for axis, size in enumerate(
+        dims_of(model) if tensor.ndim == model.ndim and (is_dynamic(tensor) or is_dynamic(model)) else ()
+    ):
+        tensor = with_length(tensor, axis, size, f"{what} is not as long as the value that it belongs to")
+    if dims_of(tensor) != dims_of(model):
         raise ValueError(
             message(f"{what} has shape {tensor.shape}, but the value it belongs to has shape {model.shape}.")
         )

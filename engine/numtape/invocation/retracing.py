@@ -10,6 +10,7 @@ from typing import Any
 from numtape.capture.guards.reads import Guard
 from numtape.capture.paths import Decision
 from numtape.errors import describe, line_of, user_site
+from numtape.ir import Type
 from numtape.tracing.containers import Structure
 from numtape.tracing.signatures import parameter_name
 
@@ -41,7 +42,7 @@ class Retracing:
             causes = [("the structure of the arguments", "Pass an array instead of a list whose length varies.")]
         else:
             changes = zip(self._paths(structure), parts, last[1], strict=True)
-            causes = [_cause(path, new) for path, new, old in changes if new != old]
+            causes = [_cause(path, new, old) for path, new, old in changes if new != old]
         self._causes.update(causes)
         for subject, remedy in causes:
             if self._causes[subject, remedy] >= _PATIENCE and not self.is_quiet:
@@ -78,7 +79,13 @@ class Retracing:
         warnings.warn_explicit(text, RuntimeWarning, *line_of(user_site()))
 
 
-def _cause(path: str, part: tuple[Any, ...]) -> tuple[str, str]:
+def _cause(path: str, part: tuple[Any, ...], before: tuple[Any, ...]) -> tuple[str, str]:
+    new, old = part[1], before[1]
+    is_alike = (
+        isinstance(new, Type) and isinstance(old, Type) and (new.dtype, new.shape[1:]) == (old.dtype, old.shape[1:])
+    )
+    if is_alike and new != old and new.shape and old.shape:
+        return f"the length of the argument {path}", "With jit(f, dynamic=True), one trace serves many lengths."
     if len(part) > 2:
         return f"the shape, dtype or layout of the argument {path}", "Pad it to a few fixed shapes."
     if issubclass(part[0], int):

@@ -16,9 +16,9 @@ from numtape.capture.escapes.callback_reach import Watch
 from numtape.capture.guards.reads import first_broken
 from numtape.capture.paths import Decision, Diverged, Hints, Path
 from numtape.capture.recipes import Ingredients
-from numtape.errors import AnomalyError, Error, Site, UnsupportedError, user_site
+from numtape.errors import AnomalyError, Error, Site, UnsupportedError, UnsupportedIndexError, user_site
 from numtape.inspection.anomalies import Detector
-from numtape.invocation.trace import Computed, Trace
+from numtape.invocation.trace import Computed, Trace, cut_to
 from numtape.ir import Array, Input, Node, Type
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Write
@@ -123,6 +123,9 @@ class Specialization:
     reads_labels = True
     #: Whether it may serve later calls.
     is_kept = True
+    #: The one for the calls in which a slice of constant length is cut short. It serves no others, whose bits would
+    #: then depend on the calls before.
+    clipping: "Specialization | None" = None
 
     def __init__(self, arguments: Arguments, capture: Capture) -> None:
         self.guards, self._identities = capture.guards, capture.identities
@@ -157,7 +160,7 @@ class CompiledCall(Specialization):
         graph = optimize(trace.graph)
         self.reads_labels = trace.reads_labels
         self._has_changed_loops, self._has_moved_checks = trace.has_changed_loops, trace.has_moved_checks
-        self._has_checkpoints = trace.has_checkpoints
+        self._has_checkpoints, self.clips_slices = trace.has_checkpoints, trace.clips_slices
         # A library may have changed what the function reads.
         self.is_kept = capture.is_reusable and not first_broken(self.guards)
         self.captured = trace.captured
@@ -200,10 +203,17 @@ class CompiledCall(Specialization):
 
     def leaves_to_python(self, error: Exception) -> bool:
         """Whether a call whose native code has raised this is to be made again. It has changed nothing."""
+        if self._needs_clipping(error):
+            return False
         return isinstance(error, UnsupportedError) or (_is_pythons(error) and self._minds_errors)
+
+    def _needs_clipping(self, error: Exception) -> bool:
+        return isinstance(error, UnsupportedIndexError) and not self.clips_slices
 
     def hints_after(self, error: Exception) -> Hints | None:
         """Those for another trace, if this error is no last word."""
+        if self._needs_clipping(error):
+            return Hints(clips_slices=True, checkpoints_open_loops=self._has_checkpoints)
         if isinstance(error, LogsFull):
             return None if self._has_checkpoints else Hints(checkpoints_open_loops=True)
         is_doubtful = self._has_moved_checks and _is_pythons(error) and not self.leaves_to_python(error)
@@ -241,7 +251,7 @@ class CompiledCall(Specialization):
         if self._watch:
             self._watch.check(before)
         finish = _as_tensor if device or any(isinstance(leaf, Tensor) for leaf in leaves) else _as_plain
-        outputs = [finish(next(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]
+        outputs = [finish(x.take(results), x.is_scalar) if isinstance(x, Computed) else x for x in self._outputs]
         if self._has_effects:
             computed = [finish(next(results), x.is_scalar) for x in self._stored]
             commit(self._effects(arguments, computed, targets, results))
@@ -273,10 +283,12 @@ class CompiledCall(Specialization):
             ingredients = Ingredients(parts_in(arguments.given), computed, {})
             steps += [step(ingredients) for step in self._steps]
         for (target, snapshot), footprint in zip(targets, self._footprints, strict=True):
+            value = next(results)
+            value = cut_to(value, target.shape) if arguments.free_axes and value.size > target.size else value
             if isinstance(target, Tensor):
-                steps.append(functools.partial(_overwrite, target, next(results), user_site()))
+                steps.append(functools.partial(_overwrite, target, value, user_site()))
             else:
-                steps.append(functools.partial(footprint.write, target, on_host(next(results)), snapshot))
+                steps.append(functools.partial(footprint.write, target, on_host(value), snapshot))
         for leaf, is_set in self._gradients:
             gradient = _as_tensor(next(results), False) if is_set else None
             steps.append(functools.partial(store_grad, leaf, gradient))
@@ -290,6 +302,8 @@ class CompiledCall(Specialization):
         outside, build = self.captured, self._build
         # Python calls a bound method without leaving its interpreter loop, unlike the object itself.
         compiled = self._compiled(tuple([array.strides for array in (*arrays, *map(native_data, outside))]))
+        if any(output.limited for output in self._outputs):
+            return functools.partial(self._with_lengths, compiled)
         scalars = [number for number, output in enumerate(self._outputs) if output.is_scalar]
 
         def call(*arrays: Array) -> Any:
@@ -299,6 +313,10 @@ class CompiledCall(Specialization):
             return build(results)
 
         return call
+
+    def _with_lengths(self, compiled: Callable[..., list[Array]], *arrays: Array) -> Any:
+        results = iter(compiled(*arrays, *[cell.data for cell in self.captured]))
+        return self._build([next(results)[()] if x.is_scalar else x.take(results) for x in self._outputs])
 
 
 class Rerun(Exception):

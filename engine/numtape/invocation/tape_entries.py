@@ -108,6 +108,7 @@ def _specialized(arguments: Arguments, capture: Capture, trace: Trace | str, *, 
     needs_python = (
         bool(capture.steps or capture.has_callbacks or trace.written_outside or trace.gradients or trace.has_no_grad)
         or not capture.is_reusable
+        or any(isinstance(x, Computed) and x.limited for x in trace.outputs)
         or not any(node.size for node in results)
         or (returns_views and trace.returns_views)
         or any(isinstance(node.op, Ruled) for node in trace.graph.walk())  # a tape calls such rules on plain arrays

@@ -2,35 +2,47 @@
 
 import contextlib
 import functools
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from numtape.analysis.flows import reached
-from numtape.array import RaggedBase, Scalar, Tensor, as_tensor, cell_of, storage_of
+from numtape.array import Scalar, Tensor, as_tensor, cell_of, storage_of
 from numtape.capture import Capture, call_captured
 from numtape.capture.aliasing.array_aliases import links_of
 from numtape.capture.escapes.failures import check
 from numtape.capture.paths import Hints, TraceAgain
 from numtape.errors import Error, TracedShapeError, message, needs_python
 from numtape.invocation.traced_backward import TracedGradients
-from numtape.ir import Array, Constant, Graph, Node, Rewriter, Type
+from numtape.ir import Array, Constant, Graph, Node, Rewriter, Shape, Type
+from numtape.ir.dimensions import Dim, bounded, has_dims, refuse
+from numtape.ops.indexing import Read
+from numtape.ops.loop import INDEX
+from numtape.ops.window import Window
 from numtape.runtime.devices import on_host
-from numtape.tape import Cell, Differentiation, Staging, context, setting, track
+from numtape.tape import Cell, Differentiation, Staging, apply, context, duplicate, setting, track
 from numtape.tape.examples import example_of
+from numtape.tape.lengths import padded
+from numtape.tape.symbols import value_of
 from numtape.tracing.boundary import as_argument, device_among, is_array, is_input, passed_on, standing_for
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import Structure, flatten, parts_in
+from numtape.tracing.free_lengths import with_free_axis
 from numtape.tracing.row_labels import LabelWatch
 from numtape.tracing.signatures import STATIC, Arguments
 
+#: The most elements in the bounds of a result with run-time lengths, which each call allocates.
+_LARGEST_RESULT = 2**28
+
 
 class Trace:
-    """The graph takes the array leaves, then the `captured` storages. It gives the arrays among the `outputs`, those
-    that are `stored`, the final value of each leaf that is `written` and of each array in `written_outside`, the
-    `gradients`, and then any checks.
+    """The graph takes the array leaves, the lengths of their free axes, and then the `captured` storages.
+
+    It gives the arrays among the `outputs`, each with its run-time lengths, those that are `stored`, the final value
+    of each leaf that is `written` and of each array in `written_outside`, the `gradients`, and then any checks.
     """
 
     @staticmethod
@@ -55,19 +67,11 @@ class Trace:
         leaves, structure = arguments.leaves, labels.structure
         self.capture = capture
         self.has_checkpoints = context.checkpoints_open_loops
-        examples = (functools.partial(_data_of, leaf) for leaf in leaves if is_input(leaf))
         with Staging(name, writes_back=True) as staging, contextlib.ExitStack() as scopes:
             watcher = scopes.enter_context(Differentiation(name)) if is_differentiated else None
             staging.device = staging.device or device_among(leaves)
             staging.gradients = gradients = TracedGradients(staging)
-            tracers = {}
-            for number, leaf in enumerate(leaves):
-                if is_input(leaf):
-                    original = as_argument(leaf)
-                    cell = staging.input(Type(original.shape, original.dtype), example=next(examples))
-                    tracers[number] = standing_for(
-                        original, track(cell, watcher) if watcher and cell.type.is_float else cell
-                    )
+            tracers = _tracers(staging, arguments, watcher)
             given = [tracers.get(number, leaf) for number, leaf in enumerate(leaves)]
             args, kwargs = copy = structure.build(given)
             with capture.around([function, *arguments.statics()], parts_in(arguments.given), parts_in(copy)):
@@ -85,23 +89,25 @@ class Trace:
                     _check_apart(returned, tracers, staging.born)
                 capture.finish([*returned, *finals, *set_gradients])
             finals += [*(x.final for x in capture.written), *map(Tensor, storages)]
-            results = [*returned, *capture.stored, *finals, *set_gradients, *capture.checks]
-            self.graph = staging.graph([cell_of(as_tensor(leaf)) for leaf in results])
+            results = [x for leaf in returned for x in _with_lengths(cell_of(as_tensor(leaf)))]
+            first_final = len(results) + len(capture.stored)
+            others = [*capture.stored, *finals, *set_gradients, *capture.checks]
+            self.graph = staging.graph([*results, *(padded(cell_of(as_tensor(leaf))) for leaf in others)])
         #: Whether it holds only for the row labels that its arguments have.
         self.reads_labels = labels.finish(self.structure, is_stored=bool(capture.steps))
         self.captured = list(staging.captured)
         #: The captured storages that `backward` could reach from a result.
         self.differentiable = _differentiable(staging, self.graph, gradients.released) + gradients.ends
         self.has_no_grad = bool(staging.unrecorded) or staging.hides_no_grad
-        self.loop_outcomes = staging.loop_outcomes
+        self.loop_outcomes, self.clips_slices = staging.loop_outcomes, staging.clips_slices
         self.has_changed_loops, self.has_moved_checks = staging.has_changed_loops, staging.has_moved_checks
         staging.release()
         #: By their positions, the results that are arguments. And whether any other shares memory that is not its own.
         self.returned_arguments, self.returns_views = _sharing(outputs, tracers, staging.born)
         self.written_outside = [*(x.array for x in capture.written), *(Tensor(x).detach() for x in storages)]
         #: For each leaf or array that it writes, the node of the final value, and the input with the first.
-        self.finals = self.graph.outputs[len(returned) + len(capture.stored) :][: len(finals)]
-        inputs = [*tracers, *self.captured]
+        self.finals = self.graph.outputs[first_final:][: len(finals)]
+        inputs: list[object] = [*tracers, *[None] * len(arguments.lengths), *self.captured]
         self.sources = list(map(inputs.index, [*self.written, *(x.source for x in capture.written), *storages]))
         #: The leaves from outside whose `.grad` it sets, each with whether that is a Tensor or else None.
         self.gradients = [(leaf, value is not None) for leaf, value in gradients.assigned.items()]
@@ -124,6 +130,24 @@ class Trace:
             rewriter.new |= {x: Constant(np.array(on_host(storage.data))[()])() for x, storage in frozen.items()}
             rewriter.copy(self.graph.nodes)
         return rewriter.result()
+
+
+def _tracers(staging: Staging, arguments: Arguments, watcher: Differentiation | None) -> dict[int, Tensor]:
+    """By their positions, what stands for the leaves that are inputs."""
+    axes, inputs, tracers = arguments.free_axes, {}, {}
+    for number, leaf in enumerate(arguments.leaves):
+        if is_input(leaf):
+            original = as_argument(leaf)
+            shape = axes[number].padded(original.shape) if number in axes else original.shape
+            cell = staging.input(Type(shape, original.dtype), example=functools.partial(_data_of, leaf))
+            inputs[number] = original, track(cell, watcher) if watcher and cell.type.is_float else cell
+    lengths = [staging.input(INDEX, example=functools.partial(np.int64, n)) for n in arguments.lengths]
+    for number, (original, cell) in inputs.items():
+        axis = axes.get(number)
+        tracers[number] = (
+            with_free_axis(original, axis, cell, lengths[axis.number]) if axis else standing_for(original, cell)
+        )
+    return tracers
 
 
 def _data_of(leaf: object) -> Array:
@@ -151,7 +175,7 @@ def trace_path(
         except (MemoryError, Warning):
             raise
         except Exception as error:
-            if hints.fixes_lengths or not isinstance(error, TracedShapeError):
+            if hints.fixes_lengths or arguments.free_axes or not isinstance(error, TracedShapeError):
                 prefix = "" if isinstance(error, Error) else f"tracing it raised {type(error).__name__}: "
                 return capture, f"{prefix}{error}"
             hints.fixes_lengths = True
@@ -208,10 +232,32 @@ def _output(name: str, leaf: object) -> Any:
     return leaf
 
 
+def _with_lengths(cell: Cell) -> list[Cell]:
+    if has_dims(cell.type.shape) and math.prod(bounded(cell.type.shape)) > _LARGEST_RESULT:
+        refuse()
+    return [padded(cell), *(value_of(size) for size in cell.type.shape if isinstance(size, Dim))]
+
+
 class Computed:
     def __init__(self, slot: Slot) -> None:
         self.slot, self.is_scalar = slot, slot.is_scalar
+        #: The axes with run-time lengths, which the graph gives after the padded array.
+        self.limited = [axis for axis, size in enumerate(slot.type.shape) if isinstance(size, Dim)]
+
+    def take(self, results: Iterator[Array]) -> Array:
+        array = next(results)
+        if not self.limited:
+            return array
+        lengths = {axis: int(on_host(next(results))) for axis in self.limited}
+        return cut_to(array, tuple(lengths.get(axis, n) for axis, n in enumerate(array.shape)))
+
+
+def cut_to(array: Array, shape: Shape) -> Array:
+    """A copy of the elements of a padded array, on its device."""
+    if isinstance(array, np.ndarray):
+        return array[tuple(map(slice, shape))].copy()
+    return duplicate(apply(Read(Window.slab(shape)), Cell(Type(array.shape, array.dtype), array))).data
 
 
 def _is_computed(leaf: object) -> bool:
-    return isinstance(leaf, Tensor | RaggedBase | np.ndarray | np.generic) and not isinstance(leaf, str)
+    return isinstance(leaf, Tensor | np.ndarray | np.generic) and not isinstance(leaf, str)

@@ -154,6 +154,7 @@ class Node:
     __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, reflected=True)
     __lt__, __gt__ = _operator(np.less), _operator(np.greater)
     __and__, __or__ = _operator(np.bitwise_and), _operator(np.bitwise_or)
+    __floordiv__ = _operator(np.floor_divide)
     __neg__, __invert__ = _operator(np.negative), _operator(np.invert)
     eq, ne = _operator(np.equal), _operator(np.not_equal)
 
@@ -170,6 +171,8 @@ _active = _Active()
 
 class Builder:
     """While entered, receives the nodes that calls of ops emit in this thread."""
+
+    _outer: Builder | None
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []

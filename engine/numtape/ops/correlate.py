@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from numtape.ir import Array, Node, Type
+from numtape.ir.dimensions import has_dims, positive
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read
 from numtape.ops.last_axis import flipped, padded
@@ -28,13 +29,19 @@ class Correlate(Expandable):
 
     def infer(self, *operands: Type) -> Type:
         a, v = operands
-        if a.dtype != v.dtype or a.shape[:-1] != v.shape[:-1] or min(self._margins(a.shape[-1], v.shape[-1])) < 0:
+        if (
+            a.dtype != v.dtype
+            or a.shape[:-1] != v.shape[:-1]
+            or any(n < 0 for n in self._margins(a.shape[-1], v.shape[-1]))
+        ):
             raise ValueError(f"{self} does not fit {a} and {v}")
         return Type((*a.shape[:-1], self.count), a.dtype)
 
     def _margins(self, n: int, width: int) -> tuple[int, int]:
         """How far the windows reach past each end of `a`."""
-        return self.lag, self.count + width - 1 - self.lag - n
+        before, after = self.lag, self.count + width - 1 - self.lag - n
+        # Run-time lengths fit too, but their forms may not show it.
+        return (positive(before), positive(after)) if has_dims((before, after)) else (before, after)
 
     def evaluate(self, *operands: Array) -> Array:
         a, v = operands

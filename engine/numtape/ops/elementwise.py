@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from numtape.ir import Array, DType, Node, Type, constant, emit
+from numtape.ir.dimensions import broadcast_shapes
 from numtape.ir.node import Operand
 from numtape.ops.links import Slope, linked
 from numtape.ops.primitive import Point, Pointwise, Source
@@ -47,7 +48,7 @@ class Elementwise(Pointwise):
     def infer(self, *operands: Type) -> Type:
         shape = operands[0].shape
         if any(operand.shape != shape for operand in operands):
-            shape = np.broadcast_shapes(*(operand.shape for operand in operands))
+            shape = broadcast_shapes(*(operand.shape for operand in operands))
         return Type(shape, self._infer_dtype(*(operand.dtype for operand in operands)))
 
     def _infer_dtype(self, *dtypes: DType) -> DType:

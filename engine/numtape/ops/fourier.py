@@ -10,9 +10,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from numtape.ir import Array, Node, Type, constant
-from numtape.ops.linear import Linear
+from numtape.ops.elementwise import AsType, where
+from numtape.ops.erasure import size_of
+from numtape.ops.indices import Arange
+from numtape.ops.linear import Linear, Reshape
 from numtape.ops.pairs import complex_view, pairs_view
 from numtape.ops.primitive import Library
+from numtape_kernels.scalar import INT64
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 
@@ -34,8 +38,8 @@ class Fourier(Linear, Library):
 
     def _multiplicity(self, like: Node) -> Node:
         """How often each term of the half spectrum occurs in the whole."""
-        counts = np.where(2 * np.arange(self.n // 2 + 1) % self.n, 2, 1)
-        return constant(counts.reshape(-1, *[1] * -self.axis), like.dtype)
+        terms = Reshape((self.n // 2 + 1, *[1] * -self.axis))(Arange(0, 2, self.n // 2 + 1)())
+        return AsType(like.dtype)(where(terms.eq(0) | terms.eq(size_of(self.n)), constant(1, INT64), 2))
 
 
 @dataclass(frozen=True)

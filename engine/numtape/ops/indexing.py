@@ -4,13 +4,17 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from numtape.ir import Array, Node, Shape, Type, constant
+from numtape.ir import Array, Node, Op, Shape, Type, constant
+from numtape.ir.dimensions import has_dims
 from numtape.ops.elementwise import where
 from numtape.ops.indices import Arange
 from numtape.ops.linear import Linear, Reshape, View, zeros
+from numtape.ops.loop import INDEX, Blank
+from numtape.ops.padding import Cut, Pad
 from numtape.ops.primitive import Contribution, Point, Source
 from numtape.ops.window import Window
 from numtape_kernels import scalar
@@ -30,11 +34,13 @@ def checking(indices: Sequence[Expr], value: Expr, *others: Expr) -> Expr:
 
 
 @functools.lru_cache(maxsize=4096)
-def _check(window: Window, source: Type, *shifts: Type) -> None:
-    if not window.fits(source.shape):
+def _check(window: Window, source: Type, *operands: Type) -> None:
+    shifts, lengths = operands[: len(window.shifted)], operands[len(window.shifted) :]
+    is_static = not (window.limited or has_dims((*window.shape, *window.starts, *source.shape)))
+    if is_static and not window.fits(source.shape):
         raise ValueError(f"the window [{window}] of shape {window.shape} leaves shape {source.shape}")
-    if len(shifts) != len(window.shifted):
-        raise TypeError(f"the window [{window}] takes {len(window.shifted)} shifts")
+    if len(shifts) != len(window.shifted) or lengths != (INDEX,) * len(window.limited):
+        raise TypeError(f"the window [{window}] takes {len(window.shifted)} shifts and {len(window.limited)} lengths")
     for shift in shifts:
         if shift.dtype != INT64 or not broadcasts(shift.shape, window.shape):
             raise TypeError(f"{shift} cannot shift a window of shape {window.shape}")
@@ -53,10 +59,17 @@ class _Windowed(Linear):
     def _coordinates(self) -> Callable[[Sequence[Array]], tuple[Array, ...]]:
         return tuple if self.window.is_only_shifts else self.window.coordinates
 
+    def _without_padding(self, operands: Sequence[Array]) -> tuple[Self, list[Array]]:
+        """The plain op for the lengths at the end of these operands, and the parts of the others that it takes."""
+        split = len(operands) - len(self.window.limited)
+        window = self.window.cut_to(operands[split:])
+        parts = [np.broadcast_to(x, self.window.shape)[tuple(map(slice, window.shape))] for x in operands[:split]]
+        return type(self)(window), parts
+
 
 @dataclass(frozen=True)
 class Read(_Windowed, View):
-    """`read(source, *shifts)`. With shifts, NumPy's result is a copy."""
+    """`read(source, *shifts, *lengths)`. With shifts, NumPy's result is a copy."""
 
     name = "read"
 
@@ -67,13 +80,17 @@ class Read(_Windowed, View):
 
     def evaluate(self, *operands: Array) -> Array:
         source, *shifts = operands
+        if self.window.limited:
+            (plain, shifts), result = self._without_padding(shifts), np.zeros(self.window.shape, source.dtype)
+            result[tuple(map(slice, plain.window.shape))] = plain.evaluate(source, *shifts)
+            return result
         if not shifts or 0 in self.window.shape:
             return self.window.view(source)
         picked = source[self._coordinates(shifts)]
         return picked if picked.shape == self.window.shape else np.broadcast_to(picked, self.window.shape).copy()
 
     def element(self, point: Point, *operands: Source) -> Expr:
-        source, *shifts = operands
+        source, *shifts = operands[: 1 + len(self.window.shifted)]
         indices = [shift.broadcast(point) for shift in shifts]
         return checking(indices, source.at(self.window.point_in_source(point, indices)))
 
@@ -84,7 +101,7 @@ class Read(_Windowed, View):
 
 @dataclass(frozen=True)
 class Write(_Windowed):
-    """`write(base, value, *shifts)`: a new array that differs from `base` in the window alone.
+    """`write(base, value, *shifts, *lengths)`: a new array that differs from `base` in the window alone.
 
     Whoever runs the graph reuses the memory of `base` if nothing needs it afterwards.
     """
@@ -103,7 +120,13 @@ class Write(_Windowed):
     def evaluate(self, *operands: Array) -> Array:
         return self.evaluate_in_place(np.array(operands[0]), *operands[1:])
 
-    def evaluate_in_place(self, base: Array, value: Array, *shifts: Array) -> Array:
+    def evaluate_in_place(self, base: Array, *operands: Array) -> Array:
+        if not self.window.limited:
+            return self._write(base, *operands)
+        plain, parts = self._without_padding(operands)
+        return base if 0 in plain.window.shape else plain._write(base, *parts)
+
+    def _write(self, base: Array, value: Array, *shifts: Array) -> Array:
         raise NotImplementedError
 
     def _in_c_order(self, value: Array, shifts: Sequence[Array]) -> tuple[tuple[Array, ...], Array]:
@@ -116,7 +139,18 @@ class Write(_Windowed):
 
 def shifts_of(access: Node) -> tuple[Node, ...]:
     """Those of a read or a write."""
-    return access.inputs[2 if isinstance(access.op, Write) else 1 :]
+    assert isinstance(access.op, _Windowed)
+    return access.inputs[2 if isinstance(access.op, Write) else 1 :][: len(access.op.window.shifted)]
+
+
+def own_lengths(node: Node) -> dict[int, Node]:
+    """By axis, the lengths that a window, a `pad` or a `trim` takes. Nothing for any other op."""
+    axes = limited_axes(node.op)
+    return dict(zip(axes, node.inputs[len(node.inputs) - len(axes) :], strict=True))
+
+
+def limited_axes(op: Op) -> tuple[int, ...]:
+    return op.window.limited if isinstance(op, _Windowed) else op.axes if isinstance(op, Cut) else ()
 
 
 def _spread(values: Array, shape: Shape) -> Array:
@@ -129,7 +163,7 @@ class Update(Write):
 
     name = "update"
 
-    def evaluate_in_place(self, base: Array, value: Array, *shifts: Array) -> Array:
+    def _write(self, base: Array, value: Array, *shifts: Array) -> Array:
         if shifts:
             coordinates, value = self._in_c_order(value, shifts)
             base[coordinates] = value
@@ -152,8 +186,9 @@ class Update(Write):
         if not self.window.may_collide([shift.shape for shift in shifts]):
             return written
         turn = Reshape(self.window.shape)(Arange(0, 1, math.prod(self.window.shape))())
-        last_turn = Read(self.window)(self(zeros(Type(base.shape, INT64)), turn, *shifts), *shifts)
-        return where(turn.eq(last_turn), written, 0)
+        last_turn = Read(self.window)(self(Blank(Type(base.shape, INT64))(), turn, *shifts), *shifts)
+        kept = where(turn.eq(last_turn), written, 0)
+        return Pad(limited)(kept, *shifts[-len(limited) :]) if (limited := self.window.limited) else kept
 
 
 @dataclass(frozen=True)
@@ -166,7 +201,7 @@ class AddAt(Write):
     def combine(self) -> Combine:
         return "add"
 
-    def evaluate_in_place(self, base: Array, value: Array, *shifts: Array) -> Array:
+    def _write(self, base: Array, value: Array, *shifts: Array) -> Array:
         if not self.window.shape:
             base[self._coordinates(shifts)] += value
         elif not base.shape:  # there are no coordinates to tell NumPy how many terms there are

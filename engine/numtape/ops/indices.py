@@ -76,3 +76,19 @@ class Within(Pointwise):
 
     def element(self, point: Point, *operands: Source) -> Expr:
         return operands[0].at(point)
+
+
+@dataclass(frozen=True)
+class TruePositions(Pointwise):
+    """`true_positions(found, mask)` is `found`, with the promise that it starts with where the mask is true."""
+
+    name = "true_positions"
+
+    def infer(self, *operands: Type) -> Type:
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        return operands[0].copy()
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        return operands[0].at(point)

@@ -1,6 +1,7 @@
 """Rearrangements of the last axis, for the rules of the ops that work along it."""
 
 from numtape.ir import Node, Shape, Type
+from numtape.ir.dimensions import Dim
 from numtape.ops.indexing import Concatenate, Read
 from numtape.ops.linear import full
 from numtape.ops.window import Window
@@ -30,5 +31,7 @@ def padded(x: Node, before: int, after: int, filler: float = 0) -> Node:
 
 
 def shifted(x: Node, filler: float, *, reverse: bool = False) -> Node:
-    """At each position the element before it, or in `reverse` the one after. The axis must not be empty."""
-    return padded(columns(x, int(reverse), x.shape[-1] - 1), int(not reverse), int(reverse), filler)
+    """At each position the element before it, or in `reverse` the one after. No fixed axis may be empty."""
+    if isinstance(n := x.shape[-1], Dim):
+        return columns(padded(x, int(not reverse), int(reverse), filler), int(reverse), n)
+    return padded(columns(x, int(reverse), n - 1), int(not reverse), int(reverse), filler)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from numtape.ir import Array, Constant, Node, Shape, Type, constant
+from numtape.ir.dimensions import broadcast_shapes
 from numtape.ops.primitive import Contraction, Contribution, Point, Pointwise, Primitive, Source, Terms
 from numtape_kernels.nest import Combine, Index, dense_strides
 from numtape_kernels.scalar import Expr
@@ -85,7 +86,7 @@ class Reshape(Linear, View):
         return Reshape(operands[0].shape)(cotangent)
 
 
-def _groups(shape: Shape, source: Shape) -> list[tuple[list[int], list[int]]]:
+def reshaped_groups(shape: Shape, source: Shape) -> list[tuple[list[int], list[int]]]:
     """Pairs the shortest runs of axes, unit ones aside, that hold equally many elements."""
     result_left, source_left = ([axis for axis, n in enumerate(s) if n != 1] for s in (shape, source))
     groups = []
@@ -101,7 +102,7 @@ def _groups(shape: Shape, source: Shape) -> list[tuple[list[int], list[int]]]:
 
 
 def merges_axes(shape: Shape, source: Shape) -> bool:
-    return any(len(source_axes) > 1 for _, source_axes in _groups(shape, source))
+    return any(len(source_axes) > 1 for _, source_axes in reshaped_groups(shape, source))
 
 
 def reshaped_point(point: Point, shape: Shape, source: Shape) -> Point:
@@ -112,7 +113,7 @@ def reshaped_point(point: Point, shape: Shape, source: Shape) -> Point:
     if shape == source:
         return point
     found = [Index()] * len(source)
-    for ours, theirs in _groups(shape, source):
+    for ours, theirs in reshaped_groups(shape, source):
         strides = dense_strides([shape[axis] for axis in ours])
         found[theirs[-1]] = Index.total((stride, point[axis]) for stride, axis in zip(strides, ours, strict=True))
     return tuple(found)
@@ -148,7 +149,7 @@ class BroadcastTo(Linear, View):
     name = "broadcast_to"
 
     def infer(self, *operands: Type) -> Type:
-        if np.broadcast_shapes(operands[0].shape, self.shape) != self.shape:
+        if broadcast_shapes(operands[0].shape, self.shape) != self.shape:
             raise ValueError(f"could not broadcast shape {operands[0].shape} into shape {self.shape}")
         return Type(self.shape, operands[0].dtype)
 

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from numtape.ir import Node, Type
+from numtape.ir.dimensions import broadcast_shapes
 from numtape.ops.linear import View
 from numtape.ops.primitive import Primitive
 
@@ -62,7 +61,7 @@ class Link(Primitive):
         derivative, partial, *_ = operands
         if derivative.shape == partial.shape:
             return derivative
-        return Type(np.broadcast_shapes(derivative.shape, partial.shape), derivative.dtype)
+        return Type(broadcast_shapes(derivative.shape, partial.shape), derivative.dtype)
 
     def slope(self, operands: Sequence[Node]) -> Slope:
         """The slope that it was made from."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from numtape.ir import Array, Node, Type, constant
+from numtape.ir.dimensions import broadcast_shapes
 from numtape.ops.primitive import Point, Pointwise, Source
 from numtape_kernels import scalar
 from numtape_kernels.scalar import BOOL, Expr
@@ -27,7 +28,7 @@ class Require(Pointwise):
 
     def infer(self, *operands: Type) -> Type:
         condition, value = operands
-        if condition.dtype != BOOL or np.broadcast_shapes(condition.shape, value.shape) != value.shape:
+        if condition.dtype != BOOL or broadcast_shapes(condition.shape, value.shape) != value.shape:
             raise TypeError(f"{condition} is no condition on {value}")
         return value
 

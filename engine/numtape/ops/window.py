@@ -21,12 +21,16 @@ class Window(NamedTuple):
 
     The `shifted` axes each take their shift from an int64 operand that broadcasts to `shape`. So one
     form covers slices, diagonals, sliding windows, single elements and integer-array indexing.
+
+    Each of its own `limited` axes takes a length from a scalar operand after the shifts. The window ends there: a read
+    gives zeros beyond, and a write leaves the rest alone. Only what lies within those lengths must lie in the source.
     """
 
     shape: Shape
     starts: tuple[int, ...]
     steps: tuple[tuple[int, ...], ...]
     shifted: tuple[int, ...] = ()
+    limited: tuple[int, ...] = ()
 
     @staticmethod
     def slab(shape: Shape, starts: Sequence[int] | None = None) -> Window:
@@ -44,7 +48,7 @@ class Window(NamedTuple):
     @functools.lru_cache(maxsize=4096)  # noqa: B019 (a window is a few integers)
     def may_repeat(self) -> bool:
         """Whether, shifts aside, two elements may be one. False if each axis moves a source axis by itself."""
-        moving = [step for step, n in zip(self.steps, self.shape, strict=True) if n > 1]
+        moving = [step for step, n in zip(self.steps, self.shape, strict=True) if n not in (0, 1)]
         movers = [sum(step[d] != 0 for step in moving) for d in range(len(self.starts))]
         return not all(any(n and count == 1 for n, count in zip(step, movers, strict=True)) for step in moving)
 
@@ -56,7 +60,7 @@ class Window(NamedTuple):
     def may_collide(self, shifts: Sequence[Shape]) -> bool:
         """Whether two elements may be one, with shifts of these shapes. Those that vary only by row make none."""
         rank = len(self.shape)
-        varying = [k for shape in shifts for k, n in enumerate(shape, rank - len(shape)) if n > 1]
+        varying = [k for shape in shifts for k, n in enumerate(shape, rank - len(shape)) if n not in (0, 1)]
         rows = [d for d in range(len(self.starts)) if d not in self.shifted and sum(s[d] != 0 for s in self.steps) == 1]
         return self.may_repeat or any(not any(self.steps[k][d] for d in rows) for k in varying)
 
@@ -66,6 +70,11 @@ class Window(NamedTuple):
             return False
         reaches = zip(map(self.reach, range(len(source))), source, strict=True)
         return 0 in self.shape or all(reach.start >= 0 and reach.stop <= extent for reach, extent in reaches)
+
+    def cut_to(self, lengths: Sequence[int]) -> Window:
+        """The plain window that it is for these lengths."""
+        given = dict(zip(self.limited, lengths, strict=True))
+        return self._replace(shape=tuple(max(int(given.get(k, n)), 0) for k, n in enumerate(self.shape)), limited=())
 
     def reach(self, axis: int) -> range:
         """The stretch of a source axis that the window lies in, before any shift."""
@@ -104,12 +113,13 @@ class Window(NamedTuple):
         def coordinate(d: int) -> str:
             terms = [str(self.starts[d])] if self.starts[d] else []
             for k, step in enumerate(self.steps):
-                if step[d] and self.shape[k] > 1:
+                if step[d] and self.shape[k] not in (0, 1):
                     terms.append({1: "", -1: "-"}.get(step[d], f"{step[d]}*") + f"i{k}")
             terms += [f"s{self.shifted.index(d)}"] if d in self.shifted else []
             return "+".join(terms).replace("+-", "-") or "0"
 
-        return ", ".join(map(coordinate, range(len(self.starts))))
+        limits = [f"i{k}<n{number}" for number, k in enumerate(self.limited)]
+        return ", ".join([*map(coordinate, range(len(self.starts))), *limits])
 
 
 @functools.lru_cache(maxsize=4096)

@@ -14,6 +14,7 @@ from numtape.optimize.loops.rewriting import change_loops
 from numtape.optimize.loops.threading import threaded
 from numtape.optimize.powers import by_squaring
 from numtape.optimize.products import as_products
+from numtape.optimize.selections import without_compaction
 from numtape.optimize.simplify import simplify
 from numtape.optimize.stencils import merge_stencils
 from numtape.optimize.winners import sparse_adjoints
@@ -43,7 +44,7 @@ def expanded(graph: Graph) -> Graph:
 def lowerable(graph: Graph, *, has_threads: bool = True) -> Graph:
     """The passes between the last derivative and lowering."""
     graph = expanded(graph)
-    for run in (by_squaring, sparse_adjoints, as_products, gather_outer_products):
+    for run in (without_compaction, by_squaring, sparse_adjoints, as_products, gather_outer_products):
         if (changed := run(graph)) is not graph:
             graph = _cleaned(changed)
     return merge_stencils(threaded(graph, _cleaned) if has_threads and are_enabled() else graph)

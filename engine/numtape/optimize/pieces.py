@@ -19,7 +19,7 @@ def _takes_block(window: Window, shape: Shape) -> bool:
     def moves(window: Window) -> list[tuple[int, tuple[int, ...]]]:
         return [(n, step) for n, step in zip(window.shape, window.steps, strict=True) if n != 1]
 
-    return not window.shifted and moves(window) == moves(Window.slab(shape))
+    return not (window.shifted or window.limited) and moves(window) == moves(Window.slab(shape))
 
 
 def _part(window: Window, pairs: Node) -> int | None:

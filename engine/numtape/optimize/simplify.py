@@ -8,10 +8,10 @@ from numtape.errors import Provenance
 from numtape.ir import Builder, Constant, Graph, Node, Op, Result, Type
 from numtape.ops.arithmetic import add, subtract
 from numtape.ops.elementwise import AsType, where
-from numtape.ops.indexing import Read, Write
+from numtape.ops.indexing import Read, Write, limited_axes
 from numtape.ops.linear import BroadcastTo, Copy, Reshape, Transpose
 from numtape.ops.loop import Loop
-from numtape.optimize import algebra, constants, indices, pieces, views, windows, zeros
+from numtape.optimize import algebra, constants, indices, lengths, pieces, views, windows, zeros
 from numtape.optimize.loops.steady_carries import simplify_loop
 from numtape.optimize.rules import Simplification
 
@@ -79,7 +79,7 @@ class _Simplifier(Builder):
             return original
         if isinstance(op, Result):
             return self._results[inputs[0]][op.number]
-        for rule in self._rules(op, type):
+        for rule in lengths.RULES.for_op(op) if limited_axes(op) else self._rules(op, type):
             if (simpler := rule(op, type, *inputs)) is not None:
                 return simpler
         return self._append(op, inputs, type)

@@ -18,6 +18,7 @@ from numtape.ops.linear import Linear, Sum, broadcast
 from numtape.ops.logic import isfinite
 from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul
+from numtape.ops.padding import Pad, Trim
 from numtape.ops.require import Require
 from numtape_kernels.scalar import FLOAT64
 
@@ -42,7 +43,8 @@ def speculated(graph: Graph) -> Graph | None:
 
 def witness(values: Iterable[Node]) -> Node:
     """A scalar that is finite only if all the values are. It fuses with the kernels that make them."""
-    totals = [AsType(FLOAT64)(Sum(tuple(range(len(x.shape))))(x)) for x in dict.fromkeys(values)]
+    clean = (Pad(x.op.axes)(*x.inputs) if isinstance(x.op, Trim) else x for x in dict.fromkeys(values))
+    totals = [AsType(FLOAT64)(Sum(tuple(range(len(x.shape))))(x)) for x in clean]
     return functools.reduce(operator.add, totals) if totals else constant(0, FLOAT64)
 
 

@@ -218,7 +218,7 @@ def _what_was_written(op: Read, type: Type, x: Node, *shifts: Node) -> Node | No
 
 def _is_same_place(window: Window, shifts: tuple[Node, ...], access: Node) -> bool:
     assert isinstance(access.op, Read | Write)
-    if access.op.window != window or window.may_collide([shift.shape for shift in shifts]):
+    if access.op.window != window or window.limited or window.may_collide([shift.shape for shift in shifts]):
         return False
     return list(map(fingerprint, shifts)) == list(map(fingerprint, shifts_of(access)))
 

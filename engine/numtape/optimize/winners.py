@@ -71,6 +71,7 @@ def _scatter(node: Node) -> Callable[..., _Hot] | None:
     if (
         not (window.shifted and node.type.is_float)
         or any(window.starts)
+        or window.limited
         or walks != [(node.shape[axis], rows.steps[axis]) for axis in kept]
     ):
         return None

@@ -11,6 +11,7 @@ from numtape.ir import UNBOUNDED, Graph, Node, Op, Result, Rewriter, Shape, Type
 from numtape.ops.linear import BroadcastTo, Reshape
 from numtape.ops.loop import Blank, Reserve
 from numtape_kernels.resource_limits import LOOP_MEMORY, loop_memory
+from numtape_kernels.scalar import Failure
 
 _FIRST_BYTES = 2**22
 _GROWTH = 4
@@ -34,6 +35,11 @@ def next_capacity(capacity: int | None, entry_bytes: int) -> int:
         what = f"the gradient of a loop needs more than {capacity} entries in its logs"
         raise LogsFull(_over_budget(what, "Check that the loop ends. If it does, give it a fixed count"))
     return min(capacity * _GROWTH, most)
+
+
+def grown(failures: int, capacity: int | None, entry_bytes: int, room: int) -> tuple[int | None, int]:
+    """The capacity of the logs, and the room for run-time lengths, after a run that had too little of either."""
+    return (capacity, room * _GROWTH**2) if failures & Failure.CRAMPED else (next_capacity(capacity, entry_bytes), room)
 
 
 def check_fixed_logs(graph: Graph, workspace_bytes: int) -> None:

@@ -8,13 +8,14 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from numtape.errors import out_of_memory
+from numtape.errors import needs_python, out_of_memory
 from numtape.ir import Array, Graph, Node
 from numtape.ir.collector import collector_paused
 from numtape.optimize import lowerable
 from numtape.optimize.forms import forms
-from numtape.runtime.capacity import bytes_per_entry, check_fixed_logs, next_capacity, with_capacity
+from numtape.runtime.capacity import bytes_per_entry, check_fixed_logs, grown, next_capacity, with_capacity
 from numtape.runtime.diagnosis import likeliest_error, raise_failure
+from numtape.runtime.lengths import FIRST_ROOM, has_vast_values
 from numtape.runtime.lower import lower
 from numtape_kernels.cpu.checks import BoundsError
 from numtape_kernels.cpu.executable import Executable
@@ -39,7 +40,7 @@ class Compiled:
             for node, given in zip(graph.inputs, strides, strict=True)
         ]
         self._entry_bytes = bytes_per_entry(graph)
-        self._version = self._compile(next_capacity(None, self._entry_bytes) if self._entry_bytes else None)
+        self._version = self._compile(next_capacity(None, self._entry_bytes) if self._entry_bytes else None, FIRST_ROOM)
 
     @property
     def executable(self) -> Executable:
@@ -49,13 +50,13 @@ class Compiled:
         return [allocate() for allocate in self._version.allocators]
 
     @collector_paused()
-    def _compile(self, capacity: int | None) -> "_Version":
+    def _compile(self, capacity: int | None, room: int) -> "_Version":
         graph = self._graph if capacity is None else with_capacity(self._graph, capacity)
-        program = lower(graph, self._strides)
+        program = lower(graph, self._strides, room)
         allocators = list(map(_allocator, graph.outputs, program.outputs))
         executable = Executable(program, generic=self._generic)
         check_fixed_logs(self._graph, executable.workspace.shared_bytes + executable.workspace.scratch_bytes)
-        return _Version(executable, allocators, graph, capacity)
+        return _Version(executable, allocators, graph, capacity, room)
 
     def __call__(self, *arrays: Array) -> list[Array]:
         if (results := self.attempt(*arrays)) is not None:
@@ -64,6 +65,8 @@ class Compiled:
 
     def diagnose(self, *arrays: Array) -> NoReturn:
         """Raise the error of an attempt that has failed."""
+        if has_vast_values(self._version.graph):  # NumPy would compute their padding too
+            raise needs_python("finding which check has failed among arrays with such large bounds on their lengths")
         with np.errstate(all="ignore"):
             raise_failure(self._version.graph, arrays, _attempts)
         raise likeliest_error(self._version.graph)
@@ -71,7 +74,7 @@ class Compiled:
     def attempt(self, *arrays: Array) -> list[Array] | None:
         """The results, or None if a check in the graph fails."""
         while True:
-            executable, allocators, _, capacity = self._version
+            executable, allocators, _, capacity, room = self._version
             try:
                 results = [*map(operator.call, allocators)]
                 failures = executable.run(*arrays, *results)
@@ -81,18 +84,19 @@ class Compiled:
                 return results
             if failures & Failure.OUT_OF_BOUNDS:
                 raise BoundsError
-            if not failures & Failure.FULL:
+            if not failures & (Failure.FULL | Failure.CRAMPED):
                 return None
-            self._version = self._compile(next_capacity(capacity, self._entry_bytes))
+            self._version = self._compile(*grown(failures, capacity, self._entry_bytes, room))
 
 
 class _Version(NamedTuple):
-    """The code for one length of the unbounded logs."""
+    """The code for one length of the unbounded logs, and one room for run-time lengths."""
 
     executable: Executable
     allocators: list[Callable[[], Array]]
     graph: Graph
     capacity: int | None
+    room: int
 
 
 def _attempts(graph: Graph, examples: Sequence[Array]) -> Callable[..., list[Array] | None]:

@@ -9,25 +9,30 @@ runs once without its logs, and once without what only its results need, and bot
 run that has it all. So in a loop that fills long logs, or may run again, no sum is cut by the work around it.
 """
 
+import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from numtape.analysis.demand import Demand, Lengths
 from numtape.analysis.work import work
 from numtape.ir import Array, Constant, Graph, Node, Result
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.indexing import Concatenate, Read, Write, checking
-from numtape.ops.indices import Arange
+from numtape.ops.erasure import SizedCall
+from numtape.ops.indexing import Concatenate, Read, Write, checking, limited_axes, shifts_of
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
-from numtape.ops.loop import INDEX, Blank, Loop
+from numtape.ops.loop import Blank, Loop
 from numtape.ops.matmul import Matmul
+from numtape.ops.padding import Cut, Pad, Trim
 from numtape.ops.primitive import Library, Point, Pointwise, Terms
 from numtape.ops.window import Window
+from numtape.runtime.lengths import FIRST_ROOM, LengthTable
 from numtape.runtime.values import TINY, Inlined, Values, locate, usage_of
 from numtape_kernels.nest import Access, Buffer, Combine, Nest, Store, dense_strides, identity, is_dense, whole_space
 from numtape_kernels.program import HostCall, Program, Repeat
-from numtape_kernels.scalar import BOOL, INT64
+from numtape_kernels.scalar import INT64
 
 #: The most that a shared value may cost to be computed again by each user. A scalar may cost more,
 #: because it is computed outside the user's loops.
@@ -47,11 +52,15 @@ _NEVER_CUT, _FEW_SUMS = 4000, 256
 _SHORT_LOGS = 2**16
 
 
-def lower(graph: Graph, input_strides: Sequence[tuple[int, ...]]) -> Program:
-    """`input_strides` are in elements. The program's outputs may have other shapes, of the same size."""
+def lower(graph: Graph, input_strides: Sequence[tuple[int, ...]], room: int = FIRST_ROOM) -> Program:
+    """`input_strides` are in elements. The program's outputs may have other shapes, of the same size.
+
+    `room` is for the values whose bounds are too large to allocate. See `lengths.py`.
+    """
     inputs = [Buffer(x.dtype, x.shape, strides) for x, strides in zip(graph.inputs, input_strides, strict=True)]
     constants: dict[Buffer, Array] = {}
-    lowering = _Lowering(graph, inputs, inputs, constants)
+    demand = Demand(graph)
+    lowering = _Lowering(graph, inputs, inputs, constants, demand, LengthTable(graph, demand, room))
     outputs: dict[Buffer, None] = {}
     for node in graph.outputs:
         buffer = lowering.values.homes.get(node)
@@ -78,12 +87,15 @@ class _Lowering:
         homes: Sequence[Buffer],
         kept: Sequence[Buffer],
         constants: dict[Buffer, Array],
+        demand: Demand,
+        lengths: LengthTable,
         around: Sequence[Node] = (),
     ) -> None:
         """`around` are the loops that it lies in."""
-        self.values = Values(is_loop_body=bool(around))
+        self.values = Values(demand, lengths, is_loop_body=bool(around))
+        self._demand, self._lengths = demand, lengths
         self._around = around
-        self._has_fixed_order = _may_be_replayed(around) and work(graph.nodes) > _NEVER_CUT
+        self._has_fixed_order = _may_be_replayed(around) and work(graph.nodes, at_bounds=True) > _NEVER_CUT
         self._usage = usage_of(graph)
         self._kept = dict.fromkeys(kept)
         self._constants = constants
@@ -93,13 +105,23 @@ class _Lowering:
                 self._results.setdefault(node.inputs[0], []).append(node)
         for node, home in zip(graph.inputs, homes, strict=True):
             self.values.set_home(node, home)
+            self._keep_length(node)
         self._position = 0
         for node in graph.nodes:
             self._lower(node)
+            self._keep_length(node)
             self._position += 1
 
     def is_temporary(self, buffer: Buffer) -> bool:
         return buffer not in self._kept and buffer not in self._constants
+
+    def _keep_length(self, node: Node) -> None:
+        """A length gets a buffer that nothing overwrites, since nests read it long after its last user."""
+        if node in self._lengths:
+            buffer, value = self._lengths.define(node, self.values.element(node, ()))
+            self.values.emit((), lambda _: Store(Access(buffer, ()), value), node, {})
+            self.values.set_home(node, buffer)
+            self._kept[buffer] = None
 
     def _lower(self, node: Node) -> None:
         op, values = node.op, self.values
@@ -115,6 +137,8 @@ class _Lowering:
             values.set_home(node, buffer)
         elif isinstance(op, Write):
             self._write(node, op)
+        elif isinstance(op, Cut | Read) and limited_axes(op):
+            self._cut(node)
         elif isinstance(op, Library):
             self._host_call(node, op)
         elif isinstance(op, Concatenate):
@@ -128,30 +152,44 @@ class _Lowering:
         else:
             self._contract(node)
 
-    def _inline_or_store(self, node: Node, terms: int) -> None:
+    def _inline_or_store(self, node: Node, terms: int, *, may_store: bool = True) -> None:
         values, use = self.values, self._usage[node]
         if isinstance(node.op, Read) and values.needs(source := node.inputs[0]).may_fail:
             values.set_home(source, values.copy(source))  # the elements that are not read must be checked too
         parts = [values.needs(operand) for operand in dict.fromkeys(node.inputs)]
-        if is_mask := _is_slice_mask(node):
-            parts = [part._replace(cost=0) for part in parts]  # the bound is computed outside the user's loops
         how = Inlined(
             terms * (_cost(node) + sum(part.cost for part in parts)),
             1 + max((part.depth for part in parts), default=0),
             {buffer: None for part in parts for buffer in part.buffers},
-            node.size > 1 and (is_mask or any(part.is_sliced for part in parts)),
             node.size > 1 and (node.op.may_raise or any(part.may_fail for part in parts)),
         )
         values.inline(node, how)
+        if not may_store:
+            return
         if node.size == 1:
             worth_storing = use.users > 1 and how.cost > _CHEAP_SCALAR
         else:
             wide_reads = sum(buffer.size >= node.size for buffer in how.buffers)
             affordable = _CHEAP_SPREAD if wide_reads == 0 and node.size >= _UNCACHED else _CHEAP
-            is_cheap = how.is_sliced or (how.cost <= affordable and wide_reads <= 1)
+            is_cheap = how.cost <= affordable and wide_reads <= 1
             worth_storing = how.cost > 0 and (use.repeated or (use.users > 1 and not is_cheap))
         if worth_storing or use.last == math.inf or how.cost > _MAX_COST or how.depth > _MAX_DEPTH:
             values.set_home(node, values.copy(node))
+
+    def _cut(self, node: Node) -> None:
+        """For a value with lengths of its own. It may be inlined only if nothing reads its padding."""
+        values, op, source = self.values, node.op, node.inputs[0]
+        hides_padding = self._demand.hides_padding(node)
+        if isinstance(op, Cut) and source in values.homes and (hides_padding or isinstance(op, Trim)):
+            values.set_home(node, values.homes[source])
+            return
+        self._inline_or_store(node, terms=1, may_store=hides_padding)
+        if not hides_padding:
+            is_trim = isinstance(op, Trim)
+            buffer = values.buffer_for(node) if is_trim else values.filled(node, op.fill if isinstance(op, Pad) else 0)
+            buffer.room = buffer.room if is_trim else None  # its own lengths may exceed those that are read
+            values.store(node, buffer, self._demand.read(node) | self._demand.own(node))
+            values.set_home(node, buffer)
 
     def _reshape(self, node: Node) -> None:
         (source,) = node.inputs
@@ -163,15 +201,16 @@ class _Lowering:
         self.values.set_home(node, buffer)
 
     def _contract(self, node: Node) -> None:
-        terms = self.values.terms(node)
-        if terms.per_element <= (_THIN if isinstance(node.op, Matmul) and node.size >= _HUGE else TINY):
+        terms, lengths = self.values.terms(node), self._demand.terms.get(node, {})
+        is_few = terms.per_element <= (_THIN if isinstance(node.op, Matmul) and node.size >= _HUGE else TINY)
+        if is_few and lengths.keys().isdisjoint(terms.combined):
             self._inline_or_store(node, terms.per_element)
             return
-        buffer = Buffer(node.dtype, node.shape, initial=identity(terms.combine, node.dtype))
+        buffer = self.values.filled(node, identity(terms.combine, node.dtype))
 
         if isinstance(node.op, Matmul) and node.type.is_float and node.op.is_large(*(x.shape for x in node.inputs)):
-            self._large_product(node, node.op, buffer)
-        elif self._has_fixed_order and _needs_cutting(node, terms):
+            self._large_product(node, node.op, buffer, lengths)
+        elif self._has_fixed_order and _needs_cutting(node, terms) and not lengths:
             self._sum_alone(node, terms, buffer)
         else:
             self._merge(terms, buffer, node)
@@ -182,7 +221,10 @@ class _Lowering:
             kept = tuple(index for axis, index in enumerate(point) if axis not in terms.combined)
             return Store(Access(buffer, kept), terms.at(point), terms.combine)
 
-        self.values.emit(terms.shape, statement, origin, has_fixed_order=self._has_fixed_order, is_alone=is_alone)
+        lengths = self._demand.terms.get(origin, {})
+        self.values.emit(
+            terms.shape, statement, origin, lengths, has_fixed_order=self._has_fixed_order, is_alone=is_alone
+        )
 
     def _sum_alone(self, node: Node, terms: Terms, buffer: Buffer) -> None:
         """Its nest only loads and adds, so its shape says how threads share it. Many terms go by row first."""
@@ -198,7 +240,7 @@ class _Lowering:
                     self.values.set_home(operand, self.values.copy(operand))
         self._merge(terms, buffer, node, is_alone=True)
 
-    def _large_product(self, node: Node, op: Matmul, result: Buffer) -> None:
+    def _large_product(self, node: Node, op: Matmul, result: Buffer, lengths: Lengths) -> None:
         letters = op.extents(*(operand.shape for operand in node.inputs))
         extents, point = whole_space(list(letters.values()))
         at = dict(zip(letters, point, strict=True))
@@ -211,47 +253,65 @@ class _Lowering:
                 factor = Access(self.values.copy(operand), where).load()
             factors.append(factor)
         store = Store(Access(result, point[: len(node.shape)]), factors[0] * factors[1], "add")
-        self.values.nests.append(
-            Nest(extents, (store,), is_product=True, origins=(node,), is_alone=self._has_fixed_order)
-        )
+        nest = Nest(extents, (store,), is_product=True, origins=(node,), is_alone=self._has_fixed_order)
+        self.values.nests.append(replace(nest, lengths=self._lengths.of_nest(tuple(letters.values()), lengths)))
 
     def _host_call(self, node: Node, op: Library) -> None:
-        shapes = [operand.shape for operand in node.inputs]
+        shapes, values = [operand.shape for operand in node.inputs], self.values
+
+        at_lengths = functools.lru_cache(maxsize=256)(op.for_values) if isinstance(op, SizedCall) else None
 
         def function(*arrays: Array) -> Array:
+            if isinstance(op, SizedCall) and at_lengths:
+                return at_lengths(tuple(map(int, arrays[len(op.types) :])))[0].evaluate(*arrays[: len(op.types)])
             return op.evaluate(*[array.reshape(shape) for array, shape in zip(arrays, shapes, strict=True)])
 
-        operands = tuple(self.values.homes.get(x) or self.values.copy(x) for x in node.inputs)
-        result = Buffer(node.dtype, node.shape)
+        def home(x: Node) -> Buffer:
+            found = values.homes.get(x)
+            return found if found and (found.shape == x.shape or not isinstance(op, SizedCall)) else values.copy(x)
+
+        operands, result = tuple(map(home, node.inputs)), values.buffer_for(node)
+        lengths: list[dict[int, Buffer]] = []
+        if isinstance(op, SizedCall):
+            *arrays, last = ({k: operands[node.inputs.index(n)] for k, n in x.items()} for x in op.lengths(node.inputs))
+            lengths = [*arrays, *[{}] * len(op.dims), last]
         for buffer in (*operands, result):  # in any other layout, NumPy would copy it element by element
             buffer.strides = buffer.strides or dense_strides(buffer.shape)
-        self.values.nests.append(HostCall((), op.name, function, operands, result, (node,)))
-        self.values.set_home(node, result)
+            buffer.room = buffer.room if lengths else None
+        values.nests.append(HostCall((), op.name, function, operands, result, (node,), tuple(lengths)))
+        values.set_home(node, result)
 
     def _concatenate(self, node: Node, op: Concatenate) -> None:
-        buffer = Buffer(node.dtype, node.shape)
+        buffer = self.values.buffer_for(node)
+        lengths = {axis: length for axis, length in self._demand.read(node).items() if axis != op.axis}
         for piece, window in zip(node.inputs, op.windows(node.inputs), strict=True):
-            self._fill_window(buffer, node, window, [piece])
+            self._fill_window(buffer, node, window, [piece], lengths)
         self.values.set_home(node, buffer)
 
     def _write(self, node: Node, op: Write) -> None:
         base, *others = node.inputs
         if (fill := fill_value(base)) is not None and 0 not in op.window.shape:
-            buffer = Buffer(node.dtype, node.shape, initial=fill)
+            buffer = self.values.filled(node, fill)
         else:
             buffer = self._overwritable(base, others)
-        self._fill_window(buffer, node, op.window, node.inputs[1:], op.combine)
+        self._fill_window(buffer, node, op.window, [others[0], *shifts_of(node)], self._demand.own(node), op.combine)
         self.values.set_home(node, buffer)
 
     def _fill_window(
-        self, buffer: Buffer, node: Node, window: Window, operands: Sequence[Node], combine: Combine | None = None
+        self,
+        buffer: Buffer,
+        node: Node,
+        window: Window,
+        operands: Sequence[Node],
+        lengths: Lengths,
+        combine: Combine | None = None,
     ) -> None:
         def statement(point: Point) -> Store:
             value, *shifts = (self.values.source(operand).broadcast(point) for operand in operands)
             target = locate(buffer, node.shape, window.point_in_source(point, shifts))
             return Store(target, checking(shifts, value, *target.shifts), combine)
 
-        self.values.emit(window.shape, statement, node)
+        self.values.emit(window.shape, statement, node, lengths)
 
     def _loop(self, node: Node, op: Loop) -> None:
         values, split = self.values, 1 + op.carried
@@ -260,18 +320,21 @@ class _Lowering:
         # Only now are their homes final: a carry may have taken over the buffer that one lived in.
         invariants = [values.homes.get(x) or values.copy(x) for x in node.inputs[split:]]
         known = len(self._constants)
+        demand, inputs = self._demand.body(node), [counter, *state, *invariants]
+        invariants += self._lengths.buffers(demand.lengths())
+        region = _without_unread(op, self._demand.carried.get(node, []))
         body = _Lowering(
-            op.region, [counter, *state, *invariants], [counter, *invariants], self._constants, [*self._around, node]
+            region, inputs, [counter, *invariants], self._constants, demand, self._lengths, [*self._around, node]
         ).values
         invariants += list(self._constants)[known:]  # the body's constants are filled outside it too
         go_on = body.copy(op.region.outputs[-1]) if op.stops_early else None
         # All the carries move at once, so one that lies in another's buffer is set aside first.
         moves = []
-        for output, buffer in zip(op.region.outputs, state, strict=False):
+        for output, buffer in zip(region.outputs, state, strict=False):
             if body.homes[output] is not buffer:
                 moves.append((output, body.copy(output) if body.homes[output] in state else body.homes[output], buffer))
         for output, source, target in moves:
-            body.move(output.shape, source, target)
+            body.move(output.shape, source, target, demand.computed(output))
         values.nests.append(
             Repeat(
                 tuple(body.nests),
@@ -292,7 +355,7 @@ class _Lowering:
         """A buffer that holds `base`, and that neither the other `operands` nor any later node needs as it is."""
         values = self.values
         if isinstance(base.op, Blank):
-            return Buffer(base.dtype, base.shape)
+            return values.buffer_for(base)
         buffer = values.homes.get(base)
         if buffer is None or not self.is_temporary(buffer):
             return values.copy(base)
@@ -306,6 +369,15 @@ class _Lowering:
             readers = values.readers(buffer, lambda x: is_needed(x) or (x.size == 1 and x not in values.homes))
         values.vacate(buffer, readers)
         return buffer
+
+
+def _without_unread(loop: Loop, read: Sequence[Lengths | None]) -> Graph:
+    """The body, in which a carry stays as it is instead of being filled for nothing."""
+    outputs = list(loop.region.outputs)
+    for number, lengths in enumerate(read):
+        if lengths is None and fill_value(outputs[number]) is not None:
+            outputs[number] = loop.carries[number]
+    return Graph(loop.region.inputs, loop.region.nodes, outputs)
 
 
 def _needs_cutting(node: Node, terms: Terms) -> bool:
@@ -324,13 +396,6 @@ def _may_be_replayed(around: Sequence[Node]) -> bool:
     logs = sum(x.size * x.dtype.itemsize for _, node in forward for x in node.inputs if isinstance(x.op, Blank))
     nest = [x for loop, _ in forward[:1] for x in (loop, *loop.region.loops())]
     return logs > _SHORT_LOGS or any((x.recomputes and not x.is_independent) or x.most_trips is None for x in nest)
-
-
-def _is_slice_mask(node: Node) -> bool:
-    if node.dtype != BOOL or len(node.inputs) != 2:
-        return False
-    positions, bound = node.inputs
-    return isinstance(positions.op, Arange) and bound.type == INDEX and not isinstance(bound.op, Constant)
 
 
 def _may_be_in_c_order(buffer: Buffer) -> bool:

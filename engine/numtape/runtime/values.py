@@ -5,14 +5,18 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from numtape.ir import Constant, Graph, Node, Shape
+from numtape.analysis import demand
+from numtape.analysis.demand import Demand
+from numtape.ir import Array, Constant, Graph, Node, Shape
 from numtape.ops import arithmetic
 from numtape.ops.indexing import Concatenate, Write
 from numtape.ops.linear import View, reshaped_point
 from numtape.ops.matmul import Matmul
+from numtape.ops.padding import Cut
 from numtape.ops.primitive import Contraction, Point, Pointwise, Source, Terms
+from numtape.runtime.lengths import LengthTable
 from numtape_kernels import scalar
 from numtape_kernels.nest import Access, Buffer, Combine, Index, Nest, Store, identity, whole_space
 from numtape_kernels.program import Block
@@ -77,14 +81,12 @@ class Inlined(NamedTuple):
     cost: int
     depth: int
     buffers: dict[Buffer, None]
-    #: It follows from the mask of a traced slice. A kernel that sees the mask can skip what lies outside.
-    is_sliced: bool = False
     may_fail: bool = False
 
 
 class Values:
-    def __init__(self, *, is_loop_body: bool = False) -> None:
-        self._is_loop_body = is_loop_body
+    def __init__(self, demand: Demand, lengths: LengthTable, *, is_loop_body: bool = False) -> None:
+        self._demand, self._lengths, self._is_loop_body = demand, lengths, is_loop_body
         self.nests: list[Nest | Block[Nest]] = []
         #: A buffer's shape may be another arrangement, in C order, of its value's shape.
         self.homes: dict[Node, Buffer] = {}
@@ -120,8 +122,12 @@ class Values:
         """Free `buffer`, by storing its `readers` or, if that is more work, by moving all of it."""
         dependents = self.dependents.pop(buffer)
         if any(value in self.homes for value in readers) or sum(value.size for value in readers) > 2 * buffer.size:
-            spare = Buffer(buffer.dtype, buffer.shape, buffer.strides)
-            self.move(buffer.shape, buffer, spare)
+            spare = Buffer(buffer.dtype, buffer.shape, buffer.strides, room=buffer.room)
+            parts = [
+                self._demand.computed(x) if self.homes.get(x) is buffer and x.shape == buffer.shape else {}
+                for x in readers
+            ]
+            self.move(buffer.shape, buffer, spare, parts[0] if parts.count(parts[0]) == len(parts) else {})
             for value in [value for value in dependents if self.homes.get(value) is buffer]:
                 self.set_home(value, spare)
         else:
@@ -148,6 +154,8 @@ class Values:
         op = node.op
         if isinstance(op, Constant):
             return scalar.const(op.data, node.dtype)
+        if isinstance(op, Cut):  # it is inlined only where nothing reads its padding
+            return self.element(node.inputs[0], point)
         if isinstance(op, Pointwise):
             return op.element(point, *map(self.source, node.inputs))
         terms, kept = self.terms(node), iter(point)
@@ -165,29 +173,55 @@ class Values:
         assert isinstance(node.op, Contraction), f"{node.op} has no lowering"
         return node.op.terms(*map(self.source, node.inputs))
 
-    def copy(self, node: Node) -> Buffer:
-        """Compute `node` into a new buffer."""
-        buffer, origin = Buffer(node.dtype, node.shape), None if node in self.homes else node
-        self.emit(node.shape, lambda point: Store(Access(buffer, point), self.element(node, point)), origin)
+    def buffer_for(self, node: Node) -> Buffer:
+        return Buffer(node.dtype, node.shape, room=self._lengths.room(node.shape, self._demand.computed(node)))
+
+    def filled(self, node: Node, value: Array) -> Buffer:
+        """A new buffer for `node`, whose elements start as this value."""
+        buffer, lengths = self.buffer_for(node), self._demand.computed(node)
+        if lengths:
+            self.emit(
+                node.shape, lambda point: Store(Access(buffer, point), scalar.const(value, node.dtype)), None, lengths
+            )
+        else:
+            buffer.initial = value
         return buffer
 
-    def move(self, shape: Shape, source: Buffer, target: Buffer) -> None:
-        self.emit(shape, lambda point: Store(locate(target, shape, point), locate(source, shape, point).load()))
+    def copy(self, node: Node) -> Buffer:
+        """Compute `node` into a new buffer."""
+        buffer = self.buffer_for(node)
+        self.store(node, buffer, self._demand.computed(node))
+        return buffer
 
-    def emit(self, shape: Shape, statement: Statement, origin: Node | None = None, **options: bool) -> None:
-        """Add the nest that makes a store at every point of `shape`, in order to compute `origin`."""
+    def store(self, node: Node, buffer: Buffer, lengths: demand.Lengths) -> None:
+        origin = None if node in self.homes else node
+        self.emit(node.shape, lambda point: Store(Access(buffer, point), self.element(node, point)), origin, lengths)
+
+    def move(self, shape: Shape, source: Buffer, target: Buffer, lengths: demand.Lengths) -> None:
+        def statement(point: Point) -> Store:
+            return Store(locate(target, shape, point), locate(source, shape, point).load())
+
+        self.emit(shape, statement, None, lengths)
+
+    def emit(
+        self, shape: Shape, statement: Statement, origin: Node | None, lengths: demand.Lengths, **options: Any
+    ) -> None:
+        """Add the nest that makes a store at every point of `shape` within the lengths, to compute `origin`."""
         if 0 in shape:
             return
         extents, point = whole_space(shape)
         origins = () if origin is None else (origin,)
-        nest = Nest(extents, (statement(point),), origins=origins, **options)
-        tiny = _axes_to_unroll(shape, nest)
-        if self._is_loop_body and 1 < nest.points <= _IN_REGISTERS:
-            tiny = list(range(len(shape)))
-        if tiny:
-            extents, point = whole_space([1 if axis in tiny else n for axis, n in enumerate(shape)])
+        nest = Nest(
+            extents, (statement(point),), origins=origins, lengths=self._lengths.of_nest(shape, lengths), **options
+        )
+        is_in_registers = self._is_loop_body and 1 < nest.points <= _IN_REGISTERS
+        tiny = range(len(shape)) if is_in_registers else _axes_to_unroll(shape, nest)
+        if tiny := [axis for axis in tiny if axis not in lengths]:
+            rest = tuple(1 if axis in tiny else n for axis, n in enumerate(shape))
+            extents, point = whole_space(rest)
             choices = [map(Index, range(n)) if axis in tiny else [point[axis]] for axis, n in enumerate(shape)]
-            nest = Nest(extents, tuple(map(statement, itertools.product(*choices))), origins=origins, **options)
+            stores = tuple(map(statement, itertools.product(*choices)))
+            nest = Nest(extents, stores, origins=origins, lengths=self._lengths.of_nest(rest, lengths), **options)
         self.nests.append(nest)
 
 

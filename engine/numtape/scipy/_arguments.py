@@ -6,11 +6,9 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from numtape.array import RaggedBase, as_tensor, compute, holds_tensor, is_weak
+from numtape.array import as_tensor, compute, holds_tensor, is_weak
 from numtape.array.convert import AnyArray, plain_array
 from numtape.array.labels import unlabelled
-from numtape.array.ragged.alignment import broadcast
-from numtape.array.ragged.array import assemble, filled
 from numtape.array.registry import SAME, F, implements
 from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import unsupported
@@ -21,16 +19,15 @@ R = TypeVar("R")
 
 
 def implements_scipy(ours: F) -> F:
-    """Register `numtape.scipy.part.name` for `scipy.part.name`. It gets complex and ragged arguments too."""
+    """Register `numtape.scipy.part.name` for `scipy.part.name`. It gets complex arguments too."""
     name = f"{ours.__module__.removeprefix('numtape.')}.{ours.__name__}"
-    return implements(name, complex=SAME, ragged=SAME)(ours)
+    return implements(name, complex=SAME)(ours)
 
 
 def array_like(value: ArrayLike) -> Any:
-    """A Tensor, an array of traced shape, or a plain array."""
+    """A Tensor or a plain array."""
     array: Any = unlabelled(value)
-    if not isinstance(array, RaggedBase):
-        array = as_tensor(array) if holds_tensor(array) else plain_array(array)
+    array = as_tensor(array) if holds_tensor(array) else plain_array(array)
     if array.dtype.kind == "c":
         raise unsupported("complex arguments to this SciPy function")
     return array
@@ -43,9 +40,6 @@ def floats(value: ArrayLike, dtype: DTypeLike = np.float64) -> AnyArray:
 
 def applied(op: Op, *operands: ArrayLike) -> Any:
     """An elementwise op that has no ufunc, on operands from `floats`."""
-    if any(isinstance(x, RaggedBase) for x in operands):
-        operands_in_frame, frame = broadcast(operands)
-        return assemble(compute(op, *(filled(x, 1) for x in operands_in_frame)), frame)
     return compute(op, *operands) if holds_tensor(operands) else op.evaluate(*operands)
 
 

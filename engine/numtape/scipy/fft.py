@@ -61,8 +61,8 @@ fft2, fftn = _along_several("fft2", np.fft.fftn, (-2, -1)), _along_several("fftn
 ifft2, ifftn = _along_several("ifft2", np.fft.ifftn, (-2, -1)), _along_several("ifftn", np.fft.ifftn)
 rfft2, rfftn = _along_several("rfft2", np.fft.rfftn, (-2, -1)), _along_several("rfftn", np.fft.rfftn)
 irfft2, irfftn = _along_several("irfft2", np.fft.irfftn, (-2, -1)), _along_several("irfftn", np.fft.irfftn)
-fftshift = implements("scipy.fft.fftshift", complex=SAME, ragged=SAME)(np.fft.fftshift)
-ifftshift = implements("scipy.fft.ifftshift", complex=SAME, ragged=SAME)(np.fft.ifftshift)
+fftshift = implements("scipy.fft.fftshift", complex=SAME)(np.fft.fftshift)
+ifftshift = implements("scipy.fft.ifftshift", complex=SAME)(np.fft.ifftshift)
 
 
 # Cosine and sine transforms

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import RaggedBase, Tensor, as_tensor, compute, holds_tensor, is_weak
+from numtape.array import Tensor, as_tensor, compute, dims_of, holds_tensor, is_weak
 from numtape.array.complex.convert import Parts, from_parts
 from numtape.array.convert import AnyArray, scalar_if_0d
 from numtape.array.functions.common import static_value
-from numtape.array.ragged.array import refusal
 from numtape.array.registry import Entry, define, implements
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
@@ -233,22 +232,20 @@ def _huber(delta: Tensor, r: Tensor) -> Tensor:
     return np.where(delta < 0, np.inf, loss)[()]
 
 
-def _of_fixed_shape(value: ArrayLike) -> Tensor:
-    if isinstance(value, RaggedBase):
-        raise refusal("this special function")
+def _as_floats(value: ArrayLike) -> Tensor:
     return as_tensor(floats(value))
 
 
 @implements_scipy
 def lambertw(z: ArrayLike, k: ArrayLike = 0, tol: float = 1e-8) -> AnyArray:
     """The solution of `w * exp(w) == z` on the branch `k`. It is complex, even where `z` is real."""
-    w = from_parts(*_analytic(evaluated.lambertw, *map(_of_fixed_shape, (np.real(z), np.imag(z), k, tol))))
+    w = from_parts(*_analytic(evaluated.lambertw, *map(_as_floats, (np.real(z), np.imag(z), k, tol))))
     return w if holds_tensor([z, k]) else scalar_if_0d(w.numpy())
 
 
 def _spherical(op: evaluated.Evaluated) -> Callable[..., AnyArray]:
     def function(n: ArrayLike, z: ArrayLike, derivative: bool = False) -> AnyArray:
-        order, x = map(_of_fixed_shape, (n, z))
+        order, x = map(_as_floats, (n, z))
         if derivative:
             value = (order * function(abs(order - 1), x) - (order + 1) * function(order + 1, x)) / (2 * order + 1)
         else:
@@ -305,7 +302,7 @@ def logsumexp(
     else:
         dtype = _inexact(_zero_of(a) + _zero_of(b)).dtype
         a, b = np.broadcast_arrays(_at_least_1d(floats(a, dtype)), floats(b, dtype))
-    if not isinstance(a, RaggedBase) and a.size == 0:
+    if 0 in dims_of(a):
         nothing = np.sum(a, axis=axis, keepdims=True)
         results: list[AnyArray] = [nothing - np.inf, nothing - 1]  # the sign is SciPy's
     else:

@@ -10,8 +10,10 @@ import numpy as np
 from numtape.array import Tensor, as_tensor, compute, holds_tensor
 from numtape.array.convert import AnyArray, scalar_if_0d
 from numtape.array.functions.common import checked
+from numtape.array.lengths import dims_of, eye, is_dynamic, with_length
 from numtape.array.types import ArrayLike
-from numtape.errors import message, unsupported
+from numtape.errors import NeedsPython, message, unsupported
+from numtape.ir.dimensions import Dim
 from numtape.ops.require import Require
 from numtape.ops.special import ufuncs as special
 from numtape.ops.special.gamma import betaln
@@ -161,16 +163,19 @@ class _MultivariateNormal(Family):
         allow_singular = allow_singular and not _is_covariance_object(cov)
         mean, cov = _mean_and_covariance(mean, cov)
         x, size = floats(x), mean.size
-        offsets = (x[:, None] if x.ndim == 1 and size == 1 else x) - mean
+        (components,) = dims_of(mean)
+        if isinstance(components, Dim) and x.ndim:  # if it is 1, SciPy takes a vector for several points
+            x = with_length(as_tensor(x), -1, components, "the points and the mean differ in length", NeedsPython)
+        offsets = (x[:, None] if x.ndim == 1 and components == 1 else x) - mean
         if offsets.shape[-1] != size:
             raise ValueError(message(f"points of shape {x.shape} do not have {size} components"))
-        rows = as_tensor(offsets.reshape(-1, size))
+        rows = as_tensor(offsets).reshape(math.prod(dims_of(offsets)[:-1]), components)
         if allow_singular:
-            value = _on_the_range(rows, as_tensor(cov if cov.ndim == 2 else cov * np.eye(size)))
+            value = _on_the_range(rows, as_tensor(cov if cov.ndim == 2 else cov * eye(components)))
         else:
             squares, log_determinant = _mahalanobis(rows, as_tensor(cov))
             value = -0.5 * (size * math.log(math.tau) + log_determinant + squares)
-        value = np.squeeze(value.reshape(offsets.shape[:-1]))
+        value = np.squeeze(value.reshape(dims_of(offsets)[:-1]))
         return scalar_if_0d(value if has_tensor else value.numpy())
 
     @quiet
@@ -210,7 +215,11 @@ def _mean_and_covariance(mean: ArrayLike | None, cov: Any) -> tuple[AnyArray, An
             )
         return np.broadcast_to(floats(0 if mean is None else mean), cov.shape[-1:]), floats(cov.covariance)
     cov = floats(1 if cov is None else cov)
-    mean = np.zeros(len(cov) if cov.ndim > 1 else 1) if mean is None else floats(mean)
+    mean = np.zeros_like(cov, shape=dims_of(cov)[:1] if cov.ndim > 1 else 1) if mean is None else floats(mean)
+    if mean.ndim == 1 and cov.ndim < 3 and (is_dynamic(mean) or is_dynamic(cov)):
+        for axis in range(cov.ndim):
+            cov = with_length(as_tensor(cov), axis, dims_of(mean)[0], "'cov' does not have the length of 'mean'")
+        return mean, cov
     if mean.size == 1:
         return mean.reshape(1), cov.reshape(1)
     if mean.ndim != 1:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from numtape.ir import Array, Op, Shape
+from numtape.ir.dimensions import bound, bounded, has_dims
 from numtape.ops.indexing import Read
 from numtape.ops.linear import BroadcastTo, Reshape, Transpose
 from numtape.ops.window import Window
@@ -35,6 +36,9 @@ class Layout(NamedTuple):
         return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
 
     def is_dense(self, order: Sequence[int]) -> bool:
+        if has_dims(self.shape):  # a run-time length leaves gaps, unless its axis is the outermost
+            inner = [self.shape[axis] for axis in order if self.shape[axis] != 1][1:]
+            return not has_dims(inner) and is_dense(bounded(self.shape), self.strides, order)
         return 0 in self.shape or is_dense(self.shape, self.strides, order)
 
     def phantom(self) -> Array:
@@ -59,6 +63,8 @@ class Layout(NamedTuple):
 
     def overlaps(self, other: Layout) -> bool:
         """Whether two views of one storage share an element."""
+        if has_dims((*self.shape, *other.shape)):
+            return True
         origin = np.empty(max(self.offset, other.offset) + 1, np.int8)
         return share_memory(self.over(origin), other.over(origin))
 
@@ -73,7 +79,7 @@ def share_memory(first: Array, second: Array) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def c_layout(shape: Shape) -> Layout:
-    return Layout(shape, dense_strides(shape))
+    return Layout(shape, dense_strides(bounded(shape)))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -88,7 +94,7 @@ def layout_like(shape: Shape, byte_strides: tuple[int, ...], itemsize: int) -> L
     ours, theirs = 1, itemsize
     reach = 1
     for axis in reversed(_moving_order(Layout(shape, byte_strides))):
-        extent, given = shape[axis], abs(byte_strides[axis])
+        extent, given = bound(shape[axis]), abs(byte_strides[axis])
         strides[axis] = ours
         if extent > 1:
             stride, rest = divmod(given * ours, theirs)
@@ -117,7 +123,7 @@ def access(storage: Layout, view: Layout) -> Access | None:
         return Access((), Read(window), ())
     # The view runs across axes of the storage. With those merged, it fits.
     order = tuple(storage.order)
-    merged = _merged(storage)
+    merged = merged_axes(storage)
     window = _window(merged, view)
     if window is None:
         return None
@@ -158,7 +164,7 @@ def _moving_order(layout: Layout) -> list[int]:
     return [next(moving) if moves[axis] else axis for axis in range(len(moves))]
 
 
-def _merged(storage: Layout) -> Layout:
+def merged_axes(storage: Layout) -> Layout:
     shape: list[int] = []
     strides: list[int] = []
     for axis in storage.order:

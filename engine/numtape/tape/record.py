@@ -9,6 +9,7 @@ from numtape.errors import Site, message, out_of_memory, unsupported, user_site
 from numtape.inspection import dumps
 from numtape.inspection.anomalies import watched
 from numtape.ir import INPUT, Constant, Graph, Node, Op
+from numtape.ir.dimensions import dims_in
 from numtape.ops.indexing import Write
 from numtape.ops.linear import Copy
 from numtape.runtime.devices import OPENED, copied, device_of
@@ -17,7 +18,7 @@ from numtape.runtime.traps import traps
 from numtape.tape.cell import FOREIGN, Cell, Recorded, Saved
 from numtape.tape.placement import device_for, is_pinned
 from numtape.tape.scopes import BACKWARD, Differentiation, Scope, context
-from numtape.tape.staging import leak_error
+from numtape.tape.staging import SYMBOLS, leak_error
 from numtape.tape.versions import Epoch, snapshot
 
 _COPY = Copy()
@@ -33,6 +34,8 @@ def apply(op: Op, *operands: Cell, in_place: bool = False, site: Site | None = N
         if staging.meets_backward and not context.grad_enabled:
             raise unsupported(f"no_grad inside a function that {staging.name} traces", "Use nt.stop_gradient.")
         operands = tuple(map(staging.current, operands))
+        if SYMBOLS and any(dims_in((op, *(cell.type for cell in operands)))):
+            return lengths.apply_at_lengths(op, operands, site)
     data, types = [], []
     scopes: tuple[Scope, ...] = ()
     is_staged = False
@@ -157,7 +160,7 @@ def placed(cell: Cell, device: str) -> Cell:
 def replay(graph: Graph, inputs: Sequence[Cell], site: Site | None = None) -> list[Cell]:
     """Apply a graph's ops in turn, at their own sites unless one is given. Each result has memory of its own."""
     staging = context.staging
-    cells = dict(zip(graph.inputs, inputs, strict=True))
+    cells = dict(zip(graph.inputs, map(lengths.padded, inputs) if SYMBOLS else inputs, strict=True))
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             operands = [cells[operand] for operand in node.inputs]
@@ -166,3 +169,7 @@ def replay(graph: Graph, inputs: Sequence[Cell], site: Site | None = None) -> li
             else:
                 cells[node] = apply(node.op, *operands, site=site or node.site)
     return [duplicate(cells[node]) for node in graph.outputs]
+
+
+# It records the ops that stand for one on run-time lengths, so it can only be imported once `apply` exists.
+from numtape.tape import lengths  # noqa: E402

@@ -2,20 +2,26 @@
 
 import functools
 import operator
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from numtape.ir import Array, Type
+from numtape.ir.dimensions import Dim, bounded, has_dims
 from numtape.ops import arithmetic, rounding
+from numtape.ops.erasure import size_of
 from numtape.ops.indexing import Read
 from numtape.ops.linear import Reshape
 from numtape.ops.loop import INDEX
+from numtape.ops.padding import positions
 from numtape.ops.window import Window
 from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell
-from numtape.tape.layout import Access, Layout, access
+from numtape.tape.layout import Access, Layout, access, merged_axes
+from numtape.tape.lengths import Symbolic
 from numtape.tape.record import apply
+from numtape.tape.staging import SYMBOLS
 from numtape_kernels.scalar import INT64
 
 #: Adding to it takes a fraction of the time of `np.int64(index)`.
@@ -28,6 +34,8 @@ class Pick(NamedTuple):
     extent: int
     stride: int
     position: Cell
+    #: Its axis has a run-time length, and so lies within what the storage or an earlier pick reaches.
+    is_inner: bool = False
 
 
 class Selection(NamedTuple):
@@ -46,9 +54,18 @@ def index_cell(value: int | Array) -> Cell:
     return Cell(Type(data.shape, INT64) if data.ndim else INDEX, data)
 
 
+def has_lengths(storage: Layout, selection: Selection) -> bool:
+    """Whether run-time lengths have a part in it."""
+    return bool(SYMBOLS) and (
+        has_dims((*storage.shape, *selection.layout.shape)) or any(pick.is_inner for pick in selection.picks)
+    )
+
+
 def locate(storage: Layout, selection: Selection) -> tuple[Access, list[Cell]]:
     """The access for a selection, and the shifts that its window takes."""
     layout, picks = selection
+    if has_lengths(storage, selection):
+        return _at_lengths(storage, selection) or _by_address(storage, selection)
     found, moves = _picking(storage, layout, *map(_axis, picks))
     if found is None:
         return _by_address(storage, selection)
@@ -86,7 +103,7 @@ def _picking(
     else:  # a shift needs an axis
         shape = extents + layout.shape
         found = Access((Reshape((1,)),), Read(Window(shape, (0,), ((0,),) * len(shape))), (Reshape(()),))
-    _, starts, steps, _ = found.read.window
+    _, starts, steps, *_ = found.read.window
     moves = [[(p, steps[p][d]) for p in range(len(picks)) if steps[p][d]] for d in range(len(starts))]
     moves[0] += [(p, 0) for p in range(len(picks)) if not any(steps[p])]
     shifted = tuple(d for d, terms in enumerate(moves) if terms)
@@ -94,10 +111,42 @@ def _picking(
     return found._replace(read=Read(window)), [moves[d] for d in shifted]
 
 
+def _at_lengths(storage: Layout, selection: Selection) -> tuple[Access, list[Cell]] | None:
+    """The fixed part of a selection is located as ever. If no pick runs across axes, every other stride follows one."""
+    (shape, strides, offset), picks = selection
+    room, outer = storage._replace(shape=bounded(storage.shape)), [pick for pick in picks if not pick.is_inner]
+    fixed = (*(pick.extent for pick in outer), *(1 if isinstance(n, Dim) else n for n in shape))
+    found = access(room, Layout(fixed, (*(pick.stride for pick in outer), *strides), offset))
+    if found is None or not storage.shape or (found.into and has_dims(storage.shape)):
+        return None
+    window, source = found.read.window, merged_axes(room) if found.into else room
+    if 0 in fixed:
+        return found._replace(read=Read(window._replace(shape=shape, steps=window.steps[len(outer) :]))), []
+    if any(sum(map(bool, step)) > 1 for step in window.steps[: len(outer)]):
+        return None
+
+    def along(stride: int) -> tuple[int, ...]:
+        axis = next((d for d in source.order if source.shape[d] > 1 and abs(source.strides[d]) <= abs(stride)), None)
+        return tuple(stride // source.strides[d] if d == axis else 0 for d in range(len(source.shape)))
+
+    steps = zip(shape, strides, window.steps[len(outer) :], strict=True)
+    starts, terms = list(window.starts), defaultdict[int, list[tuple[Cell, int]]](list)
+    for pick in picks:
+        axis, step = next(((d, n) for d, n in enumerate(along(pick.stride)) if n), (0, 0))
+        if pick.position.data is not None and pick.position.type == INDEX:
+            starts[axis] += step * int(pick.position.data)
+        else:
+            terms[axis].append(_term(pick, step))
+    rows = tuple(along(stride) if isinstance(n, Dim) else step for n, stride, step in steps)
+    shifted = tuple(sorted(terms))
+    return found._replace(read=Read(Window(shape, tuple(starts), rows, shifted))), [_total(terms[d]) for d in shifted]
+
+
 def _by_address(storage: Layout, selection: Selection) -> tuple[Access, list[Cell]]:
     """Locates any selection, slowly: each element's address is divided into its coordinates."""
     layout, picks = selection
-    address = _total([(index_cell(layout.addresses()), 1), *[(pick.position, pick.stride) for pick in picks]])
+    storage = storage._replace(shape=bounded(storage.shape))
+    address = _total([(_addresses(layout), 1), *[(pick.position, pick.stride) for pick in picks]])
     counts = {}
     for axis in storage.order:
         if storage.shape[axis] > 1:
@@ -108,6 +157,14 @@ def _by_address(storage: Layout, selection: Selection) -> tuple[Access, list[Cel
     still, shifted = (0,) * len(storage.shape), tuple(sorted(counts))
     window = Window(layout.shape, still, (still,) * len(layout.shape), shifted)
     return Access((), Read(window), ()), [counts[axis] for axis in shifted]
+
+
+def _addresses(layout: Layout) -> Cell:
+    if not has_dims(layout.shape):
+        return index_cell(layout.addresses())
+    with Symbolic() as builder:
+        terms = (positions(layout.shape, axis) * stride for axis, stride in enumerate(layout.strides))
+        return builder.cell(sum(terms, size_of(layout.offset)))
 
 
 def _total(terms: list[tuple[Cell, int]]) -> Cell:

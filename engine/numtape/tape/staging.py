@@ -6,10 +6,14 @@ from typing import Any, Self
 from numtape.analysis.bounds import bounds
 from numtape.errors import Site, TraceEscapeError, message, user_site
 from numtape.ir import INPUT, Array, Constant, Graph, Input, Node, Op, Type
+from numtape.ir.dimensions import Size, Symbol, bounded
 from numtape.runtime.devices import on_host
 from numtape.tape.cell import Cell, Recorded
 from numtape.tape.scopes import Scope, context
 from numtape.tape.versions import Epoch, snapshot
+
+#: The value of each symbol of the traces that are running. While it is empty, no shape has a `Dim`.
+SYMBOLS: dict[Symbol, Cell] = {}
 
 
 class Staging(Scope):
@@ -50,8 +54,16 @@ class Staging(Scope):
         self.data_of: Callable[[Cell], Array | None] = _no_data
         #: Finds that of any other, if the trace can be specialised to it.
         self.decide: Callable[[Cell], Array | None] = context.staging.decide if context.staging else _no_data
-        #: Whether each length that depends on a traced value is decided, so that no array is ragged.
+        #: Whether each length that depends on a traced value is decided, so that every shape is fixed.
         self.fixes_lengths = False
+        #: Whether a slice such as `x[i:i+3]` has a run-time length, unless it is sure to be whole.
+        self.clips_slices: bool = context.staging is not None and context.staging.clips_slices
+        #: For `symbols.py`: its own symbols, the form of each integer, and the value of each form.
+        self.symbols: list[Symbol] = []
+        self.sizes: dict[Hashable, Size] = {}
+        self.values: dict[Size, Cell] = {}
+        #: The positions that each traced mask selects.
+        self.selections: dict[Hashable, Cell] = {}
         #: For `examples.py`: what gives an example of each input, and the values found so far.
         self.sources: dict[Node, Callable[[], Array]] = {}
         self.examples: dict[Node, Array] = {}
@@ -76,12 +88,15 @@ class Staging(Scope):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         context.staging = self.outer
+        for symbol in self.symbols:
+            del SYMBOLS[symbol]
+        self.symbols, self.sizes, self.values, self.selections = [], {}, {}, {}
         if self.outer is not None and context.grad_enabled and error is None:
             self.outer.hides_no_grad |= self.hides_no_grad or bool(self.unrecorded)
         super().__exit__(kind, error, traceback)
 
     def input(self, type: Type, op: Input = INPUT, example: Callable[[], Array] | None = None) -> Cell:
-        node = Recorded(op, (), type, user_site(), (self,))
+        node = Recorded(op, (), Type(bounded(type.shape), type.dtype), user_site(), (self,))
         self._inputs.append(node)
         if example is not None:
             self.sources[node] = example

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from numtape.errors import InplaceError, Site, message, unsupported, user_site
 from numtape.ir import Array, Op
+from numtape.ir.dimensions import has_dims
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read, Write
 from numtape.ops.linear import Copy
@@ -20,8 +21,8 @@ from numtape.tape.layout import Layout, c_layout, reading
 from numtape.tape.placement import device_for
 from numtape.tape.record import apply
 from numtape.tape.scopes import BACKWARD, context, escape_error, open_scopes
-from numtape.tape.selection import Selection, index_cell, locate
-from numtape.tape.staging import leak_error
+from numtape.tape.selection import Selection, has_lengths, index_cell, locate
+from numtape.tape.staging import SYMBOLS, leak_error
 from numtape.tape.versions import Target
 
 #: The elements of a larger array are seldom read twice.
@@ -35,7 +36,7 @@ def layout_of(storage: Cell) -> Layout:
 def read(storage: Cell, selection: Selection) -> Cell:
     """Without picks, the result shares the storage's memory and its version."""
     layout = layout_of(storage)
-    ops = None if selection.picks else reading(layout, selection.layout)
+    ops = None if selection.picks or (SYMBOLS and has_lengths(layout, selection)) else reading(layout, selection.layout)
     if ops is None:
         (into, op, _), shifts = locate(layout, selection)
         cell = apply(op, _through(into, storage) if into else storage, *shifts)
@@ -130,6 +131,7 @@ def _write(storage: Cell, selection: Selection, kind: type[Write], value: Cell, 
         if cell.data is None and staging is None:
             raise leak_error(cell)
         is_staged |= staging is not None and (cell.data is None or cell.born < staging.born)
+    is_staged |= staging is not None and has_dims(selection.layout.shape)
     if not is_staged:
         if OPENED:
             _follow(storage, operands)

@@ -23,7 +23,7 @@ def run_cond(pred: Tensor, if_true: Callable[..., Any], if_false: Callable[..., 
     operands = _as_inputs(operands)
     with Region("cond").tracing() as first:
         first.staging.surely_runs = False
-        results = Carry.of(if_true(*copies(operands)), "result")
+        results = Carry.of(if_true(*copies(operands)), "result").outside()
         _give(first, results.values)
     with Region("cond").tracing() as second:
         second.staging.surely_runs = False

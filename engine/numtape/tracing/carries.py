@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array import Scalar, Tensor, as_tensor, cell_of, is_complex, is_weak, mark_weak, new_array
+from numtape.array import Scalar, Tensor, as_tensor, cell_of, dims_of, is_complex, is_weak, mark_weak, new_array
 from numtape.array.convert import memory_order, result_type
 from numtape.errors import message
 from numtape.ir import Type
+from numtape.ir.dimensions import has_dims
 from numtape.ops.linear import BroadcastTo
 from numtape.tape import Cell, apply, duplicate
 from numtape.tracing.boundary import handed_back
 from numtape.tracing.containers import Structure, flatten
+from numtape.tracing.lengths import joined_shape, seen_from_outside, varying_axes
 
 
 class Slot(NamedTuple):
@@ -30,11 +32,15 @@ class Slot(NamedTuple):
         tensor = as_tensor(leaf)
         is_scalar = isinstance(tensor, Scalar) and not isinstance(leaf, np.ndarray)
         order = tuple(memory_order(tensor, "K")) if keeps_order and tensor.ndim > 1 else None
-        return Slot(Type(tensor.shape, tensor.dtype), is_scalar, is_weak(tensor) or type(leaf) is bool, order)
+        return Slot(Type(dims_of(tensor), tensor.dtype), is_scalar, is_weak(tensor) or type(leaf) is bool, order)
 
     def cell(self, leaf: object) -> Cell:
         cell = cell_of(leaf, self.type.dtype)
-        return cell if cell.type == self.type else apply(BroadcastTo(self.type.shape), cell)
+        return cell if cell.type == self.type or varying_axes(self.type) else apply(BroadcastTo(self.type.shape), cell)
+
+    def outside(self) -> "Slot":
+        """The slot of a value that leaves the body which is being traced."""
+        return self._replace(type=seen_from_outside(self.type)) if has_dims(self.type.shape) else self
 
     def tensor(self, cell: Cell) -> Tensor:
         return mark_weak(Scalar(cell) if self.is_scalar else new_array(cell, self.order), self.is_weak)
@@ -56,6 +62,8 @@ def join(a: Slot, b: Slot) -> Slot | None:
     order = a.order if a.order == b.order else None
     if a.type == b.type:
         return (b if a.is_weak else a)._replace(order=order)
+    if a.type.dtype == b.type.dtype and (shape := joined_shape(a.type.shape, b.type.shape)):
+        return a._replace(type=Type(shape, a.type.dtype), order=order)
     for weak, firm in ((a, b), (b, a)):
         if weak.is_weak and result_type(weak.type.dtype.type(0).item(), firm.type.dtype) == firm.type.dtype:
             return firm._replace(order=order)
@@ -64,9 +72,9 @@ def join(a: Slot, b: Slot) -> Slot | None:
 
 def widen(a: Slot, b: Slot) -> Slot | None:
     """As `join`, for a variable of Python's. Its dtype may widen, and a 0-d array may become a scalar."""
-    if a.type.shape != b.type.shape:
+    if (shape := joined_shape(a.type.shape, b.type.shape)) is None:
         return None
-    wider = Type(a.type.shape, result_type(a.type.dtype, b.type.dtype))
+    wider = Type(shape, result_type(a.type.dtype, b.type.dtype))
     joined = join(a, b) or Slot(wider, is_scalar=False, is_weak=False, order=a.order if a.order == b.order else None)
     return joined._replace(is_scalar=a.is_scalar or b.is_scalar)
 
@@ -84,6 +92,9 @@ class Carry(NamedTuple):
     def of(value: object, name: str) -> "Carry":
         leaves, structure = flatten(value)
         return Carry(name, structure, leaves, [Slot.of(leaf) for leaf in leaves if leaf is not None])
+
+    def outside(self) -> "Carry":
+        return self._replace(slots=[slot.outside() for slot in self.slots])
 
     @property
     def values(self) -> list[Any]:
@@ -104,7 +115,7 @@ class Carry(NamedTuple):
             if mine is None and leaf is None:
                 continue
             before = None if mine is None else self.slots[len(slots)]
-            after = None if leaf is None else Slot.of(leaf)
+            after = None if leaf is None else Slot.of(leaf).outside()
             if before and before.is_weak and is_complex(leaf):
                 raise BecameComplex(self, position, source)
             if (joined := before and after and join(before, after)) is None:

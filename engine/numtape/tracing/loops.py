@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.analysis.bounds import bounds
-from numtape.array import Tensor, as_tensor, cell_of, mark_read_only, storage_of
+from numtape.array import Tensor, as_tensor, cell_of, dims_of, mark_read_only, storage_of
 from numtape.array.base import WeakPair
+from numtape.array.lengths import as_size
 from numtape.array.types import ArrayLike
 from numtape.autodiff.checkpoints import checkpointed
 from numtape.ir import Array, Shape, Type
+from numtape.ir.dimensions import has_dims, refuse
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import Update, broadcasts
 from numtape.ops.linear import BroadcastTo, Identity
@@ -23,8 +25,12 @@ from numtape.tape import Cell, Staging, apply, context, setting
 from numtape.tape.examples import example_of
 from numtape.tape.selection import index_cell
 from numtape.tracing.carries import BecameComplex, Carry, Slot
+from numtape.tracing.lengths import varying_axes
 from numtape.tracing.regions import BOOKKEEPING, ENDLESS, Region
 from numtape_kernels.scalar import BOOL, INT64
+
+#: How often a step is traced again for a longer bound on a carry.
+_ATTEMPTS = 8
 
 
 class Iteration(NamedTuple):
@@ -110,13 +116,20 @@ def _read_only(array: ArrayLike) -> Any:
 def _as_one_op(iteration: Iteration, checkpoint: bool) -> tuple[Any, Any]:
     carry, test = iteration.carry, iteration.test
     most_trips = None if test else _most(cell_of(iteration.trips, INT64))
-    while True:  # a weak carry may take a new type, and then the body is traced for that
+    for attempt in itertools.count():  # a weak carry may take a new type, and then the body is traced for that
         region, joined, ys = _trace_step(iteration._replace(carry=carry), most_trips)
         if joined.slots == carry.slots:
             break
         for number, (before, after) in enumerate(zip(carry.slots, joined.slots, strict=True)):
-            if before.type.shape != after.type.shape and not _only_broadcasts(region, number, after.type.shape):
+            is_spread = len(before.type.shape) != len(after.type.shape) or not has_dims(after.type.shape)
+            if (
+                before.type.shape != after.type.shape
+                and is_spread
+                and not _only_broadcasts(region, number, after.type.shape)
+            ):
                 raise carry.mismatch(number, after, f"the body of {iteration.name}")
+        if attempt == _ATTEMPTS + len(carry.slots):  # a length grows without a limit
+            refuse()
         carry = joined
 
     initial = list(map(Slot.cell, carry.slots, carry.values))
@@ -136,11 +149,13 @@ def _trace_step(iteration: Iteration, most_trips: int | None) -> tuple[Region, C
     """The region, the carry that fits its results too, and the stacked ys. Their leaves are its keys, by number."""
     name, step, carry, trips, xs, test = iteration
     # With no steps the body is traced only for the types of its ys, and needs some row to be given.
-    arrays = [x if len(x) else as_tensor(np.zeros((1, *x.shape[1:]), x.dtype)) for x in map(as_tensor, xs.values)]
+    arrays = [
+        x if dims_of(x)[0] != 0 else as_tensor(np.zeros((1, *x.shape[1:]), x.dtype)) for x in map(as_tensor, xs.values)
+    ]
     firsts = [functools.partial(_first, context.staging, *pair) for pair in zip(carry.slots, carry.values, strict=True)]
     with Region(name).tracing() as region:
         region.staging.surely_runs &= type(trips) is int and trips > 0
-        counter = region.start_step(most_trips, stops_early=test is not None)
+        counter = region.start_step(trips, most_trips, stops_early=test is not None)
         state = [region.take(number, slot, firsts[number]) for number, slot in enumerate(carry.slots)]
         for array in arrays:
             region.staging.current(storage_of(array), is_bookkeeping=True)
@@ -151,10 +166,14 @@ def _trace_step(iteration: Iteration, most_trips: int | None) -> tuple[Region, C
         for number, cell in enumerate(cells):
             region.give(number, cell)
         ys = Carry.of(y, "y")
-        stacks = [Slot(Type((trips, *x.type.shape), x.type.dtype), is_scalar=False, is_weak=False) for x in ys.slots]
+        if any(varying_axes(x.type) for x in ys.outside().slots):
+            refuse()
+        stacks = [
+            Slot(Type((as_size(trips), *x.type.shape), x.type.dtype), is_scalar=False, is_weak=False) for x in ys.slots
+        ]
         for number, (slot, row) in enumerate(zip(stacks, ys.values, strict=True), len(cells)):
             stack = region.input(number, slot.type, BOOKKEEPING)
-            if trips:
+            if slot.type.shape[0] != 0:
                 stack = apply(Update(Window.entry(slot.type.shape[1:])), stack, cell_of(row), cell_of(counter))
             region.give(number, stack)
         if test is not None:

@@ -8,15 +8,19 @@ import numpy as np
 
 from numtape.array import Scalar, Tensor, cell_of
 from numtape.array.types import ArrayLike
-from numtape.ir import INPUT, Builder, Graph, Input, Node, Type
-from numtape.ops.elementwise import AsType
-from numtape.ops.linear import broadcast
+from numtape.ir import INPUT, Builder, Graph, Input, Node, Shape, Type
+from numtape.ir.dimensions import bounded, has_dims, refuse
 from numtape.ops.loop import INDEX, Blank, Loop, counter_input, known
 from numtape.tape import Cell, Staging, replay
 from numtape.tape.effects import advance
+from numtape.tape.emitting import Emitting
 from numtape.tape.examples import Example
+from numtape.tape.lengths import padded
+from numtape.tape.staging import SYMBOLS
 from numtape.tape.storage import replace
+from numtape.tape.symbols import count_up_to
 from numtape.tracing.carries import Slot
+from numtape.tracing.lengths import as_carried, put_together, taken_apart, varying_axes
 from numtape.tracing.loop_nests import restructured
 from numtape_kernels.scalar import BOOL, INT64
 
@@ -24,7 +28,7 @@ from numtape_kernels.scalar import BOOL, INT64
 ENDLESS = 2**62
 BOOKKEEPING = Input(is_bookkeeping=True)
 
-_COUNTER, _COUNT, _GO_ON = "counter", "count", "go on"
+_COUNTER, _COUNT, _GO_ON, _LENGTH = "counter", "count", "go on", "length"
 
 
 class Region:
@@ -40,6 +44,10 @@ class Region:
         self.captured: dict[Cell, Node] = {}
         self.written: dict[Cell, Node] = {}
         self._counters: list[Cell] = []
+        #: The shape of each output, and if that has a `Dim` the node of each length.
+        self._shapes: dict[Hashable, tuple[Shape, Sequence[Node]]] = {}
+        #: Those of the carries of its loop.
+        self._types: list[Type] = []
 
     # While the body runs
 
@@ -58,20 +66,26 @@ class Region:
             staging.release()
 
     def input(self, key: Hashable, type: Type, op: Input = INPUT, example: Example | None = None) -> Cell:
-        cell = self.staging.input(type, op, example)
-        self.inputs[key] = self.staging.node_of(cell)
-        return cell
+        cells = [self.staging.input(Type(bounded(type.shape), type.dtype), op, None if varying_axes(type) else example)]
+        cells += [self.staging.input(INDEX) for _ in varying_axes(type)]
+        self.inputs |= zip(_keys(key, type), map(self.staging.node_of, cells), strict=True)
+        return put_together(iter(cells), type)
 
     def take(self, key: Hashable, slot: Slot, example: Example | None = None) -> Tensor:
         return slot.tensor(self.input(key, slot.type, example=example))
 
     def give(self, key: Hashable, cell: Cell) -> None:
-        self.outputs[key] = self.staging.node_of(self.staging.current(cell))
+        staging, shape = self.staging, cell.type.shape
+        parts = taken_apart(cell) if has_dims(shape) else [cell]
+        self.outputs[key], *lengths = (staging.node_of(staging.current(x)) for x in parts)
+        self._shapes[key] = shape, lengths
 
-    def start_step(self, most_trips: int | None, *, stops_early: bool) -> Tensor:
+    def start_step(self, trips: object, most_trips: int | None, *, stops_early: bool) -> Tensor:
         """Make this the body of a loop, and give its counter. One that `stops_early` ends with `go_on_if`."""
         self.staging.is_in_loop = True
         counter = self.input(_COUNTER, INDEX, known(counter_input(most_trips)), lambda: np.int64(0))
+        if SYMBOLS and most_trips is not None and isinstance(trips, Tensor) and trips.dtype == INDEX.dtype:
+            count_up_to(counter, most_trips, cell_of(trips))
         if stops_early:
             self.give(_COUNT, cell_of(Scalar(self.input(_COUNT, INDEX, BOOKKEEPING)) + 1))
         return Slot(INDEX, is_scalar=True, is_weak=True).tensor(counter)
@@ -82,11 +96,16 @@ class Region:
     # Afterwards
 
     def graph(self, types: Mapping[Any, Type] | None = None) -> Graph:
-        """It takes the inputs and then the captured storages. It gives these outputs in these types, or else all."""
-        outputs = list(self.outputs.values())
+        """It takes the inputs and then the captured storages. It gives these outputs in these types, or else all.
+
+        After an output come those of its lengths that vary.
+        """
+        if types is None and any(has_dims(shape) for shape, _ in self._shapes.values()):
+            refuse()
+        outputs = list(self.outputs.values()) if types is None else []
         with Builder() as casts:
-            if types is not None:
-                outputs = [_cast(self.outputs[key], type) for key, type in types.items()]
+            for key, type in (types or {}).items():
+                outputs += as_carried(self.outputs[key], *self._shapes[key], type)
         return Graph([*self.inputs.values(), *self.captured.values()], [*self.nodes, *casts.nodes], outputs)
 
     def start_carry_as(self, key: Hashable, storage: Cell) -> None:
@@ -97,11 +116,12 @@ class Region:
 
     def loop(self, types: Mapping[Any, Type]) -> Loop:
         """The op that carries these outputs, and then the written storages. Without a counter it is a branch."""
-        stops_early = _COUNT in self.inputs
+        stops_early, self._types = _COUNT in self.inputs, list(types.values())
         if stops_early:
             types = {_COUNT: INDEX, **types}
         body = self.graph(types)
-        carries = [self.inputs.get(key) or Node(INPUT, (), type) for key, type in types.items()]
+        keys = (x for key, type in types.items() for x in _keys(key, type))
+        carries = [self.inputs.get(key) or Node(INPUT, (), x.type) for key, x in zip(keys, body.outputs, strict=True)]
         inputs = [self.inputs.get(_COUNTER) or counter_input(1), *carries, *(self.captured[x] for x in self.operands())]
         outputs = [*body.outputs, *self.written.values()]
         region = Graph(inputs, body.nodes, [*outputs, self.outputs[_GO_ON]] if stops_early else outputs)
@@ -116,7 +136,8 @@ class Region:
     ) -> list[Cell]:
         """Apply the loop, and give the final carries. None starts one blank. The written storages take their values."""
         count = [cell_of(0, INT64)] if loop.stops_early else []
-        cells = [trips, *count, *initial, *self.operands()]
+        initial = [x for cell, type in zip(initial, self._types, strict=True) for x in _as_carried(cell, type)]
+        cells = [trips, *count, *initial, *map(padded, self.operands())]
         given = [cell for cell in cells if cell is not None]
         with Builder() as builder:
             operands = [
@@ -128,8 +149,18 @@ class Region:
         results = replay(*(restructured(graph, given) if loop.name == "loop" else (graph, given)))
         for storage, result in zip(self.written, results[len(initial) :], strict=True):
             (advance if storage in self._counters else replace)(storage, result)
-        return results[: len(initial)]
+        finals = iter(results)
+        return [put_together(finals, type) for type in self._types]
 
 
-def _cast(node: Node, type: Type) -> Node:
-    return broadcast(node if node.dtype == type.dtype else AsType(type.dtype)(node), type.shape)
+def _keys(key: Hashable, type: Type) -> list[Hashable]:
+    """Those of a value's own input, and of its lengths that vary."""
+    return [key, *((_LENGTH, key, axis) for axis in varying_axes(type))]
+
+
+def _as_carried(cell: Cell | None, type: Type) -> Sequence[Cell | None]:
+    if cell is None or not has_dims(type.shape):
+        return [cell] * (1 + len(varying_axes(type)))
+    with Emitting() as builder:
+        value, *lengths = map(builder.node_for, taken_apart(cell))
+        return list(map(builder.cell_for, as_carried(value, cell.type.shape, lengths, type)))

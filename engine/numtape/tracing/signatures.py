@@ -4,7 +4,7 @@ import datetime
 import enum
 import inspect
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from numtape.errors import message
 from numtape.tape import Cell
 from numtape.tracing.boundary import is_input
 from numtape.tracing.containers import CONTAINERS, Structure, flatten
+from numtape.tracing.free_lengths import FreeAxis, free_axes
 
 #: Values that cannot change, so that a trace made for one stays right.
 STATIC = (
@@ -47,10 +48,16 @@ class Arguments(NamedTuple):
     given: tuple[tuple[Any, ...], dict[str, Any]]
     leaves: list[Any]
     structure: Structure
+    #: By the positions of their leaves, the first axes that the code is to take at any length. And those lengths.
+    free_axes: Mapping[int, FreeAxis] = {}
+    lengths: Sequence[int] = ()
 
     @staticmethod
     def of(*args: object) -> "Arguments":
         return Arguments((args, {}), *flatten((args, {})))
+
+    def with_free_axes(self) -> "Arguments":
+        return Arguments(self.given, self.leaves, self.structure, *free_axes(self.leaves))
 
     def statics(self) -> list[Any]:
         """The objects that a signature knows by identity."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import RaggedBase, Tensor
+from numtape.array import Tensor
 from numtape.array.subclasses import attributes_in, bare, class_of
 from numtape.array.subclasses.instance import assembled
 
@@ -49,7 +49,7 @@ class Attributes:
 
     def assemble(self, children: Sequence[Any]) -> Any:
         elements, others = children[0], iter(children[1:])
-        if not self.is_labelled or not isinstance(elements, np.ndarray | np.generic | Tensor | RaggedBase):
+        if not self.is_labelled or not isinstance(elements, np.ndarray | np.generic | Tensor):
             return elements
         attributes = self.structure.build([next(others) if x is _CHILD else x for x in self.fixed])
         return assembled(elements, self.kind, attributes)
@@ -73,9 +73,7 @@ def taken_apart(array: Any, flatten: Callable[[Any], tuple[list[Any], Any]]) -> 
 
 
 def _is_child(leaf: object) -> bool:
-    return isinstance(leaf, Tensor | RaggedBase) or (
-        type(leaf) is np.ndarray and leaf.ndim > 0 and leaf.dtype.kind in "biuf"
-    )
+    return isinstance(leaf, Tensor) or (type(leaf) is np.ndarray and leaf.ndim > 0 and leaf.dtype.kind in "biuf")
 
 
 def _signature(value: Any) -> tuple[Any, ...]:

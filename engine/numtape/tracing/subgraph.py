@@ -6,9 +6,12 @@ from itertools import zip_longest
 
 import numpy as np
 
+from numtape.analysis.demand import lengths_of
+from numtape.analysis.flows import flood, users_in
 from numtape.batching import Lanes, Value
-from numtape.ir import INPUT, UNBOUNDED, Builder, Graph, Node, Type
-from numtape.ops.loop import as_one_op
+from numtape.ir import INPUT, UNBOUNDED, Builder, Graph, Input, Node, Type
+from numtape.ir.dimensions import Dim, Size, bound, has_dims, refuse
+from numtape.ops.loop import INDEX, Loop, as_one_op
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_code
 from numtape.optimize.loops.merging import merge_loops
@@ -16,6 +19,7 @@ from numtape.runtime.devices import first_device
 from numtape.runtime.interpreter import Interpreter
 from numtape.tape import Cell, context, open_scopes, replay
 from numtape.tape.examples import Example
+from numtape.tape.symbols import value_of
 from numtape.tracing.regions import Region
 
 
@@ -37,19 +41,50 @@ class Subgraph:
             for cell in closure:
                 region.staging.capture(cell)
             for number, cell in enumerate(function(*inputs)):
+                if has_dims(cell.type.shape):
+                    refuse()
                 region.give(number, cell)
         self.captured = list(region.captured)
         # A rewritten loop is a new one, which `merge_loops` could no longer pair with its derivative's copy.
         self.graph = remove_dead_code(merge_loops(region.graph()))
 
-    def batched(self, size: int, finish: Callable[[Lanes, list[Value]], Iterable[Node]]) -> "Runnable":
-        """The graph with lanes in every input that is not captured. `finish` emits its outputs."""
-        lanes, split = Lanes(size), len(self.graph.inputs) - len(self.captured)
+    def batched(self, size: Size, finish: Callable[[Lanes, list[Value]], Iterable[Node]]) -> "Runnable":
+        """The graph with lanes in every input that is not captured. `finish` emits its outputs.
+
+        If the lanes' lengths differ, they run one after another, and so each takes the time of its own elements.
+        """
+        count = Node(Input((0, bound(size))), (), INDEX) if isinstance(size, Dim) else None
+        lanes, split = Lanes(bound(size), length=count), len(self.graph.inputs) - len(self.captured)
         inputs = [Value(Node(INPUT, (), lanes.type(x.type)), True) for x in self.graph.inputs[:split]]
         inputs += [Value(x, False) for x in self.graph.inputs[split:]]
         with Builder() as builder:
-            outputs = list(finish(lanes, lanes.sweep(self.graph, inputs)))
-        return Runnable(Graph((x.node for x in inputs), builder.nodes, outputs), self.captured)
+            values = self._in_turn(lanes, inputs) if count or self._lengths_differ else lanes.sweep(self.graph, inputs)
+            outputs = list(finish(lanes, values))
+        graph = Graph([*(x.node for x in inputs), *filter(None, [count])], builder.nodes, outputs)
+        return Runnable(graph, [*self.captured, value_of(size)] if isinstance(size, Dim) else self.captured)
+
+    @functools.cached_property
+    def _varying(self) -> dict[Node, None]:
+        users = users_in(self.graph, lambda source, user: True)
+        for node in self.graph.walk():  # what a loop leaves depends on its trips
+            if isinstance(loop := node.op, Loop):
+                for cause in (node.inputs[0], *loop.region.outputs[loop.carried :]):
+                    users[cause] += loop.carries
+        return flood(self.graph.inputs[: len(self.graph.inputs) - len(self.captured)], users.__getitem__)
+
+    @property
+    def _lengths_differ(self) -> bool:
+        return any(length in self._varying for node in self.graph.walk() for length in lengths_of(node))
+
+    def _in_turn(self, lanes: Lanes, inputs: list[Value]) -> list[Value]:
+        graph = self.graph
+
+        def part(outputs: list[Node]) -> Graph:
+            return remove_dead_code(Graph(graph.inputs, graph.nodes, outputs))
+
+        own, shared = ([x for x in graph.outputs if (x in self._varying) == varies] for varies in (True, False))
+        stacks, same = iter(lanes.in_turn(part(own), inputs)), iter(lanes.sweep(part(shared), inputs))
+        return [Value(next(stacks), True) if x in self._varying else next(same) for x in graph.outputs]
 
 
 class Runnable:

@@ -28,7 +28,7 @@ from numtape.transforms.transformed import Transformed
 _PLAIN_INPUTS = (np.ndarray, float, np.float64, np.float32, np.int64)
 
 
-def jit(f: Callable[..., Any]) -> "Jitted":
+def jit(f: Callable[..., Any], dynamic: bool = False) -> "Jitted":
     """`f`, traced once for each signature, optimized, fused and run as native code.
 
     Arrays and floats are inputs. Their shapes, dtypes and strides belong to the signature, as do
@@ -39,10 +39,12 @@ def jit(f: Callable[..., Any]) -> "Jitted":
     A call that does what compiled code cannot, such as writing a file, runs in Python.
     A transform of the result, such as `grad(jit(f))`, is compiled too. When an eager transform or `backward`
     records a call, that is one compiled entry of the tape.
+
+    If `dynamic`, the lengths of the arguments' first axes are inputs too, so a new length needs no new trace.
     """
     if not callable(f):
         raise TypeError(message(f"jit takes a function, not {type(f).__name__}.", "Write jit(f)(x), not jit(f(x))."))
-    return Jitted(f)
+    return Jitted(f, bool(dynamic))
 
 
 def jit_for_any_shape(f: Callable[..., Any]) -> "Jitted":
@@ -53,8 +55,9 @@ def jit_for_any_shape(f: Callable[..., Any]) -> "Jitted":
 
 
 class Jitted(Transformed):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(jit, function)
+    def __init__(self, function: Callable[..., Any], is_dynamic: bool = False) -> None:
+        super().__init__(jit, function, *[True] * is_dynamic)
+        self._is_dynamic = is_dynamic
         self._specializations = Specializations(function, _specialized)
         #: A short cut, for calls whose inputs native code can take as they are.
         self._direct: dict[Hashable, tuple[tuple[Guard, ...], Callable[..., Any], CompiledCall]] = {}
@@ -102,6 +105,9 @@ class Jitted(Transformed):
         try:
             effects = context.effects = Effects()
             try:
+                if self._is_dynamic and (free := arguments.with_free_axes()).free_axes:
+                    with contextlib.suppress(_NeedsFixedShapes):
+                        return self._specializations.call(free, *signature_parts(free), run)
                 return self._specializations.call(arguments, *signature_parts(arguments), run)
             except Rerun as rerun:
                 reason = str(rerun)
@@ -112,13 +118,19 @@ class Jitted(Transformed):
 
     def _run(self, key: object, chosen: Specialization, arguments: Arguments, arrays: list[Array]) -> Any:
         if isinstance(chosen, PythonCall):
-            raise Rerun(chosen.reason)
+            raise _NeedsFixedShapes if arguments.free_axes else Rerun(chosen.reason)
         if not isinstance(chosen, CompiledCall) or not chosen.can_run(arguments):
             raise Rerun("")
-        may_be_direct = key is not None and chosen.is_pure and chosen.is_kept
+        may_be_direct = key is not None and chosen.is_pure and chosen.is_kept and not chosen.clips_slices
         if may_be_direct and all(map(_is_same_array, filter(is_input, arguments.leaves), arrays)):
-            self._specializations.remember(self._direct, key, (chosen.guards, chosen.direct(arrays), chosen))
-        return chosen.run(arguments, arrays)
+            call = _with_lengths(chosen.direct(arrays), arrays[len(arrays) - len(arguments.lengths) :])
+            self._specializations.remember(self._direct, key, (chosen.guards, call, chosen))
+        try:
+            return chosen.run(arguments, arrays)
+        except Rerun:
+            if arguments.free_axes:
+                raise _NeedsFixedShapes from None
+            raise
 
     def _recorded(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """For a tape or a trace to see."""
@@ -142,7 +154,15 @@ class Jitted(Transformed):
 
     def _around(self, call: Callable[..., Any]) -> Callable[..., Any]:
         """So `grad(jit(f))` is compiled as `jit(grad(f))` is."""
-        return Jitted(call)
+        return Jitted(call, self._is_dynamic)
+
+
+class _NeedsFixedShapes(Exception):
+    """The code for any length cannot make this call, which has changed nothing so far."""
+
+
+def _with_lengths(call: Callable[..., Any], lengths: list[Array]) -> Callable[..., Any]:
+    return (lambda *arrays: call(*arrays, *lengths)) if lengths else call
 
 
 def _specialized(arguments: Arguments, capture: Capture, trace: Trace | str) -> Specialization:

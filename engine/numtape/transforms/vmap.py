@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.array import Tensor, as_tensor, cell_of, new_result
+from numtape.array.lengths import matched
 from numtape.batching import Lanes, Value
 from numtape.capture import call_captured, standing_in
-from numtape.errors import message
+from numtape.errors import TracedShapeError, message
 from numtape.ir import Array, Node, Type
+from numtape.ir.dimensions import Size, has_dims, limits
 from numtape.ops.linear import Transpose
-from numtape.tape import Cell, duplicate
+from numtape.tape import Cell, context, duplicate
 from numtape.tape.examples import Example, example_from
+from numtape.tape.lengths import padded, with_type
+from numtape.tape.symbols import is_local, symbol_for, value_of
 from numtape.tracing.boundary import as_argument, handed_back, is_array, standing_for
 from numtape.tracing.containers import Structure, flatten
 from numtape.tracing.subgraph import Subgraph
@@ -94,12 +98,13 @@ class _Call:
         self._mapped = [leaf for leaf in self._arguments if _is_mapped(leaf)]
 
     def run(self) -> Any:
-        cells = [_lanes_first(leaf) for leaf in self._mapped]
+        arrays = matched("the mapped axes differ in length", *((_lanes_first(leaf), 0) for leaf in self._mapped))
+        cells = list(map(cell_of, arrays))
         size = self._size(cells)
         types = [Type(cell.type.shape[1:], cell.type.dtype) for cell in cells]
         examples = [functools.partial(_first_lane, example_from(cell)) for cell in cells if size]
         traced = Subgraph("vmap", self._one_lane, types, examples=examples)
-        found = iter(traced.batched(size, self._placed)(cells))
+        found = self._with_lengths(traced.batched(size, self._placed)(cells), size)
         as_tensors = any(isinstance(leaf.value, Tensor) for leaf in self._arguments)
 
         def result(cell: Cell) -> Any:
@@ -107,7 +112,17 @@ class _Call:
 
         return self._returned.build([result(next(found)) if _is_stacked(x) else x.value for x in self._results])
 
-    def _size(self, cells: list[Cell]) -> int:
+    def _with_lengths(self, cells: list[Cell], size: Size) -> Iterator[Cell]:
+        """The stacked results, from their padded forms and then the lengths that were found inside."""
+        lengths = zip(self._lengths, cells[len(self._types) :], strict=True)
+        outside = {length: symbol_for(cell, *limits(length)) for length, cell in lengths}
+        for cell, (own, dtype), leaf in zip(cells, self._types, filter(_is_stacked, self._results), strict=False):
+            shape = [outside.get(n, n) for n in own]
+            if leaf.axis is not None:
+                shape.insert(_normalized(leaf, len(shape) + 1, "out_axes"), size)
+            yield with_type(cell, Type(tuple(shape), dtype)) if has_dims(shape) else cell
+
+    def _size(self, cells: list[Cell]) -> Size:
         if not cells:
             raise ValueError(message("vmap has no array to map over.", "Give an axis for one argument in in_axes."))
         sizes = [cell.type.shape[0] for cell in cells]
@@ -126,10 +141,13 @@ class _Call:
             result = call_captured(self._f, *args, **kwargs)
         self._returned = flatten(result)[1]
         self._results = _leaves(result, "the result", self._out_axes, "out_axes")
-        return [cell_of(leaf.value) for leaf in self._results if _is_stacked(leaf)]
+        results = [cell_of(leaf.value) for leaf in self._results if _is_stacked(leaf)]
+        self._types = [cell.type for cell in results]
+        self._lengths: list[Any] = list({n: None for shape, _ in self._types for n in shape if is_local(n)})
+        return [*map(padded, results), *map(value_of, self._lengths)]
 
     def _placed(self, lanes: Lanes, values: list[Value]) -> Iterator[Node]:
-        for leaf, value in zip(filter(_is_stacked, self._results), values, strict=True):
+        for leaf, value in zip(filter(_is_stacked, self._results), values, strict=False):
             if leaf.axis is not None:
                 axes = list(range(1, len(value.shape) + 1))
                 axes.insert(_normalized(leaf, len(axes) + 1, "out_axes"), 0)
@@ -138,6 +156,11 @@ class _Call:
                 raise ValueError(message(f"out_axes gives None for {leaf.path}, which depends on a mapped argument."))
             else:
                 yield value.node
+        for length in values[len(self._types) :]:
+            if length.is_batched or context.staging is None:
+                what = "vmap cannot stack results whose length may differ from lane to lane."
+                raise TracedShapeError(message(what, "Keep the whole array, and choose with np.where(mask, a, b)."))
+            yield length.node
 
 
 def _first_lane(lanes: Example) -> Array:
@@ -154,10 +177,10 @@ def _is_stacked(leaf: _Leaf) -> bool:
     return not (is_constant or (leaf.axis is None and isinstance(leaf.value, int | float)))
 
 
-def _lanes_first(leaf: _Leaf) -> Cell:
+def _lanes_first(leaf: _Leaf) -> Tensor:
     axis = _normalized(leaf, np.ndim(leaf.value) if is_array(leaf.value) else 0, "in_axes")
     tensor: Any = as_tensor(leaf.value)
-    return cell_of(np.moveaxis(tensor, axis, 0) if axis else tensor)
+    return as_tensor(np.moveaxis(tensor, axis, 0) if axis else tensor)
 
 
 def _shared(leaf: _Leaf) -> Any:

@@ -40,6 +40,10 @@ def _checked_call(call: Call, stage: Stage) -> Call:
 
     def checked(access: Access) -> Access:
         extents, followed = list(step.nest.extents), access.scattered_axes
+        if limited := [axis for axis in access.axes if axis in step.nest.limited]:  # its extents prove nothing
+            first, *others = access.point
+            access = Access(access.buffer, (first._replace(shift=Index(shift=first.shift).value()), *others))
+            followed += limited
         if rows and access.buffer in stage.scratch:  # it holds one tile, and each tile starts it afresh
             extents[rows.axis], followed = rows.per_tile, [axis for axis in followed if axis != rows.axis]
         return _checked_access(access, extents, followed)
@@ -52,7 +56,7 @@ def _checked_access(access: Access, extents: Sequence[int], followed: Sequence[i
     """Only the `followed` axes enter the test. The ends of the others suffice, so a contiguous load stays one."""
     buffer, walk = access.buffer, access.flat()
     assert buffer.strides is not None
-    first, last = span(0, zip(buffer.strides, buffer.shape, strict=True)) if buffer.size else (0, -1)
+    first, last = span(0, zip(buffer.strides, buffer.room or buffer.shape, strict=True)) if buffer.size else (0, -1)
     low, high = span(walk.offset, [(stride, extents[axis]) for axis, stride in walk.steps if axis not in followed])
     if walk.shift is None and not followed:
         if low < first or high > last:

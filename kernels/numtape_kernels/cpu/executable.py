@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from numtape_kernels.arena import make_compact
 from numtape_kernels.cpu import blas, checks, forks, layout, memory, pool, rows, tile
 from numtape_kernels.cpu.table import Table
 from numtape_kernels.fuse import fuse
@@ -38,6 +39,8 @@ class Executable:
         nests = list(leaves(fused))
         external = dict.fromkeys([*program.inputs, *program.outputs, *program.constants])
         self.stages = forks.side_by_side(tile.stages(layout.lay_out(fused), external.keys()))
+        scheduled = (nest for stage in leaves(self.stages) for nest in stage.nests)
+        make_compact(scheduled, (x for block in blocks(fused) for x in block.lasting), external)
         if checks.are_checked():
             checks.add_checks(self.stages)
         self.workspace = memory.plan(self.stages, external)

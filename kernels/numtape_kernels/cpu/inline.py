@@ -24,6 +24,8 @@ _MAX_CALLS = 400
 _STACK_BUFFER_BYTES = 512
 #: A longer step has little to gain from the whole optimizer, and takes long to get through it.
 _SHORT_STEP = 300
+#: What a run-time length counts as, in the work between two looks for Ctrl-C.
+_LIKELY_LENGTH = 256
 
 
 class _Call(NamedTuple):
@@ -176,7 +178,7 @@ def _step_work(loop: _Loop) -> int:
 
 
 def _work(description: Kernel) -> int:
-    points = math.prod(extent for extent in description.extents if isinstance(extent, int))
+    points = math.prod(extent if isinstance(extent, int) else _LIKELY_LENGTH for extent in description.extents)
     return points * scalar.cost(scalar.walk(kernel.roots_of(description)))
 
 

@@ -51,8 +51,15 @@ class Write(NamedTuple):
     shift: Expr | None
     value: Expr
     combine: Combine | None
-    #: The load of the target, if the nest has one.
-    keeps: Expr | None
+
+
+class Limit(NamedTuple):
+    """A loop ends after `scale * length - start` points, if that comes before its extent. A tile has a `start`."""
+
+    loop: int
+    length: Expr
+    scale: int
+    start: Passed
 
 
 class Kernel(NamedTuple):
@@ -62,6 +69,7 @@ class Kernel(NamedTuple):
     vector_loop: int
     lanes: int
     writes: tuple[Write, ...]
+    limits: tuple[Limit, ...] = ()
 
 
 class Rows(NamedTuple):
@@ -99,11 +107,17 @@ class Arguments:
         per_row = dict(walk.steps).get(self._rows.axis, 0) if self._rows else 0
         return self.add(Argument(walk.offset * scale, buffer, per_first_row=per_row * scale))
 
-    def extent(self, loop: Loop) -> int | Passed:
+    def limit(self, nest: Nest, loop: Loop) -> tuple[int, Passed]:
+        """The scale and the start of a loop whose first axis has a length."""
+        axis, rows = loop.axes[0], self._rows
+        scale = loop.extent // (rows.per_tile if rows and axis == rows.axis else nest.extents[axis])
+        return scale, self.start(Index.total([(scale, Index.counter(axis))]), None)
+
+    def extent(self, loop: Loop, *, is_passed: bool = False) -> int | Passed:
         rows = self._rows
         if rows and rows.ragged and rows.axis in loop.axes:
             return self.add(Argument(0, per_row_count=loop.extent // rows.per_tile))
-        return self.add(Argument(loop.extent)) if self._generic and loop.axes else loop.extent
+        return self.add(Argument(loop.extent)) if (self._generic or is_passed) and loop.axes else loop.extent
 
     def stride(self, stride: int) -> int | Passed:
         return self.add(Argument(stride)) if self._generic and stride not in (0, 1) else stride
@@ -115,11 +129,11 @@ def loops_of(nest: Nest, walks: Sequence[Index], rows: Rows | None) -> list[Loop
     loops = [
         Loop((axis,), extent, tuple(step.get(axis, 0) for step in steps))
         for axis, whole in enumerate(nest.extents)
-        if (extent := rows.per_tile if rows and axis == rows.axis else whole) > 1
+        if (extent := rows.per_tile if rows and axis == rows.axis else whole) > 1 or axis in nest.limited
     ]
 
     def continues(outer: Loop, inner: Loop) -> bool:
-        if rows and rows.ragged and rows.axis in inner.axes:
+        if inner.axes[0] in nest.limited or (rows and rows.ragged and rows.axis in inner.axes):
             return False
         if _keeps_order(nest) and outer.axes[-1] > inner.axes[0]:
             return False
@@ -141,7 +155,8 @@ def describe(nest: Nest, vector_axis: int, rows: Rows | None, generic: bool) -> 
     loops, vector_loop = _ordered(nest, loops, vector_axis)
 
     arguments = Arguments(rows, generic)
-    extents = tuple(arguments.extent(loop) for loop in loops)
+    limited = {number: loop for number, loop in enumerate(loops) if loop.axes and loop.axes[0] in nest.limited}
+    extents = tuple(arguments.extent(loop, is_passed=number in limited) for number, loop in enumerate(loops))
     buffers = [expr.attr.buffer if expr.op == "load" else None for expr in sources]
     buffers += [store.target.buffer for store in nest.stores]
     streams = [
@@ -166,17 +181,15 @@ def describe(nest: Nest, vector_axis: int, rows: Rows | None, generic: bool) -> 
 
     flat = scalar.rewrite(nest.roots, flatten)
     writes = tuple(
-        Write(
-            stream,
-            target.with_shifts(flat[s] for s in target.shifts).flat().shift,
-            flat[value],
-            combine,
-            flat.get(target.load()),
-        )
+        Write(stream, target.with_shifts(flat[s] for s in target.shifts).flat().shift, flat[value], combine)
         for stream, (target, value, combine) in zip(streams[len(sources) :], nest.stores, strict=True)
     )
+    limits = tuple(
+        Limit(number, flat[nest.limited[loop.axes[0]].value], *arguments.limit(nest, loop))
+        for number, loop in limited.items()
+    )
     longest = None if generic and loops[vector_loop].axes else loops[vector_loop].extent
-    return Kernel(extents, vector_loop, lanes_for(nest, longest), writes), arguments.values
+    return Kernel(extents, vector_loop, lanes_for(nest, longest), writes, limits), arguments.values
 
 
 def lanes_for(nest: Nest, extent: int | None) -> int:
@@ -198,18 +211,15 @@ def expanded(kernel: Kernel) -> Kernel:
 
     new = scalar.rewrite(roots_of(kernel), expand)
     writes = tuple(
-        write._replace(
-            value=new[write.value],
-            shift=None if write.shift is None else new[write.shift],
-            keeps=None if write.keeps is None else new[write.keeps],
-        )
+        write._replace(value=new[write.value], shift=None if write.shift is None else new[write.shift])
         for write in kernel.writes
     )
     return kernel._replace(writes=writes)
 
 
 def roots_of(kernel: Kernel) -> list[Expr]:
-    return [expr for write in kernel.writes for expr in (write.value, write.shift) if expr is not None]
+    written = [expr for write in kernel.writes for expr in (write.value, write.shift) if expr is not None]
+    return written + [limit.length for limit in kernel.limits]
 
 
 def _keeps_order(nest: Nest) -> bool:
@@ -220,7 +230,8 @@ def _ordered(nest: Nest, loops: list[Loop], vector_axis: int) -> tuple[list[Loop
     """The loops outermost first, and the position of the vectorized one."""
     if _keeps_order(nest):
         return loops, len(loops) - 1
-    loops = sorted(loops, key=lambda loop: -max(map(abs, loop.strides)))
+    if not nest.short_axes:  # or else the strides depend on the buffers' room, and the bits must not
+        loops = sorted(loops, key=lambda loop: -max(map(abs, loop.strides)))
     vector = next((loop for loop in loops if vector_axis in loop.axes), loops[-1])
     outer = [loop for loop in loops if loop is not vector]
 

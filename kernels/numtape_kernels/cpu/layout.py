@@ -12,8 +12,9 @@ from typing import NamedTuple
 from numtape_kernels.cpu import product
 from numtape_kernels.cpu.kernel import lanes_for
 from numtape_kernels.cpu.vector_memory import SHUFFLED_STRIDES
-from numtape_kernels.nest import Access, Buffer, Index, Nest, Store, dense_strides, identity
+from numtape_kernels.nest import Access, Buffer, Index, Nest, Store, dense_strides, identity, lengths_along
 from numtape_kernels.program import Block, Repeat, blocks, leaves, transform_runs
+from numtape_kernels.scalar import const
 
 #: How often an element must be used to pay for its packed copy.
 _WORTH_PACKING = 8
@@ -64,8 +65,8 @@ def vector_axis(nest: Nest) -> int:
 def _time(nest: Nest, axis: int) -> float:
     """An estimate of the instructions that `nest` takes for each point when vectorized along `axis`."""
     rank = len(nest.extents)
-    runs_flat = all(len(access.axes) in (0, rank) for access in nest.accesses)
-    extent = nest.points if runs_flat and axis == rank - 1 else nest.extents[axis]
+    runs_flat = all(len(access.axes) in (0, rank) for access in nest.accesses) and not any(nest.lengths[1:])
+    extent = nest.points if runs_flat and axis == rank - 1 else nest.likely_extents[axis]
     lanes = lanes_for(nest, extent)
     per_vector = nest.cost * (2.0 if lanes == lanes_for(nest, None) else 1.0)
     per_run = 4.0
@@ -96,11 +97,11 @@ def _is_strided(access: Access, axis: int) -> bool:
 
 
 def _reuse(access: Access, nest: Nest) -> int:
-    return nest.points // math.prod(nest.extents[axis] for axis in access.axes)
+    return nest.points // math.prod(nest.likely_extents[axis] for axis in access.axes)
 
 
 def _packable(access: Access, nest: Nest) -> bool:
-    return not access.shifts and _reuse(access, nest) >= _WORTH_PACKING
+    return not (access.shifts or nest.short_axes) and _reuse(access, nest) >= _WORTH_PACKING
 
 
 def _dim_along(access: Access, nest: Nest, axis: int) -> int | None:
@@ -129,9 +130,13 @@ class _Packer:
         stores, unpacking = [], []
         for store in nest.stores:
             if store.combine and misplaced(store.target):
-                target, extents, outside, inside = _repacked(store.target, nest, axis)
-                target.buffer.initial = identity(store.combine, target.buffer.dtype)
-                unpacking.append(copy_step(Nest(extents, (Store(outside, inside.load(), store.combine),))))
+                target, copy, outside, inside = _repacked(store.target, nest, axis)
+                start = const(identity(store.combine, target.buffer.dtype), target.buffer.dtype)
+                if copy.lengths:
+                    self.steps.append(copy_step(replace(copy, stores=(Store(inside, start),))))
+                else:
+                    target.buffer.initial = start.literal
+                unpacking.append(copy_step(replace(copy, stores=(Store(outside, inside.load(), store.combine),))))
                 store = store._replace(target=target)
             stores.append(store)
         packed = replace(nest, stores=tuple(stores)) if unpacking else nest
@@ -142,18 +147,18 @@ class _Packer:
             self._copies.pop(buffer, None)
 
     def _packed(self, access: Access, nest: Nest, axis: int) -> Access:
-        packed, extents, outside, inside = _repacked(access, nest, axis)
+        packed, copy, outside, inside = _repacked(access, nest, axis)
         copies = self._copies.setdefault(access.buffer, {})
-        buffer = copies.setdefault((outside.point, extents, packed.buffer.strides), packed.buffer)
+        buffer = copies.setdefault((outside.point, copy.extents, copy.lengths, packed.buffer.strides), packed.buffer)
         if buffer is packed.buffer:
-            self.steps.append(copy_step(Nest(extents, (Store(inside, outside.load()),))))
+            self.steps.append(copy_step(replace(copy, stores=(Store(inside, outside.load()),))))
         return Access(buffer, packed.point)
 
 
-def _repacked(access: Access, nest: Nest, axis: int) -> tuple[Access, tuple[int, ...], Access, Access]:
+def _repacked(access: Access, nest: Nest, axis: int) -> tuple[Access, Nest, Access, Access]:
     """A new buffer for the elements of `access`.
 
-    Returns the access that replaces it in `nest`, then the extents of the copying nest and that
+    Returns the access that replaces it in `nest`, then the copying nest without its stores, and that
     nest's accesses to the old buffer and to the new one.
     """
     axes = access.axes
@@ -165,4 +170,9 @@ def _repacked(access: Access, nest: Nest, axis: int) -> tuple[Access, tuple[int,
     buffer.strides = _with_innermost(extents, dim)
     renumbered = tuple(i._replace(steps=tuple((axes.index(a), n) for a, n in i.steps)) for i in access.point)
     inside = Access(buffer, tuple(map(Index.counter, range(len(axes)))))
-    return packed, extents, Access(access.buffer, renumbered), inside
+    return (
+        packed,
+        Nest(extents, (), lengths=lengths_along(nest.lengths, axes)),
+        Access(access.buffer, renumbered),
+        inside,
+    )

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from numtape_kernels import scalar
 from numtape_kernels.cpu import instructions as ins
-from numtape_kernels.cpu import trim, vector_memory
+from numtape_kernels.cpu import vector_memory
 from numtape_kernels.cpu.kernel import Kernel, Passed, Stream, Write, expanded, roots_of
 from numtape_kernels.cpu.llvm import Function, Int, Module, Value, Variable
 from numtape_kernels.cpu.vector_memory import Place, Tail
@@ -88,13 +88,14 @@ class _Writer:
     def __init__(self, function: Function, kernel: Kernel, argument: Callable[[Passed], Value]) -> None:
         self._function = function
         self._kernel = kernel
-        self._limits = trim.limits(kernel)
+        self._limits = {limit.loop: limit for limit in kernel.limits}
         self._depth = len(kernel.extents)
         # A level counts the loops that are open: level 0 lies outside them all.
         self._levels: dict[Expr, int] = {}
         self._exprs_at: list[list[Expr]] = [[] for _ in range(self._depth + 1)]
         streams = [write.stream for write in kernel.writes]
         passed = [extent for extent in kernel.extents if isinstance(extent, Passed)]
+        passed += [limit.start for limit in kernel.limits]
         for expr in scalar.walk(roots_of(kernel)):
             if isinstance(expr.attr, Stream):
                 streams.append(expr.attr)
@@ -170,7 +171,7 @@ class _Writer:
 
     def _loop(self, loop: int) -> None:
         function, step = self._function, self._step(loop)
-        extent = self._number(self._kernel.extents[loop])
+        extent = self._extent(loop)
         whole = extent & -step
         # Blocks span any short inner loops: with a term or two in each, the error terms would pile up.
         has_blocks = self._terms(loop + 1) <= BLOCK < self._terms(loop)
@@ -184,38 +185,27 @@ class _Writer:
             for accumulator in sums:
                 accumulator.end_block()
 
-        low, high = self._active_range(loop, extent)
-        first, last = low & -step, whole if high is extent else function.word(high).min(whole)
         if sums:
             length = int(BLOCK // self._terms(loop + 1)) * step
-            with function.range(first, last, length) as start:
-                run(start, (start + length).min(last))
+            with function.range(0, whole, length) as start:
+                run(start, (start + length).min(whole))
                 end_block()
         elif whole != 0:
-            run(first, last)
+            run(0, whole)
         count = extent & (step - 1)
         if step > 1 and count != 0:
-            with function.when(function.word(high) > whole):
+            with function.when(function.word(extent) > whole):
                 numbers = ins.lane_numbers(function, step)
                 self._tail = Tail(count, ins.apply("lt", INT64, numbers, ins.spread(function.word(count), step)))
                 self._iteration(function.word(whole))
                 self._tail = None
         end_block()
 
-    def _active_range(self, loop: int, extent: Int) -> tuple[Int, Int]:
-        low: Int = 0
-        high = extent
-        for limit in self._limits:
-            if (
-                limit.loop == loop
-                and self._levels[limit.bound] <= loop
-                and ins.lanes_of(self._values[limit.bound]) == 1
-            ):
-                start = self._arguments[limit.position.start]
-                # Clamped before the subtraction, which could otherwise overflow.
-                edge = self._values[limit.bound].max(start).min(start + extent) - start
-                low, high = (edge.max(low), high) if limit.is_lower else (low, edge.min(high))
-        return low, high
+    def _extent(self, loop: int) -> Int:
+        extent = self._number(self._kernel.extents[loop])
+        if (limit := self._limits.get(loop)) is None:
+            return extent
+        return (self._values[limit.length] * limit.scale - self._arguments[limit.start]).max(0).min(extent)
 
     def _iteration(self, counter: Value) -> None:
         self._counters.append(counter)

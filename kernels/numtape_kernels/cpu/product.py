@@ -4,6 +4,7 @@ While the operands of one call fit the cache, generated register-blocked code is
 which packs both of them every time. Beyond that BLAS takes over.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ class Product(NamedTuple):
     uses_blas: bool
     #: The rows of `b` are not contiguous, but its columns are.
     is_b_transposed: bool
+    #: The loops that have a run-time length, counting `m`, `n` and `k` first.
+    limited: tuple[int, ...]
 
 
 class Axes(NamedTuple):
@@ -91,23 +94,34 @@ def describe(nest: Nest, rows: Rows | None) -> tuple[Product, list[Argument]]:
         arguments.extent(loop)
         for operand in (a, b, c):
             arguments.add(Argument(loop.strides[operand]))
+    limited = {number: loop for number, loop in enumerate((m, n, k, *outer)) if loop.axes[0] in nest.limited}
+    for loop in limited.values():
+        arguments.add(Argument(0, nest.limited[loop.axes[0]].value.attr.buffer))
+        arguments.add(Argument(arguments.limit(nest, loop)[0]))
     if uses_blas:
         arguments.add(Argument(blas.routine(dtype)))
-    return Product(dtype, len(outer), uses_blas, n.strides[b] != 1 and not uses_blas), arguments.values
+    return Product(dtype, len(outer), uses_blas, n.strides[b] != 1 and not uses_blas, tuple(limited)), arguments.values
 
 
 def kernel_module(product: Product) -> Module:
     module = Module()
     function = module.define("kernel", "i64", "ptr")
-    words = map(function.parameters[0].at, range(13 + 4 * product.outer_loops))
+    words = map(function.parameters[0].at, itertools.count())
     element = ins.memory_type(product.dtype)
 
     def word(type: str = "i64") -> Value:
         return next(words).load(type)
 
-    sizes = Sizes(word(), word(), word())
+    extents = [word() for _ in "mnk"]
     matrices = [Matrix(word("ptr"), word(), word(), element) for _ in "abc"]
     outer = [(word(), [word() for _ in "abc"]) for _ in range(product.outer_loops)]
+    extents += [extent for extent, _ in outer]
+    for number in product.limited:
+        length, start, scale = word("ptr").load(), word(), word()
+        extents[number] = (length * scale - start).min(extents[number])
+        with function.when(extents[number] < 1):
+            function.give(function.word(0))
+    sizes = Sizes(*extents[:3])
     multiply: Callable[[Sizes, Matrix, Matrix, Matrix], None]
     if product.uses_blas:
         multiply = blas.Call(word("ptr"), product.dtype)
@@ -118,8 +132,8 @@ def kernel_module(product: Product) -> Module:
         if depth == len(outer):
             multiply(sizes, *matrices)
             return
-        extent, strides = outer[depth]
-        with function.range(0, extent) as counter:
+        _, strides = outer[depth]
+        with function.range(0, extents[3 + depth]) as counter:
             loop(
                 depth + 1,
                 [x._replace(first=x.first.at(counter * s, element)) for x, s in zip(matrices, strides, strict=True)],

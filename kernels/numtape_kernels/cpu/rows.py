@@ -24,9 +24,6 @@ _MANY_PRODUCT_TERMS = 512
 #: A larger product has rows enough of its own to share out.
 _LARGEST_PRODUCT_BYTES = 256 * 1024
 
-#: How long a slice is taken to be, if both its ends are known only at run time.
-_LIKELY_WINDOW = 256
-
 
 class ByRow(NamedTuple):
     """Row `r` of the nest touches only position `offset + r` along the buffer's `dim`."""
@@ -42,15 +39,7 @@ Role: TypeAlias = ByRow | Combine | None
 def work(nest: Nest) -> int:
     """About how many vector instructions a nest takes, if a trip to the cache counts as three."""
     itemsize = max(access.buffer.dtype.itemsize for access in nest.accesses)
-    points = nest.points // max(_windowed_extent(nest) // _LIKELY_WINDOW, 1)
-    return points * (1 if nest.is_product else _LOOPING + nest.cost + 2 * nest.streams) * max(itemsize, 4) // 32
-
-
-def _windowed_extent(nest: Nest) -> int:
-    """That of an axis of which only a part with two computed ends counts, as in a row of a sparse matrix."""
-    starts = [x.args[1] for x in nest.exprs if x.op == "le" and x.args[0].op != "const"]
-    stops = [x.args[0] for x in nest.exprs if x.op == "lt" and x.args[1].op != "const"]
-    return next((nest.extents[x.attr.steps[0][0]] for x in starts if x.op == "position" and x in stops), 1)
+    return nest.points * (1 if nest.is_product else _LOOPING + nest.cost + 2 * nest.streams) * max(itemsize, 4) // 32
 
 
 class Band:
@@ -105,6 +94,8 @@ def bands(steps: list[Step]) -> list[Band]:
 def _row_axes(step: Step) -> dict[int, dict[Buffer, Role]]:
     """The axes that can serve as rows, best first, each with the roles that it gives the buffers."""
     nest = step.nest
+    if nest.short_axes:
+        return {}
 
     def drawbacks(axis: int) -> tuple[bool, bool]:
         extent = nest.extents[axis]

@@ -206,21 +206,24 @@ class Callback:
         self._words = ctypes.c_uint64 * len(self.arguments)
 
     def __call__(self, words: int) -> int:
-        *operands, result = map(_view, self._call.lasting, self._words.from_address(words)[1:])
+        call = self._call
+        addresses = dict(zip(call.lasting, self._words.from_address(words)[1:], strict=True))
+        shapes = call.shapes(lambda length: ctypes.c_int64.from_address(addresses[length]).value)
+        *operands, result = map(_view, call.arrays, shapes, map(addresses.__getitem__, call.arrays))
         for operand in operands:
             operand.flags.writeable = False
         try:
             with np.errstate(all="ignore"):
-                result[...] = self._call.function(*operands)
+                result[...] = call.function(*operands)
         except (IndexError, ValueError):
             return Failure.INVALID  # the diagnosis meets it again, and knows the user's line
         return 0
 
 
-def _view(buffer: Buffer, address: int) -> NDArray[Any]:
+def _view(buffer: Buffer, shape: tuple[int, ...], address: int) -> NDArray[Any]:
     assert buffer.strides is not None
     strides = tuple(stride * buffer.dtype.itemsize for stride in buffer.strides)
-    interface = {"data": (address, False), "shape": buffer.shape, "strides": strides, "typestr": buffer.dtype.str}
+    interface = {"data": (address, False), "shape": shape, "strides": strides, "typestr": buffer.dtype.str}
     return np.asarray(types.SimpleNamespace(__array_interface__=interface))
 
 

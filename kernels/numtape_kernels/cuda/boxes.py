@@ -6,6 +6,7 @@ adjoint are one kernel whose boxes are a few rows, and a run of small tasks is o
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from numtape_kernels.cuda.geometry import Geometry, ceil_divide, power_of_two
@@ -58,12 +59,16 @@ class Band:
         return True
 
     def box(self) -> Box:
-        first = self.tasks[0]
+        """It is sized for the likely extents, and then takes the whole of each short axis."""
+        tasks = [replace(task, extents=task.likely_extents) for task in self.tasks]
         if self.rank is None:
-            return _any_box(first, self._setting)
-        if self.rank and all(len(task.extents) == self.rank for task in self.tasks):
-            return _any_box(Task(first.extents, sum((task.stores for task in self.tasks), ())), self._setting)
-        return _rows(self.tasks, self.rank, self._setting) if self.rank else Box()
+            box = _any_box(tasks[0], self._setting)
+        elif self.rank and all(len(task.extents) == self.rank for task in tasks):
+            box = _any_box(Task(tasks[0].extents, sum((task.stores for task in tasks), ())), self._setting)
+        else:
+            box = _rows(tasks, self.rank, self._setting) if self.rank else Box()
+        extents, short = self.tasks[0].extents[: len(box.tile)], self.tasks[0].short_axes
+        return Box(extents, tuple(extents[axis] if axis in short else n for axis, n in enumerate(box.tile)))
 
 
 def is_small(task: Task, geometry: Geometry) -> bool:
@@ -81,7 +86,9 @@ def _has_rows(tasks: list[Task], rank: int, geometry: Geometry) -> bool:
     """Whether no row of these tasks depends on another, and blocks of rows would keep the card busy."""
     rows = tasks[0].extents[:rank]
     for task in tasks:
-        length = math.prod(task.extents[rank:])
+        if any(axis < rank for axis in task.short_axes):
+            return False
+        length = math.prod(task.likely_extents[rank:])
         is_coalesced = length == 1 or task.order[0] >= rank or is_small(task, geometry)
         is_spread = length <= geometry.small or math.prod(rows) >= geometry.blocks // 8
         if task.extents[:rank] != rows or any(axis < rank for axis in task.serial) or not (is_coalesced and is_spread):
@@ -100,6 +107,12 @@ def _has_rows(tasks: list[Task], rank: int, geometry: Geometry) -> bool:
 def spans(extents: Sequence[int], setting: Setting) -> list[int]:
     """What a block walks along axes that it has whole. A generic kernel serves all up to a power of two."""
     return [power_of_two(extent) if setting.generic else extent for extent in extents]
+
+
+def box_spans(box: Box, task: Task, setting: Setting) -> list[int]:
+    """What a block is likely to walk along each axis of a task."""
+    found = [*box.tile, *spans(task.extents[len(box.tile) :], setting)]
+    return [task.likely_extents[axis] if axis in task.short_axes else n for axis, n in enumerate(found)]
 
 
 def _rows(tasks: list[Task], rank: int, setting: Setting) -> Box:

@@ -25,8 +25,8 @@ class Plan:
     def __init__(
         self, program: Program, geometry: Geometry, *, generic: bool = False, by_value: Sequence[Buffer] = ()
     ) -> None:
-        items = prepare(fuse(program), geometry)
         external = dict.fromkeys([STATUS, *program.inputs, *program.outputs, *program.constants])
+        items = prepare(fuse(program), geometry, external)
         counters = [block.counter for block in blocks(items) if isinstance(block, Repeat)]
         self.setting = Setting(geometry, generic, external, dict.fromkeys([*by_value, *counters]))
         self.steps = schedule(items, self.setting)
@@ -117,8 +117,13 @@ class _Run:
 
     def _call(self, call: Block[Any]) -> int:
         assert isinstance(call, HostCall)
-        operands, result = list(map(self._fetch, call.operands)), self._array(call.result)
-        data = np.empty(call.result.size, result.dtype)
+        *shapes, shape = call.shapes(self._fetch)
+        if 0 in shape:
+            return 0
+        operands, result = list(map(self._fetch, call.operands, shapes)), self._array(call.result)._replace(shape=shape)
+        data = np.empty(
+            1 + sum((n - 1) * stride for n, stride in zip(shape, result.strides, strict=True)), result.dtype
+        )
         strides = [stride * data.itemsize for stride in result.strides]
         try:
             with np.errstate(all="ignore"):
@@ -143,7 +148,7 @@ class _Run:
         assert buffer.strides is not None
         return Strided(*self._home(buffer), buffer.dtype, buffer.shape, buffer.strides)
 
-    def _fetch(self, buffer: Buffer) -> Any:
+    def _fetch(self, buffer: Buffer, shape: tuple[int, ...] | None = None) -> Any:
         if buffer in self.values:
             return np.full(buffer.shape, self.values[buffer], buffer.dtype)
-        return self._array(buffer).download()
+        return self._array(buffer)._replace(shape=shape or buffer.shape).download()

@@ -1,9 +1,10 @@
 """Turns fused nests into tasks, products and sorted scatters, and gives buffers their first contents."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import TypeAlias
 
+from numtape_kernels.arena import make_compact
 from numtape_kernels.cuda import product, scatter
 from numtape_kernels.cuda.expressions import merge
 from numtape_kernels.cuda.geometry import Geometry
@@ -15,11 +16,13 @@ from numtape_kernels.scalar import const
 Item: TypeAlias = Task | Block[Task]
 
 
-def prepare(program: Program, geometry: Geometry) -> list[Item]:
+def prepare(program: Program, geometry: Geometry, external: Container[Buffer]) -> list[Item]:
     buffers = [access.buffer for nest in leaves(program.nests) for access in nest.accesses]
-    for buffer in buffers + [buffer for block in blocks(program.nests) for buffer in block.lasting]:
+    lasting = [buffer for block in blocks(program.nests) for buffer in block.lasting]
+    for buffer in buffers + lasting:
         if buffer.strides is None:
             buffer.strides = dense_strides(buffer.shape)
+    make_compact(leaves(program.nests), lasting, external)
     preparation = _Preparation(geometry)
     return [*preparation.items(program.nests), *preparation.fills(program.outputs)]
 
@@ -36,7 +39,7 @@ class _Preparation:
                 yield nest.around(self.items(nest.body))
                 continue
             yield from self.fills(nest.reads)
-            if nest.is_product and self._fresh(nest.stores, nest.extents):
+            if nest.is_product and not nest.limited and self._fresh(nest.stores, nest.extents):
                 yield from product.steps(nest)
             else:
                 yield from self._split(nest)
@@ -59,24 +62,27 @@ class _Preparation:
                 irregular.setdefault((store.target.buffer, store.combine), []).append(store)
         for (buffer, _), stores in irregular.items():
             yield from self.fills([buffer])
-            yield from self._scattered(Nest(extents, tuple(stores)))
+            yield from self._scattered(Nest(extents, tuple(stores), lengths=nest.lengths))
         if regular:
             distinct = _one_for_each_target(regular)
-            fresh = self._fresh(distinct, extents)
+            fresh = () if nest.limited else self._fresh(distinct, extents)
             yield from self.fills(nest.writes)
-            yield Task(extents, distinct, fresh=fresh)
+            yield Task(extents, distinct, lengths=nest.lengths, fresh=fresh)
 
     def _scattered(self, nest: Nest) -> Iterator[Item]:
         extents, stores = nest.extents, nest.stores
         if all(store.combine and _is_simple(store, [store.target], extents) for store in stores):
-            yield from (Task(extents, (store,)) for store in stores)  # they overlap only each other
+            yield from (
+                Task(extents, (store,), lengths=nest.lengths) for store in stores
+            )  # they overlap only each other
             return
         targets = [store.target for store in stores]
         owned = [owned_axes(target, targets, extents) for target in targets]
         serial = tuple(axis for axis in range(len(extents)) if not all(axis in found for found in owned))
-        task, geometry = Task(extents, stores, serial=serial), self._geometry
+        task, geometry = Task(extents, stores, lengths=nest.lengths, serial=serial), self._geometry
         length = task.size(serial)
-        if length <= geometry.serial or task.points // length >= geometry.blocks * geometry.warp:
+        # Sorting would take the time of a short axis's whole extent.
+        if nest.short_axes or length <= geometry.serial or task.points // length >= geometry.blocks * geometry.warp:
             yield task
         elif masked := scatter.as_reduction(nest, geometry):
             yield masked

@@ -29,6 +29,8 @@ class Scatter(Block[Task]):
     combine: Combine | None
     #: The address that a key of zero stands for.
     lowest: int
+    #: In place of an address, for the points beyond a length.
+    nowhere: int
     #: The extent of each axis of a row, and its stride in the target.
     row: tuple[tuple[int, int], ...]
 
@@ -88,7 +90,8 @@ class Scatter(Block[Task]):
         with source.each(self.terms.size, "n"):
             count, bits, _ = self._each_term(source, keys)
             end, neighbour = ("0", "p - 1") if self.combine else (f"{count} - 1", "p + 1")
-            with source.when(f"p == {end} or {source.at(keys, neighbour)} >> {bits} != address"):
+            is_edge = f"p == {end} or {source.at(keys, neighbour)} >> {bits} != address"
+            with source.when(is_edge, f"address != {source.parameter(self.nowhere)}"):
                 for extent, stride in reversed(self.row):
                     n = source.parameter(extent)
                     source.add(f"address += column % {n} * {source.parameter(stride)}\ncolumn //= {n}")
@@ -137,14 +140,16 @@ def as_reduction(nest: Nest, geometry: Geometry) -> Task | None:
         target.flat().value().eq(element.value()), value, const(identity(combine, buffer.dtype), buffer.dtype)
     )
     every = Access(buffer, (*[Index()] * (len(buffer.shape) - 1), element))
-    return Task((*nest.extents, buffer.size), (Store(every, term, combine),))
+    return Task(
+        (*nest.extents, buffer.size), (Store(every, term, combine),), lengths=nest.lengths and (*nest.lengths, None)
+    )
 
 
 def steps(nest: Nest) -> list[Task | Scatter]:
     """For a nest whose stores go to one buffer, and combine alike."""
     extents, stores = nest.extents, nest.stores
     target, combine = stores[0].target.buffer, stores[0].combine
-    row = _row_axes(stores[0].target, extents) if len(stores) == 1 else []
+    row = [axis for axis in _row_axes(stores[0].target, extents) if axis not in nest.limited and len(stores) == 1]
     picks = tuple(1 if axis in row else extent for axis, extent in enumerate(extents))
     count, length = math.prod(picks) * len(stores), math.prod(extents[axis] for axis in row)
     keys, terms = Buffer(INT64, (count,), (1,)), Buffer(target.dtype, (count, length), (length, 1))
@@ -152,7 +157,7 @@ def steps(nest: Nest) -> list[Task | Scatter]:
     everything = Access(target, tuple(map(Index.counter, range(len(target.shape)))))
     lowest, highest = span(everything.flat(), target.shape)
     bits = _position_bits(count)
-    if (highest - lowest).bit_length() + bits > 63:
+    if (nowhere := highest - lowest + 1).bit_length() + bits > 63:
         raise DeviceFailure(f"a scatter of {count} terms into {target.size} elements is too large.", "Do it in parts.")
 
     def numbered(axes: list[int], scale: int = 1, offset: int = 0) -> Index:
@@ -167,8 +172,15 @@ def steps(nest: Nest) -> list[Task | Scatter]:
         key_stores.append(Store(Access(keys, (position,)), (address.value() << bits) + position.value()))
         term_stores.append(Store(Access(terms, (position, numbered(row))), store.value))
     strides = dict(stores[0].target.flat().steps)
-    scatter = Scatter((), keys, terms, target, combine, lowest, tuple((extents[a], strides[a]) for a in row))
-    return [Task(picks, tuple(key_stores)), Task(extents, tuple(term_stores)), scatter]
+    scatter = Scatter((), keys, terms, target, combine, lowest, nowhere, tuple((extents[a], strides[a]) for a in row))
+    tasks = [
+        Task(picks, tuple(key_stores), lengths=nest.lengths),
+        Task(extents, tuple(term_stores), lengths=nest.lengths),
+    ]
+    if nest.limited:
+        every = Index.counter(0)
+        tasks.insert(0, Task((count,), (Store(Access(keys, (every,)), every.value() + (nowhere << bits)),)))
+    return [*tasks, scatter]
 
 
 def _row_axes(target: Access, extents: tuple[int, ...]) -> list[int]:

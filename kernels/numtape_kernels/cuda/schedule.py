@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from numtape_kernels.cuda.boxes import MAX_WEIGHT, Band, Box, is_small, row_dims, spans
+from numtape_kernels.cuda.boxes import MAX_WEIGHT, Band, Box, box_spans, is_small, row_dims
 from numtape_kernels.cuda.geometry import power_of_two
 from numtape_kernels.cuda.prepare import Item
 from numtape_kernels.cuda.scatter import Scatter
@@ -93,8 +93,7 @@ class _Schedule:
         setting, box, tasks = self._setting, group.box, list(leaves(group.items))
         if not tasks:
             return
-        rank = len(box.tile)
-        widths = [[*box.tile, *spans(task.extents[rank:], setting)] for task in tasks]
+        widths = [box_spans(box, task, setting) for task in tasks]
         widest = max(
             math.prod(n for axis, n in enumerate(width) if axis not in task.serial)
             for task, width in zip(tasks, widths, strict=True)

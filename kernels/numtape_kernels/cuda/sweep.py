@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from numtape_kernels import scalar
-from numtape_kernels.cuda.boxes import Box, spans
+from numtape_kernels.cuda.boxes import Box, box_spans
 from numtape_kernels.cuda.expressions import Printer, literal, write_merge
 from numtape_kernels.cuda.geometry import ceil_divide, power_of_two
 from numtape_kernels.cuda.source import Source, quotient, remainder, times, total
@@ -84,6 +84,8 @@ class _Side(NamedTuple):
     points: int
     lanes: int
     lane: str
+    #: With a short axis among them, `points` is only likely, and this is how many there are.
+    actual: str | None = None
 
     @property
     def steps(self) -> int:
@@ -93,7 +95,14 @@ class _Side(NamedTuple):
 class _Pass:
     def __init__(self, team: Team, task: Task, stores: list[Store], inner: tuple[int, ...]) -> None:
         self._team, self._source, self._task, self._stores = team, team.source, task, stores
-        self._spans = [*team.box.tile, *spans(task.extents[len(team.box.tile) :], team.source.setting)]
+        self._spans = box_spans(team.box, task, team.source.setting)
+        #: All the threads of a block find the same lengths, so they still meet at every barrier.
+        self._lengths = {
+            axis: team.source.let(
+                "n", f"min({team.source.at(length.value.attr.buffer)}, {team.source.number(task.extents[axis])})"
+            )
+            for axis, length in task.limited.items()
+        }
         self._exprs = scalar.walk(expr for store in stores for expr in (store.value, *store.target.shifts))
         order = [axis for axis in task.order if task.extents[axis] > 1]
         kept = [axis for axis in order if axis not in inner]
@@ -105,8 +114,15 @@ class _Pass:
         #: How far apart the threads of one reduction are.
         self._distance = 1 if self._is_inner_fastest else across
         lane, kept_lane = team.grid(lanes) if self._is_inner_fastest else team.grid(across)[::-1]
-        self._kept = _Side(kept, kept_points, across, kept_lane)
-        self._inner = _Side(inside, points, lanes, lane)
+        self._kept = _Side(kept, kept_points, across, kept_lane, self._count(kept))
+        self._inner = _Side(inside, points, lanes, lane, self._count(inside))
+
+    def _span(self, axis: int) -> int | str:
+        return self._lengths[axis] if axis in self._task.short_axes else self._spans[axis]
+
+    def _count(self, axes: list[int]) -> str | None:
+        is_fixed = not any(axis in self._task.short_axes for axis in axes)
+        return None if is_fixed else self._source.let("n", " * ".join(str(self._span(axis)) for axis in axes))
 
     def _inner_lanes(self, kept_points: int, points: int) -> int:
         """All the threads must be dealt, so a thread with no kept point of its own idles."""
@@ -115,6 +131,11 @@ class _Pass:
         return min(lanes, threads, power_of_two(points // _FEWEST_TERMS))
 
     def write(self) -> None:
+        """Without points, not even what is the same for all of them may be computed."""
+        with self._source.when(*(f"{length} > 0" for length in self._lengths.values())):
+            self._write()
+
+    def _write(self) -> None:
         team, source, task, kept = self._team, self._source, self._task, self._kept
         reducing = [store for store in self._stores if task.reduced(store)]
         totals = [store for store in reducing if len(task.reduced(store)) > len(self._inner.axes)]
@@ -122,7 +143,7 @@ class _Pass:
         outside = Printer(source).within({axis: "0" for axis, extent in enumerate(task.extents) if extent == 1})
         if kept.steps * self._inner.steps > 1:
             outside.write(self._independent_of(kept.axes + self._inner.axes))
-        with self._steps(kept.steps) as step:
+        with self._steps_of(kept) as step:
             counters, guards = self._point(kept, step)
             own = {store: self._start(store) for store in reducing if store not in totals}
             with source.when(*guards):
@@ -141,9 +162,13 @@ class _Pass:
                 varying[expr] = None
         return [expr for expr in self._exprs if expr not in varying]
 
+    def _steps_of(self, side: _Side, stride: int = 1) -> contextlib.AbstractContextManager[str]:
+        steps = side.steps if side.actual is None else quotient(f"({side.actual} + {side.lanes - 1})", side.lanes)
+        return self._steps(steps, stride)
+
     @contextlib.contextmanager
-    def _steps(self, count: int, stride: int = 1) -> Iterator[str]:
-        if count <= stride:
+    def _steps(self, count: int | str, stride: int = 1) -> Iterator[str]:
+        if isinstance(count, int) and count <= stride:
             yield "0"
             return
         step = self._source.name("s")
@@ -154,12 +179,14 @@ class _Pass:
         """This thread's counters at a step, and the conditions for that point to exist."""
         source, counters = self._source, {}
         rest = source.let("p", total(times(step, side.lanes), side.lane))
-        guards = [f"{rest} < {side.points}"] if side.points % (side.lanes * group) else []
+        guards = [f"{rest} < {side.actual or side.points}"] if side.actual or side.points % (side.lanes * group) else []
         for axis in side.axes:
-            span, extent = self._spans[axis], self._task.extents[axis]
+            span, extent = self._span(axis), self._task.extents[axis]
             digit = rest if axis == side.axes[-1] else remainder(rest, span)
             counters[axis] = source.let("i", total(self._team.origin.get(axis, "0"), digit))
-            if span > 1 and (extent % span or source.setting.generic):
+            if axis in self._lengths:
+                guards.append(f"{counters[axis]} < {self._lengths[axis]}")
+            elif int(span) > 1 and (extent % int(span) or source.setting.generic):
                 guards.append(f"{counters[axis]} < {source.number(extent)}")
             rest = rest if axis == side.axes[-1] else source.let("p", quotient(rest, span))
         return counters, guards
@@ -169,7 +196,7 @@ class _Pass:
         source, inner = self._source, self._inner
         ahead = {x: source.declare("local", _AHEAD, x.dtype) for x in self._early_loads() if x not in printer.names}
         group = _AHEAD if ahead else 1
-        with self._steps(inner.steps, group) as first:
+        with self._steps_of(inner, group) as first:
             if ahead:
                 with self._steps(group) as turn:
                     counters, guards = self._point(inner, f"({total(first, turn)})", group)
@@ -256,5 +283,7 @@ class _Pass:
         order = [*reduced, *(axis for axis in reversed(task.order) if axis not in reduced)]
         buffer = Buffer(store.value.dtype, extents, dense_strides(extents, order))
         partial = Access(buffer, tuple(map(Index.counter, range(len(extents)))))
-        self._team.sequels.append(Task(extents, (store._replace(value=partial.load()),), fresh=task.fresh))
+        self._team.sequels.append(
+            Task(extents, (store._replace(value=partial.load()),), lengths=task.lengths, fresh=task.fresh)
+        )
         return partial

@@ -98,7 +98,7 @@ def test_a_complex_scalar_has_no_axis():
         nt.scan(lambda carry, x: (carry, x), 0.0, 1j)
 
 
-def test_a_traced_selection_needs_a_fixed_length_for_what_is_written_for_real_values():
+def test_a_traced_selection():
     def f(z):
         part = z[z.real > 0]
         return part.sum(), part.prod(), part.mean(), np.dot(part, part.conj()), np.where(part.imag > 0, part, 1j).sum()
@@ -107,8 +107,7 @@ def test_a_traced_selection_needs_a_fixed_length_for_what_is_written_for_real_va
         return np.var(1j * x[x > 0])
 
     assert_close(nt.jit(f)(Z(9)), f(Z(9)))
-    with pytest.raises(nt.UnsupportedError, match="var of complex values"):
-        nt.trace(spread, X(4))
+    nt.trace(spread, X(4))
     assert_jit_is_python(spread, (np.array([1.0, -2, 3, 5]),), (np.array([-1.0, 2, -3, 5]),))
 
 

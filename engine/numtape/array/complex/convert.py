@@ -12,6 +12,7 @@ from numtape.ir import DType
 from numtape.ops.indexing import Concatenate
 from numtape.ops.linear import BroadcastTo, Reshape
 from numtape.tape import apply
+from numtape.tape.lengths import paired
 
 
 class Parts(NamedTuple):
@@ -47,7 +48,7 @@ def from_parts(re: ArrayLike, im: ArrayLike, *, is_weak: bool = False) -> Comple
     """A new complex Tensor. Under jit the optimizer reads its parts back without ever storing the pairs."""
     re, im = as_tensor(re), as_tensor(im)
     dtype = part_dtype(np.promote_types(re.dtype, im.dtype))
-    shape = re.shape if re.shape == im.shape else np.broadcast_shapes(re.shape, im.shape)
+    shape = re._dims if re._dims == im._dims else paired([re._dims, im._dims])
     cells = [cell_of(part, dtype) for part in (re, im)]
     cells = [cell if cell.type.shape == shape else apply(BroadcastTo(shape), cell) for cell in cells]
     pairs = apply(Concatenate(len(shape)), *[apply(Reshape((*shape, 1)), cell) for cell in cells])

@@ -8,7 +8,6 @@ from numtape.array.complex.convert import pairs_of
 from numtape.array.complex.tensor import Complex, from_pairs
 from numtape.array.convert import as_tensor
 from numtape.array.keys import is_integer, items_of, read_item, spare_axes
-from numtape.array.ragged.array import MaybeRagged, Ragged
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike
 
@@ -16,32 +15,26 @@ from numtape.array.types import ArrayLike
 def _key_for_pairs(ndim: int, key: object) -> tuple[tuple[object, ...], bool]:
     """The key with the last axis taken whole, and whether it picks one element."""
     given = items_of(key)
-    items = [item if isinstance(item, Ragged) else read_item(item) for item in given]
+    items = list(map(read_item, given))
     is_element = spare_axes(ndim, items) == 0 and all(map(is_integer, items))
     if any(item is ... for item in items):
         given += (slice(None),)
     return given, is_element
 
 
-def _pairs(value: ArrayLike) -> MaybeRagged:
-    return Ragged(pairs_of(value.padded), (*value.axes, 2)) if isinstance(value, Ragged) else pairs_of(value)
-
-
-def getitem(z: Complex, key: object) -> MaybeRagged:
+def getitem(z: Complex, key: object) -> Tensor:
     key, is_element = _key_for_pairs(z.ndim, key)
     pairs = z._pairs[key]
-    if isinstance(pairs, Ragged):
-        return Ragged(Complex(pairs.padded), pairs.axes[:-1])
     if is_element:
         return from_pairs(pairs.copy())
     return Complex(pairs.copy() if isinstance(z, Scalar) else pairs)
 
 
-def setitem(z: MaybeRagged, key: object, value: ArrayLike) -> None:
-    pairs = _pairs(z)
-    if not is_complex(value) and not isinstance(value, Ragged):
+def setitem(z: Complex, key: object, value: ArrayLike) -> None:
+    pairs = z._pairs
+    if not is_complex(value):
         value = as_tensor(value).astype(pairs.dtype)
-    pairs[_key_for_pairs(z.ndim, key)[0]] = _pairs(value)
+    pairs[_key_for_pairs(z.ndim, key)[0]] = pairs_of(value)
 
 
 def add_at(ufunc: np.ufunc, target: Tensor, key: object, value: ArrayLike) -> None:

@@ -32,7 +32,7 @@ def split(value: Any) -> Parts:
     if isinstance(tensor, Complex):
         return Parts(tensor.real, tensor.imag)
     zero = tensor.dtype.type(0)
-    return Parts(tensor, zero.item() if tensor._weak else as_tensor(np.broadcast_to(zero, tensor.shape)))
+    return Parts(tensor, zero.item() if tensor._weak else np.broadcast_to(as_tensor(zero), tensor._dims))
 
 
 def join(re: ArrayLike, im: ArrayLike) -> Complex:
@@ -40,7 +40,9 @@ def join(re: ArrayLike, im: ArrayLike) -> Complex:
     re, im = as_tensor(re), as_tensor(im)
     if re._storage is im._storage:
         shape, strides, offset = re._layout
-        return Complex(view(re, Layout((*shape, 2), (*strides, im._layout.offset - offset if re.size else 1), offset)))
+        return Complex(
+            view(re, Layout((*shape, 2), (*strides, im._layout.offset - offset if 0 not in shape else 1), offset))
+        )
     result = from_parts(re, im)
     return result if isinstance(re, Scalar) else Complex(result._pairs)
 

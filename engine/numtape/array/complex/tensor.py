@@ -54,6 +54,10 @@ class Complex(ComplexBase, Tensor):
         return self._pairs.shape[:-1]
 
     @property
+    def _dims(self) -> Shape:
+        return self._pairs._dims[:-1]
+
+    @property
     def dtype(self) -> DType:
         return _DTYPES[self._pairs.dtype]
 

@@ -1,6 +1,6 @@
 """NumPy's functions on Tensors, one family to a file. Most are a few lines over the primitives.
 
-A function's versions for complex and for ragged arrays stand just above the real one, whose decorator names them.
+A function's version for complex arrays stands just above the real one, whose decorator names it.
 """
 
 from numtape.array.functions import (  # importing a family defines its entries

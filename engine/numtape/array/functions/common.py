@@ -11,8 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from numtape.array.convert import cell_of, compute, elementwise_order, new_array
 from numtape.array.dispatch import qualified_name, with_numpy
-from numtape.array.escape import current_cell
-from numtape.array.keys import is_traced
+from numtape.array.escape import current_cell, is_traced
+from numtape.array.lengths import as_length
 from numtape.array.registry import F, Implementation, Slots, define, entry_with
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, ShapeLike
@@ -38,7 +38,11 @@ def static_value(value: object, what: str) -> Any:
 
 
 def as_shape(shape: ShapeLike | Iterable[SupportsIndex]) -> Shape:
-    return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
+    return tuple(map(as_length, shape)) if np.iterable(shape) else (as_length(shape),)
+
+
+def as_ints(values: ShapeLike | Iterable[SupportsIndex]) -> tuple[int, ...]:
+    return tuple(map(operator.index, values)) if np.iterable(values) else (operator.index(values),)
 
 
 # Ops work along the last axis. A lane is one such row of an array.
@@ -47,14 +51,14 @@ def as_shape(shape: ShapeLike | Iterable[SupportsIndex]) -> Shape:
 def as_lanes(a: Tensor, axes: Sequence[int]) -> Tensor:
     """`a` with these axes merged into its last."""
     others = [k for k in range(a.ndim) if k not in axes]
-    return a.transpose([*others, *axes]).reshape(*[a.shape[k] for k in others], math.prod(a.shape[k] for k in axes))
+    return a.transpose([*others, *axes]).reshape([*[a._dims[k] for k in others], math.prod(a._dims[k] for k in axes)])
 
 
 def along_lanes(op: Op, a: Tensor, axis: int | None, dtype: DType | None = None) -> Tensor:
     """Apply an op that keeps the shape along one axis, or with None along the flattened array."""
     if axis is None:
         a, axis = a.ravel(), 0
-    axis, order = normalize_axis_index(axis, a.ndim), elementwise_order([a], a.shape)
+    axis, order = normalize_axis_index(axis, a.ndim), elementwise_order([a], a._dims)
     if axis == a.ndim - 1:
         return new_array(apply(op, cell_of(a, dtype)), order)
     axes = (*[k for k in range(a.ndim) if k != axis], axis)

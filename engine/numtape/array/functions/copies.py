@@ -1,8 +1,10 @@
 """Copies and casts, new arrays that are modelled on old ones, and what NumPy tells of shapes and dtypes."""
 
+import math
 import warnings
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from numtape.array.assign import check_cast
 from numtape.array.complex.convert import as_complex, from_parts, pairs_of, parts
@@ -10,6 +12,7 @@ from numtape.array.complex.tensor import Complex
 from numtape.array.convert import (
     as_tensor,
     cell_of,
+    lies_in_order,
     memory_order,
     new_array,
     part_dtype,
@@ -18,8 +21,8 @@ from numtape.array.convert import (
     supported,
 )
 from numtape.array.functions.common import as_shape
-from numtape.array.ragged.array import Ragged, filled, refusal
-from numtape.array.ragged.integers import Integer
+from numtape.array.integers import Integer
+from numtape.array.lengths import as_traced, is_dynamic
 from numtape.array.registry import SAME, Entry, define, implements
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, DTypeLike, ShapeLike
@@ -50,7 +53,7 @@ def astype(a: Tensor, dtype: DTypeLike, order: str = "K", casting: str = "unsafe
     is_complex = isinstance(a, Complex) or dtype.kind == "c"
     dtype = dtype if is_complex else supported(dtype)
     axes = memory_order(a, order)
-    if dtype == a.dtype and not copy and (order == "K" or a._layout.is_dense(axes)):
+    if dtype == a.dtype and not copy and lies_in_order(a, order):
         return a
     if casting != "unsafe":
         check_cast(a, dtype, casting)
@@ -60,9 +63,7 @@ def astype(a: Tensor, dtype: DTypeLike, order: str = "K", casting: str = "unsafe
     return Scalar(cell) if isinstance(a, Scalar) else new_array(cell, axes)
 
 
-@implements(
-    np.astype, complex=SAME, ragged=lambda x, dtype: Ragged(filled(x, 0).astype(dtype), x.axes), ragged_complex=True
-)
+@implements(np.astype, complex=SAME)
 def _astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True) -> Tensor:
     return astype(as_tensor(x), dtype, copy=copy)
 
@@ -71,19 +72,13 @@ def _complex_copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Tensor
     return Complex(pairs_of(as_complex(a).copy(order)))
 
 
-@implements(np.copy, complex=_complex_copy, ragged=lambda a: Ragged(a.padded.copy(), a.axes), ragged_complex=True)
+@implements(np.copy, complex=_complex_copy)
 def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Tensor:
     a = as_tensor(a)
     return new_array(duplicate(a._cell()), memory_order(a, order))
 
 
-def _ragged_full_like(a: Ragged, fill_value: ArrayLike, dtype: DTypeLike = None) -> Ragged:
-    if not isinstance(a, Ragged) or np.ndim(fill_value):
-        raise refusal("numpy.full_like with an array as the value")
-    return Ragged(np.full_like(a.padded, fill_value, dtype), a.axes)
-
-
-@implements(np.full_like, complex=SAME, ragged=_ragged_full_like, ragged_complex=True)
+@implements(np.full_like, complex=SAME)
 def full_like(
     a: ArrayLike,
     fill_value: ArrayLike,
@@ -95,12 +90,12 @@ def full_like(
     a = as_tensor(a)
     dtype = a.dtype if dtype is None else np.dtype(dtype)
     if dtype.kind == "c":
-        real, model = part_dtype(dtype), a._layout.phantom()
-        re, im = (full_like(model, part, real, order, subok, shape) for part in parts(fill_value, real))
+        real = part_dtype(dtype)
+        re, im = (full_like(a, part, real, order, subok, shape) for part in parts(fill_value, real))
         return Complex(from_parts(re, im)._pairs)
     if isinstance(a, Complex):
-        a = as_tensor(a._layout.phantom())
-    shape = a.shape if shape is None else as_shape(shape)
+        a = a.real if is_dynamic(a) else as_tensor(a._layout.phantom())
+    shape = a._dims if shape is None else as_shape(shape)
     axes = memory_order(a, order)
     if len(shape) != a.ndim:
         is_fortran = order.upper() == "F" or (order.upper() == "A" and axes != sorted(axes))
@@ -117,8 +112,6 @@ def full_like(
     np.zeros_like,
     np.empty_like,
     complex=SAME,
-    ragged=lambda a, dtype=None: _ragged_full_like(a, 0, dtype),
-    ragged_complex=True,
 )
 def zeros_like(
     a: ArrayLike, dtype: DTypeLike = None, order: str = "K", subok: bool = True, shape: ShapeLike | None = None
@@ -126,24 +119,21 @@ def zeros_like(
     return full_like(a, 0, dtype, order, subok, shape)
 
 
-@implements(
-    np.ones_like, complex=SAME, ragged=lambda a, dtype=None: _ragged_full_like(a, 1, dtype), ragged_complex=True
-)
+@implements(np.ones_like, complex=SAME)
 def ones_like(
     a: ArrayLike, dtype: DTypeLike = None, order: str = "K", subok: bool = True, shape: ShapeLike | None = None
 ) -> Tensor:
     return full_like(a, 1, dtype, order, subok, shape)
 
 
-@implements(np.size, complex=SAME, ragged=SAME, ragged_complex=True)
+@implements(np.size, complex=SAME)
 def size(a: ArrayLike, axis: int | None = None) -> Integer:
-    if isinstance(a, Ragged):
-        return a.size if axis is None else a.shape[axis]
-    return np.size(as_tensor(a)._layout.phantom(), axis)
+    a = as_tensor(a)
+    return a.size if axis is None else as_traced(math.prod(a._dims[k] for k in normalize_axis_tuple(axis, a.ndim)))
 
 
-implements(np.shape, complex=SAME, ragged=lambda a: a.shape, ragged_complex=True)(lambda a: as_tensor(a).shape)
-implements(np.ndim, complex=SAME, ragged=lambda a: a.ndim, ragged_complex=True)(lambda a: as_tensor(a).ndim)
+implements(np.shape, complex=SAME)(lambda a: as_tensor(a).shape)
+implements(np.ndim, complex=SAME)(lambda a: as_tensor(a).ndim)
 implements(np.result_type, complex=promoted)(result_type)
 implements(np.can_cast, complex=SAME)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
 implements(np.common_type, complex=SAME)(lambda *arrays: np.common_type(*[np.empty(0, x.dtype) for x in arrays]))

@@ -5,13 +5,12 @@ import numpy as np
 from numtape.array.complex.convert import as_complex, from_parts
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, compute
-from numtape.array.ragged.alignment import moved
-from numtape.array.ragged.array import assemble, disassemble, filled, refusal
-from numtape.array.ragged.axes import Axis
+from numtape.array.lengths import eye, is_dynamic, matched, tri, with_length
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, NDArray
 from numtape.errors import message, unsupported
 from numtape.ir import Type
+from numtape.ir.dimensions import Dim, has_dims
 from numtape.ops.linalg.decomposition import Decomposition, Factor
 from numtape.ops.linalg.matrices import batch_of
 from numtape_kernels.scalar import FLOAT32, FLOAT64
@@ -36,11 +35,28 @@ def in_float64(value: ArrayLike) -> Tensor:
     return tensor if tensor.dtype == FLOAT64 else tensor.astype(FLOAT64)
 
 
+def squared(a: Tensor) -> Tensor:
+    """Matrices that must be square, with one form for their two run-time lengths."""
+    if a.ndim < 2 or not has_dims(a._dims[-2:]):
+        return a
+    size, text = min(a._dims[-2:], key=lambda n: isinstance(n, Dim)), "Last 2 dimensions of the array must be square"
+    return with_length(with_length(a, -1, size, text, np.linalg.LinAlgError), -2, size, text, np.linalg.LinAlgError)
+
+
+def system(a: Tensor, b: Tensor) -> list[Tensor]:
+    """Square matrices and right-hand sides, with one form for the number of unknowns."""
+    if min(a.ndim, b.ndim) < 2 or not (is_dynamic(a) or is_dynamic(b)):
+        return [a, b]
+    text = "the right-hand side does not have as many rows as the matrix"
+    a, b = matched(text, (squared(a), -2), (b, -2))
+    return [with_length(a, -1, a._dims[-2], text) if isinstance(a._dims[-1], Dim) else a, b]
+
+
 def matrices(value: ArrayLike, *, square: bool = True) -> Tensor:
     """`value` in float64. Raises as NumPy does unless it is a stack of matrices."""
-    tensor = in_float64(value)
+    tensor = squared(in_float64(value)) if square else in_float64(value)
     try:
-        batch_of(Type(tensor.shape, tensor.dtype), square=square)
+        batch_of(Type(tensor._dims, tensor.dtype), square=square)
     except np.linalg.LinAlgError as error:
         raise np.linalg.LinAlgError(message(str(error))) from None
     return tensor
@@ -66,7 +82,7 @@ def is_lower(triangle: str) -> bool:
 
 def mirrored(a: Tensor, lower: bool) -> Tensor:
     """The symmetric matrix that has this triangle of `a`."""
-    is_read = np.tri(a.shape[-1], dtype=bool)
+    is_read = tri(a._dims[-1], a._dims[-1])
     return np.where(is_read if lower else is_read.T, a, a.mT)
 
 
@@ -112,14 +128,6 @@ def from_columns(columns: Tensor | NDArray) -> Complex:
 def hermitian_from(a: ArrayLike, lower: bool) -> Tensor:
     """The Hermitian matrix that has this triangle of `a`, and the real part of its diagonal."""
     z = as_complex(a)
-    n = matrices(z.real).shape[-1]
-    is_read = np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T
-    return np.where(np.eye(n, dtype=bool), z.real, np.where(is_read, z, z.mT.conj()))
-
-
-def ragged_right_side(b: ArrayLike, frame: Axis) -> tuple[Tensor, tuple[Axis, ...]]:
-    """`b` with its rows in the frame, and its other axes."""
-    padded, axes = disassemble(b)
-    if len(axes) not in (1, 2):
-        raise refusal("a right-hand side that is no vector or matrix")
-    return filled(assemble(moved(padded, 0, axes[0], frame), (frame, *axes[1:])), 0), axes[1:]
+    n = matrices(z.real)._dims[-1]
+    is_read = tri(n, n) if lower else tri(n, n).T
+    return np.where(eye(n, bool), z.real, np.where(is_read, z, z.mT.conj()))

@@ -15,13 +15,13 @@ from numtape.array.complex.linear import join, product, split
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_array, compute, part_dtype, promoted, supported
 from numtape.array.functions.views import rearrange
-from numtape.array.ragged.alignment import common, moved
-from numtape.array.ragged.array import MaybeRagged, assemble, disassemble, filled, refusal
+from numtape.array.lengths import broadcast_shapes, is_dynamic, stretched_to
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
-from numtape.array.types import ArrayLike, DTypeLike, NDArray
+from numtape.array.types import DTypeLike, NDArray
 from numtape.errors import message
 from numtape.ir import DType, Shape
+from numtape.ir.dimensions import bounded
 from numtape.ops.matmul import Matmul
 
 #: In the order in which NumPy numbers and sorts them.
@@ -45,40 +45,34 @@ def _operands(operands: tuple[Any, ...], dtype: DTypeLike, casting: str) -> tupl
     dtype = promoted(*arrays) if dtype is None else np.dtype(dtype)
     for array in arrays:
         check_cast(array, dtype, casting)
-    return subscripts, arrays, dtype
+    return subscripts, _paired(subscripts, arrays) if any(map(is_dynamic, arrays)) else arrays, dtype
+
+
+def _paired(subscripts: str, arrays: list[Tensor]) -> list[Tensor]:
+    """The arrays, with one form for the run-time length of each letter."""
+    terms = list(map(_Term, _parse(subscripts, tuple((1,) * x.ndim for x in arrays))[0], arrays))
+    sizes = collections.defaultdict(list)
+    for letters, array in terms:
+        for letter, size in zip(letters, array._dims, strict=True):
+            sizes[letter].append((size,))
+    extents = {letter: broadcast_shapes(*found)[0] for letter, found in sizes.items()}
+    return [stretched_to(array, tuple(extents[letter] for letter in letters)) for letters, array in terms]
 
 
 def _complex_einsum(
     *operands: object, dtype: DTypeLike = None, casting: str = "safe", optimize: object = True
 ) -> Tensor:
     subscripts, arrays, dtype = _operands(operands, dtype, casting)
-    inputs, output, _ = _parse(subscripts, tuple([array.shape for array in arrays]))
+    inputs, output, _ = _parse(subscripts, tuple([array._dims for array in arrays]))
     arrays = [x.astype(dtype if isinstance(x, Complex) else part_dtype(dtype), copy=False) for x in arrays]
     letters, result = _multiplied(list(map(_Term, inputs, arrays)), output, optimize, _complex_product)
     return join(*[np.einsum(f"{letters}->{output}", part) for part in split(result)])
 
 
-def _ragged_einsum(subscripts: object, /, *operands: ArrayLike, optimize: Any = False) -> MaybeRagged:
-    if not isinstance(subscripts, str) or "." in subscripts:
-        raise refusal("np.einsum without a letter for each axis")
-    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    if not arrow:
-        output = "".join(sorted(x for x in inputs if x != "," and inputs.count(x) == 1))
-    terms = [(letters, *disassemble(x)) for letters, x in zip(inputs.split(","), operands, strict=True)]
-    uses = [use for letters, _, axes in terms for use in zip(letters, axes, strict=True)]
-    frames = {letter: common([axis for x, axis in uses if x == letter]) for letter in dict(uses)}
-    cleaned = []
-    for letters, padded, axes in terms:
-        for k, letter in enumerate(letters):
-            padded = moved(padded, k, axes[k], frames[letter])
-        cleaned.append(filled(assemble(padded, [frames[x] for x in letters]), 0))
-    return assemble(np.einsum(f"{inputs}->{output}", *cleaned, optimize=optimize), [frames[x] for x in output])
-
-
-@implements(np.einsum, complex=_complex_einsum, ragged=_ragged_einsum, joins_arrays=True)
+@implements(np.einsum, complex=_complex_einsum, joins_arrays=True)
 def einsum(*operands: object, dtype: DTypeLike = None, casting: str = "safe", optimize: object = True) -> Tensor:
     subscripts, arrays, dtype = _operands(operands, None if dtype is None else supported(dtype), casting)
-    inputs, output, extents = _parse(subscripts, tuple([array.shape for array in arrays]))
+    inputs, output, extents = _parse(subscripts, tuple([array._dims for array in arrays]))
     terms = [_simplified(x.astype(dtype, copy=False), own, extents) for x, own in zip(arrays, inputs, strict=True)]
     letters, result = _summed(_multiplied(terms, output, optimize, _product), output)
     if not output:
@@ -130,9 +124,12 @@ def _view(phantom: NDArray, subscripts: str) -> object:
 
 def _simplified(array: Tensor, letters: str, extents: dict[str, int]) -> _Term:
     """A view without the axes that broadcast, in which a repeated letter has become a diagonal."""
-    if stretched := [axis for axis, letter in enumerate(letters) if array.shape[axis] != extents[letter]]:
+    if stretched := [axis for axis, letter in enumerate(letters) if array._dims[axis] != extents[letter]]:
         array = array.squeeze(tuple(stretched))
         letters = "".join(letter for axis, letter in enumerate(letters) if axis not in stretched)
+    while is_dynamic(array) and (twice := next((x for x in letters if letters.count(x) > 1), None)):
+        array = np.diagonal(array, 0, first := letters.index(twice), letters.index(twice, first + 1))
+        letters = letters.replace(twice, "", 2) + twice
     distinct = "".join(dict.fromkeys(letters))
     return _Term(distinct, array if distinct == letters else rearrange(_view, array, f"{letters}->{distinct}"))
 
@@ -155,7 +152,7 @@ def _path(terms: list[_Term], output: str, optimize: object) -> list[tuple[int, 
     if len(terms) < 3:
         return [tuple(range(len(terms)))]
     subscripts = ",".join(term.letters for term in terms) + "->" + output
-    shapes = tuple([term.array.shape for term in terms])
+    shapes = tuple([bounded(term.array._dims) for term in terms])
     return _best_path(subscripts, shapes) if isinstance(optimize, bool) else _search(subscripts, shapes, optimize)
 
 
@@ -174,7 +171,7 @@ def _search(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> list[t
 @implements(np.einsum_path, complex=SAME)
 def einsum_path(*operands: Any, optimize: Any = "greedy") -> object:
     return np.einsum_path(
-        *[np.broadcast_to(0, x.shape) if isinstance(x, Tensor) else x for x in operands], optimize=optimize
+        *[np.broadcast_to(0, bounded(x._dims)) if isinstance(x, Tensor) else x for x in operands], optimize=optimize
     )
 
 

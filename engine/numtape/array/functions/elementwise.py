@@ -22,11 +22,9 @@ from numtape.array.convert import (
     result_type,
     scalar_if_0d,
 )
+from numtape.array.escape import is_traced
 from numtape.array.functions import complex_formulas
 from numtape.array.functions.common import MISSING
-from numtape.array.keys import is_traced
-from numtape.array.ragged.array import MaybeRagged, Ragged
-from numtape.array.ragged.elementwise import mapped
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
@@ -37,11 +35,7 @@ from numtape.tape import apply
 from numtape_kernels.scalar import BOOL
 
 
-def _ragged_where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> object:
-    return mapped(np.where, condition, x, y)
-
-
-@implements(np.where, complex=by_parts("x", "y"), ragged=_ragged_where, ragged_complex=True)
+@implements(np.where, complex=by_parts("x", "y"))
 def where(condition: ArrayLike, x: ArrayLike = MISSING, y: ArrayLike = MISSING, /) -> Any:
     if x is MISSING:
         return np.nonzero(as_tensor(condition))
@@ -80,12 +74,12 @@ implements(special.log_expit)(lambda x: -np.logaddexp(0, -x))
 implements(np.fix, calls_method=True)(lambda x: np.trunc(x))
 
 
-@implements(np.real, complex=SAME, ragged=lambda val: Ragged(val.padded.real, val.axes), ragged_complex=True)
+@implements(np.real, complex=SAME)
 def real(val: ArrayLike) -> Tensor:
     return as_tensor(val).real
 
 
-@implements(np.imag, complex=SAME, ragged=lambda val: Ragged(val.padded.imag, val.axes), ragged_complex=True)
+@implements(np.imag, complex=SAME)
 def imag(val: ArrayLike) -> Tensor:
     val = as_tensor(val)
     return val.imag if isinstance(val, Complex) else scalar_if_0d(np.zeros_like(val))
@@ -159,12 +153,7 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kwargs: 
     return result
 
 
-def _ragged_clip(a: MaybeRagged, a_min: ArrayLike | None = None, a_max: ArrayLike | None = None) -> MaybeRagged:
-    raised = np.positive(a) if a_min is None else np.maximum(a, a_min)
-    return raised if a_max is None else np.minimum(raised, a_max)
-
-
-@implements(np.clip, ragged=_ragged_clip, calls_method=True)
+@implements(np.clip, calls_method=True)
 def clip(
     a: ArrayLike,
     a_min: ArrayLike | None = None,

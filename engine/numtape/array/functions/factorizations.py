@@ -21,12 +21,11 @@ from numtape.array.functions.decomposing import (
     hermitian_from,
     in_float64,
     matrices,
-    ragged_right_side,
     rounded,
+    squared,
+    system,
 )
-from numtape.array.ragged.alignment import common, moved
-from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassemble, refusal, valid
-from numtape.array.ragged.axes import Axis
+from numtape.array.lengths import eye
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
@@ -37,33 +36,14 @@ from numtape.ops.linalg.embedded import ComplexSlogdet
 from numtape.ops.linalg.triangular import Qr
 
 
-def _square(a: ArrayLike, *others: Axis) -> tuple[Tensor, Axis]:
-    """A ragged square matrix and its frame. The padding becomes the identity, which leaves the rest alone."""
-    padded, axes = disassemble(a)
-    if len(axes) != 2:
-        raise refusal("linear algebra on anything but one matrix")
-    frame = common([*axes, *others])
-    for k, axis in enumerate(axes):
-        padded = moved(padded, k, axis, frame)
-    if isinstance(frame, int):
-        return padded, frame
-    return np.where(valid([frame, frame]), padded, np.eye(frame.extent, dtype=padded.dtype)), frame
-
-
-def _ragged_solve(a: ArrayLike, b: ArrayLike) -> MaybeRagged:
-    matrix, frame = _square(a, *disassemble(b)[1][:1])
-    target, others = ragged_right_side(b, frame)
-    return assemble(np.linalg.solve(matrix, target), (frame, *others))
-
-
-@implements(np.linalg.solve, complex=SAME, ragged=_ragged_solve)
+@implements(np.linalg.solve, complex=SAME)
 def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = as_tensor(a), as_tensor(b)
     if b.ndim == 1:
         return solve(a, b[:, None])[..., 0]
     if holds_complex((a, b)):
         return rounded(from_columns(solve(embedded(a), as_columns(b))), a, b)
-    return rounded(compute(Solve(), in_float64(a), in_float64(b)), a, b)
+    return rounded(compute(Solve(), *system(in_float64(a), in_float64(b))), a, b)
 
 
 @implements(np.linalg.tensorsolve, complex=SAME)
@@ -79,7 +59,7 @@ def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Iterable[int] | None = None) -
         a = a.transpose(order)
     shape = a.shape[b.ndim - a.ndim :]
     unknowns = math.prod(shape)
-    if a.size != unknowns**2:
+    if a.size != unknowns * unknowns:
         raise np.linalg.LinAlgError(
             message("Input arrays must satisfy the requirement prod(a.shape[b.ndim:]) == prod(a.shape[:b.ndim])")
         )
@@ -87,18 +67,13 @@ def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Iterable[int] | None = None) -
 
 
 def _complex_inv(a: Tensor) -> Tensor:
-    return solve(a, np.eye(matrices(a.real).shape[-1], dtype=a.dtype))
+    return solve(a, eye(matrices(a.real)._dims[-1], a.dtype))
 
 
-def _ragged_inv(a: Ragged) -> MaybeRagged:
-    matrix, frame = _square(a)
-    return assemble(np.linalg.inv(matrix), (frame, frame))
-
-
-@implements(np.linalg.inv, complex=_complex_inv, ragged=_ragged_inv)
+@implements(np.linalg.inv, complex=_complex_inv)
 def inv(a: Tensor) -> Tensor:
     square = matrices(a)
-    return rounded(compute(Solve(), square, np.eye(square.shape[-1])), a)
+    return rounded(compute(Solve(), square, eye(square._dims[-1])), a)
 
 
 def _complex_cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
@@ -106,16 +81,11 @@ def _complex_cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
     return factor.mT.conj().copy() if upper else factor
 
 
-def _ragged_cholesky(a: Ragged) -> MaybeRagged:
-    matrix, frame = _square(a)
-    return assemble(np.linalg.cholesky(matrix), (frame, frame))
-
-
-@implements(np.linalg.cholesky, complex=_complex_cholesky, ragged=_ragged_cholesky)
+@implements(np.linalg.cholesky, complex=_complex_cholesky)
 def cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
     if upper and a.ndim > 1:
         return cholesky(a.mT).mT.copy()
-    return rounded(compute(Cholesky(), in_float64(a)), a)
+    return rounded(compute(Cholesky(), squared(in_float64(a))), a)
 
 
 def _sign_and_size(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -128,18 +98,18 @@ def _complex_det(a: Tensor) -> Tensor:
     return rounded(sign * np.exp(size), a)
 
 
-@implements(np.linalg.det, complex=_complex_det, ragged=lambda a: np.linalg.det(_square(a)[0]))
+@implements(np.linalg.det, complex=_complex_det)
 def det(a: Tensor) -> Tensor:
-    return rounded(compute(Det(), in_float64(a)), a)
+    return rounded(compute(Det(), squared(in_float64(a))), a)
 
 
 def _complex_slogdet(a: Tensor) -> object:
     return SlogdetResult(*[rounded(x, a) for x in _sign_and_size(a)])
 
 
-@implements(np.linalg.slogdet, complex=_complex_slogdet, ragged=lambda a: np.linalg.slogdet(_square(a)[0]))
+@implements(np.linalg.slogdet, complex=_complex_slogdet)
 def slogdet(a: Tensor) -> object:
-    both = rounded(compute(Slogdet(), in_float64(a)), a)
+    both = rounded(compute(Slogdet(), squared(in_float64(a))), a)
     sign, size = both.detach()[0], both[1]
     return SlogdetResult(sign, size) if a.ndim == 2 else SlogdetResult(sign.copy(), size.copy())
 
@@ -156,7 +126,7 @@ def qr(a: Tensor, mode: str = "reduced") -> object:
         return r
     *batch, rows, columns = a.shape
     if mode == "complete" and rows > columns:
-        r = np.concatenate([r, np.zeros((*batch, rows - columns, columns), r.dtype)], -2)
+        r = np.concatenate([r, np.zeros_like(r, shape=(*batch, rows - columns, columns))], -2)
     return QRResult(rounded(factors[0], a), r)
 
 
@@ -168,7 +138,7 @@ def matrix_power(a: ArrayLike, n: int) -> Tensor:
     n = operator.index(static_value(n, "the exponent of numpy.linalg.matrix_power"))
     if n == 0:
         power = np.empty_like(a)
-        power[...] = np.eye(a.shape[-1], dtype=a.dtype)
+        power[...] = eye(a._dims[-1], a.dtype)
         return power
     base = power = np.linalg.inv(a) if n < 0 else a
     for digit in f"{abs(n):b}"[1:]:

@@ -1,6 +1,5 @@
 """`np.fft`. As in NumPy, a transform along several axes is one along each in turn."""
 
-import operator
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -11,12 +10,14 @@ from numtape.array.complex.convert import as_complex
 from numtape.array.complex.linear import by_parts
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, compute
-from numtape.array.functions.common import as_shape
+from numtape.array.functions.common import as_ints
 from numtape.array.keys import along
+from numtape.array.lengths import as_size, as_traced, with_length
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, ShapeLike
 from numtape.errors import message
+from numtape.ir.dimensions import Size, positive
 from numtape.ops.fourier import OPPOSITE, Fft, Fourier, Ifft, Irfft, Norm, Rfft
 
 _Ints: TypeAlias = Sequence[int] | None
@@ -28,12 +29,14 @@ def _norm(norm: Norm | None) -> Norm:
     return norm or "backward"
 
 
-def _fitted(a: Tensor, axis: int, extent: int) -> Tensor:
+def _fitted(a: Tensor, axis: int, extent: Size) -> Tensor:
     """Cut, or padded with zeros."""
-    if a.shape[axis] >= extent:
-        return a if a.shape[axis] == extent else along(a, axis, slice(extent))
-    missing = (*a.shape[:axis], extent - a.shape[axis], *a.shape[axis + 1 :])
-    return np.concatenate([a, np.broadcast_to(a.dtype.type(0), missing)], axis)
+    if a._dims[axis] == extent:
+        return a
+    pieces = [along(a, axis, slice(extent))]
+    if (count := positive(extent - a._dims[axis])) != 0:
+        pieces.append(np.broadcast_to(as_tensor(a.dtype.type(0)), (*a._dims[:axis], count, *a._dims[axis + 1 :])))
+    return with_length(np.concatenate(pieces, axis) if pieces[1:] else pieces[0], axis, extent, "it was not fitted")
 
 
 def _transform(kind: type[Fourier], a: ArrayLike, n: int | None, axis: int, norm: Norm | None) -> Tensor:
@@ -41,10 +44,11 @@ def _transform(kind: type[Fourier], a: ArrayLike, n: int | None, axis: int, norm
     a = a if a.dtype.kind in "fc" else a.astype(float)
     axis = normalize_axis_index(axis, a.ndim)
     if n is None:
-        n = 2 * (a.shape[axis] - 1) if kind is Irfft else a.shape[axis]
-    n = operator.index(n)
-    if n < 1:
+        n = 2 * (a._dims[axis] - 1) if kind is Irfft else a._dims[axis]
+    n = as_size(n)
+    if as_traced(n) < 1:
         raise ValueError(message(f"Invalid number of FFT data points ({n}) specified."))
+    n = positive(n)
     if kind is Rfft and isinstance(a, Complex):
         raise TypeError(message(f"rfft takes real values, not {a.dtype}.", "Use np.fft.fft, or take .real."))
     operand = _fitted(a if kind is Rfft else as_complex(a)._pairs, axis, n // 2 + 1 if kind is Irfft else n)
@@ -65,7 +69,7 @@ def _along_each(
     if not axes and last is not others:
         raise IndexError(message("a real transform needs an axis"))
     # The defaults are filled in first, since an axis may be named twice.
-    extents = [a.shape[axis] for axis in axes]
+    extents = [a._dims[axis] for axis in axes]
     lengths = [extent if n == -1 else n for n, extent in zip(lengths, extents, strict=True)]
     if s is None:
         lengths = [*extents[:-1], 2 * (extents[-1] - 1)] if last is Irfft else extents
@@ -111,7 +115,7 @@ def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm | None 
 
 def _shifted(x: ArrayLike, axes: ShapeLike | None, direction: int) -> Tensor:
     x = as_tensor(x)
-    axes = as_shape(range(x.ndim) if axes is None else axes)
+    axes = as_ints(range(x.ndim) if axes is None else axes)
     return np.roll(x, [direction * (x.shape[axis] // 2) for axis in axes], axes)
 
 

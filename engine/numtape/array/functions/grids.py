@@ -1,18 +1,19 @@
 """Arrays with a pattern: evenly spaced points, grids of them, powers, diagonals and triangles."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from numtape.array.complex.linear import by_parts
-from numtape.array.convert import as_array, as_tensor, result_type
+from numtape.array.convert import AnyArray, as_array, as_tensor, result_type
 from numtape.array.functions.common import checked, with_ndim
+from numtape.array.lengths import arange, as_length, as_traced, at_least, is_dynamic, tri
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
-from numtape.array.types import ArrayLike, DTypeLike, NDArray
+from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import message
+from numtape.ir.dimensions import Size
 
 
 @implements(np.linspace, complex=by_parts("start", "stop"))
@@ -25,29 +26,29 @@ def linspace(
     dtype: DTypeLike = None,
     axis: int = 0,
 ) -> Any:
-    num = operator.index(num)
+    num = as_length(num)
     if num < 0:
         raise ValueError(message(f"Number of samples, {num}, must be non-negative."))
     inexact = result_type(as_tensor(start), as_tensor(stop), 1.0)
     start, stop = (as_tensor(end).astype(inexact) for end in (start, stop))
     span = stop - start
-    gaps = num - 1 if endpoint else num
-    step = span / gaps if gaps > 0 else span
+    gaps = at_least(num - 1 if endpoint else num, 1)
+    step = span / gaps
     counts = _counts(num, span.ndim)
     points = counts.astype(inexact) * step + start
-    if endpoint and num > 1:
+    if endpoint:
         points = np.where(counts == gaps, stop, points)
     if dtype is not None:
         points = (np.floor(points) if np.issubdtype(dtype, np.integer) else points).astype(dtype, copy=False)
     points = np.moveaxis(points, 0, axis)
     if retstep:
-        return points, (step if gaps > 0 else np.nan)
+        return points, (step if as_traced(num) > endpoint else np.nan)
     return points
 
 
-def _counts(num: int, ndim: int) -> NDArray:
+def _counts(num: Size, ndim: int) -> AnyArray:
     """0, 1, 2 and so on, along a new axis before `ndim` others."""
-    return np.arange(num).reshape(num, *[1] * ndim)
+    return arange(num)[(..., *[None] * ndim)]
 
 
 @implements(np.logspace)
@@ -77,7 +78,7 @@ def geomspace(
     start, stop = (checked(x.astype(inexact), x != 0, "Geometric sequence cannot include zero") for x in (start, stop))
     sign = np.sign(start)
     points = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
-    counts = _counts(num, points.ndim - 1)
+    counts = _counts(points._dims[0], points.ndim - 1)
     if endpoint:
         points = np.where(counts == num - 1, stop, points)
     points = np.where(counts == 0, start, points)
@@ -103,10 +104,10 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tens
     x = as_array(x)
     if x.ndim != 1:
         raise ValueError(message("x must be a one-dimensional array or sequence."))
-    count = len(x) if N is None else operator.index(N)
+    count = x._dims[0] if N is None else as_length(N)
     if count < 0:
         raise ValueError(message("negative dimensions are not allowed"))
-    factors = np.where(np.arange(count) == 0, 1, x.astype(np.promote_types(x.dtype, int))[:, None])
+    factors = np.where(arange(count) == 0, 1, x.astype(np.promote_types(x.dtype, int))[:, None])
     powers = np.cumprod(factors, axis=1)
     return powers if increasing else powers[:, ::-1].copy()
 
@@ -121,7 +122,11 @@ def diag(v: ArrayLike, k: int = 0) -> Tensor:
         return np.diagonal(v, k)
     if v.ndim != 1:
         raise ValueError(message("Input must be 1- or 2-d."))
-    n = len(v) + abs(k)
+    n = v._dims[0] + abs(k)
+    if is_dynamic(v):
+        matrix, places = np.zeros_like(v, shape=(n, n)), arange(v._dims[0])
+        matrix[places + max(-k, 0), places + max(k, 0)] = v
+        return matrix
     flat = np.zeros_like(v, shape=n * n)
     start = k if k >= 0 else -k * n
     flat[start :: n + 1][: len(v)] = v
@@ -154,13 +159,25 @@ def triu(m: ArrayLike, k: int = 0) -> Tensor:
 
 
 # These read only the shape, as in `K[np.diag_indices_from(K)] += jitter`.
-implements(np.diag_indices_from, complex=SAME)(lambda arr: np.diag_indices_from(arr._layout.phantom()))
-implements(np.tril_indices_from, complex=SAME)(lambda arr, k=0: np.tril_indices_from(arr._layout.phantom(), k))
-implements(np.triu_indices_from, complex=SAME)(lambda arr, k=0: np.triu_indices_from(arr._layout.phantom(), k))
+implements(np.diag_indices_from, complex=SAME)(lambda arr: _diagonal_indices(arr))
+implements(np.tril_indices_from, complex=SAME)(lambda arr, k=0: np.nonzero(_on_or_below(_matrix(arr), k)))
+implements(np.triu_indices_from, complex=SAME)(lambda arr, k=0: np.nonzero(~_on_or_below(_matrix(arr), k - 1)))
 
 
-def _on_or_below(m: Tensor, k: int) -> NDArray:
+def _diagonal_indices(a: Tensor) -> tuple[AnyArray, ...]:
+    if a.ndim < 2 or any(n != a.shape[0] for n in a.shape):
+        raise ValueError(message("the input must have at least two dimensions, all of equal length"))
+    return (arange(a._dims[0]),) * a.ndim
+
+
+def _matrix(a: Tensor) -> Tensor:
+    if a.ndim != 2:
+        raise ValueError(message("input array must be 2-d"))
+    return a
+
+
+def _on_or_below(m: Tensor, k: int) -> AnyArray:
     if m.ndim == 0:
         raise TypeError(message("a 0-d array has no triangles"))
     # A vector stands for the square matrix that has it in every row.
-    return np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)
+    return tri(m._dims[-min(m.ndim, 2)], m._dims[-1], k)

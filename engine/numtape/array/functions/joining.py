@@ -14,12 +14,16 @@ from numtape.array.convert import as_array, as_tensor, cell_of, new_array, promo
 from numtape.array.functions.common import static_value, with_ndim
 from numtape.array.functions.copies import copy
 from numtape.array.keys import along, items_of
+from numtape.array.lengths import alike, as_traced, dims_of, stand_ins
 from numtape.array.registry import SAME, Implementation, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import message, unsupported
+from numtape.ir.dimensions import minimum
 from numtape.ops.indexing import Concatenate
 from numtape.tape import apply
+
+_UNLIKE = "the arrays to join have different lengths along another axis"
 
 
 @implements(np.concatenate, complex=by_parts(), joins_arrays=True)
@@ -35,9 +39,10 @@ def concatenate(
             check_cast(piece, dtype, casting)
     if axis is None:
         pieces, axis = [piece.ravel() for piece in pieces], 0
-    if () in [piece.shape for piece in pieces]:
+    if () in [piece._dims for piece in pieces]:
         raise ValueError(message("zero-dimensional arrays cannot be concatenated"))
     op = Concatenate(normalize_axis_index(axis, pieces[0].ndim))
+    pieces = alike(_UNLIKE, pieces, apart_from=op.axis)
     result = apply(op, *[cell_of(piece, dtype) for piece in pieces])
     return new_array(result, _order(pieces))
 
@@ -46,7 +51,7 @@ def _order(pieces: list[Tensor]) -> list[int]:
     """NumPy's order of axes: one moves outside another only if every piece that has both agrees."""
 
     def lies_outside(axis: int, other: int) -> bool | None:
-        layouts = [piece._layout for piece in pieces if 1 not in (piece.shape[axis], piece.shape[other])]
+        layouts = [piece._layout for piece in pieces if 1 not in (piece._dims[axis], piece._dims[other])]
         return all(abs(x.strides[axis]) > abs(x.strides[other]) for x in layouts) if layouts else None
 
     order: list[int] = []
@@ -67,7 +72,8 @@ def stack(arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike = None
     pieces = [as_tensor(piece) for piece in arrays]
     if not pieces:
         raise ValueError(message("need at least one array to stack"))
-    if len({piece.shape for piece in pieces}) > 1:
+    pieces = alike(_UNLIKE, pieces)
+    if len({piece._dims for piece in pieces}) > 1:
         raise ValueError(message("all input arrays must have the same shape"))
     axis = normalize_axis_index(axis, pieces[0].ndim + 1)
     return concatenate([along(piece, axis, None) for piece in pieces], axis, dtype=dtype, casting=casting)
@@ -77,7 +83,7 @@ def _with_dimensions(least: int, value: ArrayLike) -> Tensor:
     a = as_array(value)
     if a.ndim >= least:
         return a
-    padded = (1,) * (min(least, 2) - a.ndim) + a.shape
+    padded = (1,) * (min(least, 2) - a.ndim) + a._dims
     return a.reshape(padded + (1,) * (least - len(padded)))
 
 
@@ -154,7 +160,10 @@ def concatenate_subscript(maker: Any, key: object) -> Tensor:
     if directive in (("r",), ("c",)):
         raise unsupported("np.matrix as the result of np.r_", "Leave the letter out, and reshape the result.")
     pieces = [as_tensor(maker[*directive, x] if isinstance(x, slice) else x) for x in items[len(directive) :]]
-    shapes = [maker[*directive, np.broadcast_to(False, piece.shape)].shape for piece in pieces]
+    extents = stand_ins(tuple(n for piece in pieces for n in piece._dims))
+    sizes = {1: 1} | {extent: n for n, extent in extents.items()}
+    phantoms = [np.broadcast_to(False, [extents[n] for n in piece._dims]) for piece in pieces]
+    shapes = [[sizes[extent] for extent in maker[*directive, phantom].shape] for phantom in phantoms]
     axis = int(directive[0].split(",")[0]) if directive else maker.axis
     dtype = promoted(*pieces)
     return np.concatenate([x.astype(dtype, copy=False).reshape(n) for x, n in zip(pieces, shapes, strict=True)], axis)
@@ -168,10 +177,10 @@ def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -
     ary, cuts = as_tensor(ary), static_value(indices_or_sections, "the positions of a split")
     axis = normalize_axis_index(axis, ary.ndim)
     if np.ndim(cuts):
-        bounds = [0, *map(operator.index, cuts), ary.shape[axis]]
+        bounds = [0, *map(operator.index, cuts), ary._dims[axis]]
     elif (count := int(cuts)) > 0:
-        each, extra = divmod(ary.shape[axis], count)
-        bounds = [k * each + min(k, extra) for k in range(count + 1)]
+        each, extra = ary._dims[axis] // count, ary._dims[axis] % count
+        bounds = [k * each + minimum(k, extra) for k in range(count + 1)]
     else:
         raise ValueError(message("number sections must be larger than 0."))
     return [along(ary, axis, slice(start, stop)) for start, stop in itertools.pairwise(bounds)]
@@ -180,7 +189,8 @@ def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -
 @implements(np.split, complex=by_parts())
 def split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[Tensor]:
     cuts = static_value(indices_or_sections, "the positions of a split")
-    if not np.ndim(cuts) and np.shape(ary)[axis] % int(cuts):
+    length = dims_of(ary)[axis]
+    if not np.ndim(cuts) and as_traced(length // int(cuts) * int(cuts)) != as_traced(length):
         raise ValueError(message("array split does not result in an equal division"))
     return array_split(ary, cuts, axis)
 

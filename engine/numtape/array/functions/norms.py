@@ -1,5 +1,6 @@
 """Norms and condition numbers. A norm has slope 0 at 0, and is scaled so that nothing overflows on the way."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,9 +12,9 @@ from numtape.array.complex.convert import as_complex
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, compute, scalar_if_0d
 from numtape.array.functions.decomposing import matrices, rounded
-from numtape.array.functions.reductions import with_remaining_axes
+from numtape.array.functions.reductions import largest_size, may_be_empty
 from numtape.array.functions.spectra import complex_svdvals, svdvals
-from numtape.array.ragged.array import MaybeRagged, Ragged, filled, refusal
+from numtape.array.lengths import eye
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, Axes
@@ -37,13 +38,7 @@ def _complex_norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bo
     return np.expand_dims(result, axes) if keepdims else result
 
 
-def _ragged_norm(x: Ragged, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> MaybeRagged:
-    if isinstance(ord, int | float) and ord < 0:
-        raise refusal("a norm of negative order", "Write it with np.min or np.sum.")
-    return with_remaining_axes(x, np.linalg.norm(filled(x, 0), ord, axis, keepdims), axis, keepdims)
-
-
-@implements(np.linalg.norm, complex=_complex_norm, ragged=_ragged_norm)
+@implements(np.linalg.norm, complex=_complex_norm)
 def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     x = _inexact(x)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
@@ -83,14 +78,14 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") ->
 def cond(x: Tensor, p: float | str | None = None) -> Tensor:
     by_singular_values = p in (None, 2, -2)
     a = matrices(x, square=not by_singular_values)
-    if 0 in a.shape[-2:]:
+    if 0 in a._dims[-2:]:
         raise np.linalg.LinAlgError(message("cond is not defined on empty arrays"))
     with np.errstate(all="ignore"):
         if by_singular_values:
             s = svdvals(x)
             ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
         else:
-            inverse = compute(SolveOrNan(), a, np.eye(a.shape[-1]))
+            inverse = compute(SolveOrNan(), a, eye(a._dims[-1]))
             ratio = rounded(matrix_norm(a, ord=p) * matrix_norm(inverse, ord=p), x)
     is_singular = np.isnan(ratio) & ~np.any(np.isnan(a), (-2, -1))
     return scalar_if_0d(np.where(is_singular, math.inf, ratio))
@@ -112,13 +107,15 @@ def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
     order = float(order)
     if order == 0:
         return np.sum(x != 0, axes, x.dtype, keepdims=True)
-    if order == 1 or (x.size == 0 and order > 0):
+    if order == 1 or (0 in x._dims and order > 0):
         return np.sum(abs(x), axes, keepdims=True)
-    extremum: Callable[..., Tensor] = np.max if order > 0 else np.min
+    extremum: Callable[..., Tensor] = np.min
+    if order > 0:
+        extremum = functools.partial(np.max, initial=0 if may_be_empty(x, axes) else None)
     if math.isinf(order):
         return extremum(abs(x), axes, keepdims=True)
     # A norm is homogeneous, so a scale that is held constant changes none of its derivatives.
-    dominant = extremum(abs(x.detach()), axes, keepdims=True)
+    dominant = largest_size(x, axes) if order > 0 else np.min(abs(x.detach()), axes, keepdims=True)
     if order == 2:
         scale = compute(safe_scale, dominant)
         scaled = x * scale

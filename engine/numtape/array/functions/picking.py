@@ -9,14 +9,16 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from numtape.array.complex.linear import by_parts
 from numtape.array.convert import as_tensor, result_type
-from numtape.array.escape import plain
-from numtape.array.functions.common import as_shape, checked, static_value
-from numtape.array.keys import along, is_traced
+from numtape.array.escape import is_traced, plain
+from numtape.array.functions.common import as_shape, checked
+from numtape.array.keys import along, coordinates
+from numtape.array.lengths import as_traced, at_least, grids
 from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, NDArray, ShapeLike
 from numtape.errors import message
 from numtape.ir import Array, Shape
+from numtape.ir.dimensions import Size, has_dims
 
 #: Up to this many slices are joined instead of gathered: they vectorize, and their adjoint needs no scatter.
 _MOST_RUNS = 5
@@ -36,19 +38,19 @@ def as_indices(indices: ArrayLike) -> Tensor:
     return as_tensor(indices).astype(np.int64, casting=casting, copy=False)
 
 
-def bounded(indices: Tensor, extent: int, mode: str) -> Tensor:
+def bounded(indices: Tensor, extent: Size, mode: str) -> Tensor:
     """The indices under NumPy's `mode`. With "raise" they are left for their user to check."""
     if mode == "wrap":
-        return indices % max(extent, 1)
+        return indices % at_least(extent, 1)
     if mode == "clip":
-        return np.clip(indices, 0, extent - 1)
+        return np.clip(indices, 0, as_traced(extent - 1))
     if mode != "raise":
         raise ValueError(message(f"mode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})"))
     return indices
 
 
-def _within(indices: Tensor, extent: int, text: str) -> Tensor:
-    return checked(indices, (indices >= 0) & (indices < extent), text)
+def _within(indices: Tensor, extent: Size, text: str) -> Tensor:
+    return checked(indices, (indices >= 0) & (indices < as_traced(extent)), text)
 
 
 def picked(a: Tensor, positions: Array, axis: int) -> Tensor:
@@ -70,7 +72,7 @@ def picked(a: Tensor, positions: Array, axis: int) -> Tensor:
 @implements(np.take, complex=by_parts(), calls_method=True)
 def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise") -> Tensor:
     a, axis = with_axis(a, axis)
-    indices = bounded(as_indices(indices), a.shape[axis], mode)
+    indices = bounded(as_indices(indices), a._dims[axis], mode)
     # One index would give a view.
     return along(a, axis, indices).astype(a.dtype, "C", copy=indices.ndim == 0)
 
@@ -82,13 +84,13 @@ def key_along(shape: Shape, indices: ArrayLike, axis: int) -> tuple[Any, ...]:
         raise IndexError(message("`indices` must be an integer array"))
     if indices.ndim != len(shape):
         raise ValueError(message("`indices` and `arr` must have the same number of dimensions"))
-    return tuple(indices if k == axis else grid for k, grid in enumerate(np.indices(shape, sparse=True)))
+    return tuple(indices if k == axis else grid for k, grid in enumerate(grids(shape)))
 
 
 @implements(np.take_along_axis, complex=by_parts())
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tensor:
     arr, axis = with_axis(arr, axis)
-    return arr[key_along(arr.shape, indices, axis)]
+    return arr[key_along(arr._dims, indices, axis)]
 
 
 @implements(np.compress, complex=by_parts("a"))
@@ -96,9 +98,7 @@ def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> Ten
     (a, axis), condition = with_axis(a, axis), as_tensor(condition).astype(bool)
     if condition.ndim != 1:
         raise ValueError(message("condition must be a 1-d array"))
-    if is_traced(condition) and len(condition) <= a.shape[axis]:
-        return along(along(a, axis, slice(len(condition))), axis, condition)
-    return take(a, np.flatnonzero(static_value(condition, "a condition that is longer than its axis")), axis)
+    return take(a, np.flatnonzero(condition), axis)
 
 
 @implements(np.extract, complex=by_parts("arr"))
@@ -120,15 +120,6 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -
     return chosen.astype(chosen.dtype, "C", copy=False) if chosen.ndim else chosen[()]
 
 
-def coordinates(positions: int | Tensor, shape: Shape) -> tuple[int | Tensor, ...]:
-    """Where positions in C order lie. Only the first coordinate can be negative or out of range."""
-    found = []
-    for extent in shape[:0:-1]:
-        positions, coordinate = divmod(positions, max(extent, 1))
-        found.append(coordinate)
-    return positions, *found[::-1]
-
-
 def _direction(order: str) -> int:
     """The step that goes through the axes from the outermost to the innermost."""
     if order not in ("C", "F"):
@@ -139,7 +130,7 @@ def _direction(order: str) -> int:
 @implements(np.unravel_index)
 def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> Any:
     indices, shape, step = as_tensor(indices), as_shape(shape), _direction(order)
-    if not (shape and is_traced(indices)):
+    if not (shape and (is_traced(indices) or has_dims(shape))):
         return np.unravel_index(plain(indices, "numpy.unravel_index", "constant"), shape, order)  # type: ignore[call-overload]
     size = math.prod(shape)
     positions = _within(as_indices(indices), size, f"an index is out of bounds for an array of size {size}")
@@ -157,7 +148,7 @@ def ravel_multi_index(
     position: int | Tensor = 0
     for index, extent, how in list(zip(indices, dims, modes, strict=True))[:: _direction(order)]:
         coordinate = _within(bounded(index, extent, how), extent, "invalid entry in coordinates array")
-        position = position * extent + coordinate
+        position = position * as_traced(extent) + coordinate
     return position
 
 
@@ -168,7 +159,7 @@ def ix_(*args: ArrayLike) -> tuple[Tensor | NDArray, ...]:
         if index.ndim != 1:
             raise ValueError(message("Cross index must be 1 dimensional"))
         if index.dtype.kind == "b":
-            return np.flatnonzero(static_value(index, "a mask in numpy.ix_"))
-        return index if index.size or isinstance(sequence, Tensor | np.ndarray) else index.astype(np.int64)
+            return np.flatnonzero(index)
+        return index if 0 not in index._dims or isinstance(sequence, Tensor | np.ndarray) else index.astype(np.int64)
 
     return tuple(positions(x).reshape([-1 if j == k else 1 for j in range(len(args))]) for k, x in enumerate(args))

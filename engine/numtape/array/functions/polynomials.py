@@ -1,25 +1,29 @@
 """Polynomials as vectors of coefficients, the highest power first."""
 
+import functools
 import operator
 
 import numpy as np
 
 from numtape.array.convert import as_array, compute
-from numtape.array.escape import can_be_decided
+from numtape.array.escape import can_be_decided, is_traced
 from numtape.array.functions.common import is_tracked, when_tracked
-from numtape.array.keys import is_traced
+from numtape.array.lengths import arange, is_dynamic
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import NeedsPython, message, unsupported
+from numtape.ir.dimensions import maximum, positive
 from numtape.ops.require import Require
 
 
 @implements(np.polyval, complex=SAME)
 def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     x = as_array(x)
-    y = np.zeros_like(x)
-    for coefficient in as_array(p):
+    y, p = np.zeros_like(x), as_array(p)
+    if p.ndim == 1 and is_dynamic(p):
+        return (np.vander(x.ravel(), p.size) @ p).reshape(x._dims, copy=True)[()]
+    for coefficient in p:
         y = y * x + coefficient
     return y
 
@@ -38,8 +42,11 @@ def _order(m: int) -> int:
 
 def _equally_long(*polynomials: ArrayLike) -> list[Tensor]:
     vectors = list(map(_coefficients, polynomials))
-    length = max(map(len, vectors))
-    return [np.concatenate([np.zeros(length - len(p), p.dtype), p]) if len(p) < length else p for p in vectors]
+    length = functools.reduce(maximum, [p._dims[0] for p in vectors])
+    return [
+        p if p._dims[0] == length else np.concatenate([np.zeros_like(p, shape=(length - p._dims[0],)), p])
+        for p in vectors
+    ]
 
 
 implements(np.polyadd)(lambda a1, a2: operator.add(*_equally_long(a1, a2)))
@@ -51,8 +58,8 @@ def _trimmed(p: ArrayLike) -> Tensor:
     p = _coefficients(p)
     if p.ndim > 1:
         raise ValueError(message("Polynomial must be 1d only."))
-    if len(p) < 2:
-        return p if len(p) else np.zeros_like(p, shape=1)
+    if p.size < 2:
+        return p if p.size > 0 else np.zeros_like(p, shape=1)
     starts_nonzero = p[0] != 0
     if is_traced(starts_nonzero) and (p.dtype.kind in "fc" or not can_be_decided(starts_nonzero)):
         text = "compiled code does not support np.polymul with a leading coefficient of 0, which shortens the result."
@@ -75,7 +82,7 @@ def polymul(a1: ArrayLike, a2: ArrayLike) -> Tensor:
 def polyder(p: ArrayLike, m: int = 1) -> Tensor:
     p = _coefficients(p)
     for _ in range(_order(m)):
-        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+        p = p[:-1] * arange(positive(p._dims[0] - 1), p._dims[0] - 1, -1)
     return p
 
 
@@ -83,26 +90,26 @@ def polyder(p: ArrayLike, m: int = 1) -> Tensor:
 def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Tensor:
     p, order = _coefficients(p), _order(m)
     constants = _coefficients(0.0 if k is None else k)
-    if len(constants) == 1 and order > 1:
+    if constants.size == 1 and order > 1:
         constants = constants * np.ones(order)
-    if len(constants) < order:
+    if constants.size < order:
         raise ValueError(message(f"k must be one constant, or one for each of the {order} integrals"))
     for step in range(order):
-        p = np.concatenate([p / np.arange(len(p), 0, -1), constants[step : step + 1]])
+        p = np.concatenate([p / arange(p._dims[0], p._dims[0], -1), constants[step : step + 1]])
     return p
 
 
 @implements(np.polyfit)
 def polyfit(x: ArrayLike, y: ArrayLike, deg: int, rcond: float | None = None, *, w: ArrayLike | None = None) -> Tensor:
     x, y, degree = as_array(x) + 0.0, as_array(y) + 0.0, _order(deg)
-    if x.ndim != 1 or not x.size or y.ndim > 2 or y.shape[:1] != x.shape:
+    if x.ndim != 1 or x.size == 0 or y.ndim > 2 or y.shape[:1] != x.shape:
         raise TypeError(message(f"polyfit needs a vector x, and a y with a row for each, not {x.shape} and {y.shape}"))
     powers = np.vander(x, degree + 1)
     if w is not None:
         if (w := as_array(w)).shape != x.shape:
-            raise TypeError(message(f"polyfit needs a weight for each of {len(x)} points, not the shape {w.shape}"))
+            raise TypeError(message(f"polyfit needs a weight for each of {x._dims[0]} points, not the shape {w.shape}"))
         powers, y = (powers.T * w).T.astype(powers.dtype, copy=False), (y.T * w).T.astype(y.dtype, copy=False)
     # The cutoff applies to columns of length 1.
     lengths = np.linalg.norm(powers, axis=0)
-    scaled, *_ = np.linalg.lstsq(powers / lengths, y, len(x) * np.finfo(x.dtype).eps if rcond is None else rcond)
+    scaled, *_ = np.linalg.lstsq(powers / lengths, y, x.size * np.finfo(x.dtype).eps if rcond is None else rcond)
     return (scaled.T / lengths).T

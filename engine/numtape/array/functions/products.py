@@ -12,38 +12,31 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from numtape.array.complex.linear import bilinear
 from numtape.array.convert import as_array, compute, result_type
-from numtape.array.ragged.alignment import common, moved
-from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassemble, filled, refusal
+from numtape.array.lengths import broadcast_shapes, is_dynamic, matched, stretched_to, with_length
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
-from numtape.errors import message
+from numtape.errors import NeedsPython, message
 from numtape.ir import Shape
+from numtape.ir.dimensions import Dim, bounded
 from numtape.ops.matmul import Matmul
+from numtape.tape import context
 
 _BATCH_LETTERS = string.ascii_letters.translate(str.maketrans("", "", "ijk"))
+_UNALIGNED = "the axes that a product sums over have different lengths"
 
 
-def _ragged_matmul(a: ArrayLike, b: ArrayLike, /) -> MaybeRagged:
-    (left, rows), (right, columns) = disassemble(a), disassemble(b)
-    if not rows or not columns:
-        raise ValueError(message("matmul: an operand has no dimensions"))
-    if len(rows) > 2 or len(columns) > 2:
-        raise refusal("a product with more than two dimensions", "Multiply with broadcasting, and sum.")
-    summed = common([rows[-1], columns[0]])
-    a = assemble(moved(left, len(rows) - 1, rows[-1], summed), (*rows[:-1], summed))
-    b = assemble(moved(right, 0, columns[0], summed), (summed, *columns[1:]))
-    # Both sides are cleaned, since zero times NaN is NaN.
-    return assemble(filled(a, 0) @ filled(b, 0), (*rows[:-1], *columns[1:]))
-
-
-@implements(np.matmul, complex=bilinear(), ragged=_ragged_matmul, ragged_complex=True)
+@implements(np.matmul, complex=bilinear())
 def matmul(a: Tensor, b: Tensor) -> Tensor:
+    if context.staging is not None and a.ndim and b.ndim and (is_dynamic(a) or is_dynamic(b)):
+        a, b = matched(_UNALIGNED, (a, -1), (b, -min(b.ndim, 2)))
+        batch = broadcast_shapes(a._dims[:-2], b._dims[:-2])
+        a, b = (stretched_to(x, batch + x._dims[-2:]) for x in (a, b))
     try:
-        op, left, right = _matmul_plan(a.shape, b.shape)
+        op, left, right = _matmul_plan(a._dims, b._dims)
     except ValueError as error:
-        raise ValueError(message(f"matmul: shapes {a.shape} and {b.shape} do not fit: {error}")) from None
-    return compute(op, a if left == a.shape else a.reshape(left), b if right == b.shape else b.reshape(right))
+        raise ValueError(message(f"matmul: shapes {a._dims} and {b._dims} do not fit: {error}")) from None
+    return compute(op, a if left == a._dims else a.reshape(left), b if right == b._dims else b.reshape(right))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -54,7 +47,7 @@ def _matmul_plan(a: Shape, b: Shape) -> tuple[Matmul, Shape, Shape]:
     left, right = "ik"[-len(a) :], "kj"[: len(b)]
     if a[-1] != b[-len(right)]:
         raise ValueError(f"the summed axis has sizes {a[-1]} and {b[-len(right)]}")
-    batch = np.broadcast_shapes(a[:-2], b[:-2])
+    batch = broadcast_shapes(a[:-2], b[:-2])
     letters = _BATCH_LETTERS[: len(batch)]
 
     def operand(shape: Shape, core: str) -> tuple[str, Shape]:
@@ -79,50 +72,34 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Tensor:
 
 def _contract(a: Tensor, b: Tensor, ours: tuple[int, ...], theirs: tuple[int, ...]) -> Tensor:
     """Sum over these pairs of axes. The result has the other axes of `a`, and then those of `b`."""
-    if [a.shape[axis] for axis in ours] != [b.shape[axis] for axis in theirs]:
-        raise ValueError(message(f"shapes {a.shape} and {b.shape} are not aligned along axes {ours} and {theirs}"))
+    for own, other in zip(ours, theirs, strict=False) if is_dynamic(a) or is_dynamic(b) else ():
+        a, b = matched(_UNALIGNED, (a, own), (b, other))
+    if [a._dims[axis] for axis in ours] != [b._dims[axis] for axis in theirs]:
+        raise ValueError(message(f"shapes {a._dims} and {b._dims} are not aligned along axes {ours} and {theirs}"))
     left, fresh = string.ascii_letters[: a.ndim], string.ascii_letters[a.ndim :]
     right = "".join(left[ours[theirs.index(axis)]] if axis in theirs else fresh[axis] for axis in range(b.ndim))
     result = "".join(letter for letter in left + right if (letter in left) != (letter in right))
     return compute(Matmul(left, right, result), a, b, dtype=result_type(a, b))
 
 
-def _ragged_dot(a: ArrayLike, b: ArrayLike) -> MaybeRagged:
-    a, b = (x if isinstance(x, Ragged) else as_array(x) for x in (a, b))
-    return _ragged_matmul(a, b) if a.ndim and b.ndim else a * b
-
-
-@implements(np.dot, complex=bilinear(), ragged=_ragged_dot, ragged_complex=True)
+@implements(np.dot, complex=bilinear())
 def dot(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = as_array(a), as_array(b)
     return a * b if 0 in (a.ndim, b.ndim) else _contract(a, b, (a.ndim - 1,), (max(b.ndim - 2, 0),))
 
 
-@implements(np.inner, complex=bilinear(), ragged=lambda a, b, /: _ragged_dot(a, np.transpose(b)), ragged_complex=True)
+@implements(np.inner, complex=bilinear())
 def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     a, b = as_array(a), as_array(b)
     return a * b if 0 in (a.ndim, b.ndim) else _contract(a, b, (a.ndim - 1,), (b.ndim - 1,))
 
 
-def _ragged_vdot(a: ArrayLike, b: ArrayLike, /) -> MaybeRagged:
-    if np.ndim(a) != 1 or np.ndim(b) != 1:
-        raise refusal("np.vdot of anything but vectors", "Multiply, and sum.")
-    return _ragged_matmul(np.conjugate(a) if disassemble(a)[0].dtype.kind == "c" else a, b)
-
-
-@implements(np.vdot, complex=bilinear(conjugated=0), ragged=_ragged_vdot, ragged_complex=True)
+@implements(np.vdot, complex=bilinear(conjugated=0))
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     return dot(as_array(a).ravel().conj(), as_array(b).ravel())
 
 
-def _ragged_outer(a: ArrayLike, b: ArrayLike) -> MaybeRagged:
-    column, row = (x if isinstance(x, Ragged) else as_array(x).ravel() for x in (a, b))
-    if column.ndim > 1 or row.ndim > 1:
-        raise refusal("np.outer of a matrix", "Multiply with broadcasting.")
-    return column[:, None] * row
-
-
-@implements(np.outer, complex=bilinear(), ragged=_ragged_outer, ragged_complex=True)
+@implements(np.outer, complex=bilinear())
 def outer(a: ArrayLike, b: ArrayLike) -> Tensor:
     return as_array(a).ravel()[:, None] * as_array(b).ravel()
 
@@ -131,9 +108,9 @@ def outer(a: ArrayLike, b: ArrayLike) -> Tensor:
 def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = as_array(a), as_array(b)
     ndim = max(a.ndim, b.ndim)
-    blocks, block = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
+    blocks, block = ((1,) * (ndim - x.ndim) + x._dims for x in (a, b))
     product = a.reshape([k for n in blocks for k in (n, 1)]) * b.reshape([k for n in block for k in (1, n)])
-    return product.reshape(list(map(operator.mul, blocks, block)))
+    return product.reshape(list(map(operator.mul, blocks, block)), copy=is_dynamic(product) or None)
 
 
 @implements(np.linalg.vecdot, complex=bilinear(conjugated=0), calls_method=True)
@@ -175,6 +152,8 @@ def cross(
         axisa = axisb = axisc = axis
     a, b = as_array(a), as_array(b)
     a, b = np.moveaxis(a, axisa, -1), np.moveaxis(b, axisb, -1)
+    text = "compiled code takes a run-time length of the vectors in np.cross to be 3."
+    a, b = (with_length(x, -1, 3, text, NeedsPython) if isinstance(x._dims[-1], Dim) else x for x in (a, b))
     lengths = a.shape[-1], b.shape[-1]
     if not all(n in (2, 3) for n in lengths):
         raise ValueError(message("incompatible dimensions for cross product (dimension must be 2 or 3)"))
@@ -205,9 +184,9 @@ def multi_dot(arrays: Sequence[ArrayLike]) -> Tensor:
     first, *middle, last = factors
     if any(x.ndim != 2 for x in middle) or not all(x.ndim in (1, 2) for x in (first, last)):
         raise np.linalg.LinAlgError(message("multi_dot takes matrices, of which the first and last may be vectors"))
-    rows = len(first) if first.ndim == 2 else 1
-    columns = last.shape[1] if last.ndim == 2 else 1
-    cuts = _cheapest_cuts((rows, *map(len, factors[1:]), columns))
+    rows = first._dims[0] if first.ndim == 2 else 1
+    columns = last._dims[1] if last.ndim == 2 else 1
+    cuts = _cheapest_cuts(bounded((rows, *(x._dims[0] for x in factors[1:]), columns)))
 
     def product(start: int, stop: int) -> Tensor:
         if stop - start == 1:

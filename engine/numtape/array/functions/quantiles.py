@@ -1,6 +1,5 @@
 """Medians and quantiles, read off the sorted lanes."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from numtape.array.convert import as_array, as_tensor, result_type
 from numtape.array.functions.common import as_lanes, checked
-from numtape.array.functions.reductions import axes_of, reduced_shape
+from numtape.array.functions.reductions import axes_of, may_be_empty, reduced_shape, with_last
 from numtape.array.functions.statistics import aligned
-from numtape.array.ragged.array import MaybeRagged, Ragged, filled, refusal
-from numtape.array.registry import Implementation, implements
+from numtape.array.lengths import is_dynamic
+from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import message
@@ -32,11 +31,13 @@ class _SortedLanes:
         self.count: Any = self.values.shape[-1]
         if self._skips_nan:
             self.count = np.sum(~np.isnan(self.values), -1, keepdims=True)
+        # A lane that turns out to be empty gives NaN.
+        self._table = with_last(self.values, np.nan) if a.dtype.kind == "f" and may_be_empty(a, axes) else self.values
 
     def at(self, positions: ArrayLike) -> Tensor:
         """The elements at whole positions. One that lies outside a lane stands for its nearest end."""
         positions = np.atleast_1d(np.maximum(np.minimum(positions, self.count - 1), 0)).astype(np.int64)
-        return np.take_along_axis(self.values, positions, -1) if positions.ndim > 1 else self.values[..., positions]
+        return np.take_along_axis(self._table, positions, -1) if positions.ndim > 1 else self._table[..., positions]
 
     def reaching(self, levels: Tensor, weights: ArrayLike) -> Tensor:
         """The first positions at which the weights add up to these shares of their total."""
@@ -44,15 +45,15 @@ class _SortedLanes:
         weights = np.broadcast_to(aligned(as_array(weights).detach(), a, self._axis), a.shape)
         weights = np.take_along_axis(as_lanes(weights, axes), np.argsort(as_lanes(a, axes)), -1)
         running = np.cumsum(np.where(np.isnan(self.values) & self._skips_nan, 0, weights), -1, FLOAT64)
-        total = running[..., -1:]
+        total = running[..., -1, None]
         is_valid = np.all(weights >= 0) & np.all(np.isfinite(total) & ((total > 0) | (self.count == 0)))
         total = checked(total, is_valid, "weights must be finite, not negative and not all zero")
         shares = (running / total).astype(levels.dtype if levels.dtype.kind == "f" else FLOAT64)[..., None]
         return np.sum((shares < levels) | (shares == 0), -2)
 
     def result(self, picked: Tensor, leading: tuple[int, ...] = ()) -> Tensor:
-        if self.values.dtype.kind == "f" and self.values.size and not self._skips_nan:
-            last = self.values[..., -1:]
+        if self.values.dtype.kind == "f" and 0 not in self.values._dims and not self._skips_nan:
+            last = self.at(self.count - 1) if is_dynamic(self.values) else self.values[..., -1:]
             picked = np.where(np.isnan(last), last, picked)
         result = np.moveaxis(picked, -1, 0).reshape((*leading, *self._shape))
         return result.copy() if result.ndim else result[()]
@@ -63,7 +64,7 @@ def _median(*, skips_nan: bool) -> Callable[..., Tensor]:
         ordered = _SortedLanes(a, axis, keepdims, skips_nan)
         n = ordered.count
         dtype = ordered.values.dtype if ordered.values.dtype.kind == "f" else FLOAT64
-        if ordered.values.shape[-1] == 0:
+        if ordered.values._dims[-1] == 0:
             return ordered.result(np.mean(ordered.values, -1, keepdims=True))
         low, high = (ordered.at(position).astype(dtype, copy=False) for position in ((n - 1) // 2, n // 2))
         if isinstance(n, int):
@@ -117,13 +118,13 @@ def _quantile(whole: int, *, skips_nan: bool) -> Callable[..., Tensor]:
         if method not in _DISCRETE | _INTERPOLATING:
             raise ValueError(message(f"{method!r} is not a valid method. Use one of {[*_DISCRETE, *_INTERPOLATING]}."))
         ordered, q = _SortedLanes(a, axis, keepdims, skips_nan), as_tensor(q)
-        if skips_nan and ordered.values.size == 0:
+        if skips_nan and 0 in ordered.values._dims:
             return np.nanmean(as_tensor(a), axis, keepdims=keepdims)
         levels = q.ravel() if whole == 1 else q.ravel() / whole
         levels = checked(levels, (levels >= 0) & (levels <= 1), f"Quantiles must be in the range [0, {whole}]")
         if weights is not None:
             return ordered.result(ordered.at(ordered.reaching(levels, weights)), q.shape)
-        n = ordered.count if isinstance(ordered.count, int) else ordered.count.astype(result_type(levels, np.int8))
+        n = ordered.count.astype(result_type(levels, np.int8)) if np.ndim(ordered.count) else ordered.count
         position = (_DISCRETE | _INTERPOLATING)[method](n, levels)
         if method in _DISCRETE or (method == "linear" and levels.dtype.kind != "f"):
             return ordered.result(ordered.at(position), q.shape)
@@ -139,28 +140,9 @@ def _quantile(whole: int, *, skips_nan: bool) -> Callable[..., Tensor]:
     return quantile
 
 
-def _of_ragged(skipping_nan: Implementation, a: MaybeRagged, *args: object, **options: object) -> MaybeRagged:
-    """The padding becomes NaN, to be skipped. A NaN among the elements that count must still show."""
-    result = skipping_nan(filled(a, math.nan), *args, **options)
-    return np.where(np.any(np.isnan(a)), math.nan, result)[()]
-
-
-def _ragged_median(a: Ragged) -> MaybeRagged:
-    return _of_ragged(np.nanmedian, a if a.dtype.kind == "f" else a.astype(float))
-
-
-def _ragged_quantile(name: str, skipping_nan: Implementation) -> Callable[..., MaybeRagged]:
-    def quantile(a: Ragged, q: ArrayLike, *, method: str = "linear") -> MaybeRagged:
-        if a.dtype.kind != "f":
-            raise refusal(f"numpy.{name} of {a.dtype}", "Cast it to float first.")
-        return _of_ragged(skipping_nan, a, q, method=method)
-
-    return quantile
-
-
-implements(np.median, ragged=_ragged_median)(_median(skips_nan=False))
-implements(np.quantile, ragged=_ragged_quantile("quantile", np.nanquantile))(_quantile(1, skips_nan=False))
-implements(np.percentile, ragged=_ragged_quantile("percentile", np.nanpercentile))(_quantile(100, skips_nan=False))
+implements(np.median)(_median(skips_nan=False))
+implements(np.quantile)(_quantile(1, skips_nan=False))
+implements(np.percentile)(_quantile(100, skips_nan=False))
 implements(np.nanmedian)(_median(skips_nan=True))
 implements(np.nanquantile)(_quantile(1, skips_nan=True))
 implements(np.nanpercentile)(_quantile(100, skips_nan=True))

@@ -11,15 +11,18 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from numtape.array.base import is_complex
 from numtape.array.complex.linear import by_parts, call_by_parts
-from numtape.array.convert import as_array, as_tensor, compute, holds_tensor, memory_order, new_array
+from numtape.array.convert import AnyArray, as_array, as_tensor, compute, holds_tensor, memory_order, new_array
+from numtape.array.escape import is_traced
 from numtape.array.functions.common import as_shape, static_value, with_ndim
 from numtape.array.functions.picking import picked, take, with_axis
-from numtape.array.keys import along, is_integer, is_traced
+from numtape.array.keys import along
+from numtape.array.lengths import arange, as_length, as_traced, at_least, is_dynamic
 from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, Axes, ShapeLike
 from numtape.errors import message, unsupported
 from numtape.ir import Array, Shape, Type
+from numtape.ir.dimensions import Dim, Size, has_dims, positive
 from numtape.ops.indexing import Read
 from numtape.ops.require import Require
 from numtape.ops.window import Window
@@ -34,7 +37,7 @@ _GATHERED = 1024
 def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Tensor:
     a = as_tensor(a)
     if axis is None and a.ndim != 1:
-        return roll(a.ravel(), shift, 0).reshape(a.shape)
+        return roll(a.ravel(), shift, 0).reshape(a._dims, copy=is_dynamic(a) or None)
     if type(shift) is int and (axis is None or type(axis) is int):
         return _rolled(a, shift, normalize_axis_index(axis or 0, a.ndim))
     axes = normalize_axis_tuple(0 if axis is None else axis, a.ndim, allow_duplicate=True)
@@ -45,14 +48,16 @@ def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Tensor:
     for number, k in np.broadcast(np.arange(shifts.size), axes):
         distance = shifts.ravel()[number]
         if is_traced(distance):
-            rolled = take(rolled, np.arange(a.shape[k]) - distance.astype(np.int64), k, mode="wrap")
+            rolled = take(rolled, arange(a._dims[k]) - distance.astype(np.int64), k, mode="wrap")
         else:
             rolled = _rolled(rolled, int(distance), int(k))
     return a.copy("K") if rolled is a else rolled
 
 
 def _rolled(a: Tensor, distance: int, axis: int) -> Tensor:
-    shape = a.shape
+    shape = a._dims
+    if isinstance(shape[axis], Dim):
+        return take(a, arange(shape[axis]) - distance, axis, mode="wrap")
     if not (cut := -distance % max(shape[axis], 1)):
         return a.copy("K")
     if context.staging is not None or not 0 < math.prod(shape) <= _GATHERED:
@@ -69,33 +74,36 @@ def _rotation(shape: Shape, axis: int, cut: int) -> tuple[Read, Type, Array]:
 
 
 @implements(np.repeat, complex=by_parts(), calls_method=True)
-def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
+def repeat(a: ArrayLike, repeats: Any, axis: int | None = None) -> Tensor:
     a, axis = with_axis(a, axis)
-    repeats = static_value(repeats, "the counts of numpy.repeat")
-    if np.ndim(repeats):
-        return take(a, np.repeat(np.arange(a.shape[axis]), repeats), axis)
-    before, extent, after, count = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :], int(repeats)
+    if as_tensor(repeats).ndim:
+        counts = static_value(repeats, "the counts of numpy.repeat")
+        return take(a, np.repeat(np.arange(int(a.shape[axis])), counts), axis)
+    before, extent, after = a._dims[:axis], a._dims[axis], a._dims[axis + 1 :]
+    count = as_length(repeats if is_traced(repeats) else int(repeats))
     copies = np.broadcast_to(along(a, axis + 1, None), (*before, extent, count, *after))
-    return copies.copy().reshape(*before, extent * count, *after)
+    return copies.reshape((*before, extent * count, *after), copy=True)
 
 
 @implements(np.tile, complex=by_parts())
-def tile(A: ArrayLike, reps: ArrayLike) -> Tensor:
-    a, counts = as_tensor(A), as_shape(static_value(reps, "the counts of numpy.tile"))
+def tile(A: ArrayLike, reps: ShapeLike) -> Tensor:
+    a, counts = as_tensor(A), as_shape(reps)
     ndim = max(a.ndim, len(counts))
     if all(count == 1 for count in counts):
         return with_ndim(a, ndim).copy("K")
-    counts, shape = ((1,) * (ndim - len(extents)) + extents for extents in (counts, a.shape))
+    counts, shape = ((1,) * (ndim - len(extents)) + extents for extents in (counts, a._dims))
     interleaved = [n for pair in zip(counts, shape, strict=True) for n in pair]
     copies = np.broadcast_to(a.reshape([k for n in shape for k in (1, n)]), interleaved)
-    return copies.copy().reshape(list(map(operator.mul, counts, shape)))
+    return copies.reshape(list(map(operator.mul, counts, shape)), copy=True)
 
 
-def cycled(values: ArrayLike, count: int) -> Tensor:
+def cycled(values: ArrayLike, count: Size) -> Tensor:
     """The first `count` elements of `values` repeated for ever, which may be a view of them."""
     values = as_tensor(values).ravel()
-    if values.size == 1:
-        return np.broadcast_to(values, count)
+    if values._dims == (1,):
+        return np.broadcast_to(values, (count,))
+    if has_dims((*values._dims, count)):
+        return take(values, arange(count), mode="wrap")
     return (values if values.size >= count else tile(values, -(-count // values.size)))[:count]
 
 
@@ -106,7 +114,7 @@ def resize(a: ArrayLike, new_shape: ShapeLike) -> Tensor:
         raise ValueError(message("all elements of `new_shape` must be non-negative"))
     if a.size == 0:
         return np.zeros_like(a, shape=shape, order="C")
-    return cycled(a, math.prod(shape)).copy().reshape(shape)
+    return cycled(a, math.prod(shape)).reshape(shape, copy=True)
 
 
 def _laid_out_like(a: Tensor, result: Tensor) -> Tensor:
@@ -114,23 +122,29 @@ def _laid_out_like(a: Tensor, result: Tensor) -> Tensor:
     return result.astype(result.dtype, "F" if a.flags.fnc else "C", copy=False)
 
 
-def _traced_position(obj: Any, extent: int, last: int) -> Tensor | None:
-    """A traced integer, counted from the start of its axis. None for any other kind of index."""
-    if not (is_traced(obj) and is_integer(obj) and obj.dtype.kind in "iu"):
+def _traced_position(obj: Any, extent: Size, last: Size) -> Tensor | None:
+    """An integer, counted from the start of its axis, if it or the axis is traced. None for any other kind of index."""
+    if not ((is_traced(obj) or isinstance(extent, Dim)) and not isinstance(obj, slice)):
         return None
-    index = obj.astype(np.int64)
-    index = np.where(index < 0, index + extent, index)
+    if as_tensor(obj).ndim or as_tensor(obj).dtype.kind not in "iu":
+        return None
+    index = as_tensor(obj).astype(np.int64)
+    index = np.where(index < 0, index + as_traced(extent), index)
     text = f"an index is out of bounds for an axis with size {extent}"
-    return compute(Require(IndexError, text), (index >= 0) & (index <= last), index)
+    return compute(Require(IndexError, text), (index >= 0) & (index <= as_traced(last)), index)
 
 
 @implements(np.delete, complex=by_parts())
 def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
     arr, axis = with_axis(arr, axis)
-    extent = arr.shape[axis]
+    extent = arr._dims[axis]
     if (index := _traced_position(obj, extent, extent - 1)) is not None:
-        places = np.arange(extent - 1)
+        places = arange(positive(extent - 1))
         return _laid_out_like(arr, take(arr, places + (places >= index), axis))
+    if isinstance(extent, Dim):
+        is_kept = np.ones_like(arr, bool, shape=(extent,))
+        is_kept[obj] = False
+        return _laid_out_like(arr, along(arr, axis, is_kept))
     kept = np.delete(np.arange(extent), static_value(obj, "an array of positions in numpy.delete"))
     return _laid_out_like(arr, picked(arr, kept, axis))
 
@@ -138,20 +152,20 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
 @implements(np.insert, complex=by_parts("arr", "values", first_decides=True))
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
     (arr, axis), values = with_axis(arr, axis), as_tensor(values)
-    extent = arr.shape[axis]
+    extent = arr._dims[axis]
     index = _traced_position(obj, extent, extent)
     obj = 0 if index is not None else static_value(obj, "an array of positions in numpy.insert")
-    count = len(np.insert(np.zeros(extent), obj, 0)) - extent
+    count = 1 if index is not None else len(np.insert(np.zeros(int(extent)), obj, 0)) - extent
     if count == 1:  # one position takes any number of values
         values = with_ndim(values, arr.ndim)
         values = values if isinstance(obj, slice) or np.ndim(obj) else np.moveaxis(values, 0, axis)
-        count = values.shape[axis]
+        count = values._dims[axis]
     new = np.empty_like(arr, shape=(*arr.shape[:axis], count, *arr.shape[axis + 1 :]))
     new[...] = values
     both = np.concatenate([arr, new], axis)
     if index is not None:
-        places = np.arange(extent + count)
-        sources = np.where(places < index + count, places - index + extent, places - count)
+        places, added = arange(extent + count), as_traced(count)
+        sources = np.where(places < index + added, places - index + as_traced(extent), places - added)
         return _laid_out_like(arr, take(both, np.where(places < index, places, sources), axis))
     return _laid_out_like(arr, picked(both, np.insert(np.arange(extent), obj, extent + np.arange(count)), axis))
 
@@ -220,15 +234,26 @@ def _widths(pad_width: object, ndim: int) -> list[tuple[int, int]]:
 
 def _widened(a: Tensor, axis: int, widths: tuple[int, int], mode: Any, settings: tuple[Any, Any]) -> Tensor:
     extent = a.shape[axis]
-    if extent == 0 and mode not in ("constant", "empty"):
+    if mode not in ("constant", "empty") and extent == 0:
         raise ValueError(message(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"))
     if mode in ("reflect", "symmetric") and settings[0] == "odd" and extent > 1:
         return _reflected_oddly(a, axis, widths, skip=int(mode == "reflect"))
     if mode in ("edge", "wrap", "reflect", "symmetric"):
-        return picked(a, np.pad(np.arange(extent), widths, mode), axis)
+        if isinstance(extent, int):
+            return picked(a, np.pad(np.arange(extent), widths, mode), axis)
+        return _continued(a, arange(a._dims[axis] + sum(widths), -widths[0]), axis, mode)
     before = _margin(a, axis, widths[0], mode, settings[0])
     after = np.flip(_margin(np.flip(a, axis), axis, widths[1], mode, settings[1]), axis)
     return np.concatenate([before, a, after], axis)
+
+
+def _continued(a: Tensor, places: AnyArray, axis: int, mode: str) -> Tensor:
+    """The elements at places that may lie beyond the ends."""
+    if mode in ("edge", "wrap"):
+        return take(a, places, axis, mode="clip" if mode == "edge" else mode)
+    repeats_edge = int(mode == "symmetric")
+    period = at_least(2 * (a._dims[axis] - 1 + repeats_edge), 1)
+    return take(a, np.minimum(places % period, period - repeats_edge - places % period), axis)
 
 
 def _margin(a: Tensor, axis: int, width: int, mode: str, setting: Any) -> Tensor:

@@ -10,24 +10,17 @@ from numtape.array.complex.linear import bilinear, by_parts
 from numtape.array.convert import as_array, as_tensor, compute, result_type, scalar_if_0d
 from numtape.array.functions.common import MISSING, checked
 from numtape.array.keys import along
-from numtape.array.ragged.array import MaybeRagged
+from numtape.array.lengths import arange, is_dynamic
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import message
+from numtape.ir.dimensions import maximum, minimum, positive
 from numtape.ops.correlate import Correlate
 from numtape_kernels.scalar import FLOAT64
 
 
-def _ragged_diff(a: MaybeRagged, n: int = 1, axis: int = -1) -> MaybeRagged:
-    before = (slice(None),) * normalize_axis_index(axis, a.ndim)
-    for _ in range(n):
-        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
-        a = later != earlier if a.dtype.kind == "b" else later - earlier
-    return a
-
-
-@implements(np.diff, complex=by_parts("a", "prepend", "append"), ragged=_ragged_diff, ragged_complex=True)
+@implements(np.diff, complex=by_parts("a", "prepend", "append"))
 def diff(
     a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = MISSING, append: ArrayLike = MISSING
 ) -> ArrayLike:
@@ -126,18 +119,18 @@ def unwrap(
 
 def _signals(a: ArrayLike, v: ArrayLike) -> list[Tensor]:
     signals = [as_array(a), as_array(v)]
-    if any(x.ndim > 1 or not x.size for x in signals):
+    if any(x.ndim > 1 or x.size == 0 for x in signals):
         raise ValueError(message("both arrays must be one-dimensional, and not empty"))
     return signals
 
 
 def _correlated(a: Tensor, v: Tensor, mode: str) -> Tensor:
-    """`v` is no longer than `a`."""
-    n, width = len(a), len(v)
+    """Unless the mode is "full", `v` is no longer than `a`."""
+    (n,), (width,) = a._dims, v._dims
     ops = {
-        "valid": Correlate(0, n - width + 1),
+        "valid": Correlate(0, positive(n - width + 1)),
         "same": Correlate(width // 2, n),
-        "full": Correlate(width - 1, n + width - 1),
+        "full": Correlate(width - 1, positive(n + width - 1)),
     }
     if mode not in ops:
         raise ValueError(message(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})"))
@@ -149,13 +142,17 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     if 0 in (np.ndim(a), np.ndim(v)):
         raise ValueError(message("both arrays must be one-dimensional"))
     a, v = _signals(a, v)
-    return _correlated(a, v.conj(), mode) if len(a) >= len(v) else _correlated(v.conj(), a, mode)[::-1].copy()
+    return _correlated(a, v.conj(), mode) if a.size >= v.size else _correlated(v.conj(), a, mode)[::-1].copy()
 
 
 @implements(np.convolve, complex=bilinear())
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     a, v = (x.ravel() for x in _signals(a, v))
-    return _correlated(a, v[::-1], mode) if len(a) >= len(v) else _correlated(v, a[::-1], mode)
+    if (is_dynamic(a) or is_dynamic(v)) and mode in ("full", "same", "valid"):  # either may be the longer
+        full, short, long = _correlated(a, v[::-1], "full"), minimum(*a._dims, *v._dims), maximum(*a._dims, *v._dims)
+        start, count = (positive(short - 1) // 2, long) if mode == "same" else (positive(short - 1), long - short + 1)
+        return full if mode == "full" else full[arange(count, start)]
+    return _correlated(a, v[::-1], mode) if a.size >= v.size else _correlated(v, a[::-1], mode)
 
 
 @implements(np.interp, complex=by_parts("fp", "left", "right"))
@@ -168,7 +165,7 @@ def interp(
     period: float | Tensor | None = None,
 ) -> Tensor:
     x, xp, fp = (as_array(values).astype(FLOAT64, casting="safe", copy=False) for values in (x, xp, fp))
-    if xp.ndim != 1 or fp.shape != xp.shape or not xp.size:
+    if xp.ndim != 1 or fp.shape != xp.shape or xp.size == 0:
         raise ValueError(message("xp and fp must be one-dimensional, of the same length, and not empty"))
     if period is not None:
         period = abs(as_tensor(checked(period, period != 0, "period must be a non-zero value")))
@@ -179,7 +176,7 @@ def interp(
         xp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
         fp = np.concatenate([fp[-1:], fp, fp[:1]])
     with np.errstate(all="ignore"):  # what overflows outside the table is discarded
-        inside = _on_segments(x, xp, fp) if len(xp) > 1 else fp[0]
+        inside = _on_segments(x, xp, fp) if xp._dims != (1,) else fp[0]
     result = np.where(x < xp[0], fp[0] if left is None else as_tensor(left), inside)
     result = np.where(x > xp[-1], fp[-1] if right is None else as_tensor(right), result)
     return scalar_if_0d(result)
@@ -188,7 +185,8 @@ def interp(
 def _on_segments(x: Tensor, xp: Tensor, fp: Tensor) -> Tensor:
     """A knot takes the slope on its right, and the last one that on its left."""
     start = np.searchsorted(xp[1:-1], x, "right")
-    x0, x1, y0, y1 = xp[start], xp[start + 1], fp[start], fp[start + 1]
+    end = np.minimum(start + 1, xp.size - 1) if is_dynamic(xp) else start + 1  # it may be the only knot
+    x0, x1, y0, y1 = xp[start], xp[end], fp[start], fp[end]
     slope = (y1 - y0) / (x1 - x0)
     from_start, from_end = slope * (x - x0) + y0, slope * (x - x1) + y1
     # The rest is NumPy's care for tables with infinities, NaNs or repeated knots.

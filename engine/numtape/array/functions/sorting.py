@@ -1,36 +1,37 @@
 """Sorting and searching. Positions have no derivative."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from numtape.array.convert import as_array, as_tensor, result_type
-from numtape.array.functions.common import along_lanes, checked, piecewise_constant, static_value, when_tracked
-from numtape.array.functions.reductions import extreme_values
-from numtape.array.ragged.array import Ragged, filled
-from numtape.array.ragged.axes import Span
+from numtape.array.convert import as_array, as_tensor, new_array, result_type
+from numtape.array.escape import plain
+from numtape.array.functions.common import (
+    along_lanes,
+    as_lanes,
+    checked,
+    piecewise_constant,
+    static_value,
+    when_tracked,
+)
+from numtape.array.keys import coordinates
+from numtape.array.lengths import arange, fixes_lengths, is_dynamic
 from numtape.array.registry import implements
+from numtape.array.slices import true_positions
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, ShapeLike
 from numtape.errors import message
+from numtape.ir.dimensions import bound, bounded
 from numtape.ops.sorting import Argpartition, Argsort, Kind, Partition, Sort
+from numtape.tape.lengths import padded
 
 
 def _kind(kind: Any, order: Any, stable: bool | None) -> Kind:
     np.sort(np.empty(0), kind=kind, order=order, stable=stable)  # for NumPy to say what is wrong with them
     return kind or ("stable" if stable else "quicksort")
-
-
-def _ragged_sort(a: Ragged) -> Ragged:
-    """The padding is made to sort last."""
-    last = math.nan if a.dtype.kind == "f" else extreme_values(a.dtype)[1]
-    *others, axis = a.axes
-    packed = axis if isinstance(axis, int) else Span(axis.extent, 0, axis.length())
-    return Ragged(sort(filled(a, last)), [*others, packed])
 
 
 def _complex_argsort(
@@ -48,7 +49,7 @@ def _complex_sort(
     return np.take_along_axis(a, _complex_argsort(a, axis, kind, order, stable=stable), axis)
 
 
-@implements(np.sort, complex=_complex_sort, ragged=_ragged_sort)
+@implements(np.sort, complex=_complex_sort)
 def sort(
     a: ArrayLike, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: bool | None = None
 ) -> Tensor:
@@ -68,7 +69,7 @@ def _kth(a: Tensor, kth: ShapeLike, axis: int | None, kind: Any, order: Any) -> 
     np.partition(np.empty(0), kth, kind=kind, order=order)  # for NumPy to say what is wrong with them
     positions = np.ravel(kth).tolist()
     for k in positions:
-        if a.size and not -n <= k < n:
+        if 0 not in a._dims and not -n <= k < n:
             raise ValueError(message(f"kth(={k}) out of bounds ({n})"))
     return tuple(positions)
 
@@ -103,13 +104,13 @@ def lexsort(keys: Sequence[ArrayLike], axis: int = -1) -> Tensor:
 
 def _unique_slices(a: Tensor, axis: int) -> tuple[Any, ...]:
     """All four results of `unique`. Of equal slices, the first has the derivative."""
-    n = a.shape[axis]
-    rows = np.moveaxis(a, axis, 0).reshape(n, a.size // max(n, 1)).detach()
-    order = as_tensor(lexsort(list(rows.T[::-1])) if a.size else np.arange(n))
+    n = a._dims[axis]
+    rows = as_lanes(a, [k for k in range(a.ndim) if k != axis]).detach()
+    order = as_tensor(arange(n) if 0 in a._dims else lexsort(list(rows.T[::-1])))
     is_first = np.ones_like(rows, bool, shape=n)
     is_first[1:] = np.any(rows[order[1:]] != rows[order[:-1]], 1)
     groups = np.cumsum(is_first) - 1
-    counts = as_tensor(np.searchsorted(groups, groups, "right") - np.arange(n))
+    counts = as_tensor(np.searchsorted(groups, groups, "right") - arange(n))
     values = np.take(a, order, axis)[(*[slice(None)] * axis, is_first)]
     return values, order[is_first], groups[np.argsort(order)], counts[is_first]
 
@@ -134,7 +135,7 @@ def unique(
     if return_inverse:
         results.append((np.cumsum(is_first) - 1)[np.searchsorted(ordered, ar)])
     if return_counts:
-        results.append(as_tensor(np.searchsorted(ordered, ordered, "right") - np.arange(ar.size))[is_first])
+        results.append(as_tensor(np.searchsorted(ordered, ordered, "right") - arange(ordered._dims[0]))[is_first])
     return tuple(results) if len(results) > 1 else results[0]
 
 
@@ -159,7 +160,14 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
         """NaN sorts last."""
         return (x <= v) | np.isnan(v) if side == "right" else ~((x >= v) | np.isnan(x))
 
-    found, left = np.zeros_like(v, np.int64)[()], len(a)
+    found = np.zeros_like(v, np.int64)[()]
+    if is_dynamic(a):  # as many steps as the longest would take, none of which looks beyond the elements
+        table, count = new_array(padded(a._cell())), a.size
+        for step in (2**k for k in reversed(range(len(table).bit_length()))):
+            is_passed = precedes(table[np.maximum(np.minimum(found + step, count) - 1, 0)])
+            found = found + step * (is_passed & (found + step <= count))
+        return found
+    left = len(a)
     while left > 1:
         half = left // 2
         found, left = found + half * precedes(a[found + (half - 1)]), left - half
@@ -173,36 +181,43 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
         raise ValueError(message("bins must be one-dimensional"))
     rises, falls = ~np.any(bins[:-1] > bins[1:]), ~np.any(bins[:-1] < bins[1:])
     found = searchsorted(np.where(rises, bins, bins[::-1]), x, "left" if right else "right")
-    found = np.where(rises, found, len(bins) - found)[()]
+    found = np.where(rises, found, bins.size - found)[()]
     return checked(found, rises | falls, "bins must be monotonically increasing or decreasing")
 
 
 @piecewise_constant(np.isin)
 def isin(element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False) -> Tensor:
     element, candidates = as_array(element), as_array(test_elements).ravel()
-    if candidates.size <= _FEW:
+    if bound(candidates._dims[0]) <= _FEW:
         found = np.any(element[..., None] == candidates, -1)
+    elif is_dynamic(candidates):  # there may be none to look at
+        candidates = np.sort(candidates)
+        found = (searchsorted(candidates, element) < searchsorted(candidates, element, "right")) & ~np.isnan(element)
     else:
         candidates = np.sort(candidates)
         found = candidates[np.minimum(searchsorted(candidates, element), candidates.size - 1)] == element
     return ~found if invert else found
 
 
-# These have a traced length, like any selection by a traced mask.
+# These have a run-time length, like any selection by a traced mask.
 
 
 @piecewise_constant(np.nonzero)
 def nonzero(a: ArrayLike) -> tuple[Any, ...]:
-    mask = as_tensor(a) != 0
+    mask = as_tensor(a).astype(bool, copy=False)
     if mask.ndim == 0:
         raise ValueError(message("Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero()."))
-    return tuple(np.broadcast_to(as_tensor(k), mask.shape)[mask] for k in np.indices(mask.shape, sparse=True))
+    if 0 in mask._dims:
+        return np.nonzero(np.empty(bounded(mask._dims)))
+    if fixes_lengths():
+        return np.nonzero(plain(mask, "numpy.nonzero", "constant"))
+    return coordinates(true_positions(mask.ravel()), mask._dims)
 
 
 @piecewise_constant(np.argwhere)
 def argwhere(a: ArrayLike) -> Tensor:
     mask = as_tensor(a) != 0
-    return as_tensor(np.moveaxis(np.indices(mask.shape), 0, -1))[mask]
+    return as_tensor(np.stack(nonzero(mask))).T if mask.ndim else as_tensor(argwhere(mask[None]))[:, :0]
 
 
 piecewise_constant(np.flatnonzero)(lambda a: nonzero(as_tensor(a).ravel())[0])

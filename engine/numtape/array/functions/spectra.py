@@ -6,7 +6,8 @@ import numpy as np
 
 from numtape.array.base import is_complex
 from numtape.array.complex.convert import from_parts
-from numtape.array.convert import as_tensor, compute
+from numtape.array.convert import as_tensor, compute, holds_tensor
+from numtape.array.escape import is_traced
 from numtape.array.functions.common import MISSING
 from numtape.array.functions.decomposing import (
     EighResult,
@@ -23,18 +24,16 @@ from numtape.array.functions.decomposing import (
     is_lower,
     matrices,
     mirrored,
-    ragged_right_side,
     rounded,
 )
-from numtape.array.keys import is_traced
-from numtape.array.ragged.alignment import common, moved
-from numtape.array.ragged.array import MaybeRagged, Ragged, assemble, disassemble, filled, refusal
-from numtape.array.ragged.axes import Span, extent_of, length_of
-from numtape.array.ragged.integers import minimum
+from numtape.array.functions.reductions import largest_size
+from numtape.array.integers import Integer
+from numtape.array.lengths import as_traced, at_least, eye, is_dynamic, matched
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
+from numtape.ir.dimensions import bound, maximum
 from numtape.ops.linalg.embedded import ComplexEigh
 from numtape.ops.linalg.general_spectrum import Eig
 from numtape.ops.linalg.spectral import Eigh, LeastSquares, Svd
@@ -93,7 +92,7 @@ def complex_eigvals(a: Tensor) -> Tensor:
 def complex_eig(a: Tensor) -> tuple[Tensor, Tensor]:
     factors, values = _general_spectrum(a)
     vectors: Tensor = from_parts(*np.split(factors[1], 2, -2))
-    if a.size:
+    if 0 not in a._dims:
         # LAPACK gives each vector length 1, and makes its largest element real. This keeps both in every derivative.
         largest = np.argmax(np.where(vectors.imag == 0, abs(vectors.real), 0), -2, keepdims=True)
         anchor = np.take_along_axis(vectors, largest, -2)
@@ -157,6 +156,14 @@ def _as_read(a: Tensor, hermitian: bool) -> Tensor:
     return mirrored(matrices(a), lower=True) if hermitian else matrices(a, square=False)
 
 
+def _largest(s: Tensor) -> Tensor:
+    return largest_size(s, -1) if is_dynamic(s) else s[..., :1]
+
+
+def _longer_side(a: Tensor) -> Integer:
+    return as_traced(maximum(*a._dims[-2:]))
+
+
 @implements(np.linalg.matrix_rank)
 def matrix_rank(
     A: ArrayLike, tol: ArrayLike | None = None, hermitian: bool = False, *, rtol: ArrayLike | None = None
@@ -170,8 +177,8 @@ def matrix_rank(
     if tol is not None:
         return (s > np.expand_dims(tol, -1)).sum(-1)
     if rtol is None:
-        rtol = max(a.shape[-2:]) * epsilon(a)
-    return (s > s[..., :1] * np.expand_dims(rtol, -1)).sum(-1)
+        rtol = _longer_side(a) * epsilon(a)
+    return (s > _largest(s) * np.expand_dims(rtol, -1)).sum(-1)
 
 
 # Least squares
@@ -181,7 +188,7 @@ _EPSILON = float(np.finfo(float).eps)
 
 def _complex_pinv(a: Tensor, rcond: Any = None, hermitian: bool = False, *, rtol: ArrayLike | None = MISSING) -> Tensor:
     if rtol is None:  # the default goes by this matrix, not by the real one
-        rtol = max(a.shape[-2:]) * epsilon(a.real)
+        rtol = _longer_side(a) * epsilon(a.real)
     tolerance: dict[str, Any] = {} if rtol is MISSING else {"rtol": rtol}
     blocks = embedded(hermitian_from(a, lower=True) if hermitian else a, square=False)
     return rounded(extracted(pinv(blocks, rcond, **tolerance)), a)
@@ -193,60 +200,46 @@ def pinv(
 ) -> Tensor:
     a = as_tensor(a)
     matrix = _as_read(a, hermitian)
-    *batch, rows, columns = a.shape
+    *batch, rows, columns = matrix._dims
     if rtol is not MISSING:
         if rcond is not None:
             raise ValueError(message("`rtol` and `rcond` can't be both set."))
-        rcond = max(rows, columns) * np.finfo(a.dtype).eps if rtol is None else rtol
+        rcond = _longer_side(a) * np.finfo(a.dtype).eps if rtol is None else rtol
     elif rcond is None:
         rcond = 1e-15
     # Of a matrix and its transpose, the wide one needs the smaller identity.
-    is_tall, k = rows > columns, min(rows, columns)
-    identity = np.broadcast_to(np.eye(k), (*batch, k, k))
+    is_tall = bound(rows) > bound(columns)
+    k = columns if is_tall else rows
+    identity = np.broadcast_to(as_tensor(eye(k)), (*batch, k, k))
     inverse = _Truncated(matrix.mT if is_tall else matrix, rcond, epsilon(a)).solve(identity)
     return rounded(inverse.mT.copy() if is_tall else inverse, a)
 
 
 def _complex_lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[Tensor, ...]:
     a, b = as_tensor(a), as_tensor(b)
-    rcond = np.finfo(float).eps * max(a.shape) if rcond is None else rcond
+    rcond = _EPSILON * _longer_side(a) if rcond is None else rcond
     columns = as_columns(b[:, None] if b.ndim == 1 else b)
     x, residuals, rank, _ = lstsq(embedded(a, square=False), columns, rcond)
     x, s = from_columns(x), complex_svdvals(a.astype(complex))
     return rounded(x[:, 0] if b.ndim == 1 else x, a, b), rounded(residuals, a, b), rank // 2, rounded(s, a, b)
 
 
-def _ragged_lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[MaybeRagged, ...]:
-    """Zeros for padding add only singular values of zero, which are dropped."""
-    padded, axes = disassemble(a)
-    if len(axes) != 2 or any(not isinstance(axis, int) for axis in disassemble(b)[1][1:]):
-        raise refusal("this call of numpy.linalg.lstsq")
-    frame, columns = common([axes[0], *disassemble(b)[1][:1]]), axes[1]
-    matrix = filled(assemble(moved(padded, 0, axes[0], frame), (frame, columns)), 0)
-    target, others = ragged_right_side(b, frame)
-    x, _, rank, s = np.linalg.lstsq(matrix, target, rcond)
-    sums = np.sum(np.square(target - matrix @ x), 0).reshape(-1)
-    has_sums = (length_of(frame) > length_of(columns)) & (rank == length_of(columns))
-    shortest = Span(min(extent_of(frame), extent_of(columns)), 0, minimum(length_of(frame), length_of(columns)))
-    residuals = Ragged(sums, [Span(len(sums), 0, has_sums * len(sums))])  # all of them, or none
-    return assemble(x, (columns, *others)), residuals, rank, Ragged(s, [shortest])
-
-
-@implements(np.linalg.lstsq, complex=_complex_lstsq, ragged=_ragged_lstsq)
+@implements(np.linalg.lstsq, complex=_complex_lstsq)
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[Tensor, ...]:
     a, b = as_tensor(a), as_tensor(b)
-    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+    if a.ndim != 2 or b.ndim not in (1, 2) or a.shape[0] != b.shape[0]:
         raise np.linalg.LinAlgError(message(f"Incompatible dimensions for lstsq: {a.shape} and {b.shape}"))
+    a, b = matched("Incompatible dimensions for lstsq", (a, 0), (b, 0))
     rows, columns = a.shape
     # LAPACK takes a cutoff outside (0, 1) to mean the unit roundoff.
-    rcond = _EPSILON * max(a.shape) if rcond is None else np.where((rcond > 0) & (rcond < 1), rcond, _EPSILON / 2)
+    rcond = _EPSILON * _longer_side(a) if rcond is None else np.where((rcond > 0) & (rcond < 1), rcond, _EPSILON / 2)
     matrix, target = in_float64(a), in_float64(b if b.ndim == 2 else b[:, None])
     truncated = _Truncated(matrix, rcond, epsilon(a, b))
     x, rank = truncated.solve(target), np.sum(truncated.is_kept, dtype=np.int32)
     residuals = np.sum(np.square(target - matrix @ x), 0)
     # A traced rank cannot decide a shape. The sums are right at any rank, so they stay.
-    if rows <= columns or (not is_traced(rank) and rank < columns):
-        residuals = residuals[:0]
+    is_kept = (rows > columns) & (is_traced(rank) or bool(rank == columns))
+    residuals = residuals[: residuals.size * is_kept]
     s = truncated.factors[1][0]
     return rounded(x if b.ndim == 2 else x[:, 0], a, b), rounded(residuals, a, b), rank, rounded(s, a, b)
 
@@ -257,11 +250,11 @@ class _Truncated:
     def __init__(self, a: Tensor, rcond: ArrayLike, precision: float) -> None:
         self.factors = Factors(Svd(precision), a)
         u, s, vh = (self.factors.through(a.detach(), number) for number in range(3))
-        self.is_kept = s > s[..., :1] * np.broadcast_to(rcond, a.shape[:-2])[..., None, None]
+        self.is_kept = s > _largest(s) * np.broadcast_to(as_tensor(rcond), a._dims[:-2])[..., None, None]
         self._left, self._right = u, vh.mT / np.where(self.is_kept, s, np.inf)
-        noise = precision * max(128, *a.shape[-2:])
-        drops_only_noise = not isinstance(rcond, Tensor) and np.all(np.less_equal(rcond, noise))
-        self._a = a if drops_only_noise else a - self._part(a, ~self.is_kept & (s > s[..., :1] * noise))
+        noise = precision * at_least(maximum(*a._dims[-2:]), 128)
+        drops_only_noise = not holds_tensor((rcond, noise)) and np.all(np.less_equal(rcond, noise))
+        self._a = a if drops_only_noise else a - self._part(a, ~self.is_kept & (s > _largest(s) * noise))
 
     def _part(self, a: Tensor, is_chosen: Tensor) -> Tensor:
         """The part of `a` along some singular vectors. If none is chosen, no derivative goes through any."""

@@ -11,13 +11,12 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numtape.array.base import is_complex
 from numtape.array.complex.convert import from_parts
 from numtape.array.complex.linear import by_parts, split
-from numtape.array.convert import as_array, as_tensor, compute, result_type
+from numtape.array.convert import as_array, as_dtype, as_tensor, compute, result_type
+from numtape.array.escape import is_traced
 from numtape.array.functions.common import checked, when_tracked
 from numtape.array.functions.missing import not_nan
-from numtape.array.functions.reductions import as_mask, axes_of, masked, with_remaining_axes
-from numtape.array.keys import is_traced
-from numtape.array.ragged.array import MaybeRagged, Ragged, filled, padded_of
-from numtape.array.ragged.integers import Integer
+from numtape.array.functions.reductions import as_mask, axes_of, largest_size, masked
+from numtape.array.lengths import as_traced, at_least
 from numtape.array.registry import implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, Axes, DTypeLike
@@ -27,9 +26,9 @@ from numtape_kernels.scalar import FLOAT64, INT64
 
 
 def _count(a: Tensor, axis: Axes, keepdims: bool = False, where: ArrayLike = True) -> int | Tensor:
-    """How many elements go into each result. Without a mask it is a Python int."""
+    """How many elements go into each result. Without a mask it is a Python int, or stands for one."""
     if where is True:
-        return math.prod([a.shape[k] for k in axes_of(a, axis)])
+        return as_traced(math.prod([a._dims[k] for k in axes_of(a, axis)]))
     return np.sum(as_mask(where, a), axis, keepdims=keepdims)
 
 
@@ -37,17 +36,7 @@ def _divided(total: Tensor, divisor: float | Tensor) -> Tensor:
     return (total / divisor).astype(total.dtype, copy=False)
 
 
-def _ragged_count(a: Ragged, axis: Axes) -> Integer:
-    shape = a.shape
-    return math.prod([shape[k] for k in axes_of(a.padded, axis)])
-
-
-def _ragged_mean(a: Ragged, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> MaybeRagged:
-    total = a.sum(axis, float if dtype is None and a.dtype.kind not in "fc" else dtype, keepdims=keepdims)
-    return (total / _ragged_count(a, axis)).astype(total.dtype)
-
-
-@implements(np.mean, complex=by_parts(), ragged=_ragged_mean, ragged_complex=True, calls_method=True)
+@implements(np.mean, complex=by_parts(), calls_method=True)
 def mean(
     a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False, where: ArrayLike = True
 ) -> Tensor:
@@ -64,11 +53,11 @@ def _variance(deviations: Tensor, mean_square: Callable[[Tensor], Tensor], axis:
 
 def _standard_deviation(deviations: Tensor, mean_square: Callable[[Tensor], Tensor], axis: Axes) -> Tensor:
     """Rescaled like a norm. Squares that overflow or underflow would give a slope of 0."""
-    if deviations.size == 0 or deviations.dtype.kind != "f":
+    if 0 in deviations._dims or deviations.dtype.kind != "f":
         return _root(mean_square(deviations))
-    scale = compute(safe_scale, np.max(abs(deviations.detach()), axis, keepdims=True))
+    scale = compute(safe_scale, largest_size(deviations, axis))
     scaled = _root(mean_square(deviations * scale))
-    return _divided(scaled, scale.reshape(scaled.shape))
+    return _divided(scaled, scale.reshape(scaled._dims))
 
 
 def _root(x: Tensor) -> Tensor:
@@ -107,27 +96,6 @@ def _dispersion(measure: Callable[..., Tensor], *, skips_nan: bool) -> Callable[
     return dispersion
 
 
-def _ragged_mean_square(deviations: Ragged, axis: Axes, ddof: float, keepdims: bool) -> MaybeRagged:
-    total = np.sum(np.square(deviations), axis, keepdims=keepdims)
-    return total / np.maximum(_ragged_count(deviations, axis) - ddof, 0).astype(total.dtype)
-
-
-def _ragged_var(a: Ragged, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> MaybeRagged:
-    return _ragged_mean_square(a - _ragged_mean(a, axis, keepdims=True), axis, ddof, keepdims)
-
-
-def _ragged_std(a: Ragged, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> MaybeRagged:
-    """Rescaled, as for a Tensor."""
-    deviations = a - _ragged_mean(a, axis, keepdims=True)
-    padded = filled(deviations, 0)
-    sizes = abs(padded.detach())
-    largest = sizes.max(axis, keepdims=True) if sizes.size else sizes.sum(axis, keepdims=True)
-    scale = compute(safe_scale, largest)
-    variance = _ragged_mean_square(Ragged(padded * scale, deviations.axes), axis, ddof, keepdims)
-    scaled = compute(root, padded_of(variance))
-    return with_remaining_axes(a, scaled / scale.reshape(scaled.shape), axis, keepdims)
-
-
 def _complex_std(a: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return compute(root, np.var(a, *args, **kwargs))
 
@@ -135,8 +103,8 @@ def _complex_std(a: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 _var, _std = _dispersion(_variance, skips_nan=False), _dispersion(_standard_deviation, skips_nan=False)
 _complex_var = by_parts("a", "mean", combine=operator.add, first_decides=True)
 
-implements(np.var, complex=_complex_var, ragged=_ragged_var, calls_method=True)(_var)
-implements(np.std, complex=_complex_std, ragged=_ragged_std, calls_method=True)(_std)
+implements(np.var, complex=_complex_var, calls_method=True)(_var)
+implements(np.std, complex=_complex_std, calls_method=True)(_std)
 implements(np.nanvar)(_dispersion(_variance, skips_nan=True))
 implements(np.nanstd)(_dispersion(_standard_deviation, skips_nan=True))
 
@@ -163,7 +131,7 @@ def average(
     a = as_array(a)
     if weights is None:
         result = mean(a, axis, keepdims=keepdims)
-        total = as_tensor(result.dtype.type(_count(a, axis)))
+        total = as_dtype(_count(a, axis), result.dtype)
     else:
         weights = aligned(as_array(weights), a, axis)
         dtype = result_type(a, weights) if a.dtype.kind == "f" else FLOAT64
@@ -197,7 +165,7 @@ def _variables(m: Tensor, name: str, rowvar: bool, dtype: DTypeLike) -> Tensor:
     """One variable to a row."""
     if m.ndim > 2:
         raise ValueError(message(f"{name} has more than 2 dimensions"))
-    is_by_rows = rowvar or (name == "y" and m.shape[:1] == (1,))
+    is_by_rows = rowvar or m.ndim == 1 or (name == "y" and m.shape[:1] == (1,))
     return np.atleast_2d(m if is_by_rows else m.T).astype(dtype, copy=False)
 
 
@@ -239,7 +207,7 @@ def cov(
     }
     if not weights:
         x = x - mean(x, 1, keepdims=True)
-        return np.squeeze(_divided(x @ x.T.conj(), float(max(x.shape[1] - ddof, 0))))
+        return np.squeeze(_divided(x @ x.T.conj(), at_least(x._dims[1] - int(ddof), 0) * 1.0))
     w = math.prod(weights.values())
     total = np.sum(w)
     freedom = total - ddof * (np.sum(w * weights["aweights"]) / total if "aweights" in weights else 1)
@@ -274,10 +242,10 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
         raise ValueError(message("bincount needs a one-dimensional array, and weights of the same shape"))
     if (count := operator.index(minlength)) < 0:
         raise ValueError(message("'minlength' must not be negative"))
-    x = x.astype(INT64, casting="safe" if x.size else "unsafe", copy=False)
+    x = x.astype(INT64, casting="unsafe" if 0 in x._dims else "safe", copy=False)
     if not is_traced(x):
         count = max(count, int(np.max(x, initial=-1)) + 1)
-    elif count == 0 and x.size:
+    elif count == 0 and 0 not in x._dims:
         raise unsupported("numpy.bincount of traced values without minlength", "Pass the number of bins as minlength.")
     x = checked(x, x >= 0, "the values of bincount must not be negative")
     x = checked(x, x < count, f"in compiled code, the values of bincount must be less than minlength, here {count}")
@@ -295,7 +263,7 @@ def _edges(a: Tensor, bins: Any, range: Any) -> Tensor:
     if (count := operator.index(bins)) < 1:
         raise ValueError(message("`bins` must be positive, when an integer"))
     if range is None:
-        range = (np.min(a), np.max(a)) if a.size else (0, 1)
+        range = (np.min(a), np.max(a)) if a.size > 0 else (0, 1)
     first, last = map(as_tensor, range)
     dtype = result_type(first, last, a, 1.0)
     margin = 0.5 * (first == last).astype(result_type(first, last, 1.0))

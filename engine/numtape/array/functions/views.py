@@ -6,19 +6,20 @@ import operator
 from typing import Any, Unpack
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from numtape.array.complex.linear import by_parts, join
 from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, elementwise_order, memory_order, view
-from numtape.array.functions.common import as_shape, is_tracked
-from numtape.array.ragged.array import MaybeRagged, Ragged, refusal
+from numtape.array.functions import dynamic_views
+from numtape.array.functions.common import as_ints, as_shape, is_tracked
+from numtape.array.lengths import broadcast_shapes, is_dynamic
 from numtape.array.registry import SAME, Implementation, Slots, implements, overrides_for_tensors
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, Axes, NDArray, ShapeLike
 from numtape.errors import message, unsupported
 from numtape.ir import DType, Input, Shape
+from numtape.ir.dimensions import bound, has_dims, refuse
 from numtape.tape import Layout, context
 from numtape.tape.storage import layout_of
 from numtape_kernels.nest import dense_strides
@@ -30,7 +31,7 @@ def _hashable(value: Any) -> object:
     """An argument that says which axes or how many, as plain Python values."""
     if value is None or type(value) in (int, bool) or isinstance(value, str):
         return value
-    return as_shape(value) if np.iterable(value) else operator.index(value)
+    return as_ints(value) if np.iterable(value) else operator.index(value)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -47,10 +48,11 @@ def rearrange(
     """The view that `function`, which must not touch any element, would give."""
     tensor = as_tensor(a)
     shape, strides, offset = tensor._layout
+    args, kwargs = tuple(map(_hashable, args)), {name: _hashable(value) for name, value in kwargs.items()}
     try:
-        layout = _rearranged(
-            function, shape, strides, *map(_hashable, args), **{k: _hashable(v) for k, v in kwargs.items()}
-        )
+        if has_dims(shape):
+            return dynamic_views.permuted(tensor, lambda *layout: _rearranged(function, *layout, *args, **kwargs))
+        layout = _rearranged(function, shape, strides, *args, **kwargs)
     except np.exceptions.AxisError:
         raise
     except ValueError as error:
@@ -60,43 +62,51 @@ def rearrange(
     return view(tensor, Layout(layout.shape, layout.strides, offset + layout.offset), read_only)
 
 
-def _view(function: Implementation, read_only: str | None = None, **slots: Unpack[Slots]) -> None:
-    """Define the entry of a function that only gives a view of its first argument."""
+def _view(
+    function: Implementation,
+    read_only: str | None = None,
+    dynamic: Implementation | None = None,
+    **slots: Unpack[Slots],
+) -> None:
+    """Define the entry of a function that only gives a view of its first argument.
+
+    Unless it leaves every axis whole, it needs a `dynamic` version, for run-time lengths.
+    """
 
     def real(*args: Any, **kwargs: Any) -> Tensor:
-        if kwargs.get("writeable"):
+        if kwargs.pop("writeable", False):
             raise unsupported("writeable windows, whose elements overlap", "Write to the array itself.")
+        if dynamic is not None and is_dynamic(args[0]):
+            return as_tensor(dynamic(*args, **kwargs))
         return rearrange(function, *args, read_only=read_only, **kwargs)
 
     slots["complex"] = by_parts()
     implements(function, **slots)(real)
 
 
-def _ragged_transpose(a: Ragged, axes: Axes = None) -> Ragged:
-    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
-    return Ragged(a.padded.transpose(tuple(order)), [a.axes[k] for k in order])
-
-
-def _ragged_expand_dims(a: Ragged, axis: ShapeLike) -> MaybeRagged:
-    given = as_shape(axis)
-    ndim = a.ndim + len(given)
-    new_axes = normalize_axis_tuple(given, ndim)
-    return a[tuple(None if k in new_axes else _ALL for k in range(ndim))]
-
-
-_view(np.transpose, ragged=_ragged_transpose, ragged_complex=True, calls_method=True)
+_view(np.transpose, calls_method=True)
 _view(np.matrix_transpose)
 _view(np.swapaxes)
 _view(np.moveaxis)
 _view(np.rollaxis)
 _view(np.rot90)
-_view(np.squeeze, calls_method=True)
-_view(np.expand_dims, ragged=_ragged_expand_dims, ragged_complex=True)
-_view(np.flipud, ragged=lambda m: m[::-1], ragged_complex=True)
-_view(np.fliplr, ragged=lambda m: m[:, ::-1], ragged_complex=True)
-_view(np.broadcast_to, "it is a broadcast")
-_view(np.diagonal, "it is a diagonal")
-_view(sliding_window_view, "it is a sliding window")
+_view(np.expand_dims)
+_view(np.flipud)
+_view(np.fliplr)
+_view(np.diagonal, "it is a diagonal", dynamic_views.diagonal)
+_view(sliding_window_view, "it is a sliding window", dynamic_views.sliding_windows)
+
+
+@implements(np.squeeze, complex=by_parts(), calls_method=True)
+def squeeze(a: ArrayLike, axis: Axes = None) -> Tensor:
+    return rearrange(np.squeeze, dynamic_views.with_units(as_tensor(a), axis) if is_dynamic(a) else a, axis)
+
+
+@implements(np.broadcast_to, complex=by_parts())
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Tensor:
+    if has_dims(shape := as_shape(shape)) or is_dynamic(array):
+        return dynamic_views.broadcast_to(as_tensor(array), shape)
+    return rearrange(np.broadcast_to, array, shape, read_only="it is a broadcast")
 
 
 def _bounds(layout: Layout) -> tuple[int, int]:
@@ -114,13 +124,13 @@ def _as_strided(
     writeable: bool = True,
 ) -> Tensor:
     """Always read-only, since its elements may overlap."""
-    if isinstance(x, Ragged):
-        raise refusal("as_strided")
+    if is_dynamic(x):
+        refuse()
     x = as_tensor(x)[...]
-    shape = x.shape if shape is None else as_shape(shape)
+    shape = x.shape if shape is None else as_ints(shape)
     if strides is None:
         strides = [x.itemsize * stride for stride in dense_strides(shape)] if x.flags.c_contiguous else x.strides
-    strides = as_shape(strides)
+    strides = as_ints(strides)
     if len(strides) != len(shape) or min(shape, default=0) < 0:
         raise ValueError(message(f"the shape {shape} and the strides {strides} do not describe an array"))
     if isinstance(x, Complex):
@@ -144,6 +154,8 @@ def _overlap(a: ArrayLike, b: ArrayLike, exactly: bool) -> bool:
         if is_tracked(a) or is_tracked(b):
             return False
         return np.shares_memory(np.asarray(a), np.asarray(b), -1 if exactly else 0)  # one may be a plain view
+    if is_dynamic(x) or is_dynamic(y):
+        refuse()
     if x._picks or y._picks:
         if exactly:
             raise unsupported("np.shares_memory of a view at a traced index", "Use np.may_share_memory.")
@@ -158,12 +170,7 @@ implements(np.shares_memory, complex=SAME)(lambda a, b, /, max_work=-1: _overlap
 implements(np.may_share_memory, complex=SAME)(lambda a, b, /, max_work=0: _overlap(a, b, exactly=max_work != 0))
 
 
-def _ragged_flip(m: Ragged, axis: Axes = None) -> MaybeRagged:
-    flipped = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
-    return m[tuple(slice(None, None, -1) if k in flipped else _ALL for k in range(m.ndim))]
-
-
-@implements(np.flip, complex=by_parts(), ragged=_ragged_flip, ragged_complex=True, calls_method=True)
+@implements(np.flip, complex=by_parts(), calls_method=True)
 def flip(m: ArrayLike, axis: Axes = None) -> Tensor:
     m = as_tensor(m)
     return m[()] if m.ndim == 0 else rearrange(np.flip, m, axis)
@@ -172,8 +179,8 @@ def flip(m: ArrayLike, axis: Axes = None) -> Tensor:
 @implements(np.broadcast_arrays, complex=SAME)
 def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Tensor, ...]:
     arrays = [as_tensor(x)[...] for x in args]
-    shape = np.broadcast_shapes(*[x.shape for x in arrays])
-    return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
+    shape = broadcast_shapes(*[x._dims for x in arrays])
+    return tuple(x if x._dims == shape else np.broadcast_to(x, shape) for x in arrays)
 
 
 implements(np.linalg.matrix_transpose, complex=by_parts())(lambda x, /: np.matrix_transpose(as_tensor(x)))
@@ -184,30 +191,25 @@ def _reshaped_view(phantom: NDArray, shape: Shape, order: Any) -> NDArray:
     return phantom.reshape(shape, order=order, copy=False)
 
 
-def _ragged_reshape(a: Ragged, shape: object, /) -> MaybeRagged:
-    """Only axes of length 1 may come and go."""
-    shape = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
-    is_plain = all(type(x) is int for x in shape) and sorted(shape) == [-1, *[1] * (len(shape) - 1)]
-    if not is_plain or sum(axis != 1 for axis in a.axes) > 1:
-        raise refusal("a reshape other than of a vector to (-1,), (-1, 1) or (1, -1)")
-    vector = a[tuple(0 if axis == 1 else _ALL for axis in a.axes)]
-    return vector[tuple(None if x == 1 else _ALL for x in shape)]
-
-
-@implements(np.reshape, complex=SAME, ragged=_ragged_reshape, ragged_complex=True)
+@implements(np.reshape, complex=SAME)
 def reshape(a: ArrayLike, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     a = as_tensor(a)
     if order.upper() == "A":
         order = "C" if memory_order(a, "A") == list(range(a.ndim)) else "F"
     if isinstance(a, Complex):  # its parts are never contiguous, so they cannot say what "A" means
         return join(*[reshape(part, shape, order, copy=copy) for part in (a.real, a.imag)])
+    if has_dims(shape := as_shape(shape)) or is_dynamic(a):
+        is_fortran = order.upper() == "F"
+        return (
+            dynamic_views.reshaped(a.T, shape[::-1], copy).T if is_fortran else dynamic_views.reshaped(a, shape, copy)
+        )
     if not copy:
         try:
-            return rearrange(_reshaped_view, a, as_shape(shape), order)
+            return rearrange(_reshaped_view, a, shape, order)
         except ValueError:
             if copy is False:
                 raise
-    return rearrange(_reshaped_view, a.copy(order), as_shape(shape), order)
+    return rearrange(_reshaped_view, a.copy(order), shape, order)
 
 
 def set_shape(a: Tensor, shape: ShapeLike) -> None:
@@ -219,6 +221,8 @@ def set_shape(a: Tensor, shape: ShapeLike) -> None:
             "assigning .shape outside a transform, or to an array that may come from outside it",
             "Write x = x.reshape(shape).",
         )
+    if is_dynamic(a) or has_dims(as_shape(shape)):
+        refuse()
     rearrange(np.reshape, np.broadcast_to(False, a.shape), shape)  # a wrong size is another error
     try:
         a._selection = reshape(a, shape, copy=False)._selection
@@ -243,19 +247,21 @@ def ravel(a: ArrayLike, order: str = "C") -> Tensor:
     a = as_tensor(a)
     axes = memory_order(a, order)
     if (order or "C").upper() == "K":  # unlike a copy's, this order leaves broadcast axes where they are
-        axes = elementwise_order([a], a.shape) or sorted(axes)
+        axes = elementwise_order([a], a._dims) or sorted(axes)
     in_order = a if axes == sorted(axes) else a.transpose(axes)
-    return reshape(in_order, -1, copy=None if a._layout.is_dense(axes) else True)
+    # Whether NumPy would find gaps between several axes may depend on their run-time lengths.
+    may_be_view = a._layout.is_dense(axes) or (is_dynamic(a) and sum(n != 1 for n in a._dims) > 1)
+    return reshape(in_order, -1, copy=None if may_be_view else True)
 
 
 def reinterpreted(a: Tensor, dtype: DType) -> Tensor:
     """`a.view(dtype)`: complex numbers as twice as many real ones, or the other way round."""
     if a.dtype.char + dtype.char not in ("fF", "Ff", "dD", "Dd") or not dtype.isnative:
         raise unsupported("a view with another dtype or class", "To convert the values, use .astype.")
-    if not a.ndim or (a.shape[-1] > 1 and a._layout.strides[-1] != 1):
+    if not a.ndim or (bound(a._dims[-1]) > 1 and a._layout.strides[-1] != 1):
         raise ValueError(message("To change to a dtype of a different size, the last axis must be contiguous"))
     if isinstance(a, Complex):
         return a._pairs.reshape((*a.shape[:-1], 2 * a.shape[-1]), copy=False)
-    if a.shape[-1] % 2:
+    if a.shape[-1] % 2 != 0:
         raise ValueError(message(f"the last axis has {a.shape[-1]} elements, which do not make whole complex numbers"))
     return Complex(a.reshape((*a.shape[:-1], a.shape[-1] // 2, 2), copy=False))

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, SupportsIndex, TypeVar
 
 import numpy as np
 
-from numtape.array.base import ArrayBase, InstanceBase, RaggedBase, is_subclass
+from numtape.array.base import ArrayBase, InstanceBase, is_subclass
 from numtape.array.convert import compute
 from numtape.array.escape import can_be_decided, exported, has_data
 from numtape.array.internal import printed_data
@@ -99,9 +99,7 @@ class Instance(InstanceBase):
         parts = [self._nt_elements, *vars(self).values()]
         parts = [run(operator.getitem, x, ...) if type(x) is np.ndarray else x for x in parts]  # it may be adopted
         found = [data_of(x) if isinstance(x, Tensor) else x for x in parts]
-        if any(
-            isinstance(x, RaggedBase) or (data is None and x is not None) for x, data in zip(parts, found, strict=True)
-        ):
+        if any(data is None and x is not None for x, data in zip(parts, found, strict=True)):
             return None
         return assembled(found[0], self._nt_class, dict(zip(vars(self), found[1:], strict=True)))
 
@@ -305,7 +303,7 @@ def _super(*args: Any) -> Any:
 
 
 def is_traced(value: object) -> bool:
-    return isinstance(value, RaggedBase) or (isinstance(value, Tensor) and not has_data(value))
+    return isinstance(value, Tensor) and not has_data(value)
 
 
 def known(mask: Any) -> Any:

@@ -14,12 +14,14 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from numtape.array.base import ArrayBase, is_subclass
+from numtape.array.base import is_subclass
 from numtape.array.convert import HARMLESS
+from numtape.array.lengths import dims_of
 from numtape.array.subclasses.instance import Instance, bare, class_of, has_own
-from numtape.array.tensor import Scalar
+from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import Args, Kwargs
 from numtape.ir import DType, Shape
+from numtape.ir.dimensions import bounded
 
 RUNS_OWN_CODE, FAILS = object(), object()
 
@@ -65,11 +67,10 @@ def _outline(value: Any) -> Any:
     array = bare(value)
     if hasattr(array, "iloc") or hasattr(array, "dims"):
         return _Outline(array.shape, np.dtype(float), np.ndarray)
-    if not isinstance(array, np.ndarray | ArrayBase):
+    if not isinstance(array, np.ndarray | Tensor):
         return 0.5 if type(value) is float else value
     kind = class_of(value) if isinstance(value, Instance) else None if isinstance(value, Scalar) else np.ndarray
-    array = getattr(array, "padded", array)
-    return _Outline(array.shape, array.dtype, kind)
+    return _Outline(bounded(dims_of(array)), array.dtype, kind)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -15,11 +15,10 @@ from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default
 
 from numtape.array import dispatch, labels
 from numtape.array.convert import AnyArray, as_tensor, cell_of, holds_tensor
-from numtape.array.escape import can_be_decided, plain
+from numtape.array.escape import can_be_decided, is_traced, plain
 from numtape.array.functions.common import checked, is_tracked
 from numtape.array.functions.reductions import extreme_values
 from numtape.array.internal import stored_form
-from numtape.array.keys import is_traced
 from numtape.array.tables import reductions
 from numtape.array.tables.reductions import Segments, take_or_nan
 from numtape.array.tensor import Tensor

@@ -14,10 +14,10 @@ from pandas.api.types import is_list_like
 
 from numtape.array import dispatch, labels
 from numtape.array.convert import AnyArray, as_tensor, holds_tensor
+from numtape.array.escape import is_traced
 from numtape.array.functions.common import is_tracked
 from numtape.array.functions.missing import without_nan
 from numtape.array.internal import mark_read_only, printed_data
-from numtape.array.keys import is_traced
 from numtape.array.tables import operators, reductions, subscripts
 from numtape.array.tables.column import Column, Dtype, TensorArray, column_of, elements_of, is_nan, is_number
 from numtape.array.tables.conversion import (

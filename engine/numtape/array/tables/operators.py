@@ -8,9 +8,9 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from numtape.array.convert import AnyArray, as_tensor, compute
+from numtape.array.escape import is_traced
 from numtape.array.functions.common import is_tracked
 from numtape.array.internal import is_weak, mark_weak
-from numtape.array.keys import is_traced
 from numtape.array.labels import any_labelled, carries_tensor
 from numtape.array.tables import reductions
 from numtape.array.tables.column import Column, column_of

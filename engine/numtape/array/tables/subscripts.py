@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 
 from numtape.array import labels
-from numtape.array.base import RaggedBase
 from numtape.array.convert import as_tensor, holds_tensor
+from numtape.array.escape import is_traced
 from numtape.array.functions.common import checked
-from numtape.array.keys import is_traced
-from numtape.array.ragged.array import assemble, disassemble
+from numtape.array.lengths import is_dynamic
 from numtape.array.tables.column import Column, column_of, elements_of, is_nullable
 from numtape.array.tables.conversion import (
     Table,
@@ -53,7 +52,7 @@ def _is_traced(key: Any) -> bool:
         key = (key.start, key.stop, key.step)
     if type(key) in (tuple, list):
         return any(map(_is_traced, key))
-    if isinstance(key, Subset | RaggedBase):
+    if isinstance(key, Subset):
         return True
     return not isinstance(key, pd.DataFrame) and is_traced(labels.unlabelled(key))
 
@@ -96,7 +95,7 @@ def getitem(table: Table, accessor: str | None, key: Any) -> Any:
 def _positions(table: Table, accessor: str | None, key: object) -> Any:
     """Turn a traced key of the rows into a key for the array of their values."""
     positions = labels.unlabelled(key)
-    if type(key) in (tuple, list) or (isinstance(key, Subset | RaggedBase) and positions.dtype.kind == "b"):
+    if type(key) in (tuple, list) or ((isinstance(key, Subset) or is_dynamic(key)) and positions.dtype.kind == "b"):
         raise _needs_labels()
     if isinstance(key, slice):
         if accessor in (None, "iloc"):
@@ -107,8 +106,7 @@ def _positions(table: Table, accessor: str | None, key: object) -> Any:
     elif accessor in ("iloc", "iat"):
         return positions
     elif positions.dtype.kind in "iu" and table.index.equals(pd.RangeIndex(len(table))):
-        padded, axes = disassemble(positions)
-        return assemble(checked(padded, positions >= 0, "a negative label is not in the index"), axes)
+        return checked(positions, positions >= 0, "a negative label is not in the index")
     raise _needs_labels()
 
 
@@ -160,7 +158,7 @@ def _set_traced_rows(table: Table, accessor: str | None, key: Any, value: object
         replace(table, where(table, ~key, value))
         return
     values, value = as_tensor(values_of(table)), labels.unlabelled(value)
-    values = values.astype(values.dtype if values.dtype.kind == "f" else np.result_type(values, disassemble(value)[0]))
+    values = values.astype(values.dtype if values.dtype.kind == "f" else np.result_type(values, value))
     values[key] = value
     replace(table, series_of(column_of(values, is_nullable(table.dtype)), table.index, table.name))
 

@@ -14,15 +14,12 @@ import pandas as pd
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from numtape.array import dispatch, labels
-from numtape.array.base import RaggedBase
 from numtape.array.convert import AnyArray, as_tensor
-from numtape.array.ragged.array import MaybeRagged, assemble, disassemble, valid
-from numtape.array.ragged.axes import are_fixed
-from numtape.array.ragged.integers import fingerprint
+from numtape.array.integers import fingerprint
 from numtape.array.tables import reductions
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, DTypeLike
-from numtape.errors import NeedsPython, UnsupportedError, needs_python
+from numtape.errors import NeedsPython, needs_python
 
 
 def refusal(action: str) -> NeedsPython:
@@ -36,9 +33,6 @@ def choice_of(key: object) -> Hashable:
     """Equal for two keys only if they choose the same rows."""
     if isinstance(key, slice):
         return tuple(map(choice_of, (key.start, key.stop, key.step)))
-    if isinstance(key, RaggedBase):
-        padded, axes = disassemble(key)
-        return choice_of(padded), choice_of(valid(axes))
     return fingerprint(key._cell()) if isinstance(key, Tensor) else key
 
 
@@ -46,25 +40,25 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
     ndim = 1
     __pandas_priority__ = 4900
 
-    def __init__(self, array: MaybeRagged, index: pd.Index, choice: Hashable, name: Hashable) -> None:
+    def __init__(self, array: Tensor, index: pd.Index, choice: Hashable, name: Hashable) -> None:
         self._array = array
         #: The labels of the whole Series, and the `choice_of` the key.
         self._index, self._choice = index, choice
         self.name = name
 
-    def with_values(self, array: MaybeRagged) -> Subset:
+    def with_values(self, array: Tensor) -> Subset:
         return Subset(array, self._index, self._choice, self.name)
 
     def has_rows(self, index: pd.Index, choice: Hashable) -> bool:
         return self._choice == choice and bool(self._index.equals(index))
 
-    def _unlabelled(self) -> MaybeRagged:
+    def _unlabelled(self) -> Tensor:
         return self._array
 
     def _as_leaf(self) -> NoReturn:
         raise refusal("returning or carrying")
 
-    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = False) -> MaybeRagged:
+    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = False) -> Tensor:
         return self._array.astype(dtype or self.dtype)
 
     values = property(to_numpy)
@@ -92,13 +86,10 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
         return dispatch.call(function, args, kwargs)
 
     def _reduce(self, name: str, axis: Any = None, dtype: Any = None, out: None = None, **options: Any) -> AnyArray:
-        padded, axes = disassemble(self._array)
-        return reductions.reduce(name, padded, are_fixed(axes) or valid(axes), **options)
+        return reductions.reduce(name, self._array, **options)
 
     def _accumulate(self, name: str, axis: Any = None, dtype: Any = None, out: None = None, **options: Any) -> Subset:
-        padded, axes = disassemble(self._array)
-        running = reductions.accumulate(name, padded, are_fixed(axes) or valid(axes), **options)
-        return self.with_values(assemble(as_tensor(running), axes))
+        return self.with_values(as_tensor(reductions.accumulate(name, self._array, **options)))
 
     def quantile(self, q: ArrayLike = 0.5, interpolation: str = "linear") -> AnyArray:
         if np.ndim(q):
@@ -121,18 +112,13 @@ class Subset(NDArrayOperatorsMixin, labels.Carrier):
         return self.with_values(self._array.astype(dtype))
 
     def round(self, decimals: int = 0, out: None = None) -> Subset:
-        padded, axes = disassemble(self._array)
-        return self.with_values(assemble(np.round(padded, decimals), axes))
+        return self.with_values(np.round(self._array, decimals))
 
     def __getitem__(self, key: object) -> Subset:
         """A slice of integers counts positions, so it needs no labels."""
         if type(key) is not slice or not all(x is None or type(x) is int for x in (key.start, key.stop, key.step)):
             raise refusal("this subscript of")
-        try:
-            part = self._array[key].copy()
-        except UnsupportedError as error:
-            raise refusal("slicing") from error
-        return Subset(part, self._index, (self._choice, choice_of(key)), self.name)
+        return Subset(self._array[key].copy(), self._index, (self._choice, choice_of(key)), self.name)
 
     def clip(self, lower: ArrayLike | None = None, upper: ArrayLike | None = None, out: None = None) -> Any:
         raised = self if lower is None else np.maximum(self, lower)

@@ -10,8 +10,8 @@ import pandas as pd
 from pandas.api.typing import Expanding, Rolling
 
 from numtape.array.convert import AnyArray, as_tensor, compute
+from numtape.array.escape import is_traced
 from numtape.array.functions.common import checked
-from numtape.array.keys import is_traced
 from numtape.array.tables import reductions
 from numtape.array.tables.column import column_of, elements_of
 from numtape.array.tables.conversion import Table, columns_of, frame_of, series_of

@@ -1,6 +1,6 @@
 """Most ops of most programs: arithmetic on floats of one dtype, and the functions of one float.
 
-Nothing is promoted, weak, complex, ragged or labelled, so these go past the tests in `calls.py`.
+Nothing is promoted, weak, complex or labelled, so these go past the tests in `calls.py`.
 """
 
 import functools

@@ -1,6 +1,7 @@
 """`.reduce`, `.accumulate`, `.reduceat` and `.at`. Where no faster function does the job, they are running totals."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,14 +11,17 @@ from numpy.lib.array_utils import normalize_axis_index
 from numtape.array.assign import check_cast
 from numtape.array.convert import as_array, as_dtype, as_tensor, compute, supported
 from numtape.array.dispatch import qualified_name
+from numtape.array.escape import is_traced
 from numtape.array.functions.common import along_lanes, as_lanes, checked
 from numtape.array.functions.reductions import as_initial, axes_of, masked, with_kept_axes
 from numtape.array.indexing import add_at
-from numtape.array.keys import is_traced, items_of, read_item
+from numtape.array.keys import items_of, read_item
+from numtape.array.lengths import dims_of, grids
 from numtape.array.registry import Implementation
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike, Axes, DTypeLike
 from numtape.errors import unsupported
+from numtape.ir.dimensions import bounded
 from numtape.ops.cumulative import Accumulate, Cumsum
 from numtape.ops.elementwise import UFUNCS, Elementwise
 from numtape_kernels.scalar import INT64
@@ -52,7 +56,7 @@ def _in_loop_dtype(method: Implementation, a: ArrayLike, *args: object, **option
     """`a` in the dtype that NumPy computes in. Trying the call on one element also raises what NumPy would."""
     a = as_array(a)
     with np.errstate(all="ignore"):
-        trial = method(np.ones([min(n, 1) for n in a.shape], a.dtype), *args, **options)
+        trial = method(np.ones([min(n, 1) for n in bounded(a._dims)], a.dtype), *args, **options)
     return a.astype(supported(trial.dtype), copy=False)
 
 
@@ -95,7 +99,7 @@ def reduceat(ufunc: np.ufunc, a: ArrayLike, indices: ArrayLike, axis: int = 0, d
     a = _in_loop_dtype(ufunc.reduceat, a, np.zeros([0] * np.ndim(indices), int), axis, dtype)
     axis = normalize_axis_index(axis, a.ndim)
     lanes, n = np.moveaxis(a, axis, -1), a.shape[axis]
-    starts = as_tensor(indices).astype(INT64, casting="safe" if np.size(indices) else "unsafe")
+    starts = as_tensor(indices).astype(INT64, casting="unsafe" if 0 in dims_of(indices) else "safe")
     starts = np.where(starts < 0, n, starts)  # so that indexing refuses it too
     stops = np.maximum(np.append(starts[1:], n), starts + 1)
     if not is_traced(starts) and np.any(starts[1:] < starts[:-1]):
@@ -140,12 +144,14 @@ def _at_in_order(ufunc: np.ufunc, target: Tensor, key: object, operands: list[Te
 
 def _may_repeat(key: object) -> bool:
     items = map(read_item, items_of(key))
-    return any(isinstance(item, Tensor) and item.dtype.kind != "b" and item.size > 1 for item in items)
+    return any(
+        isinstance(item, Tensor) and item.dtype.kind != "b" and math.prod(bounded(item._dims)) > 1 for item in items
+    )
 
 
 def _flat_positions(target: Tensor, key: object) -> Tensor:
     positions = as_tensor(0)
-    for n, coordinate in zip(target.shape, np.indices(target.shape, sparse=True), strict=True):
+    for n, coordinate in zip(target.shape, grids(target._dims), strict=True):
         positions = positions * n + np.broadcast_to(as_tensor(coordinate), target.shape)[key]
     return positions
 

@@ -12,7 +12,9 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from numtape.array import Scalar, Tensor, cell_of, is_whole, mark_read_only, read_only_reason, storage_of, stored_form
+from numtape.array.lengths import ALIAS_WATCHERS
 from numtape.errors import Place, describe, unsupported, user_site
+from numtape.ir.dimensions import has_dims
 from numtape.ops.elementwise import where
 from numtape.tape import Cell, Staging, apply, context, duplicate
 from numtape.tape.storage import replace
@@ -47,7 +49,7 @@ def _catch_up(storage: Cell, flag: Flag, value: Cell, written: Place) -> None:
     if flag is None:
         raise unsupported(
             "a read of an array that may share some elements with one that has been written since, depending on a "
-            f"traced loop or branch.\n  The write is at {describe(written)}",
+            f"traced loop, branch or length.\n  The write is at {describe(written)}",
             "Where the loop or branch assigns a slice or a row to a name, assign its .copy(). If the name may hold "
             "a scalar or a 0-d array, assign it array[()].",
         )
@@ -58,10 +60,15 @@ def _catch_up(storage: Cell, flag: Flag, value: Cell, written: Place) -> None:
 
 def link(a: Cell, b: Cell, flag: Flag) -> None:
     assert context.staging is not None
+    if has_dims((*a.type.shape, *b.type.shape)) and a.type.shape != b.type.shape:
+        flag = None
     for storage, other in ((a, b), (b, a)):
         links = context.staging.watchers.setdefault(storage, _Links(storage))
         assert isinstance(links, _Links)
         links.flags[other] = flag
+
+
+ALIAS_WATCHERS.append(lambda a, b: link(a, b, None))
 
 
 def unlink(staging: Staging, a: Cell, b: Cell) -> None:

@@ -12,7 +12,6 @@ import numpy as np
 from numtape.analysis.bounds import is_checked
 from numtape.analysis.liveness import LoopLiveness
 from numtape.array import Tensor, cell_of, compute, new_result, storage_of, stored_form
-from numtape.array.ragged.array import Ragged
 from numtape.capture.escapes.values import is_traced
 from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
@@ -103,7 +102,7 @@ def _check_flags(staging: Staging) -> None:
 def nodes_of(values: Iterable[Any]) -> list[Node]:
     """Those that the Tensors among these values are read from."""
     assert context.staging is not None
-    tensors = [x.padded if isinstance(x, Ragged) else x for x in values if isinstance(x, Tensor | Ragged)]
+    tensors = [x for x in values if isinstance(x, Tensor)]
     cells = [context.staging.current(cell_of(stored_form(x))) for x in tensors]
     return [cell.node for cell in cells if cell.node is not None]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from numtape.analysis.liveness import Liveness
-from numtape.array import RaggedBase, Scalar, Tensor, cell_of, is_weak, mark_weak, selection_of, storage_of
+from numtape.array import Scalar, Tensor, cell_of, is_dynamic, is_weak, mark_weak, selection_of, storage_of
 from numtape.array.base import TensorBase
 from numtape.array.subclasses import Instance, class_of, is_subclass
 from numtape.capture import growing_lists
@@ -29,7 +29,6 @@ from numtape.tracing.containers import CONTAINERS, flatten
 
 #: Nothing lies behind a value of one of these classes. It is only ever asked for membership.
 SIMPLE = {int, float, bool, str, type(None), slice, np.float64, np.float32, np.int64, np.bool_, Tensor, Scalar}
-TENSORS = (TensorBase, RaggedBase)
 #: Besides dataclasses, what `current` looks into. The arrays are those of subclasses.
 _HOLDERS = (list, tuple, dict, np.ndarray, Instance)
 
@@ -88,9 +87,9 @@ def unpack(value: object) -> Any:
 
 def is_traced(value: object) -> bool:
     """Whether this is a Tensor without data."""
-    if context.staging is None or not isinstance(value, TENSORS):
+    if context.staging is None or not isinstance(value, Tensor):
         return False
-    return not isinstance(value, Tensor) or context.staging.current(storage_of(value)).data is None or _picked(value)
+    return context.staging.current(storage_of(value)).data is None or _picked(value) or is_dynamic(value)
 
 
 def _picked(tensor: Tensor) -> bool:
@@ -106,7 +105,7 @@ def holds(value: Any, test: Any) -> bool:
 
 
 def is_tensor(value: object) -> bool:
-    return isinstance(value, TENSORS)
+    return isinstance(value, TensorBase)
 
 
 def beside_traced(value: object) -> Any:

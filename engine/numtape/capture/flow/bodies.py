@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from numtape.array import Tensor, cell_of, storage_of
+from numtape.array import Tensor, as_tensor, cell_of, storage_of
 from numtape.capture import appends
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.adoption import adopted, adopted_since, adoptions, can_adopt, discard, later_adoptions
@@ -21,9 +21,11 @@ from numtape.capture.introspection.objects import MISSING, owner_of
 from numtape.capture.state import Attempt, state
 from numtape.errors import UnsupportedError, message
 from numtape.ir import Array, Type
+from numtape.ir.dimensions import has_dims
 from numtape.tape import context
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import flatten
+from numtape.tracing.lengths import varies
 from numtape.tracing.regions import Region
 from numtape_kernels.scalar import BOOL
 
@@ -163,7 +165,7 @@ class Body(Region):
                 if is_wanted:
                     self._leaving[location.key, number] = as_carried(leaf)
                 if is_wanted or number not in outcome.unchanged:
-                    leaf = Slot.of(leaf, keeps_order=True)
+                    leaf = Slot.of(leaf, keeps_order=True).outside()
             outcome.held.leaves.append(leaf)
         self.outcomes[location.key] = outcome
         return outcome
@@ -244,4 +246,5 @@ def with_complex(value: object, wanted: Collection[int]) -> Any:
 
 def unbound_value(type: Type) -> Array:
     """What a variable that is not bound yet starts as."""
-    return np.broadcast_to(type.dtype.type(0), type.shape)
+    zero, shape = type.dtype.type(0), tuple(0 if varies(n) else n for n in type.shape)
+    return np.broadcast_to(as_tensor(zero) if has_dims(shape) else zero, shape)

@@ -30,6 +30,7 @@ from numtape.capture.paths import MOST_DECISIONS, TraceAgain
 from numtape.capture.state import Attempt, state
 from numtape.errors import Error, NeedsPython, Place, message, needs_python, user_site
 from numtape.ir import Constant, Node, Type
+from numtape.ir.dimensions import has_dims
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, Elementwise, where
 from numtape.ops.indexing import Read
@@ -245,7 +246,7 @@ def _run_sides(test: Any, sides: list[_Side], types: Mapping[Any, Type]) -> dict
     for position, (side, is_taken) in enumerate(ordered):
         own = {key: type for key, type in types.items() if key in side.outputs}
         results = {key: results.get(key) or cell_of(unbound_value(type)) for key, type in types.items()}
-        if not side.is_cheap():
+        if not side.is_cheap() or any(has_dims(type.shape) for type in own.values()):
             # A `where` tells a derivative at no cost that the cheap side's numbers, which may be infinite, are dropped.
             chosen = [key for key, type in own.items() if position and ordered[0][0].is_cheap() and not type.shape]
             starts = [cell_of(unbound_value(type)) if key in chosen else results[key] for key, type in own.items()]

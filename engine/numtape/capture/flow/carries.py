@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from numtape.array import RaggedBase, Scalar, Tensor, is_same_view, is_weak
+from numtape.array import Scalar, Tensor, is_same_view, is_weak
 from numtape.capture.aliasing.adoption import resolved
 from numtape.capture.aliasing.array_aliases import Flag, Pair
 from numtape.capture.introspection.locations import Location
 from numtape.capture.introspection.objects import MISSING, is_equal
-from numtape.errors import NeedsPython, TracedShapeError, UnsupportedError, message
+from numtape.errors import NeedsPython, UnsupportedError, message
 from numtape.tape import Cell
 from numtape.tracing import outlines
 from numtape.tracing.carries import Slot, widen
@@ -190,8 +190,6 @@ def _check_alike(location: Location, a: Held, b: Held) -> None:
 
 def is_numeric(leaf: object) -> bool:
     """Whether it is a number or an array that can be carried, or the Slot of one."""
-    if isinstance(leaf, RaggedBase):
-        raise TracedShapeError(message("an array whose shape is traced cannot leave a loop's step or a branch."))
     return isinstance(leaf, Slot) or outlines.is_numeric(leaf)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from types import CellType, FunctionType
 from typing import Any
 
-from numtape.array.ragged.integers import limits
+from numtape.array.integers import limits
 from numtape.capture import growing_lists
 from numtape.capture.effects import SideEffect
 from numtape.capture.escapes.values import is_traced

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.array import Scalar, cell_of
+from numtape.array.integers import Integer, limits
 from numtape.array.labels import is_table_class
-from numtape.array.ragged.integers import Integer, limits
 from numtape.capture import appends
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.array_aliases import Pair
@@ -203,7 +203,7 @@ class NativeLoop:
 
     def _step(self, guess: _Guess, body: Body) -> None:
         steps, staging = self._steps, body.staging
-        counter = body.start_step(steps.most_trips, stops_early=steps.go_on is not None)
+        counter = body.start_step(steps.length, steps.most_trips, stops_early=steps.go_on is not None)
         given = {key: body.take(key, slot) for key, slot in guess.entering_slots.items()}
         flags = {pair: body.take(pair, FLAG) if is_whole else None for pair, is_whole in guess.aliases.items()}
         array_aliases.link_all(flags, given)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import RaggedBase, Scalar, Tensor, compute
+from numtape.array import Scalar, Tensor, compute
+from numtape.array.integers import Integer, as_integer, limits, minimum, steps_between
 from numtape.array.labels import Carrier
-from numtape.array.ragged.integers import Integer, as_integer, limits, minimum, steps_between
 from numtape.array.subclasses import class_of, has_own, is_subclass
 from numtape.capture import growing_lists
 from numtape.capture.effects import made, refuse
@@ -51,7 +51,7 @@ def sequence_of(iterable: Any) -> Indexed | None:
         iterable = tables.bare(iterable)
     if type(iterable) is range:
         return _range(iterable.start, iterable.stop, iterable.step)
-    if isinstance(iterable, Tensor | RaggedBase) or type(iterable) is np.ndarray or _is_indexed(iterable):
+    if isinstance(iterable, Tensor) or type(iterable) is np.ndarray or _is_indexed(iterable):
         return Indexed(iterable.shape[0], functools.partial(item, iterable)) if iterable.ndim else None
     if type(iterable) is tuple:
         return Indexed(len(iterable), functools.partial(_entry, iterable))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import RaggedBase, Tensor, as_tensor, dispatch, holds_tensor
+from numtape.array import Tensor, as_tensor, dispatch, holds_tensor, is_dynamic
 from numtape.array.escape import OWN_RULE
 from numtape.array.registry import entry_of, resolve
 from numtape.capture.aliasing.adoption import adoptions, cannot_be_plain
@@ -254,7 +254,7 @@ def call_on_data(
     runs_code = any(callable(x) and not isinstance(x, type | Opaque) for x in leaves)
     is_hidden = may_hold_traced([call.owner, *(x for x in leaves if not (is_tensor(x) or isinstance(x, Opaque)))])
     is_trusted = kind is Kind.PURE or (kind is Kind.UNKNOWN and context.staging is None)
-    if runs_code or is_hidden or not is_trusted or holds(leaves, _is_ragged) or tables.is_pandas(function):
+    if runs_code or is_hidden or not is_trusted or holds(leaves, is_dynamic) or tables.is_pandas(function):
         raise refusal
     if context.staging is not None:
         tensors = list(filter(is_tensor, leaves))
@@ -265,10 +265,6 @@ def call_on_data(
     if trial is not None:
         trial.retract()
     return opaque_calls.call(function, call.args, call.kwargs, refusal, is_pure=kind is Kind.PURE)
-
-
-def _is_ragged(value: object) -> bool:
-    return isinstance(value, RaggedBase)
 
 
 def may_hold_traced(values: list[Any]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from numtape.array import Scalar, Tensor, compute, is_weak, mark_weak, python_kind, storage_of
 from numtape.array.escape import plain
-from numtape.array.ragged.integers import limits
+from numtape.array.integers import limits
 from numtape.capture.escapes.values import is_traced, python_number
 from numtape.capture.state import state
 from numtape.errors import NeedsPython, message, unsupported

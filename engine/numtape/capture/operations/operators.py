@@ -257,7 +257,7 @@ def _array_item(array: Any, key: object) -> Any:
         return result
     source = as_tensor(beside_traced(array))
     result = source[key]
-    is_view = not isinstance(result, Scalar) and storage_of(getattr(result, "padded", result)) is storage_of(source)
+    is_view = not isinstance(result, Scalar) and storage_of(result) is storage_of(source)
     # A view must see later writes, and may take some.
     return adopted(array)[key] if is_view and array.flags.writeable and can_adopt(array) else result
 

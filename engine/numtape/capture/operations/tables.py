@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import RaggedBase, labels
+from numtape.array import labels
 from numtape.array.base import TensorBase
 from numtape.array.registry import entry_of
 from numtape.capture.aliasing import container_aliases
@@ -52,7 +52,7 @@ def involves_tensor(value: Any) -> bool:
         return any(map(involves_tensor, value.values() if type(value) is dict else value))
     if type(value) is slice:
         return involves_tensor((value.start, value.stop, value.step))
-    return isinstance(value, TensorBase | RaggedBase) or labels.carries_tensor(value)
+    return isinstance(value, TensorBase) or labels.carries_tensor(value)
 
 
 # Calls

@@ -2,16 +2,16 @@
 
 import functools
 import itertools
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from numtape.array import RaggedBase, Scalar, Tensor, as_tensor, view_layout
-from numtape.array.convert import memory_order
-from numtape.array.functions.common import checked, is_tracked
-from numtape.array.ragged import making
+from numtape.array import Scalar, as_tensor, lengths
+from numtape.array.convert import lies_in_order
+from numtape.array.functions.common import as_shape, checked, is_tracked
+from numtape.array.integers import as_integer, difference
+from numtape.array.lengths import as_length, as_size
 from numtape.array.registry import overrides, overrides_for_tensors
 from numtape.array.types import ArrayLike, DTypeLike, Order
 from numtape.capture.effects import made
@@ -21,6 +21,7 @@ from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import elements, item
 from numtape.capture.state import state
 from numtape.errors import message
+from numtape.ir.dimensions import has_dims, positive
 
 
 @overrides_for_tensors(np.array)
@@ -36,12 +37,10 @@ def _array(
 ) -> Any:
     if isinstance(copy, np._CopyMode):
         copy = None if copy is np._CopyMode.IF_NEEDED else bool(copy)
-    if isinstance(object, RaggedBase):
-        return object.astype(dtype or object.dtype) if copy or dtype else object  # type: ignore[attr-defined]
     array: Any = as_tensor(object)
     is_scalar = array.ndim == 0 and isinstance(array, Scalar)
     order = order or "K"
-    fits = order.upper() in "KA" or view_layout(array).is_dense(memory_order(array, order))
+    fits = order.upper() == "A" or lies_in_order(array, order)
     needs_copy = is_scalar or not fits or (dtype is not None and np.dtype(dtype) != array.dtype)
     if needs_copy and copy is False:
         raise ValueError(message("Unable to avoid copy while creating an array as requested."))
@@ -75,25 +74,47 @@ overrides_for_tensors(np.asfortranarray)(lambda a, dtype=None: _array(a, dtype, 
 
 @overrides_for_tensors(np.full)
 def _full(shape: object, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
-    if holds(shape := plain_if_possible(shape), is_traced):
-        return making.full(shape, fill_value, dtype)
-    if not isinstance(fill_value := as_tensor(fill_value), Tensor):
-        return NotImplemented
-    return np.full_like(fill_value, fill_value, dtype, order, shape=tuple(map(operator.index, np.atleast_1d(shape))))
+    value = as_tensor(fill_value)
+    return np.full_like(value, value, dtype, order, shape=as_shape(plain_if_possible(shape)))
 
 
 def _of_traced_length(make: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy makes the array unless its shape has a run-time length."""
+
     def override(*args: object, **options: object) -> Any:
-        is_ours = options.keys() <= {"dtype", "k"} and holds(args := plain_if_possible(args), is_traced)
-        return make(*args, **options) if is_ours else NotImplemented
+        is_ours = options.keys() <= {"dtype", "k"} and holds(given := plain_if_possible([*args]), is_traced)
+        return result if is_ours and is_tensor(result := make(*given, **options)) else NotImplemented
 
     return override
 
 
-overrides_for_tensors(np.zeros, np.empty)(_of_traced_length(lambda shape, dtype=float: making.full(shape, 0.0, dtype)))
-overrides_for_tensors(np.ones)(_of_traced_length(lambda shape, dtype=float: making.full(shape, 1.0, dtype)))
-overrides_for_tensors(np.eye)(_of_traced_length(making.eye))
-overrides_for_tensors(np.identity)(_of_traced_length(lambda n, dtype=float: making.eye(n, dtype=dtype)))
+def _filled(value: float, shape: Any, dtype: DTypeLike = float) -> Any:
+    return _full(shape, value, dtype or float) if has_dims(shape := as_shape(shape)) else None
+
+
+def _eye(N: Any, M: Any = None, k: Any = 0, dtype: DTypeLike = float) -> Any:
+    return lengths.eye(as_length(N), dtype, columns=None if M is None else as_length(M), k=k)
+
+
+def _tri(N: Any, M: Any = None, k: Any = 0, dtype: DTypeLike = float) -> Any:
+    return lengths.tri(as_length(N), as_length(N if M is None else M), k).astype(dtype)
+
+
+def _integer_range(start: Any, stop: Any = None, step: object = 1, dtype: DTypeLike = None) -> Any:
+    start, stop = (0, start) if stop is None else (start, stop)
+    if type(step) is not int or step == 0 or any(as_tensor(x).dtype.kind not in "iu" for x in (start, stop)):
+        return None
+    start, stop = as_integer(start), as_integer(stop)
+    distance = as_size(stop - start) if (known := difference(stop, start)) is None else known
+    values = start + step * lengths.arange(positive(-(-distance // step)))
+    return values.astype(dtype or np.int64)
+
+
+overrides_for_tensors(np.zeros, np.empty)(_of_traced_length(functools.partial(_filled, 0.0)))
+overrides_for_tensors(np.ones)(_of_traced_length(functools.partial(_filled, 1.0)))
+overrides_for_tensors(np.eye)(_of_traced_length(_eye))
+overrides_for_tensors(np.identity)(_of_traced_length(lambda n, dtype=float: _eye(n, dtype=dtype)))
+overrides_for_tensors(np.tri)(_of_traced_length(_tri))
 
 
 @overrides_for_tensors(np.arange)
@@ -101,7 +122,7 @@ def _arange(*args: Any, **options: Any) -> Any:
     """Floats have derivatives. Their count is piecewise constant, and under `jit` it decides a path."""
     tracked_floats = [x for x in args if is_tracked(x) and x.dtype.kind == "f"]
     if not tracked_floats or options or len(args) > 3 or any(x.dtype != np.float64 for x in tracked_floats):
-        return _of_traced_length(making.arange)(*args, **options)
+        return _of_traced_length(_integer_range)(*args, **options)
     start, stop, step = (0.0, *args, 1.0) if len(args) == 1 else (*args, 1.0)[:3]
     steps = np.ceil(as_tensor((stop - start) / step))
     count = int(checked(steps, np.isfinite(steps), "arange: cannot compute length").astype(np.int64))
@@ -109,7 +130,7 @@ def _arange(*args: Any, **options: Any) -> Any:
 
 
 def _converted(dtype: DTypeLike, value: object) -> Any:
-    tensor: Any = value if isinstance(value, RaggedBase) else as_tensor(value)
+    tensor = as_tensor(value)
     return tensor.astype(dtype)[()] if tensor.ndim == 0 else tensor.astype(dtype)
 
 

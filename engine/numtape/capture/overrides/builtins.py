@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import Tensor, as_tensor, is_weak, python_kind
+from numtape.array import Tensor, as_tensor, is_dynamic, is_weak, python_kind
 from numtape.array.convert import result_type
-from numtape.array.ragged.array import Ragged
 from numtape.array.registry import overrides, overrides_for_tensors
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
@@ -208,7 +207,7 @@ def _type(x: object, *rest: object) -> Any:
     return NotImplemented if rest else type(numpys_value(x))
 
 
-@overrides(len, with_tensors=lambda x: x.shape[0] if isinstance(x, Ragged) else NotImplemented)
+@overrides(len, with_tensors=lambda x: x.shape[0] if is_dynamic(x) else NotImplemented)
 def _len(*args: object, **kwargs: object) -> Any:
     if len(args) == 1 and (rows := growing_lists.rows_of(args[0])) is not None:
         return rows.size()

@@ -7,7 +7,7 @@ import numpy as np
 
 from numtape.array import Tensor
 from numtape.errors import message, unsupported
-from numtape.invocation.trace import Trace
+from numtape.invocation.trace import Computed, Trace
 from numtape.ir import Array
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled
@@ -39,6 +39,8 @@ class Frozen:
                 "or that has any other effect outside itself",
                 "Pass an array as an argument, and write into that.",
             )
+        if any(isinstance(x, Computed) and x.limited for x in self.trace.outputs):
+            raise unsupported("compiling for Numba a result whose length is not fixed", "Write it into an argument.")
         if self.trace.capture.identities:
             raise unsupported("compiling for Numba a function that asks `is` of an argument", "Pass a flag instead.")
         graph = optimize(self.trace.frozen(lambda storage: True))

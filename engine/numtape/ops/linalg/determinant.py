@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from numtape.ir import Array, Node, Type
+from numtape.ir.dimensions import has_dims
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read
 from numtape.ops.linalg import lapack, unrolled
@@ -44,7 +45,8 @@ class Det(Library, Expandable):
         if a.size == 0:
             return None
         rank = len(a.shape)
-        cofactors = unrolled.cofactors if a.shape[-1] <= 3 else _InlinedCofactors() if is_inlined(a) else _Cofactors()
+        inlined = None if has_dims(a.shape) or not is_inlined(a) else _InlinedCofactors()
+        cofactors = unrolled.cofactors if a.shape[-1] in range(4) else inlined or _Cofactors()
         return Sum((rank - 2, rank - 1))(linked(d_a, cofactors(a)))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from numtape.ir import Array, Node, Shape, Type
+from numtape.ir.dimensions import broadcast_shapes
 from numtape.ops.arithmetic import absolute
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.extrema import Max
@@ -58,7 +59,7 @@ class Solve(Expandable):
             raise TypeError(f"solve needs operands of one dtype, not {a.dtype} and {b.dtype}")
         if b.shape[-2:-1] != a.shape[-1:]:
             raise ValueError(f"solve: a matrix of shape {a.shape} does not fit a right-hand side of shape {b.shape}")
-        return Type(np.broadcast_shapes(batch, b.shape[:-2]) + b.shape[-2:], a.dtype)
+        return Type(broadcast_shapes(batch, b.shape[:-2]) + b.shape[-2:], a.dtype)
 
     def evaluate(self, *operands: Array) -> Array:
         a, b = operands

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from numtape.ir import Array, Node, Shape, Type, constant
+from numtape.ir.dimensions import minimum
 from numtape.ops import kinks
 from numtape.ops.arithmetic import absolute
 from numtape.ops.elementwise import AsType, where
@@ -88,7 +89,7 @@ class Svd(Decomposition):
         return self.name + "[full]" * self.full
 
     def shapes(self, rows: int, columns: int) -> list[Shape]:
-        k = min(rows, columns)
+        k = minimum(rows, columns)
         return [(rows, rows if self.full else k), (1, k), (columns if self.full else k, columns)]
 
     def factorize(self, a: Array) -> Sequence[Array]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from numtape.ir import Array, Node, Shape, Type
+from numtape.ir.dimensions import minimum
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.indexing import Concatenate, Read
 from numtape.ops.linalg.decomposition import Decomposition, undefined
@@ -29,7 +30,7 @@ class Qr(Decomposition):
         return self.name + "[complete]" * self.complete
 
     def shapes(self, rows: int, columns: int) -> list[Shape]:
-        k = min(rows, columns)
+        k = minimum(rows, columns)
         return [(rows, rows if self.complete else k), (k, columns)]
 
     def factorize(self, a: Array) -> Sequence[Array]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from numtape.errors import unsupported
 from numtape.ir import Array, Node, Type, constant, emit
+from numtape.ir.dimensions import broadcast_shapes
 from numtape.ir.node import Operand
 from numtape.ops.arithmetic import absolute, minimum, power, sign, sqrt
 from numtape.ops.elementwise import where
@@ -43,7 +44,7 @@ class Evaluated(Library):
 
     def __call__(self, *operands: Operand) -> Node:
         nodes = [x for x in operands if isinstance(x, Node)]
-        shape, dtype = np.broadcast_shapes(*(x.shape for x in nodes)), nodes[0].dtype
+        shape, dtype = broadcast_shapes(*(x.shape for x in nodes)), nodes[0].dtype
         return emit(self, *[broadcast(x if isinstance(x, Node) else constant(x, dtype), shape) for x in operands])
 
     def infer(self, *operands: Type) -> Type:

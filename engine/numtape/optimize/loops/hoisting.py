@@ -45,6 +45,8 @@ def _from_row(node: Node, operands: tuple[Node, ...], steady: dict[Node, None], 
     if not isinstance(node.op, Read) or node in steady or node.inputs[0] not in steady or not stays_inside(node):
         return None
     window, (source, *shifts) = node.op.window, operands
+    if window.limited:
+        return None
     shift_of = dict(zip(window.shifted, shifts, strict=True))
     fixed = [axis for axis, x in zip(window.shifted, node.inputs[1:], strict=True) if x in steady and not x.shape]
     fixed = [axis for axis in fixed if not any(step[axis] for step in window.steps)]

@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 
 from numtape.analysis.affine import form_of
+from numtape.analysis.demand import lengths_of
 from numtape.analysis.flows import flood, users_in
 from numtape.analysis.work import cost, points
 from numtape.batching.lanes import batched
 from numtape.batching.rules import masked_letters
+from numtape.batching.windows import can_be_masked
 from numtape.ir import UNBOUNDED, Constant, Node, Op, Result
 from numtape.ops.arithmetic import multiply, power
-from numtape.ops.elementwise import where
-from numtape.ops.indexing import Concatenate, Write, shifts_of
-from numtape.ops.indices import Arange, WrapIndex
+from numtape.ops.indexing import Concatenate, Update, Write, shifts_of
+from numtape.ops.indices import WrapIndex
 from numtape.ops.linear import Reduction, Total, View, fill_value
-from numtape.ops.logic import COMPARISONS
-from numtape.ops.loop import INDEX, Loop, Reserve
+from numtape.ops.loop import Loop, Reserve
 from numtape.ops.matmul import Matmul
+from numtape.ops.padding import Pad
 from numtape.ops.primitive import Pointwise
 from numtape.ops.program import Program
 from numtape.ops.running_extremum import RunningExtremum
@@ -36,6 +37,8 @@ class LaneUse:
                 users[node.inputs[0]] += node.op.carries
         commons = [x for x, role in zip(loop.carries, roles, strict=True) if isinstance(role, Common)]
         whole = flood(commons, lambda x: [user for user in users[x] if user.shape == x.shape and _hands_on(x, user)])
+        #: Where lanes may meet, none may write back what it has found.
+        self._may_meet = any(isinstance(role, Common) and not (role.is_disjoint or role.is_sum) for role in roles)
         self._varying = flood([loop.counter], users.__getitem__)
         nodes = [node for node in region.walk() if node in self._varying or node.op.region]
         stored = [x for x in nodes if x not in whole and not self._is_never_stored(x, users[x])]
@@ -56,9 +59,9 @@ class LaneUse:
         return any(axis < len(write.shape) - 1 and shift in self._varying for axis, shift in shifts)
 
     def _is_never_stored(self, node: Node, users: Sequence[Node]) -> bool:
-        is_masked = all(any(x is node and masked_letters(user, k) for k, x in enumerate(user.inputs)) for user in users)
-        is_shared = node.op is where and node.inputs[1] not in self._varying
-        return isinstance(node.op, View) or _is_contracted(node, users) or (is_masked and is_shared)
+        is_shared = all(any(x is node and masked_letters(user, k) for k, x in enumerate(user.inputs)) for user in users)
+        is_masked = isinstance(node.op, Pad) and any(x in self._varying for x in lengths_of(node)) and not is_shared
+        return (isinstance(node.op, View) and not is_masked) or _is_contracted(node, users)
 
     def _obstacle(self, node: Node) -> Obstacle | None:
         op, sites = node.op, (node.site,)
@@ -76,10 +79,11 @@ class LaneUse:
         has_rule = batched.dispatch(type(op)) is not batched.dispatch(Op) or isinstance(op, Result)
         if not has_rule or isinstance(op, Program | Reserve) or UNBOUNDED in node.shape:
             return Obstacle(f"{op.name} at {{}} runs for one iteration at a time", sites)
-        # The kernel of one iteration skips what lies outside a slice. In a triangle, lanes waste only half.
-        is_slice = op in COMPARISONS and isinstance(node.inputs[0].op, Arange) and node.inputs[1].type == INDEX
-        if is_slice and any(x in self._varying and x is not self._loop.counter for x in form_of(node.inputs[1])):
-            return Obstacle("the slice at {} has another length in each iteration", sites)
+        # One iteration by itself stops at its lengths. In a triangle, lanes waste only half.
+        lengths = [x for x in lengths_of(node) if x in self._varying]
+        follow_counter = all(x is self._loop.counter or x not in self._varying for n in lengths for x in form_of(n))
+        if lengths and (not (follow_counter and can_be_masked(node)) or (isinstance(op, Update) and self._may_meet)):
+            return Obstacle("the array at {} has another length in each iteration", sites)
         return None
 
 
@@ -99,6 +103,8 @@ def _can_idle(node: Node) -> bool:
     op = node.op
     if op is power and not node.type.is_float:
         return (fill_value(node.inputs[1]) or -1) >= 0
+    if lengths_of(node) and not can_be_masked(node):
+        return False
     if isinstance(op, Loop):
         return op.name == "cond"
     return isinstance(op, Pointwise | Constant | Result | Write | Concatenate | Reduction | RunningExtremum | Matmul)

@@ -23,6 +23,7 @@ from numtape.optimize.loops.lane_use import LaneUse
 from numtape.optimize.loops.merging import merge_loops
 from numtape.optimize.loops.rewriting import change_loops
 from numtape.optimize.loops.roles import Role, Scratch
+from numtape.optimize.loops.suffixes import with_suffixes_turned
 from numtape.optimize.loops.vectorizing import Iterations
 from numtape.optimize.simplify import simplify_for_loops
 
@@ -176,7 +177,7 @@ class _Plan:
             region = loop.region
             for change in () if loop.stops_early else (with_merges_outside, with_totals_carried):
                 region = change_loops(region, change, _cleaned)
-            plain = loop if region is loop.region else loop.with_region(region)
+            plain = with_suffixes_turned(loop if region is loop.region else loop.with_region(region))
             self._analyses[loop] = plain, _affordable(plain, roles_of(plain, operands))
         loop, roles = self._analyses[loop]
         if isinstance(roles, Obstacle):

@@ -8,11 +8,12 @@ from typing import NamedTuple, TypeAlias
 from numtape import optimize as passes
 from numtape.errors import message
 from numtape.ir import Array, Graph
-from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
+from numtape.runtime.capacity import bytes_per_entry, grown, next_capacity, with_capacity
 from numtape.runtime.compiled import Compiled, native_form
 from numtape.runtime.cuda.memory import empty
 from numtape.runtime.cuda.scans import with_parallel_scans
 from numtape.runtime.diagnosis import likeliest_error
+from numtape.runtime.lengths import FIRST_ROOM
 from numtape.runtime.lower import lower
 from numtape_kernels.cpu import blas
 from numtape_kernels.cuda.device import Device, Strided
@@ -51,11 +52,12 @@ def executable(program: Program, device: Device, forms: Sequence[Form], generic:
 
 
 class _Version(NamedTuple):
-    """The code for one length of the unbounded logs."""
+    """The code for one length of the unbounded logs, and one room for run-time lengths."""
 
     executable: Executable
     outputs: tuple[Buffer, ...]
     capacity: int | None
+    room: int
 
 
 class CompiledOnDevice:
@@ -65,20 +67,20 @@ class CompiledOnDevice:
         self._original, self._graph = graph, lowerable(graph)
         self._device, self._forms, self._generic = device, forms, generic
         self._entry_bytes = bytes_per_entry(graph)
-        self._version = self._compile(next_capacity(None, self._entry_bytes) if self._entry_bytes else None)
+        self._version = self._compile(next_capacity(None, self._entry_bytes) if self._entry_bytes else None, FIRST_ROOM)
         steps = blocks(self._version.executable.plan.steps)
         self._host_calls = [step.name for step in steps if isinstance(step, HostCall)]
         for name in self._host_calls:
             announce_host_call(name)
 
-    def _compile(self, capacity: int | None) -> _Version:
+    def _compile(self, capacity: int | None, room: int) -> _Version:
         graph = self._graph if capacity is None else with_capacity(self._graph, capacity)
-        program = lower(graph, [form or () for form in self._forms])
-        return _Version(executable(program, self._device, self._forms, self._generic), program.outputs, capacity)
+        program = lower(graph, [form or () for form in self._forms], room)
+        return _Version(executable(program, self._device, self._forms, self._generic), program.outputs, capacity, room)
 
     def __call__(self, *operands: Operand) -> list[Strided]:
         while True:
-            code, outputs, capacity = self._version
+            code, outputs, capacity, room = self._version
             results = [
                 empty(self._device, node.dtype, node.shape, None if _is_in_c_order(buffer) else buffer.strides)
                 for node, buffer in zip(self._graph.outputs, outputs, strict=True)
@@ -87,12 +89,12 @@ class CompiledOnDevice:
                 failures = code.run(*operands, *results)
             if not failures:
                 return results
-            if not failures & Failure.FULL:
+            if not failures & (Failure.FULL | Failure.CRAMPED):
                 # A kernel says only that something failed. The CPU finds out what, and at which line.
                 arrays = [native_form(x.download() if isinstance(x, Strided) else x) for x in operands]
                 Compiled(self._original, [array.strides for array in arrays])(*arrays)
                 raise likeliest_error(self._graph)
-            self._version = self._compile(next_capacity(capacity, self._entry_bytes))
+            self._version = self._compile(*grown(failures, capacity, self._entry_bytes, room))
 
 
 def _is_in_c_order(buffer: Buffer) -> bool:

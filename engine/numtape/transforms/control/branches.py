@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from numtape.array.keys import is_traced
+from numtape.array.escape import is_traced
 from numtape.capture import call_captured, call_in_transform
 from numtape.tracing.branches import copies, has_tensors, run_checkpoint, run_cond
 from numtape.transforms.control.loops import as_condition

@@ -1,15 +1,16 @@
 """`scan`, `fori_loop` and `while_loop`."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from numtape.array import Tensor, as_tensor, mark_weak
-from numtape.array.ragged.integers import Integer, steps_between
+from numtape.array.integers import Integer, steps_between
+from numtape.array.lengths import as_size, as_traced
 from numtape.capture import call_in_transform
 from numtape.errors import message
+from numtape.ir.dimensions import limits
 from numtape.tape import context
 from numtape.tracing.carries import Carry
 from numtape.tracing.loops import Iteration
@@ -29,9 +30,9 @@ def scan(
     instead of all, and runs the body once more.
     """
     sources = Carry.of(xs, "xs")
-    lengths = [slot.type.shape[0] if slot.type.shape else None for slot in sources.slots]
-    lengths += [] if length is None else [operator.index(length)]
-    if not lengths or lengths[0] is None or lengths[0] < 0 or any(n != lengths[0] for n in lengths):
+    lengths = [slot.type.shape[0] if slot.type.shape else -1 for slot in sources.slots]
+    lengths += [] if length is None else [as_size(length)]
+    if not lengths or limits(lengths[0])[1] < 0 or any(as_traced(n - lengths[0]) != 0 for n in lengths):
         shapes = [slot.type.shape for slot in sources.slots]
         raise ValueError(
             message(
@@ -48,7 +49,7 @@ def scan(
             )
         return result[0], result[1]
 
-    iteration = Iteration("scan", step, Carry.of(init, "carry"), lengths[0], sources)
+    iteration = Iteration("scan", step, Carry.of(init, "carry"), as_traced(lengths[0]), sources)
     # Without a single step to run, only tracing can tell the types of the ys.
     return iteration.run(checkpoint=checkpoint, must_trace=lengths[0] == 0)
 

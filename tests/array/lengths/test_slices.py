@@ -63,6 +63,10 @@ def assert_same(found, expected):
         "m = x > a / 3; A[:, m] += x[m]; A[1, ~m] = x[~m] ** 2; A[A[:, 1] > b / 9, :c] = 0; 0",
         "B = A.reshape(2, 2, 6); B[1, :, x > a] *= x[:2]; B[0, :, x > b].sum(0) + B.T[:, B[..., 0] > 0][c].sum()",
         "x.astype(np.int8)[a:b].sum()",
+        "np.concatenate([np.convolve(x[a:], A[0, :b], mode) for mode in ('full', 'same', 'valid')])",
+        "np.concatenate([x[a:b:2], x[c::-3], x[a:b:c], A[a:, :b].ravel(), np.roll(x[b:], c)])",
+        "x[a::c] = 2 * x[a::c]; A[b::-2, :a:3] = 1; A[np.ix_(A[:, 0] > a / 9, x > b)].sum(0)",
+        "i, j = np.nonzero(A > a / 9); np.append(np.cumsum(A[i, j] * j), np.sort(x[b:c]).max(initial=-9))",
         "np.flip(x[a:b]) @ np.fliplr(A[:, a:b])[0] + np.diff(x[c:]).sum() + (A[:, c:] @ x[c:].reshape(-1, 1))[:, 0]",
         "np.einsum('ij,j,i', A[c:, a:b], x[a:b], A[c:, 0]) + np.vdot(x[a:], x[a:]) + np.count_nonzero(x[b:] > 0)",
         "k = (x * 1.7).astype(int); x[k[a:b]] = A[0, a:b]; A[:, k[c:]] -= x[c:]; A[1, k[x > a]] = 3; 0",
@@ -103,25 +107,19 @@ def test_lengths_are_checked(source, uncompiled):
     for a, b, c in BOUNDS:
         found, expected = outcome(fast, a, b, c), outcome(f, a, b, c)
         seen.add(found is ValueError)
-        # NumPy broadcasts a length of 1. Where that is known only at run time, an error is allowed instead.
-        if not (found is ValueError and 1 in (len(X[a:b]), len(X[c:]), len(X[:a]), len(X[:b]))):
-            assert_same(found, expected)
+        assert_same(found, expected)
     assert seen == {False, True}
 
 
 @pytest.mark.parametrize(("distance", "step"), [(1, 1), (3, 1), (6, 1), (4, 2), (-3, -1), (-5, -2)])
-def test_a_slice_of_constant_length_is_whole_or_left_to_python(distance, step, uncompiled):
+def test_a_slice_of_constant_length_is_cut_short_at_the_ends(distance, step):
     def f(x, A, a):
         x[a : a + distance : step] *= 2
         return A[1:, a : distance + a : step]
 
     fast = nt.jit(f)
     for a in np.arange(-14, 14):
-        is_whole = len(X[a : a + distance : step]) == len(range(0, distance, step))
-        starts_there = -len(X) <= a < len(X)
-        uncompiled.clear()
         assert_same(outcome(fast, a), outcome(f, a))
-        assert bool(uncompiled) != (is_whole and starts_there)
 
 
 @pytest.mark.parametrize(
@@ -229,36 +227,32 @@ def test_bounds_that_a_loop_limits():
     np.testing.assert_allclose(nt.jit(f)(X), f(X), rtol=1e-13)
 
 
-#: Of those below. The first five are mistakes, which raise without `jit` too.
-LEFT_TO_PYTHON = {
-    *("nt.fori_loop(0, 2, lambda i, c: c[:i], x)", "bool(x[:a])", "np.sum(x, where=x[:a] > 0)", "x.take(x[:a])"),
-    *("np.sum(x[x > 0] * x[:a])", "nt.scan(lambda c, _: (c, x[:c]), a, length=2)", "np.asarray(x[:a])"),
-    "np.ones(2).__iadd__(x[:a])",
-}
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("x[:a]", "{'part': x[x > 0]}", "nt.fori_loop(0, 2, lambda i, c: c, x[:a])"),
+        *("np.repeat(x, np.argmax(x))", "x[:a].reshape(2, -1)", "x[:a].argsort()"),
+        *("np.concatenate([x, x[:a]])", "np.add.accumulate(x[:a])", "np.sum(x[:a], initial=1)"),
+        *("np.exp(x[:a], where=True)", "x[a::2].sum()", "x[::a]", "x[x > 0][1:].sum()", "x[:a][[0, 1]]"),
+        *("x[:a][x[:a] > 0, None].sum()", "x[x > 0] = A[0, :4]; 0", "A[:a, x.astype(int)[:a]] = 0; 0"),
+        *("A[A[:, 0] > 0, [1]]", "np.linalg.norm(x[:a], -1)", "x[x > 0].argmax()", "A[:a].flat[1::3]"),
+    ],
+)
+def test_one_trace_serves_all_lengths(source):
+    f = compiled(source)
+    nt.trace(f, X.copy(), A, *np.array([2, 3, 4]))
+    assert_jit_is_python(f, (X, A, *np.array([2, 3, 4])), (X[::-1], -A, *np.array([4, 1, 2])))
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        *("x[:a]", "{'part': x[x > 0]}", "nt.fori_loop(0, 2, lambda i, c: c, x[:a])"),
-        *("nt.fori_loop(0, 2, lambda i, c: c[:i], x)", "nt.scan(lambda c, _: (c, x[:c]), a, length=2)"),
-        *("len(x[:a])", "list(x[:a])", "bool(x[:a])", "np.asarray(x[:a])", "x[:a].reshape(2, -1)", "x[:a].argsort()"),
-        *("np.argsort(x[:a])", "np.concatenate([x, x[:a]])", "np.sort(x[:a], 0)", "np.add.accumulate(x[:a])"),
-        *("np.sum(x[:a], initial=1)", "np.sum(x, where=x[:a] > 0)", "np.exp(x[:a], where=True)", "x.take(x[:a])"),
-        *("x[a::2].sum()", "x[::a]", "x[x > 0][1:].sum()", "x[:a][x[:a] > 0, None].sum()", "x[:a][[0, 1]]"),
-        *(
-            "np.sum(x[x > 0] * x[:a])",
-            "x[x > 0] = A[0, :4]; 0",
-            "A[:a, x.astype(int)[:a]] = 0; 0",
-            "A[A[:, 0] > 0, [1]]",
-        ),
-        *("np.linalg.norm(x[:a], -1)", "x[x > 0].argmax()", "np.ones(2).__iadd__(x[:a])"),
+        *("list(x[:a])", "bool(x[:a])", "np.asarray(x[:a])", "np.ones(2).__iadd__(x[:a])"),
+        "nt.scan(lambda c, _: (c, x[:c]), a, length=2)",
     ],
 )
-def test_trace_refuses_the_rest_and_jit_does_as_python(source, uncompiled):
+def test_trace_refuses_what_needs_a_fixed_length_and_jit_does_as_python(source, uncompiled):
     f = compiled(source)
-    with pytest.raises(nt.UnsupportedError, match=r"does not support .*\n  at .*\n\w"):
+    with pytest.raises((nt.UnsupportedError, nt.TraceEscapeError), match=r"\n  at .*\n\w"):
         nt.trace(f, X.copy(), A, *np.array([2, 3, 4]))
-    assert_jit_is_python(f, (X, A, *np.array([2, 3, 4])))
-    assert bool(uncompiled) == (source in LEFT_TO_PYTHON)
     assert_jit_is_python(f, (X, A, *np.array([2, 3, 4])), (X[::-1], -A, *np.array([4, 1, 2])))

@@ -8,15 +8,15 @@ import numpy as np
 
 from numtape.analysis import affine
 from numtape.analysis.bounds import bounds
-from numtape.array.convert import cell_of, compute, new_array
-from numtape.array.keys import is_traced
+from numtape.array.convert import cell_of, compute
+from numtape.array.escape import is_traced
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike
-from numtape.errors import TraceEscapeError, message
+from numtape.errors import message
 from numtape.ir import Node
-from numtape.ops.indices import Arange
 from numtape.ops.require import Require
-from numtape.tape import Cell, Staging, context
+from numtape.tape import Cell, context
+from numtape.tape.staging import leak_error
 from numtape_kernels.scalar import INT64
 
 #: A Python int, or a traced int64 scalar.
@@ -25,14 +25,10 @@ Integer: TypeAlias = int | Tensor
 _UNKNOWN = -(2**63), 2**63 - 1
 
 
-def _staging() -> Staging:
-    if context.staging is None:
-        raise TraceEscapeError(message("an array of traced shape was used after the jit or trace call that made it."))
-    return context.staging
-
-
 def _node(cell: Cell) -> Node:
-    return _staging().node_of(_staging().current(cell))
+    if context.staging is None:
+        raise leak_error(cell)
+    return context.staging.node_of(context.staging.current(cell))
 
 
 def as_integer(value: Any) -> Integer:
@@ -59,11 +55,6 @@ def maximum(a: Integer, b: Integer) -> Integer:
     if limits(a)[0] >= limits(b)[1]:
         return a
     return b if limits(b)[0] >= limits(a)[1] else np.maximum(a, b)
-
-
-def arange(count: int) -> Tensor:
-    """`np.arange(count)` as an op, which kernels see as their own counter."""
-    return new_array(_staging().nullary(Arange(0, 1, count)))
 
 
 def require(condition: ArrayLike, value: ArrayLike, error: type[Exception], text: str) -> Tensor:

@@ -1,9 +1,10 @@
-"""Masks that depend on traced values. test_ragged.py has the selections that are reduced or indexed."""
+"""Masks that depend on traced values. test_slices.py has the selections that are reduced or indexed."""
 
 import numpy as np
 import pytest
 
 import numtape as nt
+from numtape.optimize import lowerable, optimize
 from tests.support.like_python import assert_jit_is_python
 
 X = np.array([[4.0, -1.0, 0.25], [-9.0, 1.0, 0.0]])
@@ -111,19 +112,18 @@ def one_value_each(y):
     y[y > 0] = np.arange(3.0)
 
 
-@pytest.mark.parametrize("f", [other_mask, mask_changed, array_changed])
-def test_masks_that_differ_raise_when_the_code_runs(f, uncompiled):
-    with pytest.raises(ValueError, match=r"masks that differ(.|\n)*test_masks.py"):
+@pytest.mark.parametrize("f", [mask_changed, array_changed, lambda y: y[0, :2] * y[y > 0]])
+def test_lengths_that_differ_raise_as_in_numpy(f, uncompiled):
+    with pytest.raises(ValueError):
+        f(X.copy())
+    with pytest.raises(ValueError, match=r"test_masks\.py"):
         nt.jit(f)(X.copy())
 
 
-@pytest.mark.parametrize(
-    "f", [one_value_each, lambda y: y[y > 0], lambda y: y[0] * y[y > 0], lambda y: y[y[0, :2] > 0]]
-)
-def test_jit_is_specialised_to_the_rest_and_trace_gives_the_remedy(f):
-    with pytest.raises(nt.UnsupportedError, match=r"test_masks.py(.|\n)*np.where\(mask, a, b\)"):
-        nt.trace(f, X.copy())
-    assert_jit_is_python(f, (X,), (X[:, ::-1] * [[-1], [-1]],))
+@pytest.mark.parametrize("f", [other_mask, one_value_each, lambda y: y[y > 0], lambda y: y[0] * y[y > 0]])
+def test_any_values_of_the_right_length_will_do(f):
+    nt.trace(f, X.copy())
+    assert_jit_is_python(f, (np.where(X == 0, -2, X),), (np.where(X == 0, -2, X)[::-1] * -3,))
 
 
 def test_a_ufunc_through_detach_cuts_only_the_elements_that_it_selects():
@@ -132,3 +132,24 @@ def test_a_ufunc_through_detach_cuts_only_the_elements_that_it_selects():
     np.add(y.detach(), 1, out=y.detach(), where=np.array([True, False, False]))
     y.sum().backward()
     assert (y.tolist(), w.grad.tolist()) == ([3, 2, 2], [0, 2, 2])
+
+
+@pytest.mark.parametrize(
+    ("f", "is_compacted"),
+    [
+        (lambda x: np.sum(np.log(x[x > 0]) ** 2) + np.mean(x[x < 0]), False),
+        (lambda x: np.max(np.sqrt(x[x > 0])) + x[x > 0] @ np.exp(x)[x > 0], False),
+        (lambda x: np.piecewise(x, [x > 0], [np.log, 2.0]) @ x, False),
+        (lambda x: x[x > 0] @ np.flatnonzero(x > 0), True),
+        (lambda x: x[x > 0] @ x[x > 0][::-1], True),
+        (lambda x: x[x > 0] @ np.arange(len(x[x > 0])), True),
+        (lambda x: x[x < 0] @ np.arange(len(x[x < 0])) + x[x > 0] @ np.arange(len(x[x > 0])), True),
+        (lambda x: np.sum(np.cumsum(x[x > 0]) ** 2), True),
+        (lambda x: x[x > 0] @ x[: np.sum(x > 0)], True),
+    ],
+)
+def test_a_selection_stays_in_place_unless_its_order_matters(f, is_compacted):
+    both, x = nt.value_and_grad(f), np.cos(np.arange(40.0) ** 2)
+    assert bool(lowerable(optimize(nt.trace(both, x))).count("true_positions")) == is_compacted
+    for ours, eager in zip(nt.jit(both)(x), both(x), strict=True):
+        np.testing.assert_allclose(ours, eager, rtol=1e-13, equal_nan=False)

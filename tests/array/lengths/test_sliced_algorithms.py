@@ -153,3 +153,26 @@ def test_values_and_two_derivatives(f, x):
 @pytest.mark.parametrize("f", [cholesky, lu, crout_columns, forward_substitution, back_substitution, durbin])
 def test_matching_ranges_need_no_check(f):
     assert nt.trace(f, VECTOR if f is durbin else MATRIX).count("require") == 0
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        lambda x, i: x[i + 1 :] @ np.sin(x[i + 1 :]),
+        lambda x, i: x[i + 1 :] @ x[: len(x) - i - 1],
+        lambda x, i: x[i + 1 :] @ np.arange(len(x) - i - 1) + x[i:] @ np.arange(len(x) - i),
+        lambda x, i: x[:i] @ np.arange(i) + x[i + 1 :] @ np.arange(len(x) - i - 1),
+        lambda x, i: np.sum(np.cumsum(x[i + 1 :]) ** 2) + np.argmax(x[i:]) * x[i],
+        lambda x, i: np.sum(np.outer(x[i + 1 :], x[i + 1 :] ** 2)[:, ::2]) + x[i + 1 :][0],
+    ],
+)
+def test_the_iterations_of_a_triangle_see_their_slices_in_order(term):
+    def f(x):
+        total = 0.0
+        for i in range(len(x) - 1):
+            total += term(x, i)
+        return total
+
+    both, x = nt.value_and_grad(f), np.cos(np.arange(30.0) ** 2)
+    for ours, eager in zip(nt.jit(both)(x), both(x), strict=True):
+        np.testing.assert_allclose(ours, eager, rtol=1e-11, atol=1e-12, equal_nan=False)

@@ -1,0 +1,80 @@
+"""Arrays whose lengths differ from step to step, or between the sides of a branch.
+
+A loop carries such an array in its padded form, and each length beside it as an integer.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from numtape.ir import Node, Shape, Type, constant
+from numtape.ir.dimensions import Dim, Size, Symbol, bound, bounded, has_dims, limits, refuse
+from numtape.ops.elementwise import AsType
+from numtape.ops.indexing import Read
+from numtape.ops.linear import broadcast, zeros
+from numtape.ops.padding import Trim
+from numtape.ops.window import Window
+from numtape.tape import Cell
+from numtape.tape.lengths import padded, with_type
+from numtape.tape.selection import index_cell
+from numtape.tape.symbols import is_local, symbol_for, value_of
+from numtape_kernels.scalar import INT64
+
+
+class _Any(Symbol):
+    """In the type of a carry, it stands for whatever length each value has."""
+
+
+@functools.cache
+def any_length(most: int) -> Dim:
+    return Dim.of(_Any(0, most))
+
+
+def varies(size: Size) -> bool:
+    return isinstance(size, Dim) and isinstance(size.atoms[0], _Any)
+
+
+def varying_axes(type: Type) -> list[int]:
+    return [axis for axis, size in enumerate(type.shape) if varies(size)]
+
+
+def seen_from_outside(type: Type) -> Type:
+    """The type of a value that leaves the body which is being traced."""
+    shape = tuple(any_length(bound(n)) if not varies(n) and is_local(n) else n for n in type.shape)
+    return Type(shape, type.dtype)
+
+
+def joined_shape(a: Shape, b: Shape) -> Shape | None:
+    """The least shape that holds both. Fixed lengths that differ have none, since Python's steps are faster then."""
+    if len(a) != len(b) or any(m != n and not has_dims((m, n)) for m, n in zip(a, b, strict=True)):
+        return None
+    return tuple(m if m == n else any_length(max(bound(m), bound(n))) for m, n in zip(a, b, strict=True))
+
+
+def taken_apart(cell: Cell) -> list[Cell]:
+    """The padded value, and then each of its lengths, fixed ones too."""
+    return [padded(cell), *(value_of(n) if isinstance(n, Dim) else index_cell(n) for n in cell.type.shape)]
+
+
+def as_carried(value: Node, shape: Shape, lengths: Sequence[Node], type: Type) -> list[Node]:
+    """Emit what a loop carries for a padded value that has this shape. A fixed one need not come with its lengths."""
+    value = value if value.dtype == type.dtype else AsType(type.dtype)(value)
+    if shape == type.shape or not has_dims(type.shape):
+        return [broadcast(value, bounded(type.shape))]
+    if not shape:  # a number that has become an array
+        refuse()
+    axes, lengths = varying_axes(type), lengths or [constant(n, INT64) for n in shape]
+    if value.shape != bounded(type.shape) or not all(isinstance(shape[axis], Dim) for axis in axes):
+        limited = tuple(axis for axis, size in enumerate(type.shape) if isinstance(size, Dim))
+        window, given = Window.slab(bounded(type.shape))._replace(limited=limited), [lengths[k] for k in limited]
+        elements = Read(window)(value, *given) if value.size else zeros(Type(window.shape, type.dtype))
+        value = Trim(limited)(elements, *given)
+    return [value, *(lengths[axis] for axis in axes)]
+
+
+def put_together(cells: Iterator[Cell], type: Type) -> Cell:
+    """The value that a loop carries as the next of these cells."""
+    value = next(cells)
+    if not has_dims(type.shape):
+        return value
+    shape = tuple(symbol_for(next(cells), *limits(n)) if varies(n) else n for n in type.shape)
+    return with_type(value, Type(shape, type.dtype))
