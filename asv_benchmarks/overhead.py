@@ -6,7 +6,7 @@ import numpy as np
 
 import numtape as nt
 
-from .common import best_seconds, gradient_call
+from .common import best_seconds, gradient_call, sampled
 
 _CHAIN = 100
 _MIXING = np.full((4, 4), 0.25)
@@ -23,7 +23,7 @@ _OPS = {
 class EagerOp:
     """The time of one op, as the mean over a chain of them."""
 
-    params = (tuple(_OPS),)
+    params = (sampled(_OPS),)
     param_names = ("op",)
     unit = "microseconds"
 

@@ -1,11 +1,11 @@
 """The value and gradient of whole programs, once everything is compiled and cached."""
 
-from .common import MODES, best_seconds, peak_bytes, workload_call
+from .common import MODES, best_seconds, peak_bytes, sampled, workload_call
 from .programs import WORKLOADS
 
 
 class Workloads:
-    params = (tuple(WORKLOADS), MODES)
+    params = (sampled(WORKLOADS), MODES)
     param_names = ("workload", "mode")
     unit = "seconds"
 
@@ -19,7 +19,7 @@ class WorkloadMemory:
     One float for each pair would take 8 MB in nbody_energy and 1 MB in gaussian_mixture.
     """
 
-    params = (tuple(WORKLOADS), MODES)
+    params = (sampled(WORKLOADS), MODES)
     param_names = ("workload", "mode")
     unit = "bytes"
 

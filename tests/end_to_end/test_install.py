@@ -23,6 +23,16 @@ gradient = nt.jit(nt.grad(lambda x: np.sum(np.sin(x) ** 2)))(np.arange(5.0))
 print(json.dumps({"gradient": gradient.tolist(), "packages": [*nt.__path__, *numtape_kernels.__path__]}))
 """
 
+WORKLOADS = """
+from asv_benchmarks.programs import WORKLOADS
+from tools import compare, peers
+
+for name in WORKLOADS:
+    for peer in ("numtape.jit", "numtape"):
+        args = peers.arguments(name, 0)
+        compare.check(name, args, *peers.build(peer, name, args)())
+"""
+
 
 class Environment:
     def __init__(self, folder):
@@ -84,5 +94,5 @@ def test_oldest_dependencies(environment, wheel):
 
     assert_installed_and_working(environment)
     assert "Held-out accuracy: 9" in environment.python(ROOT / "examples" / "digits.py")
-    # The comparison checks each value and gradient, and fails if one is wrong.
-    environment.python("-m", "tools.compare", "--peers", "numtape.jit", "numtape", cwd=ROOT)
+    environment.python("-c", WORKLOADS, cwd=ROOT)
+    environment.python("-m", "tools.compare", "--only", "rosenbrock", "--peers", "numtape.jit", "numtape", cwd=ROOT)
