@@ -30,11 +30,25 @@ def rolling_max(x, _):
     return total
 
 
+def traced_width(x, starts):
+    y, width = np.zeros(len(x)), starts[1]
+    for i in range(width, len(x)):
+        y[i] = np.std(x[i - width : i])
+    return y @ y
+
+
+def joined_groups(x, starts):
+    return np.sum(np.concatenate([np.cumsum(group) for group in np.split(x, starts[1:-1])]) ** 2)
+
+
 def mapped_groups(x, starts):
     return np.sum(nt.vmap(lambda start, stop: np.std(x[start:stop]))(starts[:-1], starts[1:]))
 
 
-PROGRAMS = {f.__name__: f for f in (grouped_logsumexp, grouped_recurrence, rolling_max, mapped_groups)}
+PROGRAMS = {
+    f.__name__: f
+    for f in (grouped_logsumexp, grouped_recurrence, rolling_max, traced_width, joined_groups, mapped_groups)
+}
 
 
 def _call(name, size):

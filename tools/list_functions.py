@@ -77,12 +77,12 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | `linalg.solve`, `inv`, `cholesky`, `slogdet` | [Borderline errors and NaN](linear_algebra.md#errors) can differ. |
 | `einsum` | It multiplies in pairs, in the best order for up to five operands and then greedily. `order` raises. |
 | `average` | Traced weights that sum to zero give infinity or NaN, not `ZeroDivisionError`. |
-| `repeat`, `split`, `pad` | An array of counts, the positions and the widths cannot be traced. |
+| `split` | Its positions can be traced only [in the header of a loop](capture.md#loops-and-branches-under-jit). |
 | `delete`, `insert` | One position may be traced, but not an array of them. |
-| `compress`, `extract` | A traced condition gives a [traced shape](traced_shapes.md). |
+| `compress`, `extract`, `repeat`, `pad` | A traced mask, count or width gives a [traced shape](traced_shapes.md). |
 | `pad` | A function as `mode` raises, and `"empty"` pads with zeros. |
 | `unique` | With an `axis`, the first of equal slices has the derivative. |
-| `apply_along_axis` | It is a Python loop, which `jit` unrolls. For many rows, use `vmap`. |
+| `apply_along_axis` | `jit` unrolls it over a fixed number of rows. For many, use `vmap`. |
 | `bincount`, `nonzero`, `unique` | [Under `jit`](reductions.md#under-jit), data cannot decide a fixed shape. |
 | `polymul` | NumPy drops a leading zero. A differentiated one raises, and `jit` runs a call with one in Python. |
 | `polyfit` | It gives no `RankWarning`. |

@@ -99,7 +99,7 @@ def test_keywords_and_methods(use, mode):
         lambda x: np.partition(x, np.argmax(x)),
         lambda x: np.add(x, x, order="F"),
         lambda x: np.gcd(x.astype(int), 2),
-        lambda x: np.repeat(x, np.argsort(x)),
+        lambda x: np.delete(x, np.argsort(x)[:1]),
         lambda x: np.split(x, [np.argmax(x)]),
     ],
 )

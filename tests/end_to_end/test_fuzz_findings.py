@@ -136,9 +136,7 @@ def test_a_slice_that_numpy_would_cut_short_is_compiled_so(uncompiled):
     assert nt.jit(f)(np.ones(3), np.int64(2)) == 1
     assert nt.jit(nt.grad(f))(np.ones(3), np.int64(2)).tolist() == [0, 0, 1]
     assert uncompiled == []
-    with pytest.raises(IndexError, match="reaches past an end") as caught:
-        nt.vmap(f, (None, 0))(np.ones(3), np.array([0, 2]))
-    assert isinstance(caught.value, nt.UnsupportedError)
+    assert nt.vmap(f, (None, 0))(np.ones(3), np.array([0, 2])).tolist() == [2, 1]
 
 
 def test_a_loop_prints_nothing_after_an_earlier_error(uncompiled, capsys):

@@ -63,7 +63,7 @@ def test_nested_and_unbounded_loops():
 
 def test_it_prints_as_text_and_long_lists_are_cut():
     def unrolled(x):
-        return [np.sum(np.sin(x[:n])) for n in range(300, 360)]
+        return {n: np.sum(np.sin(x[:n])) for n in range(300, 360)}
 
     report = nt.explain(unrolled, np.ones(400))
     assert repr(report) == str(report)

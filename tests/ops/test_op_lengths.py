@@ -4,6 +4,12 @@ import numpy as np
 import pytest
 
 import numtape as nt
+from numtape.optimize import lowerable, optimize
+from numtape.runtime.capacity import with_capacity
+from numtape.runtime.lower import lower
+from numtape.tracing.containers import flatten
+from numtape_kernels.nest import dense_strides
+from numtape_kernels.program import Block, HostCall
 from tests.support.ops.derivatives import assert_close, differentiable_form, directions, has_derivative
 from tests.support.ops.harness import assert_same, each
 from tests.support.ops.records import RECORDS
@@ -12,7 +18,7 @@ from tests.support.ops.records.record import SUMMED
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 #: Their typical calls need a length as a Python int. `jit` takes a path for each.
-NEED_FIXED_LENGTHS = {"apply_along_axis", "may_share_memory", "shares_memory", "unstack"}
+NEED_FIXED_LENGTHS = {"may_share_memory", "shares_memory", "unstack"}
 
 
 def with_padding(operands):
@@ -68,3 +74,52 @@ def test_values_and_derivatives(record):
     if record.name not in NEED_FIXED_LENGTHS:
         nt.trace(padded_derivatives, *arguments)
     assert_close(nt.jit(padded_derivatives)(*arguments), wanted, 1e-12)
+
+
+#: The length of the axis that groups are cut from.
+LONG = 1009
+
+
+def passes_over_all(items, is_in_loop=False):
+    """The nests and the calls in loops that take the whole of the long axis."""
+    for item in items:
+        if isinstance(item, HostCall):
+            shapes = item.shapes(lambda length: 0)
+        elif isinstance(item, Block):
+            yield from passes_over_all(item.body, is_in_loop=True)
+            continue
+        else:
+            shapes = [[n for axis, n in enumerate(item.extents) if axis not in item.limited]]
+            shapes += [
+                x.target.buffer.shape for x in item.stores if x.target.buffer.initial is not None and not item.limited
+            ]
+        if is_in_loop and any(n > LONG // 3 for shape in shapes for n in shape):
+            yield [node.op.name for node in item.origins]
+
+
+def first_length(sample, record):
+    return next((np.shape(x)[0] for x in sample.draw(record.dtype) if np.shape(x)[:1] > (1,)), None)
+
+
+@each([x for x in RECORDS if x.name not in NEED_FIXED_LENGTHS and first_length(x.samples[0], x)])
+def test_a_group_costs_its_own_elements(record):
+    sample = record.samples[0]
+    is_smooth, length = has_derivative(record, sample), first_length(sample, record)
+    f, point = differentiable_form(record, sample) if is_smooth else (record.bound(sample), sample.draw(record.dtype))
+    shapes = list(map(np.shape, point))
+
+    def total(arrays, starts):
+        def step(g, state):
+            keys = [tuple(slice(starts[g], starts[g + 1]) if n == length else slice(None) for n in x) for x in shapes]
+            results = flatten(f(*[x[key].copy() if key else x for x, key in zip(arrays, keys, strict=True)]))[0]
+            return np.sin(state + sum(np.sum(np.square(x, dtype=float)) for x in results if isinstance(x, nt.Tensor)))
+
+        return nt.fori_loop(0, len(starts) - 1, step, np.float64(0))
+
+    def grown(x):
+        return np.broadcast_to(np.ones((), x.dtype), [LONG if n == length else n for n in x.shape])
+
+    arrays = [grown(x) if np.ndim(x) else x for x in point]
+    graph = nt.trace(nt.value_and_grad(total) if is_smooth else total, arrays, np.arange(8))
+    graph = with_capacity(lowerable(optimize(graph)), 4096)
+    assert not list(passes_over_all(lower(graph, [dense_strides(x.shape) for x in graph.inputs]).nests))

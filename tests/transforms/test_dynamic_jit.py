@@ -6,16 +6,8 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.invocation import lookup
 
 DATA = np.random.default_rng(0).normal(size=(5000, 3))
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    made, trace_path = [], lookup.trace_path
-    monkeypatch.setattr(lookup, "trace_path", lambda *args, **kwargs: made.append(0) or trace_path(*args, **kwargs))
-    return made
 
 
 def garch(theta, returns):
@@ -91,6 +83,32 @@ def test_a_transform_and_a_pickle_keep_the_option(traces):
     slope = nt.grad(pickle.loads(pickle.dumps(nt.jit(garch, dynamic=True))))
     for n in (10, 20, 30):
         slope(np.array([0.1, 0.1, 0.8]), DATA[:n, 0])
+    assert len(traces) == 1
+
+
+def test_an_eager_tape_records_one_program_for_all_lengths(traces):
+    def residuals(p, data):
+        data[0] = 0
+        return np.cumsum(np.sin(p[0] * data)) * p[1], data[data > 0]
+
+    def loss(p, data, model):
+        data = data * p[1]
+        found, positive = model(p, data)
+        return found @ found + np.sum(positive**3) + np.sum(data)
+
+    compiled, slopes = nt.jit(residuals, dynamic=True), nt.grad(loss, (0, 1))
+    for n in (30, 9, 200):
+        found, expected = (slopes(np.array([0.3, 0.8]), DATA[:n, 0], f) for f in (compiled, residuals))
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-11, strict=True)
+    assert len(traces) == 1
+
+
+def test_a_jacobian_has_a_row_for_each_element(traces):
+    jacobian = nt.jacobian(lambda p, data: np.sin(data @ p))
+    compiled = nt.jit(jacobian, dynamic=True)
+    for n in (30, 9, 200):
+        np.testing.assert_allclose(compiled(DATA[0], DATA[:n]), jacobian(DATA[0], DATA[:n]), rtol=1e-11, strict=True)
     assert len(traces) == 1
 
 

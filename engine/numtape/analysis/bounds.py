@@ -12,7 +12,7 @@ from numtape.ops.elementwise import AsType, where
 from numtape.ops.indexing import Read, Write, limited_axes, shifts_of
 from numtape.ops.indices import Arange, Within, WrapIndex
 from numtape.ops.linear import View
-from numtape.ops.padding import Pad
+from numtape.ops.padding import Pad, shortened
 from numtape_kernels.scalar import BOOL, INT64
 
 _DEPTH = 12
@@ -83,6 +83,7 @@ _CORNERS: dict[Op, Callable[[int, int], list[int]]] = {
     arithmetic.multiply: lambda a, b: [a * b],
     arithmetic.maximum: lambda a, b: [max(a, b)],
     arithmetic.minimum: lambda a, b: [min(a, b)],
+    shortened: lambda a, b: [min(a, b)],
     arithmetic.negative: lambda a, _: [-a],
     where: lambda a, b: [a, b],
 }

@@ -4,11 +4,12 @@ This looks back from the ops that take lengths. Where it finds none, the padding
 """
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from numtape.analysis.flows import ancestors
-from numtape.ir import Graph, Node, Op, Result, Shape
+from numtape.errors import NeedsPython
+from numtape.ir import INPUT, Graph, Node, Op, Result, Shape
 from numtape.ops.elementwise import AsType, Elementwise
 from numtape.ops.erasure.sized import AtLengths
 from numtape.ops.indexing import Concatenate, Read, Write, limited_axes, own_lengths
@@ -16,7 +17,7 @@ from numtape.ops.indices import Within, WrapIndex
 from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Transpose, fill_value, reshaped_groups
 from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul
-from numtape.ops.padding import Cut, Pad, Trim
+from numtape.ops.padding import Cut, Pad, Trim, shortened
 from numtape.ops.require import Require
 from numtape_kernels.nest import Combine, identity
 
@@ -35,6 +36,16 @@ def lengths_of(node: Node) -> Sequence[Node]:
     return node.inputs[len(node.op.types) :] if isinstance(node.op, AtLengths) else list(own_lengths(node).values())
 
 
+def checked_lengths(node: Node) -> Lengths:
+    """For an op that may raise, the lengths beyond which it checks nothing."""
+    if isinstance(node.op, AtLengths):
+        return node.op.lengths(node.inputs)[-1]
+    cuts = [x for x in node.inputs if isinstance(x.op, Cut) and isinstance(node.op, _BROADCASTING)]
+    return dict(
+        sorted({k + len(node.shape) - len(x.shape): n for x in cuts for k, n in own_lengths(x).items()}.items())
+    )
+
+
 class Demand:
     """That of one graph or body. A length is named by the outermost node that has its value."""
 
@@ -48,7 +59,7 @@ class Demand:
         self._bodies: dict[Node, Demand] = {}
         #: The lengths at which some op stops, although an operand of it that varies along them is computed further.
         self.exceeded: dict[Node, None] = {}
-        #: For each reduction and product, the lengths of its terms.
+        #: For each reduction and product, the lengths of its terms. For each write, those of its window.
         self.terms: dict[Node, Lengths] = {}
         #: For each loop, what is read of each carry's next value.
         self.carried: dict[Node, list[Lengths | None]] = {}
@@ -120,10 +131,13 @@ class Demand:
         elif isinstance(op, Concatenate):
             found = [{axis: length for axis, length in wanted.items() if axis != op.axis}] * len(operands)
         elif isinstance(op, Read):
-            window = wanted | self.own(node)
-            found = [{}, *(_broadcast(window, node.shape, x.shape) for x in operands[1:])]
+            source = {axis: wanted[k] for k, axis in op.window.whole_axes(operands[0].shape).items() if k in wanted}
+            found = [source, *(_broadcast(wanted | self.own(node), node.shape, x.shape) for x in operands[1:])]
         elif isinstance(op, Write):
-            found = [wanted, *(_broadcast(self.own(node), op.window.shape, x.shape) for x in operands[1:])]
+            whole = {k: wanted[axis] for k, axis in op.window.whole_axes(node.shape).items() if axis in wanted}
+            self.terms[node] = whole | self.own(node)
+            window = {k: self.name(n.inputs[0]) if n.op is shortened else n for k, n in self.terms[node].items()}
+            found = [wanted, *(_broadcast(window, op.window.shape, x.shape) for x in operands[1:])]
         elif isinstance(op, Reduction):
             found = [self._of_terms(node, op)]
         elif isinstance(op, Matmul):
@@ -200,11 +214,18 @@ def _broadcast(lengths: Lengths, shape: Shape, source: Shape) -> Lengths:
     return {axis - shift: n for axis, n in lengths.items() if axis >= shift and source[axis - shift] != 1}
 
 
-def follows_data(length: Node, carries: Container[Node] = ()) -> bool:
-    """Whether a length in a body is read from an array or carried, as a group's is, and so may be far below its bound.
+def follows_data(length: Node, counter: Node | None) -> bool:
+    """Whether a length in a body comes from an array, a carry or an integer without limits, as a group's or a window's
+    does. It may then be far below its bound.
 
-    One that follows from the counter, or counts a mask, is likely to be a good part of it.
+    One that follows from the counter and other lengths, or counts a mask, is likely to be a good part of it.
     """
     steps = ancestors([length], lambda node: not isinstance(node.op, Reduction | Read))
     sources = [length, *(x for node in steps for x in node.inputs)]
-    return any(isinstance(x.op, Read | Result) or x in carries for x in sources)
+
+    def is_data(x: Node) -> bool:
+        is_capped = isinstance(x.op, Require) and x.op.error is NeedsPython  # its only bound is the one for all lengths
+        is_given = counter is not None and x is not counter and x.op == INPUT
+        return isinstance(x.op, Read | Result) or is_capped or is_given
+
+    return any(map(is_data, sources))

@@ -22,12 +22,16 @@ _LIKELY_TRIPS = 16
 
 def work(nodes: Iterable[Node], *, at_bounds: bool = False) -> int:
     """About how many instructions they take. Unless `at_bounds`, lengths that follow from data count as short."""
-    return _total(list(nodes), set(), at_bounds)
+    return _total(list(nodes), set(), at_bounds, None)
 
 
-def _total(nodes: Sequence[Node], short: set[int], at_bounds: bool) -> int:
+def step_work(loop: Loop) -> int:
+    return _total(loop.region.nodes, set(), False, loop.counter)
+
+
+def _total(nodes: Sequence[Node], short: set[int], at_bounds: bool, counter: Node | None) -> int:
     limited = [] if at_bounds else [(x, axis, n) for x in nodes for axis, n in own_lengths(x).items()]
-    short = short | {_shape_of(x)[axis] for x, axis, n in limited if follows_data(n)}
+    short = short | {_shape_of(x)[axis] for x, axis, n in limited if follows_data(n, counter)}
     return sum(_work(node, short, at_bounds) for node in nodes)
 
 
@@ -39,7 +43,7 @@ def _work(node: Node, short: set[int], at_bounds: bool) -> int:
     """An extent that is the bound of a `short` length is taken to be padded."""
     if isinstance(node.op, Loop):
         trips = min(likely_trips(node), LIKELY_SHORT) if node.op.most_trips in short else likely_trips(node)
-        return trips * (1 + _total(node.op.region.nodes, short, at_bounds))
+        return trips * (1 + _total(node.op.region.nodes, short, at_bounds, node.op.counter))
     if isinstance(node.op, Constant | Result | Blank | Identity | Trim):
         return 0
     count = points(node)

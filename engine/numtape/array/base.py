@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import NoneType
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from numtape.array.registry import Implementation
 from numtape.array.types import Args, Kwargs
 from numtape.errors import UnsupportedError, message
 from numtape.ir import DType, Shape
-from numtape.ir.dimensions import has_dims
+from numtape.ir.dimensions import bounded, has_dims
 from numtape.ops.linear import StopGradient
 from numtape.tape import BACKWARD, Cell, Layout, Selection, apply, context, layout_of
 from numtape.tape.selection import Pick
@@ -83,6 +83,13 @@ class TensorBase(ArrayBase):
     @property
     def _layout(self) -> Layout:
         return layout_of(self._storage) if self._selection is None else self._selection.layout
+
+    def _is_dense(self, axes: Sequence[int]) -> bool:
+        """Whether NumPy's array would be, with these axes outermost first, whatever the run-time lengths are."""
+        layout = self._layout
+        if self._selection is None and has_dims(layout.shape):  # the gaps that its padding leaves are not NumPy's
+            layout = layout._replace(shape=bounded(layout.shape))
+        return layout.is_dense(axes)
 
     @property
     def _picks(self) -> tuple[Pick, ...]:

@@ -14,7 +14,7 @@ from numtape.array.tensor import Scalar, Tensor, select
 from numtape.array.types import ArrayLike, DTypeLike, NDArray
 from numtape.errors import message, unsupported
 from numtape.ir import Array, DType, Op, Shape, Type
-from numtape.ir.dimensions import bounded, has_dims
+from numtape.ir.dimensions import bounded
 from numtape.ops.elementwise import AsType
 from numtape.ops.pairs import pairs_view
 from numtape.runtime.devices import borrowed, is_foreign
@@ -255,11 +255,13 @@ def memory_order(tensor: Tensor, order: str | None) -> list[int]:
 
 
 def lies_in_order(tensor: Tensor, order: str) -> bool:
-    """Whether NumPy would need no copy for this `order` argument."""
-    layout, axes = tensor._layout, memory_order(tensor, order)
-    if tensor._selection is None and has_dims(layout.shape):  # the gaps that its padding leaves are not NumPy's
-        layout = layout._replace(shape=bounded(layout.shape))
-    return order.upper() == "K" or layout.is_dense(axes)
+    """Whether NumPy would need no copy for this `order` argument, whatever the run-time lengths are."""
+    return order.upper() == "K" or tensor._is_dense(memory_order(tensor, order))
+
+
+def may_lie_in_order(tensor: Tensor, order: str) -> bool:
+    """The same, for some of those lengths."""
+    return lies_in_order(tensor, order) or tensor._layout.may_be_dense(memory_order(tensor, order))
 
 
 @functools.lru_cache(maxsize=1024)

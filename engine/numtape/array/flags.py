@@ -2,6 +2,7 @@
 
 from numtape.array.base import TensorBase
 from numtape.errors import message
+from numtape.ir.dimensions import refuse
 
 _FROZEN = "its writeable flag was cleared"
 
@@ -19,17 +20,24 @@ class Flags:
 
     @property
     def c_contiguous(self) -> bool:
-        return self._tensor._layout.is_dense(range(self._tensor.ndim))
+        return self._is_dense(range(self._tensor.ndim))
 
     @property
     def f_contiguous(self) -> bool:
-        return self._tensor._layout.is_dense(range(self._tensor.ndim)[::-1])
+        return self._is_dense(range(self._tensor.ndim)[::-1])
+
+    def _is_dense(self, axes: range) -> bool:
+        if self._tensor._is_dense(axes):
+            return True
+        if self._tensor._layout.may_be_dense(axes):
+            refuse()
+        return False
 
     contiguous, fortran = c_contiguous, f_contiguous
 
     @property
     def fnc(self) -> bool:
-        return self.f_contiguous and not self.c_contiguous
+        return not self._tensor._layout.is_row_major() and self.f_contiguous and not self.c_contiguous
 
     @property
     def forc(self) -> bool:

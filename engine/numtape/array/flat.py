@@ -76,7 +76,7 @@ class Flat:
         item = slice(None) if key is ... else read_item(key)
         if self.base.ndim == 1:
             return self.base, (item,)
-        if self.base.flags.c_contiguous and not is_dynamic(self.base):
+        if not is_dynamic(self.base) and self.base.flags.c_contiguous:
             return self.base.reshape(-1), (item,)
         size = math.prod(self.base._dims)
         if isinstance(item, slice):

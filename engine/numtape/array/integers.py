@@ -37,6 +37,8 @@ def as_integer(value: Any) -> Integer:
         return operator.index(value)
     if value.shape != () or value.dtype.kind not in "iu":
         raise TypeError(message("slice indices must be integers or None or have an __index__ method"))
+    if value.dtype == np.uint64:
+        value = np.minimum(value, np.uint64(_UNKNOWN[1]))  # a larger one would turn negative
     return Scalar(cell_of(value if isinstance(value, Scalar) else value.copy(), INT64))
 
 

@@ -59,6 +59,13 @@ def items_of(key: object) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 
 
+def has_traced_step(key: object) -> bool:
+    """Whether NumPy would give a view, where compiled code gives a copy."""
+    items = items_of(key)
+    is_basic = all(x is None or x is ... or isinstance(x, slice | int | np.integer | Scalar) for x in items)
+    return is_basic and any(isinstance(x, slice) and is_traced(x.step) for x in items)
+
+
 def along(a: Tensor, axis: int, key: object) -> Tensor:
     """`a` indexed along one axis, which must not be negative."""
     return a[(*[slice(None)] * axis, key)]

@@ -13,25 +13,23 @@ import numpy as np
 
 from numtape.array.base import ComplexBase
 from numtape.array.complex.tensor import Complex
-from numtape.array.convert import AnyArray, cell_of, new_array
+from numtape.array.convert import AnyArray, as_tensor, cell_of, new_array
 from numtape.array.escape import can_be_decided, is_traced
 from numtape.array.integers import Integer, as_integer, require
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, DTypeLike
 from numtape.errors import NeedsPython
-from numtape.ir import Shape
-from numtape.ir.dimensions import Dim, Size, bound, has_dims, limits, maximum, positive
+from numtape.ir import Shape, Type
+from numtape.ir.dimensions import LONGEST, Dim, Size, bound, has_dims, limits, maximum, positive
 from numtape.ops.indexing import Read
 from numtape.ops.indices import Arange
+from numtape.ops.linear import BroadcastTo
 from numtape.ops.require import Require
 from numtape.ops.window import Window
-from numtape.tape import Cell, apply, context
+from numtape.tape import Cell, apply, context, duplicate
 from numtape.tape.lengths import apply_at_lengths, paired, resized, stretched
 from numtape.tape.symbols import size_in, symbol_for, value_of
 from numtape_kernels.scalar import INT64
-
-#: The bound of a new array's length if nothing else limits it, as with `np.arange(a, b)` in a loop.
-_LONGEST = 2**24
 
 #: Each is told of two storages that NumPy might have made one, so that a write to either is not lost on the other.
 ALIAS_WATCHERS: list[Callable[[Cell, Cell], None]] = []
@@ -70,8 +68,8 @@ def as_size(value: Any) -> Size:
         return size
     if can_be_decided(value):
         return operator.index(value)
-    text = f"compiled loops make no array with more than {_LONGEST} elements along an axis whose length has no limit."
-    return symbol_for(cell_of(require(value <= _LONGEST, np.maximum(value, -1), NeedsPython, text)), -1, _LONGEST)
+    text = f"compiled loops make no array with more than {LONGEST} elements along an axis whose length has no limit."
+    return symbol_for(cell_of(require(value <= LONGEST, np.maximum(value, -1), NeedsPython, text)), -1, LONGEST)
 
 
 def as_length(value: Any) -> Size:
@@ -90,6 +88,12 @@ def arange(count: Size, start: Size = 0, step: int = 1) -> AnyArray:
     if not has_dims((count, start)):
         return np.arange(count) * step + start if (start, step) != (0, 1) else np.arange(count)
     return new_array(apply_at_lengths(Arange(start, step, count), (), None))
+
+
+def zeros(type: Type) -> AnyArray:
+    if not has_dims(type.shape):
+        return np.zeros(*type)
+    return new_array(duplicate(apply_at_lengths(BroadcastTo(type.shape), [cell_of(0, type.dtype)], None)))
 
 
 def at_least(size: Size, least: int) -> Integer:
@@ -136,6 +140,14 @@ def with_length(a: Tensor, axis: int, size: Size, text: str, error: type[Excepti
     if isinstance(a, ComplexBase):
         return Complex(with_length(a._pairs, axis % a.ndim, size, text, error))
     return new_array(resized(a._cell(), axis % a.ndim, size, Require(error, text)))
+
+
+def with_lengths(value: Any, shape: Shape, text: str) -> Any:
+    """As `with_length`, along every axis. Fixed shapes that differ, and ranks, are left for the caller to report."""
+    if np.ndim(value) == len(shape) and (has_dims(shape) or is_dynamic(value)):
+        for axis, size in enumerate(shape):
+            value = with_length(as_tensor(value), axis, size, text)
+    return value
 
 
 def matched(text: str, *operands: tuple[Tensor, int]) -> list[Tensor]:

@@ -201,6 +201,7 @@ class Memory:
         loop = self._loop
         sources: dict[Node, dict[Node, None]] = {node: {} for node in (loop.counter, *loop.invariants)}
         sources |= {carry: {carry: None} for carry in loop.carries}
+        places = {x for write in self.overwritten for x in write.inputs[2:]}
         for node in loop.region.nodes:
             merged = {source: None for operand in self._operands(node) for source in sources[operand]}
             if self._lengths(node) and not isinstance(node.op, Loop | Result) and UNBOUNDED not in node.shape:
@@ -209,6 +210,8 @@ class Memory:
             else:
                 is_better = _is_computed_again(node, merged, self._prices)
             again = node in self._recomputed or (is_better and node not in self._rewound_from)
+            if node in places and any(source in self._prices for source in merged):
+                again = False  # restoring the array needs it first
             sources[node] = merged if again else {node: None}
         return sources
 

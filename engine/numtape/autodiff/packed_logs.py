@@ -10,7 +10,7 @@ from numtape.ops.arithmetic import maximum
 from numtape.ops.elementwise import where
 from numtape.ops.indexing import Read, Update
 from numtape.ops.loop import INDEX, Reserve, bookkeeping_input
-from numtape.ops.padding import positions
+from numtape.ops.padding import positions, shortened
 from numtape.ops.window import Window
 
 
@@ -31,7 +31,7 @@ class PackedLog:
         """The log with one more entry, and its new end. If it is full, nothing is written."""
         wanted = self.end + _rows(lengths)
         end = Reserve(UNBOUNDED)(wanted)
-        lengths = [where(end.eq(wanted), length, 0) for length in lengths]
+        lengths = [shortened(length, where(end.eq(wanted), length, 0)) for length in lengths]
         return Update(self._window)(log, value, self._shift(self.end, lengths), *lengths), end
 
     def last(self, lengths: Sequence[Node]) -> tuple[Node, Node]:

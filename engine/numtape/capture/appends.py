@@ -12,13 +12,27 @@ from numtape.array import Scalar, Tensor, as_tensor, storage_of
 from numtape.capture.aliasing import array_aliases, container_aliases
 from numtape.capture.aliasing.adoption import adopted, can_adopt
 from numtape.capture.effects import SideEffect, is_fresh, is_outside, refuse
-from numtape.capture.growing_lists import GROWTH, Marker, Rows, first_capacity, marker_of, reading, rows_of
+from numtape.capture.growing_lists import (
+    GROWTH,
+    Marker,
+    Pieces,
+    Rows,
+    are_pieces,
+    first_capacity,
+    marker_of,
+    reading,
+    rows_of,
+)
 from numtape.capture.introspection.objects import is_constant, is_equal
 from numtape.capture.paths import TraceAgain
 from numtape.capture.state import Attempt, state
 from numtape.errors import Place, user_site
+from numtape.ir import Type
+from numtape.ir.dimensions import bound
 from numtape.tape import Cell
+from numtape.tape.symbols import is_known_in
 from numtape.tracing.carries import Slot, widen
+from numtape.tracing.lengths import any_length, varying_axes
 from numtape.tracing.outlines import Outline
 
 #: A list that gets no more items, such as the stages of a Runge-Kutta step, is better left to Python.
@@ -61,9 +75,12 @@ def append(owner: list[Any], item: object) -> bool:
     assert state.attempt is not None
     container_aliases.changing(owner)
     outline, values = Outline.of(item)
+    outside = _seen_from_outside(outline, outermost)
     containers = container_aliases.containers_in(item)
-    if outermost.is_loop and _can_be_rows(outline, values, containers) and (joined := _joined(outline, owner)):
-        tally, rows = Tally(owner, site, joined, 1, True, containers), rows_of(owner)
+    if outermost.is_loop and _can_be_rows(outline, values, containers) and (joined := _joined(outside, owner)):
+        is_piece = are_pieces(joined)
+        tally = Tally(owner, site, joined, None if is_piece else 1, not is_piece, containers)
+        rows = rows_of(owner)
         if rows is None or not rows.is_filling or rows.outline != joined:
             raise NeedsRoom(outermost, tally._replace(most=None, is_exact=False))
         _add(state.attempt, tally)
@@ -75,6 +92,17 @@ def append(owner: list[Any], item: object) -> bool:
     owner[:] = [Marker(site)] * (len(owner) + 1)  # a loop that is running over it meets one too
     state.lost_lists += 1
     return True
+
+
+def _seen_from_outside(outline: Outline, loop: Attempt) -> Outline:
+    """With any length in the place of each that may differ from step to step."""
+
+    def widened(slot: Slot) -> Slot:
+        assert loop.home is not None
+        shape = tuple(n if is_known_in(loop.home, n) else any_length(bound(n)) for n in slot.type.shape)
+        return slot._replace(type=Type(shape, slot.type.dtype))
+
+    return outline._replace(leaves=[widened(x) if isinstance(x, Slot) else x for x in outline.leaves])
 
 
 def indexing(owner: list[Any]) -> None:
@@ -129,7 +157,8 @@ def _joined(outline: Outline, items: list[Any]) -> Outline | None:
     found: Outline | None = outline
     for item in items:
         found = found and _join(found, item.outline if isinstance(item, Rows) else Outline.of(item)[0])
-    return found
+    is_ragged = found is not None and any(varying_axes(slot.type) for slot in found.slots)
+    return None if found and is_ragged and not are_pieces(found) else found
 
 
 def _as_tensor(value: Any) -> Tensor:
@@ -137,6 +166,8 @@ def _as_tensor(value: Any) -> Tensor:
 
 
 def _write(rows: Rows, values: list[Any], position: Any = None) -> None:
+    if isinstance(rows, Pieces):
+        return rows.extend(_as_tensor(*values))
     if position is None:
         position = rows.count[()] % rows.capacity
         rows.count[...] += 1
@@ -218,7 +249,9 @@ class Room:
         hints = state.hints
         assert hints is not None
         earlier = marker_of(owner)
-        if isinstance(earlier, Rows) and (earlier.length is None or rows_of(owner) is None):
+        if isinstance(earlier, Rows) and (
+            earlier.length is None or rows_of(owner) is None or are_pieces(tally.outline)
+        ):
             reading(owner)
             earlier = None
         before, start = list(owner), earlier.length if isinstance(earlier, Rows) else len(owner)
@@ -233,7 +266,10 @@ class Room:
             capacity = hints.capacities.get(guess, first_capacity(outline))
             while capacity < start:
                 capacity *= GROWTH
-        rows = Rows(site, outline, capacity, earlier.first if isinstance(earlier, Rows) else before, start, guess)
+        if are_pieces(outline):
+            rows: Rows = Pieces(site, outline, capacity, guess)
+        else:
+            rows = Rows(site, outline, capacity, earlier.first if isinstance(earlier, Rows) else before, start, guess)
         if isinstance(earlier, Rows):
             for array, column in zip(rows.arrays, earlier.columns(), strict=True):
                 array[:start] = column

@@ -20,10 +20,12 @@ from numtape.capture.paths import TraceAgain
 from numtape.capture.state import state
 from numtape.errors import NeedsPython, Place, UnsupportedError, describe, message, needs_python
 from numtape.ir import Type
+from numtape.ir.dimensions import bound
 from numtape.ops.linear import BroadcastTo
 from numtape.ops.loop import INDEX
 from numtape.tape import Cell, Staging, apply, context, duplicate, setting
 from numtape.tracing.containers import Structure
+from numtape.tracing.lengths import varying_axes
 from numtape.tracing.outlines import Outline
 
 #: Room that has turned out too small is made larger by this factor.
@@ -59,7 +61,7 @@ class Rows(Marker):
         #: The trace or the body that the list belongs to.
         self.home = context.staging
         self.outline, self.capacity = outline, capacity
-        self.arrays = [_full(Type((capacity, *x.type.shape), x.type.dtype), 0) for x in outline.slots]
+        self.arrays = [_full(Type((capacity, *row.shape), row.dtype), 0) for row in _row_types(outline)]
         #: A 0-d array with the number of items, and that number if the trace knows it.
         self.count = _full(INDEX, start)
         self.length: int | None = None
@@ -192,13 +194,44 @@ class Rows(Marker):
             raise needs_python("this use of a list inside the loop that appends to it")
 
 
+class Pieces(Rows):
+    """The items are arrays whose lengths differ from step to step. They lie end to end, to be concatenated."""
+
+    def __init__(self, site: Place, outline: Outline, capacity: int, guess: Any) -> None:
+        """The capacity and the count are in rows of the items."""
+        super().__init__(site, outline, capacity, [], 0, guess)
+
+    def extend(self, piece: Tensor) -> None:
+        start = np.clip(self.count[()], 0, self.capacity)
+        room = self.arrays[0][start : start + piece.shape[0]]
+        room[...] = piece[: room.shape[0]]
+        self.count[...] += piece.shape[0]
+        self.freeze(piece)
+
+    def concatenated(self) -> Tensor:
+        self._check_filled()
+        self.settle()
+        return self.arrays[0][: self.count[()]].copy()
+
+    size = subscript = items = columns = Marker.refuse
+
+
+def are_pieces(outline: Outline) -> bool:
+    """Whether the items are single arrays, of which only the first axis varies."""
+    return outline.structure.kind is None and [varying_axes(slot.type) for slot in outline.slots] == [[0]]
+
+
+def _row_types(outline: Outline) -> list[Type]:
+    return [Type(x.type.shape[are_pieces(outline) :], x.type.dtype) for x in outline.slots]
+
+
 def _full(type: Type, value: int) -> Tensor:
     assert context.staging is not None
     return new_array(duplicate(apply(BroadcastTo(type.shape), context.staging.stage(cell_of(type.dtype.type(value))))))
 
 
 def first_capacity(outline: Outline) -> int:
-    row_bytes, capacity = sum(x.type.size * x.type.dtype.itemsize for x in outline.slots), GROWTH
+    row_bytes, capacity = sum(bound(x.size) * x.dtype.itemsize for x in _row_types(outline)), GROWTH
     while capacity < 256 and GROWTH * capacity * row_bytes <= 2**22:
         capacity *= GROWTH
     return capacity
@@ -263,12 +296,19 @@ def _stacked(structure: Structure, columns: Any) -> Any:
     return np.stack([_stacked(child, columns) for child in structure.children], axis=1)
 
 
-def joined(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def joined(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`np.stack` or one of its kin, without taking the rows apart. NotImplemented leaves it to the function."""
     is_plain_call = entry_of(function).joins_arrays and 1 <= len(args) <= 2 and kwargs.keys() <= {"axis"}
-    if not (is_plain_call and isinstance(marker_of(args[0]), Rows)) or (array := as_array(args[0])) is args[0]:
+    if not (is_plain_call and isinstance(rows := marker_of(args[0]), Rows)):
         return NotImplemented
-    rank, axis = array.ndim - 1, args[1] if args[1:] else kwargs.get("axis", 0)
+    rank, axis = len(rows.outline.slots[0].type.shape), args[1] if args[1:] else kwargs.get("axis", 0)
+    if isinstance(rows, Pieces):
+        if not (_joins_first_axes(function, rank, axis) and rows.has_items()):
+            return NotImplemented
+        return function([rows.concatenated(), *later_items(args[0])])
+    if (array := as_array(args[0])) is args[0]:
+        return NotImplemented
+    rank = array.ndim - 1
     if function is np.stack or (function is np.column_stack and rank == 1):
         axis = axis if function is np.stack else 1
         return np.moveaxis(array, 0, axis).copy() if axis else array
@@ -276,5 +316,10 @@ def joined(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         return array
     if function is np.vstack and rank == 0:
         return array[:, None]
-    is_along_the_first = function is np.vstack or function is np.concatenate or (function is np.hstack and rank == 1)
-    return array.reshape(-1, *array.shape[2:]) if is_along_the_first and rank and axis == 0 else NotImplemented
+    return array.reshape(-1, *array.shape[2:]) if _joins_first_axes(function, rank, axis) else NotImplemented
+
+
+def _joins_first_axes(function: object, rank: int, axis: object) -> bool:
+    if function is np.concatenate:
+        return rank > 0 and axis == 0
+    return (function is np.vstack and rank > 1) or (function is np.hstack and rank == 1)

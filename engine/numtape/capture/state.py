@@ -13,7 +13,7 @@ from numtape.capture.introspection.locations import Location
 from numtape.capture.paths import Hints, Path
 from numtape.capture.trace_local import TraceLocal
 from numtape.errors import Place
-from numtape.tape import Staging
+from numtape.tape import Staging, context
 
 
 class Attempt:
@@ -21,6 +21,8 @@ class Attempt:
 
     def __init__(self, *, is_loop: bool, trips: int | None = None, is_known: bool = False) -> None:
         outer = self.outer = state.attempt
+        #: The trace or the body around it.
+        self.home = context.staging
         #: Whether Python could tell how often the body runs.
         self.is_known = is_known
         #: Whether a failure has a way out, which is to run a loop as Python.

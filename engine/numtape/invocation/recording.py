@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array import DTYPES, Parameter, Scalar, Tensor, as_tensor, cell_of, storage_of
-from numtape.array.lengths import dims_of, is_dynamic, with_length
+from numtape.array.lengths import dims_of, is_dynamic, with_lengths
 from numtape.capture import call_captured, standing_in
 from numtape.errors import message, unsupported
 from numtape.invocation.module_copies import CompositeCopies
@@ -195,11 +195,8 @@ def seed(given: object, like: object, what: str) -> Cell | None:
     """A tangent or cotangent that the caller gave for the leaf `like`. None is zero."""
     if given is None:
         return None
-    model, tensor = as_tensor(like), as_tensor(given)
-    for axis, size in enumerate(
-        dims_of(model) if tensor.ndim == model.ndim and (is_dynamic(tensor) or is_dynamic(model)) else ()
-    ):
-        tensor = with_length(tensor, axis, size, f"{what} is not as long as the value that it belongs to")
+    model = as_tensor(like)
+    tensor = with_lengths(as_tensor(given), dims_of(model), f"{what} is not as long as the value that it belongs to")
     if dims_of(tensor) != dims_of(model):
         raise ValueError(
             message(f"{what} has shape {tensor.shape}, but the value it belongs to has shape {model.shape}.")

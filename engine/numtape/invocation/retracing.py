@@ -27,6 +27,8 @@ class Retracing:
         self._last: tuple[Structure, Sequence[Any]] | None = None
         self._uncompiled = 0
         self.is_quiet = False
+        #: What to do about arguments of many lengths.
+        self.for_lengths = "With jit(f, dynamic=True), one trace serves many lengths."
 
     def count(self, structure: Structure, parts: Sequence[Any], broken: Guard | Decision | None) -> None:
         """Note a trace, for a signature with these parts for its leaves."""
@@ -42,7 +44,7 @@ class Retracing:
             causes = [("the structure of the arguments", "Pass an array instead of a list whose length varies.")]
         else:
             changes = zip(self._paths(structure), parts, last[1], strict=True)
-            causes = [_cause(path, new, old) for path, new, old in changes if new != old]
+            causes = [_cause(path, new, old, self.for_lengths) for path, new, old in changes if new != old]
         self._causes.update(causes)
         for subject, remedy in causes:
             if self._causes[subject, remedy] >= _PATIENCE and not self.is_quiet:
@@ -79,13 +81,13 @@ class Retracing:
         warnings.warn_explicit(text, RuntimeWarning, *line_of(user_site()))
 
 
-def _cause(path: str, part: tuple[Any, ...], before: tuple[Any, ...]) -> tuple[str, str]:
+def _cause(path: str, part: tuple[Any, ...], before: tuple[Any, ...], for_lengths: str) -> tuple[str, str]:
     new, old = part[1], before[1]
     is_alike = (
         isinstance(new, Type) and isinstance(old, Type) and (new.dtype, new.shape[1:]) == (old.dtype, old.shape[1:])
     )
     if is_alike and new != old and new.shape and old.shape:
-        return f"the length of the argument {path}", "With jit(f, dynamic=True), one trace serves many lengths."
+        return f"the length of the argument {path}", for_lengths
     if len(part) > 2:
         return f"the shape, dtype or layout of the argument {path}", "Pad it to a few fixed shapes."
     if issubclass(part[0], int):

@@ -3,8 +3,9 @@
 Whatever that op could not stand for, such as an effect outside the function, leaves the call to Python.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,14 @@ from numtape.invocation.specializations import PythonCall, Rerun, Specialization
 from numtape.invocation.trace import Computed, Trace
 from numtape.ir import Array, Builder, Graph
 from numtape.ops.custom import Ruled
+from numtape.ops.padding import corner
 from numtape.ops.program import Program
 from numtape.ops.require import Require
 from numtape.runtime.devices import OPENED
-from numtape.tape import BACKWARD, apply, context, open_scopes
+from numtape.tape import BACKWARD, Cell, apply, context, open_scopes
 from numtape.tracing.boundary import is_input, overlaps
 from numtape.tracing.containers import flatten
+from numtape.tracing.free_lengths import FreeAxis
 from numtape.tracing.packing import Packing
 from numtape.tracing.signatures import Arguments
 
@@ -57,7 +60,8 @@ class TapeEntry(Specialization):
 
     def run(self, arguments: Arguments, arrays: list[Array]) -> Any:
         leaves = arguments.leaves
-        cells = [*(cell_of(leaf) for leaf in leaves if is_input(leaf)), *self._captured]
+        cells = [_padded(leaf, arguments.free_axes.get(n)) for n, leaf in enumerate(leaves) if is_input(leaf)]
+        cells += [*(cell_of(np.int64(length)) for length in arguments.lengths), *self._captured]
         scopes = {scope for cell in cells for scope in open_scopes(cell)}
         if not self._can_run(leaves) or (len(scopes) > 1 and self._code.has_kinks):
             raise Rerun("")
@@ -71,10 +75,10 @@ class TapeEntry(Specialization):
             raise Rerun("") from error  # Python knows whether it is caught, and what has happened by then
         has_tensors = any(isinstance(leaf, Tensor) for leaf in leaves)
         as_tensors = (any(open_scopes(cells[n]) for n in x) if scopes else has_tensors for x in self._sources)
-        values = iter(self._packing.unpack(new_result(result)))
-        outputs = [_result(x, next(values), next(as_tensors)) if isinstance(x, Computed) else x for x in self._outputs]
-        for number, value in zip(self._written, values, strict=True):
-            Items(leaves[number])[...] = value
+        values = zip(self._packing.unpack(new_result(result)), as_tensors, strict=True)
+        outputs = [_result(x, values) if isinstance(x, Computed) else x for x in self._outputs]
+        for number, (value, _) in zip(self._written, values, strict=True):
+            Items(leaves[number])[...] = value[: len(leaves[number])] if number in arguments.free_axes else value
         for position, number in self._returned_arguments.items():
             outputs[position] = leaves[number]
         return self._structure.build(outputs)
@@ -90,9 +94,18 @@ class TapeEntry(Specialization):
         )
 
 
-def _result(output: Computed, value: Tensor, as_tensors: bool) -> Any:
-    slot = output.slot
-    if as_tensors and slot.type.is_float:
+def _padded(leaf: Any, axis: FreeAxis | None) -> Cell:
+    if axis is None:
+        return cell_of(leaf)
+    return cell_of(np.concatenate([leaf, np.zeros((axis.bound - len(leaf), *leaf.shape[1:]), leaf.dtype)]))
+
+
+def _result(output: Computed, results: Iterator[tuple[Tensor, bool]]) -> Any:
+    """From the next value, which comes with whether it is to be a Tensor, and then from its lengths."""
+    slot, (value, is_tensor) = output.slot, next(results)
+    if output.limited:
+        value = value[corner({axis: next(results)[0] for axis in output.limited}, value.ndim)]
+    if is_tensor and slot.type.is_float:
         return slot.copy(cell_of(value))
     array = np.array(plain(value, "A constant result", "constant"), order="K")
     if not slot.is_scalar:
@@ -108,7 +121,6 @@ def _specialized(arguments: Arguments, capture: Capture, trace: Trace | str, *, 
     needs_python = (
         bool(capture.steps or capture.has_callbacks or trace.written_outside or trace.gradients or trace.has_no_grad)
         or not capture.is_reusable
-        or any(isinstance(x, Computed) and x.limited for x in trace.outputs)
         or not any(node.size for node in results)
         or (returns_views and trace.returns_views)
         or any(isinstance(node.op, Ruled) for node in trace.graph.walk())  # a tape calls such rules on plain arrays
@@ -123,7 +135,8 @@ def _specialized(arguments: Arguments, capture: Capture, trace: Trace | str, *, 
 class TapeEntries:
     """Those of one function. The results of `jit` are copies, and those of Numba may be views of the arguments."""
 
-    def __init__(self, function: Callable[..., Any], *, returns_views: bool) -> None:
+    def __init__(self, function: Callable[..., Any], *, returns_views: bool, is_dynamic: bool = False) -> None:
+        self._is_dynamic = is_dynamic
         specialize = functools.partial(_specialized, returns_views=returns_views)
         self._table = Specializations(function, specialize, is_differentiated=True)
         self._table.retracing.is_quiet = True
@@ -134,10 +147,11 @@ class TapeEntries:
             return NotImplemented
         given = current((args, kwargs))
         arguments = Arguments(given, *flatten(given))
-        try:
-            return self._table.call(arguments, *signature_parts(arguments), _run)
-        except Rerun:
-            return NotImplemented
+        free = [arguments.with_free_axes()] if self._is_dynamic else []
+        for tried in (*(x for x in free if x.free_axes), arguments):
+            with contextlib.suppress(Rerun):
+                return self._table.call(tried, *signature_parts(tried), _run)
+        return NotImplemented
 
 
 def _run(chosen: Specialization, arguments: Arguments, arrays: list[Array]) -> Any:

@@ -21,6 +21,9 @@ from numtape.errors import TracedShapeError, message
 Limits: TypeAlias = tuple[int, int]
 T = TypeVar("T")
 
+#: The most elements in an array whose length nothing else limits, as with `np.arange(a, b)` in a loop.
+LONGEST = 2**24
+
 _numbers = itertools.count()
 #: Each further `Positive` doubles the cases that a proof goes through.
 _MOST_CASES = 6

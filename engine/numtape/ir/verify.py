@@ -17,7 +17,7 @@ def verify(graph: Graph) -> None:
             raise MalformedGraphError(f"{node!r} is defined twice")
         defined[node] = None
 
-    def use(node: Node, user: str) -> None:
+    def use(node: Node, user: Node | str) -> None:
         if node not in defined:
             raise MalformedGraphError(f"{user} uses {node!r}, which is not defined before it")
 
@@ -29,7 +29,7 @@ def verify(graph: Graph) -> None:
         if isinstance(node.op, Input):
             raise MalformedGraphError(f"{node!r} is not listed as an input")
         for operand in node.inputs:
-            use(operand, repr(node))
+            use(operand, node)
         try:
             inferred = node.op.infer(*(operand.type for operand in node.inputs))
         except (TypeError, ValueError) as error:

@@ -1,7 +1,7 @@
 """The ops that make indices and vouch for their range.
 
 An index that reaches a window has passed `WrapIndex`, unless `bounds.py` proves it in range. `Within` is
-trusted by that proof and never checked, so only the code that makes a loop may state one.
+trusted by that proof and never checked, so only the code that makes a loop or a length may state one.
 """
 
 from dataclasses import dataclass
@@ -60,35 +60,30 @@ class WrapIndex(Pointwise):
         return scalar.require((wrapped >= 0) & (wrapped < self.extent), wrapped)
 
 
+class _Promise(Pointwise):
+    """Its first operand, with a fact for the analyses."""
+
+    def infer(self, *operands: Type) -> Type:
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        return operands[0].copy()
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        return operands[0].at(point)
+
+
 @dataclass(frozen=True)
-class Within(Pointwise):
-    """An integer that follows from a loop's counter, with the promise that in the body it lies in this closed range."""
+class Within(_Promise):
+    """An integer, with the promise that it lies in this closed range."""
 
     low: int
     high: int
     name = "within"
 
-    def infer(self, *operands: Type) -> Type:
-        return operands[0]
-
-    def evaluate(self, *operands: Array) -> Array:
-        return operands[0].copy()
-
-    def element(self, point: Point, *operands: Source) -> Expr:
-        return operands[0].at(point)
-
 
 @dataclass(frozen=True)
-class TruePositions(Pointwise):
+class TruePositions(_Promise):
     """`true_positions(found, mask)` is `found`, with the promise that it starts with where the mask is true."""
 
     name = "true_positions"
-
-    def infer(self, *operands: Type) -> Type:
-        return operands[0]
-
-    def evaluate(self, *operands: Array) -> Array:
-        return operands[0].copy()
-
-    def element(self, point: Point, *operands: Source) -> Expr:
-        return operands[0].at(point)

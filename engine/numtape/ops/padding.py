@@ -15,10 +15,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from numtape.ir import Array, Node, Shape, Type
+from numtape.ops.elementwise import Elementwise
 from numtape.ops.indices import Arange
 from numtape.ops.linear import Linear, Reshape, View
 from numtape.ops.loop import INDEX
 from numtape.ops.primitive import Contribution
+from numtape_kernels import scalar
 
 
 def corner(lengths: Mapping[int, Array], rank: int) -> tuple[slice, ...]:
@@ -70,6 +72,10 @@ class Trim(Cut):
 
     def transpose(self, cotangent: Node, operands: Sequence[Node], position: int) -> Contribution:
         return lambda total: self(cotangent if total is None else total + cotangent, *operands[1:])
+
+
+#: `shortened(length, limit)` is the smaller. A write of so many elements asks for all of the length, as other uses do.
+shortened = Elementwise("shortened", np.minimum, scalar.minimum, [None, None])
 
 
 def positions(shape: Shape, axis: int) -> Node:

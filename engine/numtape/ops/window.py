@@ -71,6 +71,13 @@ class Window(NamedTuple):
         reaches = zip(map(self.reach, range(len(source))), source, strict=True)
         return 0 in self.shape or all(reach.start >= 0 and reach.stop <= extent for reach, extent in reaches)
 
+    def whole_axes(self, source: Shape) -> dict[int, int]:
+        """For each of its own axes that is just an axis of the source, as with `:`, the number of that one."""
+        columns = {tuple(step[d] for step in self.steps): d for d in range(len(source)) if d not in self.shifted}
+        units = enumerate(Window.slab(self.shape).steps)
+        found = {k: columns[unit] for k, unit in units if unit in columns and k not in self.limited}
+        return {k: d for k, d in found.items() if self.shape[k] == source[d] > 1}
+
     def cut_to(self, lengths: Sequence[int]) -> Window:
         """The plain window that it is for these lengths."""
         given = dict(zip(self.limited, lengths, strict=True))

@@ -3,7 +3,7 @@
 from numtape.analysis.bounds import is_checked
 from numtape.ir import Node, Type
 from numtape.ops.indexing import AddAt, own_lengths
-from numtape.ops.padding import Cut, Pad, Trim
+from numtape.ops.padding import Cut
 from numtape.optimize.rules import Rules
 from numtape.optimize.zeros import is_zero
 
@@ -16,9 +16,9 @@ def _has_lengths(x: Node, op: Cut, lengths: tuple[Node, ...]) -> bool:
 
 @RULES.on(Cut)
 def _cut_again(op: Cut, type: Type, x: Node, *lengths: Node) -> Node | None:
-    if not (isinstance(x.op, Cut) and _has_lengths(x, op, lengths)):
-        return None
-    return op(x.inputs[0], *lengths) if isinstance(x.op, Pad) or isinstance(op, Trim) else None
+    """A `pad` under a `trim` stays. The graph may yet be differentiated, and then it clears the adjoint's padding."""
+    is_same_kind = x.op.name == op.name
+    return op(x.inputs[0], *lengths) if is_same_kind and _has_lengths(x, op, lengths) else None
 
 
 @RULES.on(AddAt)

@@ -4,7 +4,7 @@ The mask has taken a pass over the whole axis already, and one more in vectors i
 """
 
 from numtape.analysis.demand import Demand, lengths_of
-from numtape.analysis.flows import flood, users_in
+from numtape.analysis.flows import Edges, flood, users_in
 from numtape.analysis.work import cost
 from numtape.ir import Graph, Node, Rewriter
 from numtape.ops.arithmetic import power
@@ -44,39 +44,70 @@ def without_compaction(graph: Graph, *, is_body: bool = False) -> Graph:
     return rewriter.run(in_place)
 
 
-def _selected(found: Node, graph: Graph, demand: Demand, users: dict[Node, list[Node]], is_body: bool) -> list[Node]:
+def _selected(found: Node, graph: Graph, demand: Demand, users: Edges, is_body: bool) -> list[Node]:
     """The ops that take the selection's length, or none if any use would notice where the elements lie."""
     shape, reads = found.inputs[1].shape, users[found]
     if len(reads) != 1 or reads[0].op != Read(Window.slab(shape)._replace(limited=(0,))):
         return []
-    (length,) = lengths_of(reads[0])
-    indices = flood(reads, lambda x: [y for y in users[x] if isinstance(y.op, Cut | Within | WrapIndex)])
-    gather = Window(shape, (0,), ((0,),), (0,), (0,))
+    selection = _Selection(reads[0], graph, demand, users)
+    is_unordered = selection.is_computed_pointwise and selection.hides_positions and selection.ends_unordered(is_body)
+    is_cheap = sum(map(cost, selection.values)) <= _CHEAP
+    return selection.limited if is_unordered and is_cheap and selection.length not in demand.exceeded else []
 
-    def is_access(node: Node) -> bool:
-        is_gather = isinstance(node.op, Read | Write) and node.op.window == gather and node.inputs[0].shape == shape
-        return is_gather and node.inputs[-2] in indices and node.inputs[-1] is length
 
-    def is_unordered(node: Node) -> bool:
-        is_safe = not node.op.may_raise and (node.op is not power or node.type.is_float)
-        is_pointwise = isinstance(node.op, Elementwise | AsType | BroadcastTo | Identity | Cut) and is_safe
-        is_pointwise |= isinstance(node.op, Matmul) and not node.op.summed
-        return node.shape == shape and (is_pointwise or (isinstance(node.op, Read) and is_access(node)))
+class _Selection:
+    """The nodes that have to do with one mask."""
 
-    values = {x: None for x in (*graph.inputs, *graph.nodes) if length in demand.read(x).values() and x not in indices}
-    limited = [x for x in graph.nodes if length in lengths_of(x) and x not in indices]
-    others = {user: None for x in (*values, *indices) for user in users[x] if not (user in values or user in indices)}
-    for node in (*others, *(x for x in limited if x not in values)):
-        is_total = not node.shape and node.op.region is None and all(isinstance(x.op, Pad) for x in node.inputs)
-        may_round = isinstance(node.op, Sum | Matmul) and node.type.is_float
-        if not ((isinstance(node.op, Write) and is_access(node)) or (is_total and not (is_body and may_round))):
-            return []
-    uses_positions = any(
-        x in indices for node in (*values, *others) for x in node.inputs[: 2 - isinstance(node.op, Read)]
-    )
-    uses_positions |= any(x in indices for node in values if not is_access(node) for x in node.inputs)
-    is_checked = any(isinstance(x.op, WrapIndex) and x.op.extent != shape[0] for x in indices)
-    is_cut_else = any(isinstance(x.op, Cut) and x not in limited for x in values)
-    if uses_positions or is_checked or is_cut_else or length in demand.exceeded or not all(map(is_unordered, values)):
-        return []
-    return limited if sum(map(cost, values)) <= _CHEAP else []
+    def __init__(self, positions: Node, graph: Graph, demand: Demand, users: Edges) -> None:
+        self._shape, (self.length,) = positions.shape, lengths_of(positions)
+        self._indices = flood(
+            [positions], lambda x: [y for y in users[x] if isinstance(y.op, Cut | Within | WrapIndex)]
+        )
+        others = [x for x in (*graph.inputs, *graph.nodes) if x not in self._indices]
+        #: Those with an element for each position, and the ops that take the length.
+        self.values = {x: None for x in others if self.length in demand.read(x).values()}
+        self.limited = [x for x in others if self.length in lengths_of(x)]
+        inside = self.values | self._indices
+        self._outer_users = {user: None for x in inside for user in users[x] if user not in inside}
+
+    def _is_access(self, node: Node) -> bool:
+        """Whether it is `x[mask]` or `x[mask] = values`."""
+        gather = Window(self._shape, (0,), ((0,),), (0,), (0,))
+        if not (isinstance(node.op, Read | Write) and node.op.window == gather and node.inputs[0].shape == self._shape):
+            return False
+        return node.inputs[-2] in self._indices and node.inputs[-1] is self.length
+
+    @property
+    def is_computed_pointwise(self) -> bool:
+        return all(x.shape == self._shape and self._is_pointwise(x) for x in self.values)
+
+    def _is_pointwise(self, node: Node) -> bool:
+        op = node.op
+        if isinstance(op, Read):
+            return self._is_access(node)
+        if isinstance(op, Cut):
+            return node in self.limited
+        if isinstance(op, Matmul):
+            return not op.summed
+        is_safe = not op.may_raise and (op is not power or node.type.is_float)
+        return is_safe and isinstance(op, Elementwise | AsType | BroadcastTo | Identity)
+
+    @property
+    def hides_positions(self) -> bool:
+        """Whether the positions serve only as such, in arrays as long as the mask."""
+        for node in (*self.values, *self._outer_users):
+            data = node.inputs[:-2] if self._is_access(node) else node.inputs
+            if any(x in self._indices for x in data):
+                return False
+        return all(x.op.extent == self._shape[0] for x in self._indices if isinstance(x.op, WrapIndex))
+
+    def ends_unordered(self, is_body: bool) -> bool:
+        """Whether the values end in writes through the mask, or in totals."""
+
+        def is_total(node: Node) -> bool:
+            may_round = isinstance(node.op, Sum | Matmul) and node.type.is_float
+            is_whole = not node.shape and node.op.region is None and all(isinstance(x.op, Pad) for x in node.inputs)
+            return is_whole and not (is_body and may_round)
+
+        ends = (*self._outer_users, *(x for x in self.limited if x not in self.values))
+        return all((isinstance(x.op, Write) and self._is_access(x)) or is_total(x) for x in ends)

@@ -45,7 +45,7 @@ class LengthTable:
     def _values(self, graph: Graph, demand: Demand, around: Loop | None) -> Iterable[tuple[Node, Lengths]]:
         """Each value with its lengths. On the way it finds those that are short for what they follow from."""
         for node in (*graph.inputs, *graph.nodes):
-            if around and node in self._all and follows_data(node, around.carries):
+            if around and node in self._all and follows_data(node, around.counter):
                 self._short[node] = None
             if isinstance(loop := node.op, Loop):
                 yield from self._values(

@@ -11,12 +11,12 @@ run that has it all. So in a loop that fills long logs, or may run again, no sum
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from numtape.analysis.demand import Demand, Lengths
+from numtape.analysis.demand import Demand, Lengths, takes_lengths
 from numtape.analysis.work import work
 from numtape.ir import Array, Constant, Graph, Node, Result
 from numtape.ops.elementwise import Elementwise
@@ -25,7 +25,7 @@ from numtape.ops.indexing import Concatenate, Read, Write, checking, limited_axe
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
 from numtape.ops.loop import Blank, Loop
 from numtape.ops.matmul import Matmul
-from numtape.ops.padding import Cut, Pad, Trim
+from numtape.ops.padding import Cut, Pad, Trim, corner
 from numtape.ops.primitive import Library, Point, Pointwise, Terms
 from numtape.ops.window import Window
 from numtape.runtime.lengths import FIRST_ROOM, LengthTable
@@ -96,6 +96,7 @@ class _Lowering:
         self._demand, self._lengths = demand, lengths
         self._around = around
         self._has_fixed_order = _may_be_replayed(around) and work(graph.nodes, at_bounds=True) > _NEVER_CUT
+        self._has_lengths = any(takes_lengths(node.op) for node in graph.nodes)
         self._usage = usage_of(graph)
         self._kept = dict.fromkeys(kept)
         self._constants = constants
@@ -139,6 +140,8 @@ class _Lowering:
             self._write(node, op)
         elif isinstance(op, Cut | Read) and limited_axes(op):
             self._cut(node)
+        elif isinstance(op, SizedCall):
+            self._sized_call(node, op)
         elif isinstance(op, Library):
             self._host_call(node, op)
         elif isinstance(op, Concatenate):
@@ -167,7 +170,8 @@ class _Lowering:
         if not may_store:
             return
         if node.size == 1:
-            worth_storing = use.users > 1 and how.cost > _CHEAP_SCALAR
+            # Its check must run even if the nest that uses it has no points.
+            worth_storing = (use.users > 1 and how.cost > _CHEAP_SCALAR) or (node.op.may_raise and self._has_lengths)
         else:
             wide_reads = sum(buffer.size >= node.size for buffer in how.buffers)
             affordable = _CHEAP_SPREAD if wide_reads == 0 and node.size >= _UNCACHED else _CHEAP
@@ -257,29 +261,44 @@ class _Lowering:
         self.values.nests.append(replace(nest, lengths=self._lengths.of_nest(tuple(letters.values()), lengths)))
 
     def _host_call(self, node: Node, op: Library) -> None:
-        shapes, values = [operand.shape for operand in node.inputs], self.values
-
-        at_lengths = functools.lru_cache(maxsize=256)(op.for_values) if isinstance(op, SizedCall) else None
+        """Of its result, only what is read is kept."""
+        shapes, values, read = [operand.shape for operand in node.inputs], self.values, self._demand.read(node)
+        lengths = dict(zip(read, self._lengths.buffers(read.values()), strict=True))
 
         def function(*arrays: Array) -> Array:
-            if isinstance(op, SizedCall) and at_lengths:
-                return at_lengths(tuple(map(int, arrays[len(op.types) :])))[0].evaluate(*arrays[: len(op.types)])
-            return op.evaluate(*[array.reshape(shape) for array, shape in zip(arrays, shapes, strict=True)])
+            result = op.evaluate(*[array.reshape(shape) for array, shape in zip(arrays, shapes, strict=False)])
+            return result[corner(dict(zip(read, arrays[len(shapes) :], strict=True)), result.ndim)] if read else result
 
-        def home(x: Node) -> Buffer:
-            found = values.homes.get(x)
-            return found if found and (found.shape == x.shape or not isinstance(op, SizedCall)) else values.copy(x)
+        operands, result = [values.homes.get(x) or values.copy(x) for x in node.inputs], values.buffer_for(node)
+        for buffer in operands:
+            buffer.room = None
+        operands += lengths.values()
+        self._call(node, function, operands, result, (*[{}] * len(operands), lengths) if read else ())
 
-        operands, result = tuple(map(home, node.inputs)), values.buffer_for(node)
-        lengths: list[dict[int, Buffer]] = []
-        if isinstance(op, SizedCall):
-            *arrays, last = ({k: operands[node.inputs.index(n)] for k, n in x.items()} for x in op.lengths(node.inputs))
-            lengths = [*arrays, *[{}] * len(op.dims), last]
+    def _sized_call(self, node: Node, op: SizedCall) -> None:
+        """The function is handed the elements alone."""
+        values, split, for_values = self.values, len(op.types), functools.lru_cache(maxsize=256)(op.for_values)
+
+        def function(*arrays: Array) -> Array:
+            return for_values(tuple(map(int, arrays[split:])))[0].evaluate(*arrays[:split])
+
+        homes = {x: home for x in node.inputs if (home := values.homes.get(x)) and home.shape == x.shape}
+        operands = [homes.get(x) or values.copy(x) for x in node.inputs]
+        *arrays, last = ({k: operands[node.inputs.index(n)] for k, n in x.items()} for x in op.lengths(node.inputs))
+        self._call(node, function, operands, values.buffer_for(node), (*arrays, *[{}] * len(op.dims), last))
+
+    def _call(
+        self,
+        node: Node,
+        function: Callable[..., Array],
+        operands: list[Buffer],
+        result: Buffer,
+        lengths: tuple[dict[int, Buffer], ...],
+    ) -> None:
         for buffer in (*operands, result):  # in any other layout, NumPy would copy it element by element
             buffer.strides = buffer.strides or dense_strides(buffer.shape)
-            buffer.room = buffer.room if lengths else None
-        values.nests.append(HostCall((), op.name, function, operands, result, (node,), tuple(lengths)))
-        values.set_home(node, result)
+        self.values.nests.append(HostCall((), node.op.name, function, tuple(operands), result, (node,), lengths))
+        self.values.set_home(node, result)
 
     def _concatenate(self, node: Node, op: Concatenate) -> None:
         buffer = self.values.buffer_for(node)
@@ -294,7 +313,8 @@ class _Lowering:
             buffer = self.values.filled(node, fill)
         else:
             buffer = self._overwritable(base, others)
-        self._fill_window(buffer, node, op.window, [others[0], *shifts_of(node)], self._demand.own(node), op.combine)
+        lengths = self._demand.terms.get(node, self._demand.own(node))
+        self._fill_window(buffer, node, op.window, [others[0], *shifts_of(node)], lengths, op.combine)
         self.values.set_home(node, buffer)
 
     def _fill_window(

@@ -23,7 +23,7 @@ _CONTINUATIONS = {"reflect": "reflect", "grid-mirror": "reflect", "grid-wrap": "
 def _folded(x: Any, length: int, mode: str) -> Any:
     """The position that `x` stands for."""
     last = length - 1
-    if mode == "nearest" or not last:
+    if mode == "nearest" or last == 0:
         inner = np.clip(x, 0, last)
     elif mode == "mirror":
         phase = x % (2 * last)

@@ -10,15 +10,17 @@ import numpy as np
 
 from numtape.array import as_tensor
 from numtape.array.functions.common import checked, static_value
+from numtape.array.lengths import dims_of
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
+from numtape.ir.dimensions import bound
 
 
 def _pieces(edges: Tensor, x: Tensor) -> Any:
     """The interval of each point, in edges that ascend. The outer two go on for ever."""
-    return np.searchsorted(edges[1:-1], x, "right") if len(edges) > 2 else np.zeros(x.shape, int)
+    return np.searchsorted(edges[1:-1], x, "right") if bound(dims_of(edges)[0]) > 2 else np.zeros_like(x, int)
 
 
 def _is_outside(x: Tensor, first: Tensor, last: Tensor) -> Any:
@@ -37,7 +39,7 @@ def _piecewise_polynomial(c: Any, edges: Any, x: Any, nu: int, extrapolate: bool
     direction = np.where(edges[-1] >= edges[0], 1.0, -1.0)
     c, edges, x = map(as_tensor, (c, edges, x))
     piece = _pieces(direction * edges, direction * x)
-    offset, total = (x - edges[piece])[:, None], np.zeros((len(x), c.shape[2]))
+    offset, total = (x - edges[piece])[:, None], np.zeros_like(x, float, shape=(x.shape[0], c.shape[2]))
     for power in reversed(range(nu, len(c))):
         total = total * offset + math.perm(power, nu) * c[-1 - power][piece]
     is_outside = _is_outside(direction * x, direction * edges[0], direction * edges[-1])
@@ -49,7 +51,7 @@ def _b_spline(t: Any, c: Any, k: int, x: Any, nu: int, extrapolate: bool) -> Any
     """By de Boor's recurrence, whose first `nu` rounds take differences."""
     _check_order(nu)
     t, c, x = map(as_tensor, (t, c, x))
-    edges = t[k : len(t) - k]
+    edges = t[k : t.shape[0] - k]
     start = _pieces(edges, x)
     knots = [t[start + j][:, None] for j in range(2 * k + 1)]
     terms: list[Any] = [c[start + j] for j in range(k + 1)]

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from numtape.array.convert import AnyArray
+from numtape.array.lengths import arange, as_length
 from numtape.array.registry import SAME, implements
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import message, unsupported
@@ -96,13 +97,13 @@ def _wave_transform(
     wave, transposed, power = (transposed, wave, 1 - _NORMS[norm]) if is_inverse else (wave, transposed, _NORMS[norm])
     x = np.moveaxis(x, axis, -1)
     n = x.shape[-1] if n is None else n
-    if min(n, half := n + wave.excess) < 1:
+    if n < 1 or (half := n + wave.excess) < 1:
         raise ValueError(message(f"invalid number of data points ({n}) specified"))
     is_orthogonal = norm == "ortho" if orthogonalize is None else orthogonalize
     if x.dtype.kind == "c" and is_orthogonal != (norm == "ortho"):
         raise unsupported("orthogonalize for complex values, where SciPy ignores it", "Transform each part.")
     # An FFT of the whole period, between two turns that move its frequencies and its points.
-    j = np.arange(n)
+    j = arange(as_length(n))
     before = np.exp(-1j * math.pi / half * wave.row * j)
     after = np.exp(-1j * math.pi / half * (j + wave.row) * wave.column) * (2j if is_sine else 2) / (2 * half) ** power
     before[list(wave.ends)] *= math.sqrt(0.5) if is_orthogonal else 0.5

@@ -30,7 +30,7 @@ def cumulative_trapezoid(
         raise ValueError(message("`initial` must be `None` or `0`."))
     totals = np.cumsum(widths * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
     if initial is not None:
-        totals = np.concatenate([np.zeros((*totals.shape[:-1], 1), totals.dtype), totals], -1)
+        totals = np.pad(totals, [*[(0, 0)] * (totals.ndim - 1), (1, 0)])
     return np.moveaxis(totals, -1, axis)
 
 
@@ -40,17 +40,16 @@ def simpson(y: ArrayLike, x: ArrayLike | None = None, *, dx: ArrayLike = 1.0, ax
     if (count := np.shape(_array(y))[axis]) < 3:
         return trapezoid(y, x, dx, axis)
     y, widths = _samples(y, x, dx, axis)
-    widths = widths * np.ones(count - 1, np.result_type(y.dtype, 1.0)) if x is None else widths * 1.0
-    end = count - 1 if count % 2 else count - 2
+    widths = widths * np.ones_like(y, np.result_type(y.dtype, 1.0), shape=count - 1) if x is None else widths * 1.0
+    end = (count - 1) // 2 * 2
     left, right = widths[..., 0:end:2], widths[..., 1:end:2]
     whole = left + right
     weights = 2 - _ratio(right, left), whole * _ratio(whole, left * right), 2 - _ratio(left, right)
     total = np.sum(whole / 6 * sum(weight * y[..., k : end + k : 2] for k, weight in enumerate(weights)), -1)
-    if count % 2:
-        return total
     left, right = widths[..., -2], widths[..., -1]
     last = _ratio(2 * right + 3 * left, left + right) * y[..., -1] + _ratio(right + 3 * left, left) * y[..., -2]
-    return total + right / 6 * (last - _ratio(right**2, left * (left + right)) * y[..., -3])
+    left_over = right / 6 * (last - _ratio(right**2, left * (left + right)) * y[..., -3])
+    return total + np.where(count % 2, 0, left_over)
 
 
 def _array(value: ArrayLike) -> Any:

@@ -4,6 +4,7 @@ An `overwrite_*` argument only permits a write, and these make none.
 """
 
 import functools
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -27,6 +28,7 @@ from numtape.array.functions.decomposing import (
     rounded,
 )
 from numtape.array.functions.spectra import complex_eig, complex_eigvals, has_real_spectrum
+from numtape.array.lengths import arange, dims_of, eye
 from numtape.array.registry import SAME, implements
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
@@ -122,7 +124,7 @@ def inv(
     if is_complex(a) and assume_a is None:
         return np.linalg.inv(_as_finite(a, check_finite))
     matrix = _square(a, check_finite)
-    return as_dtype(_solver(matrix, assume_a, lower, False)(np.eye(matrix.shape[-1])), _lapack_dtype(a))
+    return as_dtype(_solver(matrix, assume_a, lower, False)(eye(dims_of(matrix)[-1])), _lapack_dtype(a))
 
 
 # SciPy's own Python solves through this, which calls NumPy's private ufuncs.
@@ -176,7 +178,7 @@ def lu_solve(
     if swaps.shape != factors.shape[:-1]:
         raise ValueError(message(f"shapes of lu {factors.shape} and piv {swaps.shape} are incompatible"))
     order = compute(RowOrder(), swaps, dtype=INT64)
-    permutation = (order[..., None] == np.arange(factors.shape[-1])).astype(FLOAT64)
+    permutation = (order[..., None] == arange(dims_of(factors)[-1])).astype(FLOAT64)
     unit = _with_unit_diagonal(factors)
 
     def solver(b: AnyArray) -> Tensor:
@@ -226,7 +228,7 @@ def _nonsingular(triangle: Tensor) -> Tensor:
 
 
 def _with_unit_diagonal(a: Tensor) -> Tensor:
-    return np.where(np.eye(a.shape[-1], dtype=bool), 1.0, a)
+    return np.where(eye(dims_of(a)[-1], bool), 1.0, a)
 
 
 def _is_transposed(trans: int | str) -> bool:
@@ -267,10 +269,10 @@ def lu(
     a: ArrayLike, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True, p_indices: bool = False
 ) -> tuple[AnyArray, ...]:
     factors, swaps = lu_factor(a, check_finite=check_finite)
-    n, order = factors.shape[-1], compute(RowOrder(), swaps, dtype=INT64)
-    lower, upper = np.tril(factors, -1) + np.eye(n, dtype=factors.dtype), np.triu(factors)
-    is_chosen = order[..., None, :] == np.arange(n)[:, None]
-    rows = np.sum(is_chosen * np.arange(n), -1)
+    n, order = dims_of(factors)[-1], compute(RowOrder(), swaps, dtype=INT64)
+    lower, upper = np.tril(factors, -1) + eye(n, factors.dtype), np.triu(factors)
+    is_chosen = order[..., None, :] == arange(n)[:, None]
+    rows = np.sum(is_chosen * arange(n), -1)
     if permute_l:
         return np.take_along_axis(lower, rows[..., None], -2), upper
     return rows.astype(np.int32) if p_indices else is_chosen.astype(factors.dtype), lower, upper
@@ -470,7 +472,7 @@ def lstsq(
     if matrix.ndim > 2 or target.ndim > 2:
         raise unsupported("scipy.linalg.lstsq of a stack of matrices", "Use nt.vmap, or pinv.")
     x, residues, rank, s = np.linalg.lstsq(matrix, target, float(np.finfo(dtype).eps) if cond is None else cond)
-    return x, residues[0] if target.ndim == 1 and residues.size else residues, rank, s
+    return x, residues[0] if target.ndim == 1 and residues.size > 0 else residues, rank, s
 
 
 def _rectangular(a: ArrayLike, check_finite: bool) -> Tensor:
@@ -491,7 +493,7 @@ def _only_driver(ours: str, given: str) -> None:
 def block_diag(*arrs: ArrayLike) -> AnyArray:
     blocks = [np.atleast_2d(as_tensor(block)) for block in arrs]
     batch = np.broadcast_shapes(*(block.shape[:-2] for block in blocks))
-    rows, columns = (np.cumsum([0, *(block.shape[axis] for block in blocks)]).tolist() for axis in (-2, -1))
+    rows, columns = ([0, *itertools.accumulate(block.shape[axis] for block in blocks)] for axis in (-2, -1))
     dtype = np.result_type(*(block.dtype for block in blocks))
     whole = np.zeros_like(blocks[0], dtype, "C", shape=(*batch, rows[-1], columns[-1]))
     for i, block in enumerate(blocks):
@@ -506,7 +508,7 @@ def toeplitz(c: ArrayLike, r: ArrayLike | None = None) -> AnyArray:
     batch = np.broadcast_shapes(column.shape[:-1], row.shape[:-1])
     # From the bottom left corner to the top right one.
     edge = np.concatenate([np.broadcast_to(x, batch + x.shape[-1:]) for x in (column[..., ::-1], row[..., 1:])], -1)
-    return edge[..., np.arange(column.shape[-1])[::-1, None] + np.arange(row.shape[-1])]
+    return edge[..., arange(dims_of(column)[-1])[::-1, None] + arange(dims_of(row)[-1])]
 
 
 @_for_tensors

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numtape.array import Tensor, as_tensor, holds_tensor
 from numtape.array.convert import AnyArray
 from numtape.array.functions.common import checked, static_value
+from numtape.array.lengths import arange, dims_of, grids
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import message, unsupported
 from numtape.ops.special.ufuncs import cosdg, sindg
@@ -75,7 +76,7 @@ def _windows(
         if not 0 <= (before := size // 2 + offset) < size:
             raise ValueError(message(f"the origin {offset} lies outside a filter of {size} weights"))
         widths[axis] = (size - 1 - before, before) if is_convolution else (before, size - 1 - before)
-    if not x.size:
+    if x.size == 0:
         return x.reshape(*x.shape, *shape)
     options: dict[str, Any] = {"constant_values": cval} if _PADDINGS[mode] == "constant" else {}
     return sliding_window_view(np.pad(x, widths, _PADDINGS[mode], **options), tuple(shape), tuple(axes))
@@ -365,8 +366,8 @@ def shift(
     input: ArrayLike, shift: Any, output: Any = None, order: int = 3, mode: str = "constant", cval: ArrayLike = 0.0,
     prefilter: bool = True,
 ) -> AnyArray:  # fmt: skip
-    shape = np.shape(input)
-    lines = [np.arange(n) - floats(by) for n, by in zip(shape, _for_each(shape, shift), strict=True)]
+    shape = dims_of(input)
+    lines = [arange(n) - floats(by) for n, by in zip(shape, _for_each(shape, shift), strict=True)]
     return _sampled(input, lines, output, order, mode, cval, prefilter, is_grid=True)
 
 
@@ -388,7 +389,7 @@ def affine_transform(
     output: Any = None, order: int = 3, mode: str = "constant", cval: ArrayLike = 0.0, prefilter: bool = True,
 ) -> AnyArray:  # fmt: skip
     linear, n = floats(matrix), np.ndim(input)
-    shape = np.shape(input) if output_shape is None else tuple(map(operator.index, output_shape))
+    shape = dims_of(input) if output_shape is None else tuple(map(operator.index, output_shape))
     if linear.shape == (n + 1, n + 1):
         is_affine = linear[n] == np.eye(n + 1)[n]
         linear = checked(linear[:n], is_affine, "the last row of a homogeneous matrix must be 0, ..., 0, 1")
@@ -398,9 +399,9 @@ def affine_transform(
         raise RuntimeError(message(f"an affine matrix of shape {linear.shape} does not fit the input and the output"))
     rows: list[Any] = list(zip(linear, map(floats, _for_each(range(n), offset)), strict=True))
     if linear.ndim == 1:
-        coordinates = [np.arange(length) * scale + start for length, (scale, start) in zip(shape, rows, strict=True)]
+        coordinates = [arange(length) * scale + start for length, (scale, start) in zip(shape, rows, strict=True)]
     else:
-        grid = np.indices(shape, sparse=True)
+        grid = grids(shape)
         coordinates = [sum(map(operator.mul, row, grid), start) for row, start in rows]
     return _sampled(input, coordinates, output, order, mode, cval, prefilter, is_grid=linear.ndim == 1)
 

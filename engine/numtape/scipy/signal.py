@@ -1,5 +1,6 @@
 """Convolutions and linear filters of `scipy.signal`, for Tensors."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from numtape.array import as_tensor, compute, holds_tensor
 from numtape.array.convert import AnyArray
+from numtape.array.escape import can_be_decided, is_traced
 from numtape.array.functions.common import checked
+from numtape.array.lengths import dims_of
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import message
+from numtape.ir.dimensions import bounded
 from numtape.ops.linalg.recursion import Recursion
 from numtape.scipy._arguments import array_like, floats, implements_scipy
 
@@ -32,6 +36,17 @@ def _operands(in1: ArrayLike, in2: ArrayLike, mode: str) -> tuple[Any, Any]:
     if mode not in ("full", "same", "valid"):
         raise ValueError(message("acceptable mode flags are 'valid', 'same', or 'full'"))
     return x, y
+
+
+def _room(x: Any) -> int:
+    """The most elements that it can have."""
+    return math.prod(bounded(dims_of(x)))
+
+
+def _is_long(x: Any) -> bool:
+    """A loop cannot choose at each step. It takes the sums, which keep a NaN from spreading."""
+    is_long = x.size > _MOST_DIRECT
+    return (not is_traced(is_long) or can_be_decided(is_long)) and bool(is_long)
 
 
 def _larger_first(x: Any, y: Any, axes: list[int]) -> tuple[Any, Any]:
@@ -57,7 +72,7 @@ def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Axes =
     x, y = _operands(in1, in2, mode)
     chosen = range(x.ndim) if axes is None else normalize_axis_tuple(axes, x.ndim)
     # Along an axis of length 1, a convolution is a product that broadcasts.
-    along = [k for k in chosen if x.shape[k] != 1 and y.shape[k] != 1]
+    along = [k for k in chosen if dims_of(x)[k] != 1 and dims_of(y)[k] != 1]
     if mode == "valid":
         x, y = _larger_first(x, y, along)
     if along:
@@ -79,7 +94,7 @@ def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Axes =
 def _fast_length(n: int) -> int:
     import scipy.fft  # slow to import
 
-    return scipy.fft.next_fast_len(n, real=True)
+    return n if is_traced(n) else scipy.fft.next_fast_len(n, real=True)
 
 
 @implements_scipy
@@ -89,10 +104,10 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
         raise ValueError(message("Acceptable method flags are 'auto', 'direct', or 'fft'."))
     if mode == "valid":
         x, y = _larger_first(x, y, list(range(x.ndim)))
-    is_inexact = np.result_type(x, y).kind in "fc"
-    if not x.ndim or (is_inexact and (method == "fft" or (method == "auto" and min(x.size, y.size) > _MOST_DIRECT))):
+    is_inexact, is_long = np.result_type(x, y).kind in "fc", all(map(_is_long, sorted((x, y), key=_room)))
+    if not x.ndim or (is_inexact and (method == "fft" or (method == "auto" and is_long))):
         return fftconvolve(x, y, mode).astype(np.result_type(x, y))
-    return _direct(y, x, mode) if mode == "full" and y.size > x.size else _direct(x, y, mode)
+    return _direct(y, x, mode) if mode == "full" and _room(y) > _room(x) else _direct(x, y, mode)
 
 
 @implements_scipy

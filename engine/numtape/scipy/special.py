@@ -10,6 +10,8 @@ from numtape.array import Tensor, as_tensor, compute, dims_of, holds_tensor, is_
 from numtape.array.complex.convert import Parts, from_parts
 from numtape.array.convert import AnyArray, scalar_if_0d
 from numtape.array.functions.common import static_value
+from numtape.array.functions.reductions import axes_of, may_be_empty
+from numtape.array.lengths import is_dynamic
 from numtape.array.registry import Entry, define, implements
 from numtape.array.types import ArrayLike, Axes
 from numtape.errors import unsupported
@@ -307,12 +309,19 @@ def logsumexp(
         results: list[AnyArray] = [nothing - np.inf, nothing - 1]  # the sign is SciPy's
     else:
         results = _unweighted(a, axis, return_sign) if b is None else _weighted(a, b, axis, return_sign)
+        if return_sign and is_dynamic(a):
+            results[1] = np.where(a.size == 0, -1, results[1])
     results = [x if keepdims else scalar_if_0d(np.squeeze(x, axis)) for x in results]
     return tuple(results) if return_sign else results[0]
 
 
+def _largest(a: AnyArray, axis: Axes) -> AnyArray:
+    is_unsure = isinstance(a, Tensor) and may_be_empty(a, axes_of(a, axis))
+    return np.max(a, axis=axis, keepdims=True, initial=-np.inf) if is_unsure else np.max(a, axis=axis, keepdims=True)
+
+
 def _unweighted(a: AnyArray, axis: Axes, is_signed: bool) -> list[AnyArray]:
-    largest = np.max(a, axis=axis, keepdims=True)
+    largest = _largest(a, axis)
     shift = _constant(largest)
     # An infinite maximum is the result, and has its derivative too, as in `np.logaddexp`.
     value = np.where(np.isfinite(shift), shift + _log_of_sum(a - shift, axis), largest)
@@ -327,7 +336,7 @@ def _log_of_sum(shifted: AnyArray, axis: Axes) -> AnyArray:
 
 
 def _weighted(a: AnyArray, b: AnyArray, axis: Axes, is_signed: bool) -> list[AnyArray]:
-    shift = _shift(np.max(np.where(b == 0, -np.inf, a), axis=axis, keepdims=True))
+    shift = _shift(_largest(np.where(b == 0, -np.inf, a), axis))
     # A weight of zero cancels even an infinity, and yet has a derivative.
     terms = applied(weighted, b, np.exp(a - shift))
     # As in `_log_of_sum`, the largest terms are also added up apart from the rest.

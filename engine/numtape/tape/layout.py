@@ -7,6 +7,7 @@ real layout. They decide what is a view and what is a copy, also while tracing, 
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from numtape.ir import Array, Op, Shape
-from numtape.ir.dimensions import bound, bounded, has_dims
+from numtape.ir.dimensions import bound, bounded, has_dims, limits
 from numtape.ops.indexing import Read
 from numtape.ops.linear import BroadcastTo, Reshape, Transpose
 from numtape.ops.window import Window
@@ -40,6 +41,21 @@ class Layout(NamedTuple):
             inner = [self.shape[axis] for axis in order if self.shape[axis] != 1][1:]
             return not has_dims(inner) and is_dense(bounded(self.shape), self.strides, order)
         return 0 in self.shape or is_dense(self.shape, self.strides, order)
+
+    def may_be_dense(self, order: Sequence[int]) -> bool:
+        """Whether it is for some of its run-time lengths."""
+        if not has_dims(self.shape):
+            return self.is_dense(order)
+        if any(limits(n)[0] < 1 for n in self.shape):
+            return True
+        strides = [self.strides[axis] for axis in order if limits(self.shape[axis])[0] > 1]
+        is_innermost = limits(self.shape[order[-1]])[0] > 1
+        return all(a > b for a, b in itertools.pairwise([*strides, 0])) and not (is_innermost and strides[-1] != 1)
+
+    def is_row_major(self) -> bool:
+        """Whether no axis has longer strides than one before it, with gaps or without."""
+        strides = [stride for n, stride in zip(self.shape, self.strides, strict=True) if n != 1]
+        return strides == sorted(strides, reverse=True)
 
     def phantom(self) -> Array:
         """An array with this shape and these strides, to ask NumPy about. It has no elements to touch."""

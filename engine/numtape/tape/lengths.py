@@ -43,12 +43,12 @@ class Symbolic(Erasing):
         return self.lifted(self._trace.node_for(cell), cell.type)
 
     def cell(self, node: Node) -> Cell:
-        return with_type(self._trace.cell_for(self.padded(node)), node.type)
+        return Cell(node.type, None, self._trace.cell_for(self.padded(node)).node)
 
 
 def with_type(cell: Cell, type: Type) -> Cell:
-    """A new cell for the same node. One of the two types is the padded form of the other."""
-    return Cell(type, None, cell.node)
+    """The same value. One of the two types is the padded form of the other."""
+    return cell if cell.type == type else Cell(type, None, cell.node)
 
 
 def padded(cell: Cell) -> Cell:

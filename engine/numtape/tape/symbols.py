@@ -3,14 +3,15 @@
 A symbol belongs to the trace or body that computes its value, and ends with it. So does any `Dim` that has it.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 
 from numtape.analysis.affine import fingerprint, linear_parts
 from numtape.analysis.bounds import bounds
 from numtape.errors import TraceEscapeError, message
 from numtape.ir import Constant, Node, dimensions
-from numtape.ir.dimensions import Dim, Size, Symbol, evaluated, limits, symbols_in
+from numtape.ir.dimensions import Dim, Size, Symbol, dims_in, evaluated, limits, symbols_in
 from numtape.ops import arithmetic, logic, rounding
 from numtape.ops.elementwise import where
 from numtape.ops.indices import Within
@@ -45,6 +46,11 @@ def _owner_of(size: Size) -> Staging:
 def is_local(size: Size) -> bool:
     """Whether it ends with the body that is being traced."""
     return isinstance(size, Dim) and _owner_of(size) is context.staging
+
+
+def is_known_in(staging: Staging, size: Size) -> bool:
+    """For the running trace, or one around it."""
+    return not isinstance(size, Dim) or _owner_of(size).born <= staging.born
 
 
 def value_of(size: Size) -> Cell:
@@ -84,6 +90,30 @@ def _symbol(node: Node, owner: Staging, low: int, high: int) -> Size:
         owner.symbols.append(symbol)
         owner.sizes[key] = Dim.of(symbol)
     return owner.sizes[key]
+
+
+def values_of_lengths(types: object) -> dict[Dim, Cell]:
+    """What a graph must take to be traced on these types after their trace has ended: each length, and each symbol."""
+    dims = list(dims_in(types)) if SYMBOLS else []
+    return {dim: value_of(dim) for dim in (*dims, *map(Dim.of, symbols_in(dims)))}
+
+
+@contextlib.contextmanager
+def lengths_from(values: Mapping[Dim, Cell]) -> Iterator[None]:
+    """While entered, these lengths belong to the running body, which has captured their values."""
+    staging, before = context.staging, {symbol: SYMBOLS.get(symbol) for symbol in symbols_in(values)}
+    assert staging is not None
+    for dim, cell in values.items():
+        staging.values[dim], staging.sizes[staging.entries[cell]] = _cell(staging.entries[cell], staging), dim
+    SYMBOLS.update({symbol: staging.values[Dim.of(symbol)] for symbol in before})
+    try:
+        yield
+    finally:
+        for symbol, old in before.items():
+            if old is None:
+                del SYMBOLS[symbol]
+            else:
+                SYMBOLS[symbol] = old
 
 
 def count_up_to(counter: Cell, most_trips: int, trips: Cell) -> None:

@@ -13,6 +13,7 @@ from numtape.ops.linear import Copy
 from numtape.ops.loop import as_one_op
 from numtape.tape import Cell, Differentiation, context, duplicate, open_scopes, replay
 from numtape.tape.effects import advance
+from numtape.tape.lengths import with_type
 from numtape.tracing.carries import Carry, Slot
 from numtape.tracing.containers import flatten
 from numtape.tracing.regions import Region
@@ -62,23 +63,24 @@ def run_checkpoint(function: Callable[..., Any], args: tuple[Any, ...], kwargs: 
         args, kwargs = copies(operands)
         results = Carry.of(function(*args, **kwargs), "result")
         written = region.staging.written()
-        _give(region, results.values)
         counters = [x for x in region.staging.counters.values() if x in region.staging.captured]
-        for storage in (*written, *counters):
-            region.give(storage, storage)
+        outputs = [*map(cell_of, results.values), *written, *counters]
+        for number, cell in enumerate(outputs):
+            region.give_padded(number, cell)
     inputs = [duplicate(storage) if storage in written else storage for storage in region.captured]
-    cells, count = replay(as_one_op(region.graph()), inputs), len(results.slots)
+    cells = list(map(with_type, replay(as_one_op(region.graph()), inputs), (cell.type for cell in outputs)))
+    count = len(results.slots)
     for counter, cell in zip(counters, cells[count + len(written) :], strict=True):
         advance(counter, cell)
-    for storage, cell in zip(written, cells[count:], strict=False):
-        value = new_array(cell)
-        Tensor(storage)[...] = value if _needs_history(region, storage) else value.detach()
+    for number, storage in enumerate(written, count):
+        value = new_array(cells[number])
+        Tensor(storage)[...] = value if _needs_history(region, number, storage) else value.detach()
     return results.results(cells[:count], as_tensors=as_tensors)
 
 
-def _needs_history(region: Region, storage: Cell) -> bool:
+def _needs_history(region: Region, number: int, storage: Cell) -> bool:
     """Whether a gradient may flow through the new value of a storage. All the results of one op would get one."""
-    found = reached(region.graph(), [region.outputs[storage]])
+    found = reached(region.graph(), [region.outputs[number]])
     sources = [cell for cell, node in region.captured.items() if node in found]
     now = context.staging.current(storage) if context.staging else storage
     is_tracked = any(isinstance(scope, Differentiation) for scope in open_scopes(now))

@@ -10,6 +10,7 @@ import numpy as np
 from numtape.array import Tensor, as_tensor, new_array, view_layout
 from numtape.ir import Shape, Type
 from numtape.ops.indexing import Read
+from numtape.ops.indices import Within
 from numtape.ops.window import Window
 from numtape.tape import Cell, Layout, apply
 from numtape.tape.layout import layout_like
@@ -67,7 +68,8 @@ def padded_layout(original: Tensor, axis: FreeAxis) -> Layout:
 def with_free_axis(original: Tensor, axis: FreeAxis, given: Cell, length: Cell) -> Tensor:
     """The input `given` has the shape of the bound. This read alone uses it, so no padding need exist."""
     padded, dtype = given.type
-    shape = symbol_for(length, 2 if axis.bound == _FIRST_BOUND else axis.bound // 2 + 1, axis.bound), *padded[1:]
+    limits = 2 if axis.bound == _FIRST_BOUND else axis.bound // 2 + 1, axis.bound
+    shape = symbol_for(apply(Within(*limits), length), *limits), *padded[1:]
     cell = with_type(
         apply(Read(Window.slab(padded)._replace(limited=(0,))), given, value_of(shape[0])), Type(shape, dtype)
     )

@@ -40,8 +40,8 @@ class Packing:
     def unpack(self, packed: Any) -> list[Any]:
         if len(self.types) == 1:
             return [packed]
-        bounds = itertools.pairwise(self._ends)
-        return [_cast(packed[start:end], type) for (start, end), type in zip(bounds, self.types, strict=True)]
+        parts = (packed[start:end] for start, end in itertools.pairwise(self._ends))
+        return list(map(_cast, parts, self.types, self._are_split))
 
 
 def _is_wide(type: Type) -> bool:
@@ -49,7 +49,7 @@ def _is_wide(type: Type) -> bool:
     return type.dtype.kind in "iu" and type.dtype.itemsize == 8
 
 
-def _cast(flat: Any, type: Type) -> Any:
+def _cast(flat: Any, type: Type, is_split: bool) -> Any:
     flat = flat.astype(type.dtype)
-    array = (flat if flat.size == type.size else flat[: type.size] << 32 | flat[type.size :]).reshape(type.shape)
+    array = (flat[: type.size] << 32 | flat[type.size :] if is_split else flat).reshape(type.shape)
     return array if type.shape else array[()]

@@ -18,7 +18,7 @@ from numtape.tape.examples import Example
 from numtape.tape.lengths import padded
 from numtape.tape.staging import SYMBOLS
 from numtape.tape.storage import replace
-from numtape.tape.symbols import count_up_to
+from numtape.tape.symbols import count_up_to, is_local
 from numtape.tracing.carries import Slot
 from numtape.tracing.lengths import as_carried, put_together, taken_apart, varying_axes
 from numtape.tracing.loop_nests import restructured
@@ -80,6 +80,12 @@ class Region:
         self.outputs[key], *lengths = (staging.node_of(staging.current(x)) for x in parts)
         self._shapes[key] = shape, lengths
 
+    def give_padded(self, key: Hashable, cell: Cell) -> None:
+        """For a graph that is no loop. Its caller must know the lengths."""
+        if any(map(is_local, cell.type.shape)):
+            refuse()
+        self.give(key, padded(cell))
+
     def start_step(self, trips: object, most_trips: int | None, *, stops_early: bool) -> Tensor:
         """Make this the body of a loop, and give its counter. One that `stops_early` ends with `go_on_if`."""
         self.staging.is_in_loop = True
@@ -100,8 +106,6 @@ class Region:
 
         After an output come those of its lengths that vary.
         """
-        if types is None and any(has_dims(shape) for shape, _ in self._shapes.values()):
-            refuse()
         outputs = list(self.outputs.values()) if types is None else []
         with Builder() as casts:
             for key, type in (types or {}).items():

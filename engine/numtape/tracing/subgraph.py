@@ -7,11 +7,12 @@ from itertools import zip_longest
 import numpy as np
 
 from numtape.analysis.demand import lengths_of
-from numtape.analysis.flows import flood, users_in
+from numtape.analysis.flows import flood
 from numtape.batching import Lanes, Value
+from numtape.batching.lanes import lane_users
 from numtape.ir import INPUT, UNBOUNDED, Builder, Graph, Input, Node, Type
-from numtape.ir.dimensions import Dim, Size, bound, has_dims, refuse
-from numtape.ops.loop import INDEX, Loop, as_one_op
+from numtape.ir.dimensions import Dim, Size, bound
+from numtape.ops.loop import INDEX, as_one_op
 from numtape.optimize import optimize
 from numtape.optimize.dead_code import remove_dead_code
 from numtape.optimize.loops.merging import merge_loops
@@ -24,7 +25,10 @@ from numtape.tracing.regions import Region
 
 
 class Subgraph:
-    """The graph takes a value of each of the `types`, then the `captured` storages, which start with `closure`."""
+    """The graph takes a value of each of the `types`, then the `captured` storages, which start with `closure`.
+
+    It takes and gives arrays with run-time lengths in their padded forms.
+    """
 
     def __init__(
         self,
@@ -40,11 +44,12 @@ class Subgraph:
             inputs = [region.input(number, type, example=example) for number, (type, example) in pairs]
             for cell in closure:
                 region.staging.capture(cell)
-            for number, cell in enumerate(function(*inputs)):
-                if has_dims(cell.type.shape):
-                    refuse()
-                region.give(number, cell)
+            outputs = function(*inputs)
+            for number, cell in enumerate(outputs):
+                region.give_padded(number, cell)
         self.captured = list(region.captured)
+        #: Those of its results.
+        self.types = [cell.type for cell in outputs]
         # A rewritten loop is a new one, which `merge_loops` could no longer pair with its derivative's copy.
         self.graph = remove_dead_code(merge_loops(region.graph()))
 
@@ -65,12 +70,9 @@ class Subgraph:
 
     @functools.cached_property
     def _varying(self) -> dict[Node, None]:
-        users = users_in(self.graph, lambda source, user: True)
-        for node in self.graph.walk():  # what a loop leaves depends on its trips
-            if isinstance(loop := node.op, Loop):
-                for cause in (node.inputs[0], *loop.region.outputs[loop.carried :]):
-                    users[cause] += loop.carries
-        return flood(self.graph.inputs[: len(self.graph.inputs) - len(self.captured)], users.__getitem__)
+        return flood(
+            self.graph.inputs[: len(self.graph.inputs) - len(self.captured)], lane_users(self.graph).__getitem__
+        )
 
     @property
     def _lengths_differ(self) -> bool:

@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Tensor, as_tensor, cell_of, new_array, new_result
+from numtape.array.lengths import arange, as_traced, dims_of, zeros
 from numtape.errors import TraceEscapeError, message, out_of_memory, unsupported
 from numtape.invocation.recording import Recording, is_differentiable, seed
 from numtape.ir import UNBOUNDED, Graph, Node, Type
+from numtape.ir.dimensions import Size, bound
 from numtape.ops.custom import Ruled
 from numtape.ops.loop import INDEX
 from numtape.tape import Cell, context
 from numtape.tape.derivative import Tape
+from numtape.tape.lengths import with_type
 from numtape.tracing.boundary import is_array
 from numtape.tracing.complex_leaves import from_leaf
 from numtape.tracing.containers import flatten
@@ -110,13 +113,17 @@ def _block(recording: Recording, matrix: Tensor, output: object, argument: objec
     result, (shape, dtype) = _type(output), _type(argument)
     block = matrix.reshape(result.shape + shape)
     block = (np.moveaxis(block, len(result.shape) - 1, -1) if is_pairs else block).astype(dtype, order="C")
-    derivative = recording.derivative(cell_of(block), matrix if block.shape else argument)
+    derivative = recording.derivative(cell_of(block), block if block.shape else argument)
     return from_leaf(derivative, ()) if is_pairs else derivative
 
 
 def _type(leaf: object) -> Type:
     tensor = as_tensor(leaf)
-    return Type(tensor.shape, tensor.dtype)
+    return Type(dims_of(tensor), tensor.dtype)
+
+
+def _most_elements(types: list[Type]) -> int:
+    return bound(sum(type.size for type in types))
 
 
 def _written_modes(tape: Tape) -> list[str]:
@@ -126,7 +133,7 @@ def _written_modes(tape: Tape) -> list[str]:
 def _blocks(tape: Tape, outputs: list[Type], inputs: list[Type]) -> list[list[Tensor]]:
     """For each output and each input, the matrix of the derivatives of the one's elements by the other's."""
     modes = _written_modes(tape)
-    is_wide = "reverse" in modes or sum(x.size for x in outputs) < max(sum(x.size for x in inputs), 2)
+    is_wide = "reverse" in modes or _most_elements(outputs) < max(_most_elements(inputs), 2)
     if is_wide:
         try:
             return _matrices(tape.pull_back, outputs, inputs)
@@ -142,10 +149,13 @@ def _matrices(sweep: _Sweep, seeded: list[Type], found: list[Type]) -> list[list
 
     def one_row(number: Any) -> list[Cell]:
         units = [
-            cell_of(np.arange(type.size).reshape(type.shape) == number - start, type.dtype) if type.is_float else None
+            cell_of(arange(type.size).reshape(type.shape) == number - as_traced(start), type.dtype)
+            if type.is_float
+            else None
             for start, type in zip(starts, seeded, strict=False)
         ]
-        return [cell or cell_of(np.zeros(*type)) for cell, type in zip(sweep(units), found, strict=True)]
+        rows = zip(sweep(units), found, strict=True)
+        return [cell_of(zeros(type)) if cell is None else with_type(cell, type) for cell, type in rows]
 
     count = starts[-1]
     needed = count * sum(type.size * type.dtype.itemsize for type in found)
@@ -157,17 +167,20 @@ def _matrices(sweep: _Sweep, seeded: list[Type], found: list[Type]) -> list[list
     return [[matrix[start:end] for matrix in matrices] for start, end in itertools.pairwise(starts)]
 
 
-def _in_chunks(one_row: Callable[[Any], list[Cell]], count: int) -> list[Tensor]:
+def _in_chunks(one_row: Callable[[Any], list[Cell]], count: Size) -> list[Tensor]:
     """The rows from 0 to `count`, stacked. Rows past the end are zero, so all the chunks can have one size."""
     traced = Subgraph("jacobian", lambda number: one_row(new_result(number)), [INDEX])
-    chunks = -(-count // max(_CHUNK_BYTES // max(_peak_bytes(traced.graph, traced.graph.inputs[:1]), 1), 1))
-    size = -(-count // max(chunks, 1))
+    chunks, size = 1, count  # a run-time number of lanes run in turn
+    if isinstance(count, int):
+        chunks = -(-count // max(_CHUNK_BYTES // max(_peak_bytes(traced.graph, traced.graph.inputs[:1]), 1), 1))
+        size = -(-count // max(chunks, 1))
     rows = traced.batched(size, lambda lanes, values: map(lanes.each, values))
 
     def step(_: None, numbers: Tensor) -> tuple[None, list[Tensor]]:
-        return None, list(map(new_array, rows([cell_of(numbers)])))
+        stacks = zip(rows([cell_of(numbers)]), traced.types, strict=True)
+        return None, [new_array(with_type(cell, Type((size, *shape), dtype))) for cell, (shape, dtype) in stacks]
 
-    numbers = as_tensor(np.arange(chunks * size))
+    numbers = as_tensor(arange(chunks * size))
     if chunks <= 1:
         return step(None, numbers if context.staging is None else new_array(context.staging.stage(cell_of(numbers))))[1]
     stacks = scan(step, None, numbers.reshape(chunks, size))[1]

@@ -59,10 +59,16 @@ class Jitted(Transformed):
         super().__init__(jit, function, *[True] * is_dynamic)
         self._is_dynamic = is_dynamic
         self._specializations = Specializations(function, _specialized)
+        if is_dynamic:
+            self._specializations.retracing.for_lengths = (
+                "Its code needs that as a Python int. Pad it to a few lengths."
+            )
         #: A short cut, for calls whose inputs native code can take as they are.
         self._direct: dict[Hashable, tuple[tuple[Guard, ...], Callable[..., Any], CompiledCall]] = {}
         # One that a transform's function has made would be compiled for a single call.
-        self._entries = None if context.transforms else TapeEntries(function, returns_views=False)
+        self._entries = (
+            None if context.transforms else TapeEntries(function, returns_views=False, is_dynamic=is_dynamic)
+        )
 
     def __call__(self, *args: object, **kwargs: object) -> Any:
         if context.transforms:

@@ -11,9 +11,10 @@ from numtape.array import Tensor, as_tensor, cell_of, new_result
 from numtape.array.lengths import matched
 from numtape.batching import Lanes, Value
 from numtape.capture import call_captured, standing_in
-from numtape.errors import TracedShapeError, message
+from numtape.errors import TracedShapeError, UnsupportedIndexError, message
 from numtape.ir import Array, Node, Type
-from numtape.ir.dimensions import Size, has_dims, limits
+from numtape.ir.dimensions import Size, limits
+from numtape.ops.custom import Callback
 from numtape.ops.linear import Transpose
 from numtape.tape import Cell, context, duplicate
 from numtape.tape.examples import Example, example_from
@@ -104,7 +105,14 @@ class _Call:
         types = [Type(cell.type.shape[1:], cell.type.dtype) for cell in cells]
         examples = [functools.partial(_first_lane, example_from(cell)) for cell in cells if size]
         traced = Subgraph("vmap", self._one_lane, types, examples=examples)
-        found = self._with_lengths(traced.batched(size, self._placed)(cells), size)
+        try:
+            stacks = traced.batched(size, self._placed)(cells)
+        except UnsupportedIndexError:
+            if any(isinstance(node.op, Callback) for node in traced.graph.walk()):  # which must not run twice
+                raise
+            traced = Subgraph("vmap", self._one_clipping_lane, types, examples=examples)
+            stacks = traced.batched(size, self._placed)(cells)
+        found = self._with_lengths(stacks, size)
         as_tensors = any(isinstance(leaf.value, Tensor) for leaf in self._arguments)
 
         def result(cell: Cell) -> Any:
@@ -120,7 +128,7 @@ class _Call:
             shape = [outside.get(n, n) for n in own]
             if leaf.axis is not None:
                 shape.insert(_normalized(leaf, len(shape) + 1, "out_axes"), size)
-            yield with_type(cell, Type(tuple(shape), dtype)) if has_dims(shape) else cell
+            yield with_type(cell, Type(tuple(shape), dtype))
 
     def _size(self, cells: list[Cell]) -> Size:
         if not cells:
@@ -145,6 +153,12 @@ class _Call:
         self._types = [cell.type for cell in results]
         self._lengths: list[Any] = list({n: None for shape, _ in self._types for n in shape if is_local(n)})
         return [*map(padded, results), *map(value_of, self._lengths)]
+
+    def _one_clipping_lane(self, *cells: Cell) -> list[Cell]:
+        """For a call in which a slice such as `x[i:i+3]` passes an end."""
+        assert context.staging is not None
+        context.staging.clips_slices = True
+        return self._one_lane(*cells)
 
     def _placed(self, lanes: Lanes, values: list[Value]) -> Iterator[Node]:
         for leaf, value in zip(filter(_is_stacked, self._results), values, strict=False):

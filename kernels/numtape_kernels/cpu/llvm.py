@@ -59,6 +59,12 @@ class Value:
     def max(self, other: Int) -> Value:
         return self.function.select(self > other, self, Value(self.function, self.type, _name(other)))
 
+    def opaque(self) -> Value:
+        """The same value, of which LLVM knows nothing."""
+        slot = self.function.allocate(self.type)
+        slot.store(self)
+        return self.function.emit(self.type, f"load volatile {self.type}, {slot}, align 1")
+
     # What follows is for pointers.
 
     def at(self, position: Int, element: str = "i64") -> Value:

@@ -113,7 +113,11 @@ class _Writer:
 
     def write(self) -> Value:
         self._body()
-        return self._failed.get()
+        function, failed = self._function, self._failed.get()
+        # A check that is the same at all points runs before their loop, and counts only if there are any.
+        for loop in self._limits if any(expr.op == "require" for expr in self._levels) else ():
+            failed = function.select(function.word(self._extent(loop)) > 0, failed, function.word(0))
+        return failed
 
     def _level_of(self, stream: object, operands: tuple[Expr, ...]) -> int:
         strides = stream.strides if isinstance(stream, Stream) else ()
@@ -243,7 +247,11 @@ class _Writer:
         place = self._place(write.stream, write.shift, dtype)
         merge = None if write.combine is None else ins.combiner(write.combine, dtype)
         if merge is not None and place.is_single:
-            value = ins.fold_lanes(self._masked(write, value), merge)
+            value = self._masked(write, value)
+            if write.combine == "add" and dtype.kind in "iu":
+                # LLVM 22 turns a sum of lanes below 256 into psadbw, and aborts if it sees that bound only late.
+                value = value.opaque()
+            value = ins.fold_lanes(value, merge)
         vector_memory.store(place, value, self._tail, merge)
 
     # Expressions

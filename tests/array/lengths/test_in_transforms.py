@@ -52,6 +52,17 @@ def shrinking_carry(x, starts):
     return total
 
 
+def filled_and_then_written(x, starts):
+    state = 0.1
+    for g in range(len(starts) - 1):
+        group = x[starts[g] : starts[g + 1]]
+        y = np.full(len(group), state * x[g])
+        for i in range(len(group) - 1):
+            y[i + 1] = group[i] ** 2
+        state = np.sin(np.sum(y**2) / 99)
+    return state
+
+
 def chosen_in_a_branch(x, starts):
     total = 0.0
     for g in range(len(starts) - 1):
@@ -62,7 +73,15 @@ def chosen_in_a_branch(x, starts):
 
 
 @pytest.mark.parametrize(
-    "f", [recurrent_groups, pairs_in_groups, overwritten_groups, shrinking_carry, chosen_in_a_branch]
+    "f",
+    [
+        recurrent_groups,
+        pairs_in_groups,
+        overwritten_groups,
+        shrinking_carry,
+        filled_and_then_written,
+        chosen_in_a_branch,
+    ],
 )
 def test_a_loop_is_native_and_gives_the_eager_derivatives(f):
     assert nt.trace(f, X, STARTS).count("loop") > 0
@@ -151,3 +170,36 @@ def test_a_write_that_numpy_would_pass_through_a_reshape_is_not_lost(uncompiled)
         return matrix
 
     np.testing.assert_array_equal(nt.jit(f)(np.zeros((3, 2)), np.int64(2)), [[0, 7], [0, 0], [0, 0]])
+
+
+@pytest.mark.parametrize("run", [lambda f: f, nt.jit], ids=["eager", "jit"])
+def test_a_lane_cuts_a_slice_short_at_an_end(run):
+    def window(x, i):
+        return np.sum(np.cumsum(x[i - 2 : i + 3]) ** 2)
+
+    found = run(nt.value_and_grad(lambda x: np.sum(nt.vmap(window, (None, 0))(x, STARTS - 1))))(X)
+    assert_close(found, nt.value_and_grad(lambda x: sum(window(x, i) for i in STARTS - 1))(X))
+
+
+def test_a_batch_of_systems_shares_a_right_side():
+    def f(matrices, sides, n):
+        return np.linalg.solve(matrices[:, :n, :n] + 9 * np.eye(n), sides[:n])
+
+    matrices, sides = X[:32].reshape(2, 4, 4), np.vstack([X[:9].reshape(3, 3), np.full(3, np.nan)])
+    for n in np.array([1, 3]):
+        assert_close([nt.jit(f)(matrices, sides, n)], [f(matrices, sides, n)])
+
+
+def test_a_reverse_loop_restores_an_array_whose_own_values_chose_what_was_written():
+    def f(y):
+        y, state = y.copy(), 0.5
+        for i in range(len(y)):
+            state = np.sin(state + np.sum(np.tanh(y[i // 2 : -2] * state)))
+            y[y < 0.31] *= 0.6
+        return state
+
+    assert_close([nt.jit(nt.grad(f), dynamic=True)(X[:9])], [nt.grad(f)(X[:9])])
+
+
+def test_an_unsigned_bound_is_never_negative():
+    np.testing.assert_array_equal(nt.jit(lambda x, stop: x[:stop])(X, np.uint64(2**64 - 1)), X)

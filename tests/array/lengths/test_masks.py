@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import numtape as nt
 from numtape.optimize import lowerable, optimize
@@ -153,3 +154,37 @@ def test_a_selection_stays_in_place_unless_its_order_matters(f, is_compacted):
     assert bool(lowerable(optimize(nt.trace(both, x))).count("true_positions")) == is_compacted
     for ours, eager in zip(nt.jit(both)(x), both(x), strict=True):
         np.testing.assert_allclose(ours, eager, rtol=1e-13, equal_nan=False)
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero:RuntimeWarning")
+@pytest.mark.parametrize(
+    "f",
+    [
+        special.logsumexp,
+        lambda x: special.logsumexp(x, b=-x, return_sign=True),
+        lambda x: np.linalg.norm(x, -1),
+    ],
+)
+def test_a_selection_of_nothing_gives_what_an_empty_array_gives(f):
+    compiled = nt.jit(lambda x: f(x[x > 0]))
+    for x in (np.array([1.0, -2.0, 3.0]), -np.ones(3)):
+        np.testing.assert_allclose(compiled(x), f(x[x > 0]), rtol=1e-14)
+
+
+@pytest.mark.filterwarnings("ignore:jit runs .* in Python:RuntimeWarning")
+@pytest.mark.parametrize(
+    ("f", "error"),
+    [(lambda x: np.quantile(x, 0.3), IndexError), (lambda x: np.linalg.cond(np.diag(x), 1), np.linalg.LinAlgError)],
+)
+def test_a_selection_of_nothing_raises_what_an_empty_array_raises(f, error):
+    compiled = nt.jit(lambda x: f(x[x > 0]))
+    np.testing.assert_allclose(compiled(np.array([1.0, -2.0, 3.0])), f(np.array([1.0, 3.0])), rtol=1e-14)
+    with pytest.raises(error, match="empty"):
+        compiled(-np.ones(3))
+
+
+def test_an_index_is_checked_only_if_it_has_elements():
+    f = nt.jit(lambda x, position, count: np.sum(x[np.full(count % 4, position)]))
+    assert f(np.ones(4), np.int64(9), np.int64(0)) == 0
+    with pytest.raises(IndexError):
+        f(np.ones(4), np.int64(9), np.int64(1))

@@ -256,3 +256,31 @@ def test_trace_refuses_what_needs_a_fixed_length_and_jit_does_as_python(source, 
     with pytest.raises((nt.UnsupportedError, nt.TraceEscapeError), match=r"\n  at .*\n\w"):
         nt.trace(f, X.copy(), A, *np.array([2, 3, 4]))
     assert_jit_is_python(f, (X, A, *np.array([2, 3, 4])), (X[::-1], -A, *np.array([4, 1, 2])))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "y = A[a:b, :c].astype(float, 'C', copy=False); y *= 2; 0",
+        "y = A[a:b, 0].ravel(); y += 1; 0",
+        "y = x[a:b][::2].ravel(); y += 1; 0",
+        "A[a:b, :c].T.ravel('A')",
+        "np.array([A[a:b, :c].flags.c_contiguous, A[a:b].flags.f_contiguous])",
+    ],
+)
+def test_the_lengths_decide_whether_an_array_is_contiguous(source, uncompiled):
+    f = compiled(source)
+    jitted = nt.jit(f)
+    for bounds in np.array([[0, 2, 3], [0, 2, 6], [1, 2, 3]]):
+        assert_same(outcome(jitted, *bounds), outcome(f, *bounds))
+
+
+def test_a_conversion_that_numpy_may_skip_loses_no_write(uncompiled):
+    def f(x, matrix, a, b, c):
+        rows = np.ascontiguousarray(matrix[a:b, :c])
+        rows *= 2
+        return 0
+
+    jitted = nt.jit(f)
+    for bounds in np.array([[0, 2, 3], [0, 2, 6], [1, 2, 3]]):
+        assert_same(outcome(jitted, *bounds), outcome(f, *bounds))

@@ -4,7 +4,6 @@ A function's version for complex arrays stands just above the real one, whose de
 """
 
 from numtape.array.functions import (  # importing a family defines its entries
-    applying,
     complex_formulas,
     copies,
     einsum,

@@ -13,6 +13,7 @@ from numtape.array.convert import (
     as_tensor,
     cell_of,
     lies_in_order,
+    may_lie_in_order,
     memory_order,
     new_array,
     part_dtype,
@@ -22,7 +23,7 @@ from numtape.array.convert import (
 )
 from numtape.array.functions.common import as_shape
 from numtape.array.integers import Integer
-from numtape.array.lengths import as_traced, is_dynamic
+from numtape.array.lengths import as_traced, in_place_of_view, is_dynamic
 from numtape.array.registry import SAME, Entry, define, implements
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, DTypeLike, ShapeLike
@@ -55,6 +56,8 @@ def astype(a: Tensor, dtype: DTypeLike, order: str = "K", casting: str = "unsafe
     axes = memory_order(a, order)
     if dtype == a.dtype and not copy and lies_in_order(a, order):
         return a
+    if dtype == a.dtype and not copy and may_lie_in_order(a, order):
+        return in_place_of_view(astype(a, dtype, order), a)
     if casting != "unsafe":
         check_cast(a, dtype, casting)
     if is_complex:

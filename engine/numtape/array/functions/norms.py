@@ -78,7 +78,7 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") ->
 def cond(x: Tensor, p: float | str | None = None) -> Tensor:
     by_singular_values = p in (None, 2, -2)
     a = matrices(x, square=not by_singular_values)
-    if 0 in a._dims[-2:]:
+    if 0 in a.shape[-2:]:
         raise np.linalg.LinAlgError(message("cond is not defined on empty arrays"))
     with np.errstate(all="ignore"):
         if by_singular_values:
@@ -112,10 +112,12 @@ def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
     extremum: Callable[..., Tensor] = np.min
     if order > 0:
         extremum = functools.partial(np.max, initial=0 if may_be_empty(x, axes) else None)
+    elif math.isfinite(order) and (0 in x._dims or may_be_empty(x, axes)):
+        extremum = functools.partial(np.min, initial=math.inf)
     if math.isinf(order):
         return extremum(abs(x), axes, keepdims=True)
     # A norm is homogeneous, so a scale that is held constant changes none of its derivatives.
-    dominant = largest_size(x, axes) if order > 0 else np.min(abs(x.detach()), axes, keepdims=True)
+    dominant = largest_size(x, axes) if order > 0 else extremum(abs(x.detach()), axes, keepdims=True)
     if order == 2:
         scale = compute(safe_scale, dominant)
         scaled = x * scale

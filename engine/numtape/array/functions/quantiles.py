@@ -120,6 +120,8 @@ def _quantile(whole: int, *, skips_nan: bool) -> Callable[..., Tensor]:
         ordered, q = _SortedLanes(a, axis, keepdims, skips_nan), as_tensor(q)
         if skips_nan and 0 in ordered.values._dims:
             return np.nanmean(as_tensor(a), axis, keepdims=keepdims)
+        if not skips_nan and ordered.count == 0:
+            raise IndexError(message("an empty array has no quantiles"))
         levels = q.ravel() if whole == 1 else q.ravel() / whole
         levels = checked(levels, (levels >= 0) & (levels <= 1), f"Quantiles must be in the range [0, {whole}]")
         if weights is not None:

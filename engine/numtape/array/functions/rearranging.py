@@ -12,8 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numtape.array.base import is_complex
 from numtape.array.complex.linear import by_parts, call_by_parts
 from numtape.array.convert import AnyArray, as_array, as_tensor, compute, holds_tensor, memory_order, new_array
-from numtape.array.escape import is_traced
-from numtape.array.functions.common import as_shape, static_value, with_ndim
+from numtape.array.escape import has_data, is_traced
+from numtape.array.functions.common import as_shape, checked, static_value, with_ndim
 from numtape.array.functions.picking import picked, take, with_axis
 from numtape.array.keys import along
 from numtape.array.lengths import arange, as_length, as_traced, at_least, is_dynamic
@@ -77,12 +77,20 @@ def _rotation(shape: Shape, axis: int, cut: int) -> tuple[Read, Type, Array]:
 def repeat(a: ArrayLike, repeats: Any, axis: int | None = None) -> Tensor:
     a, axis = with_axis(a, axis)
     if as_tensor(repeats).ndim:
-        counts = static_value(repeats, "the counts of numpy.repeat")
-        return take(a, np.repeat(np.arange(int(a.shape[axis])), counts), axis)
+        return take(a, _repeated_positions(a._dims[axis], repeats), axis)
     before, extent, after = a._dims[:axis], a._dims[axis], a._dims[axis + 1 :]
     count = as_length(repeats if is_traced(repeats) else int(repeats))
     copies = np.broadcast_to(along(a, axis + 1, None), (*before, extent, count, *after))
     return copies.reshape((*before, extent * count, *after), copy=True)
+
+
+def _repeated_positions(extent: Size, repeats: ArrayLike) -> AnyArray:
+    counts = as_tensor(repeats)
+    if has_data(counts) and not isinstance(extent, Dim):
+        return np.repeat(np.arange(extent), static_value(repeats, "the counts of numpy.repeat"))
+    counts = np.broadcast_to(counts.astype(np.int64, casting="safe"), (extent,))
+    counts = checked(counts, counts >= 0, "repeats may not contain negative values.")
+    return np.searchsorted(np.cumsum(counts), arange(as_length(np.sum(counts))), "right")
 
 
 @implements(np.tile, complex=by_parts())
@@ -220,10 +228,16 @@ def _pairs(value: ArrayLike, ndim: int) -> list[tuple[Any, Any]]:
     return [(both[axis, 0], both[axis, 1]) for axis in range(ndim)]
 
 
-def _widths(pad_width: object, ndim: int) -> list[tuple[int, int]]:
+def _lengths(widths: Any) -> Any:
+    return [*map(_lengths, widths)] if np.iterable(widths) else as_length(widths)
+
+
+def _widths(pad_width: object, ndim: int) -> list[tuple[Size, Size]]:
     if isinstance(pad_width, dict):
         by_axis = {normalize_axis_index(axis, ndim): np.broadcast_to(width, 2) for axis, width in pad_width.items()}
         pad_width = [by_axis.get(axis, (0, 0)) for axis in range(ndim)]
+    if holds_tensor(pad_width) and not has_data(as_tensor(pad_width)):
+        return _pairs(np.array(_lengths(pad_width), object), ndim)
     widths = np.asarray(static_value(pad_width, "the widths of numpy.pad"))
     if widths.dtype.kind != "i":
         raise TypeError(message("`pad_width` must be of integral type."))
@@ -239,7 +253,7 @@ def _widened(a: Tensor, axis: int, widths: tuple[int, int], mode: Any, settings:
     if mode in ("reflect", "symmetric") and settings[0] == "odd" and extent > 1:
         return _reflected_oddly(a, axis, widths, skip=int(mode == "reflect"))
     if mode in ("edge", "wrap", "reflect", "symmetric"):
-        if isinstance(extent, int):
+        if not has_dims((a._dims[axis], *widths)):  # `picked` turns runs of positions into slices
             return picked(a, np.pad(np.arange(extent), widths, mode), axis)
         return _continued(a, arange(a._dims[axis] + sum(widths), -widths[0]), axis, mode)
     before = _margin(a, axis, widths[0], mode, settings[0])
@@ -259,7 +273,7 @@ def _continued(a: Tensor, places: AnyArray, axis: int, mode: str) -> Tensor:
 def _margin(a: Tensor, axis: int, width: int, mode: str, setting: Any) -> Tensor:
     """What goes before `a`."""
     if mode == "linear_ramp":
-        return np.linspace(setting, along(a, axis, 0), width, endpoint=False, dtype=a.dtype, axis=axis)
+        return np.linspace(setting, along(a, axis, 0), as_traced(width), endpoint=False, dtype=a.dtype, axis=axis)
     value = setting
     if mode in _STATISTICS:
         length = None if setting is None else round(float(setting))

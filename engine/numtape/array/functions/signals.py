@@ -137,21 +137,32 @@ def _correlated(a: Tensor, v: Tensor, mode: str) -> Tensor:
     return compute(ops[mode], a, v, dtype=result_type(a, v))
 
 
+def _part_of_full(a: Tensor, v: Tensor, mode: str, *, turns: bool) -> Tensor:
+    """Either may be the longer. If that is `v`, `correlate` turns its result round, which moves the middle."""
+    (n,), (width,) = a._dims, v._dims
+    if mode not in ("same", "valid"):
+        return _correlated(a, v, mode)
+    short, long, full = minimum(n, width), maximum(n, width), _correlated(a, v, "full")
+    if mode == "valid":
+        return full[arange(long - short + 1, positive(short - 1))]
+    return full[arange(long, positive(short - 1 + turns * minimum(positive(width - n), 1)) // 2)]
+
+
 @implements(np.correlate, complex=bilinear(conjugated=1))
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     if 0 in (np.ndim(a), np.ndim(v)):
         raise ValueError(message("both arrays must be one-dimensional"))
     a, v = _signals(a, v)
+    if is_dynamic(a) or is_dynamic(v):
+        return _part_of_full(a, v.conj(), mode, turns=True)
     return _correlated(a, v.conj(), mode) if a.size >= v.size else _correlated(v.conj(), a, mode)[::-1].copy()
 
 
 @implements(np.convolve, complex=bilinear())
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     a, v = (x.ravel() for x in _signals(a, v))
-    if (is_dynamic(a) or is_dynamic(v)) and mode in ("full", "same", "valid"):  # either may be the longer
-        full, short, long = _correlated(a, v[::-1], "full"), minimum(*a._dims, *v._dims), maximum(*a._dims, *v._dims)
-        start, count = (positive(short - 1) // 2, long) if mode == "same" else (positive(short - 1), long - short + 1)
-        return full if mode == "full" else full[arange(count, start)]
+    if is_dynamic(a) or is_dynamic(v):
+        return _part_of_full(a, v[::-1], mode, turns=False)
     return _correlated(a, v[::-1], mode) if a.size >= v.size else _correlated(v, a[::-1], mode)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from numtape.array.convert import as_array, as_tensor, new_array, result_type
-from numtape.array.escape import plain
+from numtape.array.escape import is_traced, plain
 from numtape.array.functions.common import (
     along_lanes,
     as_lanes,
@@ -18,7 +18,7 @@ from numtape.array.functions.common import (
     when_tracked,
 )
 from numtape.array.keys import coordinates
-from numtape.array.lengths import arange, fixes_lengths, is_dynamic
+from numtape.array.lengths import arange, as_size, as_traced, fixes_lengths, is_dynamic
 from numtape.array.registry import implements
 from numtape.array.slices import true_positions
 from numtape.array.tensor import Tensor
@@ -64,11 +64,12 @@ def argsort(
 
 
 def _kth(a: Tensor, kth: ShapeLike, axis: int | None, kind: Any, order: Any) -> tuple[int, ...]:
-    kth = static_value(kth, "the kth of a partition")
     n = a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)]
-    np.partition(np.empty(0), kth, kind=kind, order=order)  # for NumPy to say what is wrong with them
-    positions = np.ravel(kth).tolist()
-    for k in positions:
+    is_length = is_dynamic(a) and is_traced(kth) and not as_tensor(kth).ndim  # as `len(a) // 2` is
+    known = 0 if is_length else static_value(kth, "the kth of a partition")
+    np.partition(np.empty(0), known, kind=kind, order=order)  # for NumPy to say what is wrong with them
+    positions = [as_size(kth)] if is_length else np.ravel(known).tolist()
+    for k in map(as_traced, positions):
         if 0 not in a._dims and not -n <= k < n:
             raise ValueError(message(f"kth(={k}) out of bounds ({n})"))
     return tuple(positions)

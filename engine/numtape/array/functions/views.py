@@ -13,7 +13,7 @@ from numtape.array.complex.tensor import Complex
 from numtape.array.convert import as_tensor, elementwise_order, memory_order, view
 from numtape.array.functions import dynamic_views
 from numtape.array.functions.common import as_ints, as_shape, is_tracked
-from numtape.array.lengths import broadcast_shapes, is_dynamic
+from numtape.array.lengths import broadcast_shapes, in_place_of_view, is_dynamic
 from numtape.array.registry import SAME, Implementation, Slots, implements, overrides_for_tensors
 from numtape.array.tensor import Scalar, Tensor
 from numtape.array.types import ArrayLike, Axes, NDArray, ShapeLike
@@ -187,6 +187,11 @@ implements(np.linalg.matrix_transpose, complex=by_parts())(lambda x, /: np.matri
 implements(np.linalg.diagonal, complex=by_parts())(lambda x, /, *, offset=0: np.diagonal(as_tensor(x), offset, -2, -1))
 
 
+def _c_or_fortran(a: Tensor) -> str:
+    """What the order "A" stands for."""
+    return "F" if a.flags.fnc else "C"
+
+
 def _reshaped_view(phantom: NDArray, shape: Shape, order: Any) -> NDArray:
     return phantom.reshape(shape, order=order, copy=False)
 
@@ -195,7 +200,7 @@ def _reshaped_view(phantom: NDArray, shape: Shape, order: Any) -> NDArray:
 def reshape(a: ArrayLike, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     a = as_tensor(a)
     if order.upper() == "A":
-        order = "C" if memory_order(a, "A") == list(range(a.ndim)) else "F"
+        order = _c_or_fortran(a)
     if isinstance(a, Complex):  # its parts are never contiguous, so they cannot say what "A" means
         return join(*[reshape(part, shape, order, copy=copy) for part in (a.real, a.imag)])
     if has_dims(shape := as_shape(shape)) or is_dynamic(a):
@@ -245,13 +250,14 @@ def _is_local(a: Tensor) -> bool:
 @implements(np.ravel, complex=SAME)
 def ravel(a: ArrayLike, order: str = "C") -> Tensor:
     a = as_tensor(a)
-    axes = memory_order(a, order)
+    axes = memory_order(a, _c_or_fortran(a) if (order or "C").upper() == "A" else order)
     if (order or "C").upper() == "K":  # unlike a copy's, this order leaves broadcast axes where they are
         axes = elementwise_order([a], a._dims) or sorted(axes)
     in_order = a if axes == sorted(axes) else a.transpose(axes)
-    # Whether NumPy would find gaps between several axes may depend on their run-time lengths.
-    may_be_view = a._layout.is_dense(axes) or (is_dynamic(a) and sum(n != 1 for n in a._dims) > 1)
-    return reshape(in_order, -1, copy=None if may_be_view else True)
+    if a._layout.is_dense(axes):
+        return reshape(in_order, -1)
+    copy = reshape(in_order, -1, copy=True)
+    return in_place_of_view(copy, a) if a._layout.may_be_dense(axes) else copy
 
 
 def reinterpreted(a: Tensor, dtype: DType) -> Tensor:

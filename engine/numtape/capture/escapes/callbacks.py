@@ -1,5 +1,7 @@
 """Calls of Python that a graph makes each time it runs, on plain arrays."""
 
+import functools
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from types import CellType, FunctionType
 from typing import Any, Literal
@@ -8,6 +10,7 @@ import numpy as np
 
 from numtape.array import DTYPES, Tensor, as_tensor, cell_of, compute, new_result
 from numtape.array.escape import plain
+from numtape.array.lengths import as_traced, dims_of, is_dynamic
 from numtape.capture.effects import is_outside, made
 from numtape.capture.escapes import poison
 from numtape.capture.escapes.callback_reach import (
@@ -30,13 +33,15 @@ from numtape.capture.introspection.origins import is_defined_by_hooks
 from numtape.capture.state import state
 from numtape.capture.trace_local import afresh
 from numtape.errors import NeedsPython, line_of, message, needs_python, user_site
-from numtape.ir import Array, Graph, Type
+from numtape.ir import Array, Graph, Type, dimensions
+from numtape.ir.dimensions import Size, bounded, dims_in, with_dims
 from numtape.ops.custom import Callback, Mode
 from numtape.ops.linear import StopGradient
 from numtape.ops.require import Require, Severed
 from numtape.tape import Cell, Differentiation, apply, context, left_to_python, open_scopes
 from numtape.tape.effects import CALLBACKS, Effects, Outcome, advance, counter_for, outcome_of, root_of
 from numtape.tape.examples import NoExample, example_of
+from numtape.tape.lengths import padded, with_type
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import CONTAINERS, flatten
 from numtape.tracing.outlines import Outline, is_numeric
@@ -118,6 +123,8 @@ class Bound:
         return [plain(x, "A callback", "constant") for x in self.operands]
 
     def examples(self) -> list[Array]:
+        if any(map(is_dynamic, self.operands)):  # no example says how the results' lengths follow from theirs
+            dimensions.refuse()
         return [example(cell_of(operand)) for operand in self.operands]
 
     def reach(self) -> list[Any]:
@@ -186,7 +193,8 @@ def example(cell: Cell) -> Array:
 def pure_call(function: Callable[..., Array], packing: Packing, operands: Sequence[Any]) -> list[Any]:
     """Stage a function that gives packed results. It may be called again or not at all, and has no derivative."""
     cells = [apply(StopGradient(), cell_of(operand)) for operand in operands]
-    return packing.unpack(new_result(apply(Callback(_no_rule, "forward", function, packing.type), *cells)))
+    op = Callback(_no_rule, "forward", function, with_dims(packing.type, dimensions.bound))
+    return packing.unpack(new_result(with_type(apply(op, *map(padded, cells)), packing.type)))
 
 
 def _no_rule(mode: Mode, moving: Sequence[bool]) -> Graph:
@@ -239,8 +247,16 @@ def ordered_call(
     if root.is_body and root.effects is None:
         root.effects = Effects()
     is_numbered, own_effects = not staging.is_mapped, root.effects
+    shapes, padded_shape = list(map(dims_of, operands)), bounded(packing.type.shape)
+    dims = list(dict.fromkeys(dims_in((*shapes, *outline.slots))))
 
-    def function(count: Array, *arrays: Array) -> Array:
+    @functools.lru_cache(maxsize=256)
+    def at_lengths(*lengths: int) -> tuple[list[tuple[slice, ...]], Outline]:
+        known: dict[Size, int] = dict(zip(dims, lengths, strict=True))
+        leaves = [with_dims(x, known.__getitem__) if isinstance(x, Slot) else x for x in outline.leaves]
+        return [tuple(slice(known.get(n, n)) for n in shape) for shape in shapes], outline._replace(leaves=leaves)
+
+    def function(count: Array, *arrays: Array, outline: Outline = outline) -> Array:
         number = int(count)
         if is_numbered and (effects := own_effects or context.effects):
             outcomes = effects.outcomes[stream]
@@ -251,10 +267,18 @@ def ordered_call(
             result = happen(Effects(), arrays).again()
         return packing.pack([np.float64(number + 1), *conformed(result, outline, name, casting)])
 
+    def with_padding(count: Array, *arrays: Array) -> Array:
+        """After the operands come the lengths."""
+        corners, exact = at_lengths(*map(int, arrays[len(shapes) :]))
+        packed = function(count, *map(operator.getitem, arrays, corners), outline=exact)
+        result = np.empty(padded_shape, packed.dtype)
+        result.reshape(-1)[: packed.size] = packed
+        return result
+
     counter = counter_for(stream, staging) if is_numbered else cell_of(np.int64(0))
     # It must not happen on a path that the call does not take, nor after a `raise`.
     number = compute(Require(ValueError, "a check failed"), state.checks_passed, new_result(staging.stage(counter)))
-    count, *results = pure_call(function, packing, [number, *operands])
+    count, *results = pure_call(with_padding if dims else function, packing, [number, *operands, *map(as_traced, dims)])
     if is_numbered:
         advance(counter, cell_of(count, INT64))
     else:

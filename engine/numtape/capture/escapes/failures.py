@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from numtape.analysis.bounds import is_checked
+from numtape.analysis.demand import checked_lengths
 from numtape.analysis.liveness import LoopLiveness
 from numtape.array import Tensor, cell_of, compute, new_result, storage_of, stored_form
 from numtape.capture.escapes.values import is_traced
@@ -22,6 +23,7 @@ from numtape.ops.elementwise import Elementwise, where
 from numtape.ops.indexing import Read, Write
 from numtape.ops.indices import WrapIndex
 from numtape.ops.loop import Loop
+from numtape.ops.padding import Pad
 from numtape.ops.primitive import Pointwise
 from numtape.ops.require import Require
 from numtape.tape import Cell, Recorded, Staging, context
@@ -184,7 +186,10 @@ def _evaluate(node: Node) -> None:
     if node.type is SEVERAL:
         node = next(x for x in context.staging.nodes if isinstance(x.op, Result) and x.inputs[0] is node)
     with np.errstate(all="ignore"):
-        total = np.sum(_tensor(node), dtype=np.float64)
+        value = _tensor(node).astype(np.float64)
+        if lengths := checked_lengths(node):
+            value = compute(Pad(tuple(lengths)), value, *map(_tensor, lengths.values()))
+        total = np.sum(value)
         check(np.isnan(total) | (total == total), AssertionError())  # true, but only once it has been computed
 
 

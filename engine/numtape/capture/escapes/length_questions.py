@@ -42,7 +42,7 @@ def _answer(cell: Cell) -> Array | None:
         return None
     # Lengths are usually long, and equal to what they are compared with, unless that is 0 or 1.
     are_equal = node.op in (logic.equal, logic.not_equal) and all(isinstance(x, Dim) or x > 1 for x in (a, b))
-    usual = compare(0 if are_equal else limits(a)[1] - limits(b)[1], 0)
+    usual = compare(0 if are_equal else max(limits(a), key=abs) - max(limits(b), key=abs), 0)
     check(Scalar(cell) == usual, needs_python("a function that chooses by a length that changes from step to step"))
     return np.bool_(usual)
 

@@ -131,10 +131,33 @@ def _extremum(function: Any, found: _Elements, /, *, key: object = None, default
     return winner()
 
 
+def _appended(clause: Clause) -> list[Any]:
+    """The list, as a loop of `append` would make it."""
+    items: list[Any] = made([])
+
+    def take(compute: Callable[[], Any]) -> None:
+        if isinstance(found := compute(), Clause):
+            found.run(Variables.carrying(), take)
+        else:
+            callee(items.append)(found)
+
+    clause.run(Variables.carrying(), take)
+    return items
+
+
+def listed(clause: Clause) -> list[Any]:
+    """A list comprehension that no function is handed at once."""
+    sequence = sequence_of(clause.iterable)
+    is_long = sequence is not None and (is_traced(sequence.length) or sequence.length > _FEW_ENTRIES)
+    return _appended(clause) if is_long else made(list(clause.in_python()))
+
+
 def _entries(clause: Clause) -> Any:
     """A list, or for a long one of traced values of one type, the array that NumPy would make of it."""
     sequence = sequence_of(clause.iterable)
-    if sequence is None or sequence.may_grow or is_traced(sequence.length) or sequence.length <= _FEW_ENTRIES:
+    if sequence is not None and is_traced(sequence.length):
+        return _appended(clause)
+    if sequence is None or sequence.may_grow or sequence.length <= _FEW_ENTRIES:
         return made(list(clause.in_python()))
 
     def entry(position: Any) -> Any:
@@ -168,6 +191,7 @@ _FOLDS: dict[int, Callable[..., Any]] = {
 }
 #: They start by making an array of a list.
 _OF_ARRAYS = (np.array, np.asarray, np.stack, np.sum, np.prod, np.mean, np.max, np.min)
+_OF_PIECES = (np.concatenate, np.hstack, np.vstack)
 
 
 def over(function: object, form: str, clause: Clause, /, *args: object, **kwargs: object) -> Any:
@@ -180,7 +204,9 @@ def over(function: object, form: str, clause: Clause, /, *args: object, **kwargs
         first = _entries(clause)
         if function is np.stack and isinstance(first, Tensor) and not (args or kwargs):
             return first
-        first = list(first) if function is np.stack else first
+        first = list(first) if function is np.stack and not isinstance(first, list) else first
+    elif form.endswith("list") and any(function is x for x in _OF_PIECES):
+        first = _appended(clause)
     else:
         first = made(clause.in_python() if form == "generator" else list(clause.in_python()))
     return callee(function)(first, *args, **kwargs)

@@ -47,6 +47,7 @@ from numtape.capture.state import Attempt, state
 from numtape.ops.loop import Loop
 from numtape.tape import Cell, context, open_scopes, setting
 from numtape.tracing.carries import Slot
+from numtape.tracing.lengths import with_room_to_grow
 from numtape.tracing.regions import ENDLESS
 from numtape_kernels.scalar import INT64
 
@@ -54,6 +55,10 @@ from numtape_kernels.scalar import INT64
 _PYTHON_STEPS = 10_000
 #: A loop that may stop early gets logs that grow, unless it has at most this many steps.
 _BOUNDED_STEPS = 256
+#: A carry whose bound still grows after so many tracings is taken to grow in every step.
+_STEADY_BY = 2
+#: A loop of no more steps is then better unrolled, since its arrays keep their tight bounds.
+_UNROLLED_GROWTH = 16
 
 
 class NothingTraced(Exception):
@@ -120,6 +125,18 @@ class _Guess(NamedTuple):
             variables.append(variable)
         return self._replace(variables=variables).with_aliases(body.aliases)
 
+    def with_room_to_grow(self, before: "_Guess") -> "_Guess":
+        old = before.slots
+
+        def grown(variable: CarriedVariable) -> CarriedVariable:
+            slots = {
+                key[1]: slot._replace(type=with_room_to_grow(old.get(key, slot).type, slot.type))
+                for key, slot in variable.keyed_slots.items()
+            }
+            return variable._replace(slots=slots)
+
+        return self._replace(variables=list(map(grown, self.variables)))
+
     def with_aliases(self, found: dict[Pair, array_aliases.Flag]) -> "_Guess":
         return self._replace(aliases=join_aliases(self.aliases, found, self.slots))
 
@@ -157,6 +174,8 @@ class NativeLoop:
                     appends.hand_on(body.attempt, most, is_exact=is_exact)
                     return
                 self._hoisting.add(older)
+                if number >= _STEADY_BY and not (is_exact and (most or 0) <= _UNROLLED_GROWTH):
+                    joined = joined.with_room_to_grow(guess)
                 carried = [self._carried(location, is_entering=True, is_rebound=True) for location in found]
                 guess = joined._replace(variables=[*joined.variables, *carried])
             raise body.never_converges()

@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Scalar, Tensor, compute
-from numtape.array.integers import Integer, as_integer, limits, minimum, steps_between
+from numtape.array.integers import Integer, as_integer, limits, maximum, minimum, steps_between
 from numtape.array.labels import Carrier
 from numtape.array.subclasses import class_of, has_own, is_subclass
 from numtape.capture import growing_lists
 from numtape.capture.effects import made, refuse
+from numtape.capture.escapes.failures import check
 from numtape.capture.escapes.values import is_traced, plain_if_possible, python_number, unpack, use
 from numtape.capture.operations import tables
 from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import item
+from numtape.errors import needs_python
 from numtape.ops.indices import Within
 from numtape.ops.require import Require
+from numtape.tape import context
 from numtape.tracing.regions import ENDLESS
 
 #: A list that is no longer, such as the weights of a Runge-Kutta method, is better unrolled.
@@ -141,6 +144,20 @@ def _product(*parts: Indexed, repeat: int = 1) -> Indexed | None:
     return Indexed(math.prod(lengths), at)
 
 
+def _pairwise(iterable: Any) -> Indexed | None:
+    """For the offsets of groups. Python reads each a step early, so a write to one leaves the call to Python."""
+    if not (isinstance(iterable, Tensor | np.ndarray) and iterable.ndim == 1 and iterable.dtype.kind in "iu"):
+        return None
+    first = _as_it_is_now(iterable)
+
+    def at(position: Integer) -> tuple[Any, Any]:
+        following = item(first, position + 1)
+        check(item(iterable, position + 1) == following, needs_python("a write to the array that pairwise runs over"))
+        return item(first, position), following
+
+    return Indexed(maximum(iterable.shape[0] - 1, 0), at) if context.staging is not None else None
+
+
 def _ndindex(*shape: Any) -> Indexed | None:
     return _product(*map(_range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape))
 
@@ -179,6 +196,21 @@ def _arange(*args: Any, **kwargs: object) -> Any:
     return Indexed(numbers.length, at, lambda: callee(np.arange)(*args))
 
 
+def _split(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`np.split` at many positions, or at traced ones, gives slices with traced bounds."""
+    python = functools.partial(_as_python, function, *args, **kwargs)
+    if len(args) != 2 or kwargs.get("axis", 0) != 0:
+        return python()
+    array, cuts = args
+    are_arrays = all(isinstance(x, Tensor) or type(x) is np.ndarray for x in (array, cuts))
+    if not (are_arrays and array.ndim and cuts.ndim == 1 and cuts.dtype.kind == "i"):
+        return python()
+    if context.staging is None or not (is_traced(cuts) or len(cuts) > _SHORT_LIST):
+        return python()
+    array, ends = array[...], callee(np.concatenate)(([0], cuts, [ENDLESS]))
+    return Indexed(cuts.shape[0] + 1, lambda k: item(array, slice(item(ends, k), item(ends, k + 1))), python)
+
+
 def _count(start: Integer = 0, step: Integer = 1) -> Indexed | None:
     return Indexed(ENDLESS, lambda position: start + position * step) if type(start) is type(step) is int else None
 
@@ -189,6 +221,7 @@ _OF_VALUES: dict[Any, Callable[..., Indexed | None]] = {
     np.ndenumerate: _ndenumerate,
     itertools.count: _count,
     itertools.repeat: _repeat,
+    itertools.pairwise: _pairwise,
 }
 _CHOOSERS = (itertools.combinations, itertools.combinations_with_replacement, itertools.permutations)
 _OF_SEQUENCES: dict[Any, Callable[..., Indexed | None]] = {
@@ -206,6 +239,8 @@ def in_header(function: object) -> Callable[..., Any]:
         return functools.partial(_without_bar, function)
     if function is np.arange:
         return _arange
+    if function is np.split or function is np.array_split:
+        return functools.partial(_split, function)
     if not isinstance(function, type):
         return functools.partial(_as_python, function)
     if function.__name__ == "prange" and function.__module__.startswith("numba."):

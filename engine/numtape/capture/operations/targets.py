@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Scalar, Tensor
+from numtape.array.keys import has_traced_step
 from numtape.array.subclasses import Instance, lifted
 from numtape.capture import growing_lists
 from numtape.capture.aliasing import container_aliases
@@ -159,6 +160,13 @@ class RawItems(_Target):
 
 class Items(RawItems):
     __slots__ = ()
+
+    def updating(self, key: Any) -> Callable[[Operator, Any], None]:
+        if context.staging is None or not isinstance(self._owner, _ARRAYS) or not has_traced_step(index(key)):
+            return super().updating(key)
+        self._read(key)  # for its errors
+        # Such a slice only stands in for a view, and so takes no write. A view would show what the operand writes.
+        return lambda op, value: self.__setitem__(key, in_place(op, self._read(key).copy(), value))
 
     def _location(self, key: object) -> Location | None:
         kind = type(self._owner)

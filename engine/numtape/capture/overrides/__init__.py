@@ -1,3 +1,3 @@
 """What captured code calls in place of a library's function. Importing this defines their entries."""
 
-from numtape.capture.overrides import arrays, builtins, math, wrappers
+from numtape.capture.overrides import applying, arrays, builtins, math, wrappers

@@ -1,6 +1,7 @@
 """NumPy's functions that make arrays. They do not dispatch, and would make a Tensor plain."""
 
 import functools
+import inspect
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Scalar, as_tensor, lengths
-from numtape.array.convert import lies_in_order
+from numtape.array.convert import lies_in_order, may_lie_in_order
 from numtape.array.functions.common import as_shape, checked, is_tracked
 from numtape.array.integers import as_integer, difference
 from numtape.array.lengths import as_length, as_size
@@ -41,6 +42,8 @@ def _array(
     is_scalar = array.ndim == 0 and isinstance(array, Scalar)
     order = order or "K"
     fits = order.upper() == "A" or lies_in_order(array, order)
+    if not fits and copy is None and may_lie_in_order(array, order):
+        array, fits = array.astype(dtype or array.dtype, order, copy=False), True
     needs_copy = is_scalar or not fits or (dtype is not None and np.dtype(dtype) != array.dtype)
     if needs_copy and copy is False:
         raise ValueError(message("Unable to avoid copy while creating an array as requested."))
@@ -78,12 +81,18 @@ def _full(shape: object, fill_value: Any, dtype: Any = None, order: Any = "C") -
     return np.full_like(value, value, dtype, order, shape=as_shape(plain_if_possible(shape)))
 
 
+_DEFAULTS = ("device", None), ("like", None), ("order", "C")
+
+
 def _of_traced_length(make: Callable[..., Any]) -> Callable[..., Any]:
     """NumPy makes the array unless its shape has a run-time length."""
+    parameters = inspect.signature(make).parameters
 
     def override(*args: object, **options: object) -> Any:
-        is_ours = options.keys() <= {"dtype", "k"} and holds(given := plain_if_possible([*args]), is_traced)
-        return result if is_ours and is_tensor(result := make(*given, **options)) else NotImplemented
+        given = plain_if_possible([*args])
+        named = {name: plain_if_possible(x) for name, x in options.items() if (name, x) not in _DEFAULTS}
+        is_ours = named.keys() <= parameters.keys() and holds([*given, *named.values()], is_traced)
+        return result if is_ours and is_tensor(result := make(*given, **named)) else NotImplemented
 
     return override
 
@@ -115,6 +124,7 @@ overrides_for_tensors(np.ones)(_of_traced_length(functools.partial(_filled, 1.0)
 overrides_for_tensors(np.eye)(_of_traced_length(_eye))
 overrides_for_tensors(np.identity)(_of_traced_length(lambda n, dtype=float: _eye(n, dtype=dtype)))
 overrides_for_tensors(np.tri)(_of_traced_length(_tri))
+_arange_of_integers = _of_traced_length(_integer_range)
 
 
 @overrides_for_tensors(np.arange)
@@ -122,11 +132,12 @@ def _arange(*args: Any, **options: Any) -> Any:
     """Floats have derivatives. Their count is piecewise constant, and under `jit` it decides a path."""
     tracked_floats = [x for x in args if is_tracked(x) and x.dtype.kind == "f"]
     if not tracked_floats or options or len(args) > 3 or any(x.dtype != np.float64 for x in tracked_floats):
-        return _of_traced_length(_integer_range)(*args, **options)
+        return _arange_of_integers(*args, **options)
     start, stop, step = (0.0, *args, 1.0) if len(args) == 1 else (*args, 1.0)[:3]
     steps = np.ceil(as_tensor((stop - start) / step))
-    count = int(checked(steps, np.isfinite(steps), "arange: cannot compute length").astype(np.int64))
-    return as_tensor(start) + np.arange(count) * as_tensor((start + step) - start)  # which rounds as NumPy does
+    count = as_size(checked(steps, np.isfinite(steps), "arange: cannot compute length").astype(np.int64))
+    spacing = as_tensor((start + step) - start)  # which rounds as NumPy does
+    return as_tensor(start) + lengths.arange(positive(count)) * spacing
 
 
 def _converted(dtype: DTypeLike, value: object) -> Any:
@@ -136,6 +147,12 @@ def _converted(dtype: DTypeLike, value: object) -> Any:
 
 for _kind in dict.fromkeys(np.dtype(code).type for code in "?bhilqBHILQfdFD"):
     overrides_for_tensors(_kind)(functools.partial(_converted, np.dtype(_kind)))
+
+
+@overrides_for_tensors(np.iterable)
+def _iterable(y: Any) -> bool:
+    """An iterator over a Tensor would need its length."""
+    return y.ndim > 0 if is_tensor(y) else np.iterable(y)
 
 
 @overrides(np.seterr)

@@ -31,7 +31,7 @@ _OUTSIDE_THE_DOMAIN: dict[str, Callable[[Any], Any]] = {
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "ldexp")
 _NEVER_RAISING = (
     *("cbrt", "tanh", "atan", "atan2", "asinh", "fabs", "copysign", "degrees", "radians", "erf", "erfc", "hypot"),
-    *("isnan", "isinf", "isfinite", "floor", "ceil", "trunc", "phase"),
+    *("floor", "ceil", "trunc", "phase"),
 )
 
 
@@ -60,6 +60,16 @@ def _define(original: Any, function: Callable[..., Any], result: type = float, g
     overrides_for_tensors(original)(override)
 
 
+def _define_test(original: Any, ufunc: np.ufunc) -> None:
+    """Every integer gets the same answer. Array API code asks for it of each length."""
+
+    def override(x: Any) -> Any:
+        is_integer = is_tensor(x) and x.dtype.kind in "biu" and not x.ndim
+        return original(0) if is_integer else _as_python(ufunc(python_number(x, float)), bool)
+
+    overrides_for_tensors(original)(override)
+
+
 def _as_python(value: Any, kind: type) -> Any:
     if kind in (int, bool) and not is_traced(value):
         return kind(value)
@@ -81,7 +91,7 @@ for _name in _SAME_NAME:
 for _name in ("floor", "ceil", "trunc"):
     _define(getattr(math, _name), getattr(np, _name), int)
 for _name in ("isnan", "isinf", "isfinite"):
-    _define(getattr(math, _name), getattr(np, _name), bool)
+    _define_test(getattr(math, _name), getattr(np, _name))
 for _name in ("erf", "erfc", "gamma"):
     _define(getattr(math, _name), getattr(special, _name))
 _define(math.log, _log)

@@ -34,7 +34,10 @@ from numtape.capture.syntax.variables import CHECKS, Liveness, flag_bindings
 _OTHER_BINDERS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Match, ast.Try)
 _NEED_THE_FRAME = {"locals", "vars", "eval", "exec"}
 #: A comprehension that is handed straight to a function of one of these names may become a loop.
-_REDUCTIONS = {"sum", "prod", "max", "min", "any", "all", "mean", "array", "asarray", "stack"}
+_REDUCTIONS = {
+    *("sum", "prod", "max", "min", "any", "all", "mean"),
+    *("array", "asarray", "stack", "concatenate", "hstack", "vstack"),
+}
 
 
 class Effects(Expressions):
@@ -234,6 +237,12 @@ class Control(Effects):
         call.keywords = list(map(self.visit, node.keywords))
         return call
 
+    def visit_ListComp(self, node: Any) -> ast.expr:
+        keeps_a_generator = any(isinstance(x, ast.GeneratorExp) for x in own([node.elt]))  # as late to bind as a lambda
+        if keeps_a_generator or not (_can_be_split(node) and _selects(node)):
+            return self._new_container(node)
+        return hook("listed", node, self._clause(node.generators, node.elt))
+
     def _clause(self, clauses: Sequence[ast.comprehension], element: ast.expr) -> ast.Call:
         first, *rest = clauses
         parts = [self._clause(rest, element) if rest else self.visit(element), *map(self._truth, first.ifs)]
@@ -288,6 +297,15 @@ class Control(Effects):
 def _can_be_split(node: ast.GeneratorExp | ast.ListComp) -> bool:
     """A lambda in it would see a variable of each step's own, instead of the one that they share."""
     return _can_wait(node) and not any(isinstance(x, ast.Lambda | ast.Await) for x in own([node]))
+
+
+def _selects(node: ast.ListComp) -> bool:
+    """Whether each step may take a group of another length. Unrolled, each would have kernels of its own."""
+    keys = [x.slice for x in own([node.elt]) if isinstance(x, ast.Subscript)]
+    choices = [x for x in own(keys) if isinstance(x, ast.Slice | ast.Compare)]
+    source = node.generators[0].iter
+    is_split = isinstance(source, ast.Call) and last_name(source.func) in ("split", "array_split")
+    return is_split or bool(loaded(choices) & set(bound([x.target for x in node.generators])))
 
 
 def _can_wait(node: ast.expr) -> bool:

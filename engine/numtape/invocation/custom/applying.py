@@ -19,11 +19,14 @@ from numtape.invocation.custom.call import Results
 from numtape.invocation.custom.rules import Rules
 from numtape.invocation.recording import Recording, seed
 from numtape.ir import INPUT, Array, Graph, Node, Rewriter, Type
+from numtape.ir.dimensions import Dim, has_dims, refuse
 from numtape.ops.custom import Callback, Custom, Mode, Rule
 from numtape.ops.linear import Copy, StopGradient
 from numtape.runtime.devices import first_device
 from numtape.tape import Cell, apply, context, left_to_python, open_scopes, replay, setting
 from numtape.tape.examples import example_from
+from numtape.tape.lengths import padded, with_type
+from numtape.tape.symbols import lengths_from, values_of_lengths
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import flatten
 from numtape.tracing.outlines import Outline
@@ -37,17 +40,32 @@ Derivative: TypeAlias = Callable[[Mode, Sequence[bool], Sequence[Any], Sequence[
 def trace_derivative(
     name: str, derivative: Derivative, result: Type, types: Sequence[Type], closure: Sequence[Cell] = ()
 ) -> Callable[[Mode, Sequence[bool]], Subgraph]:
-    """Each graph takes the result, the operands and the seeds, and then what it has captured."""
+    """Each graph takes the result, the operands and the seeds, and then what it has captured.
+
+    The closure must have the values of all run-time lengths, as `_with_lengths` gives it.
+    """
+    lengths = _lengths(result, types, closure)
 
     def traced(mode: Mode, moving: Sequence[bool]) -> Subgraph:
         def function(_: Cell, *cells: Cell) -> list[Cell]:
-            values = list(map(new_result, cells))
-            return list(map(cell_of, derivative(mode, moving, values[: len(types)], values[len(types) :])))
+            with lengths_from(lengths):
+                values = list(map(new_result, cells))
+                found = derivative(mode, moving, values[: len(types)], values[len(types) :])
+                return [padded(cell_of(x)) for x in found]
 
         seeds = compress(types, moving) if mode == "forward" else [result]
         return Subgraph(name, function, [result, *types, *seeds], closure)
 
     return traced
+
+
+def _lengths(result: Type, types: Sequence[Type], closure: Sequence[Cell]) -> dict[Dim, Cell]:
+    return values_of_lengths((result, *types, *(cell.type for cell in closure)))
+
+
+def _with_lengths(rules: Rules, closure: Sequence[Cell]) -> list[Cell]:
+    types = [slot.type for slot in rules.arguments.slots]
+    return list(dict.fromkeys([*closure, *_lengths(rules.results.packing.type, types, closure).values()]))
 
 
 def called_back(derivative: Derivative, result: Type, written: Mode) -> Derivative:
@@ -151,22 +169,23 @@ def _traced(rules: Rules, cells: list[Cell]) -> Any:
         if _survey.is_open or isinstance(error, TraceAgain):
             raise
         return _untraced(rules, cells)
-    found = iter(replay(traced.graph, [apply(StopGradient(), cell) for cell in (*cells, *traced.captured)]))
+    given = [apply(StopGradient(), cell) for cell in (*cells, *traced.captured)]
+    found = map(with_type, replay(traced.graph, given), traced.types)
     values = [Slot.of(leaf).tensor(next(found)) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
     results = rules.results
     if not results.slots:
         return results.structure.build(values)
-    if (closure := _closure(rules, traced.captured)) is not None:
-        op = _op(rules, rules, closure)
-    else:
-        closure = traced.captured
-        op = _op(rules, _in_python(rules), closure)
-    value = apply(op, cell_of(results.packed(results.structure.build(values), "the result")), *cells, *closure)
-    return results.unpacked(new_result(value), values)
+    closure = _closure(rules, _with_lengths(rules, traced.captured))
+    derivative = _in_python(rules) if closure is None else rules
+    closure = _with_lengths(rules, traced.captured if closure is None else closure)
+    packed = cell_of(results.packed(results.structure.build(values), "the result"))
+    value = apply(_op(rules, derivative, closure), *map(padded, (packed, *cells, *closure)))
+    return results.unpacked(new_result(with_type(value, packed.type)), values)
 
 
 def _untraced(rules: Rules, cells: list[Cell]) -> Any:
     """The graph calls the function and its rules on plain arrays, as a tape does."""
+    _require_fixed_shapes(rules)
     rules.run_later()
     key = rules.function, *(cell.type for cell in cells)
     if key not in state.outlines:
@@ -196,6 +215,7 @@ def _in_python(rules: Rules) -> Derivative:
     """For rules that cannot be traced. If they cannot be called back either, that matters only to a derivative."""
     staging = context.staging
     assert staging is not None
+    _require_fixed_shapes(rules)
     escape = staging.escape
     try:
         rules.run_later()
@@ -203,6 +223,12 @@ def _in_python(rules: Rules) -> Derivative:
         staging.escape = escape
         return rules
     return called_back(rules, rules.results.packing.type, rules.mode)
+
+
+def _require_fixed_shapes(rules: Rules) -> None:
+    """Nothing says how the lengths of what plain Python gives follow from those of its arguments."""
+    if any(has_dims(slot.type.shape) for slot in rules.arguments.slots):
+        refuse()
 
 
 class _Survey(threading.local):
@@ -247,7 +273,7 @@ def _op(rules: Rules, derivative: Derivative, closure: list[Cell]) -> Custom:
         (out, *inputs), end = traced.graph.inputs, len(traced.graph.inputs) - len(closure) - 1
         arguments, seeds, captured = inputs[: len(types)], inputs[len(types) : end], inputs[end:]
         graph = Rewriter(traced.graph).run(functools.partial(_reuse_value, _Callee(rules), arguments, out))
-        return Graph([out, Node(INPUT, (), result), *arguments, *captured, *seeds], graph.nodes, graph.outputs)
+        return Graph([out, Node(INPUT, (), out.type), *arguments, *captured, *seeds], graph.nodes, graph.outputs)
 
     return Custom(rule, rules.mode, _Callee(rules), (False, *rules.arguments.counted, *[True] * len(closure)))
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from numtape.array import Scalar, Tensor, cell_of
+from numtape.array.lengths import with_lengths, zeros
 from numtape.capture.state import state
 from numtape.errors import message
 from numtape.invocation.recording import is_differentiable
@@ -112,10 +113,10 @@ def conforming(leaf: object, what: str, slot: Slot) -> Any:
     """A derivative that a rule gave, which must have the type of its value. None is zero."""
     shape, dtype = slot.type
     if leaf is None:
-        return np.zeros(shape, dtype)
+        return zeros(slot.type)
     if not (is_array(leaf) or type(leaf) is int):
         raise TypeError(message(f"{what} should be {slot}, but is a {type(leaf).__name__}."))
-    found = Slot.of(leaf)
+    found = Slot.of(leaf := with_lengths(leaf, shape, f"{what} is not as long as the value that it belongs to"))
     if found.type.shape != shape:
         raise ValueError(
             message(

@@ -5,9 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import compress
 from typing import Any
 
-import numpy as np
-
 from numtape.array import Tensor
+from numtape.array.lengths import zeros
 from numtape.capture import call_captured
 from numtape.capture.escapes.callback_reach import check_unchanged
 from numtape.capture.escapes.callbacks import as_plain_python
@@ -122,7 +121,7 @@ def _zero(leaf: object) -> Any:
     if not is_differentiable(leaf):
         return None
     slot = Slot.of(leaf)
-    zero = np.zeros(*slot.type)
+    zero = zeros(slot.type)
     if not slot.is_scalar:
         return zero
     return zero.item() if slot.is_weak else zero[()]

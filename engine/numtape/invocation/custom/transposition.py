@@ -9,6 +9,7 @@ import numpy as np
 
 from numtape.analysis.flows import ancestors
 from numtape.array import Tensor, cell_of
+from numtape.array.lengths import arange
 from numtape.autodiff import RESULT, Sweep, forward, residual_slots
 from numtape.autodiff.sweeps import itself
 from numtape.errors import Derived, message
@@ -34,7 +35,7 @@ def transposed(name: str, linear: Callable[..., list[Any]], types: Sequence[Type
         return outputs
 
     # Any point would do. At zero, an iteration that stops at a small residual would not start.
-    points = [np.cos(np.arange(type.size)).reshape(type.shape).astype(type.dtype)[()] for type in types]
+    points = [np.cos(arange(type.size)).reshape(type.shape).astype(type.dtype)[()] for type in types]
     recording = Recording(name, checked, points, {}, range(len(points)))
     cotangents = [seed(given, like, "a seed") for given, like in zip(seeds, recording.outputs, strict=True)]
     return list(recording.gradients(recording.tape(recording.outputs).transpose(cotangents)).values())

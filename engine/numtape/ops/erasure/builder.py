@@ -89,6 +89,7 @@ class Erasing(Builder):
 
     def pad(self, x: Node, shape: Shape, axes: Iterable[int] | None = None, fill: float = 0) -> Node:
         """For the padded node of a value with this shape."""
+        assert len(x.shape) == len(shape)
         lengths = self.lengths(shape, axes)
         with self.plain():
             return Pad(tuple(lengths), fill)(x, *lengths.values()) if lengths else x

@@ -70,7 +70,9 @@ def _identity(op: Identity, builder: Erasing, node: Node, x: Node) -> Node:
 
 @erased.register
 def _require(op: Require, builder: Erasing, node: Node, condition: Node, value: Node) -> Node:
-    return op(builder.pad(builder.computed(condition), condition.shape, fill=True), builder.computed(value))
+    """Its operands show all its lengths, for a check that must run although nothing reads its value."""
+    holds, padded = builder.pad(builder.computed(condition), condition.shape, fill=True), builder.computed(value)
+    return op(holds, padded if condition.shape == value.shape else builder.trim(padded, value.shape))
 
 
 @erased.register
@@ -247,4 +249,5 @@ def _with_identity(op: Primitive, builder: Erasing, a: Node, *sides: Node) -> No
     shape = op.infer(a.type, sides[0].type).shape
     if has_dims(shape[:-2]) and a.shape[:-2] != shape[:-2]:
         return op(broadcast(a, shape[:-2] + a.shape[-2:]), sides[0])
-    return builder.pad(op(square, builder.pad(_spread(builder, sides[0], shape), shape)), shape)
+    side = _spread(builder, sides[0], shape)
+    return builder.pad(op(square, builder.pad(side, shape[-len(side.shape) :])), shape)

@@ -123,7 +123,10 @@ class Sized(AtLengths, Expandable):
                 return op(builder.pad(operands[0], arrays[0].shape, op.axes, loser))
             if isinstance(op, Correlate | Length | LeastSquares):
                 return builder.padded(op.expand(*arrays))
-        return SizedCall(self.op, self.types, self.dims)(*operands)
+        # Without the symbols, which differ for each group, calls at the same lengths have equal operands.
+        dims = tuple(dict.fromkeys(dims_in((op, self.types, self.result))))
+        known = dict(zip(self.dims, operands[len(self.types) :], strict=True))
+        return SizedCall(op, self.types, dims)(*operands[: len(self.types)], *map(known.__getitem__, dims))
 
     def _walk(self, op: Sequential, operands: Sequence[Node]) -> Node:
         """The loop of `Sequential.run`, with as many steps as there are elements."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from numtape.analysis.affine import form_of
 from numtape.analysis.demand import lengths_of
-from numtape.analysis.flows import flood, users_in
+from numtape.analysis.flows import flood
 from numtape.analysis.work import cost, points
-from numtape.batching.lanes import batched
+from numtape.batching.lanes import batched, lane_users
 from numtape.batching.rules import masked_letters
 from numtape.batching.windows import can_be_masked
 from numtape.ir import UNBOUNDED, Constant, Node, Op, Result
@@ -31,10 +31,7 @@ class LaneUse:
     def __init__(self, loop: Loop, roles: Sequence[Role]) -> None:
         self._loop = loop
         region = loop.region
-        users = users_in(region, lambda source, user: True)
-        for node in region.walk():  # what a loop leaves depends on its trips
-            if isinstance(node.op, Loop):
-                users[node.inputs[0]] += node.op.carries
+        users = lane_users(region)
         commons = [x for x, role in zip(loop.carries, roles, strict=True) if isinstance(role, Common)]
         whole = flood(commons, lambda x: [user for user in users[x] if user.shape == x.shape and _hands_on(x, user)])
         #: Where lanes may meet, none may write back what it has found.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from numtape.analysis.bounds import bounds, is_checked, known_value
-from numtape.analysis.work import likely_trips, work
+from numtape.analysis.work import likely_trips, step_work
 from numtape.errors import Place, place_of
 from numtape.ir import Builder, Graph, Node, Op
 from numtape.ops.indices import WrapIndex
@@ -123,7 +123,7 @@ class _Plan:
             return None
         loop, roles = found
         iterations, lanes, count = Iterations(loop, operands, roles), LaneUse(loop, roles), known_value(operands[0])
-        effort = likely_trips(node) * work(loop.region.nodes)
+        effort = likely_trips(node) * step_work(loop)
         # A loop around this one would have to log these arrays whole.
         recomputes = sum(x.size for x in loop.carries) * 4 <= effort
         obstacle = lanes.obstacle or self._drawback(loop, lanes, count, effort)
@@ -194,7 +194,7 @@ class _Plan:
 def _affordable(loop: Loop, roles: list[Role] | Obstacle) -> list[Role] | Obstacle:
     """Each iteration would get a copy of all the scratch space."""
     for carry, role in zip(loop.carries, roles if isinstance(roles, list) else (), strict=False):
-        if isinstance(role, Scratch) and carry.size > _SCRATCH_FOR_WORK * work(loop.region.nodes):
+        if isinstance(role, Scratch) and carry.size > _SCRATCH_FOR_WORK * step_work(loop):
             return Obstacle("{} uses a small part of a large array as scratch space", (role.terms[0].site,))
     return roles
 

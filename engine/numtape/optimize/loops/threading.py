@@ -8,7 +8,7 @@ still whole depends on the memory budget, and the bits must not.
 from collections.abc import Sequence
 
 from numtape.analysis.bounds import known_value
-from numtape.analysis.work import likely_trips, work
+from numtape.analysis.work import likely_trips, step_work, work
 from numtape.ir import Graph, Node, Type, constant
 from numtape.ops.arithmetic import add, minimum
 from numtape.ops.indexing import Update
@@ -36,9 +36,7 @@ def _is_heavy(node: Node) -> bool:
     if not isinstance(loop, Loop) or not loop.is_independent or (count := known_value(node.inputs[0]) or 0) < 2:
         return False
     # A call of Python must stay on the caller's thread.
-    return task_count(count * work(loop.region.nodes)) > 1 and not any(
-        isinstance(x.op, Library) for x in loop.region.walk()
-    )
+    return task_count(count * step_work(loop)) > 1 and not any(isinstance(x.op, Library) for x in loop.region.walk())
 
 
 def _in_tasks(node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] | None:
@@ -51,7 +49,7 @@ def _in_tasks(node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] | 
         return None
     initial, invariants, count = operands[1 : 1 + loop.carried], operands[1 + loop.carried :], likely_trips(node)
     partial_bytes = sum(initial[k].size * initial[k].dtype.itemsize for k in sums)
-    per_task = -(-count // task_count(count * work(loop.region.nodes), partial_bytes))
+    per_task = -(-count // task_count(count * step_work(loop), partial_bytes))
     tasks = -(-count // per_task)
     if tasks <= task_count(work(x for x in loop.region.nodes if not isinstance(x.op, Loop))):
         return None  # threads can share each step as well

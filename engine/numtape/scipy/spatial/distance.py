@@ -9,8 +9,10 @@ import numpy as np
 
 from numtape.array.convert import AnyArray
 from numtape.array.functions.common import checked
+from numtape.array.lengths import arange, as_length, dims_of, tri
 from numtape.array.types import ArrayLike
 from numtape.errors import message, unsupported
+from numtape.ir.dimensions import Size, bound
 from numtape.scipy._arguments import array_like, floats, implements_scipy, quiet
 
 __all__ = ["cdist", "pdist", "squareform"]
@@ -48,7 +50,7 @@ def _cosine(u: Any, v: Any, w: ArrayLike | None = None) -> Any:
 
 
 def _correlation(u: Any, v: Any, w: ArrayLike | None = None) -> Any:
-    u, v = (x - _sum(x, w)[..., None] / _sum(np.ones(x.shape[-1]), w) for x in (u, v))
+    u, v = (x - _sum(x, w)[..., None] / _sum(np.ones_like(x, shape=x.shape[-1]), w) for x in (u, v))
     return _cosine(u, v, w)
 
 
@@ -76,6 +78,10 @@ def _rows(x: ArrayLike) -> AnyArray:
     return rows
 
 
+def _pairs(n: Size) -> tuple[Any, ...]:
+    return np.nonzero(~tri(n, n))
+
+
 def _distances(u: Any, v: Any, sets: list[AnyArray], metric: Any, options: dict[str, Any]) -> AnyArray:
     if not isinstance(metric, str) or (name := metric.lower()) not in _METRICS:
         raise unsupported(f"the metric {metric!r}", f"Use one of {', '.join(_METRICS)}, or broadcast the points.")
@@ -99,7 +105,7 @@ def cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", **kwargs: Any
 @quiet
 def pdist(X: ArrayLike, metric: str = "euclidean", **kwargs: Any) -> AnyArray:
     x = _rows(X)
-    first, second = np.triu_indices(len(x), 1)
+    first, second = _pairs(dims_of(x)[0])
     return _distances(x[first], x[second], [x], metric, kwargs)
 
 
@@ -114,10 +120,11 @@ def squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> AnyArray
         if checks:
             is_valid = np.all(x == x.T) & np.all(np.diagonal(x) == 0)
             x = checked(x, is_valid, "a distance matrix must be symmetric, with zeros on its diagonal")
-        return x[np.triu_indices(len(x), 1)]
-    n = math.isqrt(2 * len(x)) + 1
-    if n * (n - 1) != 2 * len(x):
-        raise ValueError(message(f"{len(x)} is not the number of pairs among some points"))
-    places = np.zeros((n, n), int)
-    places[np.triu_indices(n, 1)] = np.arange(1, len(x) + 1)
-    return np.pad(x, (1, 0))[places + places.T]
+        return x[_pairs(dims_of(x)[0])]
+    (count,), most = x.shape, math.isqrt(2 * bound(dims_of(x)[0]))
+    n = np.minimum(np.sqrt(2 * count).astype(np.int64), most) + 1
+    x = checked(x, n * (n - 1) == 2 * count, f"{dims_of(x)[0]} is not the number of pairs among some points")
+    points = arange(as_length(n))
+    first, second = np.minimum.outer(points, points), np.maximum.outer(points, points)
+    places = first * (2 * n - first - 3) // 2 + second
+    return np.pad(x, (1, 0))[np.where(first == second, 0, places)]

@@ -183,6 +183,7 @@ PICKS = [
             call(A(3), 1),
             call(A(3), 0),
             call(A(), 2),
+            call(A(2), [1.0, 2.0]),  # NumPy casts a list, where it refuses an array
         ],
         call(A(131, 127), 2, 0),
         bad=[call(A(3), -1), call(A(3), [1, 2]), call(A(3), 2, 1)],
