@@ -4,12 +4,8 @@ import numpy as np
 import pytest
 
 import numtape as nt
-from numtape.optimize import lowerable, optimize
-from numtape.runtime.capacity import with_capacity
-from numtape.runtime.lower import lower
 from numtape.tracing.containers import flatten
-from numtape_kernels.nest import dense_strides
-from numtape_kernels.program import Block, HostCall
+from tests.support.growth import LONG, passes_over_long_axis
 from tests.support.ops.derivatives import assert_close, differentiable_form, directions, has_derivative
 from tests.support.ops.harness import assert_same, each
 from tests.support.ops.records import RECORDS
@@ -76,27 +72,6 @@ def test_values_and_derivatives(record):
     assert_close(nt.jit(padded_derivatives)(*arguments), wanted, 1e-12)
 
 
-#: The length of the axis that groups are cut from.
-LONG = 1009
-
-
-def passes_over_all(items, is_in_loop=False):
-    """The nests and the calls in loops that take the whole of the long axis."""
-    for item in items:
-        if isinstance(item, HostCall):
-            shapes = item.shapes(lambda length: 0)
-        elif isinstance(item, Block):
-            yield from passes_over_all(item.body, is_in_loop=True)
-            continue
-        else:
-            shapes = [[n for axis, n in enumerate(item.extents) if axis not in item.limited]]
-            shapes += [
-                x.target.buffer.shape for x in item.stores if x.target.buffer.initial is not None and not item.limited
-            ]
-        if is_in_loop and any(n > LONG // 3 for shape in shapes for n in shape):
-            yield [node.op.name for node in item.origins]
-
-
 def first_length(sample, record):
     return next((np.shape(x)[0] for x in sample.draw(record.dtype) if np.shape(x)[:1] > (1,)), None)
 
@@ -121,5 +96,4 @@ def test_a_group_costs_its_own_elements(record):
 
     arrays = [grown(x) if np.ndim(x) else x for x in point]
     graph = nt.trace(nt.value_and_grad(total) if is_smooth else total, arrays, np.arange(8))
-    graph = with_capacity(lowerable(optimize(graph)), 4096)
-    assert not list(passes_over_all(lower(graph, [dense_strides(x.shape) for x in graph.inputs]).nests))
+    assert not passes_over_long_axis(graph)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from numtape.analysis.flows import ancestors
+from numtape.analysis.flows import flood
 from numtape.errors import NeedsPython
 from numtape.ir import INPUT, Graph, Node, Op, Result, Shape
 from numtape.ops.elementwise import AsType, Elementwise
@@ -218,14 +218,18 @@ def follows_data(length: Node, counter: Node | None) -> bool:
     """Whether a length in a body comes from an array, a carry or an integer without limits, as a group's or a window's
     does. It may then be far below its bound.
 
-    One that follows from the counter and other lengths, or counts a mask, is likely to be a good part of it.
+    One that follows from the counter and other lengths is likely to be a good part of it. The count of a mask is as
+    short as the mask is.
     """
-    steps = ancestors([length], lambda node: not isinstance(node.op, Reduction | Read))
-    sources = [length, *(x for node in steps for x in node.inputs)]
+
+    def sources(node: Node) -> Iterable[Node]:
+        if isinstance(node.op, Reduction):
+            return own_lengths(node.inputs[0]).values()
+        return () if isinstance(node.op, Read) else node.inputs
 
     def is_data(x: Node) -> bool:
         is_capped = isinstance(x.op, Require) and x.op.error is NeedsPython  # its only bound is the one for all lengths
         is_given = counter is not None and x is not counter and x.op == INPUT
         return isinstance(x.op, Read | Result) or is_capped or is_given
 
-    return any(map(is_data, sources))
+    return any(map(is_data, flood([length], sources)))

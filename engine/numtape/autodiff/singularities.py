@@ -33,6 +33,7 @@ from numtape.ops.linear import BroadcastTo, Copy, Reshape, Sum, Transpose, broad
 from numtape.ops.links import Coefficients, Link, is_coefficients
 from numtape.ops.loop import Loop, bookkeeping_input
 from numtape.ops.matmul import Matmul
+from numtape.ops.padding import Trim
 from numtape_kernels.scalar import BOOL
 
 #: The ops that a likely mask passes through.
@@ -182,7 +183,8 @@ class _Masking(Rewriter):
             if needed == shapes:
                 break
             shapes = needed
-        initial = [as_bools(given[x], shape) for x, shape in shapes.items()]
+        starts = dict(zip(loop.carries, operands[1:], strict=False))
+        initial = [_carried(given[x], shape, starts[x]) for x, shape in shapes.items()]
         op = replace(loop, region=region, carried=loop.carried + len(initial))
         with Located(node.site):
             results = op.results(*operands[:split], *initial, *operands[split:], *steady.values())
@@ -206,10 +208,18 @@ class _Masking(Rewriter):
                 for x, mask in after.items()
                 if mask or x in shapes
             }
-            following = [as_bools(after[x], needed[x]) for x in shapes]
+            ends = dict(zip(loop.carries, outputs, strict=False))
+            following = [_carried(after[x], needed[x], body.new[ends[x]]) for x in shapes]
         results = body.outputs
         inputs = [loop.counter, *loop.carries, *carried.values(), *loop.invariants, *fixed.values()]
         return Graph(inputs, body.nodes, [*results[: loop.carried], *following, *results[loop.carried :]]), needed
+
+
+def _carried(mask: Mask, shape: Shape, derivative: Node) -> Node:
+    """The mask as a loop carries it: with this shape, and filled no further than its derivative is."""
+    bools = as_bools(mask, shape)
+    is_trimmed = isinstance(derivative.op, Trim) and shape == derivative.shape
+    return derivative.op(bools, *derivative.inputs[1:]) if is_trimmed else bools
 
 
 def _product(node: Node, first: _Masks, second: _Masks, a: Node, b: Node) -> Node:

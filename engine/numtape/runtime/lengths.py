@@ -10,7 +10,9 @@ from collections.abc import Iterable
 
 from numtape.analysis.demand import Demand, Lengths, follows_data, takes_lengths
 from numtape.ir import UNBOUNDED, Graph, Node, Shape
+from numtape.ops.indexing import Read
 from numtape.ops.loop import Loop
+from numtape.ops.padding import Pad
 from numtape_kernels import nest, scalar
 from numtape_kernels.nest import Access, Buffer
 from numtape_kernels.scalar import INT64, Expr
@@ -33,8 +35,10 @@ class LengthTable:
         #: The most that each length of a vast value may be.
         self._most: dict[Node, int] = {}
         values = list(self._values(graph, demand, None)) if self._all else []
+        # An axis that is longer than every argument is likely to be a product of lengths, as after `ravel`.
+        longest = max([_VAST, *(x.size for x in graph.inputs)])
         for node, lengths in values:
-            if len(lengths) > 1 and node.size > _VAST:
+            if node.size > _VAST and (len(lengths) > 1 or any(node.shape[axis] > longest for axis in lengths)):
                 self._short |= dict.fromkeys(lengths.values())
         for node, lengths in values:
             short = [length for length in lengths.values() if length in self._short]
@@ -52,6 +56,8 @@ class LengthTable:
                     loop.region, demand.body(node), loop if around or loop.most_trips != 1 else None
                 )
             yield node, demand.computed(node)
+            if isinstance(node.op, Pad | Read) and not demand.hides_padding(node):
+                yield node, {axis: n for axis, n in demand.own(node).items() if axis in demand.read(node)}
 
     def __contains__(self, node: Node) -> bool:
         return node in self._all
@@ -76,6 +82,10 @@ class LengthTable:
         axes = [axis for axis, extent in enumerate(shape) if extent != 1] if lengths else []
         return tuple(described(lengths[axis]) if axis in lengths else None for axis in axes)
 
-    def room(self, shape: Shape, lengths: Lengths) -> Shape | None:
-        room = tuple(min(n, self._most.get(lengths[k], n)) if k in lengths else n for k, n in enumerate(shape))
+    def room(self, shape: Shape, *parts: Lengths) -> Shape | None:
+        """For a buffer that holds each of these parts of a value."""
+        room = tuple(
+            min(n, max(self._most.get(lengths[k], n) if k in lengths else n for lengths in parts))
+            for k, n in enumerate(shape)
+        )
         return room if math.prod(room) < math.prod(shape) else None

@@ -191,8 +191,10 @@ class _Lowering:
         if not hides_padding:
             is_trim = isinstance(op, Trim)
             buffer = values.buffer_for(node) if is_trim else values.filled(node, op.fill if isinstance(op, Pad) else 0)
-            buffer.room = buffer.room if is_trim else None  # its own lengths may exceed those that are read
-            values.store(node, buffer, self._demand.read(node) | self._demand.own(node))
+            stored = self._demand.read(node) | self._demand.own(node)
+            # Its own lengths may exceed those that are read.
+            buffer.room = self._lengths.room(node.shape, self._demand.computed(node), stored)
+            values.store(node, buffer, stored)
             values.set_home(node, buffer)
 
     def _reshape(self, node: Node) -> None:

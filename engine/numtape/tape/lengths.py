@@ -59,6 +59,12 @@ def padded(cell: Cell) -> Cell:
         return builder.cell(builder.stored(builder.node(cell)))
 
 
+def trimmed(cell: Cell) -> Cell:
+    """The same value. Its adjoint will be computed no further than its lengths, although only windows read it."""
+    with Symbolic() as builder:
+        return builder.cell(builder.lifted(builder.computed(builder.node(cell)), cell.type))
+
+
 def apply_at_lengths(op: Op, operands: Sequence[Cell], site: Site | None) -> Cell:
     if isinstance(op, Elementwise | Require | BroadcastTo):
         shapes = [x.type.shape for x in operands]

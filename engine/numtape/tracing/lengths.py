@@ -18,7 +18,7 @@ from numtape.ops.padding import Trim
 from numtape.ops.require import Require
 from numtape.ops.window import Window
 from numtape.tape import Cell
-from numtape.tape.lengths import padded, with_type
+from numtape.tape.lengths import padded, trimmed, with_type
 from numtape.tape.selection import index_cell
 from numtape.tape.symbols import is_local, symbol_for, value_of
 from numtape_kernels.scalar import INT64
@@ -103,4 +103,5 @@ def put_together(cells: Iterator[Cell], type: Type) -> Cell:
     if not has_dims(type.shape):
         return value
     shape = tuple(symbol_for(next(cells), *limits(n)) if varies(n) else n for n in type.shape)
-    return with_type(value, Type(shape, type.dtype))
+    value = with_type(value, Type(shape, type.dtype))
+    return trimmed(value) if varying_axes(type) else value

@@ -7,6 +7,7 @@ import pytest
 from scipy import special, stats
 
 import numtape as nt
+from tests.support.growth import LONG, passes_over_long_axis
 
 _rng = np.random.default_rng(0)
 #: Long enough for a log to hold only the elements. One group is empty, and one has a single element.
@@ -72,9 +73,21 @@ def chosen_in_a_branch(x, starts):
     return total
 
 
+def peeled_in_each_group(x, starts):
+    total = 0.0
+    for g in range(len(starts) - 1):
+        rest, count = np.sin(x[starts[g] : starts[g + 1]]), 0
+        while len(rest) > 1:
+            total += np.mean(rest**2) * count
+            rest = np.tanh(rest[1:] + rest[:-1])[::2]
+            count = len(rest)
+    return total
+
+
 @pytest.mark.parametrize(
     "f",
     [
+        peeled_in_each_group,
         recurrent_groups,
         pairs_in_groups,
         overwritten_groups,
@@ -104,6 +117,51 @@ def test_a_log_takes_the_memory_of_its_elements(monkeypatch):
     monkeypatch.setenv("NUMTAPE_LOOP_MEMORY", str(2**22))
     x, starts = np.cos(np.arange(20_000.0)), np.arange(0, 20_001, 20)
     assert_close([nt.jit(nt.grad(overwritten_groups))(x, starts)], [nt.grad(overwritten_groups)(x, starts)])
+
+
+def halved(group):
+    while len(group) > 1:
+        group = np.tanh(group[1:] + group[:-1])[::2]
+    return np.sum(group)
+
+
+def peeled(group):
+    total = 0.0
+    while len(group) > 0:
+        total, group = total + np.sum(np.cos(group)), group[1:]
+    return total
+
+
+def over_pairs(group):
+    first, second = np.triu_indices(len(group), 1)
+    return np.sum(np.cos(group[first] - group[second]))
+
+
+def tiled(group):
+    return np.sum(group * np.tile(group[:1], len(group)))
+
+
+def over_groups(term):
+    def f(x, starts):
+        state = 0.1
+        for g in range(len(starts) - 1):
+            state = np.sin(state + term(x[starts[g] : starts[g + 1]]))
+        return state
+
+    return f
+
+
+@pytest.mark.parametrize("term", [halved, peeled])
+def test_the_adjoint_of_a_carry_costs_its_own_elements(term):
+    assert not passes_over_long_axis(nt.trace(nt.value_and_grad(over_groups(term)), np.ones(LONG), STARTS))
+
+
+@pytest.mark.parametrize("starts", [np.array([3, 40]), STARTS], ids=["alone", "in a loop"])
+@pytest.mark.parametrize("term", [over_pairs, tiled])
+def test_a_length_that_is_a_product_gets_room_for_its_elements(term, starts):
+    """The bound of such a length is a million squared."""
+    x, f = np.cos(np.arange(1e6)), nt.value_and_grad(over_groups(term))
+    assert_close(nt.jit(f)(x, starts), f(x, starts))
 
 
 def kalman(p, data):
