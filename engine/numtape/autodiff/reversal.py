@@ -25,8 +25,8 @@ from numtape.autodiff.squares import with_squares
 from numtape.autodiff.sweeps import LoopRules, Recall, Total, depending_on, itself, reverse
 from numtape.ir import UNBOUNDED, Builder, Graph, Located, Node, Result, Rewriter
 from numtape.ops import arithmetic
-from numtape.ops.elementwise import where
 from numtape.ops.indexing import AddAt, Read, Update
+from numtape.ops.indices import Within
 from numtape.ops.linear import zeros
 from numtape.ops.loop import INDEX, Loop, Reserve, bookkeeping_input, counter_input, input_like
 from numtape.ops.padding import Trim
@@ -115,19 +115,13 @@ class Reversal:
         adjoint_of = {carry: node for node, carry in body.adjoints.items()}
         restored = {carry: node for node, carry in body.memory.restored.items()}
         trips = result(0) if loop.stops_early else operand(0)
-        short_zeros = {
-            body.adjoints[carry]: found
-            for number, carry in enumerate(loop.carries)
-            if body.adjoints.get(carry) in self.reverse_loop.carries and cotangents[number] is None
-            if (found := _trimmed_zeros(loop, number, result))
-        }
 
         def source(inner: Node) -> Node:
-            if inner in short_zeros:
-                return short_zeros[inner]
             if inner in adjoint_of:
                 slot = slot_of[adjoint_of[inner]]
-                return (cotangents[slot - 1] if slot <= loop.carried else total(slot)) or zeros(inner.type)
+                if slot <= loop.carried:
+                    return cotangents[slot - 1] or _zero_cotangent(loop, adjoint_of[inner], result)
+                return total(slot) or zeros(inner.type)
             if inner in restored:
                 return result(slot_of[restored[inner]] - 1)
             if inner is body.memory.trips:
@@ -137,8 +131,6 @@ class Reversal:
         backward = self.reverse_loop
         results = backward.results(trips, *map(source, backward.region.inputs[1:]))
         final = dict(zip(backward.carries, results, strict=True))
-        # Without a trip, those lengths need not be the array's.
-        final |= {carry: where(trips > 0, final[carry], 0) for carry in short_zeros}
         terms = [
             final.get(body.adjoints.get(x, x)) if want else None for x, want in zip(slot_of, self._wanted, strict=True)
         ]
@@ -204,13 +196,14 @@ class Reversal:
         return node
 
 
-def _trimmed_zeros(loop: Loop, number: int, result: Callable[[int], Node]) -> Node | None:
-    """If the loop carries the lengths of this result too, zeros that end where its last trip left it."""
-    ends = loop.region.outputs[: loop.carried]
-    end = ends[number]
-    if isinstance(end.op, Trim) and all(length in ends for length in end.inputs[1:]):
-        return end.op(zeros(end.type), *(result(ends.index(length)) for length in end.inputs[1:]))
-    return None
+def _zero_cotangent(loop: Loop, carry: Node, result: Callable[[int], Node]) -> Node:
+    """For a result that nothing uses. If the loop carries its lengths too, the zeros end there."""
+    for node in loop.region.nodes:
+        if isinstance(node.op, Trim) and node.inputs[0] is carry:
+            lengths = [n.inputs[0] if isinstance(n.op, Within) else n for n in node.inputs[1:]]
+            if all(n in loop.carries for n in lengths):
+                return node.op(zeros(carry.type), *(result(loop.carries.index(n)) for n in lengths))
+    return zeros(carry.type)
 
 
 class _ReverseBody:
