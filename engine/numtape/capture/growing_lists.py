@@ -222,7 +222,8 @@ def are_pieces(outline: Outline) -> bool:
 
 
 def _row_types(outline: Outline) -> list[Type]:
-    return [Type(x.type.shape[are_pieces(outline) :], x.type.dtype) for x in outline.slots]
+    types = [slot.type for slot in outline.slots]
+    return [Type(shape[1:], dtype) for shape, dtype in types] if are_pieces(outline) else types
 
 
 def _full(type: Type, value: int) -> Tensor:
@@ -301,9 +302,9 @@ def joined(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     is_plain_call = entry_of(function).joins_arrays and 1 <= len(args) <= 2 and kwargs.keys() <= {"axis"}
     if not (is_plain_call and isinstance(rows := marker_of(args[0]), Rows)):
         return NotImplemented
-    rank, axis = len(rows.outline.slots[0].type.shape), args[1] if args[1:] else kwargs.get("axis", 0)
+    axis = args[1] if args[1:] else kwargs.get("axis", 0)
     if isinstance(rows, Pieces):
-        if not (_joins_first_axes(function, rank, axis) and rows.has_items()):
+        if not (_joins_first_axes(function, rows.arrays[0].ndim, axis) and rows.has_items()):
             return NotImplemented
         return function([rows.concatenated(), *later_items(args[0])])
     if (array := as_array(args[0])) is args[0]:

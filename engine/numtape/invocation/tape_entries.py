@@ -147,8 +147,10 @@ class TapeEntries:
             return NotImplemented
         given = current((args, kwargs))
         arguments = Arguments(given, *flatten(given))
-        free = [arguments.with_free_axes()] if self._is_dynamic else []
-        for tried in (*(x for x in free if x.free_axes), arguments):
+        choices = [arguments]
+        if self._is_dynamic and (free := arguments.with_free_axes()).free_axes:
+            choices.insert(0, free)
+        for tried in choices:
             with contextlib.suppress(Rerun):
                 return self._table.call(tried, *signature_parts(tried), _run)
         return NotImplemented

@@ -104,8 +104,10 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
         raise ValueError(message("Acceptable method flags are 'auto', 'direct', or 'fft'."))
     if mode == "valid":
         x, y = _larger_first(x, y, list(range(x.ndim)))
-    is_inexact, is_long = np.result_type(x, y).kind in "fc", all(map(_is_long, sorted((x, y), key=_room)))
-    if not x.ndim or (is_inexact and (method == "fft" or (method == "auto" and is_long))):
+    is_inexact = np.result_type(x, y).kind in "fc"
+    if is_inexact and method == "auto":
+        method = "fft" if all(map(_is_long, sorted((x, y), key=_room))) else "direct"
+    if not x.ndim or (is_inexact and method == "fft"):
         return fftconvolve(x, y, mode).astype(np.result_type(x, y))
     return _direct(y, x, mode) if mode == "full" and _room(y) > _room(x) else _direct(x, y, mode)
 

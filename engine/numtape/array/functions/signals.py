@@ -145,7 +145,8 @@ def _part_of_full(a: Tensor, v: Tensor, mode: str, *, turns: bool) -> Tensor:
     short, long, full = minimum(n, width), maximum(n, width), _correlated(a, v, "full")
     if mode == "valid":
         return full[arange(long - short + 1, positive(short - 1))]
-    return full[arange(long, positive(short - 1 + turns * minimum(positive(width - n), 1)) // 2)]
+    shift = minimum(positive(width - n), 1) if turns else 0
+    return full[arange(long, positive(short - 1 + shift) // 2)]
 
 
 @implements(np.correlate, complex=bilinear(conjugated=1))

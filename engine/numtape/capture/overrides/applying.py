@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from numtape.array.convert import as_array
 from numtape.array.integers import Integer
+from numtape.array.keys import coordinates
 from numtape.array.lengths import as_traced, dims_of
 from numtape.array.registry import SAME, implements
 from numtape.array.tensor import Tensor
@@ -25,13 +26,15 @@ def apply_along_axis(
     arr = as_array(arr)
     axis = normalize_axis_index(axis, arr.ndim)
     lines = np.moveaxis(arr, axis, -1)
-    count = math.prod(dims_of(lines)[:-1])
+    outer = dims_of(lines)[:-1]
+    count = math.prod(outer)
     if as_traced(count) == 0:
         raise ValueError(message("Cannot apply_along_axis when any iteration dimensions are 0"))
 
     def result(position: Integer) -> Tensor:
         """A copy, since the next call may write the same array."""
-        return np.copy(as_array(func1d(lines[(*_coordinates(position, lines.shape[:-1]), ...)], *args, **kwargs)))
+        at = coordinates(position, outer) if outer else ()
+        return np.copy(as_array(func1d(lines[(*at, ...)], *args, **kwargs)))
 
     first = result(0)
     if isinstance(count, int):
@@ -41,15 +44,8 @@ def apply_along_axis(
         stacked = np.broadcast_to(first, (count, *dims_of(first))).copy()
         later = Indexed(as_traced(count - 1), lambda step: step + 1)
         run_loop(later, lambda position: stacked.__setitem__(position, result(position)), Variables.carrying())
-    stacked = stacked.reshape(dims_of(lines)[:-1] + dims_of(first))
+    stacked = stacked.reshape(outer + dims_of(first))
     return np.moveaxis(stacked, range(arr.ndim - 1, stacked.ndim), range(axis, axis + first.ndim))
-
-
-def _coordinates(position: Integer, shape: tuple[Integer, ...]) -> list[Integer]:
-    coordinates: list[Integer] = []
-    for length in shape[:0:-1]:
-        position, coordinates = position // length, [position % length, *coordinates]
-    return [position, *coordinates] if shape else []
 
 
 @implements(np.apply_over_axes, complex=SAME)
