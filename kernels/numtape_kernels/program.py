@@ -1,15 +1,16 @@
-"""A whole program: nests in order, the sequential loops around some of them, and calls of the host."""
+"""A whole program: nests in order, the sequential loops around some of them, and calls of other code."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from numpy.typing import NDArray
 
-from numtape_kernels.nest import Buffer, Nest
+from numtape_kernels.library.routine import Routine
+from numtape_kernels.nest import Access, Buffer, Index, Nest
 
 #: What a program is made of: nests at first, and later the back end's own steps.
 T = TypeVar("T")
@@ -66,17 +67,16 @@ class Repeat(Block[T]):
 
 
 @dataclass(frozen=True, eq=False)
-class HostCall(Block[T]):
-    """Fills `result` with what a Python function gives for NumPy arrays of the `operands`. Its body is empty."""
+class Call(Block[T]):
+    """Fills `result` with a function of the `operands`. Its body is empty."""
 
     name: str
-    function: Callable[..., NDArray[Any]]
     operands: tuple[Buffer, ...]
     result: Buffer
     #: As in a `Nest`.
-    origins: tuple[Any, ...] = ()
+    origins: tuple[Any, ...]
     #: For each operand and then the result, a buffer with the length of each dimension that has padding.
-    lengths: tuple[dict[int, Buffer], ...] = ()
+    lengths: tuple[dict[int, Buffer], ...]
 
     @property
     def arrays(self) -> tuple[Buffer, ...]:
@@ -86,6 +86,17 @@ class HostCall(Block[T]):
     def lasting(self) -> tuple[Buffer, ...]:
         return (*self.arrays, *(buffer for lengths in self.lengths for buffer in lengths.values()))
 
+    @property
+    def changed(self) -> tuple[Buffer, ...]:
+        return (self.result,)
+
+
+@dataclass(frozen=True, eq=False)
+class HostCall(Call[T]):
+    """Calls Python, on NumPy arrays."""
+
+    function: Callable[..., NDArray[Any]]
+
     def shapes(self, value_of: Callable[[Buffer], Any]) -> list[tuple[int, ...]]:
         """Those of the arrays that the function takes and gives."""
         padded = self.lengths or ({},) * len(self.arrays)
@@ -94,9 +105,38 @@ class HostCall(Block[T]):
             for buffer, lengths in zip(self.arrays, padded, strict=True)
         ]
 
+
+class View(NamedTuple):
+    """An array whose elements lie evenly spaced in a buffer. One with run-time lengths is the buffer as it is."""
+
+    buffer: Buffer
+    shape: tuple[int, ...]
+    #: Where in the buffer each point of `whole_space(shape)` lies.
+    point: tuple[Index, ...]
+    lengths: dict[int, Buffer]
+
     @property
-    def changed(self) -> tuple[Buffer, ...]:
-        return (self.result,)
+    def offset(self) -> int:
+        return Access(self.buffer, self.point).flat().offset
+
+    @property
+    def strides(self) -> list[int]:
+        """Along an axis of one element it is 1."""
+        steps, axes = dict(Access(self.buffer, self.point).flat().steps), itertools.count()
+        return [1 if n == 1 else steps.get(next(axes), 0) for n in self.shape]
+
+    @property
+    def room(self) -> tuple[int, ...]:
+        return self.buffer.room if self.lengths and self.buffer.room else self.shape
+
+
+@dataclass(frozen=True, eq=False)
+class LibraryCall(Call[T]):
+    """Calls one of the library's routines. Only the CPU has them."""
+
+    routine: Routine
+    #: Of the operands and then the result.
+    views: tuple[View, ...]
 
 
 def transform_runs(items: Iterable[T | Block[T]], change: Callable[[list[T]], Iterable[U]]) -> list[U | Block[U]]:

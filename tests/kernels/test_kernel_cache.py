@@ -89,7 +89,7 @@ def entries(folder):
 @pytest.mark.parametrize("change", ["numtape", "numba", "llvmlite", "llvm", "processor", "features"])
 def test_an_entry_from_another_processor_or_release_is_a_miss(change, folder, monkeypatch):
     for _ in range(2):
-        loader.Code(table.kernel_module(), "kernel")
+        loader.Code.of(table.kernel_module(), "kernel")
     assert len(entries(folder)) == 1
     (name, features), version = loader._processor(), importlib.metadata.version
     monkeypatch.setattr(cache, "_releases", cache._releases.__wrapped__)
@@ -98,7 +98,7 @@ def test_an_entry_from_another_processor_or_release_is_a_miss(change, folder, mo
         monkeypatch.setattr(loader.binding, "llvm_version_info", (99, 0, 0))
     processor = {"processor": ("another", features), "features": (name, features + ",+more")}
     monkeypatch.setattr(loader, "_processor", lambda: processor.get(change, (name, features)))
-    loader.Code(table.kernel_module(), "kernel")
+    loader.Code.of(table.kernel_module(), "kernel")
     assert len(entries(folder)) == 2
 
 

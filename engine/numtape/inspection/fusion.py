@@ -18,12 +18,12 @@ from numtape_kernels.cpu.layout import lay_out
 from numtape_kernels.cpu.tile import Stage, stages
 from numtape_kernels.fuse import fuse
 from numtape_kernels.nest import Buffer, Nest, dense_strides
-from numtape_kernels.program import Block, HostCall, Repeat, leaves
+from numtape_kernels.program import Block, Call, Repeat, leaves
 
 
 class Kernel(NamedTuple):
-    #: A nest, or a call of NumPy or SciPy.
-    work: Nest | HostCall[Nest]
+    #: A nest, or a call of other code.
+    work: Nest | Call[Nest]
     #: How many loops are around it.
     depth: int
     #: The nodes of `PassReport.graph` that it computes, in order. A cheap node may be in several kernels.
@@ -70,7 +70,7 @@ class Fusion:
 
     def _kernels(self, items: Iterable[Nest | Block[Nest]], depth: int = 0) -> Iterator[Kernel]:
         for item in items:
-            if isinstance(item, Nest | HostCall):
+            if isinstance(item, Nest | Call):
                 found = dict.fromkeys(filter(None, map(original_node, self._with_inlined(item.origins))))
                 nodes = [node for node in found if not isinstance(node.op, Loop | Result | Constant)]
                 yield Kernel(item, depth, sorted(nodes, key=self._position.__getitem__))
@@ -110,7 +110,7 @@ class Fusion:
         return kept
 
 
-def _reads(work: Nest | HostCall[Nest]) -> Iterable[Buffer]:
+def _reads(work: Nest | Call[Nest]) -> Iterable[Buffer]:
     return work.reads if isinstance(work, Nest) else work.operands
 
 

@@ -16,6 +16,8 @@ from numtape.ops.indices import Arange
 from numtape.ops.linear import Linear, Reshape
 from numtape.ops.pairs import complex_view, pairs_view
 from numtape.ops.primitive import Library
+from numtape_kernels.library import fourier
+from numtape_kernels.library.routine import Routine
 from numtape_kernels.scalar import INT64
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
@@ -30,6 +32,9 @@ class Fourier(Linear, Library):
     #: Counted from the end, and without the axis of the pairs.
     axis: int
     norm: Norm
+
+    def routine(self, *operands: Type) -> Routine:
+        return fourier.Fourier(self.name, self.axis, self.norm)
 
     def _resized(self, shape: tuple[int, ...], before: int, after: int) -> tuple[int, ...]:
         if shape[self.axis] != before:

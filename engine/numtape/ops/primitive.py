@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from numtape.ir import Node, Op, Shape
+from numtape.ir import Node, Op, Shape, Type
+from numtape_kernels.library.routine import Routine
 from numtape_kernels.nest import Combine, Index
 from numtape_kernels.scalar import Expr
 
@@ -77,8 +78,12 @@ class Expandable(Primitive):
 
 
 class Library(Primitive):
-    """An op that NumPy or SciPy computes, in compiled code too, with BLAS held to one thread.
+    """An op that is an algorithm of its own. It runs with BLAS held to one thread.
 
     It acts on the trailing axes. The leading ones are a batch, which every operand and the result have alike.
     `evaluate` gives a new array, and writes to no operand.
     """
+
+    def routine(self, *operands: Type) -> Routine | None:
+        """What compiled code calls on the CPU. Without one, and on a GPU, it calls `evaluate` through Python."""
+        return None

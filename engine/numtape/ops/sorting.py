@@ -1,4 +1,4 @@
-"""Sorting along the last axis, which NumPy does. Equal elements share their derivatives equally."""
+"""Sorting along the last axis. Equal elements share their derivatives equally."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +7,20 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from numtape.ir import Array, Node, Type, constant
+from numtape.ir.dimensions import has_dims
 from numtape.ops.indexing import AddAt, Read
 from numtape.ops.last_axis import picks
 from numtape.ops.linear import zeros
 from numtape.ops.primitive import Library
+from numtape_kernels.library import sorting
+from numtape_kernels.library.routine import Routine
 from numtape_kernels.scalar import INT64
 
 Kind: TypeAlias = Literal["quicksort", "mergesort", "heapsort", "stable"]
+
+
+def _is_stable(kind: Kind) -> bool:
+    return kind in ("mergesort", "stable")
 
 
 class _Positions(Library):
@@ -29,6 +36,9 @@ class Argsort(_Positions):
     def evaluate(self, *operands: Array) -> Array:
         return np.argsort(operands[0], kind=self.kind)
 
+    def routine(self, *operands: Type) -> Routine:
+        return sorting.Argsort(_is_stable(self.kind))
+
 
 @dataclass(frozen=True)
 class Argpartition(_Positions):
@@ -37,6 +47,9 @@ class Argpartition(_Positions):
 
     def evaluate(self, *operands: Array) -> Array:
         return np.argpartition(operands[0], np.array(self.kth, INT64))
+
+    def routine(self, *operands: Type) -> Routine:
+        return sorting.Argsort(False) if has_dims(self.kth) else sorting.Partition(self.kth, gives_positions=True)
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,9 @@ class Ranks(_Positions):
         order, ranks = np.argsort(x), np.empty(x.shape, INT64)
         np.put_along_axis(ranks, order, _first_of_ties(np.take_along_axis(x, order, -1)), -1)
         return ranks
+
+    def routine(self, *operands: Type) -> Routine:
+        return sorting.Ranks()
 
 
 def _first_of_ties(ordered: Array) -> Array:
@@ -72,10 +88,10 @@ class _Permutation(Library):
         assert tangent is not None
         window, source, target = picks(x.shape), Ranks()(x), Ranks()(out)
 
-        def pooled(terms: Node) -> Node:
-            return Read(window)(AddAt(window)(zeros(x.type), terms, source), target)
+        def pooled(terms: Node, ranks: Node) -> Node:
+            return Read(window)(AddAt(window)(zeros(x.type), terms, ranks), target)
 
-        return pooled(tangent) / pooled(constant(1, x.dtype)) if x.size else None
+        return pooled(tangent, source) / pooled(constant(1, x.dtype), target) if x.size else None
 
 
 @dataclass(frozen=True)
@@ -86,6 +102,9 @@ class Sort(_Permutation):
     def evaluate(self, *operands: Array) -> Array:
         return np.sort(operands[0], kind=self.kind)
 
+    def routine(self, *operands: Type) -> Routine:
+        return sorting.Sort(_is_stable(self.kind))
+
 
 @dataclass(frozen=True)
 class Partition(_Permutation):
@@ -94,3 +113,6 @@ class Partition(_Permutation):
 
     def evaluate(self, *operands: Array) -> Array:
         return np.partition(operands[0], np.array(self.kth, INT64))
+
+    def routine(self, *operands: Type) -> Routine:
+        return sorting.Sort(False) if has_dims(self.kth) else sorting.Partition(self.kth, gives_positions=False)

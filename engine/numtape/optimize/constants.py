@@ -10,7 +10,7 @@ from numtape.ops.indices import Arange
 from numtape.ops.linear import BroadcastTo, Reshape, full
 from numtape.ops.primitive import Library
 from numtape.optimize.rules import Rules
-from numtape_kernels.cpu import blas
+from numtape_kernels.cpu.blas_threads import single_threaded
 from numtape_kernels.scalar import INT64
 
 RULES = Rules()
@@ -27,7 +27,7 @@ def _fold(op: Op, type: Type, *operands: Node) -> Node | None:
     if max(type.size, *(operand.size for operand in operands)) > _FOLDED_ELEMENTS:
         return None
     try:
-        with np.errstate(all="ignore"), blas.single_threaded if isinstance(op, Library) else nullcontext():
+        with np.errstate(all="ignore"), single_threaded() if isinstance(op, Library) else nullcontext():
             return emit(Constant(np.array(op.evaluate(*data))[()]))
     except Exception:
         return None  # it will be raised when the graph runs, with the user's line

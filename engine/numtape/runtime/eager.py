@@ -25,7 +25,7 @@ from numtape.ops.program import Program
 from numtape.optimize import optimize
 from numtape.runtime.compiled import Compiled, compile_speculatively, native_form
 from numtape.runtime.traps import traps
-from numtape_kernels.cpu import blas
+from numtape_kernels.cpu.blas_threads import single_threaded
 
 #: The most elements, and the most multiplications in a product, that NumPy is given.
 NUMPY_ELEMENTS = 16_384
@@ -100,7 +100,7 @@ def _run_large(op: Op, native: "Native", *operands: Array) -> Array:
 
 
 def _run_library(op: Library, *operands: Array) -> Array:
-    with blas.single_threaded:
+    with single_threaded():
         return op.evaluate(*operands)
 
 

@@ -9,9 +9,8 @@ runs once without its logs, and once without what only its results need, and bot
 run that has it all. So in a loop that fills long logs, or may run again, no sum is cut by the work around it.
 """
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,18 +19,18 @@ from numtape.analysis.demand import Demand, Lengths, takes_lengths
 from numtape.analysis.work import work
 from numtape.ir import Array, Constant, Graph, Node, Result
 from numtape.ops.elementwise import Elementwise
-from numtape.ops.erasure import SizedCall
 from numtape.ops.indexing import Concatenate, Read, Write, checking, limited_axes, shifts_of
 from numtape.ops.linear import Reshape, View, fill_value, merges_axes
 from numtape.ops.loop import Blank, Loop
 from numtape.ops.matmul import Matmul
-from numtape.ops.padding import Cut, Pad, Trim, corner
+from numtape.ops.padding import Cut, Pad, Trim
 from numtape.ops.primitive import Library, Point, Pointwise, Terms
 from numtape.ops.window import Window
+from numtape.runtime.calls import host_call, library_call
 from numtape.runtime.lengths import FIRST_ROOM, LengthTable
 from numtape.runtime.values import TINY, Inlined, Values, locate, usage_of
 from numtape_kernels.nest import Access, Buffer, Combine, Nest, Store, dense_strides, identity, is_dense, whole_space
-from numtape_kernels.program import HostCall, Program, Repeat
+from numtape_kernels.program import Program, Repeat
 from numtape_kernels.scalar import INT64
 
 #: The most that a shared value may cost to be computed again by each user. A scalar may cost more,
@@ -52,15 +51,18 @@ _NEVER_CUT, _FEW_SUMS = 4000, 256
 _SHORT_LOGS = 2**16
 
 
-def lower(graph: Graph, input_strides: Sequence[tuple[int, ...]], room: int = FIRST_ROOM) -> Program:
+def lower(
+    graph: Graph, input_strides: Sequence[tuple[int, ...]], room: int = FIRST_ROOM, *, has_library: bool = True
+) -> Program:
     """`input_strides` are in elements. The program's outputs may have other shapes, of the same size.
 
     `room` is for the values whose bounds are too large to allocate. See `lengths.py`.
+    Only the CPU has the library's routines.
     """
     inputs = [Buffer(x.dtype, x.shape, strides) for x, strides in zip(graph.inputs, input_strides, strict=True)]
     constants: dict[Buffer, Array] = {}
     demand = Demand(graph)
-    lowering = _Lowering(graph, inputs, inputs, constants, demand, LengthTable(graph, demand, room))
+    lowering = _Lowering(graph, inputs, inputs, constants, demand, LengthTable(graph, demand, room), has_library)
     outputs: dict[Buffer, None] = {}
     for node in graph.outputs:
         buffer = lowering.values.homes.get(node)
@@ -89,12 +91,13 @@ class _Lowering:
         constants: dict[Buffer, Array],
         demand: Demand,
         lengths: LengthTable,
+        has_library: bool,
         around: Sequence[Node] = (),
     ) -> None:
         """`around` are the loops that it lies in."""
         self.values = Values(demand, lengths, is_loop_body=bool(around))
         self._demand, self._lengths = demand, lengths
-        self._around = around
+        self._around, self._has_library = around, has_library
         self._has_fixed_order = _may_be_replayed(around) and work(graph.nodes, at_bounds=True) > _NEVER_CUT
         self._has_lengths = any(takes_lengths(node.op) for node in graph.nodes)
         self._usage = usage_of(graph)
@@ -140,10 +143,11 @@ class _Lowering:
             self._write(node, op)
         elif isinstance(op, Cut | Read) and limited_axes(op):
             self._cut(node)
-        elif isinstance(op, SizedCall):
-            self._sized_call(node, op)
         elif isinstance(op, Library):
-            self._host_call(node, op)
+            routine = op.routine(*(x.type for x in node.inputs)) if self._has_library else None
+            call = library_call(node, routine, values) if routine else host_call(node, values, self._lengths_read(node))
+            values.nests.append(call)
+            values.set_home(node, call.result)
         elif isinstance(op, Concatenate):
             self._concatenate(node, op)
         elif isinstance(op, Reshape) and (
@@ -262,45 +266,9 @@ class _Lowering:
         nest = Nest(extents, (store,), is_product=True, origins=(node,), is_alone=self._has_fixed_order)
         self.values.nests.append(replace(nest, lengths=self._lengths.of_nest(tuple(letters.values()), lengths)))
 
-    def _host_call(self, node: Node, op: Library) -> None:
-        """Of its result, only what is read is kept."""
-        shapes, values, read = [operand.shape for operand in node.inputs], self.values, self._demand.read(node)
-        lengths = dict(zip(read, self._lengths.buffers(read.values()), strict=True))
-
-        def function(*arrays: Array) -> Array:
-            result = op.evaluate(*[array.reshape(shape) for array, shape in zip(arrays, shapes, strict=False)])
-            return result[corner(dict(zip(read, arrays[len(shapes) :], strict=True)), result.ndim)] if read else result
-
-        operands, result = [values.homes.get(x) or values.copy(x) for x in node.inputs], values.buffer_for(node)
-        for buffer in operands:
-            buffer.room = None
-        operands += lengths.values()
-        self._call(node, function, operands, result, (*[{}] * len(operands), lengths) if read else ())
-
-    def _sized_call(self, node: Node, op: SizedCall) -> None:
-        """The function is handed the elements alone."""
-        values, split, for_values = self.values, len(op.types), functools.lru_cache(maxsize=256)(op.for_values)
-
-        def function(*arrays: Array) -> Array:
-            return for_values(tuple(map(int, arrays[split:])))[0].evaluate(*arrays[:split])
-
-        homes = {x: home for x in node.inputs if (home := values.homes.get(x)) and home.shape == x.shape}
-        operands = [homes.get(x) or values.copy(x) for x in node.inputs]
-        *arrays, last = ({k: operands[node.inputs.index(n)] for k, n in x.items()} for x in op.lengths(node.inputs))
-        self._call(node, function, operands, values.buffer_for(node), (*arrays, *[{}] * len(op.dims), last))
-
-    def _call(
-        self,
-        node: Node,
-        function: Callable[..., Array],
-        operands: list[Buffer],
-        result: Buffer,
-        lengths: tuple[dict[int, Buffer], ...],
-    ) -> None:
-        for buffer in (*operands, result):  # in any other layout, NumPy would copy it element by element
-            buffer.strides = buffer.strides or dense_strides(buffer.shape)
-        self.values.nests.append(HostCall((), node.op.name, function, tuple(operands), result, (node,), lengths))
-        self.values.set_home(node, result)
+    def _lengths_read(self, node: Node) -> dict[int, Buffer]:
+        read = self._demand.read(node)
+        return dict(zip(read, self._lengths.buffers(read.values()), strict=True))
 
     def _concatenate(self, node: Node, op: Concatenate) -> None:
         buffer = self.values.buffer_for(node)
@@ -346,7 +314,14 @@ class _Lowering:
         invariants += self._lengths.buffers(demand.lengths())
         region = _without_unread(op, self._demand.carried.get(node, []))
         body = _Lowering(
-            region, inputs, [counter, *invariants], self._constants, demand, self._lengths, [*self._around, node]
+            region,
+            inputs,
+            [counter, *invariants],
+            self._constants,
+            demand,
+            self._lengths,
+            self._has_library,
+            [*self._around, node],
         ).values
         invariants += list(self._constants)[known:]  # the body's constants are filled outside it too
         go_on = body.copy(op.region.outputs[-1]) if op.stops_early else None

@@ -296,7 +296,7 @@ def eigh(
         factor = compute(Cholesky(), mirrored(_square(b, check_finite), lower))
         matrix = _standard_form(matrix, factor, type)
     driver = _standard_driver(driver, is_generalized=b is not None)
-    factors = Factors(Eigh(float(np.finfo(dtype).eps), bool(lower), driver), matrix)
+    factors = Factors(Eigh(float(np.finfo(dtype).eps), bool(lower), driver, bool(eigvals_only)), matrix)
     values = as_dtype(factors[0][..., 0, first : last + 1], dtype)
     if eigvals_only:
         return values

@@ -15,6 +15,7 @@ tasks itself, to the same result.
 import platform
 from enum import IntEnum
 
+from numtape_kernels.cpu.blas_threads import State
 from numtape_kernels.cpu.llvm import Function, Int, Module, Value, Variable
 from numtape_kernels.cpu.signals import Poll, between_tiles, reset
 from numtape_kernels.cpu.table import ARGUMENT_WORDS, CALL_HEADER_WORDS, Base, Header, LoopField, StageField
@@ -199,7 +200,16 @@ def _start(module: Module) -> None:
     f = module.define("start", "i64", "ptr", "ptr", "ptr", "i64")
     pool, table, bases, threads = f.parameters
     reset(bases.at(Base.WORKSPACE).load("ptr"))
-    f.give(f.call("i64", "sequence", pool, table.at(len(Header)), table[Header.LENGTH], bases, threads, f.word(0)))
+
+    def switch_blas(function: State) -> None:
+        with f.when(table[Header.BLAS].ne(0)):
+            state = table.at(Header.BLAS).load("ptr")
+            f.call("void", state.at(function).load("ptr"), state)
+
+    switch_blas(State.HOLD)
+    failed = f.call("i64", "sequence", pool, table.at(len(Header)), table[Header.LENGTH], bases, threads, f.word(0))
+    switch_blas(State.RELEASE)
+    f.give(failed)
 
 
 def _work(module: Module) -> None:

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape_kernels.cpu import memory, pool
+from numtape_kernels.cpu import pool
 from numtape_kernels.cpu.executable import Executable
 from numtape_kernels.cpu.llvm import Module, Variable
 from numtape_kernels.cpu.loader import Code
-from numtape_kernels.cpu.table import Base
+from numtape_kernels.cpu.table import Base, Header
+from numtape_kernels.library.routine import ALIGNMENT
 from numtape_kernels.scalar import Failure
 
 
@@ -42,8 +43,8 @@ class Entrance:
         self.lead_to(executable)
 
     def lead_to(self, executable: Executable) -> None:
-        """It turns every call away if the executable needs BLAS, since only Python can hold that to one thread."""
-        if executable.table.uses_blas:
+        """It turns every call away if the executable calls Python, whose exceptions need a Python caller."""
+        if executable.table.callbacks:
             return
         shared, threads = pool.shared_pool(), executable.start_workers()
         size = executable.workspace.shared_bytes + threads * executable.workspace.scratch_bytes
@@ -60,16 +61,17 @@ def _code() -> Code:
     with f.when(address.eq(0)):
         f.give(f.word(int(Failure.INVALID)))
     record = address.to("ptr", "inttoptr")
-    block = f.call("ptr", "malloc", record[_Record.WORKSPACE_BYTES] + memory.ALIGNMENT)
+    block = f.call("ptr", "malloc", record[_Record.WORKSPACE_BYTES] + ALIGNMENT)
     first = block.to("i64", "ptrtoint")
     with f.when(first.eq(0), rare=True):
         f.give(f.word(int(Failure.INVALID)))
     bases[Base.ZERO] = 0
-    bases[Base.WORKSPACE] = (first + (memory.ALIGNMENT - 1)) & -memory.ALIGNMENT
+    bases[Base.WORKSPACE] = (first + (ALIGNMENT - 1)) & -ALIGNMENT
     threads = record[_Record.THREADS].min(record.at(_Record.THREAD_LIMIT).load("ptr").load())
-    # A worker that is in a loop takes the GIL now and then, to look for signals.
+    # A worker that is in a loop takes the GIL now and then, to look for signals. So may whoever has BLAS's lock.
     interpreter = Variable(f, f.constant("ptr", "null"))
-    with f.when(threads > 1), f.when(f.call("i32", "PyGILState_Check").ne(0)):
+    may_wait = (threads > 1) | record.at(_Record.TABLE).load("ptr")[Header.BLAS].ne(0)
+    with f.when(may_wait), f.when(f.call("i32", "PyGILState_Check").ne(0)):
         interpreter.set(f.call("ptr", "PyEval_SaveThread"))
     start, state, table = (record.at(field).load("ptr") for field in (_Record.START, _Record.POOL, _Record.TABLE))
     failed = f.call("i64", start, state, table, bases, threads)
@@ -77,6 +79,6 @@ def _code() -> Code:
         f.call("void", "PyEval_RestoreThread", interpreter.get())
     f.call("void", "free", block)
     f.give(failed)
-    code = Code(module, "enter")
+    code = Code.of(module, "enter")
     code.keep_forever()
     return code

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numtape_kernels.arena import make_compact
-from numtape_kernels.cpu import blas, checks, forks, layout, memory, pool, rows, tile
+from numtape_kernels.cpu import checks, forks, layout, library_calls, memory, pool, rows, tile
 from numtape_kernels.cpu.table import Table
 from numtape_kernels.fuse import fuse
+from numtape_kernels.library.routine import ALIGNMENT
 from numtape_kernels.program import Program, blocks, leaves
 
 #: Below this much work a call is over sooner than another Python thread could use the GIL.
@@ -38,9 +39,10 @@ class Executable:
         fused = fuse(program).nests
         nests = list(leaves(fused))
         external = dict.fromkeys([*program.inputs, *program.outputs, *program.constants])
-        self.stages = forks.side_by_side(tile.stages(layout.lay_out(fused), external.keys()))
-        scheduled = (nest for stage in leaves(self.stages) for nest in stage.nests)
+        stages = tile.stages(layout.lay_out(fused), external.keys())
+        scheduled = (nest for stage in leaves(stages) for nest in stage.nests)
         make_compact(scheduled, (x for block in blocks(fused) for x in block.lasting), external)
+        self.stages = forks.side_by_side(library_calls.launched(stages))
         if checks.are_checked():
             checks.add_checks(self.stages)
         self.workspace = memory.plan(self.stages, external)
@@ -65,16 +67,12 @@ class Executable:
         workspace = spares.pop() if spares else None
         if workspace is None or len(workspace) < size:
             workspace = _new_workspace(size)
-        if self.table.uses_blas:
-            with blas.single_threaded:
-                failures = self._pool.run(self.table.words, workspace, *arrays, threads)
-        else:
-            failures = self._pool.run(self.table.words, workspace, *arrays, threads)
+        failures = self._pool.run(self.table.words, workspace, *arrays, threads)
         if size <= _KEPT_WORKSPACE_BYTES:
             spares.append(workspace)
         return failures
 
 
 def _new_workspace(size: int) -> NDArray[np.uint8]:
-    block = np.empty(size + memory.ALIGNMENT, np.uint8)
-    return block[-block.ctypes.data % memory.ALIGNMENT :]
+    block = np.empty(size + ALIGNMENT, np.uint8)
+    return block[-block.ctypes.data % ALIGNMENT :]

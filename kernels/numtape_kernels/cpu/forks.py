@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from numtape_kernels.cpu import tasks
+from numtape_kernels.cpu.library_calls import Launches, launches_in
 from numtape_kernels.cpu.rows import work
 from numtape_kernels.cpu.tile import Stage
 from numtape_kernels.nest import Buffer
@@ -48,7 +49,8 @@ def side_by_side(items: Sequence[Item]) -> list[Item]:
 def most_tasks(items: Sequence[Item]) -> int:
     forks = [len(item.body) for item in items if isinstance(item, Fork)]
     loops = [x.most_trips or 1 for x in blocks(items) if isinstance(x, Repeat) and x.is_parallel]
-    return max([1, *forks, *loops, *(stage.tasks for stage in leaves(items))])
+    stages = [*leaves(items), *(launch.stage for launch in launches_in(items))]
+    return max([1, *forks, *loops, *(stage.tasks for stage in stages)])
 
 
 def _touched(item: Item) -> tuple[Sequence[Buffer], Sequence[Buffer]]:
@@ -67,6 +69,8 @@ def _work(items: Iterable[Item]) -> int:
     for item in items:
         if isinstance(item, Repeat):
             total += item.likely_trips * _work(item.body)
+        elif isinstance(item, Launches):
+            total += sum(launch.work for launch in item.launches)
         elif isinstance(item, Stage):
             total += sum(1 + work(nest) for nest in item.nests)
     return total

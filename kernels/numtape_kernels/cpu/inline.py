@@ -13,6 +13,7 @@ from typing import NamedTuple
 from numtape_kernels import scalar
 from numtape_kernels.cpu import kernel, loops
 from numtape_kernels.cpu.kernel import Argument, Kernel
+from numtape_kernels.cpu.library_calls import Launches, launches_in
 from numtape_kernels.cpu.llvm import Function, Module, Value, Variable
 from numtape_kernels.cpu.signals import ALARM, BUDGET, Poll
 from numtape_kernels.cpu.tile import Stage
@@ -34,6 +35,13 @@ class _Call(NamedTuple):
     arguments: tuple[tuple[int | None, int], ...]
 
 
+class _Launch(NamedTuple):
+    """A call of a kernel of the library's."""
+
+    arguments: tuple[tuple[int | None, int], ...]
+    work: int
+
+
 class _Loop(NamedTuple):
     """The first three are numbers of buffers."""
 
@@ -41,7 +49,7 @@ class _Loop(NamedTuple):
     counter: int
     go_on: int | None
     is_branch: bool
-    body: tuple[_Call | _Loop, ...]
+    body: tuple[_Call | _Launch | _Loop, ...]
 
 
 class _Placement(NamedTuple):
@@ -61,8 +69,11 @@ class Routine(NamedTuple):
 
 
 def is_light(loop: Repeat[Stage]) -> bool:
-    """Whether nothing in the loop is large enough for threads, tiles or BLAS, and nothing needs Python."""
-    if not all(isinstance(block, Repeat) and not block.is_parallel for block in (loop, *blocks(loop.body))):
+    """Whether nothing in the loop is large enough for threads, tiles or a product, and nothing needs Python."""
+    others = [block for block in (loop, *blocks(loop.body)) if not isinstance(block, Launches)]
+    if not all(isinstance(block, Repeat) and not block.is_parallel for block in others):
+        return False
+    if any(launch.stage.tasks > 1 for launch in launches_in(loop.body)):
         return False
     stages = list(leaves(loop.body))
     nests = [step.nest for stage in stages for step, _ in stage.calls]
@@ -72,11 +83,13 @@ def is_light(loop: Repeat[Stage]) -> bool:
 def describe(outermost: Repeat[Stage], shared: Container[Buffer]) -> tuple[Routine, list[Argument]]:
     """Other threads may be writing other elements of the `shared` buffers."""
     numbers = {ALARM: 0}
+    calls = [block for block in blocks(outermost.body) if isinstance(block, Launches)]
+    of_library = {buffer for call in calls for buffer in (*call.records, *call.temporaries)}
 
     def placement(buffer: Buffer) -> _Placement:
         assert buffer.strides is not None
         is_small = buffer.nbytes <= _STACK_BUFFER_BYTES and is_dense(buffer.shape, buffer.strides, buffer.order)
-        if buffer is ALARM or buffer in shared or not is_small:
+        if buffer is ALARM or buffer in shared or buffer in of_library or not is_small:
             return _Placement(0, False, False, buffer in outermost.lasting)
         is_state = buffer in outermost.state
         return _Placement(
@@ -96,8 +109,12 @@ def _described(loop: Repeat[Stage], numbers: dict[Buffer, int]) -> _Loop:
     def optional(buffer: Buffer | None) -> int | None:
         return None if buffer is None else number(buffer)
 
-    def calls() -> Iterable[_Call | _Loop]:
+    def calls() -> Iterable[_Call | _Launch | _Loop]:
         for item in loop.body:
+            if isinstance(item, Launches):
+                for stage, arguments, work in item.launches:
+                    yield _Launch(tuple((optional(x.buffer), x.per_row_count * stage.rows) for x in arguments), work)
+                continue
             if isinstance(item, Block):
                 assert isinstance(item, Repeat)
                 yield _described(item, numbers)
@@ -147,8 +164,11 @@ def _write_loop(f: Function, loop: _Loop, addresses: list[Value], poll: Poll) ->
         for item in loop.body:
             if isinstance(item, _Loop):
                 _write_loop(f, item, addresses, poll)
-            else:
-                _write_call(f, item, addresses)
+                continue
+            failures = _write_call(f, item, addresses) if isinstance(item, _Call) else _launch(f, item, addresses)
+            # Going on after a failure could read a log that was never filled.
+            with f.when(failures.ne(0), rare=True):
+                f.give(failures)
 
     trips, work = addresses[loop.trips].load(), _step_work(loop)
     if loop.is_branch:
@@ -174,7 +194,12 @@ def _write_loop(f: Function, loop: _Loop, addresses: list[Value], poll: Poll) ->
 def _step_work(loop: _Loop) -> int:
     """Without that of the loops inside it, which count their own."""
     branches = [item for item in loop.body if isinstance(item, _Loop) and item.is_branch]
-    return 1 + sum(_work(item.kernel) for item in loop.body if isinstance(item, _Call)) + sum(map(_step_work, branches))
+    own = [
+        _work(item.kernel) if isinstance(item, _Call) else item.work
+        for item in loop.body
+        if not isinstance(item, _Loop)
+    ]
+    return 1 + sum(own) + sum(map(_step_work, branches))
 
 
 def _work(description: Kernel) -> int:
@@ -182,12 +207,18 @@ def _work(description: Kernel) -> int:
     return points * scalar.cost(scalar.walk(kernel.roots_of(description)))
 
 
-def _write_call(f: Function, call: _Call, addresses: list[Value]) -> None:
-    def argument(passed: kernel.Passed) -> Value:
-        buffer, constant = call.arguments[passed.number]
-        return f.word(constant) if buffer is None else addresses[buffer].at(constant, "i8")
+def _write_call(f: Function, call: _Call, addresses: list[Value]) -> Value:
+    return loops.write_loops(f, call.kernel, lambda passed: _argument(f, call.arguments[passed.number], addresses))
 
-    failures = loops.write_loops(f, call.kernel, argument)
-    # Going on after a failure could read a log that was never filled.
-    with f.when(failures.ne(0), rare=True):
-        f.give(failures)
+
+def _launch(f: Function, launch: _Launch, addresses: list[Value]) -> Value:
+    values = [_argument(f, argument, addresses) for argument in launch.arguments]
+    words = f.allocate("i64", len(values))
+    for position, value in enumerate(values):
+        words.at(position).store(value)
+    return f.call("i64", values[0].load("ptr"), words)
+
+
+def _argument(f: Function, argument: tuple[int | None, int], addresses: list[Value]) -> Value:
+    buffer, constant = argument
+    return f.word(constant) if buffer is None else addresses[buffer].at(constant, "i8")

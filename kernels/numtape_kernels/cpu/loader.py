@@ -3,19 +3,17 @@
 import ctypes
 import functools
 import itertools
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 import llvmlite.binding as binding
 
 from numtape_kernels import cache
 from numtape_kernels.cpu.llvm import Module
+from numtape_kernels.library.symbols import fortran_symbols
+from numtape_kernels.python_api import python_api
 
 _library_numbers = itertools.count()
-
-
-def python_api(name: str, result: Any, *parameters: Any) -> Any:
-    """A function of CPython's C API, with a prototype of its own instead of the one that all of ctypes shares."""
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
 @functools.cache
@@ -51,8 +49,7 @@ def _linker() -> Any:
     return linker
 
 
-def _optimized(text: str, *, fully: bool) -> Any:
-    module = binding.parse_assembly(text)
+def _optimized(module: Any, *, fully: bool) -> Any:
     module.triple = _machine().triple
     module.data_layout = str(_machine().target_data)
     module.verify()
@@ -74,24 +71,35 @@ def _optimized(text: str, *, fully: bool) -> Any:
 
 
 def assembly(module: Module) -> str:
-    text: str = _machine().emit_assembly(_optimized(str(module), fully=module.wants_optimizing))
+    text: str = _machine().emit_assembly(_optimized(binding.parse_assembly(str(module)), fully=module.wants_optimizing))
     return text
 
 
 class Code:
-    """A module's machine code, which stays loaded for as long as this object lives."""
+    """Machine code, which stays loaded for as long as this object lives."""
 
-    def __init__(self, module: Module, *exports: str) -> None:
-        text = str(module)
-        key = cache.key_of(text, binding.get_process_triple(), *_processor(), str(binding.llvm_version_info))
-        image = cache.read(key)
-        if image is None:
-            image = _machine().emit_object(_optimized(text, fully=module.wants_optimizing))
-            cache.write(key, image)
+    def __init__(self, image: bytes, exports: Iterable[str]) -> None:
         builder = binding.JITLibraryBuilder().add_object_img(image).add_current_process()
+        for name, address in fortran_symbols(image).items():
+            builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
         self._library = builder.link(_linker(), f"numtape{next(_library_numbers)}")
+
+    @classmethod
+    def of(cls, module: Module, *exports: str) -> Self:
+        text = str(module)
+        return cls.cached(text, lambda: binding.parse_assembly(text), exports, optimize=module.wants_optimizing)
+
+    @classmethod
+    def cached(cls, source: str, parse: Callable[[], Any], exports: Iterable[str], *, optimize: bool) -> Self:
+        """`source` determines the module that `parse` gives, which is called only if the cache lacks its code."""
+        key = cache.key_of(source, binding.get_process_triple(), *_processor(), str(binding.llvm_version_info))
+        image = cache.read(key)
+        if image is None:
+            image = _machine().emit_object(_optimized(parse(), fully=optimize))
+            cache.write(key, image)
+        return cls(image, exports)
 
     def address(self, name: str) -> int:
         address: int = self._library[name]

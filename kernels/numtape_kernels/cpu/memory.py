@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from numtape_kernels.arena import place
 from numtape_kernels.cpu.forks import Fork
+from numtape_kernels.cpu.library_calls import launches_in
 from numtape_kernels.cpu.signals import ALARM
 from numtape_kernels.cpu.tile import Stage
+from numtape_kernels.library.routine import ALIGNMENT
 from numtape_kernels.nest import Buffer, Nest
 from numtape_kernels.program import Block, Repeat, blocks, leaves
-
-ALIGNMENT = 64
 
 
 class Workspace(NamedTuple):
@@ -34,7 +34,10 @@ def plan(stages: Sequence[Stage | Block[Stage]], external: Container[Buffer]) ->
         scratch, size = place(timeline, ALIGNMENT)
         offsets |= {buffer: shared_bytes + offset for buffer, offset in scratch.items()}
         scratch_bytes = max(scratch_bytes, size)
-    return Workspace(offsets, shared_bytes, scratch_bytes, private)
+    # A call of the library may be in a parallel loop, so its scratch memory lies beyond all that.
+    of_calls, size = place([list(launch.stage.scratch) for launch in launches_in(stages)], ALIGNMENT)
+    offsets |= {buffer: shared_bytes + scratch_bytes + offset for buffer, offset in of_calls.items()}
+    return Workspace(offsets, shared_bytes, scratch_bytes + size, private)
 
 
 def _in_one_task(loop: Repeat[Stage]) -> list[list[Buffer]]:

@@ -11,7 +11,8 @@ import numpy as np
 
 from numtape_kernels import resource_limits
 from numtape_kernels.cpu.driver import WORKER_WORDS, Pool, Worker, driver_module
-from numtape_kernels.cpu.loader import Code, python_api
+from numtape_kernels.cpu.loader import Code
+from numtape_kernels.python_api import python_api
 
 MAX_THREADS = 256
 _METH_FASTCALL = 0x80
@@ -28,7 +29,7 @@ class _MethodDefinition(ctypes.Structure):
 
 class _Pool:
     def __init__(self) -> None:
-        self._code = Code(driver_module(), "run", "start", "work")
+        self._code = Code.of(driver_module(), "run", "start", "work")
         self._state = np.zeros(Pool.WORKERS + MAX_THREADS * WORKER_WORDS, np.int64)
         #: Of `start` and of its first argument, for a caller that is native too.
         self.addresses = self._code.address("start"), self._state.ctypes.data

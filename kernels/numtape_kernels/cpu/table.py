@@ -1,6 +1,6 @@
 """A schedule as a table of 64-bit words, which the native driver replays.
 
-    table     releases_gil, length, (stage | loop | parallel | fork)...
+    table     releases_gil, length, where BLAS's setting is or 0, (stage | loop | parallel | fork)...
     loop      length, 0, where its trips, counter and go_on are, per_thread, (stage | loop | parallel)...
     parallel  length, tasks, -1, where its counter is, -1, per_thread, (stage | loop)...
     stage     length, tasks, rows, rows_per_task, rows_per_tile, setup_length, setup call..., call...
@@ -22,9 +22,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from numtape_kernels.cpu import inline, kernel, loops, product
+from numtape_kernels.cpu import blas_threads, inline, kernel, loops, product
 from numtape_kernels.cpu.forks import Fork
 from numtape_kernels.cpu.kernel import Argument, Kernel
+from numtape_kernels.cpu.library_calls import Launch, Launches
 from numtape_kernels.cpu.llvm import Module
 from numtape_kernels.cpu.loader import Code
 from numtape_kernels.cpu.memory import Workspace
@@ -37,6 +38,7 @@ from numtape_kernels.scalar import Failure
 class Header(IntEnum):
     RELEASES_GIL = 0
     LENGTH = 1
+    BLAS = 2
 
 
 class StageField(IntEnum):
@@ -85,13 +87,13 @@ Description: TypeAlias = Kernel | product.Product | inline.Routine | Literal["ho
 def _compiled(description: Description) -> Code:
     match description:
         case Kernel():
-            return Code(loops.kernel_module(description), "kernel")
+            return Code.of(loops.kernel_module(description), "kernel")
         case product.Product():
-            return Code(product.kernel_module(description), "kernel")
+            return Code.of(product.kernel_module(description), "kernel")
         case inline.Routine():
-            return Code(inline.kernel_module(description), "kernel")
+            return Code.of(inline.kernel_module(description), "kernel")
         case "host":
-            return Code(kernel_module(), "kernel")
+            return Code.of(kernel_module(), "kernel")
 
 
 class Table:
@@ -106,15 +108,19 @@ class Table:
     ) -> None:
         #: What the words point to must outlive them.
         self.kernels: dict[Code, None] = {}
-        self._callbacks: list[Callback] = []
-        self.uses_blas = False
-        self._constants = program.constants
+        self.callbacks: list[Callback] = []
+        self._calls = [x for x in blocks(stages) if isinstance(x, Launches)]
+        self._constants = program.constants | {home: x for call in self._calls for home, x in call.records.items()}
+        self.uses_blas = any(x.call.routine.uses_lapack for x in self._calls)
         self._generic = generic
         self._workspace = workspace
         self._shared = {b for x in blocks(stages) if isinstance(x, Repeat) and x.is_parallel for b in x.state}
         self._bases = {b: Base.FIRST_ARRAY + i for i, b in enumerate(program.inputs + program.outputs)}
         words = self._sequence(stages)
-        self.words: NDArray[Any] = np.array([int(releases_gil), len(words), *words], np.int64)
+        setting = blas_threads.setting().address if self.uses_blas else 0
+        self.words: NDArray[Any] = np.array(
+            [int(releases_gil or self.uses_blas), len(words), setting, *words], np.int64
+        )
 
     def _sequence(self, items: Sequence[Stage | Block[Stage]]) -> list[int]:
         return [word for item in items for word in self._item(item)]
@@ -125,10 +131,12 @@ class Table:
                 return self._loop(item)
             case Fork():
                 return _fork_words(list(map(self._item, item.body)))
+            case Launches():
+                return [word for launch in item.launches for word in self._launch(launch)]
             case HostCall():
-                self._callbacks.append(Callback(item))
+                self.callbacks.append(Callback(item))
                 self.uses_blas = True
-                return _stage_words(Stage(), [], self._invocation("host", self._callbacks[-1].arguments, Stage()))
+                return _stage_words(Stage(), [], self._invocation("host", self.callbacks[-1].arguments, Stage()))
         assert isinstance(item, Stage)
         return self._stage(item)
 
@@ -147,6 +155,11 @@ class Table:
         )
         return _stage_words(stage, setup, calls)
 
+    def _launch(self, launch: Launch) -> list[int]:
+        stage, arguments, _ = launch
+        assert arguments[0].buffer is not None
+        return _stage_words(stage, [], self._call_words(self._constants[arguments[0].buffer][0], arguments, stage))
+
     def _call(self, call: Call, stage: Stage) -> list[int]:
         (nest, vector_axis, generic), rows = call
         if nest.is_product:
@@ -157,7 +170,10 @@ class Table:
         code = _compiled(description)
         self.kernels[code] = None
         self.uses_blas |= isinstance(description, product.Product) and description.uses_blas
-        words = [code.address("kernel"), len(arguments)]
+        return self._call_words(code.address("kernel"), arguments, stage)
+
+    def _call_words(self, address: int, arguments: list[Argument], stage: Stage) -> list[int]:
+        words = [address, len(arguments)]
         for argument in arguments:
             base, offset = self._locate(argument.buffer)
             words += [base, offset + argument.constant, *self._variation(argument, stage)]

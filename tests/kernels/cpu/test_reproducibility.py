@@ -7,7 +7,7 @@ import pytest
 import threadpoolctl
 
 import numtape as nt
-from numtape_kernels.cpu import blas
+from numtape_kernels.cpu import blas_threads
 from tests.support.compiler.schedules import compile_function
 
 
@@ -84,7 +84,7 @@ def test_blas_is_held_to_one_thread_from_any_python_thread():
         return {library["num_threads"] for library in threadpoolctl.threadpool_info() if library["user_api"] == "blas"}
 
     def held():
-        with blas.single_threaded:
+        with blas_threads.single_threaded():
             return counts()
 
     with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as executor:

@@ -42,9 +42,9 @@ from numtape.ops.linalg.spectral import Eigh, LeastSquares, Svd
 _LEAST_ANCHOR = 1e-6
 
 
-def _spectrum(a: Tensor, triangle: str) -> Factors:
+def _spectrum(a: Tensor, triangle: str, *, any_signs: bool = False) -> Factors:
     lower = is_lower(triangle)
-    return Factors(Eigh(epsilon(a), lower), mirrored(matrices(a), lower))
+    return Factors(Eigh(epsilon(a), lower, any_signs=any_signs), mirrored(matrices(a), lower))
 
 
 def _complex_spectrum(a: Tensor, triangle: str) -> Factors:
@@ -74,7 +74,7 @@ def _complex_eigvalsh(a: Tensor, UPLO: str = "L") -> Tensor:
 
 @implements(np.linalg.eigvalsh, complex=_complex_eigvalsh)
 def eigvalsh(a: Tensor, UPLO: str = "L") -> Tensor:
-    return rounded(_spectrum(a, UPLO)[0][..., 0, :], a)
+    return rounded(_spectrum(a, UPLO, any_signs=True)[0][..., 0, :], a)
 
 
 def _general_spectrum(a: Tensor) -> tuple[Factors, Tensor]:
@@ -132,7 +132,7 @@ def _complex_svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True,
 
 @implements(np.linalg.svd, complex=_complex_svd)
 def svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
-    decomposition = Svd(epsilon(a), bool(full_matrices and compute_uv), bool(hermitian))
+    decomposition = Svd(epsilon(a), bool(full_matrices and compute_uv), bool(hermitian), any_signs=not compute_uv)
     factors = Factors(decomposition, _as_read(a, hermitian))
     s = rounded(factors[1][..., 0, :], a)
     return SVDResult(rounded(factors[0], a), s, rounded(factors[2], a)) if compute_uv else s
@@ -248,7 +248,7 @@ class _Truncated:
     """A matrix without the singular values that are at most `rcond` times the largest."""
 
     def __init__(self, a: Tensor, rcond: ArrayLike, precision: float) -> None:
-        self.factors = Factors(Svd(precision), a)
+        self.factors = Factors(Svd(precision, any_signs=True), a)
         u, s, vh = (self.factors.through(a.detach(), number) for number in range(3))
         self.is_kept = s > _largest(s) * np.broadcast_to(as_tensor(rcond), a._dims[:-2])[..., None, None]
         self._left, self._right = u, vh.mT / np.where(self.is_kept, s, np.inf)

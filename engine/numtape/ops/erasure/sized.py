@@ -20,6 +20,7 @@ from numtape.ops.linalg.spectral import LeastSquares
 from numtape.ops.linear import Reshape, broadcast, full, unbroadcast
 from numtape.ops.loop import Blank, repeat
 from numtape.ops.primitive import Expandable, Library, Primitive
+from numtape_kernels.library.routine import Routine
 from numtape_kernels.nest import identity
 
 
@@ -79,7 +80,10 @@ class AtLengths(Op):
 
 
 class SizedCall(AtLengths, Library):
-    """NumPy or SciPy computes it, on the elements alone. Only an expansion emits it."""
+    """It is computed on the elements alone. Only an expansion emits it."""
+
+    def routine(self, *operands: Type) -> Routine | None:
+        return self.op.routine(*self.types) if isinstance(self.op, Library) else None
 
 
 class Sized(AtLengths, Expandable):

@@ -13,6 +13,8 @@ from numtape.ops.linalg.matrices import each_matrix, transpose
 from numtape.ops.linear import Reshape, Sum, zeros
 from numtape.ops.primitive import Library
 from numtape.ops.window import Window
+from numtape_kernels.library import banded
+from numtape_kernels.library.routine import Routine
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class SolveBanded(Library):
 
     def evaluate(self, *operands: Array) -> Array:
         return each_matrix(self._solve, *operands) if operands[1].size else operands[1].copy()
+
+    def routine(self, *operands: Type) -> Routine:
+        return banded.SolveBanded(self.below, self.above)
 
     def _solve(self, band: Array, b: Array) -> Array:
         lapack = scipy_linalg().lapack

@@ -17,6 +17,8 @@ from numtape.ops.linalg.primitives import SolveOrNan
 from numtape.ops.linalg.spectral import Eigh
 from numtape.ops.linear import Sum
 from numtape.ops.primitive import Library
+from numtape_kernels.library import symmetric
+from numtape_kernels.library.routine import Routine
 
 
 def _extracted(a: Array) -> Array:
@@ -28,6 +30,9 @@ class ComplexEigh(Eigh):
     """Each value comes twice. The tangent of a vector is orthogonal to it, which leaves its phase to the caller."""
 
     copies = 2
+
+    def routine(self, *operands: Type) -> Routine:
+        return symmetric.ComplexEigh(self.lower)
 
     def factorize(self, a: Array) -> Sequence[Array]:
         w, v = np.linalg.eigh(_extracted(a), "L" if self.lower else "U")

@@ -16,6 +16,8 @@ from numtape.ops.linalg.matrices import block, column_numbers, diagonal, each_ma
 from numtape.ops.linear import Reshape, Sum, Transpose
 from numtape.ops.logic import not_equal
 from numtape.ops.primitive import Library
+from numtape_kernels.library import triangular
+from numtape_kernels.library.routine import Routine
 from numtape_kernels.scalar import INT64
 
 
@@ -31,7 +33,7 @@ class LU:
 
     def __init__(self, a: Node) -> None:
         n = a.shape[-1]
-        self._packed = Getrf()(a)
+        self._packed = Reshape((*a.shape[:-2], n + 2, n))(Getrf()(a))
         #: Both triangles, and for each of their rows the row of `a` that it is from.
         self.factors = transpose(block(self._packed, (n, n)))
         self.order = AsType(INT64)(transpose(block(self._packed, (1, n), (n + 1, 0))))
@@ -62,13 +64,16 @@ def _solve_with(solver: Library, factors: Node, b: Node) -> Node:
 
 @dataclass(frozen=True)
 class Getrf(Library):
-    """The transposed LU factors, then that with which each row changed places, then the order that results."""
+    """In one vector: the transposed LU factors, the row with which each changed places, and the order that results."""
 
     name = "getrf"
 
     def infer(self, *operands: Type) -> Type:
         (*batch, n, _), dtype = operands[0]
-        return Type((*batch, n + 2, n), dtype)
+        return Type((*batch, (n + 2) * n), dtype)
+
+    def routine(self, *operands: Type) -> Routine:
+        return triangular.LU()
 
     def evaluate(self, *operands: Array) -> Array:
         return each_matrix(self._factorize, *operands)
@@ -78,7 +83,7 @@ class Getrf(Library):
         packed[:-2] = a.T
         packed[-2] = swaps = lapack.dgetrf(packed[:-2].T, overwrite_a=True)[1]
         packed[-1] = lapack.dlaswp(np.arange(len(a), dtype=float)[:, None], swaps)[:, 0]
-        return packed
+        return packed.ravel()
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,9 @@ class _Getrs(Library):
 
     def infer(self, *operands: Type) -> Type:
         return operands[1]
+
+    def routine(self, *operands: Type) -> Routine:
+        return triangular.SolveLU(self.transposed)
 
     def evaluate(self, *operands: Array) -> Array:
         return each_matrix(self._solve, *operands)
@@ -106,6 +114,9 @@ class _Trsm(Library):
     def infer(self, *operands: Type) -> Type:
         return operands[1]
 
+    def routine(self, *operands: Type) -> Routine:
+        return triangular.SolveTriangular(self.lower, self.transposed, self.unit)
+
     def evaluate(self, *operands: Array) -> Array:
         return each_matrix(self._solve, *operands)
 
@@ -123,6 +134,9 @@ class Potrf(Library):
 
     def infer(self, *operands: Type) -> Type:
         return operands[0]
+
+    def routine(self, *operands: Type) -> Routine:
+        return triangular.Cholesky()
 
     def evaluate(self, *operands: Array) -> Array:
         return each_matrix(self._factorize, *operands)

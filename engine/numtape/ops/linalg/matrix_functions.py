@@ -12,6 +12,8 @@ from numtape.ir import Array, Node, Type
 from numtape.ops.linalg.lapack import scipy_linalg
 from numtape.ops.linalg.matrices import batch_of, each_matrix
 from numtape.ops.primitive import Library
+from numtape_kernels.library import exponential
+from numtape_kernels.library.routine import Routine
 
 #: A real result may come with an imaginary part of this relative size, from a complex Schur form.
 _STRAY = 1e-10
@@ -58,6 +60,9 @@ class ExpmOfTranspose(Gradient):
     """It is the gradient of `trace(expm(a))`."""
 
     name = "expm"
+
+    def routine(self, *operands: Type) -> Routine:
+        return exponential.ExpmOfTranspose(len(operands) - 1)
 
     def of_finite(self, a: Array, *directions: Array) -> Array:
         return each_matrix(_derivative, a.mT, *[direction.mT for direction in directions])

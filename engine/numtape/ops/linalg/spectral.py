@@ -25,6 +25,8 @@ from numtape.ops.linear import Sum, broadcast
 from numtape.ops.links import Slope, linked
 from numtape.ops.logic import less_equal
 from numtape.ops.primitive import Expandable, Library
+from numtape_kernels.library import orthogonal, symmetric
+from numtape_kernels.library.routine import Routine
 from numtape_kernels.scalar import BOOL, INT64
 
 #: Values are tied if they differ by no more than this many roundings of the largest.
@@ -40,6 +42,8 @@ class Eigh(Decomposition):
     #: These two decide the signs of the vectors. The driver is one of SciPy's, or None for NumPy's.
     lower: bool = True
     driver: str | None = None
+    #: The vectors serve only derivatives, in which their signs cancel.
+    any_signs: bool = False
     name = "eigh"
     may_raise = True
     #: How often every value occurs, without being tied.
@@ -51,6 +55,9 @@ class Eigh(Decomposition):
 
     def shapes(self, rows: int, columns: int) -> list[Shape]:
         return [(1, rows), (rows, rows)]
+
+    def routine(self, *operands: Type) -> Routine:
+        return symmetric.Eigh(self.lower, self.driver or "evd", self.any_signs)
 
     def factorize(self, a: Array) -> Sequence[Array]:
         if self.driver is None or a.size == 0:
@@ -82,6 +89,8 @@ class Svd(Decomposition):
     epsilon: float
     full: bool = False
     hermitian: bool = False
+    #: As for `Eigh`.
+    any_signs: bool = False
     name = "svd"
     may_raise = True
 
@@ -94,6 +103,9 @@ class Svd(Decomposition):
 
     def factorize(self, a: Array) -> Sequence[Array]:
         return np.linalg.svd(a, self.full, hermitian=self.hermitian)
+
+    def routine(self, *operands: Type) -> Routine:
+        return symmetric.SymmetricSvd() if self.hermitian else orthogonal.Svd(self.full, self.any_signs)
 
     def tangent(self, number: int, factors: Sequence[Node], d_a: Node) -> Node:
         u, s, v = factors[0], factors[1], transpose(factors[2])

@@ -16,6 +16,8 @@ from numtape.ops.linalg.matrices import block, column_numbers, identity, product
 from numtape.ops.linalg.primitives import SolveLower, SolveOrNan
 from numtape.ops.linear import Reshape
 from numtape.ops.primitive import Library
+from numtape_kernels.library import orthogonal, triangular
+from numtape_kernels.library.routine import Routine
 from numtape_kernels.scalar import INT64
 
 
@@ -36,6 +38,9 @@ class Qr(Decomposition):
     def factorize(self, a: Array) -> Sequence[Array]:
         q, r = np.linalg.qr(a, "complete") if self.complete else np.linalg.qr(a)
         return q, r[..., : a.shape[-1], :]
+
+    def routine(self, *operands: Type) -> Routine:
+        return orthogonal.Qr(self.complete)
 
     def tangent(self, number: int, factors: Sequence[Node], d_a: Node) -> Node:
         all_q, r = factors
@@ -74,24 +79,25 @@ def _tangent_of_rest(q: Node, d_q: Node) -> Node:
 
 @dataclass(frozen=True)
 class PivotedLU(Decomposition):
-    """The transpose of both triangles in one matrix, and the row with which each row changed places."""
+    """Both triangles in one transposed matrix, the row with which each changed places, and the final order."""
 
     name = "lu_factor"
     needs_square = True
 
     def shapes(self, rows: int, columns: int) -> list[Shape]:
-        return [(rows, rows), (1, rows)]
+        return [(rows, rows), (1, rows), (1, rows)]
+
+    def routine(self, *operands: Type) -> Routine:
+        return triangular.LU()
 
     def factorize(self, a: Array) -> Sequence[Array]:
-        if a.size == 0:
-            return a, a
-        packed = Getrf().evaluate(a)
-        return packed[..., :-2, :], packed[..., -2:-1, :]
+        n = a.shape[-1]
+        return np.split(Getrf().evaluate(a), [n * n, n * n + n], -1) if a.size else (a, a, a)
 
     def tangent(self, number: int, factors: Sequence[Node], d_a: Node) -> Node | None:
-        if number == 1:
+        if number > 0:
             return None
-        lu, order, n = transpose(factors[0]), transpose(RowOrder()(AsType(INT64)(factors[1]))), d_a.shape[-1]
+        lu, order, n = transpose(factors[0]), transpose(AsType(INT64)(factors[2])), d_a.shape[-1]
         is_below = row_numbers(n) > column_numbers(n)
         lower, upper = where(is_below, lu, identity(n)), where(is_below, 0, lu)
         # From P dA = dL U + L dU: L⁻¹ P dA U⁻¹ is L⁻¹ dL below the diagonal, and dU U⁻¹ elsewhere.
@@ -117,6 +123,9 @@ class RowOrder(Library):
                 order[i], order[j] = order[j], order[i]
             orders[matrix] = order
         return orders
+
+    def routine(self, *operands: Type) -> Routine:
+        return triangular.RowOrder()
 
 
 def _over_upper(b: Node, upper: Node) -> Node:

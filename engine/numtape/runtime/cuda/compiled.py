@@ -15,7 +15,7 @@ from numtape.runtime.cuda.scans import with_parallel_scans
 from numtape.runtime.diagnosis import likeliest_error
 from numtape.runtime.lengths import FIRST_ROOM
 from numtape.runtime.lower import lower
-from numtape_kernels.cpu import blas
+from numtape_kernels.cpu.blas_threads import single_threaded
 from numtape_kernels.cuda.device import Device, Strided
 from numtape_kernels.cuda.executable import Executable
 from numtape_kernels.nest import Buffer, dense_strides
@@ -75,7 +75,7 @@ class CompiledOnDevice:
 
     def _compile(self, capacity: int | None, room: int) -> _Version:
         graph = self._graph if capacity is None else with_capacity(self._graph, capacity)
-        program = lower(graph, [form or () for form in self._forms], room)
+        program = lower(graph, [form or () for form in self._forms], room, has_library=False)
         return _Version(executable(program, self._device, self._forms, self._generic), program.outputs, capacity, room)
 
     def __call__(self, *operands: Operand) -> list[Strided]:
@@ -85,7 +85,7 @@ class CompiledOnDevice:
                 empty(self._device, node.dtype, node.shape, None if _is_in_c_order(buffer) else buffer.strides)
                 for node, buffer in zip(self._graph.outputs, outputs, strict=True)
             ]
-            with blas.single_threaded if self._host_calls else contextlib.nullcontext():
+            with single_threaded() if self._host_calls else contextlib.nullcontext():
                 failures = code.run(*operands, *results)
             if not failures:
                 return results

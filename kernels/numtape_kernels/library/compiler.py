@@ -1,0 +1,63 @@
+"""Has Numba turn a kernel into LLVM IR, which needs nothing of Numba's or Python's to run."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numba
+from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
+
+from numtape_kernels.library import intrinsics, lanes, language  # noqa: F401 (they register themselves)
+from numtape_kernels.library.call import call_at, positions
+from numtape_kernels.library.routine import Kernel
+from numtape_kernels.scalar import DType, Failure
+
+#: No array in a kernel owns its memory, so there are no references to count.
+_COUNTING = re.compile(r"^.*call void @NRT_(in|de)cref\(.*$", re.MULTILINE)
+
+
+def kernel_module(kernel: Kernel, dtype: DType) -> Any:
+    """Its one public function is `kernel(words) -> failures`. See `call.py`."""
+    element, invalid = dtype.type, int(Failure.INVALID)
+
+    def enter(words: int) -> int:
+        position, stop = positions(words)
+        try:
+            while position < stop:
+                call = call_at(words, position, stop, element)
+                kernel(call)
+                position += call.items
+        except Exception:
+            return invalid
+        return 0
+
+    with compiling():
+        while language.COMPILED:
+            register_jitable(no_cfunc_wrapper=True, error_model="numpy")(language.COMPILED.pop())
+        function = numba.cfunc("int64(int64)", error_model="numpy")(enter)
+    module = with_one_entry(_COUNTING.sub("", function.inspect_llvm()), function.native_name)
+    module.get_function(function.native_name).name = "kernel"
+    return module
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for debugging the user's own functions, and must not reach these."""
+    with global_compiler_lock:
+        was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = was_disabled
+
+
+def with_one_entry(text: str, entry: str) -> Any:
+    """The module in which nothing else is public, so that LLVM may drop whatever `entry` does not reach."""
+    module = binding.parse_assembly(text)
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != entry:
+            value.linkage = binding.Linkage.internal
+    return module

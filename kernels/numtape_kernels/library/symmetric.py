@@ -1,0 +1,226 @@
+"""Eigenvalues and vectors of symmetric matrices. The result is one vector: the values, then the vectors in C order."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from numtape_kernels.library import side_by_side
+from numtape_kernels.library.call import Call, matrices, option, vectors
+from numtape_kernels.library.language import LANES, Array, blas, compiled, fortran_integer, lapack, take
+from numtape_kernels.library.matrices import copy, largest_size, take_fortran, unpacked
+from numtape_kernels.library.routine import MATRIX, VECTOR, Phase, Problem, Routine, bytes_for
+
+#: SciPy's names for LAPACK's drivers. NumPy uses the first.
+DRIVERS = ("evd", "evr", "evx", "ev")
+_EVD, _EVR, _EVX = range(3)
+
+#: The fewest rows for which threads share the reflections, and how many of those are applied at once.
+_TILED_ROWS, _BLOCK = 200, 48
+
+
+@dataclass(frozen=True)
+class Eigh(Routine):
+    """Both triangles are filled in. `lower` and `driver` decide the signs of the vectors, unless any will do."""
+
+    lower: bool
+    driver: str
+    any_signs: bool
+    axes = (MATRIX, VECTOR)
+
+    def _is_tiled(self, problem: Problem) -> bool:
+        is_usual = self.any_signs or (self.lower and self.driver == "evd")
+        return is_usual and problem.is_fixed and problem.count == 1 and problem.shapes[0][0] >= _TILED_ROWS
+
+    def kept(self, problem: Problem) -> int:
+        n = problem.shapes[0][0]
+        return (2 * n + 1 + _BLOCK) * n if self._is_tiled(problem) else 0
+
+    def phases(self, problem: Problem) -> list[Phase]:
+        n = problem.shapes[0][0]
+        if self._is_tiled(problem):
+            width = min(-(-n // 32) * 8, 192)
+            return [
+                Phase(_solve_tridiagonal, n**3, _syev_bytes(n)),
+                Phase(_join_reflections, n * _BLOCK**2, tiles=-(-(n - 1) // _BLOCK)),
+                Phase(_reflect_vectors, n * n * width // 4, bytes_for((width, _BLOCK)), (width,), -(-n // width)),
+            ]
+        small = 0 if not self.any_signs else 16 if problem.count >= 4 else 4
+        scratch_bytes = max(_syev_bytes(n), side_by_side.scratch_for(small, small))
+        options = self.lower, DRIVERS.index("evd" if self.any_signs else self.driver), small
+        return [Phase(_eigh, 2 * n * n * (n + 16), scratch_bytes, options, fills_lanes=n <= small)]
+
+
+@compiled
+def _eigh(call: Call) -> None:
+    a, packed = matrices(call, 0, np.float64), vectors(call, 1, np.float64)
+    n = a.shape[1]
+    w, v = unpacked(packed, 0, 1, n), unpacked(packed, n, n, n)
+    for start in range(0, call.items, LANES):
+        some, done = slice(start, start + LANES), 0
+        if n <= option(call, 2):
+            done = side_by_side.eigh(a[some], w[some], v[some], call.scratch)
+        for item in range(start, min(start + LANES, call.items)):
+            if not done >> item - start & 1:
+                copy(_syev(a[item], w[item], option(call, 0) != 0, option(call, 1), call.scratch), v[item])
+
+
+def _syev_bytes(n: int) -> int:
+    return bytes_for((n, n), (n, n), _syev_work(n), 12 * n + 4)
+
+
+@compiled
+def _syev_work(n: int) -> int:
+    return 2 * n * n + 70 * n + 4160
+
+
+@compiled
+def _workspace(n: int, scratch: Array) -> Any:
+    work, scratch = take(scratch, (_syev_work(n),), np.float64)
+    return work, take(scratch, (12 * n + 4,), fortran_integer())[0]
+
+
+@compiled
+def _syev(a: Array, w: Array, lower: bool, driver: int, scratch: Array) -> Array:
+    """Gives the vectors, which lie in the scratch memory."""
+    n, triangle = len(a), "L" if lower else "U"
+    own, scratch = take_fortran(scratch, n, n)
+    v, scratch = take_fortran(scratch, n, n)
+    work, integers = _workspace(n, scratch)
+    found, support, spare, step = integers, integers[1:], integers[2 * n + 1 :], max(n, 1)
+    copy(a.T, own)
+    if driver == _EVD:
+        info, v = lapack("dsyevd", "V", triangle, n, own, step, w, work, len(work), spare, len(spare)), own
+    elif driver == _EVR:
+        info = lapack(
+            "dsyevr", "V", "A", triangle, n, own, step, 0.0, 1.0, 1, n, 0.0, found, w, v, step, support,
+            work, len(work), spare, len(spare),
+        )  # fmt: skip
+    elif driver == _EVX:
+        info = lapack(
+            "dsyevx", "V", "A", triangle, n, own, step, 0.0, 1.0, 1, n, 0.0, found, w, v, step,
+            work, len(work), spare, support,
+        )  # fmt: skip
+    else:
+        info, v = lapack("dsyev", "V", triangle, n, own, step, w, work, len(work)), own
+    if info:
+        raise LinAlgError
+    return v
+
+
+# The steps of dsyevd, of which threads can share the last: reflecting the vectors of a tridiagonal matrix back.
+
+
+@compiled
+def _kept(call: Call) -> Any:
+    """The reflections and the vectors, in Fortran order, and the scales of the reflections above their triangles."""
+    n = matrices(call, 0, np.float64).shape[1]
+    kept = vectors(call, 2, np.float64)
+    both = unpacked(kept, 0, 2 * n + 1, n)[0]
+    return both[:n].T, both[n : 2 * n].T, both[2 * n], unpacked(kept, both.size, n, _BLOCK)[0]
+
+
+@compiled
+def _solve_tridiagonal(call: Call) -> None:
+    a, w = matrices(call, 0, np.float64)[0], vectors(call, 1, np.float64)[0]
+    reflections, v, scales, _ = _kept(call)
+    n, size = len(a), largest_size(a)
+    beside, scratch = take(call.scratch, (n,), np.float64)
+    work, integers = _workspace(n, scratch)
+    copy(a.T, reflections)
+    unit = size if 0 < size < 1e-140 or 1e140 < size < np.inf else 1.0
+    if unit != 1:
+        lapack("dlascl", "L", 0, 0, unit, 1.0, n, n, reflections, n)
+    lapack("dsytrd", "L", n, reflections, n, w, beside, scales, work, len(work))
+    if lapack("dstedc", "I", n, w, beside, v, n, work, len(work), integers, len(integers)):
+        raise LinAlgError
+    for i in range(n):
+        w[i] *= unit
+
+
+@compiled
+def _join_reflections(call: Call) -> None:
+    reflections, _, scales, triangles = _kept(call)
+    n, k = len(scales), call.tile * _BLOCK
+    count = min(_BLOCK, n - 1 - k)
+    blas("dlarft", "F", "C", n - 1 - k, count, reflections[k + 1 :, k:], n, scales[k:], triangles[k:], _BLOCK)
+
+
+@compiled
+def _reflect_vectors(call: Call) -> None:
+    reflections, v, _, triangles = _kept(call)
+    n, own = len(v), slice(call.tile * option(call, 0), (call.tile + 1) * option(call, 0))
+    width = v[:, own].shape[1]
+    work, _ = take(call.scratch, (_BLOCK, width), np.float64)
+    for k in range((n - 2) // _BLOCK * _BLOCK, -1, -_BLOCK):
+        blas(
+            "dlarfb", "L", "N", "F", "C", n - 1 - k, width, min(_BLOCK, n - 1 - k), reflections[k + 1 :, k:], n,
+            triangles[k:], _BLOCK, v[k + 1 :, own], n, work, width,
+        )  # fmt: skip
+    copy(v[:, own], unpacked(vectors(call, 1, np.float64), n, n, n)[0, :, own])
+
+
+@dataclass(frozen=True)
+class SymmetricSvd(Routine):
+    """NumPy's `u`, `s` and `vh` for a matrix that is said to be Hermitian."""
+
+    axes = (MATRIX, VECTOR)
+
+    def phases(self, problem: Problem) -> list[Phase]:
+        n = problem.shapes[0][0]
+        return [Phase(_symmetric_svd, 2 * n * n * (n + 16), bytes_for(n) + _syev_bytes(n))]
+
+
+@compiled
+def _symmetric_svd(call: Call) -> None:
+    a, packed = matrices(call, 0, np.float64), vectors(call, 1, np.float64)
+    n = a.shape[1]
+    u, s, vh = unpacked(packed, 0, n, n), unpacked(packed, n * n, 1, n), unpacked(packed, n * n + n, n, n)
+    w, scratch = take(call.scratch, (1, n), np.float64)
+    for item in range(call.items):
+        v, low, high = _syev(a[item], w, True, _EVD, scratch), 0, n - 1
+        for j in range(n):  # the largest size that is left lies at one end
+            chosen, low, high = (low, low + 1, high) if -w[0, low] > abs(w[0, high]) else (high, low, high - 1)
+            s[item, 0, j] = abs(w[0, chosen])
+            for i in range(n):
+                u[item, i, j], vh[item, j, i] = v[i, chosen], v[i, chosen] * math.copysign(1.0, w[0, chosen])
+
+
+@dataclass(frozen=True)
+class ComplexEigh(Routine):
+    """The operand and the vectors have the block `[[re, -im], [im, re]]` for each entry. Each value comes twice."""
+
+    lower: bool
+    axes = (MATRIX, VECTOR)
+
+    def phases(self, problem: Problem) -> list[Phase]:
+        n = problem.shapes[0][0] // 2
+        scratch_bytes = bytes_for((n, n, 2), n, 2 * _syev_work(n)) + _syev_bytes(n)
+        return [Phase(_complex_eigh, 8 * n * n * (n + 16), scratch_bytes, (self.lower,))]
+
+
+@compiled
+def _complex_eigh(call: Call) -> None:
+    a, packed = matrices(call, 0, np.float64), vectors(call, 1, np.float64)
+    n, triangle = a.shape[1] // 2, "L" if option(call, 0) else "U"
+    doubled, v = unpacked(packed, 0, n, 2), unpacked(packed, 2 * n, 2 * n, 2 * n)
+    z, scratch = take_fortran(call.scratch, 2 * n, n)
+    w, scratch = take(scratch, (n,), np.float64)
+    work, scratch = take(scratch, (_syev_work(n), 2), np.float64)
+    reals, integers = _workspace(n, scratch)
+    for item in range(call.items):
+        for i in range(2 * n):
+            for j in range(n):
+                z[i, j] = a[item, i, 2 * j]
+        if lapack(
+            "zheevd", "V", triangle, n, z, max(n, 1), w, work, len(work), reals, len(reals), integers, len(integers)
+        ):
+            raise LinAlgError
+        for i in range(n):
+            doubled[item, i, 0] = doubled[item, i, 1] = w[i]
+            for j in range(n):
+                block = v[item, 2 * i :, 2 * j :]
+                block[0, 0] = block[1, 1] = z[2 * i, j]
+                block[1, 0], block[0, 1] = z[2 * i + 1, j], -z[2 * i + 1, j]
