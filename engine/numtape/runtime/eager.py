@@ -61,14 +61,14 @@ class Step:
         op = self.op
         if isinstance(op, Loop):
             return functools.partial(_run_loop, op, self.placeholders)
-        if isinstance(op, Library):
-            return functools.partial(_run_library, op)
         if isinstance(op, Program):
             return op.evaluate
         if is_large(op, self.types, self.type):
             node = Node(op, self.placeholders, self.type)
             native = Native(Graph(self.placeholders, [node], [node]))
             return functools.partial(_run_large, op, native)
+        if isinstance(op, Library):
+            return functools.partial(_run_library, op)
         if isinstance(op, Matmul):
             return by_numpy(op, *(type.shape for type in self.types))
         if op is chain and len(self.types) == 2:
@@ -108,6 +108,8 @@ def is_large(op: Op, types: tuple[Type, ...], result: Type) -> bool:
     """Whether this op goes to kernels."""
     if isinstance(op, Matmul):
         return math.prod(op.extents(*(type.shape for type in types)).values()) > _NUMPY_MULTIPLICATIONS
+    if isinstance(op, Library) and op.routine(*types) is None:
+        return False
     if isinstance(op, Solve | Cholesky | Slogdet):
         rows, columns = types[-1].shape[-2:]
         if rows > _NUMPY_ROWS or columns > _NUMPY_COLUMNS:

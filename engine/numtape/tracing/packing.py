@@ -21,6 +21,11 @@ class Packing:
         sizes = (type.size * (1 + is_split) for type, is_split in zip(types, self._are_split, strict=True))
         self._ends = [0, *itertools.accumulate(sizes)]
 
+    @property
+    def places(self) -> list[tuple[slice, bool]]:
+        """Where each lies, and whether it lies there as its high halves followed by its low ones."""
+        return list(zip(itertools.starmap(slice, itertools.pairwise(self._ends)), self._are_split, strict=True))
+
     @functools.cached_property
     def type(self) -> Type:
         if len(self.types) == 1:

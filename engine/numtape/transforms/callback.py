@@ -5,6 +5,7 @@ from typing import Any
 
 from numtape.array.registry import overrides
 from numtape.capture.escapes.callbacks import Bound, conformed, severed, stage_callback
+from numtape.capture.introspection.origins import python_function
 from numtape.capture.introspection.purity import name_of
 from numtape.errors import UnsupportedError, message
 from numtape.tape import context
@@ -18,12 +19,17 @@ def callback(f: Callable[..., Any], *args: object, like: object = None) -> Any:
 
     `like` holds example results, for their shapes and dtypes, and `()` says that there are none. Without it they
     come from the call on the first arguments. `f` gets copies of the arrays, and may run any library.
+    A `numba.njit` function is called natively, without the GIL.
     A derivative that reaches a result raises, unless a `custom_vjp` or `custom_jvp` is around the call.
     """
     check_callable(f)
     name, bound = name_of(f), Bound(f, args)
     outline = None if like is None else Outline.of(like)[0]
-    if context.staging is not None:
+    if context.staging is not None and python_function(f) is not None:
+        from numtape.invocation.for_numba.callbacks import stage_numba_callback  # it imports Numba
+
+        result = stage_numba_callback(f, bound, outline, name)
+    elif context.staging is not None:
         result = stage_callback(bound, outline, name)
     else:
         result = in_python(bound.now)

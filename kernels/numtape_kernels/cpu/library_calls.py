@@ -85,16 +85,19 @@ def _launches(call: LibraryCall[Any]) -> Launches:
         _scratch(phase for phase, stage in zip(phases, stages, strict=True) if (stage.tasks > 1) == is_shared)
         for is_shared in (False, True)
     )
-    launches, records = [], {}
+    launches, records, codes = [], {}, []
     for phase, stage in zip(phases, stages, strict=True):
-        words = record(_code(phase.kernel, problem.dtype, routine.uses_lapack).address("kernel"), phase, arrays)
+        if not isinstance(address := phase.kernel, int):
+            codes.append(_code(address, problem.dtype, routine.uses_lapack))
+            address = codes[-1].address("kernel")
+        words = record(address, phase, arrays)
         records[home := Buffer(INT64, words.shape, (1,))] = words
         stage.scratch = {each: None} if stage.tasks > 1 else {}
         positions = Argument(0, per_first_row=1), Argument(0, per_row_count=1)
         scratch = Argument(0, each if stage.tasks > 1 else alone)
         arguments = [Argument(0, home), *positions, scratch, *(Argument(0, buffer) for buffer in buffers)]
         launches.append(Launch(stage, arguments, phase.work * stage.rows if problem.is_fixed else tasks.CLAIM_WORK))
-    return Launches((), call, launches, (*temporaries, alone), records, phases)
+    return Launches((), call, launches, (*temporaries, alone), records, [*phases, *codes])
 
 
 def _scratch(phases: Iterable[Phase]) -> Buffer:

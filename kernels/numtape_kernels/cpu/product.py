@@ -1,6 +1,6 @@
 """Matrix products that are too large for a plain nest: which axes form the matrices, and who multiplies them.
 
-While the operands of one call fit the cache, generated register-blocked code is faster than BLAS,
+While the operands of one call fit the caches, generated register-blocked code is faster than BLAS,
 which packs both of them every time. Beyond that BLAS takes over.
 """
 
@@ -18,7 +18,7 @@ from numtape_kernels.scalar import DType
 
 #: The most that generated code takes: of `a` in one pass over its panel, and of `b` in all.
 _PANEL_BYTES = 256 * 1024
-_MATRIX_BYTES = 2 * 2**20
+_MATRIX_BYTES = 16 * 2**20
 
 
 class Product(NamedTuple):

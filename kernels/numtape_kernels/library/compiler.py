@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
@@ -20,8 +21,20 @@ _COUNTING = re.compile(r"^.*call void @NRT_(in|de)cref\(.*$", re.MULTILINE)
 
 
 def kernel_module(kernel: Kernel, dtype: DType) -> Any:
-    """Its one public function is `kernel(words) -> failures`. See `call.py`."""
-    element, invalid = dtype.type, int(Failure.INVALID)
+    """Its one public function is `kernel`, so that LLVM may drop whatever that does not reach."""
+    function = entry(kernel, dtype)
+    module = binding.parse_assembly(_COUNTING.sub("", function.inspect_llvm()))
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != function.native_name:
+            value.linkage = binding.Linkage.internal
+    module.get_function(function.native_name).name = "kernel"
+    return module
+
+
+def entry(kernel: Kernel, dtype: DType) -> Any:
+    """A `numba.cfunc` from the address of the words in `call.py` to the flags of a failure."""
+    # A vector of bools would hold bits, where memory has bytes.
+    element, invalid = np.uint8 if dtype.kind == "b" else dtype.type, int(Failure.INVALID)
 
     def enter(words: int) -> int:
         position, stop = positions(words)
@@ -34,17 +47,14 @@ def kernel_module(kernel: Kernel, dtype: DType) -> Any:
             return invalid
         return 0
 
-    with compiling():
+    with _compiling():
         while language.COMPILED:
             register_jitable(no_cfunc_wrapper=True, error_model="numpy")(language.COMPILED.pop())
-        function = numba.cfunc("int64(int64)", error_model="numpy")(enter)
-    module = with_one_entry(_COUNTING.sub("", function.inspect_llvm()), function.native_name)
-    module.get_function(function.native_name).name = "kernel"
-    return module
+        return numba.cfunc("int64(int64)", error_model="numpy")(enter)
 
 
 @contextlib.contextmanager
-def compiling() -> Iterator[None]:
+def _compiling() -> Iterator[None]:
     """NUMBA_DISABLE_JIT is for debugging the user's own functions, and must not reach these."""
     with global_compiler_lock:
         was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
@@ -52,12 +62,3 @@ def compiling() -> Iterator[None]:
             yield
         finally:
             numba.config.DISABLE_JIT = was_disabled
-
-
-def with_one_entry(text: str, entry: str) -> Any:
-    """The module in which nothing else is public, so that LLVM may drop whatever `entry` does not reach."""
-    module = binding.parse_assembly(text)
-    for value in (*module.functions, *module.global_variables):
-        if not value.is_declaration and value.name != entry:
-            value.linkage = binding.Linkage.internal
-    return module

@@ -45,7 +45,8 @@ class Problem(NamedTuple):
 class Phase(NamedTuple):
     """Calls of one kernel, which may run at once. Their results do not depend on how they are grouped into tasks."""
 
-    kernel: Kernel
+    #: Or the address of one that `compiler.entry` has compiled.
+    kernel: Kernel | int
     #: About how many vector instructions one item takes, or one tile.
     work: int
     scratch_bytes: int = 0

@@ -9,16 +9,16 @@ from numpy.linalg import LinAlgError
 
 from numtape_kernels.library import side_by_side
 from numtape_kernels.library.call import Call, matrices, option, vectors
-from numtape_kernels.library.language import LANES, Array, blas, compiled, fortran_integer, lapack, take
-from numtape_kernels.library.matrices import copy, largest_size, take_fortran, unpacked
+from numtape_kernels.library.language import LANES, Array, compiled, fortran_integer, lapack, take
+from numtape_kernels.library.matrices import copy, largest_size, multiply, take_fortran, unpacked
 from numtape_kernels.library.routine import MATRIX, VECTOR, Phase, Problem, Routine, bytes_for
 
 #: SciPy's names for LAPACK's drivers. NumPy uses the first.
 DRIVERS = ("evd", "evr", "evx", "ev")
 _EVD, _EVR, _EVX = range(3)
 
-#: The fewest rows for which threads share the reflections, and how many of those are applied at once.
-_TILED_ROWS, _BLOCK = 200, 48
+#: The fewest rows for which threads share the work.
+_TILED_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -31,21 +31,21 @@ class Eigh(Routine):
     axes = (MATRIX, VECTOR)
 
     def _is_tiled(self, problem: Problem) -> bool:
-        is_usual = self.any_signs or (self.lower and self.driver == "evd")
+        is_usual = self.any_signs or self.driver == "evd"
         return is_usual and problem.is_fixed and problem.count == 1 and problem.shapes[0][0] >= _TILED_ROWS
 
     def kept(self, problem: Problem) -> int:
         n = problem.shapes[0][0]
-        return (2 * n + 1 + _BLOCK) * n if self._is_tiled(problem) else 0
+        return (2 * n + 2) * n + 1 if self._is_tiled(problem) else 0
 
     def phases(self, problem: Problem) -> list[Phase]:
         n = problem.shapes[0][0]
         if self._is_tiled(problem):
-            width = min(-(-n // 32) * 8, 192)
+            width, options = min(-(-n // 32) * 8, 192), (self.lower,)
             return [
-                Phase(_solve_tridiagonal, n**3, _syev_bytes(n)),
-                Phase(_join_reflections, n * _BLOCK**2, tiles=-(-(n - 1) // _BLOCK)),
-                Phase(_reflect_vectors, n * n * width // 4, bytes_for((width, _BLOCK)), (width,), -(-n // width)),
+                Phase(_tridiagonalize, n**3 // 4, _syev_bytes(n), options),
+                Phase(_solve_or_accumulate, n**3 // 4, _syev_bytes(n), options, tiles=2),
+                Phase(_transform_back, n * n * width // 4, options=(width,), tiles=-(-n // width)),
             ]
         small = 0 if not self.any_signs else 16 if problem.count >= 4 else 4
         scratch_bytes = max(_syev_bytes(n), side_by_side.scratch_for(small, small))
@@ -110,56 +110,50 @@ def _syev(a: Array, w: Array, lower: bool, driver: int, scratch: Array) -> Array
     return v
 
 
-# The steps of dsyevd, of which threads can share the last: reflecting the vectors of a tridiagonal matrix back.
+# The steps of dsyevd: `a = q @ t @ q.T` for a tridiagonal `t`, whose vectors `z` then give `q @ z`. One thread finds `z`
+# while another forms `q` from its reflections, and all share the product.
 
 
 @compiled
 def _kept(call: Call) -> Any:
-    """The reflections and the vectors, in Fortran order, and the scales of the reflections above their triangles."""
-    n = matrices(call, 0, np.float64).shape[1]
-    kept = vectors(call, 2, np.float64)
-    both = unpacked(kept, 0, 2 * n + 1, n)[0]
-    return both[:n].T, both[n : 2 * n].T, both[2 * n], unpacked(kept, both.size, n, _BLOCK)[0]
+    """`q` and `z` in Fortran order, the scales of the reflections, the second diagonal of `t`, and the unit of `t`."""
+    n, kept = matrices(call, 0, np.float64).shape[1], vectors(call, 2, np.float64)
+    rows = unpacked(kept, 0, 2 * n + 2, n)[0]
+    return rows[:n].T, rows[n : 2 * n].T, rows[2 * n], rows[2 * n + 1], kept[0, rows.size :]
 
 
 @compiled
-def _solve_tridiagonal(call: Call) -> None:
+def _tridiagonalize(call: Call) -> None:
     a, w = matrices(call, 0, np.float64)[0], vectors(call, 1, np.float64)[0]
-    reflections, v, scales, _ = _kept(call)
+    q, _, scales, beside, unit = _kept(call)
     n, size = len(a), largest_size(a)
-    beside, scratch = take(call.scratch, (n,), np.float64)
-    work, integers = _workspace(n, scratch)
-    copy(a.T, reflections)
-    unit = size if 0 < size < 1e-140 or 1e140 < size < np.inf else 1.0
-    if unit != 1:
-        lapack("dlascl", "L", 0, 0, unit, 1.0, n, n, reflections, n)
-    lapack("dsytrd", "L", n, reflections, n, w, beside, scales, work, len(work))
-    if lapack("dstedc", "I", n, w, beside, v, n, work, len(work), integers, len(integers)):
+    work = _workspace(n, call.scratch)[0]
+    copy(a.T, q)
+    unit[0] = size if 0 < size < 1e-140 or 1e140 < size < np.inf else 1.0
+    if unit[0] != 1:
+        lapack("dlascl", "G", 0, 0, unit, 1.0, n, n, q, n)
+    lapack("dsytrd", "L" if option(call, 0) else "U", n, q, n, w, beside, scales, work, len(work))
+
+
+@compiled
+def _solve_or_accumulate(call: Call) -> None:
+    q, z, scales, beside, unit = _kept(call)
+    n, w = len(q), vectors(call, 1, np.float64)[0]
+    work, integers = _workspace(n, call.scratch)
+    if call.tile == 1:
+        lapack("dorgtr", "L" if option(call, 0) else "U", n, q, n, scales, work, len(work))
+        return
+    if lapack("dstedc", "I", n, w, beside, z, n, work, len(work), integers, len(integers)):
         raise LinAlgError
     for i in range(n):
-        w[i] *= unit
+        w[i] *= unit[0]
 
 
 @compiled
-def _join_reflections(call: Call) -> None:
-    reflections, _, scales, triangles = _kept(call)
-    n, k = len(scales), call.tile * _BLOCK
-    count = min(_BLOCK, n - 1 - k)
-    blas("dlarft", "F", "C", n - 1 - k, count, reflections[k + 1 :, k:], n, scales[k:], triangles[k:], _BLOCK)
-
-
-@compiled
-def _reflect_vectors(call: Call) -> None:
-    reflections, v, _, triangles = _kept(call)
-    n, own = len(v), slice(call.tile * option(call, 0), (call.tile + 1) * option(call, 0))
-    width = v[:, own].shape[1]
-    work, _ = take(call.scratch, (_BLOCK, width), np.float64)
-    for k in range((n - 2) // _BLOCK * _BLOCK, -1, -_BLOCK):
-        blas(
-            "dlarfb", "L", "N", "F", "C", n - 1 - k, width, min(_BLOCK, n - 1 - k), reflections[k + 1 :, k:], n,
-            triangles[k:], _BLOCK, v[k + 1 :, own], n, work, width,
-        )  # fmt: skip
-    copy(v[:, own], unpacked(vectors(call, 1, np.float64), n, n, n)[0, :, own])
+def _transform_back(call: Call) -> None:
+    q, z = _kept(call)[:2]
+    n, rows = len(q), slice(call.tile * option(call, 0), (call.tile + 1) * option(call, 0))
+    multiply(1.0, q[rows], z, 0.0, unpacked(vectors(call, 1, np.float64), n, n, n)[0, rows])
 
 
 @dataclass(frozen=True)

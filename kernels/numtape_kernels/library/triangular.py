@@ -19,6 +19,8 @@ from numtape_kernels.library.routine import MATRIX, VECTOR, Kernel, Layout, Phas
 _TILED_ROWS, _FEW_MATRICES = 320, 15
 #: The fewest multiplications in a solve whose right-hand sides are shared out.
 _TILED_SOLVE = 2**21
+#: No more right-hand sides than this make one tile. A large system with so few is cut into blocks of rows instead.
+_NARROW, _SOLVED_ROWS = 32, 128
 
 
 def _tile_width(problem: Problem) -> int | None:
@@ -196,18 +198,30 @@ def _row_order(call: Call) -> None:
 
 
 class _Solver(Routine):
-    """Its tiles are columns of the right-hand side."""
+    """The right-hand sides are copied to the result, and solved there."""
 
     axes = (MATRIX, MATRIX, MATRIX)
     layouts = (Layout.BLAS, Layout.ANY)
 
-    def _phase(self, kernel: Kernel, problem: Problem, *options: bool) -> list[Phase]:
-        n, k = problem.shapes[1]
-        is_tiled = problem.is_fixed and problem.count <= _FEW_MATRICES and n * n * k >= _TILED_SOLVE
-        # BLAS packs the triangle again for each tile, so narrow ones are a last resort.
-        width = min(max(-(-k // 32) * 8, 32), 192) if is_tiled else k
-        work = n * n * (min(width, k) + 4) // 8
-        return [Phase(kernel, work, options=(width, *options), tiles=-(-k // width) if width < k else None)]
+
+def _by_columns(kernel: Kernel, problem: Problem, work_per_column: int, *options: bool) -> Phase:
+    n, k = problem.shapes[1]
+    is_tiled = problem.is_fixed and problem.count <= _FEW_MATRICES and n * n * k >= _TILED_SOLVE
+    # BLAS packs the triangle again for each tile, so narrow ones are a last resort.
+    width = min(max(-(-k // 32) * 8, _NARROW), 192, k) if is_tiled else k
+    return Phase(kernel, work_per_column * width, 0, (width, *options), -(-k // width) if width < k else None)
+
+
+def _substitution(problem: Problem, *, lower: bool, transposed: bool, unit: bool) -> list[Phase]:
+    """With the `lower` or upper triangle of the matrix, after that has been `transposed`."""
+    (n, k), options = problem.shapes[1], (lower, transposed, unit)
+    if k > _NARROW or not _tile_width(problem) or n < 4 * _SOLVED_ROWS:
+        return [_by_columns(_substitute_columns, problem, n * n // 8, *options)]
+    tiles, work = -(-n // _SOLVED_ROWS), _SOLVED_ROWS**2 * k
+    return [
+        Phase(_substitute_rows, work, 0, (_SOLVED_ROWS, *options, step), tiles - step if step else 1)
+        for step in range(tiles)
+    ]
 
 
 @dataclass(frozen=True)
@@ -219,47 +233,78 @@ class SolveTriangular(_Solver):
     unit: bool
 
     def phases(self, problem: Problem) -> list[Phase]:
-        return self._phase(_solve_triangular, problem, self.lower != self.transposed, self.transposed, self.unit)
-
-
-@compiled
-def _solve_triangular(call: Call) -> None:
-    triangles, sides, results = _system(call)
-    for item in range(call.items):
-        copy(sides[item], results[item])
-        a = triangles[item].T if option(call, 2) else triangles[item]
-        substitute(a, results[item], option(call, 1) != 0, option(call, 3) != 0)
+        solving = _substitution(
+            problem, lower=self.lower != self.transposed, transposed=self.transposed, unit=self.unit
+        )
+        return [_by_columns(_load_sides, problem, problem.shapes[1][0]), *solving]
 
 
 @dataclass(frozen=True)
 class SolveLU(_Solver):
-    """It takes the rows that `LU` gives."""
+    """It takes the rows that `LU` gives, whose factors are transposed."""
 
     transposed: bool
 
     def phases(self, problem: Problem) -> list[Phase]:
-        return self._phase(_solve_lu, problem, self.transposed)
+        n, is_plain = problem.shapes[1][0], not self.transposed
+        load, swap = _by_columns(_load_sides, problem, n), _by_columns(_swap_sides, problem, 4 * n, self.transposed)
+        forward = _substitution(problem, lower=True, transposed=is_plain, unit=is_plain)
+        back = _substitution(problem, lower=False, transposed=is_plain, unit=self.transposed)
+        return [load, swap, *forward, *back] if is_plain else [load, *forward, *back, swap]
 
 
 @compiled
-def _solve_lu(call: Call) -> None:
-    factors, sides, results = _system(call)
-    n, is_transposed = sides.shape[1], option(call, 1) != 0
+def _own_columns(call: Call, number: int) -> Array:
+    stack = matrices(call, number, np.float64)
+    left, right = _own(call, 0, stack.shape[2])
+    return stack[:, :, left:right]
+
+
+@compiled
+def _load_sides(call: Call) -> None:
+    sides, results = _own_columns(call, 1), _own_columns(call, 2)
     for item in range(call.items):
-        x, swaps = results[item], factors[item, n]
-        lu = factors[item, :n] if is_transposed else factors[item, :n].T
-        copy(sides[item], x)
-        if not is_transposed:
-            _swap_rows(x, swaps, 0, n, 1)
-        substitute(lu, x, True, not is_transposed)
-        substitute(lu, x, False, is_transposed)
-        if is_transposed:
-            _swap_rows(x, swaps, n - 1, -1, -1)
+        copy(sides[item], results[item])
 
 
 @compiled
-def _system(call: Call) -> Any:
-    """The matrices, and this call's columns of the right-hand sides and of the results."""
-    sides, results = matrices(call, 1, np.float64), matrices(call, 2, np.float64)
-    left, right = _own(call, 0, sides.shape[2])
-    return matrices(call, 0, np.float64), sides[:, :, left:right], results[:, :, left:right]
+def _swap_sides(call: Call) -> None:
+    factors, results = matrices(call, 0, np.float64), _own_columns(call, 2)
+    n = results.shape[1]
+    start, stop, step = (n - 1, -1, -1) if option(call, 1) else (0, n, 1)
+    for item in range(call.items):
+        _swap_rows(results[item], factors[item, n], start, stop, step)
+
+
+@compiled
+def _triangle(call: Call, item: int) -> Any:
+    """The matrix, and whether it is lower and has ones on its diagonal."""
+    a = matrices(call, 0, np.float64)[item]
+    a = a[: a.shape[1]]
+    return a.T if option(call, 2) else a, option(call, 1) != 0, option(call, 3) != 0
+
+
+@compiled
+def _substitute_columns(call: Call) -> None:
+    results = _own_columns(call, 2)
+    for item in range(call.items):
+        a, lower, unit = _triangle(call, item)
+        substitute(a, results[item], lower, unit)
+
+
+@compiled
+def _substitute_rows(call: Call) -> None:
+    (a, lower, unit), x = _triangle(call, 0), matrices(call, 2, np.float64)[0]
+    height, step = option(call, 0), option(call, 4)
+    own = _block_of_rows(step + call.tile, height, len(a), lower)
+    if step > 0:
+        solved = _block_of_rows(step - 1, height, len(a), lower)
+        multiply(-1.0, a[own, solved], x[solved], 1.0, x[own])
+    if call.tile == 0:
+        substitute(a[own, own], x[own], lower, unit)
+
+
+@compiled
+def _block_of_rows(number: int, height: int, n: int, from_top: bool) -> slice:
+    start, stop = number * height, min((number + 1) * height, n)
+    return slice(start, stop) if from_top else slice(n - stop, n - start)

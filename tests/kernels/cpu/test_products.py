@@ -78,7 +78,7 @@ def test_every_remainder_of_the_register_blocks(dtype, order, rng):
         np.testing.assert_array_equal(nt.jit(np.matmul)(a, b), a @ b)
 
 
-@pytest.mark.parametrize(("size", "is_large"), [(128, False), (800, True)])
+@pytest.mark.parametrize(("size", "is_large"), [(128, False), (1500, True)])
 def test_blas_takes_what_does_not_fit_the_cache(size, is_large, rng):
     a, b = rng.integers(-9, 9, (2, size, size)).astype(float)
     compiled = compile_function(np.matmul, a, b)

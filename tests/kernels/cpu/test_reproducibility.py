@@ -29,7 +29,7 @@ def wide(w, x):
 
 
 PROGRAMS = {
-    wide: lambda r: (r.normal(size=(600, 600)) / 25, r.normal(size=(512, 600))),
+    wide: lambda r: (r.normal(size=(1500, 1500)) / 40, r.normal(size=(512, 1500))),
     network: lambda r: (r.normal(size=(50, 30)) / 8, r.normal(size=(2001, 50)), r.integers(30, size=2001)),
     grouped: lambda r: (r.normal(size=20), r.normal(size=200_001), r.integers(20, size=200_001)),
     pairwise: lambda r: (r.normal(size=(301, 3)).astype(np.float32),),

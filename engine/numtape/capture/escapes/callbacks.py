@@ -1,5 +1,6 @@
 """Calls of Python that a graph makes each time it runs, on plain arrays."""
 
+import copy
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
@@ -9,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from numtape.array import DTYPES, Tensor, as_tensor, cell_of, compute, new_result
+from numtape.array.base import WeakPair
 from numtape.array.escape import plain
 from numtape.array.lengths import as_traced, dims_of, is_dynamic
 from numtape.capture.effects import is_outside, made
@@ -68,31 +70,38 @@ class Bound:
     def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
         """It keeps what the function closes over as it is now, since the variables may be assigned again."""
         self._function: Any = function
+        self._instead = function
         self._cells = _cells_to_copy(function)
-        values = [_as_operand(x) for x in (*args, *map(cell_contents, self._cells))]
+        values = tuple(map(_as_operand, (*args, *map(cell_contents, self._cells))))
         self._count = len(args)
-        self._outline, self.operands = Outline.of(values, lambda leaf: isinstance(leaf, Tensor))
-        self._build = self._outline.builder()
+        self.outline, self.operands = Outline.of(values, lambda leaf: isinstance(leaf, Tensor))
+        self._build = self.outline.builder()
         #: The positions of the containers that it gets copies of.
         self._containers = [n for n, x in enumerate(values[: self._count]) if Outline.of(x)[0].is_mutable]
         self._shared = [isinstance(x, _Itself) for x in values[self._count :]]
 
+    def of(self, function: Callable[..., Any]) -> "Bound":
+        """With a function that does the same, and reaches no more."""
+        other = copy.copy(self)
+        other._instead = function
+        return other
+
     @property
     def constants(self) -> list[Any]:
-        return [x for x in self._outline.leaves if not isinstance(x, Slot)]
+        return [x for x in self.outline.leaves if not isinstance(x, Slot)]
 
     @property
     def key(self) -> tuple[Any, ...]:
         """Equal for calls whose results should have the same types."""
         kind = getattr(self._function, "__code__", None) or getattr(self._function, "__name__", type(self._function))
-        constants = [x for x in self._outline.leaves if type(x) in (str, type(None))]
-        types = [slot.type for slot in self._outline.slots if not slot.is_weak]
-        return line_of(user_site()), kind, self._outline.structure, *constants, *types
+        constants = [x for x in self.outline.leaves if type(x) in (str, type(None))]
+        types = [slot.type for slot in self.outline.slots if not slot.is_weak]
+        return line_of(user_site()), kind, self.outline.structure, *constants, *types
 
     def __call__(self, arrays: Sequence[Array]) -> Any:
         values = _unwrapped(self._build(arrays))
         if not (self._cells or self._containers):
-            return as_plain_python(self._function, *values)
+            return as_plain_python(self._instead, *values)
         function, cells = self._function, list(map(CellType, values[self._count :]))
         if cells:
             new = dict(zip(map(id, self._cells), cells, strict=True))
@@ -174,7 +183,7 @@ def _as_operand(value: object) -> Any:
         is_data = bool(leaves) and state.guards is not None and not is_outside(value)
         if not is_data:
             return _Itself(value)
-    is_array = [type(x) is np.ndarray and x.dtype in DTYPES for x in leaves]
+    is_array = [type(x) in (np.ndarray, WeakPair) and x.dtype in DTYPES for x in leaves]
     return structure.build(
         [as_tensor(beside_traced(x)) if flag else x for x, flag in zip(leaves, is_array, strict=True)]
     )
@@ -276,14 +285,19 @@ def ordered_call(
         return result
 
     counter = counter_for(stream, staging) if is_numbered else cell_of(np.int64(0))
-    # It must not happen on a path that the call does not take, nor after a `raise`.
-    number = compute(Require(ValueError, "a check failed"), state.checks_passed, new_result(staging.stage(counter)))
+    number = after_checks(new_result(staging.stage(counter)))
     count, *results = pure_call(with_padding if dims else function, packing, [number, *operands, *map(as_traced, dims)])
     if is_numbered:
         advance(counter, cell_of(count, INT64))
     else:
         state.checks_passed[...] = count > 0
     return made(outline.build(results))
+
+
+def after_checks(operand: Tensor) -> Tensor:
+    """A callback must not happen on a path that the call does not take, nor after a `raise`."""
+    assert state.checks_passed is not None
+    return compute(Require(ValueError, "a check failed"), state.checks_passed, operand)
 
 
 def conformed(result: object, outline: Outline, name: str, casting: Casting = "same_kind") -> list[Array]:
@@ -317,8 +331,7 @@ def stage_callback(bound: Bound, outline: Outline | None, name: str) -> Any:
     check_generators(reach := bound.reach())
     state.callbacks += reach
     casting: Casting = "equiv" if outline is None and state.can_fall_back else "same_kind"
-    if outline is None and (outline := state.outlines.get(bound.key)) is None:
-        outline = state.outlines[bound.key] = _outline_of_first_call(bound, line, name)
+    outline = outline or outline_of_results(bound, name, is_effect=True)
 
     def happen(effects: Effects, arrays: Sequence[Array]) -> Outcome:
         return outcome_of(line, lambda: _kept(bound(arrays)))
@@ -334,24 +347,31 @@ def _kept(result: object) -> Any:
     return structure.build([np.array(x) if isinstance(x, np.ndarray | Tensor) else x for x in leaves])
 
 
-def _outline_of_first_call(bound: Bound, line: tuple[str, int], name: str) -> Outline:
+def outline_of_results(bound: Bound, name: str, *, is_effect: bool) -> Outline:
+    if bound.key not in state.outlines:
+        state.outlines[bound.key] = _outline_of_first_call(bound, name, is_effect)
+    outline: Outline = state.outlines[bound.key]
+    return outline
+
+
+def _outline_of_first_call(bound: Bound, name: str, is_effect: bool) -> Outline:
     staging = context.staging
     assert staging is not None and state.checks_passed is not None
     root, effects = root_of(staging), context.effects
-    if root.is_body:
+    if root.is_body and is_effect:
         effects = root.effects = root.effects or Effects()
     if not staging.surely_runs:
         what = "a callback whose results have unknown shapes, where it may not be called"
         raise needs_python(what, "Give example results as `like`, or like=() if there are none.")
     fail_by_now()
     example(cell_of(state.checks_passed))
-    if staging.is_mapped or effects is None:
+    if staging.is_mapped or effects is None or not is_effect:
         effects, number = Effects(), 0
     else:
         number = int(example(counter_for(CALLBACKS, staging)))
     arrays, outcomes = bound.examples(), effects.outcomes[CALLBACKS]
     if number == len(outcomes):
-        outcomes.append(outcome_of(line, lambda: _kept(bound(arrays))))
+        outcomes.append(outcome_of(line_of(user_site()), lambda: _kept(bound(arrays))))
     try:
         result = outcomes[number].again()
     except Exception as error:

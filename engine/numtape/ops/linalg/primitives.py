@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from numtape.ir import Array, Node, Shape, Type
-from numtape.ir.dimensions import broadcast_shapes
+from numtape.ir.dimensions import broadcast_shapes, has_dims
 from numtape.ops.arithmetic import absolute
 from numtape.ops.elementwise import AsType, where
 from numtape.ops.extrema import Max
@@ -16,6 +16,7 @@ from numtape.ops.indexing import Concatenate
 from numtape.ops.linalg import lapack, looped, unrolled
 from numtape.ops.linalg.matrices import (
     batch_of,
+    block,
     column_numbers,
     identity,
     over_rows,
@@ -24,6 +25,7 @@ from numtape.ops.linalg.matrices import (
     stacked,
     transpose,
 )
+from numtape.ops.linalg.structured import is_worth_cutting, joined, lower_of_product, lower_times, lower_triangle
 from numtape.ops.linear import Reshape, Sum, full, zeros
 from numtape.ops.links import linked
 from numtape.ops.logic import less_equal
@@ -38,6 +40,9 @@ _UNROLLED = 4
 #: The most rows for loops. LAPACK's blocks are faster from here on, even through a call into Python.
 _INLINED = 32
 _BRIEF = 2**16
+
+#: The most rows of a Cholesky factor whose adjoint is not found block by block.
+_WHOLE_ADJOINT = 200
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,11 @@ class Solve(Expandable):
     def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
         d_b = replace(self, transposed=not self.transposed)(operands[0], cotangent)
         left, right = (out, d_b) if self.transposed else (d_b, out)
-        return [-product(left, transpose(right)) if wanted[0] else None, d_b if wanted[1] else None]
+        return [-self._outer(left, transpose(right)) if wanted[0] else None, d_b if wanted[1] else None]
+
+    def _outer(self, a: Node, b: Node) -> Node:
+        """Those entries of `a @ b` in which the matrix can move."""
+        return product(a, b)
 
 
 class SolveOrNan(Solve):
@@ -123,6 +132,9 @@ class SolveLower(Solve):
         if self.transposed:
             return _solve_unless(is_singular, a.mT, b)
         return np.flip(_solve_unless(is_singular, np.flip(a, (-2, -1)), np.flip(b, -2)), -2).copy()
+
+    def _outer(self, a: Node, b: Node) -> Node:
+        return lower_of_product(a, b) if is_worth_cutting(*a.shape[-2:]) else product(a, b)
 
     def _solved(self, a: Node, b: Node) -> Node:
         if not (is_inlined(a) or _is_brief(a, b)):
@@ -161,7 +173,36 @@ class Cholesky(Expandable):
         i, j, solve = row_numbers(n), column_numbers(n), SolveLower()
         # From dA = dL Lᵀ + L dLᵀ: L⁻¹ dA L⁻ᵀ is the lower triangle L⁻¹ dL plus its own transpose.
         both = solve(out, transpose(solve(out, where(i < j, transpose(d_a), d_a))))
-        return product(out, where(i < j, 0, where(i.eq(j), 0.5 * both, both)))
+        return lower_times(out, _lower_half(both))
+
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node] | None:
+        is_large = not has_dims(out.shape) and out.shape[-1] > _WHOLE_ADJOINT
+        return [_cholesky_adjoint(out, cotangent)] if is_large else None
+
+
+def _lower_half(a: Node) -> Node:
+    """The triangle that gives a symmetric `a` when its transpose is added."""
+    return where(row_numbers(a.shape[-1]).eq(column_numbers(a.shape[-1])), 0.5 * a, lower_triangle(a))
+
+
+def _cholesky_adjoint(factor: Node, cotangent: Node) -> Node:
+    """It reverses the factorization of two by two blocks, in a sixth of the multiplications of the formula for one.
+
+    That factorizes the first block, divides the one below by its factor, and takes a Gram matrix of that from the last.
+    """
+    n, solve = factor.shape[-1], SolveLower(transposed=True)
+    if n <= _WHOLE_ADJOINT:
+        both = solve(
+            factor, transpose(solve(factor, _lower_half(product(transpose(factor), lower_triangle(cotangent)))))
+        )
+        return _lower_half(both + transpose(both))
+    k = n // 16 * 8
+    corners = ((k, k), (0, 0)), ((n - k, k), (k, 0)), ((n - k, n - k), (k, k))
+    (first, below, last), (d_first, d_below, d_last) = ([block(x, *at) for at in corners] for x in (factor, cotangent))
+    d_last = _cholesky_adjoint(last, d_last)
+    across = solve(first, transpose(d_below - product(d_last + transpose(d_last), below)))
+    d_first = _cholesky_adjoint(first, d_first - lower_of_product(across, below))
+    return joined([d_first, zeros(across.type)], [transpose(across), d_last])
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from numtape.ops.indexing import Concatenate
 from numtape.ops.linalg.decomposition import Decomposition, undefined
 from numtape.ops.linalg.lapack import scipy_linalg
 from numtape.ops.linalg.matrices import batch_of, block, each_matrix, over_rows, product, transpose
+from numtape.ops.linalg.structured import symmetric_product
 from numtape.ops.linear import Sum, broadcast
 from numtape.ops.links import Slope, linked
 from numtape.ops.logic import less_equal
@@ -183,8 +184,9 @@ def _tangent_of_values(u: Node, values: Node, v: Node, d_a: Node) -> Node:
 def _adjoint_of_values(u: Node, values: Node, v: Node, cotangent: Node, is_reached: Node) -> Node:
     # A second derivative differentiates these vectors, and must not meet a tie among the unused ones.
     is_used = over_rows(Max, values.eq(transpose(values)) & transpose(is_reached))
+    multiply = symmetric_product if u is v else product
     u, v = where(is_used, u, 0), where(is_used, v, 0)
-    return product(u * _shared(values, cotangent), transpose(v))
+    return multiply(u * _shared(values, cotangent), transpose(v))
 
 
 # The product with a pseudo-inverse. Its derivative needs no singular vectors, so ties do it no harm.

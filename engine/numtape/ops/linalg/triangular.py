@@ -14,6 +14,7 @@ from numtape.ops.linalg.determinant import Det
 from numtape.ops.linalg.lapack import Getrf
 from numtape.ops.linalg.matrices import block, column_numbers, identity, product, row_numbers, rows_window, transpose
 from numtape.ops.linalg.primitives import SolveLower, SolveOrNan
+from numtape.ops.linalg.structured import lower_times, times_upper
 from numtape.ops.linear import Reshape
 from numtape.ops.primitive import Library
 from numtape_kernels.library import orthogonal, triangular
@@ -52,7 +53,7 @@ class Qr(Decomposition):
         below = where(i > column_numbers(k), both, 0)
         skew = below - transpose(below)
         if number == 1:
-            return where(i > column_numbers(columns), 0, product(transpose(q), d_a) - product(skew, r))
+            return where(i > column_numbers(columns), 0, product(transpose(q), d_a) - times_upper(skew, r))
         if rows == k:
             return product(q, skew)
         d_q = product(q, skew - both) + moved
@@ -102,7 +103,7 @@ class PivotedLU(Decomposition):
         lower, upper = where(is_below, lu, identity(n)), where(is_below, 0, lu)
         # From P dA = dL U + L dU: L⁻¹ P dA U⁻¹ is L⁻¹ dL below the diagonal, and dU U⁻¹ elsewhere.
         both = _over_upper(SolveLower()(lower, Read(rows_window(d_a.shape))(d_a, order)), upper)
-        return transpose(product(lower, where(is_below, both, 0)) + product(where(is_below, 0, both), upper))
+        return transpose(lower_times(lower, where(is_below, both, 0)) + times_upper(where(is_below, 0, both), upper))
 
 
 @dataclass(frozen=True)

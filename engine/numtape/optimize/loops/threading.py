@@ -35,8 +35,12 @@ def _is_heavy(node: Node) -> bool:
     loop = node.op
     if not isinstance(loop, Loop) or not loop.is_independent or (count := known_value(node.inputs[0]) or 0) < 2:
         return False
-    # A call of Python must stay on the caller's thread.
-    return task_count(count * step_work(loop)) > 1 and not any(isinstance(x.op, Library) for x in loop.region.walk())
+    return task_count(count * step_work(loop)) > 1 and not any(map(_calls_python, loop.region.walk()))
+
+
+def _calls_python(node: Node) -> bool:
+    """Such a call must stay on the caller's thread."""
+    return isinstance(node.op, Library) and node.op.routine(*(x.type for x in node.inputs)) is None
 
 
 def _in_tasks(node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] | None:
