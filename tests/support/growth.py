@@ -4,7 +4,7 @@ from numtape.optimize import lowerable, optimize
 from numtape.runtime.capacity import with_capacity
 from numtape.runtime.lower import lower
 from numtape_kernels.nest import dense_strides
-from numtape_kernels.program import Block, HostCall
+from numtape_kernels.program import Block, HostCall, LibraryCall
 
 #: The length of the axis that groups are cut from.
 LONG = 1009
@@ -14,6 +14,8 @@ def _passes(items, is_in_loop=False):
     for item in items:
         if isinstance(item, HostCall):
             shapes = item.shapes(lambda length: 0)
+        elif isinstance(item, LibraryCall):
+            shapes = [[n for axis, n in enumerate(x.shape) if axis not in x.lengths] for x in item.views]
         elif isinstance(item, Block):
             yield from _passes(item.body, is_in_loop=True)
             continue

@@ -121,7 +121,7 @@ def _bits(context: Any, builder: Any, signature: Any, condition: Any) -> Any:
     return builder.zext(builder.bitcast(condition, ir.IntType(LANES)), WORD)
 
 
-@defines(language.lanes_of, lambda array: types.Array(Lanes(array.dtype), array.ndim - 1, "A")(array))
+@defines(language.lanes_of, lambda array: types.Array(Lanes(array.dtype), array.ndim - 1, "A", aligned=False)(array))
 def _lanes_of(context: Any, builder: Any, signature: Any, array: Any) -> Any:
     numbers = fields(context, builder, signature.args[0], array)
     shape, strides = (cgutils.unpack_tuple(builder, x)[:-1] for x in (numbers.shape, numbers.strides))

@@ -76,7 +76,7 @@ def fortran_integer() -> Any:
 
 @_intrinsic
 def lanes_of(array: Array) -> Array:
-    """An array whose last axis is `LANES` contiguous numbers, as one of lanes. Its memory must be from `take`."""
+    """An array whose last axis is `LANES` contiguous numbers, as one of lanes."""
 
 
 @_intrinsic

@@ -31,7 +31,7 @@ def launches_at_full_size(name):
     _, make_args, argnums = WORKLOADS[name]
     args = make_args(np.random.default_rng(0))
     graph = lowerable(nt.trace(nt.value_and_grad(function(name), argnums), *args))
-    plan = Plan(lower(graph, [dense_strides(x.shape) for x in args]), Geometry())
+    plan = Plan(lower(graph, [dense_strides(x.shape) for x in args], has_library=False), Geometry())
     return [step for step in blocks(plan.steps) if isinstance(step, Launch)]
 
 

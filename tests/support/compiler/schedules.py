@@ -6,7 +6,7 @@ import numpy as np
 
 import numtape as nt
 from numtape.runtime.compiled import Compiled
-from numtape_kernels.cpu import checks, executable, pool
+from numtape_kernels.cpu import checks, executable, forks, pool
 from numtape_kernels.program import leaves
 
 #: Every float made of this byte is a NaN, and every integer is -1.
@@ -56,7 +56,7 @@ def run_guarded(compiled, *arrays):
         guarded.array[...] = array
     before = [guarded.block.tobytes() for guarded in inputs]
     outputs = [_Guarded(allocate()) for allocate in compiled._version.allocators]
-    threads = min(pool.num_threads(), max((stage.tasks for stage in leaves(compiled.executable.stages)), default=1))
+    threads = min(pool.num_threads(), forks.most_tasks(compiled.executable.stages))
     workspace = _Guarded(np.empty(workspace_bytes(compiled, threads), np.uint8))
 
     kept, executable._thread.workspaces = executable._thread.workspaces, [workspace.array]
