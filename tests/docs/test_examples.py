@@ -73,3 +73,11 @@ def test_the_pipe_network_gets_cheaper_and_keeps_its_pressure(tmp_path):
     assert best < 0.7 * start
     assert "20.000 m at the worst junction" in output
     assert float(re.search(r"from differences: (\S+)", output)[1]) < 1e-4
+
+
+@pytest.mark.slow
+def test_the_planets_orbit_is_found_within_its_errors(tmp_path):
+    rows = re.findall(r"(\S+) \+- (\S+) +\(truly (\S+)\)", output_of("planet_orbit", tmp_path))
+    assert len(rows) == 5
+    for value, error, truth in (map(float, row) for row in rows):
+        assert abs(value - truth) < 3 * error < 0.1 * truth

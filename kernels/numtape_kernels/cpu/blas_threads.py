@@ -88,7 +88,7 @@ class _Setting:
         self._state[[State.HOLD, State.RELEASE]] = functions = self._code.address("hold"), self._code.address("release")
         self._state[State.END] = len(self._state)
         for words, controls in zip(self._state[len(State) :].reshape(-1, len(_Library)), self._controls, strict=True):
-            words[: _Library.THREADS_BEFORE] = [ctypes.cast(function, ctypes.c_void_p).value for function in controls]
+            words[: _Library.THREADS_BEFORE] = [ctypes.c_size_t.from_buffer(function).value for function in controls]
         self.address = self._state.ctypes.data
         self.hold, self.release = map(ctypes.CFUNCTYPE(None, ctypes.c_void_p), functions)
         self._reset()

@@ -59,7 +59,7 @@ class Fourier(Routine):
 
 
 def _is_smooth(n: int) -> bool:
-    return math.prod(_RADICES) ** n.bit_length() % n == 0
+    return pow(math.prod(_RADICES), n.bit_length(), n) == 0
 
 
 @functools.lru_cache(maxsize=64)

@@ -88,7 +88,7 @@ def _address_of(context: Any, builder: Any, signature: Any, array: Any) -> Any:
 def _take(context: Any, builder: Any, signature: Any, scratch: Any, shape: Any, _: Any) -> Any:
     kind, rest = signature.return_type
     whole, extents = fields(context, builder, rest, scratch), cgutils.unpack_tuple(builder, shape)
-    size, strides = _itemsize(context, kind), []
+    size, strides = _itemsize(context, kind), list[Any]()
     for extent in reversed(extents):
         size, strides = builder.mul(size, extent), [size, *strides]
     size = builder.and_(builder.add(size, WORD(ALIGNMENT - 1)), WORD(-ALIGNMENT))

@@ -42,12 +42,12 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(INT, LANES)(None))
 
 
-@lower_cast(types.Number, Lanes)
-@lower_cast(types.Boolean, Lanes)
-@lower_cast(types.IntegerLiteral, Lanes)
-@lower_cast(types.BooleanLiteral, Lanes)
 def _from_number(context: Any, builder: Any, source: Any, target: Lanes, value: Any) -> Any:
     return _spread(builder, context.cast(builder, value, source, target.element))
+
+
+for _kind in (types.Number, types.Boolean, types.IntegerLiteral, types.BooleanLiteral):
+    lower_cast(_kind, Lanes)(_from_number)
 
 
 def _llvm(builder: Any, name: str, result: Any, *values: Any, on: Any, suffix: str = "") -> Any:

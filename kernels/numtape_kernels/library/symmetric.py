@@ -41,10 +41,10 @@ class Eigh(Routine):
     def phases(self, problem: Problem) -> list[Phase]:
         n = problem.shapes[0][0]
         if self._is_tiled(problem):
-            width, options = min(-(-n // 32) * 8, 192), (self.lower,)
+            width = min(-(-n // 32) * 8, 192)
             return [
-                Phase(_tridiagonalize, n**3 // 4, _syev_bytes(n), options),
-                Phase(_solve_or_accumulate, n**3 // 4, _syev_bytes(n), options, tiles=2),
+                Phase(_tridiagonalize, n**3 // 4, _syev_bytes(n), (self.lower,)),
+                Phase(_solve_or_accumulate, n**3 // 4, _syev_bytes(n), (self.lower,), tiles=2),
                 Phase(_transform_back, n * n * width // 4, options=(width,), tiles=-(-n // width)),
             ]
         small = 0 if not self.any_signs else 16 if problem.count >= 4 else 4
@@ -110,8 +110,8 @@ def _syev(a: Array, w: Array, lower: bool, driver: int, scratch: Array) -> Array
     return v
 
 
-# The steps of dsyevd: `a = q @ t @ q.T` for a tridiagonal `t`, whose vectors `z` then give `q @ z`. One thread finds `z`
-# while another forms `q` from its reflections, and all share the product.
+# The steps of dsyevd: `a = q @ t @ q.T` for a tridiagonal `t`, whose vectors `z` then give `q @ z`. One thread finds
+# `z` while another forms `q` from its reflections, and all share the product.
 
 
 @compiled

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 import numtape as nt
+from numtape.scipy.linalg import expm
 
 
 class Circumstances(NamedTuple):
@@ -48,6 +49,14 @@ def decompositions(a, weights):
     values, vectors = np.linalg.eigh(a + a.T)
     left, singular, right = np.linalg.svd(a)
     return np.sum((vectors * np.tanh(values) @ vectors.T + left * singular**2 @ right + np.linalg.qr(a).R) * weights)
+
+
+def small_matrices(a, weights):
+    """Some are tied, singular or ill-conditioned."""
+    a = np.concatenate([a, a * np.eye(4)[0], a * np.logspace(0, -12, 4), a[:, :1, :1] * np.eye(4)])
+    values = np.linalg.eigvalsh(a) + np.linalg.svdvals(a) + np.sort(np.round(a[:, 0], 1) + 0 * a[:, 1])
+    full = a[: len(weights)]
+    return np.sum(np.sin(values)) + np.sum((np.linalg.qr(full).Q + expm(full)) * weights)
 
 
 def recurrence(state, inputs):
@@ -88,13 +97,15 @@ def programs():
         "large scatter": (scatter, [*normal(20, 200_001), random.integers(20, size=200_001)]),
         "small products": (products, normal((17, 17), (23, 17), 17)),
         "large products": (products, normal((600, 600), (512, 600), 600)),
+        "products for BLAS": (lambda w, x: np.sum(np.tanh(x @ w)), normal((1500, 1500), (130, 1500))),
         "small factorizations": (factorizations, normal((9, 9), 9)),
-        "large factorizations": (factorizations, normal((150, 150), (150, 70))),
+        "large factorizations": (factorizations, normal((520, 520), (520, 7))),
         "decompositions": (decompositions, normal((150, 150), (150, 150))),
+        "small matrices": (small_matrices, normal((1100, 4, 4), (1100, 4, 4))),
         "recurrence": (recurrence, normal(40_000, (6, 40_000))),
         "branches": (branches, normal(100_000, 100_000)),
         "orderings": (orderings, normal(50_001, 50_001)),
-        "spectrum": (spectrum, normal((150, 130), (150, 130))),
+        "spectrum": (spectrum, normal((150, 128), (150, 128))),
         "per sample": (per_sample, normal((30, 20), (300, 30))),
     }
 

@@ -149,10 +149,10 @@ def _fixed(shape: Shape) -> Shape:
 
 
 def has_shape(found: Any, wanted: Any) -> bool:
+    fits = True
     for n, expected in zip((0,) + found, (0,) + wanted):  # noqa: B905, RUF005 (Numba has neither)
-        if expected not in (n, -1):
-            return False
-    return True
+        fits &= expected in (n, -1)
+    return fits
 
 
 def put(vector: Any, target: Any) -> Any:

@@ -16,6 +16,7 @@ from numtape.ops.extrema import Extremum
 from numtape.ops.indexing import Read, Update
 from numtape.ops.last_axis import picks
 from numtape.ops.length import Length
+from numtape.ops.linalg.decomposition import Factor
 from numtape.ops.linalg.spectral import LeastSquares
 from numtape.ops.linear import Reshape, broadcast, full, unbroadcast
 from numtape.ops.loop import Blank, repeat
@@ -125,7 +126,7 @@ class Sized(AtLengths, Expandable):
             if isinstance(op, Extremum):
                 loser = identity(op.combine, operands[0].dtype).item()
                 return op(builder.pad(operands[0], arrays[0].shape, op.axes, loser))
-            if isinstance(op, Correlate | Length | LeastSquares):
+            if isinstance(op, Correlate | Factor | Length | LeastSquares):
                 return builder.padded(op.expand(*arrays))
         # Without the symbols, which differ for each group, calls at the same lengths have equal operands.
         dims = tuple(dict.fromkeys(dims_in((op, self.types, self.result))))

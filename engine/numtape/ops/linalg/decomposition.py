@@ -12,11 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from numtape.ir import Array, Node, Shape, Type
+from numtape.ir.dimensions import has_dims
 from numtape.ops.elementwise import Conditional, Elementwise
 from numtape.ops.guards import reached
 from numtape.ops.indexing import Read
 from numtape.ops.linalg.matrices import batch_of
-from numtape.ops.linear import zeros
+from numtape.ops.linear import Reshape, zeros
 from numtape.ops.primitive import Expandable, Library
 from numtape.ops.window import Window
 from numtape_kernels import scalar
@@ -82,7 +83,13 @@ class Factor(Library, Expandable):
     def expand(self, *operands: Node) -> Node:
         a, packed = operands
         result = self.infer(a.type, packed.type)
-        return Read(self._window(a.shape))(packed) if result.size else zeros(result)
+        if result.size == 0:
+            return zeros(result)
+        window = self._window(a.shape)
+        if not has_dims(result.shape[-2:]):
+            return Read(window)(packed)
+        flat = Window.slab((*result.shape[:-2], math.prod(result.shape[-2:])), window.starts)
+        return Reshape(result.shape)(Read(flat)(packed))
 
     def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
         if tangents[0] is None or operands[0].size == 0:

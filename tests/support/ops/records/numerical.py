@@ -15,6 +15,14 @@ def totals(function, *args, **options):
     return [np.sum(x * x) for x in (results if isinstance(results, tuple) else [results])]
 
 
+def by_sides(function, x, kth, *args, **options):
+    """NumPy leaves the order on either side of `kth` undefined, and which of two tied elements goes where."""
+    found = function(x, kth, *args, **options)
+    if function.__name__ == "argpartition":
+        return [np.sort(found), *by_sides(lambda *_: np.take_along_axis(x, found, -1), x, kth)]
+    return [np.sort(side) for side in (found[..., :kth], found[..., kth : kth + 1], found[..., kth + 1 :])]
+
+
 def piecewise(function, x):
     return function(x, [x < 0, x > 1], [np.abs, lambda x: x * x, 1])
 
@@ -33,9 +41,9 @@ RECORDS = [
     one(np.nan_to_num, A(6)),
     # Order
     Record(np.sort, [call(A(5, 2), 0)], call(A(131, 127)), [call(A()), call(A(3), kind="?")], signed_zeros=False),
-    one(np.partition, A(2, 5), 2, bad=[call(A(3), 3), call(A(3), 1.0)]),
+    one(np.partition, A(2, 5), 2, observe=by_sides, bad=[call(A(3), 3), call(A(3), 1.0)]),
     one(np.argsort, A(5, 2), 0, bad=[call(A(3), 1)]),
-    one(np.argpartition, A(2, 5), 2, bad=[call(A(3), -4)]),
+    one(np.argpartition, A(2, 5), 2, observe=by_sides, bad=[call(A(3), -4)]),
     one(np.lexsort, (A(5), A(5, dtype=bool)), bad=[call((A(3), A(2)))]),
     one(np.unique, A(6), observe=totals, ulps=SUMMED),
     *[one(function, A(2, 4), 1, ulps=SUMMED, bad=[call(A(3), 1)]) for function in (np.median, np.nanmedian)],
