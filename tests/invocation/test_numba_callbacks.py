@@ -80,6 +80,46 @@ def test_it_is_not_called_where_python_would_not():
 
 
 @pytest.mark.slow
+def test_it_is_not_called_after_a_failed_read():
+    unchecked = numba.njit(lambda x, i: x[i])
+    f = nt.jit(lambda x, i: x[i] + nt.callback(unchecked, x, i, like=0.0))
+    assert f(X, np.int64(1)) == 2
+    with pytest.raises(IndexError):
+        f(X, np.int64(10**12))
+
+
+@pytest.mark.slow
+def test_when_python_takes_over_each_callback_keeps_its_own_result(uncompiled):
+    calls, check = [], numba.njit(lambda x: None)
+
+    def logged(x):
+        calls.append(1)
+        return x + 100
+
+    @nt.jit
+    def f(x, a):
+        _, u, v = nt.callback(check, x, like=()), nt.callback(cube_roots, x, like=x), nt.callback(logged, x, like=x)
+        try:
+            return u, v, np.sum(np.linalg.cholesky(a))
+        except np.linalg.LinAlgError:
+            return u, v, 0.0
+
+    for sign in (1, -1):
+        np.testing.assert_allclose(f(X, sign * np.eye(2))[:2], [np.cbrt(X), X + 100], rtol=1e-15)
+    assert len(calls) == 2
+
+
+@pytest.mark.slow
+def test_it_sees_writes_into_an_array_that_is_too_large_for_numba_to_freeze():
+    table = np.ones(200_000)
+    look_up = numba.njit(lambda i: table[i])
+    f = nt.jit(lambda x: x * nt.callback(look_up, 3))
+    assert f(1.0) == 1
+    table[3] = 5
+    assert f(1.0) == 5
+
+
+@pytest.mark.slow
 def test_a_run_time_length():
     for n in (0, 2, 3):
         found = natively(lambda x, n: np.sum(cbrt(x[:n])), X, np.int64(n))

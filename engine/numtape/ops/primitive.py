@@ -84,6 +84,9 @@ class Library(Primitive):
     `evaluate` gives a new array, and writes to no operand.
     """
 
+    #: The text of the `LinAlgError`, if rounding can decide whether it raises one.
+    failure = ""
+
     def routine(self, *operands: Type) -> Routine | None:
         """What compiled code calls on the CPU. Without one, and on a GPU, it calls `evaluate` through Python."""
         return None

@@ -11,7 +11,9 @@ import numpy as np
 
 from numtape.errors import message
 from numtape.ir import Array, Builder, Graph, Node
+from numtape.ops.erasure import SizedCall
 from numtape.ops.loop import Loop, input_like
+from numtape.ops.primitive import Library
 from numtape.ops.require import Require
 
 #: Compiles a graph for arrays like these. What it returns gives the outputs, or None after a failure.
@@ -31,9 +33,15 @@ def raise_failure(graph: Graph, arguments: Sequence[Array], compiler: Compiler) 
 
 def likeliest_error(graph: Graph) -> BaseException:
     """For a failure that NumPy does not repeat because it rounds otherwise, as on a nearly singular matrix."""
-    checks = [(node.op, node.site) for node in graph.walk() if isinstance(node.op, Require)]
-    for check, site in sorted(checks, key=lambda pair: pair[0].error is not np.linalg.LinAlgError):
-        return check.error(message(check.text, site=site))
+    checks = []
+    for node in graph.walk():
+        op = node.op.op if isinstance(node.op, SizedCall) else node.op
+        if isinstance(op, Require):
+            checks.append((op.error, op.text, node.site))
+        elif isinstance(op, Library) and op.failure:
+            checks.append((np.linalg.LinAlgError, op.failure, node.site))
+    for error, text, site in sorted(checks, key=lambda check: check[0] is not np.linalg.LinAlgError):
+        return error(message(text, site=site))
     return IndexError(message("an index computed in compiled code is out of bounds"))
 
 

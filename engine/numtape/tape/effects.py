@@ -62,6 +62,11 @@ def outcome_of(line: tuple[str, int], effect: Callable[[], Any]) -> Outcome:
     return Outcome(line, lambda: result)
 
 
+def has_pending() -> bool:
+    """Whether Python is making a call again, and has yet to come to effects that the compiled code has had."""
+    return context.effects is not None and bool(context.effects.pending)
+
+
 def in_python(effect: Callable[[], Any]) -> Any:
     """Have an effect, unless the compiled code of this call has had it before it gave up."""
     effects = context.effects

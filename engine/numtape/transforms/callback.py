@@ -9,7 +9,7 @@ from numtape.capture.introspection.origins import python_function
 from numtape.capture.introspection.purity import name_of
 from numtape.errors import UnsupportedError, message
 from numtape.tape import context
-from numtape.tape.effects import in_python
+from numtape.tape.effects import has_pending, in_python
 from numtape.tracing.outlines import Outline
 from numtape.transforms.differentiate import check_callable
 
@@ -25,14 +25,17 @@ def callback(f: Callable[..., Any], *args: object, like: object = None) -> Any:
     check_callable(f)
     name, bound = name_of(f), Bound(f, args)
     outline = None if like is None else Outline.of(like)[0]
-    if context.staging is not None and python_function(f) is not None:
-        from numtape.invocation.for_numba.callbacks import stage_numba_callback  # it imports Numba
-
-        result = stage_numba_callback(f, bound, outline, name)
-    elif context.staging is not None:
-        result = stage_callback(bound, outline, name)
+    is_numbas = python_function(f) is not None and (context.staging is not None or has_pending())
+    if is_numbas:
+        from numtape.invocation.for_numba import callbacks as natively  # it imports Numba
+    if context.staging is not None:
+        result = (
+            natively.stage_numba_callback(f, bound, outline, name)
+            if is_numbas
+            else stage_callback(bound, outline, name)
+        )
     else:
-        result = in_python(bound.now)
+        result = bound.now() if is_numbas and natively.pure_result(f, bound) is not None else in_python(bound.now)
         result = result if outline is None else outline.build(conformed(result, outline, name))
     what = f"numtape does not support a derivative through the callback {name}."
     remedy = "Put a custom_vjp or a custom_jvp around it, or hand it nt.stop_gradient of its arguments."

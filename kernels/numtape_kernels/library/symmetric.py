@@ -94,10 +94,14 @@ def _syev(a: Array, w: Array, lower: bool, driver: int, scratch: Array) -> Array
     if driver == _EVD:
         info, v = lapack("dsyevd", "V", triangle, n, own, step, w, work, len(work), spare, len(spare)), own
     elif driver == _EVR:
-        info = lapack(
-            "dsyevr", "V", "A", triangle, n, own, step, 0.0, 1.0, 1, n, 0.0, found, w, v, step, support,
-            work, len(work), spare, len(spare),
-        )  # fmt: skip
+        # Its signs hang on the last bits, and those on the workspace. So it gets what it asks for, as from SciPy.
+        size = -1
+        for _ in range(2):
+            info = lapack(
+                "dsyevr", "V", "A", triangle, n, own, step, 0.0, 1.0, 1, n, 0.0, found, w, v, step, support,
+                work, size, spare, len(spare),
+            )  # fmt: skip
+            size = min(int(work[0]), len(work))
     elif driver == _EVX:
         info = lapack(
             "dsyevx", "V", "A", triangle, n, own, step, 0.0, 1.0, 1, n, 0.0, found, w, v, step,

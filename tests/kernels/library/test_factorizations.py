@@ -6,6 +6,7 @@ import pytest
 import scipy.linalg
 
 import numtape as nt
+from numtape.ops.linalg import lapack
 from numtape_kernels.library import triangular
 from tests.support.compiler.library import assert_near, most_tasks, natively, with_eigenvalues, with_singular_values
 
@@ -56,9 +57,9 @@ def test_eigenvectors_have_numpys_signs(n, scale, triangle, rng):
 
 @pytest.mark.parametrize("driver", ["evr", "evd", "evx", "ev"])
 def test_eigenvectors_have_the_signs_of_scipys_driver(driver, rng):
-    a = with_eigenvalues(rng, np.arange(12.0))
+    a = with_eigenvalues(rng, np.arange(60.0))
     found = natively(lambda a: scipy.linalg.eigh(a, driver=driver)[1], a)
-    np.testing.assert_allclose(found, scipy.linalg.eigh(a, driver=driver)[1], atol=1e-13)
+    np.testing.assert_allclose(found, scipy.linalg.eigh(a, driver=driver)[1], atol=1e-12)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 2), (3, 3), (7, 2), (3, 8), (16, 16), (17, 5)])
@@ -159,6 +160,13 @@ def test_a_failure_in_any_tile_names_the_line(row):
         nt.jit(lambda a: np.linalg.cholesky(a))(a)
     with pytest.raises(np.linalg.LinAlgError, match=r"(?s)Singular.*solve"):
         nt.jit(lambda a: np.linalg.solve(a, a[0]))(a)
+
+
+def test_a_failure_that_lapack_would_not_repeat_is_still_of_its_kind(monkeypatch):
+    """As for a matrix that is indefinite only by the rounding of the tiles."""
+    monkeypatch.setattr(lapack.Potrf, "evaluate", lambda self, a: a)
+    with pytest.raises(np.linalg.LinAlgError, match=r"(?s)not positive definite.*cholesky"):
+        nt.jit(lambda a: np.linalg.cholesky(a))(-np.eye(400))
 
 
 @pytest.mark.parametrize(

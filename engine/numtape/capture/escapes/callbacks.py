@@ -324,7 +324,7 @@ class Unlike(NeedsPython, ValueError):
     """A function has given other types than the graph was made for."""
 
 
-def stage_callback(bound: Bound, outline: Outline | None, name: str) -> Any:
+def stage_callback(bound: Bound, outline: Outline | None, name: str, stream: Hashable = CALLBACKS) -> Any:
     """Without an outline, the call for the arguments at hand is made now, and the compiled code finds it done."""
     line = line_of(user_site())
     bound.check_reach()
@@ -336,7 +336,7 @@ def stage_callback(bound: Bound, outline: Outline | None, name: str) -> Any:
     def happen(effects: Effects, arrays: Sequence[Array]) -> Outcome:
         return outcome_of(line, lambda: _kept(bound(arrays)))
 
-    return ordered_call(happen, bound.operands, outline, name=name, casting=casting)
+    return ordered_call(happen, bound.operands, outline, name=name, stream=stream, casting=casting)
 
 
 def _kept(result: object) -> Any:

@@ -151,8 +151,8 @@ def referents(value: object) -> list[Any]:
     if type(value) is FunctionType:
         named = map(value.__globals__.get, mentions(value.__code__).variables)
         return [value.__closure__, value.__defaults__, value.__kwdefaults__, *named]
-    if function := python_function(value):  # the rest is Numba's whole compiler
-        return [function]
+    if type(value).__module__.startswith("numba.") and callable(value):  # the rest is Numba's whole compiler
+        return [python_function(value) or getattr(value, "__wrapped__", None)]
     if type(value) is np.ndarray:  # the collector does not look into one
         return list(value.flat) if value.dtype == object else []
     if type(value) in weakref.ProxyTypes:

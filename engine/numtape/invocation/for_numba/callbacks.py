@@ -21,6 +21,7 @@ from numba.np.numpy_support import as_dtype
 
 from numtape.array import as_tensor, compute
 from numtape.capture.escapes.callbacks import Bound, Unlike, after_checks, outline_of_results, stage_callback
+from numtape.capture.escapes.failures import fail_by_now
 from numtape.errors import message
 from numtape.invocation.for_numba.effects import may_have_effects
 from numtape.ir import Array, Shape, Type
@@ -40,20 +41,33 @@ _LIKELY_WORK, _PER_ELEMENT = 200, 8
 
 def stage_numba_callback(f: Any, call: Bound, like: Outline | None, name: str) -> Any:
     """Whatever the native op cannot do is left to Python's, which also says what is wrong with a bad call."""
+    returned = pure_result(f, call)
+    if returned is None:
+        through = _without_gil(f)
+        return stage_callback(call.of(lambda *args: through(args)) if _types(f, call) else call, like, name)
+    fail_by_now()
+    outline = like or outline_of_results(call, name, is_effect=False)
+    if _can_pack(outline) and _fits(returned, _example(outline), "equiv" if like is None else "same_kind"):
+        return _stage(f, call, outline, name)
+    return stage_callback(call, outline, name, stream=f)
+
+
+def pure_result(f: Any, call: Bound) -> Any:
+    """The Numba type of the result, if the call is known to have no effects. Python then simply makes it again."""
+    types, through = _types(f, call), _without_gil(f)
+    return through.overloads[types].signature.return_type if types and not _has_effects(through, types) else None
+
+
+def _types(f: Any, call: Bound) -> tuple[Any, ...]:
+    """Those for which `_without_gil(f)` has been compiled, or none if it cannot be."""
     if not _is_flat(call.outline):
-        return stage_callback(call, like, name)
-    examples, through = _example(call.outline), _without_gil(f)
-    types = (numba.typeof(examples),)
+        return ()
+    types = (numba.typeof(_example(call.outline)),)
     try:
-        through.compile(types)
+        _without_gil(f).compile(types)
     except NumbaError:
-        return stage_callback(call, like, name)
-    if not _has_effects(through, types):
-        outline = like or outline_of_results(call, name, is_effect=False)
-        returned = through.overloads[types].signature.return_type
-        if _can_pack(outline) and _fits(returned, _example(outline), "equiv" if like is None else "same_kind"):
-            return _stage(f, call, examples, outline, name)
-    return stage_callback(call.of(lambda *args: through(args)), like, name)
+        return ()
+    return types
 
 
 @functools.lru_cache(maxsize=256)
@@ -93,12 +107,12 @@ def _fits(type: Any, example: Any, casting: Any) -> bool:
     return np.can_cast(found, wanted, casting) and (found.kind == "c") == (wanted.kind == "c")
 
 
-def _stage(f: Any, call: Bound, examples: tuple[Any, ...], outline: Outline, name: str) -> Any:
+def _stage(f: Any, call: Bound, outline: Outline, name: str) -> Any:
     given, packing = iter(call.operands), Packing([slot.type for slot in outline.slots])
     # A number is an operand too, so that another needs no other code.
     leaves = [next(given) if isinstance(x, Slot) else x for x in call.outline.leaves]
     operands = [as_tensor(x) for x in leaves if not isinstance(x, str | None)] or [as_tensor(0)]
-    source = _Source([Slot.of(x).type for x in operands], examples, _example(outline), packing)
+    source = _Source([Slot.of(x).type for x in operands], _example(call.outline), _example(outline), packing)
     code = _compiled(
         f, source.text, tuple(source.constants), name, tuple(x.dtype for x in operands), packing.type.dtype
     )

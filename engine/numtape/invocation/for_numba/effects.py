@@ -13,7 +13,12 @@ _COMPUTES = re.compile(
 
 
 def may_have_effects(dispatcher: Any, types: tuple[Any, ...]) -> bool:
-    """Such as printing, drawing a number, starting threads, or calling foreign code."""
+    """Such as printing, drawing a number, starting threads, or calling foreign code.
+
+    Reading a large global array counts too: Numba does not freeze it, so others may write into it between two calls.
+    """
+    if dispatcher.overloads[types].library.has_dynamic_globals:
+        return True
     module = binding.parse_assembly(dispatcher.inspect_llvm(types))
     functions = {function.name: function for function in module.functions}
     left = [dispatcher.overloads[types].fndesc.mangled_name]

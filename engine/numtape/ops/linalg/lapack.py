@@ -131,6 +131,7 @@ class Potrf(Library):
 
     name = "potrf"
     may_raise = True
+    failure = "Matrix is not positive definite"
 
     def infer(self, *operands: Type) -> Type:
         return operands[0]
@@ -144,5 +145,5 @@ class Potrf(Library):
     def _factorize(self, a: Array) -> Array:
         upper, failed_at = scipy_linalg().lapack.dpotrf(a.T, lower=False, clean=True)
         if failed_at:
-            raise LinAlgError("Matrix is not positive definite")
+            raise LinAlgError(self.failure)
         return upper.T

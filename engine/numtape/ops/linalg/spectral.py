@@ -47,6 +47,7 @@ class Eigh(Decomposition):
     any_signs: bool = False
     name = "eigh"
     may_raise = True
+    failure = "Eigenvalues did not converge"
     #: How often every value occurs, without being tied.
     copies = 1
     needs_square = True
@@ -94,6 +95,7 @@ class Svd(Decomposition):
     any_signs: bool = False
     name = "svd"
     may_raise = True
+    failure = "SVD did not converge"
 
     def __str__(self) -> str:
         return self.name + "[full]" * self.full
