@@ -1,7 +1,7 @@
 """Discrete Fourier transforms along one axis. A complex array is a real one with a last axis of 2.
 
-A batch of short signals is transformed `LANES` at a time, by Stockham's passes. Any other goes to the compiled loop
-behind `np.fft`, which is as fast for those, and so does any signal that is not finite.
+A batch of short signals whose length is a power of two is transformed `LANES` at a time, by Stockham's passes. Any other
+goes to the compiled loop behind `np.fft`, which measures as fast for those, and so does a signal that is not finite.
 """
 
 import functools
@@ -20,7 +20,6 @@ from numtape_kernels.scalar import DType
 
 #: The longest signal whose lanes stay in the second-level cache.
 _LONGEST = 4096
-_RADICES = (4, 2, 3, 5, 7)
 
 _IS_INVERSE, _IS_REAL, _POWER, _ROOTS, _LOOPS = range(5)
 
@@ -51,15 +50,11 @@ class Fourier(Routine):
         names = ("rfft_n_even", "rfft_n_odd") if self.name == "rfft" else (self.name, self.name)
         loops = [word for name in names for word in symbols.numpy_fft(name, problem.dtype)]
         work = n * n.bit_length() + 20
-        if problem.is_fixed and problem.count >= 4 and n <= _LONGEST and _is_smooth(n) and not (is_real and n % 2):
+        if problem.is_fixed and problem.count >= LANES and 2 <= n <= _LONGEST and n.bit_count() == 1:
             scratch_bytes = 2 * bytes_for((n + 1, 2, LANES), dtype=problem.dtype) + _NUMPY_BYTES
             options = is_inverse, is_real, power, _roots(n, problem.dtype), *loops
             return [Phase(_in_lanes, work, scratch_bytes, options, fills_lanes=True)]
         return [Phase(_all_by_numpy, work, _NUMPY_BYTES, (is_inverse, is_real, power, 0, *loops))]
-
-
-def _is_smooth(n: int) -> bool:
-    return pow(math.prod(_RADICES), n.bit_length(), n) == 0
 
 
 @functools.lru_cache(maxsize=64)
@@ -171,27 +166,28 @@ def _times(z: Any, re: Any, im: Any) -> Any:
 
 @compiled
 def _transform(a: Array, b: Array, n: int, roots: Array, is_inverse: bool, dtype: Any) -> Any:
-    """Gives the one of the two arrays that has the result, and the other. A pass splits each transform into `radix`."""
+    """Gives the one of the two arrays that has the result, and the other."""
     # With its two parts exchanged, the inverse transform is the forward one.
     (point, part, lane), count = a.strides, 1
     start, across = (part, -part) if is_inverse else (0, part)
-    for radix in _RADICES:
-        while n % radix == 0:
-            n //= radix
-            x_strides = (count * point, n * count * point, point, across, lane)
-            y_strides = (radix * count * point, count * point, point, across, lane)
-            x = lanes_of(view(address_of(a) + start, (n, radix, count, 2, LANES), x_strides, dtype))
-            y = lanes_of(view(address_of(b) + start, (n, radix, count, 2, LANES), y_strides, dtype))
-            if radix == 4:
-                _pass_of_four(x, y, roots)
-            else:
-                _pass(x, y, roots)
-            a, b, count = b, a, count * radix
+    while n > 1:
+        radix = min(n, 4)
+        n //= radix
+        x_strides = (count * point, n * count * point, point, across, lane)
+        y_strides = (radix * count * point, count * point, point, across, lane)
+        x = lanes_of(view(address_of(a) + start, (n, radix, count, 2, LANES), x_strides, dtype))
+        y = lanes_of(view(address_of(b) + start, (n, radix, count, 2, LANES), y_strides, dtype))
+        if radix == 4:
+            _pass_of_four(x, y, roots)
+        else:
+            _last_pass(x[0], y[0])
+        a, b, count = b, a, count * radix
     return a, b
 
 
 @compiled
 def _pass_of_four(x: Array, y: Array, roots: Array) -> None:
+    """Splits each of the transforms that are left, which the third axis counts, into four."""
     step = len(roots) // (4 * len(x))
     for p in range(len(x)):
         source, target, first, second, third = x[p], y[p], roots[p * step], roots[2 * p * step], roots[3 * p * step]
@@ -208,19 +204,7 @@ def _pass_of_four(x: Array, y: Array, roots: Array) -> None:
 
 
 @compiled
-def _pass(x: Array, y: Array, roots: Array) -> None:
-    """For any radix, by the definition of the transform."""
-    radix = x.shape[1]
-    turn = len(roots) // radix
-    step = turn // len(x)
-    for p in range(len(x)):
-        source, target = x[p], y[p]
-        for k in range(radix):
-            twiddle = roots[p * k * step]
-            for q in range(x.shape[2]):
-                re, im, angle = source[0, q, 0], source[0, q, 1], 0
-                for j in range(1, radix):
-                    angle += k - radix if angle + k >= radix else k
-                    term = _times((source[j, q, 0], source[j, q, 1]), roots[angle * turn, 0], roots[angle * turn, 1])
-                    re, im = re + term[0], im + term[1]
-                target[k, q, 0], target[k, q, 1] = _times((re, im), twiddle[0], twiddle[1])
+def _last_pass(x: Array, y: Array) -> None:
+    for q in range(x.shape[1]):
+        for part in range(2):
+            y[0, q, part], y[1, q, part] = x[0, q, part] + x[1, q, part], x[0, q, part] - x[1, q, part]

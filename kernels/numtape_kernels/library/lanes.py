@@ -78,7 +78,7 @@ def _instruction(for_floats: str, for_integers: str) -> Callable[..., Any]:
 def _comparison(symbol: str) -> Callable[..., Any]:
     def generate(builder: Any, kind: Any, x: Any, y: Any) -> Any:
         if isinstance(kind, types.Float):
-            return builder.fcmp_ordered(symbol, x, y)
+            return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, x, y)
         return (builder.icmp_signed if kind.signed else builder.icmp_unsigned)(symbol, x, y)
 
     return generate
@@ -98,7 +98,7 @@ for _name, _instructions in {
 }.items():
     for _form in (f"__{_name}__", f"__i{_name}__"):
         _define(getattr(operator, _form), 2, _instruction(*_instructions))
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _define(getattr(operator, _name), 2, _comparison(_symbol), _MASK)
 _define(operator.neg, 1, _instruction("fneg", "neg"))
 _define(abs, 1, _function("fabs"))

@@ -12,7 +12,20 @@ import numpy as np
 
 from numtape_kernels.library import symbols
 from numtape_kernels.library.call import Call, option, vectors
-from numtape_kernels.library.language import LANES, Array, compiled, foreign, load, store, take, where
+from numtape_kernels.library.language import (
+    LANES,
+    Array,
+    address_of,
+    bits,
+    compiled,
+    foreign,
+    lanes_of,
+    load,
+    store,
+    take,
+    view,
+    where,
+)
 from numtape_kernels.library.routine import VECTOR, Kernel, Layout, Phase, Problem, Routine, bytes_for
 
 #: The longest vector that is sorted by counting.
@@ -55,7 +68,7 @@ class Ranks(_Sorting):
 
     def phases(self, problem: Problem) -> list[Phase]:
         function = symbols.numpy_sort("argsort", problem.dtype, stable=False)
-        return self._phase(_ranks, problem, bytes_for(problem.shapes[0]), function)
+        return self._phase(_ranks, problem, bytes_for(_COUNTED, problem.shapes[0]), function)
 
 
 @dataclass(frozen=True)
@@ -69,16 +82,16 @@ class Partition(_Sorting):
         shape, places = problem.shapes[0], (len(self.places), *self.places)
         if self.gives_positions:
             function = symbols.numpy_sort("argsort", problem.dtype, stable=False)
-            return self._phase(_argpartition, problem, bytes_for(shape, shape), function, *places)
+            return self._phase(_argpartition, problem, bytes_for(shape, shape, shape), function, *places)
         function = symbols.numpy_sort("sort", problem.dtype, stable=False)
-        return self._phase(_partition, problem, 0, function, *places)
+        return self._phase(_partition, problem, bytes_for(shape), function, *places)
 
 
 @compiled
 def _sort(call: Call) -> None:
     operands, results = vectors(call, 0, call.dtype), vectors(call, 1, call.dtype)
     n = operands.shape[1]
-    counts, _ = take(call.scratch, (min(n, _COUNTED),), np.int64)
+    counts, _ = take(call.scratch, (_COUNTED,), np.int64)
     for item in range(call.items):
         x, result = operands[item], results[item]
         if n <= _COUNTED and _count_smaller(x, counts):
@@ -93,7 +106,7 @@ def _sort(call: Call) -> None:
 def _argsort(call: Call) -> None:
     operands, results = vectors(call, 0, call.dtype), vectors(call, 1, np.int64)
     n = operands.shape[1]
-    counts, _ = take(call.scratch, (min(n, _COUNTED),), np.int64)
+    counts, _ = take(call.scratch, (_COUNTED,), np.int64)
     for item in range(call.items):
         x, result = operands[item], results[item]
         if n <= _COUNTED and _count_smaller(x, counts):
@@ -107,10 +120,12 @@ def _argsort(call: Call) -> None:
 def _ranks(call: Call) -> None:
     operands, results = vectors(call, 0, call.dtype), vectors(call, 1, np.int64)
     n = operands.shape[1]
-    order, _ = take(call.scratch, (n,), np.int64)
+    counts, scratch = take(call.scratch, (_COUNTED,), np.int64)
+    order, _ = take(scratch, (n,), np.int64)
     for item in range(call.items):
         x, ranks = operands[item], results[item]
-        if n <= _COUNTED and _count_smaller(x, ranks):
+        if n <= _COUNTED and _count_smaller(x, counts):
+            _copy(counts, ranks)
             continue
         if _is_sorted(x):
             _number(order)
@@ -126,11 +141,12 @@ def _ranks(call: Call) -> None:
 def _count_smaller(x: Array, counts: Array) -> Any:
     """Gives whether the counts all differ. Each pair adds one to their total, unless it ties or has a NaN."""
     n, total = len(x), 0
-    for start in range(0, n, LANES):
-        some, smaller = load(x, start), 0
+    in_lanes = lanes_of(view(address_of(counts), (_COUNTED // LANES, LANES), (8 * LANES, 8), np.int64))
+    for group in range(-(-n // LANES)):
+        some, smaller = load(x, group * LANES), 0
         for i in range(n):
             smaller += where(x[i] < some, 1, 0)
-        store(counts, start, smaller)
+        in_lanes[group] = smaller
     for i in range(n):
         total += counts[i]
     return 2 * total == n * (n - 1)
@@ -151,7 +167,7 @@ def _is_sorted(x: Array) -> bool:
 
 @compiled
 def _copy(source: Array, target: Array) -> None:
-    for start in range(0, len(source), LANES):
+    for start in range(0, len(target), LANES):
         store(target, start, load(source, start))
 
 
@@ -180,10 +196,10 @@ def _partition(call: Call) -> None:
     for item in range(call.items):
         x = results[item]
         _copy(operands[item], x)
-        start, stop = _next_part(call, x, None, 0)
+        start, stop = _next_part(call, x, None, 0, call.scratch)
         while start < stop:
             _sort_by_numpy(option(call, 0), x[start:stop])
-            start, stop = _next_part(call, x, None, stop)
+            start, stop = _next_part(call, x, None, stop, call.scratch)
 
 
 @compiled
@@ -195,14 +211,14 @@ def _argpartition(call: Call) -> None:
         positions = results[item]
         _copy(operands[item], x)
         _number(positions)
-        start, stop = _next_part(call, x, positions, 0)
+        start, stop = _next_part(call, x, positions, 0, scratch)
         while start < stop:
             part = order[: stop - start]
             _argsort_by_numpy(option(call, 0), x[start:stop], part)
             for i in range(len(part)):
                 part[i] = positions[start + part[i]]
             _copy(part, positions[start:stop])
-            start, stop = _next_part(call, x, positions, stop)
+            start, stop = _next_part(call, x, positions, stop, scratch)
 
 
 @compiled
@@ -217,7 +233,7 @@ def _next_place(call: Call, start: int, n: int) -> int:
 
 
 @compiled
-def _next_part(call: Call, x: Array, positions: Array | None, start: int) -> Any:
+def _next_part(call: Call, x: Array, positions: Array | None, start: int, scratch: Array) -> Any:
     """Quickselect. Gives the ends of the next part that must be sorted, which is empty if no place is left.
 
     The part is short, unless the pivots have been so poor that sorting it is the safer way on.
@@ -226,11 +242,11 @@ def _next_part(call: Call, x: Array, positions: Array | None, start: int) -> Any
     while place < len(x) and _SORTED < stop - start <= allowed:
         allowed -= stop - start
         pivot = _pivot(x[start:stop], place - start)
-        middle = _move_to_front(x, positions, start, stop, pivot, False)
+        middle = _move_to_front(x, positions, start, stop, pivot, False, scratch)
         if place < middle:
             stop = middle
             continue
-        start = middle if middle > start else _move_to_front(x, positions, start, stop, pivot, True)
+        start = middle if middle > start else _move_to_front(x, positions, start, stop, pivot, True, scratch)
         if place < start:  # it is among the pivot's ties
             place, stop, allowed = _next_place(call, start, len(x)), len(x), 6 * (len(x) - start)
     return start, stop if place < len(x) else start
@@ -254,13 +270,26 @@ def _pivot(x: Array, place: int) -> Any:
 
 
 @compiled
-def _move_to_front(x: Array, positions: Array | None, start: int, stop: int, pivot: Any, with_ties: bool) -> int:
-    """Lomuto's partition without a branch. Gives the end of the elements that precede the pivot."""
-    end = start
-    for i in range(start, stop):
-        element = x[i]
-        x[i], x[end] = x[end], element
-        if positions is not None:
-            positions[i], positions[end] = positions[end], positions[i]
-        end += not _precedes(pivot, element) if with_ties else _precedes(element, pivot)
-    return end
+def _move_to_front(
+    x: Array, positions: Array | None, start: int, stop: int, pivot: Any, with_ties: bool, scratch: Array
+) -> int:
+    """Gives the end of the elements that precede the pivot. Writing each to both sides saves a branch."""
+    later, scratch = take(scratch, (stop - start,), x.dtype)
+    later_positions = take(scratch, (len(later) if positions is not None else 0,), np.int64)[0]
+    some, end = x[start:stop], np.uint64(0)
+    for first in range(0, len(some), 64):
+        # Comparing ahead keeps a load from waiting for the comparison before it, which decides where that one stores.
+        flags = 0
+        for offset in range(0, min(len(some) - first, 64), LANES):
+            lanes = load(some, first + offset)
+            flags |= (~bits(_precedes(pivot, lanes)) & 255 if with_ties else bits(_precedes(lanes, pivot))) << offset
+        for i in range(np.uint64(first), np.uint64(min(first + 64, len(some)))):
+            some[end] = later[i - end] = some[i]
+            if positions is not None:
+                positions[start:][end] = later_positions[i - end] = positions[start:][i]
+            end, flags = end + np.uint64(flags & 1), flags >> 1
+    middle = start + np.int64(end)
+    _copy(later, x[middle:stop])
+    if positions is not None:
+        _copy(later_positions, positions[middle:stop])
+    return middle
