@@ -1,7 +1,7 @@
 """Discrete Fourier transforms along one axis. A complex array is a real one with a last axis of 2.
 
-A batch of short signals whose length is a power of two is transformed `LANES` at a time, by Stockham's passes. Any other
-goes to the compiled loop behind `np.fft`, which measures as fast for those, and so does a signal that is not finite.
+A batch of short signals whose length is a power of two is transformed `LANES` at a time, by Stockham's passes. Any
+other goes to the compiled loop behind `np.fft`, which measures as fast for those. So does a signal that is not finite.
 """
 
 import functools

@@ -34,9 +34,6 @@ class LU:
     def __init__(self, a: Node) -> None:
         n = a.shape[-1]
         self._packed = Reshape((*a.shape[:-2], n + 2, n))(Getrf()(a))
-        #: Both triangles, and for each of their rows the row of `a` that it is from.
-        self.factors = transpose(block(self._packed, (n, n)))
-        self.order = AsType(INT64)(transpose(block(self._packed, (1, n), (n + 1, 0))))
         #: The diagonal of U, as a column.
         self.pivots = diagonal(block(self._packed, (n, n)))
         swapped = not_equal(AsType(INT64)(block(self._packed, (1, n), (n, 0))), column_numbers(n))

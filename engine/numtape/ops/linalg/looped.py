@@ -47,22 +47,18 @@ class LU:
         self.pivots = diagonal(self._lu)
 
     def solve(self, b: Node, transposed: bool) -> Node:
-        return solve_with(self._lu, self._order, b, transposed)
+        lu, reordered = self._lu, rows_window(b.shape)
+        if transposed:
+            lu = transpose(lu)
+            x = substitute(lu, substitute(lu, b, lower=True), lower=False, unit=True)
+            return Update(reordered)(zeros(b.type), x, self._order)
+        x = substitute(lu, Read(reordered)(b, self._order), lower=True, unit=True)
+        return substitute(lu, x, lower=False)
 
     def times_adjugate(self, b: Node) -> Node:
         """`solve(b)` times the product of the pivots, without dividing by any."""
         x = substitute(self._lu, Read(rows_window(b.shape))(b, self._order), lower=True, unit=True)
         return _repeat(b.shape[-2], _scale_and_substitute, x, self._lu)[0]
-
-
-def solve_with(lu: Node, order: Node, b: Node, transposed: bool) -> Node:
-    reordered = rows_window(b.shape)
-    if transposed:
-        lu = transpose(lu)
-        x = substitute(lu, substitute(lu, b, lower=True), lower=False, unit=True)
-        return Update(reordered)(zeros(b.type), x, order)
-    x = substitute(lu, Read(reordered)(b, order), lower=True, unit=True)
-    return substitute(lu, x, lower=False)
 
 
 def _eliminate(k: Node, a: Node, order: Node, is_odd: Node) -> list[Node]:

@@ -37,9 +37,8 @@ from numtape_kernels.scalar import INT64
 #: The most rows for straight code, which grows with their cube.
 _UNROLLED = 4
 
-#: The most rows for loops. LAPACK's blocks are faster from here on, even through a call into Python.
+#: The most rows for loops. They vectorize along a batch and run on a GPU, but LAPACK's blocks gain on them.
 _INLINED = 32
-_BRIEF = 2**16
 
 #: The most rows of a Cholesky factor whose adjoint is not found block by block.
 _WHOLE_ADJOINT = 200
@@ -77,11 +76,7 @@ class Solve(Expandable):
 
     def _solved(self, a: Node, b: Node) -> Node:
         lu = factorize(a)
-        if isinstance(lu, lapack.LU) and _is_brief(a, b):
-            x = looped.solve_with(lu.factors, lu.order, b, self.transposed)
-        else:
-            x = lu.solve(b, self.transposed)
-        return self._unless(over_rows(Max, lu.pivots.eq(0)), x)
+        return self._unless(over_rows(Max, lu.pivots.eq(0)), lu.solve(b, self.transposed))
 
     def _unless(self, is_singular: Node, x: Node) -> Node:
         return Require(LinAlgError, "Singular matrix")(~is_singular, x)
@@ -137,7 +132,7 @@ class SolveLower(Solve):
         return lower_of_product(a, b) if is_worth_cutting(*a.shape[-2:]) else product(a, b)
 
     def _solved(self, a: Node, b: Node) -> Node:
-        if not (is_inlined(a) or _is_brief(a, b)):
+        if not is_inlined(a):
             return lapack.substitute(a, b, lower=True, transposed=self.transposed)
         substitute = unrolled.substitute if _is_tiny(a) else looped.substitute
         return substitute(transpose(a) if self.transposed else a, b, lower=not self.transposed)
@@ -245,11 +240,6 @@ def _is_tiny(a: Node) -> bool:
 
 def is_inlined(a: Node) -> bool:
     return a.shape[-1] <= _INLINED
-
-
-def _is_brief(a: Node, b: Node) -> bool:
-    """Whether a substitution is over sooner than a call into Python, as in a loop that solves with one matrix."""
-    return a.shape[-1] * b.size <= _BRIEF
 
 
 def factorize(a: Node) -> unrolled.LU | looped.LU | lapack.LU:
