@@ -14,11 +14,12 @@ from numtape.optimize import lowerable
 from numtape.optimize.forms import forms
 from numtape.runtime.capacity import bytes_per_entry, next_capacity, with_capacity
 from numtape.runtime.lower import lower
+from numtape_kernels.cpu import library_calls
 from numtape_kernels.cpu.layout import lay_out
 from numtape_kernels.cpu.tile import Stage, stages
 from numtape_kernels.fuse import fuse
 from numtape_kernels.nest import Buffer, Nest, dense_strides
-from numtape_kernels.program import Block, Call, Repeat, leaves
+from numtape_kernels.program import Block, Call, LibraryCall, Repeat, leaves
 
 
 class Kernel(NamedTuple):
@@ -58,12 +59,16 @@ class Fusion:
 
         def visit(items: Iterable[Stage | Block[Stage]], around: int) -> None:
             for item in items:
-                if isinstance(item, Block):
+                if isinstance(item, LibraryCall):
+                    origins, count = list(item.origins), library_calls.most_tasks(item)
+                elif isinstance(item, Block):
                     visit(item.body, item.likely_trips if isinstance(item, Repeat) and item.is_parallel else around)
                     continue
-                for node in self._with_inlined(origin for nest in item.nests for origin in nest.origins):
+                else:
+                    origins, count = [origin for nest in item.nests for origin in nest.origins], item.tasks
+                for node in self._with_inlined(origins):
                     place = place_of(node.site)
-                    found[place] = max(found.get(place, 1), around, item.tasks)
+                    found[place] = max(found.get(place, 1), around, count)
 
         visit(stages(lay_out(fuse(program).nests), external), 1)
         return found

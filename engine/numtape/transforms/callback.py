@@ -25,21 +25,31 @@ def callback(f: Callable[..., Any], *args: object, like: object = None) -> Any:
     check_callable(f)
     name, bound = name_of(f), Bound(f, args)
     outline = None if like is None else Outline.of(like)[0]
-    is_numbas = python_function(f) is not None and (context.staging is not None or has_pending())
-    if is_numbas:
-        from numtape.invocation.for_numba import callbacks as natively  # it imports Numba
     if context.staging is not None:
-        result = (
-            natively.stage_numba_callback(f, bound, outline, name)
-            if is_numbas
-            else stage_callback(bound, outline, name)
-        )
+        result = _staged(f, bound, outline, name)
     else:
-        result = bound.now() if is_numbas and natively.pure_result(f, bound) is not None else in_python(bound.now)
+        result = in_python(bound.now) if _may_have_happened(f, bound) else bound.now()
         result = result if outline is None else outline.build(conformed(result, outline, name))
     what = f"numtape does not support a derivative through the callback {name}."
     remedy = "Put a custom_vjp or a custom_jvp around it, or hand it nt.stop_gradient of its arguments."
     return severed(result, bound.operands, UnsupportedError, message(what, remedy))
+
+
+def _staged(f: Callable[..., Any], bound: Bound, outline: Outline | None, name: str) -> Any:
+    if python_function(f) is None:
+        return stage_callback(bound, outline, name)
+    from numtape.invocation.for_numba.callbacks import stage_numba_callback  # it imports Numba
+
+    return stage_numba_callback(f, bound, outline, name)
+
+
+def _may_have_happened(f: Callable[..., Any], bound: Bound) -> bool:
+    """Whether compiled code that has given up may have left its outcome. It leaves none of a call without effects."""
+    if not has_pending() or python_function(f) is None:
+        return has_pending()
+    from numtape.invocation.for_numba.callbacks import pure_result
+
+    return pure_result(f, bound) is None
 
 
 overrides(callback)(callback)  # it guards what it needs of its arguments, and no more

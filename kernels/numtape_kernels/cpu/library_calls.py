@@ -65,12 +65,28 @@ def launches_in(items: Iterable[Stage | Block[Stage]]) -> list[Launch]:
     return [launch for block in blocks(items) if isinstance(block, Launches) for launch in block.launches]
 
 
+def most_tasks(call: LibraryCall[Any]) -> int:
+    """Found without compiling anything."""
+    problem = _problem(call)
+    return max(_stage(phase, problem).tasks for phase in call.routine.phases(problem))
+
+
+def _item_axes(call: LibraryCall[Any]) -> list[list[int]]:
+    return [[axis % len(view.shape) for axis in axes] for view, axes in zip(call.views, call.routine.axes, strict=True)]
+
+
+def _batch(call: LibraryCall[Any]) -> list[int]:
+    return [n for axis, n in enumerate(call.views[0].shape) if axis not in _item_axes(call)[0]]
+
+
+def _problem(call: LibraryCall[Any]) -> Problem:
+    shapes = (tuple(view.room[axis] for axis in axes) for view, axes in zip(call.views, _item_axes(call), strict=True))
+    return Problem(math.prod(_batch(call)), tuple(shapes), call.operands[0].dtype, not any(call.lengths))
+
+
 def _launches(call: LibraryCall[Any]) -> Launches:
-    routine, views = call.routine, list(call.views)
-    item_axes = [[axis % len(view.shape) for axis in axes] for view, axes in zip(views, routine.axes, strict=True)]
-    batch = [n for axis, n in enumerate(views[0].shape) if axis not in item_axes[0]]
-    shapes = tuple(tuple(view.room[axis] for axis in axes) for view, axes in zip(views, item_axes, strict=True))
-    problem = Problem(math.prod(batch), shapes, views[0].buffer.dtype, not any(view.lengths for view in views))
+    routine, problem, batch = call.routine, _problem(call), _batch(call)
+    views, item_axes = list(call.views), _item_axes(call)
     phases, temporaries = routine.phases(problem), []
     if kept := routine.kept(problem):
         temporaries.append(Buffer(FLOAT64, shape := (*batch, kept), dense_strides(shape)))

@@ -288,7 +288,7 @@ def _move_to_front(
             if positions is not None:
                 positions[start:][end] = later_positions[i - end] = positions[start:][i]
             end, flags = end + np.uint64(flags & 1), flags >> 1
-    middle = start + np.int64(end)
+    middle = start + int(np.int64(end))
     _copy(later, x[middle:stop])
     if positions is not None:
         _copy(later_positions, positions[middle:stop])

@@ -69,6 +69,16 @@ def test_threads_share_a_loop_over_groups(rng, threads):
     np.testing.assert_allclose(found, f(x, ends), rtol=1e-12)
 
 
+def test_explain_counts_the_tasks_of_a_loop_that_becomes_a_batch(rng):
+    def f(a):
+        total = 0.0
+        for matrix in a:
+            total += np.linalg.svd(matrix).S[0]
+        return total
+
+    assert "threaded, in up to" in str(nt.explain(f, rng.normal(size=(200, 6, 6))))
+
+
 @pytest.mark.parametrize("name", ["sort", "fft", "eigh", "svd", "qr", "expm"])
 def test_run_time_lengths(name, rng):
     def f(a, n):

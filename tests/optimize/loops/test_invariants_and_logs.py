@@ -8,6 +8,7 @@ import pytest
 import numtape as nt
 from numtape.optimize.loops import outer_products
 from numtape.runtime import lower
+from tests.support.compiler.schedules import compile_function
 from tests.support.loops.harness import logged_elements, widest_step, workspace_bytes
 from tests.support.loops.nests import agrees, lowered
 
@@ -40,7 +41,8 @@ def solving(matrix, x, steps):
 def test_one_factorization_serves_every_step_both_ways(n, factorization):
     arguments = RNG.normal(size=(n, n)) + 5 * np.eye(n)[::-1], RNG.normal(size=n), 6
     graph = lowered(solving, *arguments)
-    assert (graph.count(factorization), graph.count("getrs")) == (1, 0)
+    assert graph.count(factorization) == 1
+    assert not compile_function(lambda a, x: nt.grad(solving)(a, x, 6), *arguments[:2]).executable.table.callbacks
     assert not any(loop.region.count(factorization) for loop in graph.loops() if loop.most_trips == 6)
     agrees(solving, *arguments, rtol=1e-8)
 
