@@ -2,14 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import binding
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 from numtape_kernels.library import intrinsics, lanes, language  # noqa: F401 (they register themselves)
 from numtape_kernels.library.call import call_at, positions
@@ -36,21 +36,30 @@ def entry(kernel: Kernel, dtype: DType) -> Any:
     # A vector of bools would hold bits, where memory has bytes.
     element, invalid = np.uint8 if dtype.kind == "b" else dtype.type, int(Failure.INVALID)
 
-    def enter(words: int) -> int:
+    def run(words: int) -> None:
         position, stop = positions(words)
-        try:
-            while position < stop:
-                call = call_at(words, position, stop, element)
-                kernel(call)
-                position += call.items
-        except Exception:
-            return invalid
-        return 0
+        while position < stop:
+            call = call_at(words, position, stop, element)
+            kernel(call)
+            position += call.items
 
     with _compiling():
         while language.COMPILED:
             register_jitable(no_cfunc_wrapper=True, error_model="numpy")(language.COMPILED.pop())
-        return numba.cfunc("int64(int64)", error_model="numpy")(enter)
+        raises = _whether_it_raises(run)
+        return numba.cfunc("int64(int64)")(lambda words: invalid * raises(words))
+
+
+def _whether_it_raises(function: Callable[[int], None]) -> Any:
+    """It reads the status of the call. From Python 3.12 on, a `try` would leave a path that needs Numba's runtime."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    (compiled,) = numba.njit("void(int64)", **options)(function).overloads.values()
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        context.add_linking_libs([compiled.library])
+        return context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)[0].is_error
+
+    return intrinsic(lambda _, words: (numba.boolean(numba.int64), generate))
 
 
 @contextlib.contextmanager
