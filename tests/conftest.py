@@ -17,10 +17,13 @@ from numtape_kernels.cpu import pool, tasks, tile
 
 @pytest.fixture(scope="session", autouse=True)
 def kernel_cache(tmp_path_factory):
-    """Tests start from an empty cache of their own, unless the caller names one."""
+    """Tests start from an empty cache of their own, unless the caller names one. The workers of a run share it."""
     with pytest.MonkeyPatch.context() as patch:
         if "NUMTAPE_CACHE_DIR" not in os.environ:
-            patch.setenv("NUMTAPE_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+            own = tmp_path_factory.getbasetemp()
+            patch.setenv(
+                "NUMTAPE_CACHE_DIR", str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "kernels")
+            )
         yield
 
 
