@@ -18,6 +18,7 @@ from numtape.optimize.selections import without_compaction
 from numtape.optimize.simplify import simplify
 from numtape.optimize.stencils import merge_stencils
 from numtape.optimize.symmetry import with_symmetry
+from numtape.optimize.triangles import without_masked_parts
 from numtape.optimize.winners import sparse_adjoints
 
 #: Dead code goes early too, which spares `simplify` from folding what nothing uses.
@@ -45,7 +46,8 @@ def expanded(graph: Graph) -> Graph:
 def lowerable(graph: Graph, *, has_threads: bool = True) -> Graph:
     """The passes between the last derivative and lowering."""
     graph = expanded(graph)
-    for run in (without_compaction, by_squaring, sparse_adjoints, as_products, gather_outer_products, with_symmetry):
+    products = as_products, gather_outer_products, with_symmetry, without_masked_parts
+    for run in (without_compaction, by_squaring, sparse_adjoints, *products):
         if (changed := run(graph)) is not graph:
             graph = _cleaned(changed)
     return merge_stencils(threaded(graph, _cleaned) if has_threads and are_enabled() else graph)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from numtape.analysis.demand import takes_lengths
 from numtape.errors import Derived
 from numtape.ir import Graph, Node, Rewriter
 from numtape.ops.arithmetic import add
@@ -12,16 +13,16 @@ from numtape.ops.linear import Transpose, zeros
 from numtape.ops.matmul import Matmul
 
 
-class _Factor(NamedTuple):
+class Operand(NamedTuple):
     matrix: Node
     is_flipped: bool
 
     @staticmethod
-    def of(node: Node, is_flipped: bool) -> "_Factor":
-        return _Factor(node.inputs[0], not is_flipped) if _is_transpose(node) else _Factor(node, is_flipped)
+    def of(node: Node, is_flipped: bool) -> "Operand":
+        return Operand(node.inputs[0], not is_flipped) if _is_transpose(node) else Operand(node, is_flipped)
 
-    def flipped(self) -> "_Factor":
-        return _Factor(self.matrix, not self.is_flipped)
+    def flipped(self) -> "Operand":
+        return Operand(self.matrix, not self.is_flipped)
 
     def value(self, rewriter: Rewriter) -> Node:
         return transpose(rewriter.new[self.matrix]) if self.is_flipped else rewriter.new[self.matrix]
@@ -31,7 +32,7 @@ def _is_transpose(node: Node) -> bool:
     return node.op == Transpose((1, 0))
 
 
-def _factors(node: Node) -> tuple[_Factor, _Factor] | None:
+def _operands(node: Node) -> tuple[Operand, Operand] | None:
     """Those of a large product of two matrices, in the order in which `@` would take them."""
     op = node.op
     if not (isinstance(op, Matmul) and node.type.is_float and len(op.left) == len(op.right) == len(op.result) == 2):
@@ -40,12 +41,27 @@ def _factors(node: Node) -> tuple[_Factor, _Factor] | None:
         return None
     terms = sorted(zip(node.inputs, (op.left, op.right), strict=True), key=lambda pair: op.result[0] not in pair[1])
     (a, left), (b, right) = terms
-    return _Factor.of(a, left[0] == op.summed), _Factor.of(b, right[1] == op.summed)
+    return Operand.of(a, left[0] == op.summed), Operand.of(b, right[1] == op.summed)
+
+
+def large_products(graph: Graph) -> dict[Node, tuple[Operand, Operand]]:
+    """Those outside loops. None if there are run-time lengths, since strips would cover the padding too."""
+    if any(takes_lengths(node.op) for node in graph.walk()):
+        return {}
+    return {node: operands for node in graph.nodes if (operands := _operands(node))}
+
+
+def users_in(graph: Graph) -> dict[Node, list[Node | None]]:
+    """None stands for the caller."""
+    users: dict[Node, list[Node | None]] = defaultdict(list, {output: [None] for output in graph.outputs})
+    for node in graph.nodes:
+        for operand in node.inputs:
+            users[operand].append(node)
+    return users
 
 
 def with_symmetry(graph: Graph) -> Graph:
-    """Outside loops."""
-    products = {node: factors for node in graph.nodes if (factors := _factors(node))}
+    products = large_products(graph)
     pairs = _pairs(graph, products) if len(products) > 1 else {}
     grams = [
         x
@@ -71,16 +87,13 @@ def with_symmetry(graph: Graph) -> Graph:
     return rewriter.run(rule)
 
 
-def _pairs(graph: Graph, products: dict[Node, tuple[_Factor, _Factor]]) -> dict[Node, tuple[Node, int]]:
+def _pairs(graph: Graph, products: dict[Node, tuple[Operand, Operand]]) -> dict[Node, tuple[Node, int]]:
     """The products in an adjoint that differ from an earlier term of their sum only in that one factor is transposed.
 
     Each comes with that term, and the position of that factor.
     """
-    users: dict[Node, list[Node | None]] = defaultdict(list, {output: [None] for output in graph.outputs})
-    for node in graph.nodes:
-        for operand in node.inputs:
-            users[operand].append(node)
-    waiting: dict[tuple[Node, _Factor, _Factor], Node] = {}
+    users = users_in(graph)
+    waiting: dict[tuple[Node, Operand, Operand], Node] = {}
     pairs = {}
     for node, (a, b) in products.items():
         total, is_flipped = node, False

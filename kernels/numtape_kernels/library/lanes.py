@@ -116,6 +116,14 @@ def _where(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
     return builder.select(*values)
 
 
+@defines(language.total, lambda lanes: lanes.element(lanes))
+def _total(context: Any, builder: Any, signature: Any, lanes: Any) -> Any:
+    for distance in (LANES >> n for n in range(1, LANES.bit_length())):
+        partners = ir.VectorType(INT, LANES)([lane ^ distance for lane in range(LANES)])
+        lanes = builder.fadd(lanes, builder.shuffle_vector(lanes, lanes, partners))
+    return builder.extract_element(lanes, INT(0))
+
+
 @defines(language.bits, lambda condition: types.int64(_MASK))
 def _bits(context: Any, builder: Any, signature: Any, condition: Any) -> Any:
     return builder.zext(builder.bitcast(condition, ir.IntType(LANES)), WORD)

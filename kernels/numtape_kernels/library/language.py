@@ -95,5 +95,10 @@ def where(condition: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
 
 
 @_intrinsic
+def total(lanes: Lanes) -> Any:
+    """The sum of the floats, by halves."""
+
+
+@_intrinsic
 def bits(condition: Lanes) -> Any:
     """The integer whose bit `n` says whether it holds in lane `n`."""

@@ -11,8 +11,19 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from numtape_kernels.library.call import Call, matrices, option, vectors
-from numtape_kernels.library.language import Array, blas, compiled, fortran_integer, lapack, take
-from numtape_kernels.library.matrices import copy, keep_lower, lead, multiply, substitute, unpacked
+from numtape_kernels.library.language import (
+    LANES,
+    Array,
+    blas,
+    compiled,
+    fortran_integer,
+    lapack,
+    load,
+    store,
+    take,
+    total,
+)
+from numtape_kernels.library.matrices import copy, is_fortran, keep_lower, lead, multiply, substitute, unpacked
 from numtape_kernels.library.routine import MATRIX, VECTOR, Kernel, Layout, Phase, Problem, Routine, bytes_for
 
 #: The fewest rows that are cut into tiles, and the most matrices. A larger batch keeps the threads busy by itself.
@@ -21,6 +32,8 @@ _TILED_ROWS, _FEW_MATRICES = 320, 15
 _TILED_SOLVE = 2**21
 #: No more right-hand sides than this make one tile. A large system with so few is cut into blocks of rows instead.
 _NARROW, _SOLVED_ROWS = 32, 128
+#: For one right-hand side that is no longer, BLAS spends most of its time on calls for single rows.
+_SHORT_VECTOR = 128
 
 
 def _tile_width(problem: Problem) -> int | None:
@@ -30,11 +43,11 @@ def _tile_width(problem: Problem) -> int | None:
     return 64 if n < 800 else 128 if n < 4000 else 256
 
 
-def _sweep(load: Kernel, eliminate: Kernel, n: int, width: int, scratch_bytes: int = 0) -> list[Phase]:
+def _sweep(start: Kernel, eliminate: Kernel, n: int, width: int, scratch_bytes: int = 0) -> list[Phase]:
     """The options are the width of a tile, and the first of the columns to eliminate."""
     tiles, work = -(-n // width), n * width * width // 8
     steps = [Phase(eliminate, work, scratch_bytes, (width, k * width), tiles - 1 - k) for k in range(tiles - 1)]
-    return [Phase(load, work, scratch_bytes, (width,), tiles), *steps]
+    return [Phase(start, work, scratch_bytes, (width,), tiles), *steps]
 
 
 @compiled
@@ -247,10 +260,10 @@ class SolveLU(_Solver):
 
     def phases(self, problem: Problem) -> list[Phase]:
         n, is_plain = problem.shapes[1][0], not self.transposed
-        load, swap = _by_columns(_load_sides, problem, n), _by_columns(_swap_sides, problem, 4 * n, self.transposed)
+        loading, swap = _by_columns(_load_sides, problem, n), _by_columns(_swap_sides, problem, 4 * n, self.transposed)
         forward = _substitution(problem, lower=True, transposed=is_plain, unit=is_plain)
         back = _substitution(problem, lower=False, transposed=is_plain, unit=self.transposed)
-        return [load, swap, *forward, *back] if is_plain else [load, *forward, *back, swap]
+        return [loading, swap, *forward, *back] if is_plain else [loading, *forward, *back, swap]
 
 
 @compiled
@@ -289,7 +302,39 @@ def _substitute_columns(call: Call) -> None:
     results = _own_columns(call, 2)
     for item in range(call.items):
         a, lower, unit = _triangle(call, item)
-        substitute(a, results[item], lower, unit)
+        x = results[item]
+        if x.shape[1] == 1 and len(x) <= _SHORT_VECTOR and x.strides[0] == x.itemsize:
+            _substitute_vector(a, x[:, 0], lower, unit)
+        else:
+            substitute(a, x, lower, unit)
+
+
+@compiled
+def _substitute_vector(a: Array, x: Array, lower: bool, unit: bool) -> None:
+    """A block of `LANES` unknowns at a time, along whichever axis of `a` is contiguous."""
+    n, by_columns = len(x), is_fortran(a)
+    for number in range(-(-n // LANES)):
+        own = _block_of_rows(number, LANES, n, lower)
+        solved = slice(0, own.start) if lower else slice(own.stop, n)
+        known, unknown, beside, corner = x[solved], x[own], a[own, solved], a[own, own]
+        if by_columns:
+            sums = load(unknown, 0)
+            for j in range(len(known)):
+                sums -= load(beside[:, j], 0) * known[j]
+            store(unknown, 0, sums)
+        else:
+            for i in range(len(unknown)):
+                terms = load(beside[i], 0) * load(known, 0)
+                for j in range(LANES, len(known), LANES):
+                    terms += load(beside[i], j) * load(known, j)
+                unknown[i] -= total(terms)
+        if not lower:
+            unknown, corner = unknown[::-1], corner[::-1, ::-1]
+        for i in range(len(unknown)):
+            value = unknown[i]
+            for j in range(i):
+                value -= corner[i, j] * unknown[j]
+            unknown[i] = value if unit else value / corner[i, i]
 
 
 @compiled

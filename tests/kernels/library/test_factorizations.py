@@ -131,7 +131,7 @@ def test_cholesky_and_lu_of_ill_conditioned_matrices(shape, rng):
         assert_near(rebuilt, scipy.linalg.lapack.dlaswp(matrix, our_swaps), 100)
 
 
-@pytest.mark.parametrize(("n", "k"), [(70, 1000), (530, 1), (530, 5), (530, 70)])
+@pytest.mark.parametrize(("n", "k"), [(70, 1), (70, 1000), (530, 1), (530, 5), (530, 70)])
 def test_solves_leave_a_small_residual(n, k, rng):
     a, x = with_singular_values(rng, np.logspace(0, -10, n)), rng.normal(size=(n, k))
 
@@ -145,9 +145,11 @@ def test_solves_leave_a_small_residual(n, k, rng):
 
 
 @pytest.mark.parametrize("options", [{"lower": True}, {"trans": 1}, {"unit_diagonal": True}])
-@pytest.mark.parametrize("k", [1, 5, 70])
-def test_triangular_solves(k, options, rng):
-    a, b = rng.normal(size=(530, 530)) / 50 + 2 * np.eye(530), rng.normal(size=(530, k))
+@pytest.mark.parametrize(
+    ("n", "k", "order"), [(37, 1, "C"), (64, 1, "F"), (530, 1, "C"), (530, 5, "F"), (530, 70, "C")]
+)
+def test_triangular_solves(n, k, order, options, rng):
+    a, b = np.array(rng.normal(size=(n, n)) / 50 + 2 * np.eye(n), order=order), rng.normal(size=(n, k))
     found = natively(lambda a, b: scipy.linalg.solve_triangular(a, b, **options), a, b)
     assert_near(found, scipy.linalg.solve_triangular(a, b, **options), 50)
 

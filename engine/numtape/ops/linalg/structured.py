@@ -5,6 +5,8 @@ have derivatives of every order, and run on any device. A small product is made 
 """
 
 import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from numtape.ir import Node, Type
 from numtape.ir.dimensions import has_dims
@@ -24,9 +26,35 @@ def is_worth_cutting(rows: int, other: int) -> bool:
     return not has_dims((rows, other)) and rows >= 3 * _STRIP and other >= _FEWEST_TERMS
 
 
-def _strips(n: int) -> list[tuple[int, int]]:
+class Strip(NamedTuple):
+    """Columns of a product, those of their rows that are needed, and the terms of their sums that can be nonzero."""
+
+    columns: range
+    rows: range
+    terms: range
+
+
+def strips_of(n: int) -> list[range]:
     count = min(n // _STRIP, _MOST_STRIPS)
-    return list(itertools.pairwise([n * k // count // 16 * 16 for k in range(count)] + [n]))
+    return list(itertools.starmap(range, itertools.pairwise([n * k // count // 16 * 16 for k in range(count)] + [n])))
+
+
+def in_strips(a: Node, b: Node, strips: Iterable[Strip]) -> Node:
+    """`a @ b`, with zeros in the rows that are not needed."""
+
+    def part(x: Node, rows: range, columns: range) -> Node:
+        return block(x, (len(rows), len(columns)), (rows.start, columns.start))
+
+    def strip(columns: range, rows: range, terms: range) -> Node:
+        def blank(height: int) -> list[list[Node]]:
+            return [[zeros(Type((*b.shape[:-2], height, len(columns)), b.dtype))]] if height else []
+
+        if not (rows and terms):
+            return joined(*blank(a.shape[-2]))
+        computed = product(part(a, rows, terms), part(b, terms, columns))
+        return joined(*blank(rows.start), [computed], *blank(a.shape[-2] - rows.stop))
+
+    return joined(list(itertools.starmap(strip, strips)))
 
 
 def lower_triangle(a: Node) -> Node:
@@ -45,13 +73,7 @@ def _up_to_diagonal(a: Node, b: Node) -> Node:
     n, terms = a.shape[-2:]
     if not is_worth_cutting(n, terms):
         return product(a, b)
-    columns = []
-    for left, right in _strips(n):
-        strip = product(block(a, (n - left, terms), (left, 0)), block(b, (terms, right - left), (0, left)))
-        columns.append(
-            joined([zeros(Type((*strip.shape[:-2], left, right - left), strip.dtype))], [strip]) if left else strip
-        )
-    return joined(columns)
+    return in_strips(a, b, (Strip(x, range(x.start, n), range(terms)) for x in strips_of(n)))
 
 
 def lower_of_product(a: Node, b: Node) -> Node:
@@ -69,7 +91,7 @@ def times_upper(a: Node, b: Node) -> Node:
     rows, n = a.shape[-2:]
     if b.shape[-1] != n or not is_worth_cutting(n, rows):
         return product(a, b)
-    return joined([product(block(a, (rows, end)), block(b, (end, end - left), (0, left))) for left, end in _strips(n)])
+    return in_strips(a, b, (Strip(x, range(rows), range(x.stop)) for x in strips_of(n)))
 
 
 def lower_times(a: Node, b: Node) -> Node:
