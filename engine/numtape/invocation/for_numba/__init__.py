@@ -2,6 +2,8 @@
 
 The usual path runs no Python. A call that it cannot serve, because an argument does not fit, an index is
 out of bounds or a log is full, takes the GIL and is made again from Python, which knows what to do.
+
+`callbacks.py` and `effects.py` are the other direction: compiled code that calls a function of Numba's.
 """
 
 from collections.abc import Callable
