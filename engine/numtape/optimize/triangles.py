@@ -43,7 +43,8 @@ def without_masked_parts(graph: Graph) -> Graph:
 
 class _Masks:
     def __init__(self, graph: Graph) -> None:
-        self._graph, self.value = graph, functools.cache(self._value)
+        self._graph = graph
+        self._values: dict[Node, Array | None] = {}
 
     def _value(self, mask: Node) -> Array | None:
         """None unless it follows from constants and positions alone."""
@@ -57,7 +58,9 @@ class _Masks:
 
     def chosen(self, choice: Node, position: int) -> Array | None:
         """Where a `where` takes its operand at this position. Here and below, None may be anywhere."""
-        mask = self.value(choice.inputs[0])
+        if (condition := choice.inputs[0]) not in self._values:
+            self._values[condition] = self._value(condition)
+        mask = self._values[condition]
         return None if mask is None else np.broadcast_to(mask if position == 1 else ~mask, choice.shape)
 
     def nonzero(self, operand: Operand) -> Array | None:
