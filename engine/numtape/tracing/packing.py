@@ -45,8 +45,8 @@ class Packing:
     def unpack(self, packed: Any) -> list[Any]:
         if len(self.types) == 1:
             return [packed]
-        parts = (packed[start:end] for start, end in itertools.pairwise(self._ends))
-        return list(map(_cast, parts, self.types, self._are_split))
+        pairs = zip(self.types, self.places, strict=True)
+        return [_cast(packed[place], type, is_split) for type, (place, is_split) in pairs]
 
 
 def _is_wide(type: Type) -> bool:

@@ -98,7 +98,11 @@ def handed_out(value: object) -> list[Any]:
         return [part for _, part in attributes_of(value)]
     if isinstance(value, BuiltinMethodType | MethodWrapperType):
         return [value.__self__]
-    return [python_function(value) or getattr(value, "__wrapped__", None)] if _is_wrapper(value) else []
+    return [_wrapped(value)] if _is_wrapper(value) else []
+
+
+def _wrapped(wrapper: object) -> Any:
+    return python_function(wrapper) or getattr(wrapper, "__wrapped__", None)
 
 
 def _is_wrapper(value: object) -> bool:
@@ -152,7 +156,7 @@ def referents(value: object) -> list[Any]:
         named = map(value.__globals__.get, mentions(value.__code__).variables)
         return [value.__closure__, value.__defaults__, value.__kwdefaults__, *named]
     if type(value).__module__.startswith("numba.") and callable(value):  # the rest is Numba's whole compiler
-        return [python_function(value) or getattr(value, "__wrapped__", None)]
+        return [_wrapped(value)]
     if type(value) is np.ndarray:  # the collector does not look into one
         return list(value.flat) if value.dtype == object else []
     if type(value) in weakref.ProxyTypes:

@@ -24,6 +24,7 @@ from numtape.capture.escapes.callbacks import Bound, Unlike, after_checks, outli
 from numtape.capture.escapes.failures import fail_by_now
 from numtape.errors import message
 from numtape.invocation.for_numba.effects import may_have_effects
+from numtape.invocation.for_numba.wrapper import tuple_of
 from numtape.ir import Array, Shape, Type
 from numtape.ir.dimensions import Dim, bound, has_dims
 from numtape.ops.linear import StopGradient
@@ -131,7 +132,7 @@ class _Source:
 
     def _argument(self, example: Any) -> str:
         if isinstance(example, tuple):
-            parts = f"({''.join(f'{self._argument(x)}, ' for x in example)})"
+            parts = tuple_of(map(self._argument, example))
             return parts if type(example) is tuple else self._constant(type(example)) + parts
         if isinstance(example, str | None):
             return self._constant(example)

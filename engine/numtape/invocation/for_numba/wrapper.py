@@ -73,9 +73,9 @@ class _Code:
         blanks = frozen.compiled.empty_results()
         results = [f"r{number}" for number in range(len(blanks))]
         lines += [f"{result} = {self._allocation(blank)}" for result, blank in zip(results, blanks, strict=True)]
-        usual = " and ".join([*self.conditions, f"natively({_tuple([*self._inputs, *results])})"])
-        leaves = _tuple(f"x{number}" for number in range(len(frozen.examples)))
-        lines += [f"if not ({usual} or in_python({leaves}, {_tuple(results)})):", "    raise Failed"]
+        usual = " and ".join([*self.conditions, f"natively({tuple_of([*self._inputs, *results])})"])
+        leaves = tuple_of(f"x{number}" for number in range(len(frozen.examples)))
+        lines += [f"if not ({usual} or in_python({leaves}, {tuple_of(results)})):", "    raise Failed"]
         values = zip(results, blanks, strict=True)
         whole = self._whole(frozen.trace.structure, iter(frozen.trace.outputs), values)
         for number, (result, blank) in zip(frozen.trace.written, values, strict=False):
@@ -93,7 +93,7 @@ class _Code:
 
     def _whole(self, structure: Structure, outputs: Iterator[Any], values: Iterator[tuple[str, Array]]) -> str:
         if structure.kind is not None and structure.kind is not complex:
-            parts = _tuple(self._whole(child, outputs, values) for child in structure.children)
+            parts = tuple_of(self._whole(child, outputs, values) for child in structure.children)
             return parts if structure.kind is tuple else self._constant(structure.kind) + parts
         if not isinstance(output := next(outputs), Computed):
             return self._constant(output)
@@ -133,7 +133,7 @@ def _fits(type: Any, example: Any) -> bool:
     return isinstance(type, types.NoneType if example is None else _CONSTANT_TYPES)
 
 
-def _tuple(parts: Iterable[str]) -> str:
+def tuple_of(parts: Iterable[str]) -> str:
     return f"({''.join(f'{part}, ' for part in parts)})"
 
 
