@@ -44,12 +44,12 @@ class Eigh(Routine):
             width = min(-(-n // 32) * 8, 192)
             return [
                 Phase(_tridiagonalize, n**3 // 4, _syev_bytes(n), (self.lower,)),
-                Phase(_solve_or_accumulate, n**3 // 4, _syev_bytes(n), (self.lower,), tiles=2),
+                Phase(_solve_or_accumulate, n**3 // 4, _syev_bytes(n), (self.lower, self.any_signs), tiles=2),
                 Phase(_transform_back, n * n * width // 4, options=(width,), tiles=-(-n // width)),
             ]
         small = 0 if not self.any_signs else 16 if problem.count >= 4 else 4
         scratch_bytes = max(_syev_bytes(n), side_by_side.scratch_for(small, small))
-        options = self.lower, DRIVERS.index("evd" if self.any_signs else self.driver), small
+        options = self.lower, DRIVERS.index("evd" if self.any_signs else self.driver), small, self.any_signs
         return [Phase(_eigh, 2 * n * n * (n + 16), scratch_bytes, options, fills_lanes=n <= small)]
 
 
@@ -65,6 +65,15 @@ def _eigh(call: Call) -> None:
         for item in range(start, min(start + LANES, call.items)):
             if not done >> item - start & 1:
                 copy(_syev(a[item], w[item], option(call, 0) != 0, option(call, 1), call.scratch), v[item])
+                if option(call, 3):
+                    _check_values(w[item])
+
+
+@compiled
+def _check_values(w: Array) -> None:
+    """Beyond 25 rows, the method for vectors reports no failure on NaN, where NumPy's for values alone does."""
+    if w.size > 25 and np.isnan(largest_size(w)):
+        raise LinAlgError
 
 
 def _syev_bytes(n: int) -> int:
@@ -151,6 +160,8 @@ def _solve_or_accumulate(call: Call) -> None:
         raise LinAlgError
     for i in range(n):
         w[i] *= unit[0]
+    if option(call, 1):
+        _check_values(unpacked(vectors(call, 1, np.float64), 0, 1, n)[0])
 
 
 @compiled

@@ -103,8 +103,13 @@ def test_a_matrix_that_is_not_finite_spares_its_neighbours(bad, rng):
         np.testing.assert_array_equal(np.delete(found, 2, 0), np.delete(clean, 2, 0))
 
 
-def test_a_large_symmetric_matrix_of_nan_gives_nan():
-    assert np.isnan(natively(np.linalg.eigvalsh, np.full((120, 120), np.nan))).all()
+@pytest.mark.parametrize("n", [30, 120])
+@pytest.mark.parametrize("transform", [nt.jit, lambda f: f], ids=["jit", "eager"])
+def test_eigenvalues_of_a_large_matrix_with_one_nan_raise_as_in_numpy(n, transform, rng):
+    a = with_eigenvalues(rng, rng.normal(size=n))
+    a[n // 2, 3] = np.nan
+    with pytest.raises(np.linalg.LinAlgError, match="did not converge"):
+        transform(nt.value_and_grad(lambda a: np.linalg.eigvalsh(a)[0]))(a)
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,8 @@ class Eigh(Decomposition):
         return symmetric.Eigh(self.lower, self.driver or "evd", self.any_signs)
 
     def factorize(self, a: Array) -> Sequence[Array]:
+        if self.any_signs and not np.isfinite(a).all():
+            np.linalg.eigvalsh(a)  # it raises on a large matrix too, where `eigh` may leave some values finite
         if self.driver is None or a.size == 0:
             return np.linalg.eigh(a, "L" if self.lower else "U")
         both = each_matrix(self._with_scipy, a)
