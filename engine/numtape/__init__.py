@@ -3,7 +3,7 @@
 The names in `__all__` are the public interface. Every other submodule is private.
 """
 
-from numtape import distributed, nn, optim, scipy
+from numtape import distributed, nn, optim, scipy, solvers
 from numtape.array import Tensor
 from numtape.array.backward import tensor
 from numtape.array.parameter import _unpickle_parameter  # pickles name it
@@ -28,6 +28,7 @@ from numtape.transforms.control.loops import fori_loop, scan, while_loop
 from numtape.transforms.custom.functions import custom_jvp, custom_vjp
 from numtape.transforms.differentiate import grad, jvp, stop_gradient, value_and_grad, vjp
 from numtape.transforms.explain import explain, trace
+from numtape.transforms.implicit import implicit
 from numtape.transforms.jacobian import hessian, hvp, jacobian
 from numtape.transforms.jit import jit
 from numtape.transforms.vmap import vmap
@@ -59,6 +60,7 @@ __all__ = [
     "grad",
     "hessian",
     "hvp",
+    "implicit",
     "inplace_policy",
     "jacobian",
     "jit",

@@ -28,6 +28,8 @@ class Entry:
     override: Implementation | None = None
     #: The same if a Tensor is among them, which the function would make plain. NotImplemented declines the call.
     tensor_override: Implementation | None = None
+    #: For a solver, what takes over a call once a traced value has reached it, also through a closure.
+    solver: Implementation | None = None
     #: For a class of callables: given one of them, what captured code calls in its place. None declines.
     unwrap: Callable[[Any], Implementation | None] | None = None
 

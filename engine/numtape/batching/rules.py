@@ -20,7 +20,7 @@ from numtape.ops.indexing import Concatenate, own_lengths
 from numtape.ops.indices import TruePositions, Within, WrapIndex
 from numtape.ops.length import Length
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
-from numtape.ops.linear import BroadcastTo, Identity, Reduction, Reshape, Sum, Transpose, broadcast, zeros
+from numtape.ops.linear import BroadcastTo, Identity, Perturbation, Reduction, Reshape, Sum, Transpose, broadcast, zeros
 from numtape.ops.loop import Reserve
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Library
@@ -29,7 +29,7 @@ from numtape.ops.require import Require, Severed
 from numtape.ops.running_extremum import RunningExtremum
 
 
-@batched.register(Elementwise | AsType | Identity | Severed)
+@batched.register(Elementwise | AsType | Identity | Perturbation | Severed)
 def _elementwise(op: Op, lanes: Lanes, node: Node, *operands: Value) -> Node:
     if op is power and not node.type.is_float:  # it refuses a negative exponent
         operands = tuple(map(lanes.zeroed, operands))

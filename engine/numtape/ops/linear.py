@@ -9,6 +9,7 @@ import numpy as np
 from numtape.ir import Array, Constant, Node, Shape, Type, constant
 from numtape.ir.dimensions import broadcast_shapes
 from numtape.ops.primitive import Contraction, Contribution, Point, Pointwise, Primitive, Source, Terms
+from numtape_kernels import scalar
 from numtape_kernels.nest import Combine, Index, dense_strides
 from numtape_kernels.scalar import Expr
 
@@ -64,6 +65,28 @@ class StopGradient(Identity):
 
     def transpose(self, cotangent: Node, operands: Sequence[Node], position: int) -> None:
         return None
+
+
+@dataclass(frozen=True)
+class Perturbation(Pointwise):
+    """Zeros with the derivatives of the operand: what `StopGradient` leaves out."""
+
+    name = "perturbation"
+
+    def infer(self, *operands: Type) -> Type:
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.zeros_like(operands[0])[()]
+
+    def element(self, point: Point, *operands: Source) -> Expr:
+        return scalar.const(0, operands[0].at(point).dtype)
+
+    def jvp(self, out: Node, operands: Sequence[Node], tangents: Sequence[Node | None]) -> Node | None:
+        return tangents[0]
+
+    def vjp(self, out: Node, operands: Sequence[Node], cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+        return [cotangent]
 
 
 @dataclass(frozen=True)

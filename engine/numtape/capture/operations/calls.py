@@ -3,6 +3,7 @@
 `callee` returns the function instead of calling it, so no frame of numtape's comes between two of the user's.
 """
 
+import contextlib
 import functools
 import operator
 import sys
@@ -20,7 +21,7 @@ from numtape.array.subclasses.instance import Hooks
 from numtape.array.subclasses.protocols import only_elements
 from numtape.capture import growing_lists
 from numtape.capture.aliasing.adoption import cannot_be_plain
-from numtape.capture.effects import refuse
+from numtape.capture.effects import made, refuse
 from numtape.capture.escapes import poison, texts
 from numtape.capture.escapes.lazy_texts import text_of
 from numtape.capture.escapes.opaque_calls import Opaque, Trial, class_of, refusal_among
@@ -122,7 +123,7 @@ def _unless_it_reads_the_frame(function: object) -> Any:
         inner = type(inner).__call__
     if isinstance(inner, FunctionType | type) and origin(inner) is Origin.INSTALLED:
         return functools.partial(_installed_call, function, inner)
-    if isinstance(inner, FunctionType | type) and is_solver(inner):
+    if resolve(function).solver or (isinstance(inner, FunctionType | type) and is_solver(inner)):
         return functools.partial(_solver_call, function)
     if isinstance(inner, FunctionType | type) and is_followable(inner):
         return functools.partial(_followable_call, function, inner)
@@ -214,24 +215,60 @@ def _as_library(follow: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         state.is_in_library, state.ties, state.magnitude = False, [], (None, None)
 
 
+class _MetTraced(BaseException):
+    """It ends SciPy's run of a solver that numtape has too. No `except Exception` of SciPy's may stop it."""
+
+
 def _solver_call(function: Any, /, *args: object, **kwargs: object) -> Any:
-    """The derivative of its iteration is not that of the solution: a lucky start would have a slope of zero."""
+    """SciPy's own solver runs until it meets a traced value.
+
+    It is never followed. The derivative of its iteration is not that of the solution: a lucky start would have a
+    slope of zero.
+    """
+    ours, values = resolve(function).solver, [*args, *kwargs.values()]
 
     def checked(value: object) -> Any:
-        if not isinstance(value, FunctionType) and may_be_traced(value) and may_be_traced(plain_if_possible(value)):
-            what = f"{name_of(function)} is an iterative solver, and numtape does not differentiate through one."
-            error = TraceEscapeError(message(what, "Give the call a derivative with nt.custom_vjp."))
-            state.caught_refusal = state.caught_refusal or error
-            raise error
-        return value
+        if isinstance(value, FunctionType) or not (may_be_traced(value) and may_be_traced(plain_if_possible(value))):
+            return value
+        if ours is not None:
+            raise _MetTraced
+        what = f"{name_of(function)} is an iterative solver, and numtape does not differentiate through this one."
+        error = TraceEscapeError(message(what, "Give its solution a derivative with nt.implicit."))
+        state.caught_refusal = state.caught_refusal or error
+        raise error
 
     def watched(value: object) -> Any:
-        if not callable(value) or isinstance(value, type) or not isinstance(value, _CALLBACKS):
+        if not isinstance(value, _CALLBACKS):
             return checked(value)
         hooked = as_callback(value)
-        return functools.wraps(hooked)(lambda *args, **kwargs: checked(hooked(*args, **kwargs)))
+        return functools.wraps(value)(lambda *args, **kwargs: checked(hooked(*args, **kwargs)))
 
-    return checked(library.call(function, *map(watched, args), **{key: watched(x) for key, x in kwargs.items()}))
+    def given(value: object) -> Any:
+        return value if callable(value) else use(value)
+
+    if ours is None or not may_be_traced(_closed_over(values), 5):
+        with contextlib.suppress(_MetTraced):
+            return checked(library.call(function, *map(watched, args), **{k: watched(x) for k, x in kwargs.items()}))
+    assert ours is not None
+    return made(ours(*map(given, args), **{key: given(x) for key, x in kwargs.items()}))
+
+
+def _closed_over(values: list[Any]) -> list[Any]:
+    """What the functions among these values hold, and the functions that they hold in turn."""
+    found: dict[int, Any] = {}
+    while values:
+        if id(value := values.pop()) in found:
+            continue
+        found[id(value)] = value
+        if isinstance(value, FunctionType):
+            values += map(cell_contents, value.__closure__ or ())
+        elif isinstance(value, MethodType):
+            values.append(value.__self__)
+        elif isinstance(value, functools.partial):
+            values += [value.func, value.args, value.keywords]
+        elif type(value) in (list, tuple, dict):  # of events or constraints
+            values += [x for x in parts_of(value) if callable(x) or type(x) is dict]
+    return [x for x in found.values() if not isinstance(x, FunctionType)]
 
 
 def library_call(function: Any, /, *args: object, **kwargs: object) -> Any:

@@ -19,7 +19,7 @@ from numtape.ops.linalg import Cholesky, Slogdet, Solve
 from numtape.ops.linalg.determinant import Det
 from numtape.ops.linalg.matrices import identity
 from numtape.ops.linalg.primitives import is_inlined
-from numtape.ops.linear import BroadcastTo, Identity, Reshape, Sum, Transpose, broadcast, zeros
+from numtape.ops.linear import BroadcastTo, Identity, Perturbation, Reshape, Sum, Transpose, broadcast, zeros
 from numtape.ops.links import Coefficients, Link
 from numtape.ops.matmul import Matmul
 from numtape.ops.padding import is_element, positions
@@ -54,7 +54,7 @@ def _spread(builder: Erasing, x: Node, shape: Shape) -> Node:
     return builder.pad(broadcast(builder.computed(x), wide), shape, new)
 
 
-@erased.register(Elementwise | AsType | Link | Coefficients | Severed)
+@erased.register(Elementwise | AsType | Link | Coefficients | Perturbation | Severed)
 def _elementwise(op: Op, builder: Erasing, node: Node, *operands: Node) -> Node:
     if op is arithmetic.power and not node.type.is_float:  # it refuses a negative exponent
         return op(*(builder.pad(builder.computed(x), x.shape) for x in operands))

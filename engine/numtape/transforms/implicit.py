@@ -1,0 +1,144 @@
+"""`implicit`: the derivatives of a solution, by the implicit function theorem."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from numtape.array import Tensor, as_tensor, cell_of
+from numtape.array.registry import overrides
+from numtape.capture import call_captured
+from numtape.capture.escapes.values import use
+from numtape.errors import message
+from numtape.invocation.closures import convert_closure
+from numtape.invocation.custom.own_rules import Derivatives, perturbation, pull_back, push_forward, with_rules
+from numtape.tape import Differentiation, context, open_scopes
+from numtape.tracing.containers import flatten
+from numtape.tracing.vectors import Vectors
+from numtape.transforms.differentiate import check_callable, stop_gradient
+from numtape.transforms.jacobian import jacobian
+
+#: `residual(x, *operands)`, a vector that is as long as `x`. It closes over nothing that moves.
+Residual: TypeAlias = Callable[..., Any]
+#: `inverse(is_transposed, b, x, *operands)` solves a system with the residual's Jacobian by `x`.
+#: It may iterate, so only its value is used.
+Inverse: TypeAlias = Callable[..., Any]
+
+
+def implicit(residual: Callable[[Any], Any], solution: Any, solve: Callable[..., Any] | None = None) -> Any:
+    """`solution`, with the derivatives that keep `residual(solution)` at zero, by whatever `residual` closes over.
+
+    How the solution was found plays no part. It may be a number, an array or a container of them, and the residual
+    must have as many elements. Each derivative solves a linear system with the Jacobian of `residual`, or with its
+    transpose. `solve(matvec, b)` replaces the default solver, and gives the `x` for which `matvec(x)` is `b`.
+    """
+    check_callable(residual)
+    if not context.transforms and not any(isinstance(leaf, Tensor) for leaf in flatten(solution)[0]):
+        given = call_captured(residual, solution)
+        if not any(isinstance(leaf, Tensor) for leaf in flatten(given)[0]):
+            return solution
+    unknowns = Vectors(solution := use(solution), "the solution")
+    equation = _Equation(residual, unknowns)
+    x = stop_gradient(unknowns.ravel(solution))
+    if context.staging is None and solve is None:
+        return unknowns.unravel(_on_the_tape(equation, x))
+    closed, operands = convert_closure("implicit", lambda x: [equation(x)], x)
+
+    def closed_residual(*values: Any) -> Tensor:
+        return closed(*values[: len(closed.graph.inputs)])[0]
+
+    if solve is None:
+        return unknowns.unravel(root_of(closed_residual, x, operands))
+    inverse, more = _users_inverse(solve, closed_residual, equation, x, operands)
+    return unknowns.unravel(root_of(closed_residual, x, [*operands, *more], inverse))
+
+
+overrides(implicit)(implicit)  # it guards what it needs of its arguments, and no more
+
+
+class _Equation:
+    """The user's residual, from a vector to a vector."""
+
+    results: Vectors
+
+    def __init__(self, residual: Callable[[Any], Any], unknowns: Vectors) -> None:
+        self._residual, self.unknowns = residual, unknowns
+
+    def __call__(self, x: Tensor) -> Tensor:
+        value = use(call_captured(self._residual, self.unknowns.unravel(x)))
+        self.results = Vectors(value, "the residual")
+        if self.results.size != x.size:
+            what = f"the residual has {self.results.size} real elements, but the solution has {x.size}."
+            raise ValueError(message(what, "For a minimum or a fit, the residual is the gradient of the objective."))
+        return self.results.ravel(value).astype(x.dtype)
+
+
+def _on_the_tape(residual: Callable[[Tensor], Tensor], x: Tensor) -> Any:
+    """Without a trace, so the residual may be any Python. A Newton step makes one more order of derivatives right."""
+    value = residual(x)
+    orders = sum(isinstance(scope, Differentiation) for scope in open_scopes(cell_of(value)))
+    with np.errstate(all="ignore"):
+        solve = _default_solver(residual, x, stop_gradient) if orders else None
+        for order in range(orders):
+            assert solve is not None
+            x = x - perturbation(solve(False, residual(x) if order else value))
+    return x
+
+
+def _default_solver(
+    residual: Callable[[Any], Any], x: Any, hold: Callable[[Any], Any] = lambda matrix: matrix
+) -> Callable[[bool, Any], Any]:
+    if x.size == 1:
+        slope = hold(push_forward(residual, [x], [np.ones(1)])[1])
+        return lambda is_transposed, b: b / slope
+    matrix = hold(jacobian(residual)(x))
+    return lambda is_transposed, b: np.linalg.solve(matrix.T if is_transposed else matrix, b)
+
+
+def _product(residual: Residual, is_transposed: bool, v: Any, x: Any, *operands: Any) -> Any:
+    """With the Jacobian by `x`."""
+    if is_transposed:
+        return pull_back(residual, [x, *operands], v, [True, *[False] * len(operands)])[0]
+    return push_forward(residual, [x, *operands], [v])[1]
+
+
+def _users_inverse(
+    solve: Callable[..., Any], residual: Residual, equation: _Equation, x: Tensor, operands: Sequence[Tensor]
+) -> tuple[Inverse, list[Tensor]]:
+    """Both systems are traced now, while what `solve` closes over is still there. Gives those values too."""
+    check_callable(solve)
+
+    def both(b: Tensor, *point: Tensor) -> list[Tensor]:
+        def solved(is_transposed: bool, sources: Vectors, targets: Vectors) -> Tensor:
+            def matvec(v: object) -> Any:
+                return targets.unravel(_product(residual, is_transposed, sources.ravel(use(v)), *point))
+
+            return sources.ravel(use(call_captured(solve, matvec, targets.unravel(b))))
+
+        return [solved(False, equation.unknowns, equation.results), solved(True, equation.results, equation.unknowns)]
+
+    closed, more = convert_closure("the solve of implicit", both, np.ones(x.shape, x.dtype), x, *operands)
+    return lambda is_transposed, *values: closed.only(is_transposed)(*values)[0], more
+
+
+def root_of(residual: Residual, x: Any, operands: Sequence[Any], inverse: Inverse | None = None) -> Any:
+    """The vector `x`, with the derivatives of a root. These are roots again, so they have every order."""
+
+    def solved(is_transposed: bool, b: Any, x: Any, *operands: Any) -> Any:
+        if inverse is None:
+            return _default_solver(lambda x: residual(x, *operands), x)(is_transposed, b)
+        return root_of(
+            lambda v, b, *point: _product(residual, is_transposed, v, *point) - b,
+            inverse(is_transposed, *stop_gradient((b, x, *operands))),
+            [b, x, *operands],
+            lambda again, c, v, b, *point: inverse(is_transposed != again, c, *point),
+        )
+
+    def forward(x: Any, operands: Sequence[Any], tangents: Derivatives) -> Any:
+        return -solved(False, push_forward(residual, [x, *operands], [None, *tangents])[1], x, *operands)
+
+    def reverse(x: Any, operands: Sequence[Any], cotangent: Any, wanted: Sequence[bool]) -> Derivatives:
+        return pull_back(residual, [x, *operands], -solved(True, cotangent, x, *operands), [False, *wanted])[1:]
+
+    return with_rules("implicit", x, operands, forward, reverse)
