@@ -1,12 +1,11 @@
 """`implicit`: the derivatives of a solution, by the implicit function theorem."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from numtape.array import Tensor, as_tensor, cell_of
+from numtape.array import Tensor, cell_of
 from numtape.array.registry import overrides
 from numtape.capture import call_captured
 from numtape.capture.escapes.values import use

@@ -237,8 +237,8 @@ def _solver_call(function: Any, /, *args: object, **kwargs: object) -> Any:
         state.caught_refusal = state.caught_refusal or error
         raise error
 
-    def watched(value: object) -> Any:
-        if not isinstance(value, _CALLBACKS):
+    def watched(value: Any) -> Any:
+        if not issubclass(type(value), _CALLBACKS):
             return checked(value)
         hooked = as_callback(value)
         return functools.wraps(value)(lambda *args, **kwargs: checked(hooked(*args, **kwargs)))
