@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 import numtape as nt
-from numtape.transforms import jacobian
+from numtape.transforms import sweeps
 
 random = np.random.default_rng(0)
 both_modes = pytest.mark.parametrize("wrap", [lambda f: f, nt.jit], ids=["eager", "jit"])
@@ -22,7 +22,7 @@ def rosenbrock(x, steepness=100.0):
 @pytest.mark.parametrize("chunk_bytes", [2**26, 300], ids=["whole", "chunks"])
 @pytest.mark.parametrize(("rows", "columns"), [(1, 5), (5, 7), (7, 5), (5, 1), (0, 2), (2, 0)])
 def test_both_shapes(wrap, rows, columns, chunk_bytes, monkeypatch):
-    monkeypatch.setattr(jacobian, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(sweeps, "CHUNK_BYTES", chunk_bytes)
     a, x = random.normal(size=(rows, columns)), random.normal(size=columns)
     assert_allclose(wrap(nt.jacobian(lambda x: np.sin(a @ x)))(x), np.cos(a @ x)[:, None] * a, strict=True)
 
@@ -87,7 +87,7 @@ def test_third_derivatives(wrap):
 
 
 def test_backward_through_a_jacobian(monkeypatch):
-    monkeypatch.setattr(jacobian, "_CHUNK_BYTES", 50)
+    monkeypatch.setattr(sweeps, "CHUNK_BYTES", 50)
     x = nt.tensor([1.0, 2.0, 3.0], requires_grad=True)
     nt.jacobian(lambda x: x**3)(x).sum().backward()
     assert_allclose(x.grad.numpy(), [6, 12, 18])
@@ -110,7 +110,7 @@ def test_through_loops_and_inside_them(wrap):
 
 
 def test_chunks_bound_the_memory(monkeypatch):
-    monkeypatch.setattr(jacobian, "_CHUNK_BYTES", 2**20)
+    monkeypatch.setattr(sweeps, "CHUNK_BYTES", 2**20)
     x = random.normal(size=100)
     np.sin(nt.tensor(np.ones(10**6)))  # a process's first large op allocates and frees 31 MiB
     tracemalloc.start()

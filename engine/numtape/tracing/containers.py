@@ -1,7 +1,8 @@
 """Nested tuples, lists, dicts, named tuples and dataclasses, taken apart into leaves and put together again.
 
 A complex value counts as a container too. See `complex_leaves`. So does a `Composite`, such as a Module, and
-a labelled array. See `table_leaves`, `xarray_leaves` and `subclass_leaves`.
+a labelled array. See `table_leaves`, `xarray_leaves` and `subclass_leaves`. So does a sparse matrix whose entries are
+traced. See `sparse_leaves`.
 """
 
 from __future__ import annotations
@@ -20,7 +21,8 @@ from numtape.array import Tensor
 from numtape.array.labels import Carrier, any_labelled, is_container_class, is_table_class
 from numtape.array.subclasses import bare, is_subclass
 from numtape.errors import message
-from numtape.tracing import complex_leaves, subclass_leaves, xarray_leaves
+from numtape.scipy._traced_sparse import TracedSparse
+from numtape.tracing import complex_leaves, sparse_leaves, subclass_leaves, xarray_leaves
 
 if TYPE_CHECKING:
     from numtape.tracing.table_leaves import Labels
@@ -100,7 +102,7 @@ class Structure(NamedTuple):
             return [value]
         if self.kind is complex:
             return [complex_leaves.leaf_of(value)]
-        if is_exact and is_subclass(self.kind):
+        if self.kind is TracedSparse or (is_exact and is_subclass(self.kind)):
             leaves, structure = flatten(value)
             if structure != self:
                 raise TypeError(message(f"{what} should have the structure {self}, but has {structure}."))
@@ -202,6 +204,9 @@ def _flatten(value: Any, leaves: list[Any]) -> Structure:
     parts = take_apart(value)
     if parts is not None:
         return Structure(type(value), parts[0], tuple([_flatten(child, leaves) for child in parts[1]]))
+    if isinstance(value, TracedSparse):
+        values, pattern = sparse_leaves.taken_apart(value)
+        return Structure(TracedSparse, ("data",), (_flatten(values, leaves),), pattern)
     if is_subclass(type(value)):
         kind, children, attributes = subclass_leaves.taken_apart(value, flatten)
         return Structure(kind, attributes.keys, tuple([_flatten(child, leaves) for child in children]), attributes)

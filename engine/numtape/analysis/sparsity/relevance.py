@@ -1,0 +1,87 @@
+"""Which nodes of a graph matter to its pattern."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from itertools import compress
+
+from numtape.analysis.flows import Edges, flood, users_in
+from numtape.ir import INPUT, UNBOUNDED, Builder, Constant, Graph, Input, Node, Op, Result, Type
+from numtape.ops.custom import Callback, Custom, Ruled
+from numtape.ops.elementwise import Elementwise
+from numtape.ops.linear import StopGradient, View
+from numtape.ops.loop import Loop
+from numtape.ops.matmul import Matmul
+
+
+class Relevance:
+    def __init__(self, graph: Graph, varying: Iterable[Node], known: Container[Node], *, is_rule: bool) -> None:
+        """A graph that `is_rule` computes a derivative itself, so it is its values that are followed."""
+        self._is_rule = is_rule
+        passed = {node: set(compress(node.inputs, self.passing(node))) for node in graph.walk()}
+        users = users_in(graph, lambda source, user: isinstance(user.op, Input | Result) or source in passed[user])
+        sources, varies = _reversed(users), flood(varying, users.__getitem__)
+        #: Those between a varying input and an output.
+        self.active = flood(
+            filter(varies.__contains__, graph.outputs), lambda x: filter(varies.__contains__, sources[x])
+        )
+
+        loops = {node: node.op for node in graph.walk() if isinstance(node.op, Loop)}
+        counters = {loop.counter for loop in loops.values()}
+        users = users_in(graph, lambda _, user: user not in counters)
+        unknown = [*(x for x in graph.inputs if x not in known), *filter(_is_opaque, graph.walk())]
+        #: Those that only a run could tell. A condition has just two values, so that does not spread from it.
+        self.unknown = flood(unknown, lambda x: () if x.dtype.kind == "b" else users[x])
+
+        sources = _reversed(users_in(graph, lambda _, user: user not in self.unknown and user not in counters))
+        wanted = [x for node in self.active for x in _steering_operands(node)]
+        for node, loop in loops.items():
+            exits = [node.inputs[0], *loop.region.outputs[loop.carried :]]
+            for carry in loop.carries:
+                if carry in self.active:
+                    wanted += exits
+                elif carry not in self.unknown:
+                    sources[carry] += exits
+        #: Those whose values decide where the active ones go.
+        self.steering = flood(wanted, sources.__getitem__)
+
+    def passing(self, node: Node) -> Sequence[bool]:
+        """For each operand, whether a change in it may pass into the result."""
+        op, floats = node.op, [x.type.is_float and node.type.is_float for x in node.inputs]
+        if self._is_rule:
+            return [floats[0], *[False] * len(floats[1:])] if isinstance(op, Custom) else floats
+        if isinstance(op, Elementwise) and any(floats):
+            return _partials(op, tuple(Type((), x.dtype) for x in node.inputs))
+        return op.moving(floats) if isinstance(op, Ruled) else [x and not isinstance(op, StopGradient) for x in floats]
+
+
+@functools.cache
+def _partials(op: Op, types: tuple[Type, ...]) -> list[bool]:
+    """Whether the op has a partial derivative in each operand, as `floor` has not."""
+    assert isinstance(op, Elementwise)
+    operands = [Node(INPUT, (), type) for type in types]
+    with Builder():
+        out = op(*operands)
+        alone = ([x if x is moving else None for x in operands] for moving in operands)
+        return [
+            x.type.is_float and op.jvp(out, operands, given) is not None
+            for x, given in zip(operands, alone, strict=True)
+        ]
+
+
+def _is_opaque(node: Node) -> bool:
+    """NumPy may round a float otherwise than compiled code, and then decide otherwise. So floats are only moved."""
+    is_computed = node.type.is_float and not isinstance(node.op, Constant | View | Result)
+    return is_computed or isinstance(node.op, Callback | Custom) or UNBOUNDED in node.shape
+
+
+def _steering_operands(node: Node) -> Iterable[Node]:
+    return node.inputs if isinstance(node.op, Matmul) else (x for x in node.inputs if not x.type.is_float)
+
+
+def _reversed(edges: Edges) -> Edges:
+    found: Edges = defaultdict(list)
+    for source, users in edges.items():
+        for user in users:
+            found[user].append(source)
+    return found

@@ -1,0 +1,83 @@
+"""To a transform, a sparse matrix whose entries are traced is a container of one leaf: their values."""
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from numtape.array import Tensor, cell_of
+from numtape.errors import unsupported
+from numtape.ir import Array
+from numtape.runtime.devices import on_host
+from numtape.scipy._traced_sparse import TracedSparse
+from numtape.tape import context, open_scopes
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The blueprint of a sparse matrix."""
+
+    rows: Array
+    columns: Array
+    shape: tuple[int, int]
+    format: str = "csr"
+    is_matrix: bool = False
+    held = ()
+
+    def __hash__(self) -> int:
+        return hash(self._outline)
+
+    def __eq__(self, other: object) -> bool:
+        if not (isinstance(other, Pattern) and self._outline == other._outline):
+            return False
+        return np.array_equal(self.rows, other.rows) and np.array_equal(self.columns, other.columns)
+
+    @property
+    def _outline(self) -> tuple[Any, ...]:
+        return len(self.rows), self.shape, self.format, self.is_matrix
+
+    def for_derivatives(self) -> "Pattern":
+        return self
+
+    def assemble(self, children: Sequence[Any]) -> Any:
+        """Outside all transforms it is SciPy's own matrix, which shares no indices with any other."""
+        (values,) = children
+        if values.shape != self.rows.shape:
+            raise unsupported("a stack of sparse matrices", "Return their products with vectors, or .toarray().")
+        if not isinstance(values, Tensor):
+            return self._plain(values)
+        if context.transforms or open_scopes(cell_of(values)):
+            return self._traced(values)
+        return self._plain(np.array(on_host(cell_of(values).data)))
+
+    def _traced(self, values: Any) -> TracedSparse:
+        return TracedSparse(values, self.rows, self.columns, self.shape, self.format, self.is_matrix)
+
+    @functools.cached_property
+    def _plain(self) -> Callable[[Array], Any]:
+        kind, build, _ = self._traced(np.zeros(len(self.rows))).recipe()
+        numbers = np.arange(len(self.rows))
+        model = build(numbers, self.rows, self.columns)
+        if self.format not in ("csr", "csc") or model.nnz < len(numbers):  # as when entries repeat
+            return lambda values: build(values, self.rows, self.columns)
+        order = None if np.array_equal(model.data, numbers) else model.data
+        index_type = sys.modules["scipy.sparse"].get_index_dtype(maxval=max(len(numbers), *self.shape))
+        state, indices, indptr = vars(model), model.indices.astype(index_type), model.indptr.astype(index_type)
+
+        def like_model(values: Array) -> Any:
+            # SciPy's constructor would check the same indices at each call, for longer than the values take.
+            matrix: Any = object.__new__(kind)
+            data = values if order is None else values[order]
+            vars(matrix).update(state, data=data, indices=indices.copy(), indptr=indptr.copy())
+            return matrix
+
+        return like_model
+
+
+def taken_apart(matrix: TracedSparse) -> tuple[Tensor, Pattern]:
+    kind, _, (values, rows, columns) = matrix.recipe()
+    is_matrix = issubclass(kind, sys.modules["scipy.sparse"].spmatrix)
+    return values, Pattern(rows, columns, matrix.shape, matrix.format, is_matrix)

@@ -1,0 +1,59 @@
+"""The sparsity pattern of what a tape has recorded."""
+
+import functools
+import operator
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from numtape.analysis.flows import ancestors
+from numtape.analysis.sparsity import patterns
+from numtape.capture.escapes.values import use
+from numtape.ir import INPUT, Array, Graph, Input, Node
+from numtape.runtime.devices import on_host
+from numtape.tape import Staging, context
+from numtape.tape.derivative import Residuals, Tape
+
+_Known = dict[Node, Callable[[], Array]]
+
+
+def tape_pattern(tape: Tape) -> csr_array:
+    """That of its last node by its inputs. It holds wherever the running trace does, and without one for this call."""
+    graph, known = _eager_graph(tape) if context.staging is None else _traced_graph(tape, context.staging)
+    return patterns(graph, [number < len(tape.inputs) for number in range(len(graph.inputs))], known)[0]
+
+
+def _traced_graph(tape: Tape, staging: Staging) -> tuple[Graph, _Known]:
+    """The tape, with the part of the trace that its indices and constants come from."""
+    varying = set[Node](tape.inputs)
+    nodes = sorted(ancestors(tape.nodes[-1:], lambda x: x not in varying), key=operator.attrgetter("sequence"))
+    others = [x for x in nodes if isinstance(x.op, Input)]
+    # Outside indices, such as a mesh, are part of the program. `use` guards their contents. Other arrays are data.
+    outside = {x: cell.data for cell, x in staging.entries.items() if cell.born < 0 and x.dtype.kind in "iu"}
+    graph = Graph([*tape.inputs, *others], (x for x in nodes if not isinstance(x.op, Input)), nodes[-1:])
+    return graph, {x: functools.partial(_guarded, data) for x, data in outside.items()}
+
+
+def _guarded(data: Array) -> Array:
+    use(data)
+    return np.array(data)
+
+
+def _eager_graph(tape: Tape) -> tuple[Graph, _Known]:
+    """A tape has only the tracked values. Of the other operands it has saved the indices, for its derivatives."""
+    copies: dict[Node, Node] = {x: x for x in tape.inputs}
+    others: list[Node] = []
+    known: _Known = {}
+    for position, node in enumerate(tape.nodes):
+        operands = [copies.get(x) or Node(INPUT, (), x.type) for x in node.inputs]
+        others += [copy for x, copy in zip(node.inputs, operands, strict=True) if x not in copies]
+        for slot, *_ in node.saved or ():
+            if slot >= 0 and operands[slot].dtype.kind in "iu":
+                known[operands[slot]] = functools.partial(_saved, tape, position, slot)
+        copies[node] = Node(node.op, tuple(operands), node.type, node.site)
+    return Graph([*tape.inputs, *others], map(copies.__getitem__, tape.nodes), [copies[tape.nodes[-1]]]), known
+
+
+def _saved(tape: Tape, position: int, slot: int) -> Array:
+    return on_host(Residuals(tape.nodes, [(position, slot)]).data(0))
