@@ -1,5 +1,6 @@
 """Rebuilds a graph in order, applying rewrite rules and sharing common subexpressions as it goes."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -12,7 +13,7 @@ from numtape.ops.indexing import Read, Write, limited_axes
 from numtape.ops.linear import BroadcastTo, Copy, Reshape, Transpose
 from numtape.ops.loop import Loop
 from numtape.optimize import algebra, constants, indices, lengths, pieces, views, windows, zeros
-from numtape.optimize.loops.steady_carries import simplify_loop
+from numtape.optimize.loops.steady_carries import Findings, simplify_loop
 from numtape.optimize.rules import Simplification
 
 _RulesFor: TypeAlias = Callable[[Op, Type], list[Simplification]]
@@ -56,9 +57,10 @@ def _simplified(graph: Graph, rules: _RulesFor) -> Graph:
 class _Simplifier(Builder):
     """What a rule emits comes back here, so one pass reaches the fixed point."""
 
-    def __init__(self, rules: _RulesFor) -> None:
+    def __init__(self, rules: _RulesFor, findings: Findings | None = None) -> None:
+        """Only a loop's body has findings, since nothing else is gone over again."""
         super().__init__()
-        self._rules = rules
+        self._rules, self._findings = rules, findings
         self._known: dict[tuple[Op, tuple[Node, ...]], Node] = {}
         #: What stands for each result of each loop that came in.
         self._results: dict[Node, list[Node]] = {}
@@ -75,7 +77,10 @@ class _Simplifier(Builder):
         type = op.infer(*[operand.type for operand in inputs])
         if isinstance(op, Loop):
             original = Node(op, inputs, type)
-            self._results[original] = simplify_loop(op, inputs, lambda: _Simplifier(self._rules), self._append)
+            inner, findings = functools.partial(_Simplifier, self._rules), self._findings
+            self._results[original] = simplify_loop(
+                op, inputs, inner, self._append, {} if findings is None else findings
+            )
             return original
         if isinstance(op, Result):
             return self._results[inputs[0]][op.number]

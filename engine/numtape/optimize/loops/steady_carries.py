@@ -18,9 +18,13 @@ from numtape.ops.loop import Loop, counter_input, known
 #: Adds a node as it is.
 Append: TypeAlias = Callable[[Op, tuple[Node, ...], Type], Node]
 
+#: For each loop in a body, the carries that have varied in the earlier rounds over that body, and the same for the
+#: loops inside it. They vary in later rounds too. To find them again would take a time exponential in the nesting.
+Findings: TypeAlias = dict[Loop, tuple[list[bool], "Findings"]]
+
 
 def simplify_loop(
-    loop: Loop, operands: Sequence[Node], simplifier: Callable[[], Builder], append: Append
+    loop: Loop, operands: Sequence[Node], simplifier: Callable[[Findings], Builder], append: Append, findings: Findings
 ) -> list[Node]:
     """Emit what is left of the loop, and return what stands for each of its results."""
     trips, initial = operands[0], list(operands[1 : 1 + loop.carried])
@@ -32,12 +36,14 @@ def simplify_loop(
     counter = counter_input(min(limits) if limits and not loop.stops_early else loop.most_trips)
 
     attempts: list[_Body] = []
+    guess, inner = findings.get(loop) or (_first_guess(loop), {})
 
     def changed(varying: list[bool]) -> list[bool]:
-        attempts.append(_Body(loop, operands, counter, varying, simplifier()))
+        attempts.append(_Body(loop, operands, counter, varying, simplifier(inner)))
         return attempts[-1].changed
 
-    varying = fixed_point(changed, _first_guess(loop))
+    varying = fixed_point(changed, guess)
+    findings[loop] = varying, inner
     if not any(varying):
         return initial
     body = attempts[-1]
