@@ -11,7 +11,9 @@ from typing import Any
 from numtape.array.registry import Entry, define
 
 #: By module, the functions of SciPy's that it has.
-SOLVERS: dict[str, tuple[str, ...]] = {}
+SOLVERS: dict[str, tuple[str, ...]] = {
+    "ode.interface": ("integrate.solve_ivp", "integrate.odeint"),
+}
 
 
 def _call(module: str, name: str, /, *args: object, **kwargs: object) -> Any:

@@ -15,6 +15,8 @@ from numtape.invocation.closures import ClosedFunction
 from numtape.ir import Array, Type
 from numtape.ops.program import Program
 from numtape.tape import Cell, apply, context
+from numtape.tracing.carries import Carry
+from numtape.tracing.containers import Structure
 from numtape.tracing.packing import Packing
 from numtape.tracing.subgraph import Subgraph
 from numtape.transforms.differentiate import stop_gradient
@@ -25,21 +27,34 @@ def evaluate(function: Callable[..., Any], /, *args: object, **kwargs: object) -
     return as_tensor(beside_traced(call_captured(function, *args, **kwargs)))
 
 
-def natively(algorithm: Callable[..., Sequence[Any]], *operands: Any) -> list[Any]:
-    """`algorithm(*operands)`. Outside a trace it is one op of the tape, compiled once for equal algorithms."""
+def natively(algorithm: Callable[..., Any], *arguments: Any) -> Any:
+    """`algorithm(*arguments)`, on containers of Tensors.
+
+    Outside a trace it is one op of the tape, which is compiled once for equal algorithms.
+    """
+    given = Carry.of(arguments, "the arguments")
+    tensors = list(map(as_tensor, given.values))
     if context.staging is not None:
-        return list(algorithm(*map(as_tensor, operands)))
-    cells = list(map(cell_of, operands))
-    function = _traced(algorithm, *(cell.type for cell in cells))
-    return function.packing.unpack(new_result(apply(Program(function.code), *cells)))
+        return algorithm(*given.build(tensors))
+    cells, blank = list(map(cell_of, tensors)), tuple(None if leaf is None else 0 for leaf in given.leaves)
+    function, results = _traced(algorithm, given.structure, blank, *(cell.type for cell in cells))
+    return results.build(function.packing.unpack(new_result(apply(Program(function.code), *cells))))
 
 
 @functools.lru_cache(maxsize=32)
-def _traced(algorithm: Callable[..., Sequence[Any]], *types: Type) -> ClosedFunction:
-    def on_cells(*cells: Cell) -> list[Cell]:
-        return list(map(cell_of, algorithm(*map(new_result, cells))))
+def _traced(
+    algorithm: Callable[..., Any], structure: Structure, leaves: tuple[int | None, ...], *types: Type
+) -> tuple[ClosedFunction, Carry]:
+    """And the form of its results."""
+    forms = []
 
-    return ClosedFunction(Subgraph("a solver", on_cells, types).graph)
+    def on_cells(*cells: Cell) -> list[Cell]:
+        arguments = Carry.of(structure.build(list(leaves)), "the arguments").build(list(map(new_result, cells)))
+        results = Carry.of(algorithm(*arguments), "the result")
+        forms.append(Carry.of(results.build([0] * len(results.slots)), results.name))
+        return list(map(cell_of, results.values))
+
+    return ClosedFunction(Subgraph("a solver", on_cells, types).graph), forms[0]
 
 
 def in_python(function: Callable[..., Sequence[Any]], types: Sequence[Type], *operands: Any) -> list[Any]:

@@ -1,0 +1,151 @@
+"""Adaptive steps, by any one-step method. The step sizes are those that SciPy chooses."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from numtape.array import as_tensor
+from numtape.solvers.loops import repeat_while
+
+EPSILON = float(np.finfo(float).eps)
+_SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
+
+
+class Control(NamedTuple):
+    """The tolerances are numbers, or have one element for each of the state's."""
+
+    rtol: Any
+    atol: Any
+    min_step: Any = 0.0
+    max_step: Any = np.inf
+    #: None leaves it to `Stepper.start`.
+    first_step: Any = None
+
+
+class System(NamedTuple):
+    """`y' = rate(t, y[:size])`. So the rest of the state, if there is any, is integrals."""
+
+    rate: Callable[[Any, Any], Any]
+    size: int
+    control: Control
+
+    def scale(self, y: Any, following: Any) -> Any:
+        """The error that each element may have."""
+        return self.control.atol + np.maximum(np.abs(y), np.abs(following)) * self.control.rtol
+
+
+class Work(NamedTuple):
+    """As SciPy counts it."""
+
+    nfev: Any = 0
+    njev: Any = 0
+    nlu: Any = 0
+
+    def plus(self, other: "Work") -> "Work":
+        return Work(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+
+
+class Attempt(NamedTuple):
+    y: Any
+    #: What the method needs for its interpolant, and for its next step.
+    stages: Any
+    #: It is under 1 if the step meets the tolerances.
+    error: Any
+    work: Work
+
+
+class Point(NamedTuple):
+    """Where a step has ended."""
+
+    t: Any
+    y: Any
+    stages: Any
+    last_step: Any
+    next_step: Any
+    #: The step has had to be too short. The rest is then not to be used.
+    has_failed: Any
+    work: Work
+
+
+class Method(Protocol):
+    #: The power of the step size in the estimated error.
+    @property
+    def order(self) -> int: ...
+
+    def first_stages(self, system: System, t: Any, y: Any) -> Any:
+        """Those for a point that no step has led to."""
+
+    def attempt(self, system: System, point: Point, h: Any) -> Attempt: ...
+
+    def polynomial(self, stages: Any, h: Any) -> Any:
+        """For the change in the state, the coefficients of the fraction of the step to the powers 1, 2, and so on."""
+
+
+class Piece(NamedTuple):
+    """The solution over one step."""
+
+    t: Any
+    h: Any
+    y: Any
+    polynomial: Any
+
+    def at_fraction(self, fraction: Any) -> Any:
+        change = 0.0
+        for coefficient in self.polynomial[::-1]:
+            change = (change + coefficient) * fraction
+        return self.y + change
+
+    def at(self, t: Any) -> Any:
+        return self.at_fraction(np.where(t == self.t, 0.0, (t - self.t) / self.h))
+
+
+def norm(x: Any) -> Any:
+    return np.sqrt(np.sum(x * x) / x.size)
+
+
+class Stepper(NamedTuple):
+    method: Method
+    system: System
+
+    def start(self, t: Any, y: Any, end: Any) -> Point:
+        h = self.system.control.first_step
+        return self.resume(t, y, self._first_step(t, y, end - t) if h is None else h)
+
+    def resume(self, t: Any, y: Any, h: Any) -> Point:
+        return Point(t, y, self.method.first_stages(self.system, t, y), h, h, np.False_, Work(nfev=2))
+
+    def _first_step(self, t: Any, y: Any, span: Any) -> Any:
+        """As in Hairer, Nørsett and Wanner's book, from the size of the state and of its first two derivatives."""
+        rate, scale = self.system.rate, self.system.scale(y, y)
+        slope = rate(t, y)
+        size, speed = norm(y / scale), norm(slope / scale)
+        trial = np.minimum(np.where((size < 1e-5) | (speed < 1e-5), 1e-6, 0.01 * size / speed), span)
+        fastest = np.fmax(speed, norm((rate(t + trial, y + trial * slope) - slope) / scale) / trial)
+        h = np.where(fastest <= 1e-15, np.maximum(1e-6, trial / 1000), (0.01 / fastest) ** (1 / self.method.order))
+        return np.minimum(100 * trial, h)
+
+    def step(self, point: Point, end: Any) -> tuple[Point, Piece]:
+        """One step that meets the tolerances, and does not pass the end."""
+        control = self.system.control
+        shortest = np.maximum(10 * EPSILON * np.abs(point.t) + np.finfo(float).tiny, control.min_step)
+
+        def attempt(state: tuple[Point, Any, Any]) -> tuple[Point, Any, Any]:
+            earlier, _, most_factor = state
+            t = np.minimum(point.t + earlier.next_step, end)
+            y, stages, error, work = self.method.attempt(self.system, point, h := t - point.t)
+            is_accepted = error < 1
+            next_step = h * np.minimum(np.fmax(_SAFETY * error ** (-1 / self.method.order), _LEAST_FACTOR), most_factor)
+            # A step that the end has cut short says little about the next.
+            next_step = np.where(is_accepted & (t == end), np.maximum(next_step, earlier.next_step), next_step)
+            has_failed = ~(is_accepted | (next_step >= shortest))
+            return Point(t, y, stages, h, next_step, has_failed, earlier.work.plus(work)), is_accepted, np.float64(1)
+
+        first = point._replace(next_step=np.fmax(np.minimum(point.next_step, control.max_step), shortest))
+        state = first, as_tensor(np.False_), np.float64(_MOST_FACTOR)
+        following, _, _ = repeat_while(lambda state: ~(state[1] | state[0].has_failed), attempt, state)
+        h = following.last_step
+        return following, Piece(point.t, h, point.y, self.method.polynomial(following.stages, h))
+
+    def run(self, point: Point, end: Any) -> Point:
+        return repeat_while(lambda x: (x.t < end) & ~x.has_failed, lambda x: self.step(x, end)[0], point)
