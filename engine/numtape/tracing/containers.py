@@ -21,7 +21,7 @@ from numtape.array import Tensor
 from numtape.array.labels import Carrier, any_labelled, is_container_class, is_table_class
 from numtape.array.subclasses import bare, is_subclass
 from numtape.errors import message
-from numtape.scipy._traced_sparse import TracedSparse
+from numtape.scipy.sparse.traced import TracedSparse
 from numtape.tracing import complex_leaves, sparse_leaves, subclass_leaves, xarray_leaves
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from numtape.array import Tensor, cell_of
 from numtape.errors import unsupported
 from numtape.ir import Array
 from numtape.runtime.devices import on_host
-from numtape.scipy._traced_sparse import TracedSparse
+from numtape.scipy.sparse.traced import TracedSparse
 from numtape.tape import context, open_scopes
 
 

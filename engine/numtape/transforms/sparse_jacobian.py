@@ -3,6 +3,7 @@
 Importing this module imports `scipy.sparse`, which is slow.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -52,6 +53,7 @@ def jacobian_entries(f: Callable[[Tensor], Any], x: Tensor) -> Entries:
 def sparse_jacobian(f: Callable[..., Any], argnums: int | Sequence[int]) -> Jitted:
     numbers = positions_in(argnums)
 
+    @functools.wraps(f, updated=())
     def derivative(*args: object, **kwargs: object) -> Any:
         positions = [differentiated_position(number, args, "jacobian") for number in numbers]
         recording = _record(f, args, kwargs, positions)
@@ -65,6 +67,7 @@ def sparse_jacobian(f: Callable[..., Any], argnums: int | Sequence[int]) -> Jitt
 def sparse_hessian(f: Callable[..., Any], argnums: int | Sequence[int]) -> Jitted:
     numbers = positions_in(argnums)
 
+    @functools.wraps(f, updated=())
     def derivative(*args: object, **kwargs: object) -> Any:
         positions = [differentiated_position(number, args, "hessian") for number in numbers]
         recording = _record(grad(f, sorted(set(positions))), args, kwargs, positions)

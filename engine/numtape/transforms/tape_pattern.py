@@ -11,6 +11,9 @@ from numtape.analysis.flows import ancestors
 from numtape.analysis.sparsity import patterns
 from numtape.capture.escapes.values import use
 from numtape.ir import INPUT, Array, Graph, Input, Node
+from numtape.optimize.dead_code import remove_dead_code
+from numtape.optimize.selections import without_compaction
+from numtape.optimize.simplify import simplify_for_loops
 from numtape.runtime.devices import on_host
 from numtape.tape import Staging, context
 from numtape.tape.derivative import Residuals, Tape
@@ -29,13 +32,17 @@ def _traced_graph(tape: Tape, staging: Staging) -> tuple[Graph, _Known]:
     varying = set[Node](tape.inputs)
     nodes = sorted(ancestors(tape.nodes[-1:], lambda x: x not in varying), key=operator.attrgetter("sequence"))
     others = [x for x in nodes if isinstance(x.op, Input)]
-    # Outside indices, such as a mesh, are part of the program. `use` guards their contents. Other arrays are data.
-    outside = {x: cell.data for cell, x in staging.entries.items() if cell.born < 0 and x.dtype.kind in "iu"}
-    graph = Graph([*tape.inputs, *others], (x for x in nodes if not isinstance(x.op, Input)), nodes[-1:])
-    return graph, {x: functools.partial(_guarded, data) for x, data in outside.items()}
+    inputs = {x: Node(INPUT if x in varying else x.op, (), x.type) for x in (*tape.inputs, *others)}
+    graph = Graph(inputs, (x for x in nodes if x not in inputs), nodes[-1:]).on(list(inputs.values()))
+    # Neither pass changes a derivative. The second lets `y[mask] = f(x[mask])` be seen to move nothing.
+    graph = without_compaction(remove_dead_code(simplify_for_loops(graph)))
+    # Plain integers from outside, such as a mesh, count as part of the program. Other arrays are data.
+    outside = {x: cell for cell, x in staging.entries.items() if cell.born < 0 and x.dtype.kind in "iu"}
+    return graph, {inputs[x]: functools.partial(_guarded, outside[x].data) for x in others if x in outside}
 
 
 def _guarded(data: Array) -> Array:
+    """Other contents then get another trace."""
     use(data)
     return np.array(data)
 

@@ -1,15 +1,21 @@
 """A directed graph over single elements, and the search for its paths."""
 
 import math
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from numtape.errors import out_of_memory
 from numtape.ir import Array, Shape
+from numtape_kernels import resource_limits
 
 #: For each element of a value, the number of its vertex. Vertex 0 depends on nothing.
 Vertices: TypeAlias = Array
+
+#: The least that a sparse Jacobian takes while it is made.
+_BYTES_PER_ENTRY = 32
 
 
 class Dependencies:
@@ -46,11 +52,9 @@ class Dependencies:
             self.add(result, source)
         return result
 
-    def pooled(self, sources: Vertices, axes: tuple[int, ...]) -> Vertices:
+    def pooled(self, sources: Vertices, axes: Sequence[int]) -> Vertices:
         """One vertex for all along these axes, which are left with a length of 1."""
-        if not axes:
-            return sources
-        axes = tuple(axis % sources.ndim for axis in axes)
+        axes = [axis % sources.ndim for axis in axes]
         return self.joined(tuple(1 if axis in axes else n for axis, n in enumerate(sources.shape)), sources)
 
     def either(self, first: Vertices, second: Vertices) -> Vertices:
@@ -92,7 +96,7 @@ def _eliminated(edges: csr_array, is_inner: Array, groups: Array) -> csr_array:
     A round takes all that are cheaper to replace than their neighbours. Random ties make a loop of `n` trips vanish in
     about `log(n)` rounds, where following its edges would take `n`. The order does not change the result.
     """
-    random = np.random.default_rng(0)
+    random, memory = np.random.default_rng(0), resource_limits.memory()
     while is_inner.any():
         count, (dependents, sources) = len(is_inner), edges.tocoo().coords
         fill = np.diff(edges.indptr) * np.bincount(sources, minlength=count)
@@ -101,6 +105,8 @@ def _eliminated(edges: csr_array, is_inner: Array, groups: Array) -> csr_array:
         rank[~is_inner] = np.inf
         stays = ~is_inner
         stays[np.where(rank[dependents] > rank[sources], dependents, sources)] = True
+        if (most := fill[~stays].max()) * _BYTES_PER_ENTRY > memory:
+            raise out_of_memory(f"this Jacobian is not sparse: it may have {most:,} entries or more.")
         kept = edges[stays]
         edges = kept[:, stays] + kept[:, ~stays] @ edges[~stays][:, stays]
         is_inner, groups = is_inner[stays], groups[stays]

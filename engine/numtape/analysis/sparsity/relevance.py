@@ -6,9 +6,11 @@ from collections.abc import Container, Iterable, Sequence
 from itertools import compress
 
 from numtape.analysis.flows import Edges, flood, users_in
+from numtape.analysis.sparsity.choices import whatever_the_data
 from numtape.ir import INPUT, UNBOUNDED, Builder, Constant, Graph, Input, Node, Op, Result, Type
 from numtape.ops.custom import Callback, Custom, Ruled
 from numtape.ops.elementwise import Elementwise
+from numtape.ops.indexing import Concatenate, Update
 from numtape.ops.linear import StopGradient, View
 from numtape.ops.loop import Loop
 from numtape.ops.matmul import Matmul
@@ -30,8 +32,8 @@ class Relevance:
         counters = {loop.counter for loop in loops.values()}
         users = users_in(graph, lambda _, user: user not in counters)
         unknown = [*(x for x in graph.inputs if x not in known), *filter(_is_opaque, graph.walk())]
-        #: Those that only a run could tell. A condition has just two values, so that does not spread from it.
-        self.unknown = flood(unknown, lambda x: () if x.dtype.kind == "b" else users[x])
+        #: Those that only a run could tell. That does not spread from a condition or an index, whose range is known.
+        self.unknown = flood(unknown, lambda x: users[x] if whatever_the_data(x) is None else ())
 
         sources = _reversed(users_in(graph, lambda _, user: user not in self.unknown and user not in counters))
         wanted = [x for node in self.active for x in _steering_operands(node)]
@@ -71,7 +73,7 @@ def _partials(op: Op, types: tuple[Type, ...]) -> list[bool]:
 
 def _is_opaque(node: Node) -> bool:
     """NumPy may round a float otherwise than compiled code, and then decide otherwise. So floats are only moved."""
-    is_computed = node.type.is_float and not isinstance(node.op, Constant | View | Result)
+    is_computed = node.type.is_float and not isinstance(node.op, Constant | View | Concatenate | Update | Result)
     return is_computed or isinstance(node.op, Callback | Custom) or UNBOUNDED in node.shape
 
 

@@ -53,18 +53,21 @@ def _active(operands: tuple[Value, ...]) -> list[Vertices]:
     return [x.vertices for x in operands if x.vertices is not None]
 
 
+def dense(graph: Dependencies, node: Node, *operands: Value) -> Vertices:
+    """Each element of the result depends on all those of the operands, which is never wrong."""
+    return np.broadcast_to(graph.joined((), *_active(operands)), shape_of(node))
+
+
 @functools.singledispatch
 def dependence(op: Op, graph: Dependencies, node: Node, *operands: Value) -> Vertices:
-    """Without a rule, each element of the result depends on all those of the operands."""
-    return np.broadcast_to(graph.joined((), *_active(operands)), shape_of(node))
+    return dense(graph, node, *operands)
 
 
 @dependence.register(Elementwise | Evaluated | AsType | Identity | BroadcastTo | Require | Severed | Length)
 def _elementwise(op: Op, graph: Dependencies, node: Node, *operands: Value) -> Vertices:
-    if op is not where or operands[0].choices is None:
+    if op is not where or (condition := operands[0].choices) is None:
         return graph.joined(shape_of(node), *_active(operands))
-    least, most = operands[0].choices[0], operands[0].choices[-1]
-    sides = zip((most, ~least), operands[1:], strict=True)
+    sides = zip((condition.any(axis=0), ~condition.all(axis=0)), operands[1:], strict=True)
     return graph.joined(shape_of(node), *(x.vertices * is_taken for is_taken, x in sides if x.vertices is not None))
 
 
