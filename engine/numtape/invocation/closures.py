@@ -29,6 +29,9 @@ class ClosedFunction:
         cells = [cell_of(x, node.dtype) for x, node in zip(operands, self.graph.inputs, strict=True)]
         return list(map(new_result, replay(self.graph, cells)))
 
+    def first(self, *operands: Any) -> Any:
+        return self(*operands)[0]
+
     def only(self, number: int) -> "ClosedFunction":
         """The function that gives just this result."""
         return ClosedFunction(

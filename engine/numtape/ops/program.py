@@ -46,3 +46,9 @@ class Program(Expandable):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Sealed(Program):
+    """An iteration whose trips differ widely from one lane to the next, and whose state is large. Lanes take turns."""
+
+    name = "sealed"

@@ -140,6 +140,7 @@ class _Side(Body):
             self.failure = _deferred(error, self)
             if self.failure is None:
                 raise
+            error.__traceback__ = None  # its frames would keep the arrays of the function alive
         if context.staging is not None and not self.failure:
             context.staging.has_shown |= self.staging.has_shown
 

@@ -11,8 +11,8 @@ from numtape.transforms.differentiate import stop_gradient
 
 
 def moved(field: Field, t: Any, shift: Any, y: Any, *parameters: Any) -> Any:
-    """The state at `t + shift`, given that at the constant `t`. The shift is zero, and has derivatives."""
-    return _drift(lambda x, *rest: _with_time(field, x, *rest), shift, np.append(y, stop_gradient(t)), *parameters)[:-1]
+    """The state at `t + shift`, given that at `t`. The shift is zero, and has derivatives."""
+    return _drift(lambda x, *rest: _with_time(field, x, *rest), shift, np.append(y, t), *parameters)[:-1]
 
 
 def at_event(field: Field, event: Field, t: Any, y: Any, *parameters: Any) -> tuple[Any, Any]:

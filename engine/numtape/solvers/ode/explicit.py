@@ -7,7 +7,9 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from scipy import integrate
 
+from numtape.array import as_tensor
 from numtape.array.types import NDArray
+from numtape.solvers.loops import repeat_for
 from numtape.solvers.ode.stepping import Attempt, Point, System, Work, norm
 
 
@@ -30,21 +32,35 @@ class RungeKutta:
     #: A row of weights for each coefficient of the interpolant.
     dense: NDArray
 
-    def first_stages(self, system: System, t: Any, y: Any) -> Any:
+    def first_stages(self, system: System, t: Any, y: Any, earlier: Any) -> Any:
         return [system.rate(t, y[: system.size])] * len(self.nodes)
 
     def attempt(self, system: System, point: Point, h: Any) -> Attempt:
-        slopes = [point.stages[self.last]]
-        for node, row in zip(self.nodes[1:], self.matrix[1:], strict=True):
-            y = point.y + h * combination(row, slopes)
-            if len(slopes) == self.last:
-                following = y
-            slopes.append(system.rate(point.t + node * h, y[: system.size]))
+        slopes = (self._in_a_loop if system.is_long else self._written_out)(system, point, h)
+        following = point.y + h * combination(self.matrix[self.last], slopes)
         scale = system.scale(point.y, following)
         error, *rough = (norm(combination(weights, slopes) / scale) for weights in self.errors)
         if rough:
             error = np.where(error == 0, 0.0, error**2 / np.hypot(error, 0.1 * rough[0]))
         return Attempt(following, slopes, h * error, Work(nfev=len(self.nodes) - 1))
+
+    def _written_out(self, system: System, point: Point, h: Any) -> list[Any]:
+        slopes = [point.stages[self.last]]
+        for node, row in zip(self.nodes[1:], self.matrix[1:], strict=True):
+            slopes.append(system.rate(point.t + node * h, (point.y + h * combination(row, slopes))[: system.size]))
+        return slopes
+
+    def _in_a_loop(self, system: System, point: Point, h: Any) -> list[Any]:
+        matrix, nodes = as_tensor(self.matrix[1:]), as_tensor(self.nodes[1:])
+
+        def stage(number: Any, slopes: Any) -> Any:
+            y = point.y + h * sum(matrix[number, k] * slopes[k] for k in range(len(nodes)))
+            slopes[number + 1] = system.rate(point.t + nodes[number] * h, y[: system.size])
+            return slopes
+
+        first = np.zeros_like(point.y, shape=(len(self.nodes), len(point.y)))
+        first[0] = point.stages[self.last]
+        return list(repeat_for(len(nodes), stage, first))
 
     def polynomial(self, stages: Any, h: Any) -> Any:
         return [h * combination(weights, stages) for weights in self.dense]

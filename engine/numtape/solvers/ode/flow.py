@@ -5,22 +5,21 @@ derivatives of either are one of the two again, for the state with a tangent, an
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from numtape.invocation.custom.own_rules import Derivatives, spread, with_rules
+from numtape.invocation.closures import ClosedFunction
+from numtape.invocation.custom.own_rules import Derivatives, with_rules
 from numtape.solvers.loops import sealed
-from numtape.solvers.ode.backward import Jumps, solve_adjoint
-from numtape.solvers.ode.fields import Adjoints, Field, with_tangents
-from numtape.solvers.ode.forward import Plan, integrate
-from numtape.solvers.ode.stepping import EPSILON, Control, Method, Stepper, System
-from numtape.tracing.containers import flatten
+from numtape.solvers.ode.crossings import Discontinuities
+from numtape.solvers.ode.fields import Adjoints, Tangent, with_tangents
+from numtape.solvers.ode.stepping import EPSILON, TINY, Control
+from numtape.solvers.ode.switches import Switches
+from numtape.tracing.carries import Carry
 from numtape.transforms.differentiate import stop_gradient
-
-_TINY = float(np.finfo(float).tiny)
 
 
 class Schedule(NamedTuple):
@@ -31,81 +30,105 @@ class Schedule(NamedTuple):
     number: Any
     control: Control
 
+    @property
+    def end(self) -> Any:
+        return np.maximum(self.times[np.maximum(self.number - 1, 0)], self.start)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Flow:
-    field: Field
-    method: Method
+    """A subclass solves the two equations. What it gives for either is NaN if that fails."""
 
-    def stepper(self, control: Control, y: Any, *parameters: Any) -> Stepper:
-        return Stepper(self.method, System(lambda t, y: self.field(t, y, *parameters), len(y), control))
+    #: The user's field.
+    base: ClosedFunction
+    #: For each tangent that has doubled the state, the parameters that move.
+    layers: tuple[tuple[bool, ...], ...] = ()
 
-    def solve(self, schedule: Schedule, inputs: Sequence[Any]) -> Any:
+    def _states(self, schedule: Schedule, inputs: Sequence[Any]) -> Any:
         """A row for each time."""
-        start, times, count, control = schedule
-        end, stepper = np.maximum(times[np.maximum(count - 1, 0)], start), self.stepper(control, *inputs)
-        states = sealed(lambda: integrate(stepper, start, inputs[0], end, times, count, Plan()).states)
-        return self.with_derivatives(states, schedule, inputs)
+        raise NotImplementedError
+
+    def _adjoints(
+        self, schedule: Schedule, inputs: Sequence[Any], cotangents: Any, adjoints: Adjoints, control: Control
+    ) -> Any:
+        """Their vector at the start, to the tolerances of this control."""
+        raise NotImplementedError
+
+    def field(self, *operands: Any) -> Any:
+        return functools.reduce(Tangent, self.layers, self.base.first)(*operands)
+
+    def _discontinuities(self, inputs: Sequence[Any], adjoints: Adjoints | None = None) -> Discontinuities | None:
+        """None if none moves. A kink of the field is a jump of its tangent."""
+        orders = [*self.layers, adjoints.wanted[1:]] if adjoints else self.layers
+        moving = [True, *(any(order[n] for order in orders) for n in range(len(self.base.graph.inputs) - 2))]
+        switches = Switches(self.base, has_kinks=len(orders) > 1)
+        if not switches.depend_on([False, *moving]):
+            return None
+        return Discontinuities(self.base, self.layers, switches, inputs[1:], moving)
 
     def with_derivatives(self, states: Any, schedule: Schedule, inputs: Sequence[Any]) -> Any:
         return _with_rules(states, schedule, inputs, self._push_forward, self._pull_back)
 
     def _extended(
         self, schedule: Schedule, inputs: Sequence[Any], tangents: Derivatives
-    ) -> tuple["Flow", Schedule, list[Any]]:
+    ) -> tuple[Self, Schedule, list[Any]]:
         """The problem for the state and its tangent."""
         field, extended = with_tangents(self.field, inputs, tangents)
-        pairs = stop_gradient([pair for pair in zip(inputs, tangents, strict=True) if pair[1] is not None])
-        size = functools.reduce(np.maximum, (np.max(np.abs(d) / _unit(x), initial=0) for x, d in pairs))
-        control = schedule.control
-        atol = _least(control.atol, stop_gradient(inputs[0])) * size + _TINY
-        control = _joined(control, [(control.rtol, np.broadcast_to(control.atol, atol.shape)), (control.rtol, atol)])
-        return replace(self, field=field), schedule._replace(control=control), extended
+        pairs = [pair for pair in zip(inputs, tangents, strict=True) if pair[1] is not None]
+        size = functools.reduce(np.maximum, (np.max(np.abs(change) / _unit(x), initial=0) for x, change in pairs))
+        rtol, atol, *_ = control = schedule.control
+        own = _attainable(atol, inputs[0]) * size + TINY
+        control = stop_gradient(_joined(control, [(rtol, np.broadcast_to(atol, own.shape)), (rtol, own)]))
+        return replace(self, layers=(*self.layers, field.moving)), schedule._replace(control=control), extended
 
     def _push_forward(self, schedule: Schedule, inputs: Sequence[Any], tangents: Derivatives) -> Any:
         flow, schedule, extended = self._extended(schedule, inputs, tangents)
-        return flow.solve(schedule, extended)[:, len(inputs[0]) :]
+        states = sealed(lambda: flow._states(schedule, extended))
+        return flow.with_derivatives(states, schedule, extended)[:, len(inputs[0]) :]
 
     def _pull_back(
         self, schedule: Schedule, inputs: Sequence[Any], cotangents: Any, wanted: Sequence[bool]
     ) -> Derivatives:
         adjoints = Adjoints(inputs, wanted)
 
-        def curved(schedule: Schedule, operands: Sequence[Any], tangents: Derivatives, which: Sequence[bool]) -> Any:
-            """The change in these adjoints, when the cotangents and the inputs change by the tangents."""
-            (cotangents, *inputs), (change, *tangents) = operands, tangents
-            if all(x is None for x in tangents):
-                return self._pull_back(schedule, inputs, change, which)
-            flow, schedule, extended = self._extended(schedule, inputs, tangents)
-            both = np.hstack([np.zeros_like(cotangents) if change is None else change, cotangents])
-            first, *rest = flow._pull_back(schedule, extended, both, [*which, *[False] * (len(extended) - len(inputs))])
-            return [first[: len(inputs[0])], *rest[: len(inputs) - 1]]
-
         def forward(schedule: Schedule, operands: Sequence[Any], tangents: Derivatives) -> Any:
-            return adjoints.pack(curved(schedule, operands, tangents, wanted))
+            return adjoints.pack(self._change_in_adjoints(schedule, operands, tangents, adjoints.wanted))
 
         def reverse(schedule: Schedule, operands: Sequence[Any], seed: Any, which: Sequence[bool]) -> Derivatives:
             tangents = adjoints.unpack(seed)  # since second derivatives are symmetric
-            by_inputs = curved(schedule, operands, [None, *tangents], which[1:]) if any(which[1:]) else which[1:]
-            return [self._push_forward(schedule, operands[1:], tangents) if which[0] else None, *by_inputs]
+            by_cotangents = self._push_forward(schedule, operands[1:], tangents) if which[0] else None
+            if not any(which[1:]):
+                return [by_cotangents, *[None] * len(inputs)]
+            return [by_cotangents, *self._change_in_adjoints(schedule, operands, [None, *tangents], which[1:])]
 
-        vector = sealed(lambda: self._adjoints(schedule, inputs, cotangents, adjoints))
-        return adjoints.unpack(_with_rules(vector, schedule, [cotangents, *inputs], forward, reverse))
+        def solve() -> Any:
+            control = _for_adjoints(schedule, inputs, cotangents, adjoints)
+            return self._adjoints(schedule, inputs, cotangents, adjoints, control)
 
-    def _adjoints(self, schedule: Schedule, inputs: Sequence[Any], cotangents: Any, adjoints: Adjoints) -> Any:
-        (start, times, count, control), (y, *parameters) = schedule, inputs
-        # What the state's tolerance means for the result, for each unit by which an input changes.
-        atol = np.max(np.abs(cotangents[:count]) * _least(control.atol, y), initial=0)
-        limits = (
-            adjoints.pack([atol / _unit(np.max(np.abs(y)) + 0 * y), *(atol / _unit(x) for x in parameters)]) + _TINY
-        )
-        parts = [(np.min(control.rtol), x) for x in np.split(limits, [len(y)]) if x.size]
-        own = _joined(Control(None, None, max_step=control.max_step), parts)
+        return adjoints.unpack(_with_rules(sealed(solve), schedule, [cotangents, *inputs], forward, reverse))
 
-        def rate(t: Any, y: Any, adjoint: Any) -> Any:
-            return adjoints.rate(self.field, t, y, parameters, adjoint)
+    def _change_in_adjoints(
+        self, schedule: Schedule, operands: Sequence[Any], tangents: Derivatives, wanted: Sequence[bool]
+    ) -> Derivatives:
+        """The operands are the cotangents and the inputs."""
+        (cotangents, *inputs), (change, *tangents) = operands, tangents
+        if all(x is None for x in tangents):
+            return self._pull_back(schedule, inputs, change, wanted)
+        flow, schedule, extended = self._extended(schedule, inputs, tangents)
+        both = np.hstack([np.zeros_like(cotangents) if change is None else change, cotangents])
+        first, *rest = flow._pull_back(schedule, extended, both, [*wanted, *[False] * (len(extended) - len(inputs))])
+        return [first[: len(inputs[0])], *rest[: len(inputs) - 1]]  # type: ignore[index]
 
-        return solve_adjoint(self.stepper(control, *inputs), start, y, Jumps(times, cotangents, count), rate, own)
+
+def _for_adjoints(schedule: Schedule, inputs: Sequence[Any], cotangents: Any, adjoints: Adjoints) -> Control:
+    """An adjoint may be off by what the state's tolerance means for the result, for each unit of its input."""
+    (y, *parameters), control = inputs, schedule.control
+    atol = np.max(np.abs(cotangents[: schedule.number]) * _attainable(control.atol, y), initial=0)
+    units = [np.full_like(y, np.max(_unit(y))), *map(_unit, parameters)]
+    parts = np.split(atol / adjoints.pack(units) + TINY, [len(y)])
+    return _joined(
+        control._replace(min_step=0.0, first_step=None), [(np.min(control.rtol), x) for x in parts if x.size]
+    )
 
 
 def _unit(x: Any) -> Any:
@@ -113,32 +136,32 @@ def _unit(x: Any) -> Any:
     return np.maximum(np.abs(x), 1)
 
 
-def _least(atol: Any, y: Any) -> Any:
+def _attainable(atol: Any, y: Any) -> Any:
     """A derivative may be zero by cancellation, and then has the state's rounding errors."""
     return np.maximum(atol, 10 * EPSILON * np.abs(y))
 
 
 def _joined(control: Control, parts: Sequence[tuple[Any, Any]]) -> Control:
-    """From the two tolerances of each part of a state. The mean over all hides no error in a short part."""
+    """From the two tolerances of each part of a state. The mean over all then hides no error in a short part."""
     total = sum(len(atol) for _, atol in parts)
     weighted = [[np.broadcast_to(x, len(part[1])) * np.sqrt(len(part[1]) / total) for x in part] for part in parts]
     rtol, atol = map(np.concatenate, zip(*weighted, strict=True))
     return control._replace(rtol=rtol, atol=atol)
 
 
-def _with_rules(value: Any, schedule: Schedule, operands: Sequence[Any], forward: Any, reverse: Any) -> Any:
+def _with_rules(
+    value: Any, schedule: Schedule, operands: Sequence[Any], forward: Callable[..., Any], reverse: Callable[..., Any]
+) -> Any:
     """The rules take the schedule where others take the result."""
-    leaves, structure = flatten(stop_gradient(schedule))
-    given, count = [leaf for leaf in leaves if leaf is not None], len(operands)
-    is_given = [leaf is not None for leaf in leaves]
+    fixed, count = Carry.of(stop_gradient(schedule), "the schedule"), len(operands)
 
     def split(values: Sequence[Any]) -> tuple[Schedule, Sequence[Any]]:
-        return structure.build(spread(values[count:], is_given)), values[:count]
+        return fixed.build(values[count:]), values[:count]
 
     return with_rules(
-        "solve_ivp",
+        "an integral",
         value,
-        [*operands, *given],
+        [*operands, *fixed.values],
         lambda _, values, tangents: forward(*split(values), tangents[:count]),
-        lambda _, values, seed, wanted: [*reverse(*split(values), seed, wanted[:count]), *[None] * len(given)],
+        lambda _, values, seed, wanted: [*reverse(*split(values), seed, wanted[:count]), *[None] * len(fixed.slots)],
     )

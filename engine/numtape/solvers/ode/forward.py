@@ -1,15 +1,13 @@
 """One run from the start to the end, and what it keeps on the way. Nothing here has derivatives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.solvers.loops import blank, repeat_for, repeat_while
+from numtape.solvers.loops import blank, repeat_while, when
+from numtape.solvers.ode.crossings import bisected
 from numtape.solvers.ode.stepping import Piece, Point, Stepper
-
-#: They take a fraction of a step down to its last bit.
-_HALVINGS = 54
 
 
 class Samples(NamedTuple):
@@ -55,7 +53,6 @@ class Plan(NamedTuple):
 
 class Run(NamedTuple):
     point: Point
-    steps: Any
     #: At the times that were asked for. The rows past those that were `sampled` are NaN.
     states: Any
     sampled: Any
@@ -76,7 +73,7 @@ def integrate(
 
     def advanced(run: Run) -> Run:
         point, piece = stepper.step(run.point, end)
-        has_failed = point.has_failed | (run.steps >= most_steps)
+        has_failed = point.has_failed | (point.steps > most_steps)
         levels = [event.function(point.t, point.y) for event in events]
         crossings, stop = [], np.float64(np.inf)
         for event, found, before, after in zip(events, run.crossings, run.levels, levels, strict=True):
@@ -88,18 +85,18 @@ def integrate(
         sampled = _sampled(piece, times, wanted * ~has_failed, reached, run) if len(times) else (run.states, 0)
         mesh = run.mesh and run.mesh.appended(reached, y)
         point = point._replace(t=reached, has_failed=has_failed)
-        return Run(point, run.steps + 1, *sampled, mesh, crossings, levels, stop < np.inf)
+        return Run(point, *sampled, mesh, crossings, levels, stop < np.inf)
 
     def is_unfinished(run: Run) -> Any:
         goes_on = run.sampled < wanted if plan.ends_with_times else True
         # An empty span has a step too, for the times that lie in it.
-        return ((run.point.t < end) | (run.steps == 0)) & goes_on & ~(run.point.has_failed | run.is_stopped)
+        return ((run.point.t < end) | (run.point.steps == 0)) & goes_on & ~(run.point.has_failed | run.is_stopped)
 
     mesh = Samples.room_for(plan.room, len(y)).appended(start, y) if plan.keeps_mesh else None
     crossings = [Samples.room_for(int(min(event.limit, plan.room)), len(y)) for event in events]
     levels = [event.function(start, y) for event in events]
     states = np.full((len(times), len(y)), np.nan)
-    first = Run(stepper.start(start, y, end), 0, states, 0, mesh, crossings, levels, np.False_)
+    first = Run(stepper.start(start, y, end), states, 0, mesh, crossings, levels, np.False_)
     run = repeat_while(is_unfinished, advanced, first)
     return run._replace(
         mesh=run.mesh and run.mesh._replace(number=run.mesh.number - run.point.has_failed),
@@ -127,26 +124,15 @@ def _crosses(event: Event, before: Any, after: Any) -> Any:
 def _with_crossing(event: Event, piece: Piece, before: Any, is_met: Any, found: Samples) -> tuple[Samples, Any]:
     """And its time, which is infinite if this step has none."""
 
-    def located(_: Any, state: tuple[Samples, Any]) -> tuple[Samples, Any]:
-        def is_short(fraction: Any) -> Any:
-            return np.sign(before) * event.function(piece.t + fraction * piece.h, piece.at_fraction(fraction)) > 0
+    def located(state: tuple[Samples, Any]) -> tuple[Samples, Any]:
+        def is_in_first(low: Any, middle: Any, high: Any) -> Any:
+            return ~(np.sign(before) * event.function(piece.t + middle * piece.h, piece.at_fraction(middle)) > 0)
 
-        fraction = np.where(before == 0, 0.0, bisected(is_short)[1])
+        fraction = np.where(before == 0, 0.0, bisected(is_in_first)[1])
         t = piece.t + fraction * piece.h
         return state[0].appended(t, piece.at_fraction(fraction)), t
 
-    return repeat_for(is_met.astype(int), located, (found, np.float64(np.inf)))
-
-
-def bisected(is_short: Callable[[Any], Any]) -> tuple[Any, Any]:
-    """The last fraction of a step that passes the test, and the first that does not."""
-
-    def halved(_: Any, ends: tuple[Any, Any]) -> tuple[Any, Any]:
-        middle = (ends[0] + ends[1]) / 2
-        passes = is_short(middle)
-        return np.where(passes, middle, ends[0]), np.where(passes, ends[1], middle)
-
-    return repeat_for(_HALVINGS, halved, (np.float64(0), np.float64(1)))
+    return when(is_met, located, (found, np.float64(np.inf)))
 
 
 def _is_late(found: Samples, end: Any) -> Any:

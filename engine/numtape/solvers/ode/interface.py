@@ -1,6 +1,5 @@
 """`solve_ivp` and `odeint`: SciPy's arguments on the way in, and its results on the way out."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,21 +14,23 @@ from numtape.array.functions.common import is_tracked
 from numtape.capture.entry import taking_apart
 from numtape.capture.escapes.failures import check
 from numtape.capture.escapes.values import use
-from numtape.capture.state import state
-from numtape.errors import UnsupportedAttributeError, line_of, message, needs_python, unsupported, user_site
+from numtape.errors import UnsupportedAttributeError, message, needs_python, unsupported
 from numtape.invocation.closures import convert_closure
 from numtape.invocation.custom.own_rules import nan_slope_unless
 from numtape.solvers.ode import explicit
+from numtape.solvers.ode.automatic import Automatic
 from numtape.solvers.ode.forward import Event, Plan, Samples
 from numtape.solvers.ode.problem import Data, Problem, Solution
 from numtape.solvers.ode.radau import Radau
-from numtape.solvers.ode.stepping import EPSILON, Control, Method
+from numtape.solvers.ode.stepping import EPSILON, TINY, Control, Method
+from numtape.solvers.reports import Report, has_succeeded, plain_number, real, require, warn
 from numtape.solvers.running import evaluate, natively
 from numtape.tape import context
 
 _METHODS: dict[str, Method] = {
     **{name: getattr(explicit, name) for name in ("RK23", "RK45", "DOP853")},
-    **dict.fromkeys(["Radau", "BDF", "LSODA"], Radau()),
+    **dict.fromkeys(["Radau", "BDF"], Radau()),
+    "LSODA": Automatic(),
 }
 #: By method, the options that tell SciPy of the Jacobian. Here its entries and its pattern are exact.
 _OF_THE_JACOBIAN = {
@@ -59,14 +60,14 @@ def solve_ivp(
     args: Any = None,
     **options: Any,
 ) -> OptimizeResult:
-    name, args, (start, end) = _name_of(method), _as_arguments(args), map(_real, t_span)
+    name, args, (start, end) = _name_of(method), _as_arguments(args), map(real, t_span)
     states = _States(y0)
-    times = _real([] if t_eval is None else t_eval)
-    _require(times.ndim == 1, "`t_eval` must be 1-dimensional.")
+    times = real([] if t_eval is None else t_eval)
+    require(times.ndim == 1, "`t_eval` must be 1-dimensional.")
     direction = np.where(end < start, -1, 1)
     is_within = np.all((direction * times >= direction * start) & (direction * times <= direction * end))
-    _require(is_within, "Values in `t_eval` are not within `t_span`.")
-    _require(np.all(direction * np.diff(times) > 0) | (end == start), "Values in `t_eval` are not properly sorted.")
+    require(is_within, "Values in `t_eval` are not within `t_span`.")
+    require(np.all(direction * np.diff(times) > 0) | (end == start), "Values in `t_eval` are not properly sorted.")
     control = _control(states, name, np.abs(end - start), options)
     watched = [] if events is None else [events] if callable(events) else list(events)
 
@@ -85,8 +86,9 @@ def solve_ivp(
     data = Data(start, end, times, states.first, parameters, control)
     samples, crossings, status, work = _solved(problem, data)
 
+    is_right = has_succeeded(status >= 0)
     if not any(event.limit < np.inf for event in kinds) and is_traced(status):
-        status = 0 if _can_leave() else status
+        status = 0 if is_right is True else status
         samples = samples if plan.keeps_mesh else samples._replace(number=len(times))
     t, y = states.rows(samples)
     found = list(map(states.rows, crossings))
@@ -96,10 +98,10 @@ def solve_ivp(
         sol=_DenseOutput(problem, data, states) if dense_output else None,
         t_events=None if events is None else [t for t, _ in found],
         y_events=None if events is None else [y for _, y in found],
-        **{key: _number(count) for key, count in work._asdict().items()},
-        status=(status := _number(status)),
+        **{key: plain_number(count) for key, count in work._asdict().items()},
+        status=(status := plain_number(status)),
         **({} if is_traced(status) else {"message": _MESSAGES[status]}),
-        success=_can_leave() or status >= 0,
+        success=is_right,
     )
 
 
@@ -137,34 +139,34 @@ def odeint(
     }
     if given := [name for name, is_given in of_lsoda.items() if is_given]:
         raise unsupported(f"odeint's option {given[0]} with traced values", "Leave it out.")
-    states, times, args = _States(np.atleast_1d(as_tensor(y0))), np.atleast_1d(_real(t)), _as_arguments(args)
+    states, times, args = _States(np.atleast_1d(as_tensor(y0))), np.atleast_1d(real(t)), _as_arguments(args)
     if states.is_complex:
         raise TypeError(message("odeint takes no complex state.", "Use solve_ivp."))
     gaps = np.diff(times)
     text = "The values in t must be monotonically increasing or monotonically decreasing; repeated values are allowed."
-    _require(np.all(gaps >= 0) | np.all(gaps <= 0), text)
+    require(np.all(gaps >= 0) | np.all(gaps <= 0), text)
 
     def rate(t: Tensor, y: Tensor) -> list[Any]:
         return [states.slope(np.ravel(evaluate(func, *((t, y) if tfirst else (y, t)), *args)))]
 
     # Long steps of a high order could pass over a pulse that LSODA's own would meet.
-    longest = np.where(hmax > 0, hmax, np.max(np.abs(gaps), initial=0) + np.finfo(float).tiny)
+    longest = np.where(hmax > 0, hmax, np.max(np.abs(gaps), initial=0) + TINY)
     tolerances = (_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol))
-    control = Control(*states.tolerances(*tolerances), _real(hmin), longest, np.abs(_real(h0)) if h0 else None)
+    control = Control(*states.tolerances(*tolerances), real(hmin), longest, np.abs(real(h0)) if h0 else None)
     closed, parameters = convert_closure("odeint", rate, times[0], states.first)
     problem = Problem(closed, _METHODS["LSODA"], Plan(), (is_tracked(times), False, is_tracked(times)))
     data = Data(times[0], times[-1], times, states.first, parameters, control, mxstep * len(gaps) or np.inf)
     solution = _solved(problem, data)
 
-    has_failed = not is_traced(solution.status) and solution.status < 0
+    has_failed = has_succeeded(solution.status >= 0) is False
     text = "Excess work done on this call (perhaps wrong Dfun type)." if has_failed else "Integration successful."
     if has_failed or printmessg:
-        warnings.warn_explicit(text, integrate.ODEintWarning, *line_of(user_site()))
-    return (solution.samples.states, _Report(message=text)) if full_output else solution.samples.states
+        warn(text, integrate.ODEintWarning)
+    return (solution.samples.states, Report("odeint", message=text)) if full_output else solution.samples.states
 
 
 def _solved(problem: Problem, data: Data) -> Solution:
-    """Compiled code leaves a failure to Python, which can report it, and so a result that needs more room."""
+    """Compiled code leaves a result that needs more room to Python."""
     solution: Solution = natively(problem, data)
     kept = [solution.samples] * problem.plan.keeps_mesh + solution.crossings
     if context.staging is None:
@@ -175,14 +177,7 @@ def _solved(problem: Problem, data: Data) -> Solution:
     for samples in kept:
         what = f"a solution with more than {problem.plan.room:,} steps or events"
         check(samples.number <= len(samples.times), needs_python(what, "Ask for the times that you need, by t_eval."))
-    if _can_leave():
-        check(solution.status >= 0, needs_python("the report of a solver that has failed"))
     return solution
-
-
-def _can_leave() -> bool:
-    """Whether a trace is running that can leave a call to Python. One lane of `vmap` cannot go alone."""
-    return context.staging is not None and state.can_fall_back and not context.staging.is_mapped
 
 
 class _States:
@@ -190,12 +185,12 @@ class _States:
 
     def __init__(self, y0: Any) -> None:
         y = as_tensor(y0)
-        _require(y.ndim == 1, "`y0` must be 1-dimensional.")
+        require(y.ndim == 1, "`y0` must be 1-dimensional.")
         if not y.size:
             raise unsupported("an empty state with traced values")
         self.is_complex, self._size = y.dtype.kind == "c", y.size
         self.first = self.slope(y)
-        _require(np.all(np.isfinite(self.first)), "All components of the initial state `y0` must be finite.")
+        require(np.all(np.isfinite(self.first)), "All components of the initial state `y0` must be finite.")
 
     def slope(self, value: Any) -> Any:
         if value.shape not in ((), (1,), (self._size,)):
@@ -203,35 +198,35 @@ class _States:
                 message(f"the function has given shape {value.shape} for a state of {self._size} elements.")
             )
         value = np.broadcast_to(value, self._size)
-        return _real(np.stack([value.real, value.imag], -1).ravel() if self.is_complex else value)
+        return real(np.stack([value.real, value.imag], -1).ravel() if self.is_complex else value)
 
     def given(self, vectors: Any) -> Any:
         return vectors[..., ::2] + 1j * vectors[..., 1::2] if self.is_complex else vectors.copy()
 
     def rows(self, samples: Samples) -> tuple[Any, Any]:
-        number = _number(samples.number)
+        number = plain_number(samples.number)
         return samples.times[:number].copy(), self.given(samples.states[:number])
 
     def tolerances(self, rtol: Any, atol: Any) -> list[Any]:
-        rtol, atol = _real(rtol), _real(atol)
-        _require(atol.shape in ((), (self._size,)), "`atol` has wrong shape.")
-        _require(np.all(atol >= 0), "`atol` must be positive.")
+        rtol, atol = real(rtol), real(atol)
+        require(atol.shape in ((), (self._size,)), "`atol` has wrong shape.")
+        require(np.all(atol >= 0), "`atol` must be positive.")
         if not is_traced(rtol) and np.any(rtol < 100 * EPSILON):
-            _warn(f"At least one element of `rtol` is too small. Setting `rtol = np.maximum(rtol, {100 * EPSILON})`.")
+            warn(f"At least one element of `rtol` is too small. Setting `rtol = np.maximum(rtol, {100 * EPSILON})`.")
         both = np.maximum(rtol, 100 * EPSILON), atol
         return [np.repeat(x, 2) if x.ndim and self.is_complex else x for x in both]
 
 
 def _control(states: _States, method: str, span: Any, options: dict[str, Any]) -> Control:
     rtol, atol = states.tolerances(options.pop("rtol", 1e-3), options.pop("atol", 1e-6))
-    max_step, first_step = _real(options.pop("max_step", np.inf)), options.pop("first_step", None)
-    min_step = _real(options.pop("min_step", 0.0) if method == "LSODA" else 0.0)
-    _require(max_step > 0, "`max_step` must be positive.")
+    max_step, first_step = real(options.pop("max_step", np.inf)), options.pop("first_step", None)
+    min_step = real(options.pop("min_step", 0.0) if method == "LSODA" else 0.0)
+    require(max_step > 0, "`max_step` must be positive.")
     if first_step is not None:
-        _require((first_step := _real(first_step)) > 0, "`first_step` must be positive.")
-        _require(first_step <= span, "`first_step` exceeds bounds.")
+        require((first_step := real(first_step)) > 0, "`first_step` must be positive.")
+        require(first_step <= span, "`first_step` exceeds bounds.")
     if others := [f"`{name}`" for name in options if name not in _OF_THE_JACOBIAN.get(method, ())]:
-        _warn(f"The following arguments have no effect for a chosen solver: {', '.join(others)}.")
+        warn(f"The following arguments have no effect for a chosen solver: {', '.join(others)}.")
     return Control(rtol, atol, min_step, max_step, first_step)
 
 
@@ -255,13 +250,13 @@ def _event(function: Any, event: object) -> Event:
     taking_apart(event, ["terminal", "direction"])
     limit = getattr(event, "terminal", None) or np.inf
     is_valid = limit == np.inf or (limit > 0 and int(limit) == limit)
-    _require(is_valid, "The `terminal` attribute of each event must be a boolean or positive integer.")
+    require(is_valid, "The `terminal` attribute of each event must be a boolean or positive integer.")
     return Event(function, float(getattr(event, "direction", 0)), float(limit))
 
 
 def _level(value: Any) -> Any:
-    _require(value.size == 1, f"an event function must give one number, not shape {value.shape}.")
-    return _real(value).reshape(())[()]
+    require(value.size == 1, f"an event function must give one number, not shape {value.shape}.")
+    return real(value).reshape(())[()]
 
 
 class _Result(OptimizeResult):  # type: ignore[misc]
@@ -272,11 +267,6 @@ class _Result(OptimizeResult):  # type: ignore[misc]
         return _MESSAGES[int(self["status"])]
 
 
-class _Report(dict[str, Any]):
-    def __missing__(self, key: str) -> Any:
-        raise unsupported(f"odeint's {key!r} with traced values", "Use solve_ivp, which counts its work.")
-
-
 class _DenseOutput:
     """Each call takes the same steps again. So it keeps nothing, and its derivatives have their own error control."""
 
@@ -284,8 +274,8 @@ class _DenseOutput:
         self._problem, self._data, self._states = problem, data, states
 
     def __call__(self, t: Any) -> Any:
-        data, times = self._data, np.atleast_1d(t := _real(use(t)))
-        _require(times.ndim == 1, "`t` must be a float or a 1-D array.")
+        data, times = self._data, np.atleast_1d(t := real(use(t)))
+        require(times.ndim == 1, "`t` must be a float or a 1-D array.")
         direction = np.where(data.end < data.start, -1.0, 1.0)
         order = np.argsort(direction * times) if len(times) > 1 else np.arange(len(times))
         end = direction * np.max(np.append(direction * times, direction * data.end))
@@ -300,19 +290,3 @@ class _DenseOutput:
     def __getattr__(self, name: str) -> Any:
         what = f"numtape does not support .{name} on a dense output of traced values."
         raise UnsupportedAttributeError(message(what, "Call it, or take the times from the result's t."))
-
-
-def _real(value: Any) -> Any:
-    return as_tensor(value).astype(float)[()]
-
-
-def _number(value: Any) -> Any:
-    return value if is_traced(value) else int(value)
-
-
-def _require(condition: Any, text: str) -> None:
-    check(condition, ValueError(message(text)))
-
-
-def _warn(text: str) -> None:
-    warnings.warn_explicit(text, UserWarning, *line_of(user_site()))

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.invocation.closures import ClosedFunction
+from numtape.invocation.closures import ClosedFunction, convert_closure
 from numtape.invocation.custom.own_rules import nan_slope_unless, perturbation
 from numtape.solvers.loops import repeat_for
 from numtape.solvers.ode.drift import at_event, moved
 from numtape.solvers.ode.fields import Field
-from numtape.solvers.ode.flow import Flow, Schedule
+from numtape.solvers.ode.flow import Schedule
 from numtape.solvers.ode.forward import Plan, Samples, integrate
+from numtape.solvers.ode.stepped import Stepped
 from numtape.solvers.ode.stepping import Control, Method, Work
 from numtape.transforms.differentiate import stop_gradient
 from numtape.transforms.vmap import vmap
@@ -54,12 +55,16 @@ class Problem:
         parameters = [direction, *data.parameters]
         first, last, fixed, y, control, constants = stop_gradient((start, end, times, data.y, data.control, parameters))
 
-        flow = Flow(self._field, self.method)
+        field, _ = convert_closure("a rate", lambda *operands: [self._field(*operands)], first, y, *constants)
+        control = control._replace(span=last - first)
+        flow = Stepped(base=field, method=self.method)
         events = [event._replace(function=_directed(event.function)) for event in self.plan.events]
         plan = self.plan._replace(events=tuple(event.bound_to(constants) for event in events))
-        run = integrate(flow.stepper(control, y, *constants), first, y, last, fixed, len(fixed), plan, data.most_steps)
+        run = integrate(
+            flow.stepper(control, [y, *constants]), first, y, last, fixed, len(fixed), plan, data.most_steps
+        )
 
-        y = moved(self._field, first, -perturbation(start), data.y, *parameters) if self.moving[0] else data.y
+        y = moved(self._field, start, -perturbation(start), data.y, *parameters) if self.moving[0] else data.y
 
         def with_derivatives(samples: Samples) -> Samples:
             schedule = Schedule(first, samples.times, samples.held, control)
@@ -97,7 +102,7 @@ class Problem:
     def _at_times(self, samples: Samples, times: Any, parameters: Sequence[Any]) -> Samples:
         if not (self.moving[2] and len(times)):
             return samples._replace(times=times)
-        each = vmap(lambda t, y: moved(self._field, t, perturbation(t), y, *parameters))
+        each = vmap(lambda t, y: moved(self._field, stop_gradient(t), perturbation(t), y, *parameters))
         return Samples(times, each(times, samples.states), samples.number)
 
     def _at_events(self, event: Field, samples: Samples, first: Any, count: Any, parameters: Sequence[Any]) -> Samples:

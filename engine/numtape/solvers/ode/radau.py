@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from numtape.array import as_tensor, compute
-from numtape.ops.linalg import SolveOrNan
+from numtape.array import as_tensor
 from numtape.solvers.loops import repeat_while
 from numtape.solvers.ode.explicit import combination
+from numtape.solvers.ode.shifted import shifted
 from numtape.solvers.ode.stepping import EPSILON, Attempt, Point, System, Work, norm
-from numtape.transforms.jacobian import jacobian
 
 _ROOT = np.sqrt(6)
 _NODES = np.array([4 - _ROOT, 4 + _ROOT, 10]) / 10
@@ -23,7 +22,7 @@ _ERROR = np.array([-13 - 7 * _ROOT, -13 + 7 * _ROOT, -1]) / 3
 # In the eigenvectors of `_SLOPES`, Newton's system falls apart into a real one and a complex one.
 _values, _vectors = np.linalg.eig(_SLOPES)
 _, _real, _upper = np.argsort(_values.imag)
-_GAMMA, _ALPHA, _BETA = _values[_real].real, _values[_upper].real, _values[_upper].imag
+_REAL_SHIFT, _COMPLEX_SHIFT = float(_values[_real].real), complex(_values[_upper])
 _BASIS = np.column_stack([_vectors[:, _real].real, _vectors[:, _upper].real, -_vectors[:, _upper].imag])
 _TO_BASIS = np.linalg.inv(_BASIS)
 
@@ -32,33 +31,22 @@ _NEWTON_STEPS = 8
 _NEWTON_TOLERANCE = 0.01
 
 
-class _Shifted:
-    """Solves with `gamma - h J` and `alpha + i beta - h J`. Inverses will do, since Newton's method corrects them."""
+class _Systems:
+    """The two of a step. No rate depends on the integrals, so for those they are a division."""
 
     def __init__(self, system: System, t: Any, y: Any, h: Any) -> None:
-        self._size, identity = system.size, np.eye(system.size)
-        slopes = jacobian(lambda y: system.rate(t, y)[: system.size])(y[: system.size])
-        scaled = h * np.where(np.isfinite(slopes), slopes, 0)  # a root of zero must not stop the solver
-
-        def inverse(matrix: Any) -> Any:
-            return compute(SolveOrNan(), matrix, identity)
-
-        shifted = _ALPHA * identity - scaled
-        self._real, reciprocal = inverse(_GAMMA * identity - scaled), inverse(shifted)
-        self._even = inverse(shifted + _BETA**2 * reciprocal)
-        self._odd = -_BETA * reciprocal @ self._even
-
-    def _times(self, inverse: Any, for_integrals: float, b: Any) -> Any:
-        product = inverse @ b[: self._size]
-        return product if len(b) == self._size else np.concatenate([product, for_integrals * b[self._size :]])
+        size = self._size = system.size
+        matrix = shifted(lambda y: system.rate(t, y)[:size], y[:size], h)
+        self._real, self._complex = matrix.real(_REAL_SHIFT), matrix.complex(_COMPLEX_SHIFT)
 
     def real(self, b: Any) -> Any:
-        return self._times(self._real, 1 / _GAMMA, b)
+        return np.concatenate([self._real(b[: self._size]), b[self._size :] / _REAL_SHIFT])
 
-    def complex(self, real: Any, imag: Any) -> tuple[Any, Any]:
-        plain = 1 / complex(_ALPHA, _BETA)
-        even, odd = (self._even, plain.real), (self._odd, plain.imag)
-        return self._times(*even, real) - self._times(*odd, imag), self._times(*odd, real) + self._times(*even, imag)
+    def complex(self, real: Any, imag: Any) -> list[Any]:
+        (a, b), factor = (real[self._size :], imag[self._size :]), 1 / _COMPLEX_SHIFT
+        integrals = a * factor.real - b * factor.imag, a * factor.imag + b * factor.real
+        solved = self._complex(real[: self._size], imag[: self._size])
+        return [np.concatenate(parts) for parts in zip(solved, integrals, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -67,12 +55,12 @@ class Radau:
 
     order = 4
 
-    def first_stages(self, system: System, t: Any, y: Any) -> Any:
+    def first_stages(self, system: System, t: Any, y: Any, earlier: Any) -> Any:
         return [np.zeros_like(y)] * 3
 
     def attempt(self, system: System, point: Point, h: Any) -> Attempt:
         t, y, size = point.t, point.y, system.size
-        shifted, scale = _Shifted(system, t, y, h), system.scale(y, y)[:size]
+        systems, scale = _Systems(system, t, y, h), system.scale(y, y)[:size]
         tolerance = np.maximum(10 * EPSILON / np.min(system.control.rtol), _NEWTON_TOLERANCE)
 
         def corrected(state: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -82,7 +70,7 @@ class Radau:
                 for node, change, row in zip(_NODES, changes, _SLOPES, strict=True)
             ]
             first, *pair = (combination(row, misfits) for row in _TO_BASIS)
-            solved = shifted.real(first), *shifted.complex(*pair)
+            solved = systems.real(first), *systems.complex(*pair)
             steps = [combination(row, solved) for row in _BASIS]
             smaller = norm(sum(np.abs(step[:size]) for step in steps) / (3 * scale))
             goes_on = (smaller >= tolerance) & (smaller < correction) & (count < _NEWTON_STEPS - 1)
@@ -91,9 +79,9 @@ class Radau:
         start = self._predicted(point, h), 0, np.float64(np.inf), as_tensor(np.True_)
         changes, count, correction, _ = repeat_while(lambda state: state[3], corrected, start)
         following = y + changes[-1]
-        estimate = shifted.real(h * system.rate(t, y[:size]) + combination(_ERROR, changes))
+        estimate = systems.real(h * system.rate(t, y[:size]) + combination(_ERROR, changes))
         error = np.where(correction < tolerance, norm(estimate / system.scale(y, following)), np.inf)
-        return Attempt(following, changes, error, Work(nfev=3 * count + 1, njev=1, nlu=3))
+        return Attempt(following, changes, error, Work(nfev=3 * count + 1, njev=1, nlu=2))
 
     def _predicted(self, point: Point, h: Any) -> list[Any]:
         """From the cubic of the step before, unless that was too short to tell."""

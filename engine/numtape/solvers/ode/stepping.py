@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from numtape.array import as_tensor
-from numtape.solvers.loops import repeat_while
+from numtape.solvers.loops import repeat_while, when
+from numtape.solvers.ode.crossings import Crossing, Discontinuities, Place
 
-EPSILON = float(np.finfo(float).eps)
+EPSILON, TINY = float(np.finfo(float).eps), float(np.finfo(float).tiny)
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 
 
@@ -21,6 +22,8 @@ class Control(NamedTuple):
     max_step: Any = np.inf
     #: None leaves it to `Stepper.start`.
     first_step: Any = None
+    #: The length of the whole run.
+    span: Any = np.inf
 
 
 class System(NamedTuple):
@@ -29,6 +32,10 @@ class System(NamedTuple):
     rate: Callable[[Any, Any], Any]
     size: int
     control: Control
+    #: Whether the rate has so many ops that a copy for each stage would take long to compile, and gain little.
+    is_long: bool
+    #: Those at which a step must end, since a derivative jumps there.
+    jumps: Discontinuities | None = None
 
     def scale(self, y: Any, following: Any) -> Any:
         """The error that each element may have."""
@@ -65,6 +72,7 @@ class Point(NamedTuple):
     next_step: Any
     #: The step has had to be too short. The rest is then not to be used.
     has_failed: Any
+    steps: Any
     work: Work
 
 
@@ -73,8 +81,8 @@ class Method(Protocol):
     @property
     def order(self) -> int: ...
 
-    def first_stages(self, system: System, t: Any, y: Any) -> Any:
-        """Those for a point that no step has led to."""
+    def first_stages(self, system: System, t: Any, y: Any, earlier: Any) -> Any:
+        """Those for a point that no step has led to. After a jump it has the `earlier` ones."""
 
     def attempt(self, system: System, point: Point, h: Any) -> Attempt: ...
 
@@ -89,6 +97,8 @@ class Piece(NamedTuple):
     h: Any
     y: Any
     polynomial: Any
+    #: It may end at one, before its full length.
+    crossing: Crossing | None = None
 
     def at_fraction(self, fraction: Any) -> Any:
         change = 0.0
@@ -110,10 +120,12 @@ class Stepper(NamedTuple):
 
     def start(self, t: Any, y: Any, end: Any) -> Point:
         h = self.system.control.first_step
-        return self.resume(t, y, self._first_step(t, y, end - t) if h is None else h)
+        h = self._first_step(t, y, end - t) if h is None else np.float64(1) * h
+        return Point(t, y, self.method.first_stages(self.system, t, y, None), h, h, np.False_, 0, Work(nfev=2))
 
-    def resume(self, t: Any, y: Any, h: Any) -> Point:
-        return Point(t, y, self.method.first_stages(self.system, t, y), h, h, np.False_, Work(nfev=2))
+    def restarted(self, point: Point, t: Any, y: Any) -> Point:
+        """After a jump."""
+        return point._replace(t=t, y=y, stages=self.method.first_stages(self.system, t, y, point.stages))
 
     def _first_step(self, t: Any, y: Any, span: Any) -> Any:
         """As in Hairer, Nørsett and Wanner's book, from the size of the state and of its first two derivatives."""
@@ -128,7 +140,7 @@ class Stepper(NamedTuple):
     def step(self, point: Point, end: Any) -> tuple[Point, Piece]:
         """One step that meets the tolerances, and does not pass the end."""
         control = self.system.control
-        shortest = np.maximum(10 * EPSILON * np.abs(point.t) + np.finfo(float).tiny, control.min_step)
+        shortest = np.maximum(10 * EPSILON * np.abs(point.t) + TINY, control.min_step)
 
         def attempt(state: tuple[Point, Any, Any]) -> tuple[Point, Any, Any]:
             earlier, _, most_factor = state
@@ -139,13 +151,29 @@ class Stepper(NamedTuple):
             # A step that the end has cut short says little about the next.
             next_step = np.where(is_accepted & (t == end), np.maximum(next_step, earlier.next_step), next_step)
             has_failed = ~(is_accepted | (next_step >= shortest))
-            return Point(t, y, stages, h, next_step, has_failed, earlier.work.plus(work)), is_accepted, np.float64(1)
+            following = Point(t, y, stages, h, next_step, has_failed, point.steps + 1, earlier.work.plus(work))
+            return following, is_accepted, np.float64(1)
 
         first = point._replace(next_step=np.fmax(np.minimum(point.next_step, control.max_step), shortest))
         state = first, as_tensor(np.False_), np.float64(_MOST_FACTOR)
         following, _, _ = repeat_while(lambda state: ~(state[1] | state[0].has_failed), attempt, state)
         h = following.last_step
-        return following, Piece(point.t, h, point.y, self.method.polynomial(following.stages, h))
+        piece = Piece(point.t, h, point.y, self.method.polynomial(following.stages, h))
+        if (jumps := self.system.jumps) is None:
+            return following, piece
+        negligible = self.system.scale(point.y, following.y) / control.span
+        crossing = jumps.first_in(lambda x: Place(point.t + x * h, piece.at_fraction(x)), negligible)
+
+        def cut(point: Point) -> Point:
+            return self.restarted(point, crossing.after.t, jumps.state_after(crossing, crossing.before.y))
+
+        return when(crossing.is_found, cut, following), piece._replace(crossing=crossing)
+
+    def example_piece(self, point: Point) -> Piece:
+        """For its types."""
+        place = Place(point.t, point.y)
+        crossing = self.system.jumps and Crossing(place, place, np.int64(0))
+        return Piece(point.t, point.t, point.y, self.method.polynomial(point.stages, point.t), crossing)
 
     def run(self, point: Point, end: Any) -> Point:
         return repeat_while(lambda x: (x.t < end) & ~x.has_failed, lambda x: self.step(x, end)[0], point)
