@@ -79,7 +79,7 @@ def test_code_of_the_users_sees_the_values(f):
     assert_agrees(f, X, modes=["eager"])
 
 
-@refused
+@right
 def a_sparse_matrix(x):
     matrix = sparse.csr_array(np.eye(3))
     matrix.data[:] = x

@@ -245,11 +245,8 @@ def test_round_and_invert_are_pythons():
 
 
 def test_a_librarys_type_error_gets_a_remedy():
-    from scipy import sparse
-
-    factors = sparse.linalg.splu(sparse.csc_array(np.eye(2)))
     with pytest.raises(nt.Error, match=r"(?s)test_exceptions\.py.*custom_vjp"):
-        nt.grad(lambda b: factors.solve(b).sum())(np.ones(2))
+        nt.grad(lambda b: np.frombuffer(b).sum())(np.ones(2))
 
 
 def generated(folder, body):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, interpolate, ndimage, optimize, signal, sparse, spatial, special, stats
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import cg
+from scipy.sparse.linalg import lsqr
 from scipy.spatial import distance
 from sklearn import metrics, preprocessing
 
@@ -131,7 +131,7 @@ SOLVERS = [
     lambda a: optimize.minimize(lambda t: (t[0] - a) ** 2, [1.0], method="Nelder-Mead").x[0],
     lambda a: integrate.solve_ivp(lambda t, y: a - y, (0, 1), [1.0]).y[0, -1],
     lambda a: integrate.quad(np.cos, 0, a)[0],
-    lambda a: cg(np.eye(2), np.array([a - 1, 0.0]))[0][0],
+    lambda a: lsqr(np.eye(2), np.array([a - 1, 0.0]))[0][0],
 ]
 
 

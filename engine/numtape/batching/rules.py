@@ -20,11 +20,12 @@ from numtape.ops.indexing import Concatenate, own_lengths
 from numtape.ops.indices import TruePositions, Within, WrapIndex
 from numtape.ops.length import Length
 from numtape.ops.linalg import Cholesky, Slogdet, Solve
+from numtape.ops.linalg.sparse import SparseSolve
 from numtape.ops.linear import BroadcastTo, Identity, Perturbation, Reduction, Reshape, Sum, Transpose, broadcast, zeros
 from numtape.ops.loop import Reserve
 from numtape.ops.matmul import Matmul
 from numtape.ops.primitive import Library
-from numtape.ops.program import Program
+from numtape.ops.program import Program, Sealed
 from numtape.ops.require import Require, Severed
 from numtape.ops.running_extremum import RunningExtremum
 
@@ -162,8 +163,22 @@ def _solve(op: Solve, lanes: Lanes, node: Node, a: Value, b: Value) -> Node:
 
 
 @batched.register
+def _sparse_solve(op: SparseSolve, lanes: Lanes, node: Node, values: Value, is_regular: Value, b: Value) -> Node:
+    if values.is_batched or is_regular.shape:
+        return op(*map(lanes.mirrored, (values, is_regular, b)))
+    return op(values.node, is_regular.node, lanes.each(lanes.zeroed(b)))  # as further right-hand sides
+
+
+@batched.register
 def _program(op: Program, lanes: Lanes, node: Node, *operands: Value) -> Node:
     return lanes.each(lanes.sweep(op.code.graph, operands)[0])
+
+
+@batched.register
+def _sealed(op: Sealed, lanes: Lanes, node: Node, *operands: Value) -> Node:
+    inputs = [Node(INPUT, (), x.type) for x in node.inputs]
+    one = Node(op, tuple(inputs), node.type, node.site)
+    return lanes.in_turn(Graph(inputs, [one], [one]), operands)[0]
 
 
 # Batches an op that has the user's derivatives. Its rule is batched in turn, when a derivative asks for it.

@@ -6,7 +6,7 @@ method by `equivalent`. Code on bare Tensors names these modules itself. Importi
 
 import importlib
 from collections.abc import Callable
-from types import MethodType, ModuleType
+from types import BuiltinMethodType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from numtape.scipy import (  # the private ones only register what they define
@@ -37,11 +37,12 @@ def __getattr__(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}")
 
 
-def equivalent(theirs: object) -> Callable[..., Any] | None:
-    """numtape's version of a distribution, or of a bound method of one or of a sparse matrix, if there is one."""
-    owner, method = (theirs.__self__, theirs.__name__) if isinstance(theirs, MethodType) else (theirs, None)
-    if sparse.is_sparse(owner):
-        return sparse.equivalent(owner, method)
+def equivalent(theirs: Any) -> Callable[..., Any] | None:
+    """numtape's version of a distribution, or of a bound method of one, of a sparse matrix or of its factors."""
+    is_bound = isinstance(theirs, MethodType | BuiltinMethodType)
+    owner, method = (theirs.__self__, theirs.__name__) if is_bound else (theirs, None)
+    if (found := sparse.equivalent(owner, method)) is not None:
+        return found
     if not str(type(owner).__module__).startswith("scipy.stats."):
         return None
     from numtape.scipy import stats

@@ -10,9 +10,30 @@ from typing import Any
 
 from numtape.array.registry import Entry, define
 
+
+def _sparse(*names: str) -> tuple[str, ...]:
+    return tuple(f"sparse.linalg.{name}" for name in names)
+
+
 #: By module, the functions of SciPy's that it has.
 SOLVERS: dict[str, tuple[str, ...]] = {
+    "quadrature.interface": ("integrate.quad", "integrate.quad_vec", "integrate.dblquad"),
     "ode.interface": ("integrate.solve_ivp", "integrate.odeint"),
+    "optimize.scalar_roots": (
+        *("optimize.brentq", "optimize.brenth", "optimize.bisect", "optimize.ridder", "optimize.toms748"),
+        *("optimize.newton", "optimize.root_scalar"),
+    ),
+    "optimize.roots": ("optimize.fsolve", "optimize.root", "optimize.fixed_point"),
+    "optimize.scalar_minima": ("optimize.minimize_scalar", "optimize.fminbound", "optimize.brent", "optimize.golden"),
+    "optimize.minima": (
+        *("optimize.minimize", "optimize.fmin", "optimize.fmin_powell", "optimize.fmin_cg", "optimize.fmin_bfgs"),
+    ),
+    "optimize.constraints": ("optimize.LinearConstraint",),
+    "optimize.fits": ("optimize.least_squares", "optimize.leastsq", "optimize.curve_fit"),
+    "sparse.direct": _sparse("spsolve", "spsolve_triangular", "splu", "spilu", "factorized"),
+    "sparse.eigen": _sparse("eigsh"),
+    "sparse.exponential": _sparse("expm_multiply"),
+    "sparse.krylov": _sparse("cg", "cgs", "bicg", "bicgstab", "minres", "tfqmr", "gmres", "lgmres", "gcrotmk"),
 }
 
 

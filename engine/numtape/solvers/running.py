@@ -20,6 +20,7 @@ from numtape.tracing.containers import Structure
 from numtape.tracing.packing import Packing
 from numtape.tracing.subgraph import Subgraph
 from numtape.transforms.differentiate import stop_gradient
+from numtape_kernels.cpu.blas_threads import single_threaded
 
 
 def evaluate(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
@@ -67,7 +68,8 @@ def in_python(function: Callable[..., Sequence[Any]], types: Sequence[Type], *op
 
     if context.staging is not None:
         return pure_call(packed, packing, [new_result(context.staging.stage(cell_of(x))) for x in operands])
-    return packing.unpack(as_tensor(packed(*map(data_of, operands))))
+    with single_threaded():  # as in a graph, so that no bit depends on the number of threads
+        return packing.unpack(as_tensor(packed(*map(data_of, operands))))
 
 
 def data_of(value: Any) -> Any:

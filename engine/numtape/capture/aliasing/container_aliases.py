@@ -14,6 +14,7 @@ from numtape.array.subclasses import attributes_in, is_subclass
 from numtape.capture.state import state
 from numtape.capture.trace_local import TraceLocal
 from numtape.errors import needs_python, unsupported
+from numtape.scipy.sparse.traced import TracedSparse
 from numtape.tracing.containers import take_apart
 
 
@@ -31,9 +32,13 @@ def containers_in(value: Any) -> list[Any]:
     if is_subclass(type(value)):
         return [attributes_in(value)]
     if (parts := take_apart(value)) is None:
-        return [value] if is_container_class(value.__class__) else []
+        return [value] if _is_a_librarys(value) else []
     inner = [x for part in parts[1] for x in containers_in(part)]
     return inner if isinstance(value, tuple) else [value, *inner]
+
+
+def _is_a_librarys(value: object) -> bool:
+    return is_container_class(value.__class__) or isinstance(value, TracedSparse)
 
 
 def are_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
@@ -75,7 +80,7 @@ def changing(container: Any) -> None:
     unused: dict[int, Any] = {0: []}
     *counts, least = map(sys.getrefcount, (others | unused).values())
     if any(count > least + 1 for count in counts):  # `others` refers to them too
-        raise (needs_python if is_container_class(container.__class__) else unsupported)(
+        raise (needs_python if _is_a_librarys(container) else unsupported)(
             f"a change to a {type(container).__name__} that may also go by another name, depending on a traced loop "
             "or branch",
             "Assign a copy of it there, or keep the values in an array.",

@@ -21,6 +21,8 @@ _CLOSED = (
     "numpy.lib._index_tricks_impl.",
     "numpy.lib._npyio_impl.",
 )
+#: In those packages, what only calls the user's functions: `LinearOperator`.
+_OPEN = "scipy.sparse.linalg._interface."
 
 
 def _is_python(code: FunctionType | type) -> bool:
@@ -45,5 +47,5 @@ def is_followable(code: FunctionType | type) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _is_open(module: str, name: str) -> bool:
     path = f"{module}.{name}"
-    is_closed = _is_solver(path) or path.startswith(_CLOSED)
+    is_closed = _is_solver(path) or (path.startswith(_CLOSED) and not path.startswith(_OPEN))
     return path.startswith(("numpy.", "scipy.")) and not is_closed and kind_by_name(module, name, False) is Kind.PURE

@@ -15,10 +15,11 @@ from numtape.capture import growing_lists
 from numtape.capture.aliasing import argument_copies
 from numtape.capture.aliasing.adoption import cannot_be_plain, for_writing, resolved
 from numtape.capture.aliasing.argument_copies import copies
-from numtape.capture.effects import made
+from numtape.capture.effects import changing, is_outside, made
 from numtape.capture.escapes.values import beside_traced, current, holds, is_tensor, unpack, use
 from numtape.capture.introspection import purity
 from numtape.capture.state import state
+from numtape.tape import left_to_python
 
 DISPATCHER = type(np.sum)
 
@@ -110,6 +111,13 @@ def writable(target: object, *values: object) -> Any:
     is_adopted = resolved(target) is not target  # even if nothing tracks it, its Tensor is what is read
     needs_tensor = is_watched or is_adopted or holds(tuple(map(current, values)), _is_recorded)
     return for_writing(target) if needs_tensor else target
+
+
+def changing_opaquely(owner: object) -> None:
+    """Before a library changes one of its objects, in a way that could be neither undone nor repeated."""
+    changing(owner, f"changes a {type(owner).__name__}")
+    if is_outside(owner):
+        raise left_to_python(f"a change to a {type(owner).__name__} from outside the function", "Change a copy.")
 
 
 def _is_recorded(value: object) -> bool:

@@ -29,7 +29,14 @@ from numtape.capture.escapes.opaque_guards import guard_reachable
 from numtape.capture.escapes.values import current, holds, is_tensor, plain_if_possible, use
 from numtape.capture.introspection.bytecode import mentions, only_forwards
 from numtape.capture.introspection.libraries import is_followable, is_solver
-from numtape.capture.introspection.objects import IMMUTABLE, attributes_of, cell_contents, cells_of, parts_of
+from numtape.capture.introspection.objects import (
+    IMMUTABLE,
+    attributes_of,
+    cell_contents,
+    cells_of,
+    handed_out,
+    parts_of,
+)
 from numtape.capture.introspection.origins import (
     FOLLOWED_WHOLE,
     Origin,
@@ -41,7 +48,7 @@ from numtape.capture.introspection.origins import (
     python_function,
 )
 from numtape.capture.introspection.purity import calls_back, may_draw, name_of, refusing_draws
-from numtape.capture.operations import draws, library, numba_types, reports, shortcuts, subclasses, tables
+from numtape.capture.operations import draws, library, numba_types, reports, shortcuts, sparse, subclasses, tables
 from numtape.capture.operations.arguments import DISPATCHER
 from numtape.capture.operations.functions import instance, rewritten
 from numtape.capture.paths import TraceAgain
@@ -244,7 +251,7 @@ def _solver_call(function: Any, /, *args: object, **kwargs: object) -> Any:
         return functools.wraps(value)(lambda *args, **kwargs: checked(hooked(*args, **kwargs)))
 
     def given(value: object) -> Any:
-        return value if callable(value) else use(value)
+        return value if callable(value) else use(sparse.lifted(value))
 
     if ours is None or not may_be_traced(_closed_over(values), 5):
         with contextlib.suppress(_MetTraced):
@@ -277,7 +284,7 @@ def library_call(function: Any, /, *args: object, **kwargs: object) -> Any:
     if (function is type or function is isinstance) and args:
         if type(args[0]) is Opaque:
             return class_of(args[0]) if function is type else issubclass(class_of(args[0]), args[1])  # type: ignore[arg-type]
-        args = (tables.as_python_has_it(args[0]), *args[1:])
+        args = (sparse.as_scipy_has_it(tables.as_python_has_it(args[0])), *args[1:])
     if function is callable and args and type(args[0]) is Opaque:
         return issubclass(class_of(args[0]), Callable)  # type: ignore[arg-type]
     if state.path is not None and (text := text_of(function, args, kwargs)) is not NotImplemented:
@@ -354,6 +361,8 @@ def may_be_traced(value: object, depth: int = 3) -> bool:
     """Whether code that is handed `value` may get a traced value from it, or from what is close to the surface."""
     if isinstance(value, FunctionType):
         return is_defined_by_hooks(value)
+    if isinstance(value, MethodType | functools.partial):
+        return depth > 0 and any(may_be_traced(part, depth) for part in handed_out(value))
     if growing_lists.marker_of(value) is not None:
         return True
     if is_subclass(type(value)):

@@ -36,12 +36,11 @@ from numtape.capture.introspection import purity
 from numtape.capture.introspection.objects import attributes_of, objects_within
 from numtape.capture.introspection.origins import Origin, origin
 from numtape.capture.introspection.purity import Kind, refuse_a_draw, refusing_draws
-from numtape.capture.operations import arguments, containers, subclasses, tables
+from numtape.capture.operations import arguments, containers, sparse, subclasses, tables
 from numtape.capture.operations.arguments import DISPATCHER, Call, mark_if_new
 from numtape.capture.state import state
 from numtape.errors import Error, NoVersionError, TraceEscapeError, UnsupportedError, UnsupportedTypeError, message
 from numtape.scipy import equivalent
-from numtape.scipy._traced_sparse import TracedSparse
 from numtape.tape import context, left_to_python
 from numtape.tracing.containers import CONTAINERS, flatten
 
@@ -59,12 +58,14 @@ def call(function: Any, /, *args: object, **kwargs: object) -> Any:
         return function(*args, **kwargs)
     if context.staging is None and type(owner) is ModuleType and _are_numbers(args, kwargs):
         return function(*args)
+    if sparse.concerns(function, args):
+        if (result := sparse.call(function, args, kwargs)) is not NotImplemented:
+            return result
+        args, kwargs = tuple(map(sparse.proxy, args)), {key: sparse.proxy(x) for key, x in kwargs.items()}
     if (version := subclasses.version_of(function, args, kwargs)) is not None:
         return version()
     if purity.is_inspection(function) and not (args and is_tensor(args[0])):
         return function(*args, **kwargs)
-    if TracedSparse in map(type, (*args, *kwargs.values())) and purity.module_of(function).startswith("scipy.sparse"):
-        args, kwargs = tuple(map(_sparse_proxy, args)), {key: _sparse_proxy(x) for key, x in kwargs.items()}
     refusal = opaque_calls.refusal_among((*args, *kwargs.values()))
     if refusal and not (isinstance(owner, CONTAINERS) or _is_generic(function) or _is_numtapes(function)):
         return call_on_data(function, args, kwargs, refusal)
@@ -87,15 +88,6 @@ def call(function: Any, /, *args: object, **kwargs: object) -> Any:
             if given.args[position] is not original:  # it got a copy, with other arrays in it
                 original[:] = given.args[position]
     return result
-
-
-def _sparse_proxy(value: object) -> object:
-    """SciPy's own matrix, from which results without a derivative can still be had."""
-    if not isinstance(value, TracedSparse):
-        return value
-    kind, build, operands = value.recipe()
-    refusal = TraceEscapeError(message("SciPy's functions lose the derivative by a sparse matrix's entries.", OWN_RULE))
-    return opaque_calls.deferred(kind, build, operands, {}, refusal)
 
 
 # The short cuts, which most calls take.
@@ -203,7 +195,7 @@ def _run(ours: Callable[..., Any], call: Call, operand: Callable[[Any], Any]) ->
 def _run_plain(call: Call) -> Any:
     function = call.function
     if _is_numtapes(function):
-        call.convert(lambda x: x if callable(x) else use(x))  # a transform captures a function by itself
+        call.convert(lambda x: x if callable(x) else use(sparse.lifted(x)))  # a transform captures a function by itself
         return made(call.run())
     kind = Kind.PURE if context.staging is None else _checked_kind(call)
     if kind is not Kind.READS:

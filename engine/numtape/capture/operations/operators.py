@@ -47,15 +47,14 @@ from numtape.capture.escapes.values import (
 from numtape.capture.introspection.locations import item_location
 from numtape.capture.introspection.objects import IMMUTABLE
 from numtape.capture.introspection.purity import has_hidden_state
-from numtape.capture.operations import numba_types, numbers, shortcuts, subclasses, tables
-from numtape.capture.operations.arguments import writable
+from numtape.capture.operations import numba_types, numbers, shortcuts, sparse, subclasses, tables
+from numtape.capture.operations.arguments import changing_opaquely, writable
 from numtape.capture.operations.attributes import watch_column
 from numtape.capture.operations.calls import callee, special_method
 from numtape.capture.operations.containers import change
 from numtape.capture.state import state
 from numtape.errors import message
-from numtape.scipy.sparse import sparse_operator
-from numtape.tape import context, left_to_python
+from numtape.tape import context
 from numtape.tracing.containers import CONTAINERS
 
 Operator = Callable[[Any, Any], Any]
@@ -94,6 +93,8 @@ def binary(op: Operator, a: object, b: object) -> Any:
     a, b = current(a), current(b)
     if (result := tables.operate(op, a, b)) is not NotImplemented:
         return result
+    if sparse.takes_operator(a, b):
+        return sparse.binary(op, a, b)
     if isinstance(a, str) and op is operator.mod:
         return texts.followed(a % _for_text(use(b)), a, b)
     if op in (operator.eq, operator.ne) and type(a) is type(b) in (list, tuple) and holds((a, b), is_traced):
@@ -105,11 +106,8 @@ def binary(op: Operator, a: object, b: object) -> Any:
     if op is operator.mul and isinstance(b if is_tensor(a) else a, list | tuple | str):
         a, b = (operator.index(x) if isinstance(x, Scalar) and x.dtype.kind == "i" else x for x in (a, b))
     a, b = map(beside_traced if is_traced(a) or is_traced(b) else use, (a, b))
-    if op is operator.matmul or op is operator.mul:
-        if (result := sparse_operator(op, a, b)) is not NotImplemented:
-            return result
-        if op is operator.matmul and not is_tensor(a):
-            return as_tensor(a) @ b  # pandas would convert the Tensor itself
+    if op is operator.matmul and not is_tensor(a):
+        return as_tensor(a) @ b  # pandas would convert the Tensor itself
     return op(a, b)
 
 
@@ -129,7 +127,7 @@ def unary(op: Callable[[Any], Any], value: Any) -> Any:
         return np.logical_not(value)
     if op is operator.invert and python_kind(value) == "b":
         return -1 - value  # to Python a bool is an int
-    return op(use(value))
+    return op(use(sparse.lifted(value)))
 
 
 def truth(value: object) -> Any:
@@ -176,6 +174,8 @@ def in_place(op: Operator, target: object, value: object) -> Any:
         context.staging.announce(storage_of(target))  # where it is a 0-d array, this is a write
     if isinstance(target, (*IMMUTABLE, tuple, Scalar)) or is_lazy(target):
         return binary(op, target, value)
+    if sparse.meet(target, value):
+        return sparse.in_place(op, target, value)
     if subclasses.takes_write(target, value):
         return subclasses.in_place(in_place, op, target, value)
     if special := special_method(target, f"__i{name}__", value):
@@ -194,13 +194,6 @@ def in_place(op: Operator, target: object, value: object) -> Any:
     return target if result is array else result
 
 
-def changing_opaquely(owner: object) -> None:
-    """Before a library changes one of its objects, in a way that could be neither undone nor repeated."""
-    changing(owner, f"changes a {type(owner).__name__}")
-    if is_outside(owner):
-        raise left_to_python(f"a change to a {type(owner).__name__} from outside the function", "Change a copy.")
-
-
 # Subscripts
 
 
@@ -210,6 +203,8 @@ def item(container: Any, key: object) -> Any:
             return container[key if state.guards is None else index(key)]
         if type(container) is np.ndarray:
             return _array_item(container, key if state.guards is None and not adoptions.by_owner else index(key))
+    if sparse.meet(container):
+        return made(sparse.operand(container)[index(key)])
     if subclasses.takes_subscript(container, key):
         return subclasses.getitem(container, key)
     if tables.is_subscript(container, key):

@@ -31,12 +31,12 @@ from numtape.capture.guards.reads import attribute_reader
 from numtape.capture.introspection.locations import Location, attribute_location, item_location, variable
 from numtape.capture.introspection.objects import MISSING, class_attribute, is_constant
 from numtape.capture.introspection.origins import Origin, is_users, origin
-from numtape.capture.operations import subclasses, tables
-from numtape.capture.operations.arguments import writable
+from numtape.capture.operations import sparse, subclasses, tables
+from numtape.capture.operations.arguments import changing_opaquely, writable
 from numtape.capture.operations.attributes import attribute
 from numtape.capture.operations.calls import callee, is_followed, special_method
 from numtape.capture.operations.containers import change
-from numtape.capture.operations.operators import Operator, changing_opaquely, flat, in_place, index, item
+from numtape.capture.operations.operators import Operator, flat, in_place, index, item
 from numtape.capture.state import state
 from numtape.errors import unsupported
 from numtape.ir import Array
@@ -183,6 +183,8 @@ class Items(RawItems):
             owner = flat(owner, writable(owner.base, key, value), key)
         if type(owner) is np.ndarray and owner.dtype == object:
             _store_objects(owner, index(key), current(value))
+        elif sparse.meet(owner, value):
+            sparse.write(owner, lambda matrix: matrix.__setitem__(index(key), sparse.operand(value)))
         elif subclasses.takes_write(owner, key, value):
             subclasses.setitem(owner, key, value)
         elif tables.is_subscript(owner, key, value):
@@ -309,6 +311,8 @@ class Attributes(RawAttributes):
             Items(self._owner)[key] = value
         elif subclasses.takes_store(self._owner, key, value):
             setattr(lifted(self._owner), key, value)
+        elif key == "data" and sparse.meet(self._owner, value):
+            sparse.set_data(self._owner, value, super().__setitem__)
         elif method := special_method(self._owner, "__setattr__", value):
             method(key, value)
         else:

@@ -1,0 +1,1 @@
+"""The solvers of `scipy.sparse.linalg`."""
