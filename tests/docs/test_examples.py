@@ -81,3 +81,11 @@ def test_the_planets_orbit_is_found_within_its_errors(tmp_path):
     assert len(rows) == 5
     for value, error, truth in (map(float, row) for row in rows):
         assert abs(value - truth) < 3 * error < 0.1 * truth
+
+
+@pytest.mark.slow
+def test_the_cantilever_gets_stiffer_with_the_same_material(tmp_path):
+    output = output_of("topology_optimisation", tmp_path)
+    start, end = map(float, re.search(r"Compliance: (\S+) at the start, (\S+) after", output).groups())
+    assert end < start / 5
+    assert "Volume: 0.400" in output
