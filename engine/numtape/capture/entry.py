@@ -29,6 +29,8 @@ def call_captured(function: Callable[..., Any], /, *args: object, **kwargs: obje
     staging = context.staging
     starts_a_body = staging is not state.staging and staging is not None and staging.is_body and not staging.carries
     before = state.staging, state.checks_passed, state.is_plain, state.caught_refusal, state.body
+    if not state.depth:
+        state.steered, state.searches, state.known_searches = {}, {}, set()
     state.depth, state.caught_refusal = state.depth + 1, None
     try:
         if starts_a_body:

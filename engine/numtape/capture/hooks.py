@@ -30,3 +30,4 @@ from numtape.capture.operations.calls import callee
 from numtape.capture.operations.numba_types import cast
 from numtape.capture.operations.operators import binary, elements, in_place, item, truth, unary
 from numtape.capture.operations.targets import Attributes, Items, Shared
+from numtape.capture.searches import compared, searched

@@ -118,6 +118,11 @@ class _State(TraceLocal):
         self.drawn: dict[int, Any] = {}
         #: For `shortcuts.py`: a zero with a slope of NaN, for each tie that the running call of a library has met.
         self.ties: list[Tensor] = []
+        #: For `searches.py`: the scopes whose values each comparison in a loop has met, the loops that have then
+        #: given a plain float, by scope, and those that the outermost transform has warned of.
+        self.steered: dict[Any, tuple[Any, ...]] = {}
+        self.searches: dict[Any, dict[Any, None]] = {}
+        self.known_searches: set[Any] = set()
         #: What leads to all that its callbacks may use.
         self.callbacks: list[Any] = []
         #: The types of the results of the calls of Python that have been tried, for a body that has no examples.

@@ -1,17 +1,20 @@
 """Runs a function once under a new differentiation. `grad`, `vjp` and `jvp` all start here."""
 
+import operator
 from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from numtape.analysis.searches import searches_in
 from numtape.array import DTYPES, Parameter, Scalar, Tensor, as_tensor, cell_of, storage_of
 from numtape.array.lengths import dims_of, is_dynamic, with_lengths
 from numtape.capture import call_captured, standing_in
-from numtape.errors import message, unsupported
+from numtape.capture.searches import warn_of_searches
+from numtape.errors import line_of, message, place_of, unsupported
 from numtape.invocation.module_copies import CompositeCopies
-from numtape.ir import Type
+from numtape.ir import Graph, Type
 from numtape.ir.collector import FullCollectionsPostponed
 from numtape.runtime.devices import OPENED
 from numtape.tape import Cell, Differentiation, Recorded, duplicate, track
@@ -22,6 +25,8 @@ from numtape.tracing.boundary import as_argument, device_among, handed_back, is_
 from numtape.tracing.carries import Slot
 from numtape.tracing.containers import Structure, flatten, parts_in
 from numtape.tracing.signatures import input_names
+
+_region = operator.attrgetter("op.region")
 
 
 def is_differentiable(leaf: object) -> bool:
@@ -124,7 +129,12 @@ class Recording:
 
     def tape(self, outputs: Sequence[Any]) -> Tape:
         """The tape that leads to these leaves of the result."""
-        return Tape(self._scope, [self._cells[id(leaf)] for leaf in outputs], self._inputs, self._names)
+        cells = [self._cells[id(leaf)] for leaf in outputs]
+        tape = Tape(self._scope, cells, self._inputs, self._names)
+        graph = Graph(tape.inputs, tape.nodes, [cell.node for cell in cells if cell.node])
+        loops = searches_in(graph) if any(map(_region, tape.nodes)) else []
+        warn_of_searches(self._scope, [line_of(place) for loop in loops if (place := place_of(loop.site))])
+        return tape
 
     def _names(self) -> list[str]:
         return input_names(self._function, self.arguments, is_differentiable)

@@ -6,6 +6,7 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from numtape.array.escape import ADVISERS, OWN_RULE
+from numtape.array.registry import resolve
 
 
 def _package(frame: FrameType) -> str:
@@ -57,6 +58,8 @@ def _advise() -> str | None:
     name = ".".join([part, *path])
     if _has_version(part, *path):
         return f"SciPy converts its arguments. Call numtape.scipy.{name} instead."
+    if resolve(getattr(sys.modules.get(f"scipy.{part}"), path[0], None)).solver:
+        return f"numtape takes over scipy.{name} in a function whose source it can read, under nt.jit or a transform."
     return f"SciPy converts its arguments, and numtape has no version of scipy.{name}. {OWN_RULE}"
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from numtape.array import Tensor, as_tensor, is_weak, mark_weak
 from numtape.array.subclasses import bare
+from numtape.capture.searches import excuse_searches
 from numtape.errors import message
 from numtape.invocation.recording import Recording, is_differentiable, seed
 from numtape.tape.derivative import ONE
@@ -84,6 +85,8 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
 def stop_gradient(x: object) -> Any:
     """A copy of `x`, or of each Tensor in a container, through which no derivative flows."""
     leaves, structure = flatten(x)
+    if any(isinstance(leaf, float | np.ndarray) for leaf in leaves):
+        excuse_searches()
     return structure.build([_stopped(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves])
 
 

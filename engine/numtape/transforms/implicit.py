@@ -9,6 +9,7 @@ from numtape.array import Tensor, cell_of
 from numtape.array.registry import overrides
 from numtape.capture import call_captured
 from numtape.capture.escapes.values import use
+from numtape.capture.searches import excuse_searches
 from numtape.errors import message
 from numtape.invocation.closures import convert_closure
 from numtape.invocation.custom.own_rules import Derivatives, perturbation, pull_back, push_forward, with_rules
@@ -37,6 +38,7 @@ def implicit(residual: Callable[[Any], Any], solution: Any, solve: Callable[...,
         given = call_captured(residual, solution)
         if not any(isinstance(leaf, Tensor) for leaf in flatten(given)[0]):
             return solution
+    excuse_searches()
     unknowns = Vectors(solution := use(solution), "the solution")
     equation = _Equation(residual, unknowns)
     x = stop_gradient(unknowns.ravel(solution))

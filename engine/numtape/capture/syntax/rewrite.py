@@ -12,6 +12,7 @@ from numtape.capture.syntax.control import Control, Effects
 from numtape.capture.syntax.expressions import Expressions
 from numtape.capture.syntax.memos import mark_memos
 from numtape.capture.syntax.nodes import HOOKS, ITEM, at, bound, constant, hook, load, loaded, mangled, own
+from numtape.capture.syntax.searches import mark_searches
 from numtape.capture.syntax.source import definition_of
 
 _EXTRA_FRAMES = 30_000
@@ -54,6 +55,8 @@ def rewrite(
     reads = tuple(name for name in names if name not in local)
     mark_memos(definition)
     _simplify(function)
+    if not is_traced:
+        mark_searches(function)
     if dtypes:
         function.body = _Casts(dtypes).visit(ast.Module(function.body, [])).body
     if is_traced and Control.applies(function):
