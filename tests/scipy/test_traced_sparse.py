@@ -70,12 +70,13 @@ def with_diagonals_set(x):
 
 def with_data_written(x):
     replaced, written, traced, banded = FIXED.copy(), FIXED.copy(), csr(x), sparse.eye_array(5)
-    replaced.data = replaced.data * x[0]
+    replaced.data = values = replaced.data * x[0]
+    values *= 2
     written.data[:5] *= x
     traced.data[traced.indptr[2] :] = 0
     traced.data *= x[1]
     banded.data[0] = x
-    return [*arrays(replaced, written + replaced, written[1:], traced, banded), written.T @ x[:3]]
+    return [*arrays(replaced, written + replaced, written[1:], traced, banded), replaced.T @ x[:3]]
 
 
 def updated(x):

@@ -17,7 +17,7 @@ from numtape.capture.introspection.locations import attribute_location
 from numtape.capture.introspection.objects import IMMUTABLE, MISSING, class_attribute, is_equal
 from numtape.capture.introspection.origins import Origin, is_users, origin, users_method
 from numtape.capture.introspection.purity import draw_refusal, has_hidden_state
-from numtape.capture.operations import subclasses, tables
+from numtape.capture.operations import sparse, subclasses, tables
 from numtape.capture.operations.calls import callee, is_followed, special_method
 from numtape.capture.state import state
 from numtape.errors import UnsupportedAttributeError, message
@@ -50,6 +50,8 @@ def attribute(owner: object, name: str) -> Any:
         raise draw_refusal(owner)
     if name in tables.ATTRIBUTES and (value := tables.attribute(owner, name)) is not None:
         return value
+    if name in sparse.VIEWS and sparse.meet(owner):
+        return getattr(sparse.operand(owner), name)
     if kind is not np.ndarray and subclasses.takes_attribute(owner, name):
         return subclasses.attribute(owner, name)
     if isinstance(owner, np.ndarray):

@@ -25,6 +25,9 @@ from numtape.scipy.sparse.traced import TracedSparse, is_any_sparse
 
 Operator = Callable[[Any, Any], Any]
 
+#: The attributes of a matrix that are computed from its `data`.
+VIEWS = ("T", "real", "imag")
+
 
 def lifted(value: Any) -> Any:
     """`value`, with a `TracedSparse` for each of SciPy's matrices in it whose `data` is traced."""
@@ -88,16 +91,6 @@ def write(target: Any, change: Callable[[TracedSparse], object]) -> None:
         after.become(target)
 
 
-def set_data(target: object, value: Any, store: Callable[[str, Any], None]) -> None:
-    """SciPy's matrix gets a plain array that stands for the values, and so is whole again after the transform."""
-    value = use(value)
-    if not isinstance(target, TracedSparse):
-        array = np.zeros(np.shape(value), value.dtype)
-        writable(array, value)[...] = value
-        value = array
-    store("data", value)
-
-
 def concerns(function: object, args: tuple[Any, ...]) -> bool:
     """Whether it is a method of a sparse matrix, a ufunc of one, or a function of `scipy.sparse`."""
     if type(function) is np.ufunc:
@@ -109,7 +102,8 @@ def concerns(function: object, args: tuple[Any, ...]) -> bool:
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """NotImplemented if nothing is traced, or numtape has no version."""
     if type(function) is np.ufunc:
-        keeps_zeros = function(0.0) == 0 and not kwargs
+        with np.errstate(all="ignore"):
+            keeps_zeros = function(0.0) == 0 and not kwargs
         return made(operand(args[0]).mapped(function)) if keeps_zeros else NotImplemented
     owner = function.__self__ if type(function) is MethodType else None
     if is_any_sparse(owner):

@@ -40,6 +40,7 @@ from numtape.capture.operations.operators import Operator, flat, in_place, index
 from numtape.capture.state import state
 from numtape.errors import unsupported
 from numtape.ir import Array
+from numtape.scipy.sparse.traced import TracedSparse
 from numtape.tape import context
 from numtape.tracing.containers import CONTAINERS
 
@@ -311,8 +312,8 @@ class Attributes(RawAttributes):
             Items(self._owner)[key] = value
         elif subclasses.takes_store(self._owner, key, value):
             setattr(lifted(self._owner), key, value)
-        elif key == "data" and sparse.meet(self._owner, value):
-            sparse.set_data(self._owner, value, super().__setitem__)
+        elif isinstance(self._owner, TracedSparse):
+            super().__setitem__(key, use(value))
         elif method := special_method(self._owner, "__setattr__", value):
             method(key, value)
         else:

@@ -347,7 +347,7 @@ class TracedSparse:
 
     def mean(self, axis: int | None = None, dtype: Any = None, out: None = None) -> Any:
         count = math.prod(self.shape) if axis is None else np.prod(np.take(self.shape, axis)).item()
-        return (self / count).sum(axis, dtype, out)
+        return (self * (1 / count)).sum(axis, dtype, out)
 
     def trace(self, offset: int = 0) -> Any:
         return np.sum(self.diagonal(offset))
@@ -419,7 +419,10 @@ class TracedSparse:
     def __truediv__(self, other: Any) -> "TracedSparse":
         if is_any_sparse(other):
             raise unsupported("the quotient of two sparse matrices whose entries are traced", _REMEDY)
-        return self._with(self.entries.values / other) if is_number(other) else self.multiply(1 / dense(other))
+        if not is_number(other):
+            return self.multiply(1 / dense(other))
+        values = self.entries.values  # SciPy divides real entries in float64
+        return self._with((values if self.dtype.kind == "c" else values.astype(np.float64, copy=False)) / other)
 
     def multiply(self, other: Any) -> "TracedSparse":
         if is_number(other):
