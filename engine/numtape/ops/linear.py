@@ -8,7 +8,7 @@ import numpy as np
 
 from numtape.ir import Array, Constant, Node, Shape, Type, constant
 from numtape.ir.dimensions import broadcast_shapes
-from numtape.ops.primitive import Contraction, Contribution, Point, Pointwise, Primitive, Source, Terms
+from numtape.ops.primitive import Contraction, Contribution, Expandable, Point, Pointwise, Primitive, Source, Terms
 from numtape_kernels import scalar
 from numtape_kernels.nest import Combine, Index, dense_strides
 from numtape_kernels.scalar import Expr
@@ -68,7 +68,7 @@ class StopGradient(Identity):
 
 
 @dataclass(frozen=True)
-class Perturbation(Pointwise):
+class Perturbation(Pointwise, Expandable):
     """Zeros with the derivatives of the operand: what `StopGradient` leaves out."""
 
     name = "perturbation"
@@ -78,6 +78,9 @@ class Perturbation(Pointwise):
 
     def evaluate(self, *operands: Array) -> Array:
         return np.zeros_like(operands[0])[()]
+
+    def expand(self, *operands: Node) -> Node:
+        return zeros(operands[0].type)  # so what only a derivative would have needed is not computed
 
     def element(self, point: Point, *operands: Source) -> Expr:
         return scalar.const(0, operands[0].at(point).dtype)
