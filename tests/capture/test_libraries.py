@@ -125,10 +125,8 @@ def test_undoing_a_trace_leaves_a_classmethod_unbound(uncompiled):
 
 
 SOLVERS = [
-    lambda a: optimize.newton(lambda t: t - a, 1.0),
-    lambda a: optimize.brentq(lambda t, c: t - c, 0, 2, args=(a,)),
-    lambda a: optimize.fixed_point(lambda t: a + 0 * t, 1.0),
-    lambda a: optimize.minimize(lambda t: (t[0] - a) ** 2, [1.0], method="Nelder-Mead").x[0],
+    lambda a: optimize.brute(lambda t: (t[0] - a) ** 2, [(0, 2)], Ns=3, finish=None),
+    lambda a: optimize.newton_krylov(lambda t: t - a, np.ones(1))[0],
     lambda a: integrate.solve_ivp(lambda t, y: a - y, (0, 1), [1.0]).y[0, -1],
     lambda a: integrate.quad(np.cos, 0, a)[0],
     lambda a: lsqr(np.eye(2), np.array([a - 1, 0.0]))[0][0],
