@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import linalg, sparse, special
 
 import numtape as nt
-from numtape.analysis.sparsity import patterns, walk
+from numtape.analysis.sparsity import paths, patterns, walk
 from tests.support.ops.derivatives import DIFFERENTIABLE, differentiable_form, directions
 from tests.support.ops.harness import each
 
@@ -216,3 +216,13 @@ def test_beyond_the_budget_a_pattern_only_grows(monkeypatch):
     coarse = pattern(delayed, np.ones(N)).toarray()
     assert (coarse >= exact).all()
     assert coarse.sum() > exact.sum()
+
+
+@pytest.mark.parametrize("bytes_per_edge", [0, 2**40], ids=["elimination", "bits"])
+@pytest.mark.parametrize("seed", range(4))
+def test_paths_in_a_graph_with_cycles(seed, bytes_per_edge, monkeypatch):
+    monkeypatch.setattr(paths, "_BYTES_PER_EDGE", bytes_per_edge)
+    edges = np.random.default_rng(seed).random((90, 90)) < 0.025
+    edges[:11] = edges[:, -9:] = False
+    found = paths.reachable(paths.without_cycles(sparse.csr_array(edges)), (9, 11), np.arange(90) // 4)
+    assert_array_equal(found.toarray(), np.linalg.matrix_power(edges | np.eye(90, dtype=bool), 90)[-9:, :11])

@@ -43,3 +43,7 @@ def test_as_a_carry():
 def test_vmap_cannot_stack_them():
     with pytest.raises(nt.UnsupportedError, match="a stack of sparse matrices"):
         nt.vmap(lambda x: sparse.diags_array(x))(np.ones((4, 4)))
+
+
+def test_a_matrix_made_from_a_dense_array_stores_no_zeros():
+    assert nt.jit(lambda x: sparse.csr_array(np.diag(x)))(VALUES).nnz == 4

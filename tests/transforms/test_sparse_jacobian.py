@@ -272,6 +272,13 @@ def test_it_is_differentiable(wrap, is_made_inside):
     assert_allclose(wrap(nt.grad(loss))(X), nt.grad(lambda x: np.sum((nt.jacobian(chain)(x) @ X) ** 2))(X))
 
 
+def test_the_zeros_of_a_constant_are_entries_if_it_is_differentiated():
+    def loss(weights, x):
+        return np.sum(nt.jacobian(lambda x: weights @ x, sparse=True)(x) @ x)
+
+    assert_array_equal(nt.jit(lambda x: nt.grad(loss)(np.eye(6), x))(X), np.tile(X, (6, 1)))
+
+
 def test_under_vmap_and_backward():
     derivative, points = nt.jacobian(chain, sparse=True), random.normal(size=(3, 6))
     assert_allclose(nt.vmap(lambda x: derivative(x) @ X)(points), [nt.jacobian(chain)(x) @ X for x in points])

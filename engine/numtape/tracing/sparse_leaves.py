@@ -1,7 +1,6 @@
 """To a transform, a sparse matrix whose entries are traced is a container of one leaf: their values."""
 
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from numtape.array import Tensor, cell_of
 from numtape.errors import unsupported
 from numtape.ir import Array
 from numtape.runtime.devices import on_host
+from numtape.scipy.sparse.entries import Surplus
 from numtape.scipy.sparse.traced import TracedSparse
 from numtape.tape import context, open_scopes
 
@@ -22,9 +22,10 @@ class Pattern:
 
     rows: Array
     columns: Array
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     format: str = "csr"
     is_matrix: bool = False
+    surplus: Surplus = Surplus.NONE
     held = ()
 
     def __hash__(self) -> int:
@@ -37,7 +38,7 @@ class Pattern:
 
     @property
     def _outline(self) -> tuple[Any, ...]:
-        return len(self.rows), self.shape, self.format, self.is_matrix
+        return len(self.rows), self.shape, self.format, self.is_matrix, self.surplus
 
     def for_derivatives(self) -> "Pattern":
         return self
@@ -54,30 +55,32 @@ class Pattern:
         return self._plain(np.array(on_host(cell_of(values).data)))
 
     def _traced(self, values: Any) -> TracedSparse:
-        return TracedSparse(values, self.rows, self.columns, self.shape, self.format, self.is_matrix)
+        return TracedSparse(values, self.rows, self.columns, self.shape, self.format, self.is_matrix, self.surplus)
 
     @functools.cached_property
     def _plain(self) -> Callable[[Array], Any]:
-        kind, build, _ = self._traced(np.zeros(len(self.rows))).recipe()
-        numbers = np.arange(len(self.rows))
-        model = build(numbers, self.rows, self.columns)
-        if self.format not in ("csr", "csc") or model.nnz < len(numbers):  # as when entries repeat
+        kind, build, _ = self._traced(ones := np.ones(len(self.rows))).recipe()
+        model = build(ones, self.rows, self.columns)
+        is_stored_as_listed = self.format in ("csr", "csc") and self.surplus is Surplus.NONE and self._lies_as(model)
+        if not is_stored_as_listed:
             return lambda values: build(values, self.rows, self.columns)
-        order = None if np.array_equal(model.data, numbers) else model.data
-        index_type = sys.modules["scipy.sparse"].get_index_dtype(maxval=max(len(numbers), *self.shape))
+        # Some of SciPy's solvers take only narrow indices.
+        index_type = np.int32 if max(len(ones), *self.shape) < 2**31 else np.int64
         state, indices, indptr = vars(model), model.indices.astype(index_type), model.indptr.astype(index_type)
 
         def like_model(values: Array) -> Any:
-            # SciPy's constructor would check the same indices at each call, for longer than the values take.
+            """SciPy's constructor would check the same indices at each call, for as long as the values take."""
             matrix: Any = object.__new__(kind)
-            data = values if order is None else values[order]
-            vars(matrix).update(state, data=data, indices=indices.copy(), indptr=indptr.copy())
+            vars(matrix).update(state, data=values, indices=indices.copy(), indptr=indptr.copy())
             return matrix
 
         return like_model
 
+    def _lies_as(self, matrix: Any) -> bool:
+        listed = matrix.tocoo()
+        return np.array_equal(listed.row, self.rows) and np.array_equal(listed.col, self.columns)
+
 
 def taken_apart(matrix: TracedSparse) -> tuple[Tensor, Pattern]:
-    kind, _, (values, rows, columns) = matrix.recipe()
-    is_matrix = issubclass(kind, sys.modules["scipy.sparse"].spmatrix)
-    return values, Pattern(rows, columns, matrix.shape, matrix.format, is_matrix)
+    values, rows, columns, _, surplus = matrix.entries
+    return values, Pattern(rows, columns, matrix.shape, matrix.format, matrix.is_matrix, surplus)

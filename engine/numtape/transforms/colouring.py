@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 
 from numtape.ir import Array
 
-#: What it costs, in sweeps, to go in a direction at all. A reverse sweep also keeps values and scatters.
-_FORWARD_COST, _REVERSE_COST = 0.5, 1.0
+#: The cost of a reverse sweep, in forward ones. It keeps values, and scatters where the function reads.
+_REVERSE_COST = 2
 
 
 class Colouring(NamedTuple):
@@ -36,9 +36,8 @@ def colouring(pattern: csr_array, *, forward: bool = True, reverse: bool = True)
 def _cheapest_split(rows: Array, columns: Array) -> Array:
     """One dense row would need a colour for each column. So the longest rows, or columns, may go the other way."""
 
-    def cost(is_by_row: Array) -> float:
-        sweeps = _longest(rows[~is_by_row]), _longest(columns[is_by_row])
-        return sum(n + fixed for n, fixed in zip(sweeps, (_FORWARD_COST, _REVERSE_COST), strict=True) if n)
+    def cost(is_by_row: Array) -> int:
+        return _longest(rows[~is_by_row]) + _REVERSE_COST * _longest(columns[is_by_row])
 
     row_lengths, column_lengths = np.bincount(rows)[rows], np.bincount(columns)[columns]
     splits = itertools.chain(

@@ -88,7 +88,7 @@ def _record(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], 
             raise TypeError(message("jacobian needs a function that returns floating-point values."))
         pairs = zip(leaves, structure.are_attributes(), strict=True)
         parts = [x for x, is_attribute in pairs if (is_array(x) or isinstance(x, int)) and not is_attribute]
-        return np.concatenate([as_tensor(x).ravel() for x in parts])
+        return _joined([as_tensor(x).ravel() for x in parts])
 
     _check_real(flatten([args[position] for position in positions])[1])
     return Recording("jacobian", flat, args, kwargs, positions)
@@ -133,7 +133,7 @@ def _swept(tape: Tape, result: Type, pattern: csr_array, colours: Colouring) -> 
     in_columns, in_rows = colours.columns[columns] * height + rows, colours.rows[rows] * width + columns
     places = np.where(colours.is_by_row, sum(x.size for x in by_columns) + in_rows, in_columns)
     stacks = [*by_columns, *by_rows] or [as_tensor(np.zeros(0, result.dtype))]
-    return Entries((np.concatenate(stacks) if stacks[1:] else stacks[0])[places], rows, columns)
+    return Entries(_joined(stacks)[places], rows, columns)
 
 
 def _compressed(sweep: Sweep, colours: Array, seeded: list[Type], found: list[Type]) -> list[Any]:
@@ -152,4 +152,9 @@ def _compressed(sweep: Sweep, colours: Array, seeded: list[Type], found: list[Ty
         return []
     stacks = list(map(new_array, one_colour(0))) if count == 1 else in_chunks(one_colour, count)
     matrices = [stack.reshape(count, type.size) for stack, type in zip(stacks, found, strict=True)]
-    return [(np.concatenate(matrices, axis=1) if matrices[1:] else matrices[0]).ravel()]
+    return [_joined(matrices).ravel()]
+
+
+def _joined(arrays: list[Any]) -> Any:
+    """Along the last axis. A single one is not copied."""
+    return np.concatenate(arrays, axis=-1) if len(arrays) > 1 else arrays[0]

@@ -15,7 +15,7 @@ from numtape.optimize.dead_code import remove_dead_code
 from numtape.optimize.selections import without_compaction
 from numtape.optimize.simplify import simplify_for_loops
 from numtape.runtime.devices import on_host
-from numtape.tape import Staging, context
+from numtape.tape import Differentiation, Recorded, Staging, context
 from numtape.tape.derivative import Residuals, Tape
 
 _Known = dict[Node, Callable[[], Array]]
@@ -29,16 +29,26 @@ def tape_pattern(tape: Tape) -> csr_array:
 
 def _traced_graph(tape: Tape, staging: Staging) -> tuple[Graph, _Known]:
     """The tape, with the part of the trace that its indices and constants come from."""
-    varying = set[Node](tape.inputs)
-    nodes = sorted(ancestors(tape.nodes[-1:], lambda x: x not in varying), key=operator.attrgetter("sequence"))
-    others = [x for x in nodes if isinstance(x.op, Input)]
-    inputs = {x: Node(INPUT if x in varying else x.op, (), x.type) for x in (*tape.inputs, *others)}
-    graph = Graph(inputs, (x for x in nodes if x not in inputs), nodes[-1:]).on(list(inputs.values()))
+    own, varying = set[Node](tape.nodes), set[Node](tape.inputs)
+
+    def is_followed(node: Node) -> bool:
+        """A zero that an outer transform differentiates is no constant."""
+        return node in own or not (isinstance(node.op, Input) or node in varying or _is_differentiated(node))
+
+    nodes = sorted(ancestors(tape.nodes[-1:], is_followed), key=operator.attrgetter("sequence"))
+    ends = [*tape.inputs, *(x for node in nodes for x in node.inputs if not is_followed(x))]
+    inputs = {x: Node(x.op if isinstance(x.op, Input) else INPUT, (), x.type) for x in ends}
+    graph = Graph(inputs, nodes, nodes[-1:]).on(list(inputs.values()))
     # Neither pass changes a derivative. The second lets `y[mask] = f(x[mask])` be seen to move nothing.
     graph = without_compaction(remove_dead_code(simplify_for_loops(graph)))
     # Plain integers from outside, such as a mesh, count as part of the program. Other arrays are data.
     outside = {x: cell for cell, x in staging.entries.items() if cell.born < 0 and x.dtype.kind in "iu"}
-    return graph, {inputs[x]: functools.partial(_guarded, outside[x].data) for x in others if x in outside}
+    return graph, {inputs[x]: functools.partial(_guarded, outside[x].data) for x in inputs if x in outside}
+
+
+def _is_differentiated(node: Node) -> bool:
+    scopes = node.scopes if isinstance(node, Recorded) and node.dtype.kind == "f" else ()
+    return any(isinstance(scope, Differentiation) and scope.is_open for scope in scopes)
 
 
 def _guarded(data: Array) -> Array:

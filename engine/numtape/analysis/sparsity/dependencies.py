@@ -1,4 +1,4 @@
-"""A directed graph over single elements, and the search for its paths."""
+"""A directed graph over single elements."""
 
 import math
 from collections.abc import Sequence
@@ -7,15 +7,11 @@ from typing import TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
-from numtape.errors import out_of_memory
+from numtape.analysis.sparsity.paths import as_matrix, reachable, without_cycles
 from numtape.ir import Array, Shape
-from numtape_kernels import resource_limits
 
 #: For each element of a value, the number of its vertex. Vertex 0 depends on nothing.
 Vertices: TypeAlias = Array
-
-#: The least that a sparse Jacobian takes while it is made.
-_BYTES_PER_ENTRY = 32
 
 
 class Dependencies:
@@ -64,50 +60,10 @@ class Dependencies:
         return result
 
     def paths(self, results: Vertices, inputs: Vertices) -> csr_array:
-        """Whether each of the results depends on each of the inputs, which must be new vertices in order."""
-        outputs = self.new(results.shape)
-        self.add(outputs, results)
-        dependents, sources, count = np.concatenate(self._dependents), np.concatenate(self._sources), self._ends[-1]
-        if self.has_cycles:
-            merged = _first_of_each_cycle(_matrix(dependents, sources, count))
-            dependents, sources = merged[dependents], merged[sources]
-        is_edge = (sources != 0) & (sources != dependents)
-        is_inner = np.ones(count, bool)
-        is_inner[inputs] = is_inner[outputs] = False
-        groups = np.repeat(np.arange(len(self._ends)), np.diff(self._ends, prepend=0))
-        ends = _eliminated(_matrix(dependents[is_edge], sources[is_edge], count), is_inner, groups)
-        return ends[inputs.size :, : inputs.size].sorted_indices()
-
-
-def _matrix(dependents: Array, sources: Array, count: int) -> csr_array:
-    return csr_array((np.ones(len(sources), bool), (dependents, sources)), shape=(count, count))
-
-
-def _first_of_each_cycle(edges: csr_array) -> Array:
-    from scipy.sparse.csgraph import connected_components  # slow to import
-
-    _, labels = connected_components(edges, connection="strong")
-    return np.unique(labels, return_index=True)[1][labels]
-
-
-def _eliminated(edges: csr_array, is_inner: Array, groups: Array) -> csr_array:
-    """The edges among the other vertices, once each inner one is replaced by edges from its sources to its dependents.
-
-    A round takes all that are cheaper to replace than their neighbours. Random ties make a loop of `n` trips vanish in
-    about `log(n)` rounds, where following its edges would take `n`. The order does not change the result.
-    """
-    random, memory = np.random.default_rng(0), resource_limits.memory()
-    while is_inner.any():
-        count, (dependents, sources) = len(is_inner), edges.tocoo().coords
-        fill = np.diff(edges.indptr) * np.bincount(sources, minlength=count)
-        # The elements of one value are seldom neighbours, so a tie goes the same way for all of them.
-        rank = np.frexp(fill)[1] // 2 + random.random(groups[-1] + 1)[groups] + random.random(count) * 2.0**-20
-        rank[~is_inner] = np.inf
-        stays = ~is_inner
-        stays[np.where(rank[dependents] > rank[sources], dependents, sources)] = True
-        if (most := fill[~stays].max()) * _BYTES_PER_ENTRY > memory:
-            raise out_of_memory(f"this Jacobian is not sparse: it may have {most:,} entries or more.")
-        kept = edges[stays]
-        edges = kept[:, stays] + kept[:, ~stays] @ edges[~stays][:, stays]
-        is_inner, groups = is_inner[stays], groups[stays]
-    return edges
+        """Whether each of the results depends on each of the inputs, which must be the first vertices, in order."""
+        self.add(self.new(results.shape), results)
+        # From here on there is no vertex 0.
+        dependents, sources = np.concatenate(self._dependents) - 1, np.concatenate(self._sources) - 1
+        groups = np.repeat(np.arange(len(self._ends) - 1), np.diff(self._ends))
+        edges = as_matrix(dependents[sources >= 0], sources[sources >= 0], len(groups))
+        return reachable(without_cycles(edges) if self.has_cycles else edges, (results.size, inputs.size), groups)

@@ -20,32 +20,39 @@ class Relevance:
     def __init__(self, graph: Graph, varying: Iterable[Node], known: Container[Node], *, is_rule: bool) -> None:
         """A graph that `is_rule` computes a derivative itself, so it is its values that are followed."""
         self._is_rule = is_rule
+        self._loops = {node: node.op for node in graph.walk() if isinstance(node.op, Loop)}
+        #: A counter is known at each trip, even if the number of trips is not.
+        self._counters = {loop.counter for loop in self._loops.values()}
+        #: The nodes between a varying input and an output.
+        self.active = self._active(graph, varying)
+        #: Those that only a run could tell.
+        self.unknown = self._unknown(graph, known)
+        #: Those whose values decide where the elements of the active ones go.
+        self.steering = self._steering(graph)
+
+    def _active(self, graph: Graph, varying: Iterable[Node]) -> dict[Node, None]:
         passed = {node: set(compress(node.inputs, self.passing(node))) for node in graph.walk()}
         users = users_in(graph, lambda source, user: isinstance(user.op, Input | Result) or source in passed[user])
-        sources, varies = _reversed(users), flood(varying, users.__getitem__)
-        #: Those between a varying input and an output.
-        self.active = flood(
-            filter(varies.__contains__, graph.outputs), lambda x: filter(varies.__contains__, sources[x])
-        )
+        sources, varies = _reversed(users), flood(varying, users.__getitem__).__contains__
+        return flood(filter(varies, graph.outputs), lambda node: filter(varies, sources[node]))
 
-        loops = {node: node.op for node in graph.walk() if isinstance(node.op, Loop)}
-        counters = {loop.counter for loop in loops.values()}
-        users = users_in(graph, lambda _, user: user not in counters)
-        unknown = [*(x for x in graph.inputs if x not in known), *filter(_is_opaque, graph.walk())]
-        #: Those that only a run could tell. That does not spread from a condition or an index, whose range is known.
-        self.unknown = flood(unknown, lambda x: users[x] if whatever_the_data(x) is None else ())
+    def _unknown(self, graph: Graph, known: Container[Node]) -> dict[Node, None]:
+        """It does not spread from a condition or an index, whose range is known."""
+        users = users_in(graph, lambda _, user: user not in self._counters)
+        starts = [*(x for x in graph.inputs if x not in known), *filter(_is_opaque, graph.walk())]
+        return flood(starts, lambda node: users[node] if whatever_the_data(node) is None else ())
 
-        sources = _reversed(users_in(graph, lambda _, user: user not in self.unknown and user not in counters))
+    def _steering(self, graph: Graph) -> dict[Node, None]:
+        sources = _reversed(users_in(graph, lambda _, user: user not in self.unknown and user not in self._counters))
         wanted = [x for node in self.active for x in _steering_operands(node)]
-        for node, loop in loops.items():
+        for node, loop in self._loops.items():
             exits = [node.inputs[0], *loop.region.outputs[loop.carried :]]
             for carry in loop.carries:
                 if carry in self.active:
                     wanted += exits
                 elif carry not in self.unknown:
                     sources[carry] += exits
-        #: Those whose values decide where the active ones go.
-        self.steering = flood(wanted, sources.__getitem__)
+        return flood(wanted, sources.__getitem__)
 
     def passing(self, node: Node) -> Sequence[bool]:
         """For each operand, whether a change in it may pass into the result."""

@@ -179,9 +179,10 @@ class _Walk:
         new = [_NOTHING if x.vertices is None else Value(self.dependencies.new(x.vertices.shape)) for x in state]
         carries = _share(self._carried(loop, new))
         outputs = self.run(loop.region, [self.value(loop.counter, None, None), *carries, *invariants])
-        for carry, *sources in zip(carries, state, self._carried(loop, outputs), strict=True):
-            for source in sources if carry.vertices is not None else ():
-                self.dependencies.add(carry.vertices, source.vertices)
+        for carry, first, following in zip(carries, state, self._carried(loop, outputs), strict=True):
+            if carry.vertices is not None:
+                self.dependencies.add(carry.vertices, first.vertices)
+                self.dependencies.add(carry.vertices, following.vertices)
         return carries
 
     def _carried(self, loop: Loop, values: list[Value]) -> list[Value]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class _Access:
         lengths = zip(window.limited, operands[count:], strict=True)
         known = {axis: length for axis, x in lengths if (length := only(x.choices)) is not None}
         #: The part of the window that is not padding.
-        self.elements = (..., *corner(known, len(window.shape)))
+        self.elements: Any = (..., *corner(known, len(window.shape)))
         #: Those of the source along which it may be anywhere.
         self.free_axes = [axis for axis, n in enumerate(source.shape) if n == UNBOUNDED]
         # Each combination of the shifts' choices is a row.
