@@ -89,3 +89,11 @@ def test_the_cantilever_gets_stiffer_with_the_same_material(tmp_path):
     start, end = map(float, re.search(r"Compliance: (\S+) at the start, (\S+) after", output).groups())
     assert end < start / 5
     assert "Volume: 0.400" in output
+
+
+@pytest.mark.slow
+def test_the_rate_constants_are_found_within_their_errors(tmp_path):
+    rows = re.findall(r"(\S+) \+- (\S+) *\(truly (\S+)\)", output_of("stiff_kinetics", tmp_path))
+    assert len(rows) == 3
+    for value, error, truth in (map(float, row) for row in rows):
+        assert abs(value - truth) < 3 * error < 0.2 * truth

@@ -171,7 +171,9 @@ def _sparse_solve(op: SparseSolve, lanes: Lanes, node: Node, values: Value, is_r
 
 @batched.register
 def _program(op: Program, lanes: Lanes, node: Node, *operands: Value) -> Node:
-    return lanes.each(lanes.sweep(op.code.graph, operands)[0])
+    if lanes != Lanes(lanes.size):
+        return lanes.each(lanes.sweep(op.code.graph, operands)[0])
+    return Program(op.code.batched(lanes.size, tuple(x.is_batched for x in operands)))(*(x.node for x in operands))
 
 
 @batched.register

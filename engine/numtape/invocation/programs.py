@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numtape import autodiff
 from numtape.array import cell_of, new_result
 from numtape.autodiff.sweeps import itself
+from numtape.batching import Lanes, Value
 from numtape.ir import INPUT, Array, Builder, Graph, Node, Type
 from numtape.ops.custom import Mode
 from numtape.ops.elementwise import where
@@ -38,11 +39,15 @@ class ProgramCode:
         """The graph has one output."""
         self.graph = remove_dead_code(merge_loops(graph))
         self._compiled = functools.lru_cache(maxsize=8)(functools.partial(_compile, self.graph))
+        self._batched = functools.lru_cache(maxsize=8)(functools.partial(_with_lanes, self.graph))
         self._derivatives: dict[tuple[Mode, tuple[bool, ...], bool], _Derivative] = {}
 
     def run(self, *operands: Array) -> Array:
         arrays = list(map(native_form, operands))
         return self._compiled(tuple([array.strides for array in arrays]))(*arrays)[0][()]
+
+    def batched(self, size: int, are_batched: tuple[bool, ...]) -> "ProgramCode":
+        return self._batched(size, are_batched)
 
     def derivative(
         self, mode: Mode, moving: Sequence[bool], operands: Sequence[Node], seeds: Sequence[Node]
@@ -98,6 +103,14 @@ class ProgramCode:
 
 def _compile(graph: Graph, strides: Sequence[tuple[int, ...]]) -> Callable[..., list[Array]]:
     return compile_speculatively(optimize(graph), strides)
+
+
+def _with_lanes(graph: Graph, size: int, are_batched: tuple[bool, ...]) -> ProgramCode:
+    lanes, pairs = Lanes(size), zip(graph.inputs, are_batched, strict=True)
+    inputs = [Value(Node(INPUT, (), lanes.type(x.type) if flag else x.type), flag) for x, flag in pairs]
+    with Builder() as builder:
+        result = lanes.each(lanes.sweep(graph, inputs)[0])
+    return ProgramCode(Graph((x.node for x in inputs), builder.nodes, [result]))
 
 
 def packed(graph: Graph) -> Graph:

@@ -14,6 +14,9 @@ class Code(Protocol):
 
     def run(self, *operands: Array) -> Array: ...
 
+    def batched(self, size: int, are_batched: tuple[bool, ...]) -> "Code":
+        """With so many lanes in the result, and in these operands."""
+
     def derivative(
         self, mode: Mode, moving: Sequence[bool], operands: Sequence[Node], seeds: Sequence[Node]
     ) -> list[Node | None]:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from numtape.array import Tensor, cell_of
+from numtape.array import Tensor, as_tensor, cell_of, compute
 from numtape.array.registry import overrides
 from numtape.capture import call_captured
 from numtape.capture.escapes.values import use
@@ -13,6 +13,8 @@ from numtape.capture.searches import excuse_searches
 from numtape.errors import message
 from numtape.invocation.closures import convert_closure
 from numtape.invocation.custom.own_rules import Derivatives, perturbation, pull_back, push_forward, with_rules
+from numtape.ops.linalg import SolveOrNan
+from numtape.scipy.sparse import lu
 from numtape.tape import Differentiation, context, open_scopes
 from numtape.tracing.containers import flatten
 from numtape.tracing.vectors import Vectors
@@ -24,6 +26,9 @@ Residual: TypeAlias = Callable[..., Any]
 #: `inverse(is_transposed, b, x, *operands)` solves a system with the residual's Jacobian by `x`.
 #: It may iterate, so only its value is used.
 Inverse: TypeAlias = Callable[..., Any]
+
+#: A larger system is solved by its pattern, unless this part of its matrix is filled.
+_SMALL, _DENSE = 32, 0.2
 
 
 def implicit(residual: Callable[[Any], Any], solution: Any, solve: Callable[..., Any] | None = None) -> Any:
@@ -93,8 +98,20 @@ def _default_solver(
     if x.size == 1:
         slope = hold(push_forward(residual, [x], [np.ones(1)])[1])
         return lambda is_transposed, b: b / slope
-    matrix = hold(jacobian(residual)(x))
-    return lambda is_transposed, b: np.linalg.solve(matrix.T if is_transposed else matrix, b)
+    if x.size > _SMALL:
+        from numtape.transforms.sparse_jacobian import jacobian_entries  # it imports scipy.sparse
+
+        values, rows, columns = jacobian_entries(residual, x)
+        values = hold(values)
+        if len(rows) == x.size and np.all((rows == columns) & (rows == np.arange(x.size))):
+            return lambda is_transposed, b: b / values
+        if len(rows) < _DENSE * x.size**2:
+            return lambda is_transposed, b: lu.solve(values, rows, columns, x.size, b, is_transposed)
+        matrix = np.zeros_like(values, shape=(x.size, x.size))
+        matrix[rows, columns] = values
+    else:
+        matrix = hold(jacobian(residual)(x))
+    return lambda is_transposed, b: compute(SolveOrNan(is_transposed), matrix, as_tensor(b)[:, None])[:, 0]
 
 
 def _product(residual: Residual, is_transposed: bool, v: Any, x: Any, *operands: Any) -> Any:

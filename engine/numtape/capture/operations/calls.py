@@ -360,7 +360,8 @@ def _installed_call(function: object, inner: object, /, *args: object, **kwargs:
 def may_be_traced(value: object, depth: int = 3) -> bool:
     """Whether code that is handed `value` may get a traced value from it, or from what is close to the surface."""
     if isinstance(value, FunctionType):
-        return is_defined_by_hooks(value)
+        is_own_closure = value.__closure__ is not None and origin(value) is Origin.NUMTAPE  # as `implicit` hands out
+        return is_defined_by_hooks(value) or (is_own_closure and may_be_traced(_closed_over([value]), depth))
     if isinstance(value, MethodType | functools.partial):
         return depth > 0 and any(may_be_traced(part, depth) for part in handed_out(value))
     if growing_lists.marker_of(value) is not None:

@@ -87,7 +87,7 @@ class Discontinuities:
         def is_in_first(*fractions: Any) -> Any:
             low, middle, high = map(at, fractions)
             first, second = np.any(self._flipped(low, middle)), np.any(self._flipped(middle, high))
-            return np.where(first & second, jump(low, middle) >= jump(middle, high), first)
+            return first & ~(second & (4 * jump(low, middle) < jump(middle, high)))  # a flip may be harmless
 
         def searched(_: Crossing) -> Crossing:
             before, after = map(at, bisected(is_in_first))
@@ -95,6 +95,12 @@ class Discontinuities:
             return Crossing(before, after, switch)
 
         return when(np.any(self._flipped(start, end)), searched, Crossing(end, end, _NONE))
+
+    def first_in_step(self, t: Any, h: Any, at: Callable[[Any], Any], heading: Any, negligible: Any) -> Crossing:
+        """A step that sticks to a jump may end on the side where it began. So its first `heading` is looked along too."""
+        has_flipped = np.any(self._flipped(Place(t, y := at(0.0)), Place(t + h, at(1.0))))
+        found = self.first_in(lambda x: Place(t + x * h, np.where(has_flipped, at(x), y + x * heading)), negligible)
+        return found._replace(switch=np.minimum(found.switch, np.where(has_flipped, found.switch, _NONE)))
 
     def _flipped(self, a: Place, b: Place) -> Any:
         return np.abs(self.switches.sides(*self._operands(a)) - self.switches.sides(*self._operands(b))) > 0

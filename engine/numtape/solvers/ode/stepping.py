@@ -162,7 +162,7 @@ class Stepper(NamedTuple):
         if (jumps := self.system.jumps) is None:
             return following, piece
         negligible = self.system.scale(point.y, following.y) / control.span
-        crossing = jumps.first_in(lambda x: Place(point.t + x * h, piece.at_fraction(x)), negligible)
+        crossing = jumps.first_in_step(point.t, h, piece.at_fraction, piece.polynomial[0], negligible)
 
         def cut(point: Point) -> Point:
             return self.restarted(point, crossing.after.t, jumps.state_after(crossing, crossing.before.y))

@@ -9,7 +9,7 @@ import numpy as np
 from numtape.array import as_tensor, cell_of
 from numtape.invocation.closures import ClosedFunction, convert_closure
 from numtape.invocation.custom.own_rules import nan_slope_unless
-from numtape.solvers.loops import repeat_for, sealed, when
+from numtape.solvers.loops import repeat_for, repeat_while, sealed, when
 from numtape.solvers.ode.crossings import Crossing, Discontinuities, Place
 from numtape.solvers.ode.fields import Adjoints
 from numtape.solvers.ode.flow import Flow, Schedule
@@ -62,12 +62,18 @@ class _Quadrature(Flow):
 def _past(
     jumps: Discontinuities, partition: Partition, negligible: Any, change: Callable[[Crossing, Any], Any], value: Any
 ) -> Any:
-    """`value`, changed by each crossing. Bisection has given each an interval of its own."""
+    """`value`, changed by each crossing."""
 
     def in_interval(row: Any, value: Any) -> Any:
-        left, right = (np.clip(end, _MARGIN, 1 - _MARGIN) for end in partition.intervals.get(row)[:2])
-        crossing = jumps.first_in(lambda x: Place(left + x * (right - left), np.zeros(len(negligible))), negligible)
-        return when(crossing.is_found, lambda value: change(crossing, value), value)
+        start, end = (np.clip(end, _MARGIN, 1 - _MARGIN) for end in partition.intervals.get(row)[:2])
+
+        def past_the_next(state: tuple[Any, Any]) -> tuple[Any, Any]:
+            left, value = state
+            crossing = jumps.first_in(lambda x: Place(left + x * (end - left), np.zeros(len(negligible))), negligible)
+            following = np.where(crossing.is_found, crossing.after.t, end)
+            return following, when(crossing.is_found, lambda value: change(crossing, value), value)
+
+        return repeat_while(lambda state: state[0] < end, past_the_next, (start, value))[1]
 
     return repeat_for(partition.number, in_interval, value)
 
