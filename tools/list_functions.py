@@ -11,6 +11,7 @@ import numpy as np
 import numtape.scipy
 from numtape.array.registry import defined, entry_of
 from numtape.ops.elementwise import UFUNCS
+from numtape.solvers import SOLVERS
 
 PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
 
@@ -61,6 +62,12 @@ Inside a transform, SciPy's own names work. On bare Tensors only its ufuncs do, 
 | Module | Names |
 |---|---|
 {scipy}
+
+[Sparse matrices with traced entries](sparse.md) and these [solvers](solvers.md) work only inside a transform.
+
+| Module | Solvers |
+|---|---|
+{solvers}
 
 ## Where numtape differs from NumPy
 
@@ -178,21 +185,17 @@ def page():
     }
     scipy["`scipy.special`"] += [ufunc.__name__ for ufunc in ufuncs if not hasattr(np, ufunc.__name__)]
     scipy["`scipy.spatial`"] = [f"distance.{name}" for name in numtape.scipy.spatial.distance.__all__]
-    scipy["`scipy.sparse`"] = [
-        "A @ x",
-        "x @ A",
-        "A.dot(x)",
-        "c * A",
-        "coo_array",
-        "csc_array",
-        "csr_array",
-        "diags_array",
-    ]
+    scipy["`scipy.sparse`"] = ["A @ x", "x @ A", "A.dot(x)"]
+    solvers = defaultdict(list)
+    for path in sorted(path for paths in SOLVERS.values() for path in paths):
+        module, _, name = path.rpartition(".")
+        solvers[f"`scipy.{module}`"].append(name)
     return TEMPLATE.format(
         ufuncs=textwrap.fill(listed(ufunc.__name__ for ufunc in ufuncs if hasattr(np, ufunc.__name__)) + ".", 110),
         functions=rows(families),
         options=rows(dict(sorted(options.items()))),
         scipy=rows(scipy),
+        solvers=rows(solvers),
     )
 
 

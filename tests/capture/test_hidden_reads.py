@@ -211,6 +211,6 @@ def test_scipy_is_recognised_wherever_it_is_installed(tmp_path):
         f"assert scipy.__file__.startswith({str(tmp_path)!r})\n"
         "assert np.isclose(nt.grad(lambda s: scipy.linalg.expm(s * np.eye(2))[0, 0])(1.0), np.e)\n"
         "with pytest.raises(nt.Error):\n"
-        "    nt.grad(lambda a: scipy.optimize.minimize(lambda x: (x[0] - a)**2, [0.0], method='Nelder-Mead').x[0])(1.0)"
+        "    nt.grad(lambda a: scipy.optimize.newton_krylov(lambda x: x - a, np.ones(1))[0])(1.0)"
     )
     subprocess.run([sys.executable, script], check=True)

@@ -127,8 +127,8 @@ def test_undoing_a_trace_leaves_a_classmethod_unbound(uncompiled):
 SOLVERS = [
     lambda a: optimize.brute(lambda t: (t[0] - a) ** 2, [(0, 2)], Ns=3, finish=None),
     lambda a: optimize.newton_krylov(lambda t: t - a, np.ones(1))[0],
-    lambda a: integrate.solve_ivp(lambda t, y: a - y, (0, 1), [1.0]).y[0, -1],
-    lambda a: integrate.quad(np.cos, 0, a)[0],
+    lambda a: integrate.RK45(lambda t, y: a - y, 0, [1.0], 1).f[0],
+    lambda a: integrate.nquad(np.cos, [(0, a)])[0],
     lambda a: lsqr(np.eye(2), np.array([a - 1, 0.0]))[0][0],
 ]
 

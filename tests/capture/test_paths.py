@@ -386,6 +386,34 @@ def test_long_lists_and_comprehensions_are_native():
     assert loop_outcomes(f, X) == ["native", "native"]
 
 
+def iterated(step):
+    value = 0.0
+    for _ in range(5):
+        value = step(value)
+    return value
+
+
+@pytest.mark.parametrize("levels", [np.arange(8.0), np.arange(40.0), [0.1 * k for k in range(40)]])
+def test_a_comprehension_whose_calls_hold_loops_is_traced_once(levels):
+    def f(x):
+        values = [iterated(lambda v: np.sin(v + level * x[0])) for level in levels]  # noqa: B023
+        return np.sum(np.array(values)) + np.sum([iterated(lambda v: np.sin(v * level + x[1])) for level in levels])  # noqa: B023
+
+    assert_agrees(f)
+    assert nt.trace(f, X).count("sin") == 4  # for each, the first step and the loop
+
+
+def test_the_lambdas_of_a_comprehension_share_its_variable():
+    def kept(function):
+        return function
+
+    def f(x):
+        functions = [kept(lambda: k * x[0]) for k in range(6)]  # noqa: B023
+        return functions[0]() + functions[3]()
+
+    assert nt.jit(f)(X) == f(X) == 10 * X[0]
+
+
 def test_iterators_of_itertools_and_numpy_are_native():
     def f(x):
         total = 0.0

@@ -236,3 +236,13 @@ def test_a_write_reaches_the_name_that_a_branch_has_chosen(uncompiled):
     compiled = nt.jit(f)
     for x in abs(X(5)), -abs(X(5)):
         assert_close(compiled(x), f(x))
+
+
+def test_a_result_whose_data_was_written_has_its_tangent():
+    def f(x):
+        matrix = sparse.csr_array(np.eye(2))
+        matrix.data[:] = x**2
+        return matrix
+
+    _, tangent = nt.jvp(f, (np.array([1.0, 2.0]),), (np.ones(2),))
+    np.testing.assert_array_equal(tangent.toarray(), np.diag([2, 4]))

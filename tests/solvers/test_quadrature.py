@@ -79,7 +79,7 @@ def test_integrals_in_a_loop_stay_native():
 
     exact = nt.grad(lambda a: np.sum(np.expm1(a * np.arange(1, 9) / 4)) / a)
     assert nt.jit(nt.grad(f))(0.7) == pytest.approx(exact(0.7), rel=1e-12)
-    assert nt.trace(f, 0.7).count("sealed") == 1
+    assert nt.trace(f, 0.7).count("sealed") == 2  # the first, and the loop over the rest
 
 
 @pytest.mark.parametrize("mode", [lambda f: f, nt.jit], ids=["eager", "jit"])

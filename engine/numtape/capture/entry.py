@@ -16,6 +16,7 @@ from numtape.capture.escapes.caches import check_forgotten
 from numtape.capture.escapes.failures import keep_failures, nodes_of
 from numtape.capture.escapes.values import current, use
 from numtape.capture.introspection.origins import enter_package, followed, python_function
+from numtape.capture.operations import sparse
 from numtape.capture.operations.calls import callee
 from numtape.capture.state import state
 from numtape.errors import unsupported
@@ -44,6 +45,8 @@ def call_captured(function: Callable[..., Any], /, *args: object, **kwargs: obje
         finally:
             if state.orders and state.depth == 1:
                 check_forgotten()
+        if adoptions.by_owner:
+            result = sparse.lifted(result)
         if state.rows:
             for part in parts_in(result):
                 growing_lists.reading(part)

@@ -9,7 +9,7 @@ from numtape.capture.escapes.lazy_texts import formatted
 from numtape.capture.escapes.texts import followed, piece
 from numtape.capture.escapes.values import unpack, use
 from numtape.capture.flow.branches import branch
-from numtape.capture.flow.comprehensions import Clause, listed, over
+from numtape.capture.flow.comprehensions import Clause, listed, listed_calls, over, sharing
 from numtape.capture.flow.handlers import Trying, entering
 from numtape.capture.flow.logic import (
     both,

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from types import CellType
+from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,14 +21,17 @@ from numtape.capture.flow.loops import attempt_loop, run_loop
 from numtape.capture.flow.native import Steps
 from numtape.capture.flow.sequences import Indexed, sequence_of
 from numtape.capture.introspection.locations import variable
-from numtape.capture.introspection.objects import MISSING
+from numtape.capture.introspection.objects import MISSING, cells_of
 from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import binary, elements, truth
 from numtape.capture.state import state
-from numtape.tape import tick
+from numtape.ops.program import Sealed
+from numtape.tape import context, left_to_python, tick
 
 #: An array of no more entries is better built from a list.
 _FEW_ENTRIES = 16
+#: No more copies of a loop compile sooner than a loop around it.
+_FEW_LOOPS = 4
 
 
 class Clause(NamedTuple):
@@ -54,6 +57,20 @@ class Clause(NamedTuple):
                 take(then)
 
         run_loop(self.iterable, lambda item: step(*self.bind(item)), variables)
+
+
+def sharing(bind: Callable[[Any], tuple[Any, ...]], names: tuple[str, ...]) -> Callable[[Any], tuple[Any, ...]]:
+    """The `bind` of a clause whose steps share these variables, so that a lambda sees their latest values."""
+    shared: dict[str, CellType] = {}
+
+    def rebound(part: FunctionType) -> FunctionType:
+        cells = cells_of(part)
+        for name in cells.keys() & names:
+            shared.setdefault(name, CellType()).cell_contents = cells[name].cell_contents
+        closure = tuple(shared[name] if name in names else cell for name, cell in cells.items())
+        return FunctionType(part.__code__, part.__globals__, closure=closure)
+
+    return lambda item: tuple(map(rebound, bind(item)))
 
 
 class _Elements(NamedTuple):
@@ -131,9 +148,9 @@ def _extremum(function: Any, found: _Elements, /, *, key: object = None, default
     return winner()
 
 
-def _appended(clause: Clause) -> list[Any]:
+def _appended(clause: Clause, *first: object) -> list[Any]:
     """The list, as a loop of `append` would make it."""
-    items: list[Any] = made([])
+    items: list[Any] = made(list(first))
 
     def take(compute: Callable[[], Any]) -> None:
         if isinstance(found := compute(), Clause):
@@ -152,13 +169,29 @@ def listed(clause: Clause) -> list[Any]:
     return _appended(clause) if is_long else made(list(clause.in_python()))
 
 
+def listed_calls(clause: Clause) -> list[Any]:
+    """A list comprehension of one clause that is better unrolled, unless its calls hold loops, as a solver's do."""
+    source, staging = clause.iterable, context.staging
+    sequence = sequence_of(source)
+    if sequence is not None and is_traced(sequence.length):
+        return _appended(clause)
+    if staging is None or sequence is None or sequence.length <= _FEW_LOOPS:
+        return made(list(clause.in_python()))
+    start, python = len(staging.nodes), clause.in_python()
+    first = next(python)
+    if not any(isinstance(node.op, Sealed) or node.op.name == "loop" for node in staging.nodes[start:]):
+        return made([first, *python])
+    items = _appended(Clause(range(1, sequence.length), lambda position: clause.bind(sequence.at(position))), first)
+    if type(source) is list and len(source) != sequence.length:
+        raise left_to_python("a comprehension that changes the list that it runs over")
+    return items
+
+
 def _entries(clause: Clause) -> Any:
     """A list, or for a long one of traced values of one type, the array that NumPy would make of it."""
     sequence = sequence_of(clause.iterable)
-    if sequence is not None and is_traced(sequence.length):
-        return _appended(clause)
-    if sequence is None or sequence.may_grow or sequence.length <= _FEW_ENTRIES:
-        return made(list(clause.in_python()))
+    if sequence is None or is_traced(sequence.length) or sequence.may_grow or sequence.length <= _FEW_ENTRIES:
+        return listed_calls(clause)
 
     def entry(position: Any) -> Any:
         return clause.bind(sequence.at(position))[0]()

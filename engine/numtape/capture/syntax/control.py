@@ -239,18 +239,25 @@ class Control(Effects):
 
     def visit_ListComp(self, node: Any) -> ast.expr:
         keeps_a_generator = any(isinstance(x, ast.GeneratorExp) for x in own([node.elt]))  # as late to bind as a lambda
-        if keeps_a_generator or not (_can_be_split(node) and _selects(node)):
+        calls = any(isinstance(x, ast.Call) for x in own([node.elt]))
+        is_simple = len(node.generators) == 1 and not node.generators[0].ifs
+        if keeps_a_generator or not (_can_be_split(node) and (_selects(node) or (calls and is_simple))):
             return self._new_container(node)
-        return hook("listed", node, self._clause(node.generators, node.elt))
+        return hook("listed" if _selects(node) else "listed_calls", node, self._clause(node.generators, node.elt))
 
     def _clause(self, clauses: Sequence[ast.comprehension], element: ast.expr) -> ast.Call:
         first, *rest = clauses
+        has_lambda = _has_lambda(element, *first.ifs)
         parts = [self._clause(rest, element) if rest else self.visit(element), *map(self._truth, first.ifs)]
         # A comprehension of one item is the only expression that binds a target.
         item = load(ITEM) if isinstance(first.target, ast.Name) else hook("use", first.target, load(ITEM))
         binding = ast.comprehension(first.target, ast.Tuple([item], ast.Load()), [], 0)
         bound_parts = ast.ListComp(ast.Tuple(list(map(thunk, parts)), ast.Load()), [binding])
         bind = thunk(at(ast.Subscript(bound_parts, constant(0), ast.Load()), element), ITEM)
+        if has_lambda:
+            bind = hook(
+                "sharing", element, bind, constant(tuple(mangled(x, self.owner) for x in bound([first.target])))
+            )
         return hook("Clause", first.iter, self._sequence(first.iter), bind)
 
     # Expressions that are branches
@@ -295,8 +302,13 @@ class Control(Effects):
 
 
 def _can_be_split(node: ast.GeneratorExp | ast.ListComp) -> bool:
-    """A lambda in it would see a variable of each step's own, instead of the one that they share."""
-    return _can_wait(node) and not any(isinstance(x, ast.Lambda | ast.Await) for x in own([node]))
+    """The steps share one variable, which a lambda can tell. `sharing` sees to that, but only within one clause."""
+    waits = any(isinstance(x, ast.Await) for x in own([node]))
+    return _can_wait(node) and not waits and not (node.generators[1:] and _has_lambda(node))
+
+
+def _has_lambda(*nodes: ast.AST) -> bool:
+    return any(isinstance(x, ast.Lambda) for x in own(nodes))
 
 
 def _selects(node: ast.ListComp) -> bool:
