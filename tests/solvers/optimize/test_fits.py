@@ -101,6 +101,14 @@ def test_parameters_that_the_data_do_not_tell_apart_have_no_slope():
     check_no_slope(lambda p: np.prod(least_squares(lambda u: u[0] * u[1] * T - p[0] * Y, [1, 2]).x))
 
 
+@pytest.mark.slow
+def test_nor_have_they_in_a_large_fit():
+    weights = np.linspace(1, 1.7, 299)
+    check_no_slope(
+        lambda p: least_squares(lambda u: np.diff(u) * weights - p[0] / 300, np.zeros(300), method="dogbox").x[0]
+    )
+
+
 def test_a_fit_that_fails_raises_and_can_be_caught(uncompiled):
     def fit(p):
         return curve_fit(lambda t, a, k: a * np.exp(-k * t), T, Y * p[0], maxfev=3)[0][0]

@@ -145,7 +145,34 @@ def test_a_search_that_stalls_at_the_minimum_keeps_its_slope():
     assert_allclose(nt.grad(lambda p: stalled(p).x[0])(POINT), [1 / 0.7, 0], atol=1e-9)
 
 
+def test_a_function_may_write_into_its_argument():
+    def doubling(u, p):
+        u *= 2
+        return np.sum((u - p) ** 2)
+
+    check_gradient(
+        lambda p: minimize(doubling, [0, 0], p, bounds=zip([0, 0], [9, 0.5], strict=True)).x @ [1, 1],
+        lambda p: p[0] / 2,
+    )
+
+
+@slow
+def test_a_large_problem_with_active_bounds():
+    targets = np.linspace(-1, 1, 30_000)
+
+    def clipped(p):
+        def objective(u):
+            return np.sum((u - p[0] * targets) ** 2), 2 * (u - p[0] * targets)
+
+        return np.mean(minimize(objective, 0 * targets, jac=True, bounds=Bounds(0, p[1] / 3)).x)
+
+    check_gradient(clipped, lambda p: np.mean(np.clip(p[0] * targets, 0, p[1] / 3)))
+
+
 NO_REGULAR_MINIMUM = {
+    "a kink beside a maximum": lambda p: (
+        minimize_scalar(lambda x: -((abs(x - p[0]) - 0.03) ** 2), (0.69, 0.701, 0.72)).x
+    ),
     "a kink": lambda p: minimize(lambda u: abs(u[0] - p[0]) + (u[1] - 1) ** 2, [0, 0], method="Nelder-Mead").x[0],
     "a slight kink": lambda p: minimize_scalar(lambda x: 1e-3 * abs(x - p[0]) + (x - 0.7) ** 2).x,
     "a valley": lambda p: minimize(lambda u: (u[0] + 0.3 * u[1] - p[0]) ** 2, [0, 0]).x[0],

@@ -67,10 +67,29 @@ def test_implicit_steps_in_a_native_loop():
     assert nt.trace(stepped, POINT).count("callback") == 1
 
 
-def test_many_separate_fixed_points_need_no_matrix():
+@pytest.mark.slow
+def test_a_large_system_needs_no_dense_matrix():
     shifts = np.linspace(0, 1, 100_000)
-    gradient = nt.grad(lambda a: np.mean(fixed_point(lambda x: a * x + shifts, shifts + 1, method="iteration")))
-    assert_allclose(gradient(0.2), 0.5 / 0.8**2)
+
+    def mean(p):
+        return np.mean(fixed_point(lambda x: p[0] / 4 * np.roll(x, 1) + p[1] * shifts, shifts + 1, method="iteration"))
+
+    check_gradient(mean, lambda p: p[1] / 2 / (1 - p[0] / 4))
+
+
+def test_what_the_function_stores_last_has_its_derivative(uncompiled):
+    def stored(p):
+        state = {}
+
+        def residual(z):
+            state["first"] = z[0]
+            return system(z, p)
+
+        fsolve(residual, [1, 1])
+        return state["first"]
+
+    for gradient in both_modes(nt.grad(stored)):
+        assert_allclose(gradient(POINT), nt.grad(first)(POINT), rtol=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore:The iteration is not making good progress")

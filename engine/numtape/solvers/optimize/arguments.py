@@ -65,7 +65,7 @@ class UserFunction:
         return self.results(*given)[0]
 
     def results(self, *given: Any) -> list[Any]:
-        found = self.as_written(*given)
+        found = self.as_written(*(x.copy() if np.ndim(x) else x for x in given))  # it may write into them
         return [as_tensor(beside_traced(x)) for x in (found if self.has_several else [found])]
 
     def as_written(self, *given: Any) -> Any:

@@ -9,7 +9,8 @@ from numtape.capture.escapes.failures import check
 from numtape.errors import message, needs_python
 from numtape.invocation.custom.own_rules import push_forward
 from numtape.solvers.optimize.arguments import constant
-from numtape.solvers.optimize.refinement import Function, linearized, product, reach_of, root_between
+from numtape.solvers.optimize.jacobians import Function, irregular, linearized, product
+from numtape.solvers.optimize.refinement import reach_of, root_between
 from numtape.solvers.optimize.results import Solution
 from numtape.tape import context
 
@@ -29,7 +30,7 @@ def root_near(
 
     def unknowns(x: Any) -> Any:
         x = x.reshape(pairs.shape)
-        return (x[..., 0] + 1j * x[..., 1] if is_complex(found) else x[..., 0].copy())[()]
+        return (x[..., 0] + 1j * x[..., 1] if is_complex(found) else x[..., 0])[()]
 
     def residual(x: Any) -> Any:
         value = function(unknowns(x))
@@ -44,8 +45,7 @@ def root_near(
         start, has_converged = pairs.reshape(-1), np.all(has_converged)
     reach = reach_of(start, has_stalled)
     low, high = interval or (start - reach, start + reach)
-    x, is_regular = root_between(residual, start, low, high, has_converged | has_stalled)
-    return Solution(unknowns(x), is_regular, residual, start, given)
+    return Solution(root_between(residual, start, low, high, has_converged | has_stalled), residual, unknowns, given)
 
 
 def _as_reals(value: Any) -> Any:
@@ -55,7 +55,7 @@ def _as_reals(value: Any) -> Any:
 
 def _is_elementwise(residual: Function, x: Any) -> bool:
     """Whether the slopes of the elements alone predict the change along an irregular direction. A trace assumes so."""
-    direction = np.random.default_rng(0).uniform(1, 2, x.shape)
+    direction = irregular(x.shape)
     with np.errstate(all="ignore"):
         slopes, change = constant((linearized(residual, x)[1], push_forward(residual, [x], [direction])[1]))
         is_coupled: Any = np.any(

@@ -11,8 +11,8 @@ from numtape.capture import call_captured
 from numtape.solvers.optimize.arguments import UserFunction, array_of, constant, floats, in_place_of
 from numtape.solvers.optimize.constraints import limits_of
 from numtape.solvers.optimize.finding import by_scipy, taken
+from numtape.solvers.optimize.jacobians import Function, inverse_or_nan
 from numtape.solvers.optimize.losses import LOSSES, Misfit
-from numtape.solvers.optimize.refinement import Function, inverse_or_nan
 from numtape.solvers.optimize.stationarity import gradient_of, minimum_near
 from numtape.solvers.reports import warn
 
@@ -23,19 +23,12 @@ _FIRST_SUCCESS, _LAST_SUCCESS = 1, 4
 @in_place_of(optimize.least_squares)
 def least_squares(fun: Any, x0: Any, jac: Any, loss: Any, args: Any, kwargs: Any, **options: Any) -> Any:
     def like() -> dict[str, Any]:
-        arrays = {
-            "x": zeros,
-            "fun": np.zeros(function.size),
-            "jac": np.zeros((function.size, zeros.size)),
-            "grad": zeros,
-        }
-        others = {
-            "cost": np.float64(0),
-            "optimality": np.float64(0),
-            "active_mask": zeros.astype(int),
-            "success": False,
-        }
-        return arrays | others | dict.fromkeys(("status", "nfev", "njev"), 0)
+        fields: dict[str, Any] = {"x": zeros, "fun": np.zeros(function.size), "grad": zeros}
+        fields["active_mask"] = zeros.astype(int)
+        if options["jac_sparsity"] is None:
+            fields["jac"] = np.zeros((function.size, zeros.size))
+        fields |= dict.fromkeys(("cost", "optimality"), np.float64(0)) | {"success": False}
+        return fields | dict.fromkeys(("status", "nfev", "njev"), 0)
 
     zeros = np.zeros(array_of(x0).size)
     function, jac = (UserFunction.if_callable(f, tuple(args), zeros, keywords=kwargs) for f in (fun, jac))
@@ -45,7 +38,9 @@ def least_squares(fun: Any, x0: Any, jac: Any, loss: Any, args: Any, kwargs: Any
     solution = minimum_near(misfit.cost, result["x"], result["success"], (x0, bounds), bounds)
     x = solution.x
     exact = {"fun": misfit.residuals(x), "cost": misfit.cost(x), "grad": gradient_of(misfit.cost)(x)}
-    return solution.for_result(result, x=x, jac=misfit.jacobian(x), **exact)
+    if isinstance(dict.get(result, "jac"), np.ndarray | Tensor):  # one that SciPy keeps sparse may be too large to form
+        exact["jac"] = misfit.jacobian(x)
+    return solution.for_result(result, x=x, **exact)
 
 
 @in_place_of(optimize.leastsq)

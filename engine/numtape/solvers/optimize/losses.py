@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.invocation.custom.own_rules import push_forward
-from numtape.solvers.optimize.refinement import Function, linearized
+from numtape.solvers.optimize.jacobians import Function, linearized
 
 #: Each takes the squares of the residuals.
 LOSSES: dict[str, Function] = {

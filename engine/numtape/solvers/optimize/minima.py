@@ -1,7 +1,7 @@
 """`minimize`, and the older names of its methods."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +21,13 @@ class _Method(NamedTuple):
     stalled: int | None = None
     #: The field of the result that has the objective's gradient.
     gradient: str = "jac"
+    #: Whether the result has a matrix as `hess_inv`.
+    has_inverse: bool = False
 
 
 _METHODS = {
-    **dict.fromkeys(
-        ("bfgs", "cg", "newton-cg", "dogleg", "trust-ncg", "trust-krylov", "trust-exact"), _Method(stalled=2)
-    ),
+    "bfgs": _Method(stalled=2, has_inverse=True),
+    **dict.fromkeys(("cg", "newton-cg", "dogleg", "trust-ncg", "trust-krylov", "trust-exact"), _Method(stalled=2)),
     **dict.fromkeys(("nelder-mead", "powell"), _Method(takes_bounds=True)),
     "l-bfgs-b": _Method(takes_bounds=True, stalled=2),
     "tnc": _Method(takes_bounds=True, stalled=4),
@@ -40,6 +41,8 @@ _ANY_OTHER = _Method(takes_bounds=True, takes_constraints=True)
 def minimize(fun: Any, x0: Any, args: Any, jac: Any, hess: Any, hessp: Any, constraints: Any, **others: Any) -> Any:
     zeros = np.zeros(array_of(x0).size)
     function = UserFunction(fun, args, zeros, has_several=jac is True)
+    if isinstance(others["bounds"], Iterator):  # they are read twice
+        others["bounds"] = list(others["bounds"])
     bounds, constraints, options = others["bounds"], with_user_functions(constraints, zeros), others["options"] or {}
     name = others["method"] or ("slsqp" if constraints else "bfgs" if bounds is None else "l-bfgs-b")
     method = _METHODS.get(str(name).lower(), _ANY_OTHER)
@@ -59,7 +62,7 @@ def minimize(fun: Any, x0: Any, args: Any, jac: Any, hess: Any, hessp: Any, cons
 
 def _like(x: Any, method: _Method) -> dict[str, Any]:
     floats = {"x": x, "fun": np.float64(0), method.gradient: x}
-    if not method.takes_bounds:
+    if method.has_inverse:
         floats["hess_inv"] = np.eye(x.size)
     return floats | {"success": False} | dict.fromkeys(("status", "nit", "nfev", "njev", "nhev"), 0)
 

@@ -16,28 +16,34 @@ from numtape.invocation.custom.own_rules import perturbation
 from numtape.ir import Constant, Graph
 from numtape.optimize.dead_code import remove_dead_code
 from numtape.solvers.optimize.arguments import constant, mapped, tensors_in
-from numtape.solvers.optimize.refinement import Function
+from numtape.solvers.optimize.jacobians import Function
+from numtape.solvers.optimize.refinement import Root
 from numtape.tape import context, open_scopes
 from numtape.tracing.carries import Slot
 
 
 class Solution:
-    """The exact solution `x`, for a solver that has been `given` these arguments and has found `start`."""
+    """The exact solution `x` of a solver's problem."""
 
-    def __init__(self, x: Any, is_regular: Any, function: Function, start: Any, given: object) -> None:
-        self.x = x
+    def __init__(self, root: Root, function: Function, unknowns: Function, given: object) -> None:
+        """From the root, `function` calls the user's and `unknowns` gives `x`. The other arguments are `given`."""
         self._given = tensors_in(given)
-        #: Zeros, whose derivatives of every order are NaN where the solution is not regular.
-        self._doubt: Any = 0.0
-        if context.staging is not None or not np.all(is_regular):
-            sources = [x for x in (*self._given, *_values_read(function, start)) if _moves(x)]
+        #: Zeros, whose derivatives of every order are NaN where the root is not regular.
+        self._doubt: Any = np.zeros(np.shape(root.is_regular))
+        if context.staging is not None or not np.all(root.is_regular):
+            sources = filter(_moves, (*self._given, *_values_read(function, constant(root.x))))
             changes = (_change(x).real for x in sources if x.dtype.kind in "fc")
-            total = sum(x if x.shape == np.shape(is_regular) else np.sum(x) for x in changes)
-            self._doubt = perturbation(np.exp(total) * np.where(is_regular, 0, np.nan))
+            total = sum(x if x.shape == self._doubt.shape else np.sum(x) for x in changes)
+            self._doubt = perturbation(np.exp(total) * np.where(root.is_regular, 0, np.nan))
+        point = root.x + self._doubt[..., None]
+        self.x = unknowns(point)
+        if context.staging is None:  # what the function stores at its last call is then right too
+            with np.errstate(all="ignore"):
+                function(point)
 
     def for_value(self, value: Any, exact: Any) -> Any:
         """SciPy's value, with the derivatives of what it approximates."""
-        change = _change(exact) + self._doubt * (1 + 1j if is_complex(value) else 1)
+        change = _change(exact) + self._doubt
         if not _moves(change):
             return value
         result = constant(value) + change.reshape(np.shape(value))

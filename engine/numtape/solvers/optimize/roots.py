@@ -14,8 +14,6 @@ from numtape.solvers.optimize.stationarity import minimum_near
 from numtape.solvers.reports import warn
 from numtape.tape import context
 
-#: A fixed point of more elements is first taken for as many separate ones, whose Jacobian needs no matrix.
-_MOST_COUPLED = 512
 #: From this status on, MINPACK's hybrid method could make no more progress.
 _STALLED = 3
 
@@ -72,5 +70,5 @@ def fixed_point(func: Any, x0: Any, args: Any, method: str, **options: Any) -> A
         x = open_methods.fixed_point(function, array_of(x0), **constant(options), is_accelerated=method == "del2")
     else:
         raise KeyError(message(f"fixed_point has no method {method!r}.", "Use 'del2' or 'iteration'."))
-    solution = root_near(lambda x: x - function(x.copy()), x, True, x0, may_be_elementwise=np.size(x) > _MOST_COUPLED)
+    solution = root_near(lambda x: x - function(x), x, True, x0)
     return solution.for_value(x, solution.x)

@@ -11,9 +11,10 @@ from numtape.array import mark_weak
 from numtape.solvers.optimize.arguments import UserFunction, array_of, constant, in_place_of
 from numtape.solvers.optimize.equations import root_near
 from numtape.solvers.optimize.finding import by_scipy, text_from
+from numtape.solvers.optimize.jacobians import Function
 from numtape.solvers.optimize.native import brackets, open_methods
 from numtape.solvers.optimize.native.steps import Outcome, Unconverged, choose, number, require
-from numtape.solvers.optimize.refinement import NOISE, Function, scale_of
+from numtape.solvers.optimize.refinement import NOISE, scale_of
 from numtape.tape import context
 
 _NATIVE = {"brentq": brackets.brentq, "brenth": brackets.brenth, "bisect": brackets.bisect}

@@ -12,7 +12,8 @@ import numpy as np
 
 from numtape.invocation.custom.own_rules import pull_back
 from numtape.solvers.optimize.arguments import constant
-from numtape.solvers.optimize.refinement import Function, inverse_or_nan, linearized, reach_of, root_between
+from numtape.solvers.optimize.jacobians import Function, diagonal_of, inverse_or_nan, linearized
+from numtape.solvers.optimize.refinement import NOISE, Root, reach_of, root_between, scale_of
 from numtape.solvers.optimize.results import Solution
 
 #: The part of its reach within which a solver may stop short of a limit that is active.
@@ -53,26 +54,23 @@ def minimum_near(
     has_stalled: Any = False,
 ) -> Solution:
     """The stationary point at which a solver has stopped. The objective takes a vector, and gives a scalar."""
-    x = np.ravel(constant(found)).astype(float)
-    reach, has_converged = reach_of(x, has_stalled), has_converged | has_stalled
-    low, high = x - reach, x + reach
+    start = np.ravel(constant(found)).astype(float)
+    problem, reach = _Problem(objective, constraints, start.size), reach_of(start, has_stalled)
+    box = start - reach, start + reach
     if bounds is None and not constraints:
-        return Solution(*root_between(gradient_of(objective), x, low, high, has_converged), objective, x, given)
-    lower, upper = (limit + np.zeros(x.size) for limit in bounds or (-np.inf, np.inf))
-    problem = _Problem(objective, constraints, x.size)
+        z, is_regular = root_between(gradient_of(objective), start, *box, has_converged | has_stalled)
+    else:
+        z, is_regular = problem.solved(start, bounds or (-np.inf, np.inf), *box, has_converged | has_stalled)
+    if not constraints:
+        is_regular = is_regular & _is_downhill(objective, start, constant(z))
+    return Solution(Root(z, is_regular), problem.lagrangian, lambda z: z[: start.size], given)
+
+
+def _is_downhill(objective: Function, start: Any, end: Any) -> Any:
+    """From a kink, Newton's method may climb to a maximum beside it."""
     with np.errstate(all="ignore"):
-        start, least = problem.first_guess(x, *constant((lower, upper)))
-    lower, low = np.concatenate([lower, least]), np.concatenate([low, least])
-    upper, high = (np.concatenate([limit, np.full(least.size, np.inf)]) for limit in (upper, high))
-
-    def residual(z: Any) -> Any:
-        force = problem.forces(z)
-        free = np.where((z >= upper) & (force <= 0), z - upper, force)
-        return np.where((z <= lower) & (force >= 0), z - lower, free)
-
-    low, high = np.maximum(low, constant(lower)), np.minimum(high, constant(upper))
-    z, is_regular = root_between(residual, start, low, high, has_converged)
-    return Solution(z[: x.size], is_regular, problem.lagrangian, start, given)
+        is_rising = constant(gradient_of(objective)(start)) @ (end - start) > 0
+    return ~is_rising | np.all(np.abs(end - start) <= NOISE * scale_of(start))
 
 
 class _Problem(NamedTuple):
@@ -82,11 +80,27 @@ class _Problem(NamedTuple):
     constraints: Sequence[Constraint]
     size: int
 
+    def solved(self, x: Any, bounds: tuple[Any, Any], low: Any, high: Any, has_converged: Any) -> Root:
+        """With the unknowns between `low` and `high`."""
+
+        def residual(z: Any) -> Any:
+            force = self.forces(z)
+            free = np.where((z >= upper) & (force <= 0), z - upper, force)
+            return np.where((z <= lower) & (force >= 0), z - lower, free)
+
+        lower, upper = (limit + np.zeros(self.size) for limit in bounds)
+        with np.errstate(all="ignore"):
+            start, least = self.first_guess(x, *constant((lower, upper)))
+        lower, low = (np.append(limit, least) for limit in (lower, low))
+        upper, high = (np.append(limit, np.full(least.size, np.inf)) for limit in (upper, high))
+        low, high = np.maximum(low, constant(lower)), np.minimum(high, constant(upper))
+        return root_between(residual, start, low, high, has_converged)
+
     def gaps(self, x: Any) -> Any:
         return np.concatenate([constraint.gaps(x) for constraint in self.constraints])
 
     def lagrangian(self, z: Any) -> Any:
-        x, multipliers = z[: self.size].copy(), z[self.size :]
+        x, multipliers = z[: self.size], z[self.size :]
         return self.objective(x) - multipliers @ self.gaps(x) if self.constraints else self.objective(x)
 
     def forces(self, z: Any) -> Any:
@@ -100,10 +114,11 @@ class _Problem(NamedTuple):
         if self.constraints:
             least = constant(np.concatenate([constraint.least_multipliers(x) for constraint in self.constraints]))
             multipliers = self._multipliers(x, np.minimum(x - lower, upper - x), least)
-        force, hessian = constant(linearized(gradient_of(lambda x: self.lagrangian(np.append(x, multipliers))), x))
+        gradient = gradient_of(lambda x: self.lagrangian(np.append(x, multipliers)))
+        force, curvature = constant(gradient(x)), diagonal_of(gradient, x)
         bound = np.where(force > 0, lower, upper)
         distance = np.abs(bound - x)
-        is_active = (distance <= _NEAR * reach_of(x)) & (np.abs(force) > np.diagonal(hessian) * distance)
+        is_active = (distance <= _NEAR * reach_of(x)) & (np.abs(force) > curvature * distance)
         return np.append(np.where(is_active, bound, x), multipliers), least
 
     def _multipliers(self, x: Any, room: Any, least: Any) -> Any:

@@ -7,8 +7,8 @@ import numpy as np
 
 from numtape.array import mark_weak
 from numtape.solvers.loops import repeat_while
+from numtape.solvers.optimize.jacobians import Function
 from numtape.solvers.optimize.native.steps import Outcome, Point, choose, require, scalar
-from numtape.solvers.optimize.refinement import Function
 
 _NAN = "the function has given NaN, and the solver cannot continue."
 

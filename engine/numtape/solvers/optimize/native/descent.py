@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.solvers.loops import repeat_while
+from numtape.solvers.optimize.jacobians import Function
 from numtape.solvers.optimize.native.steps import Outcome, Point, Unconverged, choose, require
-from numtape.solvers.optimize.refinement import Function
 
 _GOLDEN_RATIO = 1.618034
 #: How many times its last step the search for a bracket may go on at once, and how often.

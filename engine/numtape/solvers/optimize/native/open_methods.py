@@ -7,8 +7,8 @@ import numpy as np
 
 from numtape.array import as_tensor
 from numtape.solvers.loops import repeat_while
+from numtape.solvers.optimize.jacobians import Function
 from numtape.solvers.optimize.native.steps import Outcome, Point, Unconverged, choose, require, scalar
-from numtape.solvers.optimize.refinement import Function
 
 _FLAT = "the solver has met a slope of zero, and has failed to converge."
 
@@ -38,7 +38,7 @@ def _iterate(advance: Callable[[_State], tuple[Any, Any, Any]], start: Any, shap
 def _start(function: Function, x0: Any) -> Any:
     """In the type and the shape of the later points."""
     x = as_tensor(x0) * 1.0
-    return x + np.zeros_like(function(x.copy()))
+    return x + np.zeros_like(function(x))
 
 
 def root_from(function: Function, derivatives: Sequence[Function], x0: Any, x1: Any, stop: Stop) -> Outcome:
@@ -60,7 +60,7 @@ def roots_from(function: Function, derivatives: Sequence[Function], x0: Any, sto
     start = _start(function, x0) * np.float64(1)
     if derivatives:
         return _newton_for_each([function, *derivatives], start, stop)
-    return _secant_for_each(lambda x: function(x.copy()), start, stop)
+    return _secant_for_each(function, start, stop)
 
 
 def _newton(functions: Sequence[Function], x0: Any, stop: Stop) -> Outcome:
@@ -103,7 +103,7 @@ def _secant(function: Function, x0: Any, x1: Any, stop: Stop) -> Outcome:
 
 def _newton_for_each(functions: Sequence[Function], x0: Any, stop: Stop) -> Any:
     def advance(last: _State) -> tuple[Any, Any, Any]:
-        value, slope, *curvature = (f(last.position.copy()) for f in functions)
+        value, slope, *curvature = (f(last.position) for f in functions)
         step = value / slope
         if curvature:
             step = step / (1 - 0.5 * step * curvature[0] / slope)
@@ -132,9 +132,9 @@ def _secant_for_each(function: Function, x0: Any, stop: Stop) -> Any:
 def fixed_point(function: Function, x0: Any, xtol: Any, maxiter: Any, *, is_accelerated: bool) -> Any:
     def advance(last: _State) -> tuple[Any, Any, Any]:
         old = last.position
-        new = function(old.copy())
+        new = function(old)
         if is_accelerated:  # by Aitken's extrapolation
-            after = function(new.copy())
+            after = function(new)
             bend = after - 2.0 * new + old
             new = choose(bend != 0, old - np.square(new - old) / bend, after)
         has_converged = np.all(np.abs(np.where(old != 0, (new - old) / old, new)) < xtol)
