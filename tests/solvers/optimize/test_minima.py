@@ -166,7 +166,9 @@ def test_a_large_problem_with_active_bounds():
 
         return np.mean(minimize(objective, 0 * targets, jac=True, bounds=Bounds(0, p[1] / 3)).x)
 
-    check_gradient(clipped, lambda p: np.mean(np.clip(p[0] * targets, 0, p[1] / 3)))
+    expected = nt.grad(lambda p: np.mean(np.clip(p[0] * targets, 0, p[1] / 3)))(POINT)
+    for gradient in both_modes(nt.grad(clipped)):
+        assert_allclose(gradient(POINT), expected, rtol=1e-7)
 
 
 NO_REGULAR_MINIMUM = {

@@ -71,10 +71,10 @@ def test_implicit_steps_in_a_native_loop():
 def test_a_large_system_needs_no_dense_matrix():
     shifts = np.linspace(0, 1, 100_000)
 
-    def mean(p):
-        return np.mean(fixed_point(lambda x: p[0] / 4 * np.roll(x, 1) + p[1] * shifts, shifts + 1, method="iteration"))
+    def last(p):
+        return fixed_point(lambda x: p[0] / 4 * np.roll(x, 1) + p[1] * shifts, shifts + 1, method="iteration")[-1]
 
-    check_gradient(mean, lambda p: p[1] / 2 / (1 - p[0] / 4))
+    check_gradient(last, lambda p: p[1] * (4 / (4 - p[0]) - shifts[1] * 4 * p[0] / (4 - p[0]) ** 2))
 
 
 def test_what_the_function_stores_last_has_its_derivative(uncompiled):
