@@ -44,7 +44,7 @@ def misfit(log_k, measured):
 def plot(log_k, measured):
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes, times = figure.subplots(), np.geomspace(TIMES[0], TIMES[-1], 300)
-    species = zip(("A", "B × 10,000", "C"), (1, 1e4, 1), concentrations(log_k, times), measured, strict=True)
+    species = zip(("A", "10,000 B", "C"), (1, 1e4, 1), concentrations(log_k, times), measured, strict=True)
     for label, scale, fitted, points in species:
         (line,) = axes.plot(times, scale * fitted, label=label)
         axes.plot(TIMES, scale * points, ".", color=line.get_color())

@@ -396,8 +396,9 @@ def iterated(step):
 @pytest.mark.parametrize("levels", [np.arange(8.0), np.arange(40.0), [0.1 * k for k in range(40)]])
 def test_a_comprehension_whose_calls_hold_loops_is_traced_once(levels):
     def f(x):
-        values = [iterated(lambda v: np.sin(v + level * x[0])) for level in levels]  # noqa: B023
-        return np.sum(np.array(values)) + np.sum([iterated(lambda v: np.sin(v * level + x[1])) for level in levels])  # noqa: B023
+        listed = [iterated(lambda v: np.sin(v + k * x[0])) for k in levels]  # noqa: B023
+        summed = np.sum([iterated(lambda v: np.sin(v * np.cos(k) + x[1])) for k in levels])  # noqa: B023
+        return np.sum(np.array(listed)) + summed
 
     assert_agrees(f)
     assert nt.trace(f, X).count("sin") == 4  # for each, the first step and the loop

@@ -7,6 +7,7 @@ from scipy.integrate import odeint, solve_ivp
 
 import numtape as nt
 from numtape.solvers.ode import backward
+from tests.support.capture.agreement import loop_outcomes
 
 TIGHT = {"rtol": 1e-10, "atol": 1e-12}
 P = np.array([1.2, 0.3])
@@ -205,15 +206,15 @@ def test_a_large_stiff_system_on_a_ring():
 # Events
 
 
-def test_a_bouncing_ball():
-    def ground(t, y):
-        return y[0]
-
-    ground.terminal, ground.direction = True, -1
-
+def test_a_bouncing_ball_in_a_native_loop():
     def f(p):
         t, y = 0.0, np.array([p[0], 0.0])
         for _ in range(4):
+
+            def ground(t, y):
+                return y[0]
+
+            ground.terminal, ground.direction = True, -1
             found = solve_ivp(lambda t, y: [y[1], -10.0], (t, t + 9), y, events=ground, **TIGHT)
             t, y = found.t[-1], found.y_events[0][0] * np.array([0, -p[1]]) + [1e-13, 0]
         return t
@@ -222,6 +223,7 @@ def test_a_bouncing_ball():
         return np.sqrt(p[0] / 5) * (1 + 2 * (p[1] + p[1] ** 2 + p[1] ** 3))
 
     assert_same_derivatives(compiled_grad, f, exact, P)
+    assert loop_outcomes(f, P) == ["native"]
 
 
 def crossings(p):

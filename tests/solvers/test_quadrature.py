@@ -34,13 +34,22 @@ def stepped_integral(p):
 CASES = {
     "limits": (lambda p: quad(lambda x: math.exp(-p[0] * x * x), p[1], p[2])[0], gaussian),
     "reversed": (lambda p: -quad(lambda x, a: np.exp(-a * x * x), p[2], p[1], args=p[0])[0], gaussian),
-    "empty": (lambda p: quad(lambda x: np.exp(p[0] * x), 0.3, p[1])[0], lambda p: (np.exp(p[0] * p[1]) - np.exp(p[0] * 0.3)) / p[0]),
+    "empty": (
+        lambda p: quad(lambda x: np.exp(p[0] * x), 0.3, p[1])[0],
+        lambda p: (np.exp(p[0] * p[1]) - np.exp(p[0] * 0.3)) / p[0],
+    ),
     "half line": (lambda p: quad(lambda x: np.exp(p[0] * x), -np.inf, p[1])[0], lambda p: np.exp(p[0] * p[1]) / p[0]),
-    "whole line": (lambda p: quad(lambda x: 1 / (p[0] + (x - p[1]) ** 2), -np.inf, np.inf)[0], lambda p: np.pi / np.sqrt(p[0])),
+    "whole line": (
+        lambda p: quad(lambda x: 1 / (p[0] + (x - p[1]) ** 2), -np.inf, np.inf)[0],
+        lambda p: np.pi / np.sqrt(p[0]),
+    ),
     "singular": (lambda p: quad(lambda x: x ** (p[1] - 1), 0, p[2])[0], lambda p: p[2] ** p[1] / p[1]),
     "jump": (lambda p: quad(stepped, 0, p[2], (p,), epsabs=1e-11, epsrel=0)[0], stepped_integral),
     "points": (lambda p: quad(stepped, 0, p[2], (p,), points=[p[1]])[0], stepped_integral),
-    "kink": (lambda p: quad(lambda x: abs(x - p[1]), 0, 1, epsabs=1e-11, epsrel=0)[0], lambda p: p[1] ** 2 - p[1] + 0.5),
+    "kink": (
+        lambda p: quad(lambda x: abs(x - p[1]), 0, 1, epsabs=1e-11, epsrel=0)[0],
+        lambda p: p[1] ** 2 - p[1] + 0.5,
+    ),
     "complex": (
         lambda p: quad(lambda x: np.exp(1j * p[0] * x), 0, p[1], complex_func=True)[0].imag,
         lambda p: (1 - np.cos(p[0] * p[1])) / p[0],
@@ -49,8 +58,11 @@ CASES = {
         lambda p: np.sum(quad_vec(lambda x: x ** (p[0] + np.array([[1, 2], [3, 4]])), 1, p[2], points=[2, 1.5, 9])[0]),
         lambda p: np.sum((p[2] ** (p[0] + np.arange(2, 6)) - 1) / (p[0] + np.arange(2, 6))),
     ),
-    "double": (lambda p: dblquad(lambda y, x: x * y, 0, p[2], 0, lambda x: p[0] * x)[0], lambda p: p[0] ** 2 * p[2] ** 4 / 8),
-}  # fmt: skip
+    "double": (
+        lambda p: dblquad(lambda y, x: x * y, 0, p[2], 0, lambda x: p[0] * x)[0],
+        lambda p: p[0] ** 2 * p[2] ** 4 / 8,
+    ),
+}
 
 
 @pytest.mark.parametrize("name", CASES)

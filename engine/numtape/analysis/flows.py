@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from numtape.ir import Graph, Node, Result
 from numtape.ops.linear import StopGradient
 from numtape.ops.loop import Loop
 
+T = TypeVar("T")
 Edges: TypeAlias = dict[Node, list[Node]]
 
 
@@ -36,9 +37,9 @@ def _flows(graph: Graph) -> Iterator[tuple[Node, Node]]:
                 yield operand, node
 
 
-def flood(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> dict[Node, None]:
+def flood(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> dict[T, None]:
     """The starts, and all that their neighbours lead to."""
-    found: dict[Node, None] = {}
+    found: dict[T, None] = {}
     pending = list(starts)
     while pending:
         if (node := pending.pop()) not in found:

@@ -54,12 +54,12 @@ def excuse_searches() -> None:
 
 def warn_of_searches(scope: Scope, traced: Iterable[Line] = ()) -> None:
     """Those that an eager run has met in this scope, and these. The other scopes need not tell of them again."""
-    for line in {**state.searches.pop(scope, {}), **dict.fromkeys(traced)}:
-        if line not in state.known_searches:
-            state.known_searches.add(line)
+    for file, line in {**state.searches.pop(scope, {}), **dict.fromkeys(traced)}:
+        if (file, line) not in state.known_searches:
+            state.known_searches.add((file, line))
             text = (
-                f"A float from the loop at {line[0]}:{line[1]} depends on differentiated values only through "
+                f"A float from the loop at {file}:{line} depends on differentiated values only through "
                 "comparisons, so its slope is 0. If it solves an equation, give it that one's derivative with "
                 "nt.implicit. If it is meant to be constant, say so with nt.stop_gradient."
             )
-            warnings.warn_explicit(text, RuntimeWarning, *line, registry=_SHOWN)
+            warnings.warn_explicit(text, RuntimeWarning, file, line, registry=_SHOWN)

@@ -92,7 +92,7 @@ class CompositeCopies:
         if not self._held:
             return
         staging = context.staging
-        nodes = [cell.node for cell in outputs if cell.node]
+        nodes: list[Node] = [cell.node for cell in outputs if cell.node]
         if staging is None:
             nodes = [node for node in nodes if BACKWARD in node.scopes or self._watcher in node.scopes]
         sources = flood(nodes, functools.partial(_gradient_operands, self._start))

@@ -51,8 +51,8 @@ def implicit(residual: Callable[[Any], Any], solution: Any, solve: Callable[...,
         return unknowns.unravel(_on_the_tape(equation, x))
     closed, operands = convert_closure("implicit", lambda x: [equation(x)], x)
 
-    def closed_residual(*values: Any) -> Tensor:
-        return closed(*values[: len(closed.graph.inputs)])[0]
+    def closed_residual(*values: Any) -> Any:
+        return closed.first(*values[: len(closed.graph.inputs)])  # those of `solve` may follow
 
     if solve is None:
         return unknowns.unravel(root_of(closed_residual, x, operands))
@@ -84,17 +84,19 @@ def _on_the_tape(residual: Callable[[Tensor], Tensor], x: Tensor) -> Any:
     """Without a trace, so the residual may be any Python. A Newton step makes one more order of derivatives right."""
     value = residual(x)
     orders = sum(isinstance(scope, Differentiation) for scope in open_scopes(cell_of(value)))
+    if not orders:
+        return x
     with np.errstate(all="ignore"):
-        solve = _default_solver(residual, x, stop_gradient) if orders else None
+        solve = default_solver(residual, x, stop_gradient)
         for order in range(orders):
-            assert solve is not None
             x = x - perturbation(solve(False, residual(x) if order else value))
     return x
 
 
-def _default_solver(
+def default_solver(
     residual: Callable[[Any], Any], x: Any, hold: Callable[[Any], Any] = lambda matrix: matrix
 ) -> Callable[[bool, Any], Any]:
+    """A function of `is_transposed` and `b`. The Jacobian's entries pass through `hold`."""
     if x.size == 1:
         slope = hold(push_forward(residual, [x], [np.ones(1)])[1])
         return lambda is_transposed, b: b / slope
@@ -137,7 +139,7 @@ def _users_inverse(
         return [solved(False, equation.unknowns, equation.results), solved(True, equation.results, equation.unknowns)]
 
     closed, more = convert_closure("the solve of implicit", both, np.ones(x.shape, x.dtype), x, *operands)
-    return lambda is_transposed, *values: closed.only(is_transposed)(*values)[0], more
+    return lambda is_transposed, *values: closed.only(is_transposed).first(*values), more
 
 
 def root_of(residual: Residual, x: Any, operands: Sequence[Any], inverse: Inverse | None = None) -> Any:
@@ -145,7 +147,7 @@ def root_of(residual: Residual, x: Any, operands: Sequence[Any], inverse: Invers
 
     def solved(is_transposed: bool, b: Any, x: Any, *operands: Any) -> Any:
         if inverse is None:
-            return _default_solver(lambda x: residual(x, *operands), x)(is_transposed, b)
+            return default_solver(lambda x: residual(x, *operands), x)(is_transposed, b)
         return root_of(
             lambda v, b, *point: _product(residual, is_transposed, v, *point) - b,
             inverse(is_transposed, *stop_gradient((b, x, *operands))),

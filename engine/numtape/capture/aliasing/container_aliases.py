@@ -37,7 +37,7 @@ def containers_in(value: Any) -> list[Any]:
     return inner if isinstance(value, tuple) else [value, *inner]
 
 
-def _is_a_librarys(value: object) -> bool:
+def _is_a_librarys(value: Any) -> bool:
     return is_container_class(value.__class__) or isinstance(value, TracedSparse)
 
 

@@ -49,6 +49,8 @@ class Effects(Expressions):
         self.globals = [name for node in nodes if isinstance(node, ast.Global) for name in node.names]
         self.nonlocals = [name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names]
         self._private = {x for node in nodes if isinstance(node, ast.comprehension) for x in ast.walk(node.target)}
+        stores = (node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
+        self._with_attributes = loaded(node.value for node in stores)
 
     # Global and nonlocal names
 
@@ -81,7 +83,9 @@ class Effects(Expressions):
         parts = [case.pattern for case in node.cases] if isinstance(node, ast.Match) else [node]
         names = [x.name for x in node.handlers] if isinstance(node, ast.Try) else bound(parts)
         shared = [name for name in names if name in self.globals + self.nonlocals]
-        return [*(at(ast.Expr(hook("binding", node, constant(name))), node) for name in shared), super().visit(node)]
+        visited = super().visit(node)
+        notices = [at(ast.Expr(hook("binding", node, constant(name))), node) for name in shared]
+        return notices + (visited if isinstance(visited, list) else [visited])
 
     # Other effects
 
@@ -93,6 +97,17 @@ class Effects(Expressions):
 
     visit_List = visit_Dict = visit_Set = _new_container
     visit_ListComp = visit_DictComp = visit_SetComp = visit_GeneratorExp = _new_container
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:  # type: ignore[override]
+        """A new function may be given attributes, as an event of `solve_ivp` is."""
+        if node.decorator_list or node.name not in self._with_attributes:
+            return self._function(node)
+        return [self._function(node), at(ast.Expr(hook("made", node, load(node.name))), node)]
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        if isinstance(node.value, ast.Lambda) and not self._with_attributes.isdisjoint(bound(node.targets)):
+            node.value = hook("made", node.value, node.value)
+        return super().visit_Assign(node)
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
         values: list[ast.expr] = []
@@ -253,7 +268,7 @@ class Control(Effects):
         item = load(ITEM) if isinstance(first.target, ast.Name) else hook("use", first.target, load(ITEM))
         binding = ast.comprehension(first.target, ast.Tuple([item], ast.Load()), [], 0)
         bound_parts = ast.ListComp(ast.Tuple(list(map(thunk, parts)), ast.Load()), [binding])
-        bind = thunk(at(ast.Subscript(bound_parts, constant(0), ast.Load()), element), ITEM)
+        bind: ast.expr = thunk(at(ast.Subscript(bound_parts, constant(0), ast.Load()), element), ITEM)
         if has_lambda:
             bind = hook(
                 "sharing", element, bind, constant(tuple(mangled(x, self.owner) for x in bound([first.target])))

@@ -171,6 +171,8 @@ class Liveness:
                 return leaving | header | stop
             case ast.With(items, body):
                 return self._before(body, live) | self._read(*items)
+            case ast.FunctionDef(name):
+                return live - {name} | self._read(node)
             case ast.Assign(targets):
                 names = [x for x in own(targets) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
                 return live - {name.id for name in names} | self._read(node)

@@ -30,8 +30,8 @@ class Automatic:
 
     def first_stages(self, system: System, t: Any, y: Any, earlier: Any) -> Any:
         patience = np.int64(_PATIENCE) if earlier is None else earlier.patience
-        stages = (method.first_stages(system, t, y, None) for method in (RK45, _STIFF))
-        return _Stages(*stages, patience, np.False_)
+        explicit, implicit = (method.first_stages(system, t, y, None) for method in (RK45, _STIFF))
+        return _Stages(explicit, implicit, patience, np.False_)
 
     def attempt(self, system: System, point: Point, h: Any) -> Attempt:
         stages = point.stages

@@ -72,14 +72,18 @@ def solve_adjoint(stepper: Stepper, start: Any, y: Any, end: Any, equation: Adjo
             repeat_for(kept, undone, adjoint),
         )
 
-    first, vector = stepper.start(start, y, end), np.zeros_like(equation.control.atol)
-    resting = Stepper(
-        stepper.method, System(lambda t, y: vector, len(y), equation.control._replace(first_step=np.inf), False)
-    )
-    last = _Adjoint(end, resting.start(np.float64(0), vector, 0.0), sources.number)
+    first = stepper.start(start, y, end)
+    last = _Adjoint(end, _at_rest(stepper, equation.control), sources.number)
     state = Table.like(first, _CHECKPOINTS).put(0, first), np.int64(1), np.int64(_UNKNOWN), last
     *_, adjoint = repeat_while(lambda state: (state[1] > 0) & ~state[3].point.has_failed, segment, state)
     return np.where(adjoint.point.has_failed, np.nan, _with_sources(adjoint._replace(t=-np.inf), sources).point.y)
+
+
+def _at_rest(stepper: Stepper, control: Control) -> Point:
+    """The adjoints after the last source, which are zero. Their first step tries a whole leg."""
+    zero = np.zeros_like(control.atol)
+    system = stepper.system._replace(rate=lambda t, y: zero, control=control._replace(first_step=np.inf))
+    return Stepper(stepper.method, system).start(np.float64(0), zero, np.inf)
 
 
 def _recorded(stepper: Stepper, point: Point, end: Any, limit: Any, length: int) -> tuple[Point, Table]:

@@ -97,7 +97,7 @@ class Discontinuities:
         return when(np.any(self._flipped(start, end)), searched, Crossing(end, end, _NONE))
 
     def first_in_step(self, t: Any, h: Any, at: Callable[[Any], Any], heading: Any, negligible: Any) -> Crossing:
-        """A step that sticks to a jump may end on the side where it began. So its first `heading` is looked along too."""
+        """A step that sticks to a jump may end on the side where it began. To notice that, follow its `heading`."""
         has_flipped = np.any(self._flipped(Place(t, y := at(0.0)), Place(t + h, at(1.0))))
         found = self.first_in(lambda x: Place(t + x * h, np.where(has_flipped, at(x), y + x * heading)), negligible)
         return found._replace(switch=np.minimum(found.switch, np.where(has_flipped, found.switch, _NONE)))

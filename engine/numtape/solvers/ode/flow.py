@@ -74,7 +74,7 @@ class Flow:
     ) -> tuple[Self, Schedule, list[Any]]:
         """The problem for the state and its tangent."""
         field, extended = with_tangents(self.field, inputs, tangents)
-        pairs = [pair for pair in zip(inputs, tangents, strict=True) if pair[1] is not None]
+        pairs = [(x, change) for x, change in zip(inputs, tangents, strict=True) if change is not None]
         size = functools.reduce(np.maximum, (np.max(np.abs(change) / _unit(x), initial=0) for x, change in pairs))
         rtol, atol, *_ = control = schedule.control
         own = _attainable(atol, inputs[0]) * size + TINY

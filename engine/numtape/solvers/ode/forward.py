@@ -75,17 +75,18 @@ def integrate(
         point, piece = stepper.step(run.point, end)
         has_failed = point.has_failed | (point.steps > most_steps)
         levels = [event.function(point.t, point.y) for event in events]
-        crossings, stop = [], np.float64(np.inf)
+        crossings: list[Samples] = []
+        stop: Any = np.float64(np.inf)
         for event, found, before, after in zip(events, run.crossings, run.levels, levels, strict=True):
             found, t = _with_crossing(event, piece, before, _crosses(event, before, after) & ~has_failed, found)
             crossings.append(found)
             stop = np.minimum(stop, np.where(found.number >= event.limit, t, np.inf))
         reached = np.where(has_failed, piece.t, np.minimum(point.t, stop))
         y = np.where(stop < np.inf, piece.at(stop), point.y) if events else point.y
-        sampled = _sampled(piece, times, wanted * ~has_failed, reached, run) if len(times) else (run.states, 0)
+        states, sampled = _sampled(piece, times, wanted * ~has_failed, reached, run) if len(times) else (run.states, 0)
         mesh = run.mesh and run.mesh.appended(reached, y)
         point = point._replace(t=reached, has_failed=has_failed)
-        return Run(point, *sampled, mesh, crossings, levels, stop < np.inf)
+        return Run(point, states, sampled, mesh, crossings, levels, stop < np.inf)
 
     def is_unfinished(run: Run) -> Any:
         goes_on = run.sampled < wanted if plan.ends_with_times else True

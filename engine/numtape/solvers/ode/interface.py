@@ -26,6 +26,7 @@ from numtape.solvers.ode.stepping import EPSILON, TINY, Control, Method
 from numtape.solvers.reports import Report, has_succeeded, plain_number, real, require, warn
 from numtape.solvers.running import evaluate, natively
 from numtape.tape import context
+from numtape.transforms.differentiate import stop_gradient
 
 _METHODS: dict[str, Method] = {
     **{name: getattr(explicit, name) for name in ("RK23", "RK45", "DOP853")},
@@ -38,7 +39,7 @@ _OF_THE_JACOBIAN = {
     "BDF": ("jac", "jac_sparsity"),
     "LSODA": ("jac", "lband", "uband"),
 }
-_MESSAGES = {
+_MESSAGES: dict[int, str] = {
     -1: integrate.OdeSolver.TOO_SMALL_STEP,
     0: "The solver successfully reached the end of the integration interval.",
     1: "A termination event occurred.",
@@ -87,7 +88,12 @@ def solve_ivp(
     samples, crossings, status, work = _solved(problem, data)
 
     is_right = has_succeeded(status >= 0)
-    if not any(event.limit < np.inf for event in kinds) and is_traced(status):
+    may_stop = any(event.limit < np.inf for event in kinds)
+    if not plan.keeps_mesh:
+        samples = samples._replace(times=times)
+    elif not (may_stop or any(problem.moving)):  # so that any library takes them
+        samples = samples._replace(times=stop_gradient(samples.times))
+    if not may_stop and is_traced(status):
         status = 0 if is_right is True else status
         samples = samples if plan.keeps_mesh else samples._replace(number=len(times))
     t, y = states.rows(samples)
@@ -151,8 +157,8 @@ def odeint(
 
     # Long steps of a high order could pass over a pulse that LSODA's own would meet.
     longest = np.where(hmax > 0, hmax, np.max(np.abs(gaps), initial=0) + TINY)
-    tolerances = (_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol))
-    control = Control(*states.tolerances(*tolerances), real(hmin), longest, np.abs(real(h0)) if h0 else None)
+    rtol, atol = states.tolerances(*(_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol)))
+    control = Control(rtol, atol, real(hmin), longest, np.abs(real(h0)) if h0 else None)
     closed, parameters = convert_closure("odeint", rate, times[0], states.first)
     problem = Problem(closed, _METHODS["LSODA"], Plan(), (is_tracked(times), False, is_tracked(times)))
     data = Data(times[0], times[-1], times, states.first, parameters, control, mxstep * len(gaps) or np.inf)

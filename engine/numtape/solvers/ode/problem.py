@@ -97,7 +97,7 @@ class Problem:
         return Solution(finished(samples), list(map(finished, crossings)), status, run.point.work)
 
     def _field(self, t: Any, y: Any, direction: Any, *parameters: Any) -> Any:
-        return direction * self.rate(direction * t, y, *parameters)[0]
+        return direction * self.rate.first(direction * t, y, *parameters)
 
     def _at_times(self, samples: Samples, times: Any, parameters: Sequence[Any]) -> Samples:
         if not (self.moving[2] and len(times)):
@@ -118,4 +118,4 @@ class Problem:
 
 
 def _directed(function: ClosedFunction) -> Field:
-    return lambda t, y, direction, *parameters: function(direction * t, y, *parameters)[0]
+    return lambda t, y, direction, *parameters: function.first(direction * t, y, *parameters)

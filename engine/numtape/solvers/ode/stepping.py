@@ -172,7 +172,7 @@ class Stepper(NamedTuple):
     def example_piece(self, point: Point) -> Piece:
         """For its types."""
         place = Place(point.t, point.y)
-        crossing = self.system.jumps and Crossing(place, place, np.int64(0))
+        crossing = Crossing(place, place, np.int64(0)) if self.system.jumps else None
         return Piece(point.t, point.t, point.y, self.method.polynomial(point.stages, point.t), crossing)
 
     def run(self, point: Point, end: Any) -> Point:

@@ -71,7 +71,8 @@ class Switches:
 
 def _with_switches(graph: Graph, readings: dict[object, _Reading]) -> Graph | None:
     """With one more output, which has the side and the level of each switch as a row. None if there is none."""
-    active, found = depending_on(graph.nodes, (x for x in graph.inputs if x.type.is_float)), []
+    active = depending_on(graph.nodes, (x for x in graph.inputs if x.type.is_float))
+    found: list[Node] = []
 
     def rule(node: Node, operands: tuple[Node, ...]) -> Node:
         op, out = node.op, rewriter.keep(node, operands)

@@ -14,7 +14,7 @@ from numtape.invocation.custom.own_rules import perturbation, push_forward
 from numtape.ops.linalg import SolveOrNan
 from numtape.solvers.optimize.arguments import constant
 from numtape.tape import Differentiation, context, open_scopes
-from numtape.transforms.implicit import _default_solver, implicit, root_of
+from numtape.transforms.implicit import default_solver, implicit, root_of
 from numtape.transforms.jacobian import jacobian
 from numtape.transforms.sparse_jacobian import jacobian_entries
 
@@ -68,7 +68,7 @@ class Probed(NamedTuple):
     def following(self, residual: Function, x: Any) -> tuple["Probed", Any, Any, Any]:
         probe = irregular(x.shape)
         value, image = constant(push_forward(residual, [x], [probe]))
-        solve = _default_solver(residual, as_tensor(x), constant)
+        solve = default_solver(residual, as_tensor(x), constant)
         step, back = (constant(solve(False, b)) for b in (value, self.image + _ROUNDING * np.abs(image) * probe[::-1]))
         return Probed(image), value, step, np.all(np.abs(back - probe) < _DRIFT)
 
