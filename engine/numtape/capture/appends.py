@@ -4,6 +4,7 @@ The first `append` has the outermost loop that the list outlives make room, and 
 appends, and if that shows how much room is needed, the step is traced once more.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -27,8 +28,9 @@ from numtape.capture.introspection.objects import is_constant, is_equal
 from numtape.capture.paths import TraceAgain
 from numtape.capture.state import Attempt, state
 from numtape.errors import Place, user_site
-from numtape.ir import Type
+from numtape.ir import Node, Type
 from numtape.ir.dimensions import bound
+from numtape.ops.program import Sealed
 from numtape.tape import Cell
 from numtape.tape.symbols import is_known_in
 from numtape.tracing.carries import Slot, widen
@@ -211,6 +213,11 @@ def _times(attempt: Attempt, runs: int | None, is_exact: bool) -> list[Tally]:
     ]
 
 
+def iterates(nodes: Sequence[Node]) -> bool:
+    """Whether a step has loops of its own, as a solver does. Even a few copies of it then take long to compile."""
+    return any(isinstance(node.op, Sealed) or node.op.name == "loop" for node in nodes)
+
+
 class Room:
     """Around the tries at one loop: the rows for the lists that it is the outermost loop of."""
 
@@ -227,8 +234,8 @@ class Room:
         rows = [rows for rows, _, _ in self._lists.values()]
         return [*(x.witness for x in rows), *(storage_of(array) for x in rows for array in (x.count, *x.arrays))]
 
-    def suffices_for(self, attempt: Attempt) -> bool:
-        """If not, it does from now on."""
+    def suffices_for(self, attempt: Attempt, nodes: Sequence[Node]) -> bool:
+        """For a step with these nodes. If not, it does from now on."""
         if not self._lists.keys() <= attempt.appends.keys():
             raise SideEffect("needs its counter as a position in a list")
         suffices = True
@@ -236,7 +243,8 @@ class Room:
             if id(tally.owner) not in self._lists:
                 continue
             _, before, old = self._lists[id(tally.owner)]
-            if tally.is_exact and tally.most is not None and tally.most <= _FEW_ITEMS and marker_of(before) is None:
+            is_short = tally.is_exact and tally.most is not None and tally.most <= _FEW_ITEMS
+            if is_short and marker_of(before) is None and not iterates(nodes):
                 raise SideEffect("appends a few items to a list", tally.site)
             if (old.most, old.is_exact) != (tally.most, tally.is_exact):
                 self.make(tally)

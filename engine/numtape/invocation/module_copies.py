@@ -92,10 +92,10 @@ class CompositeCopies:
         if not self._held:
             return
         staging = context.staging
-        nodes: list[Node] = [cell.node for cell in outputs if cell.node]
+        nodes = [cell.node for cell in outputs if cell.node]
         if staging is None:
             nodes = [node for node in nodes if BACKWARD in node.scopes or self._watcher in node.scopes]
-        sources = flood(nodes, functools.partial(_gradient_operands, self._start))
+        sources: dict[Node, None] = flood(nodes, functools.partial(_gradient_operands, self._start))
         used = {x for x in self._storages if (staging.current(x) if staging else x).node in sources}
         for attribute, value in self._held:
             if used and _leads_to(value, used):

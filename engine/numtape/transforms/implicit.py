@@ -48,7 +48,9 @@ def implicit(residual: Callable[[Any], Any], solution: Any, solve: Callable[...,
     equation = _Equation(residual, unknowns)
     x = stop_gradient(unknowns.ravel(solution))
     if context.staging is None and solve is None:
-        return unknowns.unravel(_on_the_tape(equation, x))
+        with np.errstate(all="ignore"):
+            solved = default_solver(equation, x, stop_gradient)
+            return unknowns.unravel(with_newton_steps(lambda x: solved(False, equation(x)), x))
     closed, operands = convert_closure("implicit", lambda x: [equation(x)], x)
 
     def closed_residual(*values: Any) -> Any:
@@ -80,16 +82,11 @@ class _Equation:
         return self.results.ravel(value).astype(x.dtype)
 
 
-def _on_the_tape(residual: Callable[[Tensor], Tensor], x: Tensor) -> Any:
-    """Without a trace, so the residual may be any Python. A Newton step makes one more order of derivatives right."""
-    value = residual(x)
-    orders = sum(isinstance(scope, Differentiation) for scope in open_scopes(cell_of(value)))
-    if not orders:
-        return x
-    with np.errstate(all="ignore"):
-        solve = default_solver(residual, x, stop_gradient)
-        for order in range(orders):
-            x = x - perturbation(solve(False, residual(x) if order else value))
+def with_newton_steps(step: Callable[[Any], Any], x: Any) -> Any:
+    """A root on an eager tape, where `step` may be any Python. Each step makes one more order of derivatives right."""
+    first = step(x)
+    for order in range(sum(isinstance(scope, Differentiation) for scope in open_scopes(cell_of(first)))):
+        x = x - perturbation(step(x) if order else first)
     return x
 
 

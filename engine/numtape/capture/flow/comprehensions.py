@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numtape.array import Tensor, storage_of
+from numtape.capture.appends import iterates
 from numtape.capture.effects import made, refuse
 from numtape.capture.escapes.failures import check
 from numtape.capture.escapes.values import current, holds, is_traced
@@ -25,7 +26,6 @@ from numtape.capture.introspection.objects import MISSING, cells_of
 from numtape.capture.operations.calls import callee
 from numtape.capture.operations.operators import binary, elements, truth
 from numtape.capture.state import state
-from numtape.ops.program import Sealed
 from numtape.tape import context, left_to_python, tick
 
 #: An array of no more entries is better built from a list.
@@ -179,7 +179,7 @@ def listed_calls(clause: Clause) -> list[Any]:
         return made(list(clause.in_python()))
     start, python = len(staging.nodes), clause.in_python()
     first = next(python)
-    if not any(isinstance(node.op, Sealed) or node.op.name == "loop" for node in staging.nodes[start:]):
+    if not iterates(staging.nodes[start:]):
         return made([first, *python])
     items = _appended(Clause(range(1, sequence.length), lambda position: clause.bind(sequence.at(position))), first)
     if type(source) is list and len(source) != sequence.length:

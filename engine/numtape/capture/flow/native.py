@@ -168,7 +168,7 @@ class NativeLoop:
                 found = body.found_locations([x.location for x in guess.variables])
                 if room.storages and self._can_be_plain and self._is_constant(joined, body, room.storages):
                     raise SideEffect("makes a list of constants")
-                has_room = room.suffices_for(body.attempt) and state.lost_lists == lost_lists
+                has_room = room.suffices_for(body.attempt, body.nodes) and state.lost_lists == lost_lists
                 if guess.is_traced_alike(joined) and not (older or found) and has_room:
                     self._commit(joined, body)
                     appends.hand_on(body.attempt, most, is_exact=is_exact)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numtape.array import as_tensor, cell_of, compute
+from numtape.array import as_tensor, compute
 from numtape.invocation.closures import convert_closure
-from numtape.invocation.custom.own_rules import perturbation, push_forward
+from numtape.invocation.custom.own_rules import push_forward
 from numtape.ops.linalg import SolveOrNan
 from numtape.solvers.optimize.arguments import constant
-from numtape.tape import Differentiation, context, open_scopes
-from numtape.transforms.implicit import default_solver, implicit, root_of
+from numtape.tape import context
+from numtape.transforms.implicit import default_solver, implicit, root_of, with_newton_steps
 from numtape.transforms.jacobian import jacobian
 from numtape.transforms.sparse_jacobian import jacobian_entries
 
@@ -52,12 +52,8 @@ class Inverted(NamedTuple):
 
         if context.staging is not None:
             closed, operands = convert_closure("a solver", lambda x: [step(x)], x)
-            return root_of(lambda *values: closed(*values)[0], x, operands, lambda is_transposed, b, *point: b)
-        first = step(x)
-        orders = sum(isinstance(scope, Differentiation) for scope in open_scopes(cell_of(first)))
-        for order in range(orders):  # each step makes one more order right
-            x = x - perturbation(step(x) if order else first)
-        return x
+            return root_of(closed.first, x, operands, lambda is_transposed, b, *point: b)
+        return with_newton_steps(step, x)
 
 
 class Probed(NamedTuple):
