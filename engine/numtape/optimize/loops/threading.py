@@ -26,9 +26,14 @@ from numtape_kernels.scalar import INT64
 
 def threaded(graph: Graph, clean: Pass) -> Graph:
     # The position in a log ties the iterations together, until it is worked out from the counters.
-    closed = change_loops(graph, without_counts, clean) if any(map(_is_heavy, graph.walk())) else graph
+    closed = change_loops(graph, _without_positions, clean) if any(map(_is_heavy, graph.walk())) else graph
     result = change_loops(closed, _in_tasks, clean, inner_first=False)
     return graph if result is closed else result
+
+
+def _without_positions(node: Node, loop: Loop, operands: Sequence[Node]) -> list[Node] | None:
+    """What a while loop counts ties the iterations around it in any form, and to clean a deep nest takes long."""
+    return None if loop.stops_early else without_counts(node, loop, operands)
 
 
 def _is_heavy(node: Node) -> bool:
