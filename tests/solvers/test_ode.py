@@ -280,13 +280,36 @@ def with_a_thermostat(p):
     return solve_ivp(lambda t, y: -p[0] * y if y[0] > p[1] else -0.1 * y, (0, 2), [1.0], **TIGHT).y[0, -1]
 
 
+def up_to_the_end_of_an_infusion(p):
+    return solve_ivp(lambda t, y: (p[0] if t < p[1] else 0) - y, (0, p[1]), [0.0], **TIGHT).y[0, -1]
+
+
+def with_a_table(p):
+    def rate(t, y):
+        return -np.array([p[0], 3.0])[np.searchsorted([p[1]], y[0])] * y
+
+    return solve_ivp(rate, (0, 2), [1.0], **TIGHT).y[0, -1]
+
+
+def until_the_rate_stops(p):
+    def ground(t, y):
+        return y[0]
+
+    ground.terminal = True
+    rate = lambda t, y: [y[1], -p[1]] if y[0] > 0 else [0.0, 0.0]  # noqa: E731
+    return solve_ivp(rate, (0, np.inf), [p[0], 0], events=ground, **TIGHT).t[-1]
+
+
 @pytest.mark.parametrize(
     ("f", "exact"),
     [
         (with_a_lag, lambda p: p[0] * np.exp(p[1] - 2) * (np.exp(0.5) - 1) * (1 + np.e)),
         (with_a_thermostat, lambda p: p[1] * np.exp(-0.1 * (2 + np.log(p[1]) / p[0]))),
+        (up_to_the_end_of_an_infusion, lambda p: p[0] * (1 - np.exp(-p[1]))),
+        pytest.param(with_a_table, lambda p: p[1] * np.exp(-p[0] * (2 + np.log(p[1]) / 3)), marks=pytest.mark.slow),
+        (until_the_rate_stops, lambda p: np.sqrt(2 * p[0] / p[1])),
     ],
-    ids=["lag", "thermostat"],
+    ids=["lag", "thermostat", "at the end", "table", "at an event"],
 )
 def test_a_jump_that_moves_has_its_term(f, exact):
     assert_same_derivatives(compiled_grad, f, exact, P, rtol=1e-6)
@@ -313,7 +336,39 @@ def test_a_jump_without_a_derivative_is_refused(rate, text):
         nt.grad(lambda p: solve_ivp(rate, (0, 0.6), [1.0], args=(p,), rtol=1e-5, atol=1e-5).y[0, -1])(P)
 
 
+@pytest.mark.slow
+def test_an_event_whose_function_only_jumps_has_no_slope():
+    def f(a):
+        found = solve_ivp(lambda t, y: -a * y, (0, 3), [2.0], events=lambda t, y: 1.0 if y[0] > 1 else -1.0)
+        return found.t_events[0][0]
+
+    assert np.isnan(nt.jvp(f, (1.0,), (1.0,))[1])
+
+
+def test_a_state_may_start_at_a_root_of_zero():
+    def f(a):
+        return solve_ivp(lambda t, y: [a, np.sqrt(y[0])], (0, 1), [0, 0], rtol=1e-7, atol=1e-7).y[1, -1]
+
+    assert nt.grad(f)(4.0) == pytest.approx(1 / 6, rel=1e-5)
+
+
+def test_a_constant_solution_takes_traced_times():
+    found = solve_ivp(pendulum, (3, 0), [1, 0], "LSODA", dense_output=True, args=P, **TIGHT)
+    values, slopes = nt.jvp(lambda t: found.sol(t), (TIMES,), (np.ones(7),))
+    np.testing.assert_allclose(values, found.sol(TIMES), atol=1e-12)
+    np.testing.assert_allclose(slopes[0], values[1], atol=1e-6)
+
+
 # Failures and options
+
+
+def test_a_rate_that_changes_the_state_is_refused():
+    def rate(t, y, a):
+        y[0] = a
+        return -y
+
+    with pytest.raises(nt.UnsupportedError, match="by writing into it"):
+        nt.grad(lambda a: solve_ivp(rate, (0, 1), [1.0], args=(a,)).y[0, -1])(2.0)
 
 
 def blowing_up(a):
@@ -344,6 +399,14 @@ def test_odeint_warns_of_too_many_steps():
             lambda a: odeint(lambda y, t: np.cos(a * t), 0, [0, 99], mxstep=5)[1], (1.0,), (1.0,)
         )
     assert np.isnan([value, tangent]).all()
+
+
+@pytest.mark.slow
+def test_odeint_takes_equal_times():
+    def f(a):
+        return np.sum(odeint(lambda y, t: -a * y, a**2, [1, 1]))
+
+    assert nt.value_and_grad(f)(3.0) == (18, 12)
 
 
 class Euler(integrate.OdeSolver):

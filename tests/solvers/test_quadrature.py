@@ -50,6 +50,12 @@ CASES = {
         lambda p: quad(lambda x: abs(x - p[1]), 0, 1, epsabs=1e-11, epsrel=0)[0],
         lambda p: p[1] ** 2 - p[1] + 0.5,
     ),
+    "jump at a fixed point": (lambda p: quad(stepped, 0, p[2], (p,), points=[0.3])[0], stepped_integral),
+    "empty and singular": (lambda p: quad(lambda x: np.sin(p[0] * x) / x, 0, 0)[0] + p[0], lambda p: p[0]),
+    "jump of no height": (
+        lambda p: quad(lambda x: 1 + (p[0] - 1.2) * (x > p[1]), 0, 1)[0],
+        lambda p: 1 + (p[0] - 1.2) * (1 - p[1]),
+    ),
     "complex": (
         lambda p: quad(lambda x: np.exp(1j * p[0] * x), 0, p[1], complex_func=True)[0].imag,
         lambda p: (1 - np.cos(p[0] * p[1])) / p[0],
@@ -72,7 +78,8 @@ def test_value_and_gradient(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["limits", "kink", *(pytest.param(x, marks=pytest.mark.slow) for x in ("jump", "singular"))]
+    "name",
+    ["limits", "kink", *(pytest.param(x, marks=pytest.mark.slow) for x in ("jump", "jump of no height", "singular"))],
 )
 def test_second_derivatives(name):
     f, exact = CASES[name]

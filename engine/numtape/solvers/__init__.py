@@ -44,3 +44,4 @@ def _call(module: str, name: str, /, *args: object, **kwargs: object) -> Any:
 for _module, _paths in SOLVERS.items():
     for _path in _paths:
         define(Entry(solver=functools.partial(_call, _module, _path.rpartition(".")[2])), f"scipy.{_path}")
+define(Entry(unwrap=functools.partial(_call, "ode.constant_solutions", "dense_output")), "scipy.integrate.OdeSolution")

@@ -155,7 +155,8 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
     if a.ndim != 1 or (sorter is not None and np.shape(sorter) != a.shape):
         raise ValueError(message("searchsorted needs a one-dimensional array, and a sorter of the same shape"))
     dtype = result_type(a, v)
-    a, v = (x.detach().astype(dtype, copy=False) for x in (a if sorter is None else a[as_tensor(sorter)], v))
+    # They are not detached, so that an integral over the result can see where that jumps.
+    a, v = (x.astype(dtype, copy=False) for x in (a if sorter is None else a[as_tensor(sorter)], v))
 
     def precedes(x: Tensor) -> Tensor:
         """NaN sorts last."""

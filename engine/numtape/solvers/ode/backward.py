@@ -19,6 +19,8 @@ _RING_STEPS, _RING_ELEMENTS = 2**14, 2**20
 #: Each halves the steps that are left.
 _CHECKPOINTS = 40
 _UNKNOWN = 2**62
+#: A state may start at a root of zero. The slope there is infinite, but has an integral.
+_MARGIN = 1e-13
 
 
 class Sources(NamedTuple):
@@ -108,13 +110,14 @@ def _over(piece: Piece, adjoint: _Adjoint, stepper: Stepper, equation: AdjointEq
         target = np.where(number > 0, np.maximum(sources.times[number - 1], piece.t), piece.t)
 
         def rate(elapsed: Any, vector: Any) -> Any:
-            fraction = np.clip((t - piece.t - elapsed) / piece.h, 0, 1)
+            fraction = np.clip((t - piece.t - elapsed) / piece.h, _MARGIN, 1 - _MARGIN)
             return equation.rate(np.maximum(t - elapsed, target), piece.at_fraction(fraction), vector)
 
         back = Stepper(stepper.method, System(rate, len(piece.y), equation.control, stepper.system.is_long))
         return _Adjoint(target, back.run(back.restarted(point, np.float64(0), point.y), t - target), number)
 
     if (jumps := stepper.system.jumps) and (crossing := piece.crossing):
+        adjoint = _with_sources(adjoint, sources)
         before = functools.partial(jumps.adjoints_before, crossing, equation.adjoints)
         vector = when(crossing.is_found, before, adjoint.point.y)
         adjoint = adjoint._replace(point=adjoint.point._replace(y=vector))

@@ -9,7 +9,6 @@ import numpy as np
 
 from numtape.array import compute
 from numtape.errors import UnsupportedError
-from numtape.invocation.closures import ClosedFunction
 from numtape.invocation.custom.own_rules import perturbation, push_forward
 from numtape.ops.require import Require
 from numtape.solvers.loops import repeat_for, when
@@ -60,29 +59,29 @@ def bisected(is_in_first: Callable[[Any, Any, Any], Any]) -> tuple[Any, Any]:
 class Discontinuities:
     """Those of the user's field. The states and the parameters are those of its extension by the layers of tangents."""
 
-    base: ClosedFunction
     layers: tuple[tuple[bool, ...], ...]
     switches: Switches
     parameters: Sequence[Any]
     #: For the state and each parameter of the user's field, whether any derivative is by it.
     moving: Sequence[bool]
+    #: Whether they serve an adjoint. Beyond the first order, that may jump where only the rate's derivative does.
+    is_for_adjoint: bool
 
     def _extension(self, field: Field) -> Field:
         return functools.reduce(Tangent, self.layers, field)
 
     def _operands(self, place: Place) -> list[Any]:
         """Those of the user's field."""
-        return [place.t, place.y[: self.base.types[0].size], *self.parameters[: len(self.moving) - 1]]
+        return [place.t, place.y[: self.switches.function.types[0].size], *self.parameters[: len(self.moving) - 1]]
 
     # Finding a crossing
 
     def first_in(self, at: Callable[[Any], Place], negligible: Any) -> Crossing:
         """`at(fraction)` runs along a step. A change in the rate must be more than `negligible` in some element."""
-        start, end, rate = at(0.0), at(1.0), self._extension(self.base.first)
+        start, end = at(0.0), at(1.0)
 
-        def jump(*places: Place) -> Any:
-            first, second = (rate(*place, *self.parameters) for place in places)
-            return np.max(np.abs(first - second) / negligible)
+        def jump(first: Place, second: Place) -> Any:
+            return np.max(np.abs(self._rates(first) - self._rates(second)) / (negligible + np.finfo(float).tiny))
 
         def is_in_first(*fractions: Any) -> Any:
             low, middle, high = map(at, fractions)
@@ -102,6 +101,19 @@ class Discontinuities:
         found = self.first_in(lambda x: Place(t + x * h, np.where(has_flipped, at(x), y + x * heading)), negligible)
         return found._replace(switch=np.minimum(found.switch, np.where(has_flipped, found.switch, _NONE)))
 
+    def _rates(self, place: Place) -> Any:
+        field, operands = self._extension(self.switches.function.first), [*place, *self.parameters]
+        if not (self.is_for_adjoint and self.layers):
+            return field(*operands)
+        return np.stack(push_forward(field, operands, self._probes(operands)))
+
+    def _probes(self, operands: Sequence[Any]) -> list[Any]:
+        """Some direction of all that moves."""
+        return [
+            np.cos(np.sqrt(number + np.arange(x.size) / np.pi)).reshape(x.shape) if moves else None
+            for number, (x, moves) in enumerate(zip(operands, [False, *self.moving], strict=False))
+        ]
+
     def _flipped(self, a: Place, b: Place) -> Any:
         return np.abs(self.switches.sides(*self._operands(a)) - self.switches.sides(*self._operands(b))) > 0
 
@@ -115,18 +127,14 @@ class Discontinuities:
         is_cause = is_flipped & (change <= self._level_change(start, end) / 4) & (arrival != 0)
         switch = np.argmin(np.where(is_cause, 0, np.where(is_flipped, 1 + change, np.inf)))
         delays = delay / arrival
-        is_alone = np.all(~is_cause | (np.abs(delays - delays[switch]) <= 1e-6 * np.abs(delays[switch])))
+        is_alone = np.all(~is_cause | (np.abs(delays - delays[switch]) <= 1e-6 * np.abs(delays[switch]) + 1e-12))
         return compute(_COINCIDES, is_alone, compute(_SLIDES, ~(arrival * departure < 0)[switch], switch))
 
     def _motion(self, place: Place) -> tuple[Any, Any]:
-        """How the levels change along the solution, and in some direction of all that moves."""
+        """How the levels change along the solution, and with what moves."""
         operands, levels = self._operands(place), self.switches.levels
-        probes = [
-            np.cos(np.sqrt(number + np.arange(x.size) / np.pi)).reshape(x.shape) if moves else None
-            for number, (x, moves) in enumerate(zip(operands, [False, *self.moving], strict=True))
-        ]
-        along = push_forward(levels, operands, [1.0, self.base.first(*operands)])[1]
-        return along, push_forward(levels, operands, probes)[1]
+        along = push_forward(levels, operands, [1.0, self.switches.function.first(*operands)])[1]
+        return along, push_forward(levels, operands, self._probes(operands))[1]
 
     # Passing it
 
@@ -142,7 +150,7 @@ class Discontinuities:
     def _across(self, crossing: Crossing) -> Field:
         """Up to the switch as it moves, and back along the other side to the time at which it is."""
         (t, before, *_), (later, after, *_) = map(self._operands, crossing[:2])
-        unswitched, switches = self.base.first, self.switches
+        unswitched, switches = self.switches.function.first, self.switches
 
         def field(t: Any, y: Any, switch: Any, *parameters: Any) -> Any:
             return unswitched(t, y, *parameters)

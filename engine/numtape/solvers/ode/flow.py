@@ -64,7 +64,7 @@ class Flow:
         switches = Switches(self.base, has_kinks=len(orders) > 1)
         if not switches.depend_on([False, *moving]):
             return None
-        return Discontinuities(self.base, self.layers, switches, inputs[1:], moving)
+        return Discontinuities(self.layers, switches, inputs[1:], moving, adjoints is not None)
 
     def with_derivatives(self, states: Any, schedule: Schedule, inputs: Sequence[Any]) -> Any:
         return _with_rules(states, schedule, inputs, self._push_forward, self._pull_back)

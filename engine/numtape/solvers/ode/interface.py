@@ -1,5 +1,6 @@
 """`solve_ivp` and `odeint`: SciPy's arguments on the way in, and its results on the way out."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,11 +16,12 @@ from numtape.capture.entry import taking_apart
 from numtape.capture.escapes.failures import check
 from numtape.capture.escapes.values import use
 from numtape.errors import UnsupportedAttributeError, message, needs_python, unsupported
-from numtape.invocation.closures import convert_closure
+from numtape.invocation.closures import ClosedFunction, convert_closure
 from numtape.invocation.custom.own_rules import nan_slope_unless
 from numtape.solvers.ode import explicit
 from numtape.solvers.ode.automatic import Automatic
-from numtape.solvers.ode.forward import Event, Plan, Samples
+from numtape.solvers.ode.events import Event
+from numtape.solvers.ode.forward import Plan, Samples
 from numtape.solvers.ode.problem import Data, Problem, Solution
 from numtape.solvers.ode.radau import Radau
 from numtape.solvers.ode.stepping import EPSILON, TINY, Control, Method
@@ -75,15 +77,12 @@ def solve_ivp(
     def rate(t: Any, y: Any) -> Any:
         return np.ravel(evaluate(fun, t, y[:, None], *args)) if vectorized else evaluate(fun, t, y, *args)
 
-    def functions(t: Tensor, vector: Tensor) -> list[Any]:
-        levels = (_level(evaluate(event, t, states.given(vector), *args)) for event in watched)
-        return [states.slope(rate(t, states.given(vector))), *levels]
-
-    closed, parameters = convert_closure("solve_ivp", functions, start, states.first)
-    kinds = tuple(_event(closed.only(number), event) for number, event in enumerate(watched, 1))
+    levels = [functools.partial(_level, event, args) for event in watched]
+    (closed, *others), written, parameters = states.closed("solve_ivp", start, rate, *levels)
+    kinds = tuple(map(_event, others, watched))
     room = int(np.clip(_ROOM_NUMBERS // len(states.first), *_ROOM_LIMITS))
-    plan = Plan(kinds, room, keeps_mesh=t_eval is None)
-    problem = Problem(closed.only(0), _METHODS[name], plan, (is_tracked(start), is_tracked(end), is_tracked(times)))
+    plan = Plan(kinds, room, keeps_mesh=t_eval is None, written=written)
+    problem = Problem(closed, _METHODS[name], plan, (is_tracked(start), is_tracked(end), is_tracked(times)))
     data = Data(start, end, times, states.first, parameters, control)
     samples, crossings, status, work = _solved(problem, data)
 
@@ -101,7 +100,7 @@ def solve_ivp(
     return _Result(
         t=t,
         y=y.T,
-        sol=_DenseOutput(problem, data, states) if dense_output else None,
+        sol=_DenseOutput(problem, data, states, is_right) if dense_output else None,
         t_events=None if events is None else [t for t, _ in found],
         y_events=None if events is None else [y for _, y in found],
         **{key: plain_number(count) for key, count in work._asdict().items()},
@@ -152,15 +151,15 @@ def odeint(
     text = "The values in t must be monotonically increasing or monotonically decreasing; repeated values are allowed."
     require(np.all(gaps >= 0) | np.all(gaps <= 0), text)
 
-    def rate(t: Tensor, y: Tensor) -> list[Any]:
-        return [states.slope(np.ravel(evaluate(func, *((t, y) if tfirst else (y, t)), *args)))]
+    def rate(t: Any, y: Any) -> Any:
+        return np.ravel(evaluate(func, *((t, y) if tfirst else (y, t)), *args))
 
     # Long steps of a high order could pass over a pulse that LSODA's own would meet.
     longest = np.where(hmax > 0, hmax, np.max(np.abs(gaps), initial=0) + TINY)
     rtol, atol = states.tolerances(*(_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol)))
     control = Control(rtol, atol, real(hmin), longest, np.abs(real(h0)) if h0 else None)
-    closed, parameters = convert_closure("odeint", rate, times[0], states.first)
-    problem = Problem(closed, _METHODS["LSODA"], Plan(), (is_tracked(times), False, is_tracked(times)))
+    (closed,), written, parameters = states.closed("odeint", times[0], rate)
+    problem = Problem(closed, _METHODS["LSODA"], Plan(written=written), (is_tracked(times), False, is_tracked(times)))
     data = Data(times[0], times[-1], times, states.first, parameters, control, mxstep * len(gaps) or np.inf)
     solution = _solved(problem, data)
 
@@ -197,6 +196,21 @@ class _States:
         self.is_complex, self._size = y.dtype.kind == "c", y.size
         self.first = self.slope(y)
         require(np.all(np.isfinite(self.first)), "All components of the initial state `y0` must be finite.")
+
+    def closed(
+        self, name: str, start: Any, rate: Callable[..., Any], *others: Callable[..., Any]
+    ) -> tuple[list[ClosedFunction], ClosedFunction | None, list[Tensor]]:
+        """The functions on vectors, what the rate leaves in its argument if it writes there, and their parameters."""
+        writes = []
+
+        def on_vector(t: Tensor, vector: Tensor) -> list[Any]:
+            slope = self.slope(rate(t, y := self.given(vector)))
+            writes.append(y.version > 0)
+            return [slope, *(function(t, self.given(vector)) for function in others), self.slope(y)]
+
+        closed, parameters = convert_closure(name, on_vector, start, self.first)
+        *functions, written = map(closed.only, range(len(closed.types)))
+        return functions, written if any(writes) else None, parameters
 
     def slope(self, value: Any) -> Any:
         if value.shape not in ((), (1,), (self._size,)):
@@ -260,7 +274,8 @@ def _event(function: Any, event: object) -> Event:
     return Event(function, float(getattr(event, "direction", 0)), float(limit))
 
 
-def _level(value: Any) -> Any:
+def _level(event: Callable[..., Any], args: Sequence[Any], t: Any, y: Any) -> Any:
+    value = evaluate(event, t, y, *args)
     require(value.size == 1, f"an event function must give one number, not shape {value.shape}.")
     return real(value).reshape(())[()]
 
@@ -276,8 +291,8 @@ class _Result(OptimizeResult):  # type: ignore[misc]
 class _DenseOutput:
     """Each call takes the same steps again. So it keeps nothing, and its derivatives have their own error control."""
 
-    def __init__(self, problem: Problem, data: Data, states: _States) -> None:
-        self._problem, self._data, self._states = problem, data, states
+    def __init__(self, problem: Problem, data: Data, states: _States, is_right: Any) -> None:
+        self._problem, self._data, self._states, self._is_right = problem, data, states, is_right
 
     def __call__(self, t: Any) -> Any:
         data, times = self._data, np.atleast_1d(t := real(use(t)))
@@ -290,7 +305,9 @@ class _DenseOutput:
         rows = natively(problem, data._replace(end=end, times=times[order])).samples.states
         y = np.zeros_like(rows)
         y[order] = rows
-        y = self._states.given(nan_slope_unless((direction * (times - data.start) >= 0)[:, None], y))
+        # The derivatives at earlier times are those at the start.
+        is_later = direction * (times - data.start) >= -np.min(data.control.rtol) * np.abs(end - data.start)
+        y = self._states.given(nan_slope_unless(self._is_right & is_later[:, None], y))
         return y.T if t.ndim else y[0]
 
     def __getattr__(self, name: str) -> Any:

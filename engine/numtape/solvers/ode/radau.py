@@ -85,7 +85,7 @@ class Radau:
 
     def _predicted(self, point: Point, h: Any) -> list[Any]:
         """From the cubic of the step before, unless that was too short to tell."""
-        ratio = np.where(h <= 10 * point.last_step, h / point.last_step, 0.0)
+        ratio = np.where(h < 10 * point.last_step, h / point.last_step, 0.0)
         a, b, c = self.polynomial(point.stages, h)
         return [x * (a + x * (b + x * c)) - point.stages[-1] for x in (1 + node * ratio for node in _NODES)]
 

@@ -24,6 +24,8 @@ class Control(NamedTuple):
     first_step: Any = None
     #: The length of the whole run.
     span: Any = np.inf
+    #: A jump after this time is that of the event which ends the run, and the result is the state before it.
+    last_jump: Any = np.inf
 
 
 class System(NamedTuple):
@@ -161,7 +163,9 @@ class Stepper(NamedTuple):
         piece = Piece(point.t, h, point.y, self.method.polynomial(following.stages, h))
         if (jumps := self.system.jumps) is None:
             return following, piece
-        negligible = self.system.scale(point.y, following.y) / control.span
+        negligible = np.where(
+            following.t > control.last_jump, np.inf, self.system.scale(point.y, following.y) / control.span
+        )
         crossing = jumps.first_in_step(point.t, h, piece.at_fraction, piece.polynomial[0], negligible)
 
         def cut(point: Point) -> Point:

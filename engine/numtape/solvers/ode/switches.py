@@ -13,12 +13,15 @@ import numpy as np
 
 from numtape.autodiff import depending_on
 from numtape.invocation.closures import ClosedFunction
-from numtape.ir import Graph, Node, Rewriter, Type
+from numtape.ir import Graph, Node, Rewriter, Type, replace_ops
 from numtape.ops.arithmetic import absolute, sign
 from numtape.ops.elementwise import UFUNCS, AsType
+from numtape.ops.extrema import Extremum
 from numtape.ops.indexing import Concatenate, Update
+from numtape.ops.length import Length
 from numtape.ops.linear import Reshape, broadcast, zeros
 from numtape.ops.loop import Loop, repeat
+from numtape.ops.require import Require
 from numtape.ops.rounding import floor_divide
 from numtape.ops.window import Window
 from numtape.optimize.dead_code import remove_dead_code
@@ -35,6 +38,7 @@ def _table(*rows: tuple[Sequence[np.ufunc], _Reading]) -> dict[object, _Reading]
 _JUMPS = _table(
     ((np.less, np.less_equal, np.greater, np.greater_equal), lambda out, a, b: (out, a - b)),
     ((np.sign, np.signbit, np.heaviside, np.floor, np.ceil, np.trunc, np.rint), lambda out, x, *_: (out, x)),
+    ((np.arctan2,), lambda out, y, x: (out > 0, y)),
     ((np.copysign,), lambda out, x, y: (sign(y), y)),
     ((np.remainder, np.floor_divide), lambda out, a, b: (floor_divide(a, b), a / b)),
     ((np.fmod,), lambda out, a, b: (floor_divide(absolute(a), absolute(b)), a / b)),
@@ -42,14 +46,17 @@ _JUMPS = _table(
 _KINKS = _table(
     ((np.maximum, np.minimum, np.fmax, np.fmin), lambda out, a, b: (sign(a - b), a - b)),
     ((np.absolute,), lambda out, x: (sign(x), x)),
-)
+) | {Length(): lambda out, total, x: (sign(x), x)}
 
 
 class Switches:
     """Those of a function that its floating-point operands can flip. Loops without a bound are not looked into."""
 
     def __init__(self, function: ClosedFunction, *, has_kinks: bool) -> None:
-        graph = _with_switches(function.graph, _JUMPS | _KINKS if has_kinks else _JUMPS)
+        unchecked = replace_ops(function.graph, lambda x: isinstance(x.op, Require), lambda _, operands: operands[1])
+        #: Without its checks, whose comparisons change no value. So it can be evaluated at the edge of its domain.
+        self.function = ClosedFunction(remove_dead_code(unchecked))
+        graph = _with_switches(self.function.graph, _JUMPS | _KINKS if has_kinks else _JUMPS)
         self._graph = graph and remove_dead_code(Graph(graph.inputs, graph.nodes, graph.outputs[-1:]))
 
     def depend_on(self, operands: Sequence[bool]) -> bool:
@@ -58,13 +65,13 @@ class Switches:
         return self._graph.outputs[0] in depending_on(self._graph.nodes, compress(self._graph.inputs, operands))
 
     def sides(self, *operands: Any) -> Any:
-        return self._function(*operands)[0][:, 0]
+        return self._rows(*operands)[0][:, 0]
 
     def levels(self, *operands: Any) -> Any:
-        return self._function(*operands)[0][:, 1]
+        return self._rows(*operands)[0][:, 1]
 
     @functools.cached_property
-    def _function(self) -> ClosedFunction:
+    def _rows(self) -> ClosedFunction:
         assert self._graph is not None
         return ClosedFunction(self._graph)
 
@@ -80,6 +87,9 @@ def _with_switches(graph: Graph, readings: dict[object, _Reading]) -> Graph | No
             return out
         if op in readings:
             found.append(_rows(*readings[op](out, *operands)))
+        elif isinstance(op, Extremum):  # a kink, but `argmax` makes a jump of it
+            gaps = operands[0] - op.spread(out, operands[0].shape)
+            found.append(_rows(sign(gaps), gaps))
         elif isinstance(op, AsType) and node.dtype.kind in "iu":
             found.append(_rows(out, operands[0]))
         elif isinstance(op, Loop) and op.most_trips is not None and (body := _with_switches(op.region, readings)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from numtape.array import as_tensor, cell_of
 from numtape.invocation.closures import ClosedFunction, convert_closure
-from numtape.invocation.custom.own_rules import nan_slope_unless
+from numtape.invocation.custom.own_rules import nan_slope_unless, perturbation
 from numtape.solvers.loops import repeat_for, repeat_while, sealed, when
 from numtape.solvers.ode.crossings import Crossing, Discontinuities, Place
 from numtape.solvers.ode.fields import Adjoints
@@ -17,9 +17,6 @@ from numtape.solvers.ode.stepping import Control
 from numtape.solvers.quadrature.adaptive import Integral, Partition, integral_of
 from numtape.tracing.packing import Packing
 from numtape.transforms.differentiate import stop_gradient
-
-#: A jump this near to an end of a piece is at that end, and moves with it.
-_MARGIN = 1e-10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +62,7 @@ def _past(
     """`value`, changed by each crossing."""
 
     def in_interval(row: Any, value: Any) -> Any:
-        start, end = (np.clip(end, _MARGIN, 1 - _MARGIN) for end in partition.intervals.get(row)[:2])
+        start, end, _ = partition.intervals.get(row)
 
         def past_the_next(state: tuple[Any, Any]) -> tuple[Any, Any]:
             left, value = state
@@ -90,7 +87,8 @@ class Mapping(NamedTuple):
             return a + self.last * (1 - u) / u, self.last / u**2
         if self.first:
             return b + self.first * (1 - u) / u, -self.first / u**2
-        return a + (b - a) * u, b - a
+        # Both ends are met exactly. So a jump at one is crossed in just one of the pieces that meet there.
+        return a * (1 - u) + b * u, b - a
 
 
 @dataclass(frozen=True)
@@ -127,7 +125,10 @@ class Problem:
     def _piece(self, mapping: Mapping, inputs: list[Any], control: Control) -> Integral:
         def mapped(u: Any, y: Any, a: Any, b: Any, *parameters: Any) -> list[Any]:
             x, slope = mapping.at(u, a, b)
-            return [self.integrand.first(x, *parameters) * slope]
+            value = self.integrand.first(x, *parameters)
+            # An empty piece is zero even at a singularity. But its slope by an end is then unknown.
+            is_void = (slope == 0) & ~np.isfinite(value)
+            return [np.where(is_void, 0, value) * slope + perturbation(slope * np.where(is_void, np.nan, 0))]
 
         field, _ = convert_closure("an integrand", mapped, np.float64(0.5), *inputs)
         packing = Packing([cell_of(x).type for x in (inputs[0], inputs[0], inputs[0] > 0, np.int64(0))])
