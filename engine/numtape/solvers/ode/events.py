@@ -56,7 +56,8 @@ def located(function: Callable[[Any, Any], Any], before: Any, piece: Piece, syst
     root, around = at(fraction), np.clip(fraction + _AROUND, 0, 1)
     rates, levels = vmap(lambda x: (system.rate(*at(x)), function(*at(x))))(around)
     rate_jumps = jumps(rates, system.scale(root.y, root.y) / system.control.span + 1e-9 * np.abs(rates[1]))
-    return root, Approach(at(np.where(rate_jumps, around[1], fraction)), rate_jumps, jumps(levels, np.abs(before) / 100))
+    place = at(np.where(rate_jumps, around[1], fraction))
+    return root, Approach(place, rate_jumps, jumps(levels, np.abs(before) / 100))
 
 
 def with_derivatives(
