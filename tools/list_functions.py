@@ -186,10 +186,7 @@ def page():
     scipy["`scipy.special`"] += [ufunc.__name__ for ufunc in ufuncs if not hasattr(np, ufunc.__name__)]
     scipy["`scipy.spatial`"] = [f"distance.{name}" for name in numtape.scipy.spatial.distance.__all__]
     scipy["`scipy.sparse`"] = ["A @ x", "x @ A", "A.dot(x)"]
-    solvers = defaultdict(list)
-    for path in sorted(path for paths in SOLVERS.values() for path in paths):
-        module, _, name = path.rpartition(".")
-        solvers[f"`scipy.{module}`"].append(name)
+    solvers = {f"`{name}`": [x for names in modules.values() for x in names] for name, modules in SOLVERS.items()}
     return TEMPLATE.format(
         ufuncs=textwrap.fill(listed(ufunc.__name__ for ufunc in ufuncs if hasattr(np, ufunc.__name__)) + ".", 110),
         functions=rows(families),

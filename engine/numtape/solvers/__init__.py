@@ -10,30 +10,26 @@ from typing import Any
 
 from numtape.array.registry import Entry, define
 
-
-def _sparse(*names: str) -> tuple[str, ...]:
-    return tuple(f"sparse.linalg.{name}" for name in names)
-
-
-#: By module, the functions of SciPy's that it has.
-SOLVERS: dict[str, tuple[str, ...]] = {
-    "quadrature.interface": ("integrate.quad", "integrate.quad_vec", "integrate.dblquad"),
-    "ode.interface": ("integrate.solve_ivp", "integrate.odeint"),
-    "optimize.scalar_roots": (
-        *("optimize.brentq", "optimize.brenth", "optimize.bisect", "optimize.ridder", "optimize.toms748"),
-        *("optimize.newton", "optimize.root_scalar"),
-    ),
-    "optimize.roots": ("optimize.fsolve", "optimize.root", "optimize.fixed_point"),
-    "optimize.scalar_minima": ("optimize.minimize_scalar", "optimize.fminbound", "optimize.brent", "optimize.golden"),
-    "optimize.minima": (
-        *("optimize.minimize", "optimize.fmin", "optimize.fmin_powell", "optimize.fmin_cg", "optimize.fmin_bfgs"),
-    ),
-    "optimize.constraints": ("optimize.LinearConstraint",),
-    "optimize.fits": ("optimize.least_squares", "optimize.leastsq", "optimize.curve_fit"),
-    "sparse.direct": _sparse("spsolve", "spsolve_triangular", "splu", "spilu", "factorized"),
-    "sparse.eigen": _sparse("eigsh"),
-    "sparse.exponential": _sparse("expm_multiply"),
-    "sparse.krylov": _sparse("cg", "cgs", "bicg", "bicgstab", "minres", "tfqmr", "gmres", "lgmres", "gcrotmk"),
+#: By SciPy's package, and then by the module here, the functions that it has.
+SOLVERS = {
+    "scipy.integrate": {
+        "ode.interface": ("solve_ivp", "odeint"),
+        "quadrature.interface": ("quad", "quad_vec", "dblquad"),
+    },
+    "scipy.optimize": {
+        "optimize.scalar_roots": ("brentq", "brenth", "bisect", "ridder", "toms748", "newton", "root_scalar"),
+        "optimize.roots": ("fsolve", "root", "fixed_point"),
+        "optimize.scalar_minima": ("minimize_scalar", "fminbound", "brent", "golden"),
+        "optimize.minima": ("minimize", "fmin", "fmin_powell", "fmin_cg", "fmin_bfgs"),
+        "optimize.constraints": ("LinearConstraint",),
+        "optimize.fits": ("least_squares", "leastsq", "curve_fit"),
+    },
+    "scipy.sparse.linalg": {
+        "sparse.direct": ("spsolve", "spsolve_triangular", "splu", "spilu", "factorized"),
+        "sparse.eigen": ("eigsh",),
+        "sparse.exponential": ("expm_multiply",),
+        "sparse.krylov": ("cg", "cgs", "bicg", "bicgstab", "minres", "tfqmr", "gmres", "lgmres", "gcrotmk"),
+    },
 }
 
 
@@ -41,7 +37,8 @@ def _call(module: str, name: str, /, *args: object, **kwargs: object) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)(*args, **kwargs)
 
 
-for _module, _paths in SOLVERS.items():
-    for _path in _paths:
-        define(Entry(solver=functools.partial(_call, _module, _path.rpartition(".")[2])), f"scipy.{_path}")
+for _package, _modules in SOLVERS.items():
+    for _module, _names in _modules.items():
+        for _name in _names:
+            define(Entry(solver=functools.partial(_call, _module, _name)), f"{_package}.{_name}")
 define(Entry(unwrap=functools.partial(_call, "ode.constant_solutions", "dense_output")), "scipy.integrate.OdeSolution")
