@@ -134,7 +134,7 @@ CALLS = {
     "elementwise": lambda x: arrays(coo(x).multiply(FIXED), FIXED.multiply(x[:4]), coo(x).power(2), np.abs(csr(x))),
     "powers": lambda x: arrays(old_csc(x)[:, :3] ** 2, csr(x) ** 2, FIXED / x[0]),
     "reductions": lambda x: [old_csc(x).sum(1), old_csc(x).mean(0), coo(x).diagonal(1), coo(x).trace(-1), coo(x).max()],
-    "norms": lambda x: [linalg.norm(coo(x)), linalg.norm(coo(x), 1), linalg.norm(coo(x), axis=1)],
+    "norms": lambda x: [linalg.norm(coo(x)), linalg.norm(sparse.coo_matrix(coo(x)), 1), linalg.norm(coo(x), axis=1)],
     "storage": lambda x: [coo(x).data, csr(x).data, old_csc(x).data * x[old_csc(x).indices], x[csr(x).indptr]],
     "complex": lambda x: arrays(coo(x * (1 + 2j)).conj().T @ FIXED, (FIXED + 1j * csr(x)).imag),
     "lil": lambda x: assembled(x, sparse.lil_matrix),

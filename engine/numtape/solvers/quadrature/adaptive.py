@@ -27,7 +27,7 @@ def _kronrod(n: int) -> tuple[NDArray, NDArray, NDArray]:
     x, weights = legendre.leggauss(2 * n)
     basis = legendre.legvander(x, n + 1)
     products = (basis[:, :-1].T * weights * basis[:, n]) @ basis
-    further = legendre.legroots(np.append(np.linalg.solve(products[:, :-1], -products[:, -1]), 1))
+    further = legendre.legroots(np.append(np.linalg.solve(products[:, :-1], -products[:, -1]), 1)).real
     nodes = np.concatenate([gauss, further])
     weights = np.linalg.solve(legendre.legvander(nodes, 2 * n).T, np.eye(2 * n + 1)[0])
     return (nodes + 1) / 2, weights, np.pad(gauss_weights / 2, (0, n + 1))
