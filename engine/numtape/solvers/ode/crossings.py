@@ -1,4 +1,4 @@
-"""Where the field jumps, and the place of that moves, a derivative of the state jumps too."""
+"""A jump of the field whose place moves. The derivatives of the state jump there too."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -99,7 +99,7 @@ class Discontinuities:
         """A step that sticks to a jump may end on the side where it began. To notice that, follow its `heading`."""
         has_flipped = np.any(self._flipped(Place(t, y := at(0.0)), Place(t + h, at(1.0))))
         found = self.first_in(lambda x: Place(t + x * h, np.where(has_flipped, at(x), y + x * heading)), negligible)
-        return found._replace(switch=np.minimum(found.switch, np.where(has_flipped, found.switch, _NONE)))
+        return found._replace(switch=np.where(has_flipped, found.switch, _NONE))
 
     def _rates(self, place: Place) -> Any:
         field, operands = self._extension(self.switches.function.first), [*place, *self.parameters]
