@@ -40,6 +40,17 @@ def with_masks(a):
     return np.sum(high) * a
 
 
+def golden_section(a):
+    low, high, ratio = 0.0, 4.0, (5**0.5 - 1) / 2
+    while high - low > 1e-6:
+        left, right = high - ratio * (high - low), low + ratio * (high - low)
+        if (left**3 - a) ** 2 < (right**3 - a) ** 2:
+            high = right
+        else:
+            low = left
+    return (low + high) / 2
+
+
 def marching(a):
     x = 0.0
     while x**3 < a:
@@ -48,7 +59,7 @@ def marching(a):
 
 
 @MODES
-@pytest.mark.parametrize("search", [bisection, early_return, with_masks, marching])
+@pytest.mark.parametrize("search", [bisection, early_return, with_masks, golden_section, marching])
 def test_a_search_warns_once_with_its_line(search, mode):
     with pytest.warns(RuntimeWarning, match="nt.implicit") as caught:
         mode(nt.grad(search))(7.0)
@@ -89,6 +100,13 @@ def counting(a):
     return count * a
 
 
+def line_search(a):
+    step = 1.0
+    while (a - step * 2 * a) ** 2 > 0.3 * a**2:
+        step *= 0.75
+    return a - step * 2 * a
+
+
 def with_a_clock(a):
     t, y = 0.0, a
     while t < 2:
@@ -107,9 +125,10 @@ def with_a_clock(a):
         (lambda a: a * bisection(8.0), 2),
         (newton, 1 / 12),
         (counting, 8),
+        (line_search, -0.5),
         (with_a_clock, 0.5),
     ],
-    ids=["implicit", "stopped", "constant", "newton", "counting", "clock"],
+    ids=["implicit", "stopped", "constant", "newton", "counting", "line search", "clock"],
 )
 def test_other_loops_are_quiet(f, slope, mode):
     assert mode(nt.grad(f))(8.0) == pytest.approx(slope)

@@ -4,15 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from numtape.analysis.flows import Edges, flood, users_in
-from numtape.ir import Graph, Node, Result
-from numtape.ops.linear import StopGradient
+from numtape.ir import Constant, Graph, Input, Node, Result
+from numtape.ops.arithmetic import divide, multiply
+from numtape.ops.elementwise import AsType, where
+from numtape.ops.linear import Identity, StopGradient
 from numtape.ops.loop import Loop
+
+_HANDING_ON = (Input, Constant, Result, Identity, AsType)
 
 
 def searches_in(graph: Graph) -> list[Node]:
     """The loops with a float result that the outputs use, and that follows from the inputs by comparisons alone.
 
-    It must feed those comparisons in turn. A count or a choice from a table is constant in plain sight.
+    It must feed those comparisons in turn. A count or a choice from a table is constant in plain sight, and so is a
+    number that is only rescaled, as the step of a line search is.
     """
     users = users_in(graph, lambda source, user: not isinstance(user.op, StopGradient))
     for node in graph.walk():
@@ -37,6 +42,9 @@ def searches_in(graph: Graph) -> list[Node]:
         if not (isinstance(loop, Loop) and loop.name == "loop" and result in used and result not in sloped):
             return False
         inside = dict.fromkeys((*loop.carries, *loop.region.walk(), *_inner_inputs(loop)))
+        origins = flood([result], lambda node: [x for x in floats(sources[node]) if x in inside])
+        if all(isinstance(x.op, _HANDING_ON) or x.op in (multiply, divide, where) for x in origins):
+            return False
         before = flood([result], lambda node: [x for x in sources[node] if x in inside])
         guesses = [x for x in floats(loop.carries) if x in before and x not in sloped]
         after = flood(guesses, lambda node: [x for x in users[node] if x in inside])

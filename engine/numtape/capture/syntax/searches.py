@@ -7,29 +7,28 @@ from typing import Any
 from numtape.analysis.flows import flood
 from numtape.capture.syntax.nodes import SCOPES, blocks, constant, hook, own
 
-_LOOPS = (ast.For, ast.While)
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 #: A variable's name, or a comparison.
 _Item = str | ast.Compare
 
 
 def mark_searches(function: ast.FunctionDef) -> None:
-    """In place. A loop may search if one of its comparisons decides what it goes on to compare.
+    """In place. A loop may search if one of its comparisons decides a guess, which it goes on to compare.
 
-    The operands of that comparison get a hook, and so does each later read of a variable that it decides.
+    The operands of that comparison get a hook, and so does each later read of a variable that follows from the guess.
     """
     nodes = own(function.body)
     hooks: defaultdict[ast.expr, list[tuple[Any, ...]]] = defaultdict(list)
-    for loop in (node for node in nodes if isinstance(node, _LOOPS)):
-        users = _users_in(loop)
-        for comparison in [item for item in users if isinstance(item, ast.Compare)]:
-            if comparison not in (decided := flood(users[comparison], users.__getitem__)):
+    for loop in (node for node in nodes if isinstance(node, ast.For | ast.While)):
+        flows = _Flows(loop)
+        for comparison in flows.comparisons:
+            if not (found := flows.found_by(comparison)):
                 continue
             place = function.lineno, nodes.index(comparison)
             for operand in (comparison.left, *comparison.comparators):
                 hooks[operand].append(("compared", place))
             for read in _later_reads(loop, nodes):
-                hooks[read] += [("searched", place, loop.lineno)] if read.id in decided else []
+                hooks[read] += [("searched", place, loop.lineno)] if read.id in found else []
     if hooks:
         function.body = _Hooking(hooks).visit(ast.Module(function.body, [])).body
 
@@ -40,36 +39,64 @@ def _later_reads(loop: ast.For | ast.While, nodes: list[ast.AST]) -> list[ast.Na
     return [node for node in (*returned, *later) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
 
 
-def _users_in(loop: ast.For | ast.While) -> defaultdict[_Item, list[_Item]]:
-    """For each item, those that are computed from it or assigned under it."""
-    users: defaultdict[_Item, list[_Item]] = defaultdict(list)
+class _Flows:
+    """Between the variables and the comparisons of a loop."""
 
-    def items(*parts: ast.AST) -> list[_Item]:
-        found: list[_Item] = []
-        for node in own(parts):
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-                found.append(node.id)
-            elif isinstance(node, ast.Compare) and isinstance(node.ops[0], _ORDERS):
-                found.append(node)
-        return found
+    def __init__(self, loop: ast.For | ast.While) -> None:
+        self.comparisons = [item for item in _items(loop) if isinstance(item, ast.Compare)]
+        #: For each item, those that are computed from it, and those that are assigned under it.
+        self._users: defaultdict[_Item, list[_Item]] = defaultdict(list)
+        self._controlled: defaultdict[_Item, list[_Item]] = defaultdict(list)
+        self._guesses: list[_Item] = []
+        branches = (node for node in own(loop.body) if isinstance(node, ast.If))
+        self._visit(loop, _items(*(x.test for x in branches if isinstance(x.body[-1], ast.Break | ast.Return))))
+        for comparison in self.comparisons:
+            for source in _items(comparison.left, *comparison.comparators):
+                self._users[source].append(comparison)
 
-    def visit(statement: ast.stmt, conditions: list[_Item]) -> None:
+    def _visit(self, statement: ast.stmt, conditions: list[_Item]) -> None:
         if isinstance(statement, ast.If | ast.While):
-            conditions = conditions + items(statement.test)
+            conditions = conditions + _items(statement.test)
         elif isinstance(statement, ast.Assign | ast.AugAssign):
             targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            for source in conditions + items(statement):
-                users[source] += filter(None, map(_variable, own(targets)))
+            assigned = [name for name in map(_variable, own(targets)) if name]
+            self._guesses += assigned if _guesses(statement) else []
+            for edges, sources in ((self._users, _items(statement)), (self._controlled, conditions)):
+                for source in sources:
+                    edges[source] += assigned
         for holder, field in blocks(statement):
             for inner in getattr(holder, field):
-                visit(inner, conditions)
+                self._visit(inner, conditions)
 
-    exits = [x.test for x in own(loop.body) if isinstance(x, ast.If) and isinstance(x.body[-1], ast.Break | ast.Return)]
-    visit(loop, items(*exits))
-    for comparison in [item for item in items(loop) if isinstance(item, ast.Compare)]:
-        for source in items(comparison.left, *comparison.comparators):
-            users[source].append(comparison)
-    return users
+    def _after(self, item: _Item) -> dict[_Item, None]:
+        return flood([item], lambda x: self._users[x] + self._controlled[x])
+
+    def found_by(self, comparison: ast.Compare) -> dict[_Item, None]:
+        """The guesses that it both decides and reads, and what is computed from them."""
+        decided = self._after(comparison)
+        guesses = [x for x in dict.fromkeys(self._guesses) if x in decided and comparison in self._after(x)]
+        return flood(guesses, lambda x: [user for user in self._users[x] if isinstance(user, str)])
+
+
+def _items(*parts: ast.AST) -> list[_Item]:
+    """Those that these nodes read."""
+    found: list[_Item] = []
+    for node in own(parts):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            found.append(node.id)
+        elif isinstance(node, ast.Compare) and isinstance(node.ops[0], _ORDERS):
+            found.append(node)
+    return found
+
+
+def _guesses(statement: ast.Assign | ast.AugAssign) -> bool:
+    """Whether it does more than hand a value on, or rescale one as a line search does its step."""
+    match statement:
+        case ast.AugAssign(_, op):
+            return not isinstance(op, ast.Mult | ast.Div)
+        case ast.Assign([ast.Name(name)], ast.BinOp(left, ast.Mult() | ast.Div(), right)):
+            return name not in (getattr(left, "id", None), getattr(right, "id", None))
+    return any(isinstance(node, ast.BinOp | ast.Call) for node in own([statement.value]))
 
 
 def _variable(target: ast.AST) -> str | None:
