@@ -21,6 +21,25 @@ def users_in(graph: Graph, follows: Callable[[Node, Node], bool]) -> Edges:
     return users
 
 
+def dependents_in(graph: Graph, follows: Callable[[Node, Node], bool]) -> Edges:
+    """The users, and control dependence too: what a loop carries depends on whatever decides its trips."""
+    users = users_in(graph, follows)
+    for node in graph.walk():
+        if isinstance(loop := node.op, Loop):
+            for cause in (node.inputs[0], *loop.region.outputs[loop.carried :]):
+                users[cause] += loop.carries
+    return users
+
+
+def sources_of(users: Edges) -> Edges:
+    """The same edges, turned round."""
+    sources: Edges = defaultdict(list)
+    for source, its_users in users.items():
+        for user in its_users:
+            sources[user].append(source)
+    return sources
+
+
 def _flows(graph: Graph) -> Iterator[tuple[Node, Node]]:
     for node in graph.nodes:
         op = node.op

@@ -1,9 +1,8 @@
 """Finds the loops that search, as a bisection does. Their results move, but have a slope of zero."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
-from numtape.analysis.flows import Edges, flood, users_in
+from numtape.analysis.flows import dependents_in, flood, sources_of
 from numtape.ir import Constant, Graph, Input, Node, Result
 from numtape.ops.arithmetic import divide, multiply
 from numtape.ops.elementwise import AsType, where
@@ -19,11 +18,7 @@ def searches_in(graph: Graph) -> list[Node]:
     It must feed those comparisons in turn. A count or a choice from a table is constant in plain sight, and so is a
     number that is only rescaled, as the step of a line search is.
     """
-    users = users_in(graph, lambda source, user: not isinstance(user.op, StopGradient))
-    for node in graph.walk():
-        if isinstance(loop := node.op, Loop):
-            for cause in (node.inputs[0], *loop.region.outputs[loop.carried :]):
-                users[cause] += loop.carries
+    users = dependents_in(graph, lambda source, user: not isinstance(user.op, StopGradient))
 
     def floats(nodes: Iterable[Node]) -> list[Node]:
         return [node for node in nodes if node.type.is_float]
@@ -31,10 +26,7 @@ def searches_in(graph: Graph) -> list[Node]:
     moved, sloped = flood(graph.inputs, users.__getitem__), flood(graph.inputs, lambda node: floats(users[node]))
     if all(node in sloped for node in floats(moved)):
         return []
-    sources: Edges = defaultdict(list)
-    for source, its_users in users.items():
-        for user in its_users:
-            sources[user].append(source)
+    sources = sources_of(users)
     used = flood(graph.outputs, lambda node: floats(sources[node]))
 
     def is_searched(result: Node) -> bool:

@@ -3,11 +3,10 @@
 "Before" and "after" are in the order of the user's program, whichever way the derivative runs.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
-from numtape.analysis.flows import Edges, flood, users_in
+from numtape.analysis.flows import Edges, flood, sources_of, users_in
 from numtape.ir import Graph, Node, Result
 from numtape.ops import arithmetic
 from numtape.ops.elementwise import AsType, where
@@ -25,10 +24,7 @@ class Paths:
         users = users_in(graph, _is_float_operand)
         #: The derivatives, as opposed to the values that partials are made of.
         self.linear = flood([*seeds, *links], users.__getitem__)
-        sources: Edges = defaultdict(list)
-        for source in self.linear:
-            for user in users[source]:
-                sources[user].append(source)
+        sources = sources_of({node: users[node] for node in self.linear})
         later, earlier = (users, sources) if mode == "forward" else (sources, users)
 
         def beyond(nodes: Iterable[Node], edges: Edges) -> dict[Node, None]:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from numtape.analysis.bounds import stays_inside
-from numtape.analysis.flows import Edges, users_in
+from numtape.analysis.flows import Edges, dependents_in
 from numtape.errors import UnsupportedError, message
 from numtape.ir import UNBOUNDED, Graph, Located, Node, Op, Result, Shape, Type, constant, emit
 from numtape.ir.dimensions import refuse
@@ -38,13 +38,8 @@ def inserted(items: tuple[int, ...], axis: int, item: int) -> tuple[int, ...]:
 
 
 def lane_users(graph: Graph) -> Edges:
-    """For each value, those that differ from lane to lane if it does. What a loop leaves depends on its trips too."""
-    users = users_in(graph, lambda source, user: True)
-    for node in graph.walk():
-        if isinstance(loop := node.op, Loop):
-            for cause in (node.inputs[0], *loop.region.outputs[loop.carried :]):
-                users[cause] += loop.carries
-    return users
+    """For each value, those that differ from lane to lane if it does."""
+    return dependents_in(graph, lambda source, user: True)
 
 
 class Value(NamedTuple):

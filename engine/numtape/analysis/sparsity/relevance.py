@@ -1,11 +1,10 @@
 """Which nodes of a graph matter to its pattern."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from itertools import compress
 
-from numtape.analysis.flows import Edges, flood, users_in
+from numtape.analysis.flows import flood, sources_of, users_in
 from numtape.analysis.sparsity.choices import whatever_the_data
 from numtape.ir import INPUT, UNBOUNDED, Builder, Constant, Graph, Input, Node, Op, Result, Type
 from numtape.ops.custom import Callback, Custom, Ruled
@@ -33,7 +32,7 @@ class Relevance:
     def _active(self, graph: Graph, varying: Iterable[Node]) -> dict[Node, None]:
         passed = {node: set(compress(node.inputs, self.passing(node))) for node in graph.walk()}
         users = users_in(graph, lambda source, user: isinstance(user.op, Input | Result) or source in passed[user])
-        sources, varies = _reversed(users), flood(varying, users.__getitem__).__contains__
+        sources, varies = sources_of(users), flood(varying, users.__getitem__).__contains__
         return flood(filter(varies, graph.outputs), lambda node: filter(varies, sources[node]))
 
     def _unknown(self, graph: Graph, known: Container[Node]) -> dict[Node, None]:
@@ -43,7 +42,7 @@ class Relevance:
         return flood(starts, lambda node: users[node] if whatever_the_data(node) is None else ())
 
     def _steering(self, graph: Graph) -> dict[Node, None]:
-        sources = _reversed(users_in(graph, lambda _, user: user not in self.unknown and user not in self._counters))
+        sources = sources_of(users_in(graph, lambda _, user: user not in self.unknown and user not in self._counters))
         wanted = [x for node in self.active for x in _steering_operands(node)]
         for node, loop in self._loops.items():
             exits = [node.inputs[0], *loop.region.outputs[loop.carried :]]
@@ -86,11 +85,3 @@ def _is_opaque(node: Node) -> bool:
 
 def _steering_operands(node: Node) -> Iterable[Node]:
     return node.inputs if isinstance(node.op, Matmul) else (x for x in node.inputs if not x.type.is_float)
-
-
-def _reversed(edges: Edges) -> Edges:
-    found: Edges = defaultdict(list)
-    for source, users in edges.items():
-        for user in users:
-            found[user].append(source)
-    return found
