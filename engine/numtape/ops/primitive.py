@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from numtape.ir import Node, Op, Shape, Type
+from numtape.ir import Graph, Node, Op, Shape, Type, replace_ops
 from numtape_kernels.library.routine import Routine
 from numtape_kernels.nest import Combine, Index
 from numtape_kernels.scalar import Expr
@@ -75,6 +75,18 @@ class Expandable(Primitive):
     def expand(self, *operands: Node) -> Node:
         """Emit the result. Nothing differentiates these ops, so they may pivot and discard freely."""
         raise NotImplementedError
+
+
+def expand_all(graph: Graph, kinds: tuple[type[Expandable], ...] = (Expandable,)) -> Graph:
+    """`graph` without these ops, to which others may expand in turn. It is the same object if it has none."""
+
+    def expansion(node: Node, operands: tuple[Node, ...]) -> Node:
+        assert isinstance(node.op, Expandable)
+        return node.op.expand(*operands)
+
+    while (further := replace_ops(graph, lambda node: isinstance(node.op, kinds), expansion)) is not graph:
+        graph = further
+    return graph
 
 
 class Library(Primitive):

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from numtape.ir import Graph, Node, replace_ops
+from numtape.ir import Graph
 from numtape.ir.collector import collector_paused
-from numtape.ops.primitive import Expandable
+from numtape.ops.primitive import expand_all
 from numtape.optimize.dead_code import remove_dead_code
 from numtape.optimize.loops import are_enabled
 from numtape.optimize.loops.hoisting import hoisted
@@ -34,9 +34,7 @@ def optimize(graph: Graph) -> Graph:
 
 def expanded(graph: Graph) -> Graph:
     """`graph` with only ops that can be lowered, once nothing will differentiate it again."""
-    result = graph
-    while (further := replace_ops(result, lambda node: isinstance(node.op, Expandable), _expansion)) is not result:
-        result = further
+    result = expand_all(graph)
     # A factorization leaves its loop, and simplifying lets expansions share it. Pruning comes last, since it makes
     # equal loops distinct.
     result = change_loops(result, hoisted, lambda body: body)
@@ -55,8 +53,3 @@ def lowerable(graph: Graph, *, has_threads: bool = True) -> Graph:
 
 def _cleaned(graph: Graph) -> Graph:
     return remove_dead_code(simplify(graph))
-
-
-def _expansion(node: Node, operands: tuple[Node, ...]) -> Node:
-    assert isinstance(node.op, Expandable)
-    return node.op.expand(*operands)

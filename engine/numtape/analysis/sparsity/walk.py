@@ -14,13 +14,13 @@ from numtape.analysis.sparsity.choices import Choices, among, certain, evaluated
 from numtape.analysis.sparsity.dependencies import Dependencies, Vertices
 from numtape.analysis.sparsity.relevance import Relevance
 from numtape.analysis.sparsity.rules import Value, dependence, vertices_of
-from numtape.ir import UNBOUNDED, Array, Graph, Node, Result, replace_ops
+from numtape.ir import UNBOUNDED, Array, Graph, Node, Result
 from numtape.ir.collector import collector_paused
 from numtape.ops.correlate import Correlate
 from numtape.ops.custom import Custom
 from numtape.ops.indexing import Read
 from numtape.ops.loop import Loop
-from numtape.ops.primitive import Expandable
+from numtape.ops.primitive import expand_all
 from numtape.ops.program import Program
 
 #: The work, in edges, after which no loop is followed trip by trip any further. It grows with what a pattern can save,
@@ -50,8 +50,7 @@ def patterns(graph: Graph, varying: Sequence[bool], known: Known | None = None) 
 
 @collector_paused()
 def _patterns(graph: Graph, varying: Sequence[Node], known: Known, *, is_rule: bool) -> list[csr_array]:
-    while (inlined := replace_ops(graph, lambda x: isinstance(x.op, Program | Correlate), _expansion)) is not graph:
-        graph = inlined
+    graph = expand_all(graph, (Program, Correlate))
     relevance = Relevance(graph, varying, known, is_rule=is_rule)
     sweeps = min(sum(x.size for x in nodes) for nodes in (graph.outputs, varying))
     walk = _Walk(relevance, _LEAST_BUDGET + _BUDGET_PER_SWEEP * sweeps)
@@ -63,11 +62,6 @@ def _patterns(graph: Graph, varying: Sequence[Node], known: Known, *, is_rule: b
     matrix = walk.dependencies.paths(_flat(list(map(vertices_of, outputs, graph.outputs))), inputs)
     ends = np.cumsum([x.size for x in graph.outputs], dtype=int)
     return [matrix[end - x.size : end] for x, end in zip(graph.outputs, ends, strict=True)]
-
-
-def _expansion(node: Node, operands: tuple[Node, ...]) -> Node:
-    assert isinstance(node.op, Expandable)
-    return node.op.expand(*operands)
 
 
 def _flat(arrays: list[Vertices]) -> Vertices:
