@@ -131,8 +131,9 @@ class Recording:
         """The tape that leads to these leaves of the result."""
         cells = [self._cells[id(leaf)] for leaf in outputs]
         tape = Tape(self._scope, cells, self._inputs, self._names)
-        graph = Graph(tape.inputs, tape.nodes, [cell.node for cell in cells if cell.node])
-        loops = searches_in(graph) if any(map(_region, tape.nodes)) else []
+        loops = []
+        if any(map(_region, tape.nodes)):
+            loops = searches_in(Graph(tape.inputs, tape.nodes, [cell.node for cell in cells if cell.node]))
         warn_of_searches(self._scope, [line_of(place) for loop in loops if (place := place_of(loop.site))])
         return tape
 
