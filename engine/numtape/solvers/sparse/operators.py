@@ -73,7 +73,7 @@ class _Traced(Map):
     def apply(self, x: Any, *operands: Any) -> Any:
         if x.ndim == 2:
             return np.stack([self.apply(column, *operands) for column in x.T], axis=1)
-        return from_reals(self.product(reals(x), *operands)[0], self.dtype)
+        return from_reals(self.product.first(reals(x), *operands), self.dtype)
 
     def for_scipy(self, *arrays: Array) -> Any:
         def run(function: ClosedFunction, x: Array) -> Array:
