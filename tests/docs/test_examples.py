@@ -32,6 +32,11 @@ def output_of(name, folder):
     return done.stdout
 
 
+def estimates_in(output):
+    """The value, the error and the truth of each fitted parameter."""
+    return [tuple(map(float, row)) for row in re.findall(r"(\S+) \+- (\S+) +\(truly (\S+)\)", output)]
+
+
 @pytest.mark.slow
 def test_the_gaussian_process_agrees_with_scikit_learn(tmp_path):
     output = output_of("gaussian_process", tmp_path)
@@ -41,9 +46,9 @@ def test_the_gaussian_process_agrees_with_scikit_learn(tmp_path):
 
 
 def test_the_ode_fit_finds_the_parameters_within_its_errors(tmp_path):
-    rows = re.findall(r"(\S+) \+- (\S+) +\(truly (\S+)\)", output_of("fit_ode", tmp_path))
+    rows = estimates_in(output_of("fit_ode", tmp_path))
     assert len(rows) == 6
-    for value, error, truth in (map(float, row) for row in rows):
+    for value, error, truth in rows:
         assert abs(value - truth) < 3 * error < 0.25 * truth
 
 
@@ -77,9 +82,9 @@ def test_the_pipe_network_gets_cheaper_and_keeps_its_pressure(tmp_path):
 
 @pytest.mark.slow
 def test_the_planets_orbit_is_found_within_its_errors(tmp_path):
-    rows = re.findall(r"(\S+) \+- (\S+) +\(truly (\S+)\)", output_of("planet_orbit", tmp_path))
+    rows = estimates_in(output_of("planet_orbit", tmp_path))
     assert len(rows) == 5
-    for value, error, truth in (map(float, row) for row in rows):
+    for value, error, truth in rows:
         assert abs(value - truth) < 3 * error < 0.1 * truth
 
 
@@ -93,7 +98,7 @@ def test_the_cantilever_gets_stiffer_with_the_same_material(tmp_path):
 
 @pytest.mark.slow
 def test_the_rate_constants_are_found_within_their_errors(tmp_path):
-    rows = re.findall(r"(\S+) \+- (\S+) *\(truly (\S+)\)", output_of("stiff_kinetics", tmp_path))
+    rows = estimates_in(output_of("stiff_kinetics", tmp_path))
     assert len(rows) == 3
-    for value, error, truth in (map(float, row) for row in rows):
+    for value, error, truth in rows:
         assert abs(value - truth) < 3 * error < 0.2 * truth
